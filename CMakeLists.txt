@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(heapspy VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEAPSPY_WERROR "Treat compiler warnings as errors" OFF)
+option(HEAPSPY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BUILD_TESTING "Build the tests and benchmarks" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+set(HEAPSPY_ARCH ${CMAKE_SYSTEM_PROCESSOR})
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/probe/arch/${HEAPSPY_ARCH})
+  message(FATAL_ERROR "heapspy does not support ${HEAPSPY_ARCH} processors")
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    $<$<BOOL:${HEAPSPY_WERROR}>:-Werror>)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+add_subdirectory(src)
+add_subdirectory(examples)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,30 @@
+# What all of heapspy's own code is built with. The programs that it watches in tests are not.
+add_library(heapspy_options INTERFACE)
+target_compile_definitions(heapspy_options INTERFACE NDEBUG)
+if(HEAPSPY_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(heapspy_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
+  target_link_options(heapspy_options INTERFACE ${sanitizers})
+endif()
+
+# Makes the current folder the library heapspy_<name>. A layer's headers are reached through an
+# include directory that holds nothing else, so including a layer that is not in USES fails.
+# Headers in arch/<processor>/ are included as "<name>_arch/file.h".
+function(heapspy_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES;PUBLIC;PRIVATE")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp arch/${HEAPSPY_ARCH}/*.cpp)
+  add_library(heapspy_${name} STATIC ${sources})
+
+  set(includes ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${includes})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${includes}/${name} SYMBOLIC)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/arch)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/arch/${HEAPSPY_ARCH} ${includes}/${name}_arch
+         SYMBOLIC)
+  endif()
+  target_include_directories(heapspy_${name} PUBLIC ${includes})
+
+  list(TRANSFORM LAYER_USES PREPEND heapspy_)
+  target_link_libraries(heapspy_${name} PUBLIC heapspy_options ${LAYER_USES} ${LAYER_PUBLIC}
+                                        PRIVATE ${LAYER_PRIVATE})
+endfunction()

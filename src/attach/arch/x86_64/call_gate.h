@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "attach_arch/machine_state.h"
+#include "base/memory_reader.h"
+
+namespace heapspy {
+
+using CallArguments = std::array<std::uint64_t, 6>;
+
+// Code through which a borrowed thread makes one system call. heapspy stops the thread right after
+// the call. If heapspy has died, the thread runs on into a tail that closes the one descriptor it
+// may hold, restores its signal mask and registers, and goes back to what it was doing.
+// It touches no flags, vector registers or stack.
+class CallGate {
+ public:
+  static constexpr std::size_t size = 320;
+  // The gate starts with this, which is also a name for system calls that need one.
+  static constexpr std::array<std::uint8_t, 8> signature = {'h', 'e', 'a', 'p', 's', 'p', 'y', 0};
+
+  CallGate(Address place, const MachineState& original, std::uint64_t signal_mask);
+
+  const Bytes& code() const { return code_; }
+
+  // The state in which to start the thread. The tail closes `descriptor`; `opening` has it close
+  // the call's result instead.
+  MachineState calling(long call, const CallArguments& arguments, int descriptor) const;
+  MachineState opening(long call, const CallArguments& arguments) const;
+  MachineState leaving() const;
+
+ private:
+  MachineState original_;
+  Address open_entry_;
+  Address call_entry_;
+  Address tail_;
+  Bytes code_;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,185 @@
+#include "attach/pause.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <unordered_set>
+
+#include "attach/obstacle.h"
+#include "attach/procfs.h"
+#include "base/error.h"
+#include "base/fault_point.h"
+
+namespace heapspy {
+namespace {
+
+constexpr Seconds wait_for_good_moment{0.2};
+constexpr Seconds longest_hold_for_straggler{0.05};
+constexpr Seconds give_up_after{5};
+
+bool has_exited(Tid tid) {
+  const auto status = TaskStatus::read(tid);
+  return !status || status->has_exited();
+}
+
+void await_good_moment(Pid pid) {
+  std::vector<Tid> threads = list_threads(pid);
+  const Deadline deadline(wait_for_good_moment);
+  while (true) {
+    std::erase_if(threads, [](Tid tid) {
+      return !is_bad_moment_to_stop(blocking_call_of(tid).value_or(-1));
+    });
+    if (threads.empty() || deadline.passed()) return;
+    nap(Seconds(0.001));
+  }
+}
+
+// PTRACE_SEIZE waits for an exec to finish, and the exec waits for us to collect the threads that
+// it killed. Only a signal handler can do that, since the kernel restarts the request.
+class ReapWhileSeizing {
+ public:
+  explicit ReapWhileSeizing(std::span<const Tid> candidates) {
+    threads = candidates;
+    struct sigaction action{};
+    action.sa_flags = SA_RESTART;
+    action.sa_handler = [](int) {
+      const int saved = errno;
+      for (const Tid tid : threads) reap_if_exited(tid);
+      errno = saved;
+    };
+    sigaction(SIGCONT, &action, &previous_);
+  }
+  ReapWhileSeizing(const ReapWhileSeizing&) = delete;
+  ReapWhileSeizing& operator=(const ReapWhileSeizing&) = delete;
+  ~ReapWhileSeizing() { sigaction(SIGCONT, &previous_, nullptr); }
+
+ private:
+  static inline std::span<const Tid> threads;
+  struct sigaction previous_{};
+};
+
+}  // namespace
+
+Pause::Pause(const Process& process, Seconds& longest) : process_(process), longest_(longest) {
+  try {
+    const Deadline deadline(give_up_after);
+    while (true) {
+      await_good_moment(process.pid());
+      if (try_to_stop_all()) break;
+      // A thread in vfork or in an uninterruptible sleep must not hold up the others.
+      release();
+      collect_stops(deadline.remaining());
+      release();
+      if (!deadline.passed()) continue;
+      throw TargetError(
+          fmt::format("thread {} does not stop: it is in vfork or an uninterruptible sleep",
+                      stopping_.empty() ? raw(process.pid()) : raw(stopping_.front())),
+          "try again when it has woken");
+    }
+    if (threads_.empty() || process.is_gone()) throw TargetGone();
+    fault_point("pause.stopped");
+  } catch (...) {
+    // Only a stopped thread can be detached.
+    for (const Tid tid : stopping_) interrupt(tid);
+    collect_stops(longest_hold_for_straggler);
+    release();
+    throw;
+  }
+}
+
+Pause::~Pause() {
+  release();
+}
+
+bool Pause::try_to_stop_all() {
+  // A running thread can start another, so this repeats until a look finds none that is new.
+  while (true) {
+    const std::vector<Tid> seized = seize_new_threads();
+    if (seized.empty()) return true;
+    fault_point("pause.seized");
+    // All are seized before any is interrupted. Otherwise an ignored signal that is queued for a
+    // stopped thread would wake an untraced one, with EINTR.
+    if (!held_) held_.emplace();
+    for (const Tid tid : seized) interrupt(tid);
+    fault_point("pause.interrupted");
+    collect_stops(longest_hold_for_straggler);
+    if (!stopping_.empty()) return false;
+
+    const auto status = TaskStatus::read(leader_of(process_.pid()));
+    if (status && status->number("Threads") == threads_.size()) return true;
+  }
+}
+
+std::vector<Tid> Pause::seize_new_threads() {
+  std::unordered_set<Tid> stopped;
+  for (const StoppedThread& thread : threads_) stopped.insert(thread.tid());
+  const std::vector<Tid> all = list_threads(process_.pid());
+
+  const ReapWhileSeizing reaper(all);
+  for (const Tid tid : all) {
+    if (stopped.contains(tid)) continue;
+    const int error = seize(tid);
+    if (error == 0) {
+      stopping_.push_back(tid);
+    } else if (error != ESRCH && !has_exited(tid)) {
+      if (process_.is_gone()) throw TargetGone();
+      // It may be ours already, from a pause that gave up on it.
+      if (!interrupt(tid)) refuse_with_cause(process_.pid(), tid, error);
+      stopping_.push_back(tid);
+    }
+  }
+  return stopping_;
+}
+
+// Ends when no thread has stopped for `patience`.
+void Pause::collect_stops(Seconds patience) {
+  const Tid leader = leader_of(process_.pid());
+  Deadline deadline(patience);
+  bool quiet = false;
+  while (true) {
+    const std::size_t settled = std::erase_if(stopping_, [&](Tid tid) {
+      if (auto thread = StoppedThread::find(tid)) {
+        threads_.push_back(std::move(*thread));
+        return true;
+      }
+      // A leader that exits alone reports nothing until the last thread does.
+      return reap_if_exited(tid) || (quiet && tid == leader && has_exited(tid));
+    });
+    if (settled > 0) deadline = Deadline(patience);
+    if (stopping_.empty() || deadline.passed()) return;
+    quiet = !await_thread_change(Seconds(0.001));
+  }
+}
+
+void Pause::release() {
+  // While any thread is traced, an ignored signal can still be queued, and would wake a released
+  // thread. So those that would turn that into EINTR go last.
+  std::ranges::stable_partition(threads_, [](const StoppedThread& thread) {
+    return thread.state().restart() != Restart::same_call_unless_handled;
+  });
+  std::vector<Tid> released;
+  for (StoppedThread& thread : threads_) {
+    released.push_back(thread.tid());
+    const StoppedThread detached = std::move(thread);
+  }
+  threads_.clear();
+  if (held_) longest_ = std::max(longest_, held_->elapsed());
+  held_.reset();
+  // One that was killed during the pause is still ours, and its parent waits until we collect it.
+  for (const Tid tid : released) reap_if_exited(tid);
+}
+
+void check_right_to_trace(const Process& process) {
+  // Opening its memory has passed the same permission check as an attach. What is left is another
+  // tracer, and a filter on the ptrace call.
+  for (const Tid tid : list_threads(process.pid())) {
+    const auto status = TaskStatus::read(tid);
+    if (status && !status->has_exited() && status->number("TracerPid") != 0) {
+      refuse_with_cause(process.pid(), tid, EPERM);
+    }
+  }
+  if (seize(Tid{0}) != ESRCH) refuse_with_cause(process.pid(), leader_of(process.pid()), EPERM);
+}
+
+}  // namespace heapspy

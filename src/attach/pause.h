@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "attach/process.h"
+#include "attach/stay_awake.h"
+#include "attach/stopped_thread.h"
+#include "base/clock.h"
+
+namespace heapspy {
+
+// The proof that every thread of a process is stopped. They go on, untraced, when it ends.
+class Pause {
+ public:
+  // Raises `longest` to this pause's length when it ends. Throws TargetGone, or a TargetError if
+  // the process cannot be traced or a thread will not stop; every thread is then running.
+  Pause(const Process& process, Seconds& longest);
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
+  ~Pause();
+
+  const Process& process() const { return process_; }
+  std::span<StoppedThread> threads() { return threads_; }
+
+  // For a caller that goes on tracing them.
+  std::vector<StoppedThread> take_threads() { return std::exchange(threads_, {}); }
+
+ private:
+  bool try_to_stop_all();
+  std::vector<Tid> seize_new_threads();
+  void collect_stops(Seconds patience);
+  void release();
+
+  const Process& process_;
+  Seconds& longest_;
+  StayAwake awake_;
+  std::optional<Stopwatch> held_;
+  std::vector<StoppedThread> threads_;
+  std::vector<Tid> stopping_;
+};
+
+// Throws what a Pause would if the process cannot be traced, without stopping it.
+void check_right_to_trace(const Process& process);
+
+}  // namespace heapspy

@@ -1,0 +1,104 @@
+#include "attach/process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "attach/obstacle.h"
+#include "attach/procfs.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace heapspy {
+
+Process::Process(Pid pid) : pid_(pid) {
+  refuse_if_unfit(pid);
+  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
+  memory_ = Descriptor::open(proc_path(tid, "mem"), O_RDWR);
+  if (!memory_) refuse_with_cause(pid, tid, errno);
+  start_time_ = TaskStat::read(leader_of(pid)).value_or(TaskStat{}).start_time;
+  main_stack_top_ = TaskStat::read(tid).value_or(TaskStat{}).stack_start;
+}
+
+std::vector<std::string> Process::command() const {
+  const Tid tid = find_live_thread(pid_).value_or(leader_of(pid_));
+  const std::string text = read_file(proc_path(tid, "cmdline")).value_or("");
+  std::vector<std::string> words;
+  for (std::string_view rest = text; !rest.empty();) words.emplace_back(take_until(rest, '\0'));
+  // Servers that set their title pad it with zeros.
+  while (!words.empty() && words.back().empty()) words.pop_back();
+  return words;
+}
+
+std::optional<MemoryUsage> Process::memory_usage() const {
+  const auto status = TaskStatus::read(find_live_thread(pid_).value_or(leader_of(pid_)));
+  if (!status || status->field("VmRSS").empty() || is_gone()) return std::nullopt;
+  const auto bytes = [&](std::string_view name) { return status->number(name) * 1024; };
+  return MemoryUsage{.resident = bytes("VmRSS"),
+                     .shared = bytes("RssShmem"),
+                     .anonymous = bytes("RssAnon") + bytes("VmSwap"),
+                     .data = bytes("VmData")};
+}
+
+std::optional<Seconds> Process::processor_time() const {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(raw(pid_), &clock) != 0 || clock_gettime(clock, &time) != 0) return {};
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+bool Process::is_gone() const {
+  // A dead address space reads as end of file; an unmapped address in a live one is an error.
+  char byte = 0;
+  return pread(memory_.get(), &byte, 1, 0) == 0;
+}
+
+std::optional<ProcessEnd> Process::end() const {
+  if (!is_gone()) return std::nullopt;
+  const auto stat = TaskStat::read(leader_of(pid_));
+  const bool runs_on = stat && stat->start_time == start_time_ && find_live_thread(pid_);
+  return runs_on ? ProcessEnd::exec : ProcessEnd::exited;
+}
+
+std::size_t Process::read_some(Address address, std::span<std::byte> into) const {
+  const ssize_t count =
+      pread(memory_.get(), into.data(), into.size(), static_cast<off_t>(address.value()));
+  return count > 0 ? count : 0;
+}
+
+bool Process::try_write(Address address, ByteView bytes) const {
+  return pwrite(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address.value())) ==
+         std::ssize(bytes);
+}
+
+void Process::write(Address address, ByteView bytes) const {
+  if (try_write(address, bytes)) return;
+  const int code = errno;
+  if (is_gone()) throw TargetGone();
+  throw TargetError(
+      fmt::format("cannot write to process {} at {:#x}: {}", raw(pid_), address.value(),
+                  errno_text(code)),
+      "check that the kernel allows debuggers to write code (proc_mem.force_override)");
+}
+
+Descriptor Process::open_mapped_file(const Mapping& mapping) const {
+  const Tid tid = find_live_thread(pid_).value_or(leader_of(pid_));
+  // map_files is always right, and needs more privilege than ptrace does.
+  const std::string by_range =
+      fmt::format("map_files/{:x}-{:x}", mapping.range.start.value(), mapping.range.end.value());
+  if (Descriptor file = Descriptor::open_regular(proc_path(tid, by_range), O_RDONLY)) return file;
+
+  for (const std::string& path :
+       {proc_path(tid, "root" + mapping.path), proc_path(tid, "exe"), mapping.path}) {
+    Descriptor file = Descriptor::open_regular(path, O_RDONLY);
+    // Device numbers are no help: on overlayfs and btrfs, maps and stat disagree about them.
+    struct stat status{};
+    if (file && fstat(file.get(), &status) == 0 && status.st_ino == mapping.inode) return file;
+  }
+  return {};
+}
+
+}  // namespace heapspy

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attach/memory_map.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/ids.h"
+#include "base/memory_reader.h"
+
+namespace heapspy {
+
+enum class ProcessEnd : std::uint8_t { exited, exec };
+
+struct MemoryUsage {
+  std::uint64_t resident = 0;
+  std::uint64_t shared = 0;     // The part of that in shared memory, such as the stub's.
+  std::uint64_t anonymous = 0;  // Resident or swapped out.
+  std::uint64_t data = 0;       // Private and writable, whether touched or not.
+};
+
+// One address space of a running process. Reads and writes go through a descriptor that is bound
+// to that address space, so they cannot reach a new program after an exec, or a reused pid.
+class Process final : public MemoryReader {
+ public:
+  // Throws a TargetError with the cause and the remedy.
+  explicit Process(Pid pid);
+
+  Pid pid() const { return pid_; }
+  std::uint64_t start_time() const { return start_time_; }
+  std::vector<std::string> command() const;
+  MemoryMap memory_map() const { return read_memory_map(pid_); }
+  std::optional<MemoryUsage> memory_usage() const;
+  // The time that all its threads have run.
+  std::optional<Seconds> processor_time() const;
+  Address main_stack_top() const { return main_stack_top_; }
+
+  bool is_gone() const;
+  // Empty while the address space lives.
+  std::optional<ProcessEnd> end() const;
+
+  std::size_t read_some(Address address, std::span<std::byte> into) const override;
+  // Writes to read-only code too. Safe in a signal handler.
+  bool try_write(Address address, ByteView bytes) const;
+  void write(Address address, ByteView bytes) const;
+
+  // The file that is mapped, which may no longer be the one that its path names.
+  Descriptor open_mapped_file(const Mapping& mapping) const;
+
+ private:
+  Pid pid_;
+  std::uint64_t start_time_ = 0;
+  Address main_stack_top_;
+  Descriptor memory_;
+};
+
+}  // namespace heapspy

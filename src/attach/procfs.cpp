@@ -1,0 +1,105 @@
+#include "attach/procfs.h"
+
+#include <dirent.h>
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "base/descriptor.h"
+#include "base/text.h"
+
+namespace heapspy {
+namespace {
+
+template <typename Id>
+std::vector<Id> list_numbered(const std::string& directory) {
+  std::vector<Id> ids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(directory.c_str()), closedir);
+  if (!listing) return ids;
+  while (const dirent* entry = readdir(listing.get())) {
+    if (const auto id = parse_integer<int>(entry->d_name)) ids.push_back(Id{*id});
+  }
+  return ids;
+}
+
+}  // namespace
+
+std::string proc_path(Tid tid, std::string_view file) {
+  return fmt::format("/proc/{}/{}", raw(tid), file);
+}
+
+std::optional<TaskStatus> TaskStatus::read(Tid tid) {
+  auto text = read_file(proc_path(tid, "status"));
+  return text ? std::optional(TaskStatus(std::move(*text))) : std::nullopt;
+}
+
+std::string_view TaskStatus::field(std::string_view name) const {
+  for (std::string_view rest = text_; !rest.empty();) {
+    std::string_view line = take_until(rest, '\n');
+    if (take_until(line, ':') == name) return trim(line);
+  }
+  return {};
+}
+
+std::uint64_t TaskStatus::number(std::string_view name, int base) const {
+  const std::string_view value = field(name);
+  return parse_integer<std::uint64_t>(value.substr(0, value.find_first_of(" \t")), base)
+      .value_or(0);
+}
+
+bool TaskStatus::has_exited() const {
+  const std::string_view state = field("State");
+  return state.starts_with('Z') || state.starts_with('X');
+}
+
+std::optional<TaskStat> TaskStat::parse(std::string_view text) {
+  // The command name, in brackets, may hold anything. Fields are numbered as in proc(5).
+  const std::size_t name_end = text.rfind(") ");
+  if (name_end == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(name_end + 2);
+
+  constexpr std::uint64_t pf_kthread = 0x00200000;
+  TaskStat stat;
+  for (int field = 3; !text.empty(); ++field) {
+    const auto value = parse_integer<std::uint64_t>(take_until(text, ' ')).value_or(0);
+    if (field == 4) stat.parent = Pid{static_cast<int>(value)};
+    if (field == 9) stat.is_kernel_thread = (value & pf_kthread) != 0;
+    if (field == 22) stat.start_time = value;
+    if (field == 28) stat.stack_start = Address(value);
+  }
+  return stat;
+}
+
+std::optional<TaskStat> TaskStat::read(Tid tid) {
+  // The copy under task/ does not add up the times of every thread.
+  const auto text = read_file(proc_path(tid, fmt::format("task/{}/stat", raw(tid))));
+  return text ? parse(*text) : std::nullopt;
+}
+
+std::vector<Pid> list_processes() {
+  return list_numbered<Pid>("/proc");
+}
+
+std::vector<Tid> list_threads(Pid pid) {
+  return list_numbered<Tid>(proc_path(leader_of(pid), "task"));
+}
+
+std::optional<Tid> find_live_thread(Pid pid) {
+  const auto has_memory = [](Tid tid) {
+    const auto status = TaskStatus::read(tid);
+    return status && !status->field("VmSize").empty();
+  };
+  if (has_memory(leader_of(pid))) return leader_of(pid);
+  for (const Tid tid : list_threads(pid)) {
+    if (has_memory(tid)) return tid;
+  }
+  return std::nullopt;
+}
+
+std::optional<long> blocking_call_of(Tid tid) {
+  const std::string text = read_file(proc_path(tid, "syscall")).value_or("");
+  std::string_view fields = text;
+  return parse_integer<long>(take_until(fields, ' '));
+}
+
+}  // namespace heapspy

@@ -1,0 +1,54 @@
+#pragma once
+
+// Facts about processes and threads, from /proc. Each is empty if the task has gone.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "base/ids.h"
+
+namespace heapspy {
+
+// /proc/TID works for any thread, though only leaders are listed.
+std::string proc_path(Tid tid, std::string_view file);
+
+// /proc/TID/status.
+class TaskStatus {
+ public:
+  explicit TaskStatus(std::string text) : text_(std::move(text)) {}
+  static std::optional<TaskStatus> read(Tid tid);
+
+  std::string_view field(std::string_view name) const;
+  // The field's first number, or 0.
+  std::uint64_t number(std::string_view name, int base = 10) const;
+  bool has_exited() const;
+
+ private:
+  std::string text_;
+};
+
+// /proc/TID/stat.
+struct TaskStat {
+  Pid parent{};
+  bool is_kernel_thread = false;
+  std::uint64_t start_time = 0;
+  Address stack_start;  // Above every frame of the main thread.
+
+  static std::optional<TaskStat> parse(std::string_view text);
+  static std::optional<TaskStat> read(Tid tid);
+};
+
+std::vector<Pid> list_processes();
+std::vector<Tid> list_threads(Pid pid);
+
+// The leader, unless it has exited: then its /proc entry has no memory, maps or files.
+std::optional<Tid> find_live_thread(Pid pid);
+
+// The number of the system call in which a thread is blocked.
+std::optional<long> blocking_call_of(Tid tid);
+
+}  // namespace heapspy

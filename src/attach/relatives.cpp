@@ -1,0 +1,38 @@
+#include "attach/relatives.h"
+
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "attach/procfs.h"
+
+namespace heapspy {
+
+std::vector<YoungerProcess> list_younger_processes(Pid pid, std::uint64_t start_time) {
+  std::multimap<std::uint64_t, std::pair<Pid, Pid>> by_age;
+  for (const Pid other : list_processes()) {
+    const auto stat = TaskStat::read(leader_of(other));
+    if (other == pid || raw(other) == getpid() || !stat || stat->is_kernel_thread) continue;
+    if (stat->start_time >= start_time) by_age.insert({stat->start_time, {other, stat->parent}});
+  }
+  std::set<Pid> family = {pid};
+  std::vector<YoungerProcess> younger;
+  for (const auto& [age, pids] : by_age) {
+    const auto [other, parent] = pids;
+    if (family.contains(parent)) family.insert(other);
+    younger.push_back({other, family.contains(other)});
+  }
+  return younger;
+}
+
+bool borrows_parents_memory(Pid pid) {
+  const auto stat = TaskStat::read(leader_of(pid));
+  const auto parent = stat ? find_live_thread(stat->parent) : std::nullopt;
+  return parent && syscall(SYS_kcmp, raw(pid), raw(*parent), KCMP_VM, 0, 0) == 0;
+}
+
+}  // namespace heapspy

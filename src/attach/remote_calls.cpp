@@ -1,0 +1,164 @@
+#include "attach/remote_calls.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/rseq.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "attach/procfs.h"
+#include "base/error.h"
+#include "base/fault_point.h"
+
+namespace heapspy {
+namespace {
+
+// A thread that is preempted inside a restartable sequence must go on at its abort address. The
+// kernel would see to that, but not once the thread has run our code in between.
+MachineState leave_restartable_sequence(const Process& process, const StoppedThread& thread) {
+  MachineState state = thread.state();
+  __ptrace_rseq_configuration area{};
+  if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, raw(thread.tid()), sizeof area, &area) <= 0) {
+    return state;
+  }
+  const auto current =
+      process.read<std::uint64_t>(Address(area.rseq_abi_pointer) + offsetof(struct rseq, rseq_cs));
+  const auto section = process.read<rseq_cs>(Address(current.value_or(0)));
+  if (section && state.pc().value() - section->start_ip < section->post_commit_offset) {
+    state.set_pc(Address(section->abort_ip));
+  }
+  return state;
+}
+
+}  // namespace
+
+StoppedThread* RemoteCalls::choose_thread(Pause& pause) {
+  // If heapspy dies, a thread that waits for signals is the hardest to put back faithfully.
+  const auto cost = [](const StoppedThread& thread) {
+    if (thread.kind() != StopKind::interrupt && thread.kind() != StopKind::job_control) return 2;
+    return thread.state().restart() == Restart::same_call_unless_handled ? 1 : 0;
+  };
+  const auto best = std::ranges::min_element(pause.threads(), {}, cost);
+  return best != pause.threads().end() && cost(*best) < 2 ? &*best : nullptr;
+}
+
+RemoteCalls::RemoteCalls(const Process& process, StoppedThread& thread, Address gate)
+    : process_(process),
+      thread_(thread),
+      place_(gate),
+      original_(leave_restartable_sequence(process, thread)),
+      signal_mask_(thread.signal_mask()),
+      gate_(gate, original_, signal_mask_),
+      covered_(process.read_bytes(gate, gate_.code().size())) {
+  process.write(gate, gate_.code());
+  try {
+    fault_point("gate.written");
+    // The registers go first: from here on, the gate's tail restores the mask.
+    thread.set_state(gate_.leaving());
+    fault_point("gate.entered");
+    thread.set_signal_mask(~0ULL);
+    fault_point("gate.masked");
+  } catch (...) {
+    restore();
+    throw;
+  }
+}
+
+RemoteCalls::~RemoteCalls() {
+  restore();
+}
+
+long RemoteCalls::call(long number, const CallArguments& arguments) {
+  return run(gate_.calling(number, arguments, descriptor_));
+}
+
+Descriptor RemoteCalls::create_memory_file() {
+  const long result =
+      run(gate_.opening(SYS_memfd_create, {place_.value(), MFD_CLOEXEC | MFD_ALLOW_SEALING}));
+  if (result < 0) {
+    throw TargetError(
+        "the process cannot create a memory file: " + errno_text(static_cast<int>(-result)),
+        result == -EMFILE ? "raise its descriptor limit with prlimit, or use --breakpoints trap"
+                          : "use --breakpoints trap");
+  }
+  descriptor_ = static_cast<int>(result);
+  fault_point("call.opened");
+  Descriptor file =
+      Descriptor::open_regular(proc_path(thread_.tid(), fmt::format("fd/{}", result)), O_RDWR);
+  if (!file) {
+    throw TargetError("cannot open the process's memory file: " + errno_text(errno),
+                      "run heapspy as the process's user, or use --breakpoints trap");
+  }
+  return file;
+}
+
+long RemoteCalls::run(const MachineState& start) {
+  // A call that has begun is always finished, so that its result is known and can be undone.
+  thread_.set_state(start);
+  fault_point("call.prepared");
+  advance_to_system_call();
+  try {
+    fault_point("call.entered");
+  } catch (const TargetError&) {
+    thread_.set_state(gate_.leaving());  // This cancels the call.
+    advance_to_system_call();
+    throw;
+  }
+  advance_to_system_call();
+  return thread_.state().call_result();
+}
+
+void RemoteCalls::advance_to_system_call() {
+  // SIGSTOP cannot be masked. It is passed on, and the thread joins the stop when it is detached.
+  do {
+    std::move(thread_).run_to_system_call();
+    await_stop();
+  } while (thread_.kind() != StopKind::system_call);
+}
+
+void RemoteCalls::await_stop() {
+  const Tid tid = thread_.tid();
+  const Deadline deadline(Seconds(10));
+  while (!deadline.passed()) {
+    if (auto stopped = StoppedThread::find(tid)) {
+      thread_ = std::move(*stopped);
+      return;
+    }
+    if (await_thread_change(Seconds(0.002))) continue;
+    const auto status = TaskStatus::read(tid);
+    if (!status || status->has_exited()) throw TargetGone();
+  }
+  throw TargetError(fmt::format("thread {} does not run", raw(tid)), "thaw its cgroup");
+}
+
+void RemoteCalls::restore() noexcept {
+  // Whatever goes wrong in here, the thread is left on a path through the gate's tail.
+  try {
+    if (descriptor_ >= 0) {
+      thread_.set_state(gate_.calling(SYS_close, {static_cast<std::uint64_t>(descriptor_)}, -1));
+      advance_to_system_call();
+      advance_to_system_call();
+    }
+    // The kernel restarts an interrupted call only on its way out of signal handling, so the
+    // thread has to be stopped there again before its registers go back.
+    thread_.set_state(gate_.leaving());
+    while (thread_.kind() != StopKind::interrupt && thread_.kind() != StopKind::job_control) {
+      interrupt(thread_.tid());
+      std::move(thread_).run_to_next_stop();
+      await_stop();
+    }
+    thread_.set_signal_mask(signal_mask_);
+    fault_point_in_cleanup("gate.unmasked");
+    thread_.set_state(original_);
+    fault_point_in_cleanup("gate.left");
+    process_.write(place_, covered_);
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,190 @@
+#include "attach/stopped_thread.h"
+
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "base/error.h"
+
+namespace heapspy {
+namespace {
+
+// Without TRACESYSGOOD, heapspy's death at a system-call stop would send the target a SIGTRAP.
+constexpr long basic_options = PTRACE_O_TRACESYSGOOD;
+constexpr int system_call_code = SIGTRAP | 0x80;
+
+template <typename Argument, typename Data>
+long request(int what, Tid tid, Argument argument, Data data) {
+  return ptrace(static_cast<__ptrace_request>(what), raw(tid), argument, data);
+}
+
+bool is_from_trap_instruction(const siginfo_t& info) {
+  return info.si_signo == SIGTRAP && info.si_code == SI_KERNEL;
+}
+
+StopKind classify(const siginfo_t& info) {
+  const bool is_event = info.si_code > 0xff && (info.si_code & 0xff) == info.si_signo;
+  if (!is_event) {
+    if (info.si_signo == SIGTRAP && info.si_code == system_call_code) return StopKind::system_call;
+    return is_from_trap_instruction(info) ? StopKind::breakpoint : StopKind::signal;
+  }
+  switch (info.si_code >> 8) {
+    case PTRACE_EVENT_STOP:
+      return info.si_signo == SIGTRAP ? StopKind::interrupt : StopKind::job_control;
+    case PTRACE_EVENT_EXEC:
+      return StopKind::exec;
+    default:
+      return StopKind::spawn;
+  }
+}
+
+sigset_t only_sigchld() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGCHLD);
+  return set;
+}
+
+}  // namespace
+
+std::optional<StoppedThread> StoppedThread::find(Tid tid) {
+  siginfo_t cause{};
+  MachineState state;
+  iovec buffer{&state.regs, sizeof state.regs};
+  if (request(PTRACE_GETSIGINFO, tid, 0L, &cause) != 0 ||
+      request(PTRACE_GETREGSET, tid, long{NT_PRSTATUS}, &buffer) != 0) {
+    return std::nullopt;
+  }
+  return StoppedThread(tid, cause, state);
+}
+
+StoppedThread::StoppedThread(Tid tid, const siginfo_t& cause, const MachineState& state)
+    : tid_(tid), kind_(classify(cause)), state_(state) {
+  if (kind_ == StopKind::signal || kind_ == StopKind::breakpoint) signal_ = cause.si_signo;
+  // Tracing wakes a thread even for a signal that it ignores. Only SIGSTOP has earned its EINTR.
+  const bool is_our_doing =
+      kind_ == StopKind::interrupt || (kind_ == StopKind::signal && signal_ != SIGSTOP);
+  if (is_our_doing && state_.hide_interruption()) store_state();
+}
+
+StoppedThread::StoppedThread(StoppedThread&& other) noexcept
+    : tid_(other.tid_),
+      kind_(other.kind_),
+      signal_(other.signal_),
+      held_(std::exchange(other.held_, false)),
+      state_(other.state_) {}
+
+StoppedThread& StoppedThread::operator=(StoppedThread&& other) noexcept {
+  std::swap(tid_, other.tid_);
+  std::swap(kind_, other.kind_);
+  std::swap(signal_, other.signal_);
+  std::swap(held_, other.held_);
+  std::swap(state_, other.state_);
+  return *this;
+}
+
+StoppedThread::~StoppedThread() {
+  go_on(PTRACE_DETACH);
+}
+
+void StoppedThread::go_on(int request_kind) {
+  if (std::exchange(held_, false)) request(request_kind, tid_, 0L, long{signal_});
+}
+
+void StoppedThread::resume() && {
+  go_on(kind_ == StopKind::job_control ? PTRACE_LISTEN : PTRACE_CONT);
+}
+
+void StoppedThread::run_to_next_stop() && {
+  go_on(PTRACE_CONT);
+}
+
+void StoppedThread::run_to_system_call() && {
+  go_on(PTRACE_SYSCALL);
+}
+
+bool StoppedThread::store_state() const {
+  MachineState copy = state_;
+  iovec buffer{&copy.regs, sizeof copy.regs};
+  return request(PTRACE_SETREGSET, tid_, long{NT_PRSTATUS}, &buffer) == 0;
+}
+
+void StoppedThread::set_state(const MachineState& state) {
+  state_ = state;
+  if (!store_state()) throw TargetGone();
+}
+
+bool StoppedThread::set_pc(Address pc) {
+  state_.set_pc(pc);
+  return store_state();
+}
+
+std::optional<Tid> StoppedThread::other_task() const {
+  unsigned long message = 0;
+  if (request(PTRACE_GETEVENTMSG, tid_, 0L, &message) != 0) return std::nullopt;
+  return Tid{static_cast<int>(message)};
+}
+
+std::uint64_t StoppedThread::signal_mask() const {
+  std::uint64_t mask = 0;
+  if (request(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();
+  return mask;
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the thread.
+void StoppedThread::set_signal_mask(std::uint64_t mask) {
+  if (request(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();
+}
+
+bool StoppedThread::has_unreported_trap() const {
+  std::array<siginfo_t, 8> queued{};
+  __ptrace_peeksiginfo_args window{.off = 0, .flags = 0, .nr = queued.size()};
+  for (long count = 0; (count = request(PTRACE_PEEKSIGINFO, tid_, &window, queued.data())) > 0;
+       window.off += count) {
+    for (const siginfo_t& info : std::span(queued).first(count)) {
+      if (is_from_trap_instruction(info)) return true;
+    }
+  }
+  return false;
+}
+
+void StoppedThread::trace_spawns() const {
+  request(PTRACE_SETOPTIONS, tid_, 0L,
+          basic_options | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+              PTRACE_O_TRACEEXEC);
+}
+
+int seize(Tid tid) {
+  // The kernel announces stops with SIGCHLD, unless it is ignored, which a parent can leave us.
+  static const bool listening = [] {
+    const sigset_t set = only_sigchld();
+    return std::signal(SIGCHLD, SIG_DFL) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
+  }();
+  static_cast<void>(listening);
+  return request(PTRACE_SEIZE, tid, 0L, basic_options) == 0 ? 0 : errno;
+}
+
+bool interrupt(Tid tid) {
+  return request(PTRACE_INTERRUPT, tid, 0L, 0L) == 0;
+}
+
+bool reap_if_exited(Tid tid) {
+  siginfo_t info{};
+  constexpr int flags = WEXITED | WNOHANG | __WALL;
+  if (waitid(P_PID, raw(tid), &info, flags | WNOWAIT) != 0) return true;
+  if (info.si_pid == 0 || info.si_code == CLD_TRAPPED) return false;
+  waitid(P_PID, raw(tid), &info, flags);
+  return true;
+}
+
+bool await_thread_change(Seconds timeout) {
+  const sigset_t set = only_sigchld();
+  const timespec limit = to_timespec(timeout);
+  return sigtimedwait(&set, nullptr, &limit) > 0;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <optional>
+
+#include "attach_arch/machine_state.h"
+#include "base/clock.h"
+#include "base/ids.h"
+
+namespace heapspy {
+
+enum class StopKind : std::uint8_t {
+  interrupt,    // We asked for it, or the thread is new.
+  job_control,  // The whole process is stopped, by SIGSTOP or the like.
+  signal,       // A signal is about to be delivered.
+  breakpoint,   // The same, for a SIGTRAP from a trap instruction.
+  system_call,
+  spawn,  // It has made a thread or a process.
+  exec,
+};
+
+// A traced thread in a ptrace stop. It holds the signal that the thread was about to take, which
+// is passed on when it goes on; and it goes on, untraced, when this is destroyed.
+// Accessors throw TargetGone if the thread has been killed meanwhile.
+class StoppedThread {
+ public:
+  // Empty unless the thread is stopped. Does not consume the stop: after a consuming wait, the
+  // kernel would drop the thread's signal if heapspy were killed. Safe in a signal handler.
+  static std::optional<StoppedThread> find(Tid tid);
+
+  StoppedThread(StoppedThread&& other) noexcept;
+  StoppedThread& operator=(StoppedThread&& other) noexcept;
+  ~StoppedThread();
+
+  Tid tid() const { return tid_; }
+  StopKind kind() const { return kind_; }
+  const MachineState& state() const { return state_; }
+  void set_state(const MachineState& state);
+  // False if the thread has been killed. Safe in a signal handler.
+  bool set_pc(Address pc);
+
+  // The thread or process that a `spawn` made, or the id that the thread had before an `exec`.
+  std::optional<Tid> other_task() const;
+  std::uint64_t signal_mask() const;
+  void set_signal_mask(std::uint64_t mask);
+  // True if it ran a trap instruction, and stopped before that could be reported.
+  bool has_unreported_trap() const;
+  void discard_signal() { signal_ = 0; }
+
+  // From now on its new threads and children are traced too, and an exec is reported.
+  void trace_spawns() const;
+
+  // These leave it traced. `resume` leaves a job-control stop in force.
+  void resume() &&;
+  void run_to_next_stop() &&;
+  void run_to_system_call() &&;
+
+ private:
+  StoppedThread(Tid tid, const siginfo_t& cause, const MachineState& state);
+  void go_on(int request);
+  bool store_state() const;
+
+  Tid tid_;
+  StopKind kind_;
+  int signal_ = 0;
+  bool held_ = true;
+  MachineState state_;
+};
+
+// Starts tracing without stopping. Returns 0 or an errno.
+int seize(Tid tid);
+// False if we do not trace such a thread.
+bool interrupt(Tid tid);
+// Collects the thread if it has exited. True if we no longer trace it.
+bool reap_if_exited(Tid tid);
+
+// Sleeps until some traced thread may have changed state. False after `timeout`.
+bool await_thread_change(Seconds timeout);
+
+}  // namespace heapspy

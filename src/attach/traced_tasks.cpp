@@ -1,0 +1,104 @@
+#include "attach/traced_tasks.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "base/descriptor.h"
+#include "base/text.h"
+
+namespace heapspy {
+namespace {
+
+// Consumes one report from any traced task. Its pid is 0 if there is none, and -1 if nothing is
+// traced any more.
+siginfo_t next_report() {
+  siginfo_t info{};
+  if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | __WALL) != 0) info.si_pid = -1;
+  return info;
+}
+
+template <typename Action>
+void for_each_thread_without_allocating(Pid pid, const Action& action) {
+  std::array<char, 32> path{};
+  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/task", raw(pid));
+  const Descriptor directory(open(path.data(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  alignas(dirent64) std::array<char, 4096> buffer{};
+  for (ssize_t size = 0; (size = getdents64(directory.get(), buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&buffer.at(offset));
+      if (const auto tid = parse_integer<int>(entry->d_name)) action(Tid{*tid});
+      offset += entry->d_reclen;
+    }
+  }
+}
+
+}  // namespace
+
+TracedTasks::TracedTasks(Pause& pause) {
+  for (StoppedThread& thread : pause.take_threads()) {
+    tasks_.insert(thread.tid());
+    thread.trace_spawns();
+    std::move(thread).resume();
+  }
+}
+
+std::vector<StoppedThread> TracedTasks::await_stops(Seconds timeout) {
+  std::vector<StoppedThread> stops;
+  collect(stops);
+  if (stops.empty() && exited_.empty() && await_thread_change(timeout)) collect(stops);
+  return stops;
+}
+
+void TracedTasks::collect(std::vector<StoppedThread>& stops) {
+  for (siginfo_t report = next_report(); report.si_pid > 0; report = next_report()) {
+    const Tid tid{report.si_pid};
+    if (tasks_.insert(tid).second) unannounced_.insert(tid);
+    if (report.si_code != CLD_TRAPPED) {
+      forget(tid);
+      continue;
+    }
+    auto thread = StoppedThread::find(tid);
+    if (!thread) continue;
+    if (thread->kind() == StopKind::spawn) {
+      const auto child = thread->other_task();
+      if (child && unannounced_.erase(*child) == 0) tasks_.insert(*child);
+    } else if (thread->kind() == StopKind::exec) {
+      // The thread that calls exec takes the leader's id, and its own is never heard of again.
+      const auto former = thread->other_task();
+      if (former && *former != tid) forget(*former);
+    }
+    stops.push_back(std::move(*thread));
+  }
+}
+
+void TracedTasks::forget(Tid tid) {
+  tasks_.erase(tid);
+  exited_.push_back(tid);
+}
+
+void release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
+  const auto release_if_stopped = [visit](Tid tid) {
+    auto thread = StoppedThread::find(tid);
+    if (!thread) return;
+    if (thread->kind() != StopKind::breakpoint && thread->has_unreported_trap()) {
+      std::move(*thread).run_to_next_stop();
+    } else {
+      visit(*thread);
+    }
+  };
+  for (const Deadline deadline(Seconds(2)); !deadline.passed(); nap(Seconds(0.0005))) {
+    // Stops that were already consumed are found only by asking each thread.
+    for_each_thread_without_allocating(pid, [&](Tid tid) {
+      if (interrupt(tid)) release_if_stopped(tid);
+    });
+    siginfo_t report = next_report();
+    for (; report.si_pid > 0; report = next_report()) release_if_stopped(Tid{report.si_pid});
+    if (report.si_pid < 0) return;
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <unordered_set>
+#include <vector>
+
+#include "attach/pause.h"
+
+namespace heapspy {
+
+// Keeps tracing a process after a pause, and with it every thread and child that it starts.
+class TracedTasks {
+ public:
+  // Ends the pause.
+  explicit TracedTasks(Pause& pause);
+
+  // Every task that has stopped, after waiting up to `timeout` for one. Taking them all before
+  // any goes on keeps a busy thread from starving the rest.
+  std::vector<StoppedThread> await_stops(Seconds timeout);
+
+  // The tasks that have exited since the last call.
+  std::vector<Tid> take_exited() { return std::exchange(exited_, {}); }
+
+  void detach(StoppedThread thread) { tasks_.erase(thread.tid()); }
+  const std::unordered_set<Tid>& tasks() const { return tasks_; }
+
+ private:
+  void collect(std::vector<StoppedThread>& stops);
+  void forget(Tid tid);
+
+  StayAwake awake_;
+  std::unordered_set<Tid> tasks_;
+  std::unordered_set<Tid> unannounced_;  // Seen before their parent's report of them.
+  std::vector<Tid> exited_;
+};
+
+// Stops each thread of `pid`, and each child that heapspy traces, calls `visit`, and detaches it.
+// For a crash: it trusts none of heapspy's data, and is safe in a signal handler.
+void release_all_traced(Pid pid, void (*visit)(StoppedThread&));
+
+}  // namespace heapspy

@@ -1,0 +1,1 @@
+heapspy_layer(base PUBLIC fmt::fmt ${ZYDIS_LIBRARY})

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <ctime>
+
+namespace heapspy {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+class Stopwatch {
+ public:
+  Seconds elapsed() const { return Clock::now() - start_; }
+
+ private:
+  Clock::time_point start_ = Clock::now();
+};
+
+class Deadline {
+ public:
+  explicit Deadline(Seconds allowed) : allowed_(allowed) {}
+
+  Seconds remaining() const { return allowed_ - watch_.elapsed(); }
+  bool passed() const { return remaining() <= Seconds::zero(); }
+
+ private:
+  Seconds allowed_;
+  Stopwatch watch_;
+};
+
+inline timespec to_timespec(Seconds time) {
+  constexpr long billion = 1'000'000'000;
+  const long nanoseconds = time.count() > 0 ? static_cast<long>(time.count() * billion) : 0;
+  return {nanoseconds / billion, nanoseconds % billion};
+}
+
+// Returns early if a signal is caught.
+inline void nap(Seconds time) {
+  const timespec length = to_timespec(time);
+  nanosleep(&length, nullptr);
+}
+
+}  // namespace heapspy

@@ -1,0 +1,11 @@
+#include "base/error.h"
+
+#include <system_error>
+
+namespace heapspy {
+
+std::string errno_text(int code) {
+  return std::generic_category().message(code);
+}
+
+}  // namespace heapspy

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/ids.h"
+
+namespace heapspy {
+
+// What a probe saw the target do. Events about one address come in the order that they happened.
+
+// A sampled block, which stands for 1 / probability blocks like it.
+struct Allocated {
+  Address address;
+  std::uint64_t size = 0;
+  double probability = 1;
+  StackId stack{};
+};
+
+struct Freed {
+  Address address;
+};
+
+// realloc gives up the old address somewhere inside the call, and another thread may get it
+// before the call returns. So the block is set aside at the start, and settled at the end.
+// The new block comes in between, so that a growing buffer never seems to fall to nothing.
+struct ResizeBegan {
+  Address address;
+  std::uint64_t thread = 0;  // Tells threads apart; means nothing else.
+};
+
+struct ResizeEnded {
+  Address address;
+  std::uint64_t thread = 0;
+  bool released = true;  // False if the call failed, and the old block lives on.
+};
+
+// Frees were missed. Of the blocks reported so far, only these are known to be live.
+struct FreesMissed {
+  std::vector<Address> survivors;  // Sorted.
+};
+
+using Event = std::variant<Allocated, Freed, ResizeBegan, ResizeEnded, FreesMissed>;
+
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  // `time` counts from the start of the watch.
+  virtual void accept(Seconds time, const Event& event) = 0;
+};
+
+}  // namespace heapspy

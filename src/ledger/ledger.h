@@ -1,0 +1,58 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "base/event.h"
+#include "ledger/block_table.h"
+#include "ledger/history.h"
+#include "ledger/tally.h"
+
+namespace heapspy {
+
+// The live sampled blocks, and the totals of each site: each distinct allocating stack.
+class Ledger final : public EventSink {
+ public:
+  struct Site {
+    StackId stack{};
+    Tally live;
+    Tally allocated;
+    double unknown_bytes = 0;  // In blocks whose free may have been missed. Never counted as live.
+    History history;           // Of `live`.
+  };
+
+  void accept(Seconds time, const Event& event) override;
+
+  // Drops blocks at random until about `count` are left, from the sites that have the most, and
+  // raises the weights of the rest so that estimates stay unbiased. Returns those dropped.
+  std::vector<Address> thin(Seconds time, std::size_t count, std::mt19937_64& random);
+
+  // The sites that hold the most while not being recorded in full.
+  std::vector<StackId> uncertain_holders(std::size_t count) const;
+
+  const std::deque<Site>& sites() const { return sites_; }
+  const BlockTable& blocks() const { return blocks_; }
+  std::uint64_t samples() const { return samples_; }
+
+ private:
+  void apply(Seconds time, const Allocated& event);
+  void apply(Seconds time, const Freed& event);
+  void apply(Seconds time, const ResizeBegan& event);
+  void apply(Seconds time, const ResizeEnded& event);
+  void apply(Seconds time, const FreesMissed& event);
+
+  void count_in(Seconds time, const Block& block);
+  void count_out(Seconds time, const Block& block);
+
+  std::deque<Site> sites_;
+  absl::flat_hash_map<StackId, std::uint32_t> site_of_;
+  BlockTable blocks_;
+  // Blocks in the middle of a realloc, by address and thread. They still count as live.
+  absl::flat_hash_map<std::pair<Address, std::uint64_t>, Block> resizing_;
+  std::uint64_t samples_ = 0;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,115 @@
+#include "ledger/trend.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+namespace heapspy {
+namespace {
+
+using Point = Series::Point;
+using Points = std::span<const Point>;
+
+constexpr Seconds shortest_growth{0.5};
+constexpr std::size_t fewest_points = 8;
+constexpr int fewest_steps = 4;
+
+Point lowest(Points points) {
+  return points.empty() ? Point{} : std::ranges::min(points, {}, &Point::floor);
+}
+
+Point highest(Points points) {
+  return points.empty() ? Point{} : std::ranges::max(points, {}, &Point::floor);
+}
+
+double noise_between(Point one, Point other) {
+  return std::sqrt(one.variance + other.variance);
+}
+
+double slope(Points points, Seconds period) {
+  const double middle = static_cast<double>(points.size() - 1) / 2;
+  double moment = 0;
+  double spread = 0;
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    const double distance = static_cast<double>(index) - middle;
+    moment += distance * (points[index].floor - points.front().floor);
+    spread += distance * distance;
+  }
+  return spread > 0 ? moment / spread / period.count() : 0;
+}
+
+// A count that wanders, or a collector's sawtooth, falls about as far as it climbs.
+bool climbs_in_steps(Points points, double rise) {
+  double peak = points.front().floor;
+  double deepest_fall = 0;
+  int steps = 0;
+  for (const Point& point : points) {
+    steps += point.floor > peak ? 1 : 0;
+    peak = std::max(peak, point.floor);
+    deepest_fall = std::max(deepest_fall, peak - point.floor);
+  }
+  return steps >= fewest_steps && rise >= 2 * deepest_fall;
+}
+
+// The first quarter is not looked at: there, everything that is allocated looks like growth.
+bool rises_throughout(Points points, double typical_bytes, bool early_blocks_survive) {
+  const auto quarter = [&](std::size_t n) {
+    const std::size_t start = points.size() * n / 4;
+    return lowest(points.subspan(start, points.size() * (n + 1) / 4 - start));
+  };
+  const std::array marks = {quarter(1), quarter(2), quarter(3),
+                            lowest(points.last(1 + points.size() / 48))};
+  const double rise = marks[3].floor - marks[0].floor;
+  const double last_rise = marks[3].floor - marks[2].floor;
+  if (marks[1].floor <= marks[0].floor || marks[2].floor <= marks[1].floor || last_rise <= 0 ||
+      rise < 3 * noise_between(marks[0], marks[3]) || !climbs_in_steps(points, rise)) {
+    return false;
+  }
+  // A cache slows down as it fills. With few blocks, so can a leak, by chance.
+  const double usual_rise = rise / 3;
+  const double chance = std::min(std::sqrt(usual_rise * typical_bytes), usual_rise / 3);
+  if (last_rise < usual_rise / 2 - chance) return false;
+  // Where blocks are being replaced, sampling noise alone can carry a plateau upwards.
+  return early_blocks_survive || last_rise >= 2 * noise_between(marks[2], marks[3]);
+}
+
+}  // namespace
+
+std::optional<Growth> find_growth(const Series& series, const Survivors& survivors) {
+  const Points all = series.points;
+  const auto first = std::ranges::find_if(all, [](const Point& point) { return point.floor > 0; });
+  const std::size_t shortest = std::max(
+      {fewest_points, all.size() / 5, static_cast<std::size_t>(shortest_growth / series.period)});
+  // A site that has been there all along may have begun to leak only lately.
+  for (std::size_t length = std::min<std::size_t>(all.end() - first + 1, all.size());
+       length >= shortest; length = length * 2 / 3) {
+    const Points span = all.last(length);
+    const std::size_t start = all.size() - length;
+    const Seconds first_quarter_end = series.period * (start + length / 4);
+    if (span.back().floor > highest(all.first(start)).floor &&
+        rises_throughout(span, survivors.typical_bytes,
+                         survivors.oldest_birth <= first_quarter_end)) {
+      return Growth{slope(span, series.period), span.back().floor - span.front().floor};
+    }
+  }
+  return std::nullopt;
+}
+
+bool has_levelled_off(const Series& series) {
+  const Points all = series.points;
+  if (series.period * all.size() < 2 * shortest_growth) return false;
+  const Point before = highest(all.first(all.size() * 2 / 3));
+  return before.floor > 0 && std::sqrt(before.variance) <= before.floor / 4 &&
+         highest(all).floor <= before.floor * 1.1 + std::sqrt(before.variance) / 2;
+}
+
+double recent_floor(const Series& series) {
+  return lowest(Points(series.points).last((series.points.size() + 3) / 4)).floor;
+}
+
+double recent_slope(const Series& series) {
+  return slope(Points(series.points).last(series.points.size() / 2), series.period);
+}
+
+}  // namespace heapspy

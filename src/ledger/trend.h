@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "ledger/history.h"
+
+namespace heapspy {
+
+struct Growth {
+  double bytes_per_second = 0;
+  double bytes = 0;  // Over the time that it has been growing.
+};
+
+// What is known of the blocks behind a series.
+struct Survivors {
+  double typical_bytes = 0;  // That one sample stands for.
+  Seconds oldest_birth{};
+};
+
+// Set if the floor rises beyond noise, throughout the series or a good part at its end, and is
+// still rising when it ends.
+std::optional<Growth> find_growth(const Series& series, const Survivors& survivors);
+
+// True if it is known well enough, and has reached no new height in the last third.
+bool has_levelled_off(const Series& series);
+
+// The lowest floor in the last quarter.
+double recent_floor(const Series& series);
+
+// The least-squares slope of the second half, in bytes a second.
+double recent_slope(const Series& series);
+
+}  // namespace heapspy

@@ -1,0 +1,198 @@
+// At a function's entry the ABI leaves rax, r10, r11 and the flags free; nothing else is touched.
+
+#include "probe_arch/fast_path.h"
+
+#include <cstring>
+
+#include "base/ids.h"
+#include "base_arch/assembler.h"
+#include "probe/stub/layout.h"
+
+namespace heapspy {
+namespace {
+
+using stub::Call;
+using stub::Region;
+using x86::Assembler;
+using x86::imm;
+using x86::mem;
+using x86::reg;
+using enum Registers::Number;
+
+constexpr std::uint64_t frame_size = offsetof(Call, return_address);
+static_assert(frame_size % 16 == 8, "calls need a 16-byte aligned stack");
+static_assert(sizeof(Call::Hook) == sizeof(std::uint64_t));
+
+class HookWriter {
+ public:
+  HookWriter(const Hook& hook, std::uint8_t index, const StubAddresses& stub, Address at)
+      : hook_(hook), signature_(hook.signature), index_(index), stub_(stub), out_(at) {}
+
+  HookCode write() {
+    load_region();
+    out_.emit(ZYDIS_MNEMONIC_CMP, {mem(reg(r11), offsetof(Region, own.armed), 1), imm(0)});
+    out_.branch(ZYDIS_MNEMONIC_JZ, original_);
+    if (signature_.allocates()) count_down();
+    if (signature_.allocates() && signature_.pointer != 0) load_region();
+    if (signature_.pointer != 0) look_up_pointer();
+
+    const Address go_on = out_.here();
+    if (signature_.nests) call_from_here();
+    out_.bind(original_);
+    const Address original = out_.here();
+    DisplacedCode prologue = displace(hook_.code, hook_.patch, jump_length, original);
+    out_.data(prologue.code);
+
+    enter_slow_path(go_on, original);
+    return {out_.code(), std::move(prologue)};
+  }
+
+ private:
+  static x86::Operand argument(std::uint8_t position) {
+    return reg(Registers::arguments.at(position - 1));
+  }
+  static x86::Operand frame(std::uint64_t offset) { return mem(reg(rsp), offset); }
+  void op(ZydisMnemonic mnemonic, x86::Operand left, x86::Operand right) {
+    out_.emit(mnemonic, {left, right});
+  }
+  void load_region() { out_.mov(reg(r11), imm(stub_.region.value())); }
+
+  // Leaves in r10 a mix of the return address, the stack height and, where heapspy has said how to
+  // find it, the caller's own return address.
+  void identify_context() {
+    const auto eax = reg(ZYDIS_REGISTER_EAX);
+    Assembler::Label caller_unknown;
+    out_.mov(reg(r10), frame(0));
+    out_.mov(eax, reg(ZYDIS_REGISTER_R10D));
+    op(ZYDIS_MNEMONIC_AND, eax, imm(stub::caller_slots - 1));
+    out_.mov(reg(rax), mem(reg(r11), reg(rax), 8, offsetof(Region, shared.callers)));
+    op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(r10));
+    op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(stub::caller_slots));
+    out_.branch(ZYDIS_MNEMONIC_JNB, caller_unknown, ZYDIS_BRANCH_WIDTH_8);
+    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(20));
+    op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rsp), reg(rax), 1, 0));
+    out_.bind(caller_unknown);
+    op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(20));
+    op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rsp));
+  }
+
+  void count_down() {
+    const auto eax = reg(ZYDIS_REGISTER_EAX);
+    constexpr std::uint64_t lanes = offsetof(Region, shared.lanes);
+    identify_context();
+    // stub::lane_of
+    out_.emit(ZYDIS_MNEMONIC_IMUL,
+              {eax, mem(reg(ZYDIS_REGISTER_NONE), 0, 4), imm(stub::lane_multiplier)},
+              ZYDIS_ATTRIB_HAS_SEGMENT_FS);
+    op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - stub::lane_bits));
+    out_.emit(ZYDIS_MNEMONIC_IMUL, {eax, eax, imm(sizeof(stub::Lane))});
+    op(ZYDIS_MNEMONIC_ADD, reg(r11), reg(rax));
+    op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));
+    op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
+    out_.lea(reg(r11), mem(reg(r11), reg(r10), 8, lanes + offsetof(stub::Lane, countdowns)));
+
+    // stub::sampling_size
+    if (signature_.count != 0) {
+      out_.mov(reg(rax), argument(signature_.size));
+      op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
+    }
+    out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
+    op(ZYDIS_MNEMONIC_SHL, reg(rax), imm(stub::Countdown::bytes_shift));
+    // Nothing is stored if it runs out, so no other thread can see a wrapped countdown.
+    out_.mov(reg(r10), mem(reg(r11)));
+    op(ZYDIS_MNEMONIC_SUB, reg(r10), reg(rax));
+    out_.branch(ZYDIS_MNEMONIC_JB, ran_out_);
+    out_.mov(mem(reg(r11)), reg(r10));
+  }
+
+  // stub::TrackedBlocks::counter_of
+  void look_up_pointer() {
+    const auto eax = reg(ZYDIS_REGISTER_EAX);
+    out_.mov(reg(rax), argument(signature_.pointer));
+    op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(16));
+    op(ZYDIS_MNEMONIC_XOR, reg(rax), argument(signature_.pointer));
+    op(ZYDIS_MNEMONIC_SHR, eax, imm(4));
+    op(ZYDIS_MNEMONIC_AND, eax, imm(stub::TrackedBlocks::counter_count - 1));
+    op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), reg(rax), 1, offsetof(Region, shared.tracked.counters), 1),
+       imm(0));
+    out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
+  }
+
+  // A frame of the stub on the stack is how a nested hook knows that it is nested.
+  void call_from_here() {
+    op(ZYDIS_MNEMONIC_SUB, reg(rsp), imm(8));
+    out_.branch(ZYDIS_MNEMONIC_CALL, original_);
+    op(ZYDIS_MNEMONIC_ADD, reg(rsp), imm(8));
+    out_.emit(ZYDIS_MNEMONIC_RET);
+  }
+
+  void save_call() {
+    op(ZYDIS_MNEMONIC_SUB, reg(rsp), imm(frame_size));
+    for (std::size_t n = 0; n < Registers::arguments.size(); ++n) {
+      out_.mov(frame(offsetof(Call, arguments) + 8 * n), reg(Registers::arguments.at(n)));
+      out_.mov(frame(offsetof(Call, callee_saved) + 8 * n), reg(Registers::callee_saved.at(n)));
+    }
+    out_.mov(frame(offsetof(Call, countdown)), reg(r11));
+    out_.mov(frame(offsetof(Call, countdown_seen)), reg(r10));
+    out_.lea(reg(rax), x86::at(stub_.island));
+    out_.mov(frame(offsetof(Call, island)), reg(rax));
+    std::uint64_t constants = std::uint64_t{index_} << 8 * offsetof(Call::Hook, index);
+    std::memcpy(&constants, &signature_, sizeof signature_);
+    out_.mov(reg(rax), imm(constants));
+    out_.mov(frame(offsetof(Call, hook)), reg(rax));
+  }
+
+  void call_slow_path(stub::Moment moment) {
+    out_.mov(reg(rdi), reg(rsp));
+    out_.mov(reg(rsi), imm(stub_.region.value()));
+    out_.mov(reg(ZYDIS_REGISTER_EDX), imm(raw(moment)));
+    out_.branch(ZYDIS_MNEMONIC_CALL, stub_.slow_path);
+  }
+
+  void enter_slow_path(Address go_on, Address original) {
+    out_.bind(may_be_tracked_);
+    out_.mov(reg(ZYDIS_REGISTER_R11D), imm(0));
+    out_.bind(ran_out_);
+    op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rax));
+    save_call();
+    call_slow_path(stub::Moment::before_call);
+    for (std::size_t n = 0; n < Registers::arguments.size(); ++n) {
+      out_.mov(reg(Registers::arguments.at(n)), frame(offsetof(Call, arguments) + 8 * n));
+    }
+    Assembler::Label wants_result;
+    op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_AL), reg(ZYDIS_REGISTER_AL));
+    out_.branch(ZYDIS_MNEMONIC_JNZ, wants_result, ZYDIS_BRANCH_WIDTH_8);
+    op(ZYDIS_MNEMONIC_ADD, reg(rsp), imm(frame_size));
+    out_.jump(go_on);
+
+    out_.bind(wants_result);
+    out_.branch(ZYDIS_MNEMONIC_CALL, original);
+    out_.mov(frame(offsetof(Call, result)), reg(rax));
+    call_slow_path(stub::Moment::after_call);
+    out_.mov(reg(rax), frame(offsetof(Call, result)));
+    op(ZYDIS_MNEMONIC_ADD, reg(rsp), imm(frame_size));
+    out_.emit(ZYDIS_MNEMONIC_RET);
+  }
+
+  const Hook& hook_;
+  const Signature& signature_;
+  std::uint8_t index_;
+  const StubAddresses& stub_;
+  Assembler out_;
+  Assembler::Label original_;
+  Assembler::Label ran_out_;
+  Assembler::Label may_be_tracked_;
+};
+
+}  // namespace
+
+HookCode generate_hook_code(const Hook& hook, std::uint8_t index, const StubAddresses& stub,
+                            Address at) {
+  return HookWriter(hook, index, stub, at).write();
+}
+
+bool is_within_reach(Address from, Address to) {
+  return x86::within_reach(from, to);
+}
+
+}  // namespace heapspy

@@ -1,0 +1,48 @@
+#pragma once
+
+// What the stub needs of the processor and the kernel, with no C library. errno is never touched.
+
+#include <asm/unistd.h>
+#include <linux/futex.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace heapspy::stub {
+
+inline std::uint64_t ticks() {
+  return __builtin_ia32_rdtsc();
+}
+
+inline std::uint64_t thread_pointer() {
+  std::uint64_t pointer = 0;
+  asm("mov %%fs:0, %0" : "=r"(pointer));
+  return pointer;
+}
+
+inline void copy_memory(void* to, const void* from, std::size_t size) {
+  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+// The only system call that the stub makes.
+inline void futex(std::uint32_t& word, long operation, long value, const void* timeout) {
+  long number = __NR_futex;
+  register const void* fourth asm("r10") = timeout;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(&word), "S"(operation), "d"(value), "r"(fourth)
+               : "rcx", "r11", "memory");
+}
+
+// For less than a second. Returns early if the word is not `expected`, or a signal is caught.
+inline void sleep_on(std::uint32_t& word, std::uint32_t expected, std::uint64_t microseconds) {
+  const std::array<std::uint64_t, 2> timeout = {0, microseconds * 1000};
+  futex(word, FUTEX_WAIT, expected, timeout.data());
+}
+
+inline void wake_all(std::uint32_t& word) {
+  futex(word, FUTEX_WAKE, INT32_MAX, nullptr);
+}
+
+}  // namespace heapspy::stub

@@ -1,0 +1,32 @@
+#include "probe/jump/gate_place.h"
+
+#include "attach_arch/call_gate.h"
+
+namespace heapspy {
+namespace {
+
+using Signature = std::remove_const_t<decltype(CallGate::signature)>;
+
+std::optional<Signature> start_of(const Target& target, const CodeCave& cave) {
+  if (cave.range.size() < CallGate::size) return std::nullopt;
+  return target.process.read<Signature>(cave.range.start);
+}
+
+}  // namespace
+
+std::vector<CodeCave> find_abandoned_gates(const Target& target) {
+  std::vector<CodeCave> caves = find_code_caves(target.modules);
+  std::erase_if(
+      caves, [&](const CodeCave& cave) { return start_of(target, cave) != CallGate::signature; });
+  return caves;
+}
+
+std::optional<Address> find_gate_place(const Target& target) {
+  for (const CodeCave& cave : find_code_caves(target.modules)) {
+    const auto start = start_of(target, cave);
+    if (start && *start != CallGate::signature) return cave.range.start;
+  }
+  return std::nullopt;
+}
+
+}  // namespace heapspy

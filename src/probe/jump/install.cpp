@@ -1,0 +1,168 @@
+#include "probe/jump/install.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "attach/remote_calls.h"
+#include "base/error.h"
+#include "base/fault_point.h"
+#include "probe/jump/gate_place.h"
+#include "probe/jump/rehearsals.h"
+#include "probe/jump/removal.h"
+#include "probe/jump/stack_check.h"
+
+namespace heapspy {
+namespace {
+
+constexpr Seconds keep_trying_for{2};
+
+// Another thread of the target took the address after the plan was made.
+struct AddressTaken {};
+
+std::string process_name(const Target& target) {
+  return fmt::format("process {}", raw(target.process.pid()));
+}
+
+Address require_gate_place(const Target& target) {
+  const auto gate = find_gate_place(target);
+  if (gate) return *gate;
+  if (target.process.is_gone()) throw TargetGone();
+  throw TargetError(process_name(target) + " has no spare code bytes to set up the stub from",
+                    "use --breakpoints trap");
+}
+
+void require_allowed_calls(Target& target) {
+  const auto objection = objection_to_installing(target);
+  if (!objection) return;
+  throw TargetError(
+      fmt::format("jump breakpoints could get {} killed: {}", process_name(target), *objection),
+      "run heapspy as root outside any container, allow the call in the filter, or use "
+      "--breakpoints trap, which makes no system call in the process");
+}
+
+void map_at(RemoteCalls& calls, Address address, std::uint64_t size, std::uint64_t protection,
+            std::uint64_t flags, std::uint64_t offset) {
+  const auto file = static_cast<std::uint64_t>(calls.memory_file_number());
+  const long result =
+      calls.call(SYS_mmap, {address.value(), size, protection, flags, file, offset});
+  if (result == -EEXIST) throw AddressTaken();
+  if (result < 0) {
+    throw TargetError("the process cannot map the stub: " + errno_text(static_cast<int>(-result)),
+                      result == -ENOMEM
+                          ? "raise its address-space limit with prlimit, or use --breakpoints trap"
+                          : "use --breakpoints trap");
+  }
+  fault_point("install.mapped");
+}
+
+std::unique_ptr<SharedRegion> map_stub(RemoteCalls& calls, const StubPlan& plan) {
+  const auto offset_of = [](std::size_t island) {
+    return sizeof(stub::Region) + island * stub::island_size;
+  };
+  // The file is filled first, so that any mapping of it has a header for `clean` to read.
+  const Descriptor file = calls.create_memory_file();
+  auto region = std::make_unique<SharedRegion>(file, offset_of(plan.islands.size()));
+  for (std::size_t index = 0; index < plan.islands.size(); ++index) {
+    const Bytes& image = plan.islands[index].image;
+    if (pwrite(file.get(), image.data(), image.size(), static_cast<off_t>(offset_of(index))) !=
+        std::ssize(image)) {
+      throw TargetError("cannot fill the stub's memory: " + errno_text(errno), "");
+    }
+  }
+
+  constexpr int read_write = PROT_READ | PROT_WRITE;
+  const int placing = plan.replaces_leftovers ? MAP_FIXED : MAP_FIXED_NOREPLACE;
+  const Address own = plan.region + offsetof(stub::Region, own);
+  map_at(calls, plan.region, sizeof(stub::Region), read_write, MAP_SHARED | placing, 0);
+  map_at(calls, own, stub::page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
+  if (calls.call(SYS_madvise, {own.value(), stub::page, MADV_WIPEONFORK}) != 0) {
+    throw TargetError("the kernel lacks MADV_WIPEONFORK", "use --breakpoints trap");
+  }
+  for (std::size_t index = 0; index < plan.islands.size(); ++index) {
+    map_at(calls, plan.islands[index].address, stub::island_size, PROT_READ | PROT_EXEC,
+           MAP_PRIVATE | placing, offset_of(index));
+  }
+  return region;
+}
+
+std::vector<AddressRange> insides_of_patches(const StubPlan& plan) {
+  std::vector<AddressRange> ranges;
+  for (const StubPlan::Patch& patch : plan.patches) {
+    const Address start = patch.prologue.original.start;
+    ranges.push_back({start + 1, start + jump_length});
+  }
+  return ranges;
+}
+
+void apply(Pause& pause, const StubPlan::Patch& patch) {
+  const Address start = patch.prologue.original.start;
+  for (StoppedThread& thread : pause.threads()) {
+    const Address pc = thread.state().pc();
+    if (pc <= start || pc >= start + jump_length) continue;
+    if (const auto copy = patch.prologue.copy_of(pc)) thread.set_pc(*copy);
+  }
+  pause.process().write(start, patch.jump);
+  fault_point("install.patched");
+}
+
+// False if this is a bad moment, and nothing was changed.
+bool try_to_install(Target& target, InstalledStub& stub) {
+  const Address gate = require_gate_place(target);
+  Pause pause(target.process, target.longest_pause);
+  for (const StubPlan::Patch& patch : stub.plan.patches) {
+    if (target.process.read_bytes(patch.prologue.original.start, jump_length) == patch.original) {
+      continue;
+    }
+    refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
+    throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
+  }
+  StoppedThread* const thread = RemoteCalls::choose_thread(pause);
+  if (thread == nullptr || will_return_into(target, pause, insides_of_patches(stub.plan))) {
+    return false;
+  }
+  {
+    RemoteCalls calls(target.process, *thread, gate);
+    stub.region = map_stub(calls, stub.plan);
+  }
+  target.process.write(stub.plan.region + offsetof(stub::Region, own),
+                       bytes_of(stub::Private{.armed = 0, .claimed = 1}));
+  fault_point("install.claimed");
+  for (const StubPlan::Patch& patch : stub.plan.patches) apply(pause, patch);
+  for (const StoppedThread& each : pause.threads())
+    stub.threads.push_back({each.tid(), each.state()});
+  return true;
+}
+
+}  // namespace
+
+void check_stub_fits(Target& target, std::span<const Hook> hooks) {
+  require_allowed_calls(target);
+  require_gate_place(target);
+  plan_stub(target, hooks, {});
+}
+
+InstalledStub install_stub(Target& target, std::span<const Hook> hooks) {
+  require_allowed_calls(target);
+  for (const Deadline deadline(keep_trying_for); !deadline.passed(); nap(Seconds(0.005))) {
+    target.modules.refresh();
+    InstalledStub stub;
+    stub.plan =
+        plan_stub(target, hooks, find_stub_pieces(target.process, target.modules.memory_map()));
+    try {
+      if (try_to_install(target, stub)) return stub;
+    } catch (const AddressTaken&) {
+      remove_stub(target);
+    }
+  }
+  throw TargetError(
+      fmt::format("found no safe moment to patch {}: a signal handler keeps running on top of its "
+                  "allocator's first instructions",
+                  process_name(target)),
+      "try again");
+}
+
+}  // namespace heapspy

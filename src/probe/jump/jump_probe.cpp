@@ -1,0 +1,215 @@
+#include "probe/jump/jump_probe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/fault_point.h"
+#include "probe/jump/removal.h"
+#include "probe/stub/gaps.h"
+#include "probe/stub/tracked_blocks.h"
+
+namespace heapspy {
+namespace {
+
+using stub::Record;
+
+// For an unsampled allocation and its free, as scripts/bench measures it.
+constexpr Seconds fast_path_cost{3e-9};
+
+Registers caller_registers(const Record& record) {
+  Registers registers;
+  for (std::size_t index = 0; index < record.callee_saved.size(); ++index) {
+    registers.values.at(Registers::callee_saved.at(index)) = record.callee_saved.at(index);
+  }
+  registers.values[Registers::stack_pointer] = record.sp;
+  registers.values[Registers::program_counter] = record.return_address - 1;
+  return registers;
+}
+
+}  // namespace
+
+JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
+  try {
+    stub_ = install_stub(context_.target, context_.hooks);
+    arm();
+  } catch (const TargetError&) {
+    remove_stub(context_.target, {.own_inode = stub_.region ? stub_.region->inode() : 0});
+    throw;
+  }
+}
+
+JumpProbe::~JumpProbe() {
+  try {
+    if (attached_) remove_stub(context_.target, {.own_inode = stub_.region->inode()});
+  } catch (const std::exception&) {
+    return;  // The stub goes dormant with the region.
+  }
+}
+
+void JumpProbe::arm() {
+  stub_.region->populate();
+  settings_ = settings_for(context_.sampling,
+                           static_cast<std::uint64_t>(tick_clock_.ticks_per_second() / 1e6));
+  hints_.emplace(context_.target, stub_, settings_);
+  shared().settings = settings_;
+  if (settings_.mode == stub::Mode::exact) {
+    shared().tracked.counters.fill(stub::TrackedBlocks::report_all);
+  }
+  if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
+  reader_.emplace(shared().queue);
+  fault_point("install.ready");
+  context_.target.process.write(stub_.plan.region + offsetof(stub::Region, own.armed),
+                                bytes_of(std::uint8_t{1}));
+  fault_point("install.armed");
+}
+
+void JumpProbe::pump(Seconds timeout) {
+  reader_->sleep(timeout);
+  drain();
+  if (pacer_) pacer_->advance(stub::ticks());
+}
+
+void JumpProbe::drain() {
+  // The allocation of any block whose free is counted here is in the queue already.
+  const std::uint64_t dropped_frees = stub::load(shared().queue.dropped_frees);
+  const double seconds_per_tick = 1 / tick_clock_.ticks_per_second();
+  const Seconds now = context_.clock.elapsed();
+  const std::uint64_t ticks_now = stub::ticks();
+  reader_->drain([&](Delivery& delivery) {
+    const auto age = static_cast<std::int64_t>(ticks_now - delivery.record().ticks);
+    const Seconds time = now - Seconds(static_cast<double>(age) * seconds_per_tick);
+    event_time_ = std::max(event_time_, std::min(time, now));
+    handle(delivery);
+  });
+  if (const std::uint64_t missed = dropped_frees + reader_->lost(); missed != frees_missed_) {
+    frees_missed_ = missed;
+    event_time_ = now;
+    report_missed_frees();
+  }
+}
+
+void JumpProbe::handle(Delivery& delivery) {
+  const Record& record = delivery.record();
+  const Address address(record.address);
+  switch (record.kind) {
+    case Record::Kind::allocated:
+      handle_sample(delivery);
+      break;
+    case Record::Kind::freed:
+      context_.events.accept(event_time_, Freed{address});
+      break;
+    case Record::Kind::resize_began:
+      context_.events.accept(event_time_, ResizeBegan{address, record.thread_pointer});
+      break;
+    case Record::Kind::resize_released:
+    case Record::Kind::resize_failed:
+      context_.events.accept(event_time_,
+                             ResizeEnded{address, record.thread_pointer,
+                                         record.kind == Record::Kind::resize_released});
+      break;
+  }
+}
+
+const Backtrace& JumpProbe::unwind(Delivery& delivery) {
+  Unwinder& unwinder = context_.target.unwinder;
+  const Registers registers = caller_registers(delivery.record());
+  if (delivery.thread_waits()) {
+    StackMemory live(context_.target.process);
+    const Backtrace& trace = unwinder.unwind(registers, live);
+    if (delivery.release_thread()) return trace;
+  }
+  const ByteView copy = delivery.stack();
+  constexpr std::size_t worth_prefetching = 2048;
+  for (std::size_t at = 0; at < std::min(copy.size(), worth_prefetching); at += stub::cache_line) {
+    __builtin_prefetch(&copy[at]);
+  }
+  StackMemory stack(registers.sp(), copy);
+  const Backtrace& trace = unwinder.unwind(registers, stack);
+  if (delivery.was_to_wait() && !trace.complete) ++unread_stacks_;
+  return trace;
+}
+
+void JumpProbe::handle_sample(Delivery& delivery) {
+  const Record& record = delivery.record();
+  if (record.hook >= context_.hooks.size() || record.address == 0) return;
+  const Backtrace& trace = unwind(delivery);
+  // The stub has no unwind table, so a stack that passes through it ends there. This call came
+  // from another hooked function, which had the block's one chance.
+  if (trace.depth > 0 && !trace.complete && !trace.crosses_signal &&
+      stub_.plan.is_in_island(trace.frames().back())) {
+    return;
+  }
+  const Address address(record.address);
+  const StackId stack = context_.stacks.intern(context_.hooks[record.hook].entry, trace);
+  double probability = sampling_probability(
+      record.size, pacer_ ? stub::interval_of(record.level) : settings_.fixed_interval);
+  if (pacer_) {
+    probability = std::ldexp(probability, -std::min<int>(record.thinning, 64));
+    pacer_->note_sample(record.context, stack);
+    hints_->note_call_site(Address(record.return_address - 1));
+  }
+  estimated_allocations_ += 1 / probability;
+  context_.events.accept(event_time_, Allocated{address, record.size, probability, stack});
+  if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
+
+  // `forget` may have hit this block instead of the earlier one at its address.
+  if (!just_forgotten_.empty() && just_forgotten_.erase(address) != 0 &&
+      stub::find_entry(shared().tracked, record.address) == nullptr &&
+      !stub::reports_all(shared().tracked, record.address)) {
+    context_.events.accept(event_time_, Freed{address});
+  }
+}
+
+// The stub takes a block out of its table even when it cannot say so.
+void JumpProbe::report_missed_frees() {
+  FreesMissed gap;
+  for (const auto& bucket : shared().tracked.buckets) {
+    for (const std::uint64_t& entry : bucket) {
+      if (const std::uint64_t address = stub::load(entry)) gap.survivors.emplace_back(address);
+    }
+  }
+  std::ranges::sort(gap.survivors);
+  context_.events.accept(event_time_, gap);
+}
+
+Leftovers JumpProbe::detach() {
+  attached_ = false;
+  context_.target.process.try_write(stub_.plan.region + offsetof(stub::Region, own.armed),
+                                    bytes_of(std::uint8_t{0}));
+  drain();
+  fault_point_in_cleanup("remove.disarmed");
+  Removal removal = remove_stub(
+      context_.target, {.own_inode = stub_.region->inode(), .meanwhile = [this] { drain(); }});
+  drain();
+  return std::move(removal.leftovers);
+}
+
+void JumpProbe::step_aside(const std::function<void()>& absence) {
+  drain();
+  stub::store(shared().queue.reader_late, 1);
+  absence();
+}
+
+void JumpProbe::favour(std::span<const StackId> stacks) {
+  if (pacer_) pacer_->favour(stacks);
+}
+
+void JumpProbe::forget(std::span<const Address> blocks) {
+  just_forgotten_ = {blocks.begin(), blocks.end()};
+  for (const Address block : blocks) stub::untrack(shared().tracked, block.value());
+}
+
+ProbeStatistics JumpProbe::statistics() const {
+  double ticks = 0;
+  for (std::size_t lane = 0; lane < shared().lanes.size(); ++lane) {
+    if (stub::load(shared().lane_in_use.at(lane)) == 0) continue;
+    ticks += static_cast<double>(stub::load(shared().lanes.at(lane).ticks_spent));
+  }
+  return {.dropped_events = stub::load(shared().queue.dropped_allocations) + frees_missed_,
+          .unread_stacks = unread_stacks_,
+          .time_lost = Seconds(ticks / tick_clock_.ticks_per_second()) +
+                       estimated_allocations_ * fast_path_cost};
+}
+
+}  // namespace heapspy

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <optional>
+
+#include "probe/jump/install.h"
+#include "probe/jump/pacer.h"
+#include "probe/jump/queue_reader.h"
+#include "probe/jump/stack_hints.h"
+#include "probe/jump/tick_clock.h"
+#include "probe/probe.h"
+
+namespace heapspy {
+
+// Each hooked function jumps to a stub, which decides in the target whether to queue an event.
+// Between attach and detach the target is not traced at all.
+class JumpProbe final : public Probe {
+ public:
+  explicit JumpProbe(const ProbeContext& context);
+  JumpProbe(const JumpProbe&) = delete;
+  JumpProbe& operator=(const JumpProbe&) = delete;
+  ~JumpProbe() override;
+
+  void pump(Seconds timeout) override;
+  Leftovers detach() override;
+  void step_aside(const std::function<void()>& absence) override;
+  void favour(std::span<const StackId> stacks) override;
+  void forget(std::span<const Address> blocks) override;
+  ProbeStatistics statistics() const override;
+
+ private:
+  stub::Shared& shared() const { return stub_.region->shared(); }
+  void arm();
+  void drain();
+  void handle(Delivery& delivery);
+  void handle_sample(Delivery& delivery);
+  const Backtrace& unwind(Delivery& delivery);
+  void report_missed_frees();
+
+  ProbeContext context_;
+  TickClock tick_clock_;
+  InstalledStub stub_;
+  stub::Settings settings_{};
+  std::optional<QueueReader> reader_;
+  std::optional<StackHints> hints_;
+  std::optional<Pacer> pacer_;
+  bool attached_ = true;
+
+  Seconds event_time_{};
+  std::uint64_t frees_missed_ = 0;
+  std::uint64_t unread_stacks_ = 0;
+  double estimated_allocations_ = 0;
+  absl::flat_hash_set<Address> just_forgotten_;
+};
+
+}  // namespace heapspy

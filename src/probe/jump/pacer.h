@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "base/ids.h"
+#include "probe/probe.h"
+#include "probe/stub/layout.h"
+
+namespace heapspy {
+
+// How the stub is to sample, before anything is known about the target's stacks.
+stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_per_microsecond);
+
+// Shares the budget out among calling contexts, in rounds. The stub lengthens the interval of a
+// context that passes its quota. At the end of a round this shortens those that fell well short,
+// and sets the next quota. A round lasts until it has been paid for.
+class Pacer {
+ public:
+  Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t now);
+
+  void favour(std::span<const StackId> stacks);
+  void note_sample(std::uint32_t context, StackId stack);
+  // `now` is in ticks.
+  void advance(std::uint64_t now);
+
+ private:
+  void end_round(std::uint64_t charged);
+  void shuffle_contexts();
+  std::uint16_t& samples_of(std::uint32_t context) const;
+  template <typename Visit>
+  void for_each_lane(const Visit& visit);
+
+  stub::Shared& shared_;
+  const stub::Settings settings_;
+  std::mt19937_64 random_;
+  std::uint32_t quota_;
+  std::uint64_t round_start_;
+  std::uint64_t charged_before_round_ = 0;
+  std::uint64_t samples_in_round_ = 0;
+  std::uint64_t last_shuffle_;
+  std::uint64_t samples_since_shuffle_ = 0;
+  std::size_t hot_contexts_ = 0;
+  std::vector<StackId> favoured_stacks_;
+  std::map<std::uint32_t, StackId> favoured_contexts_;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,211 @@
+#include "probe/jump/removal.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <set>
+
+#include "attach/relatives.h"
+#include "attach/remote_calls.h"
+#include "base/error.h"
+#include "base/fault_point.h"
+#include "base/units.h"
+#include "probe/jump/gate_place.h"
+#include "probe/jump/rehearsals.h"
+#include "probe/jump/stack_check.h"
+
+namespace heapspy {
+namespace {
+
+constexpr Seconds wait_for_threads_to_leave{1};
+
+// What one process holds.
+struct Traces {
+  std::vector<StubPiece> pieces;
+  std::vector<CodeCave> gates;
+
+  explicit Traces(const Target& target)
+      : pieces(find_stub_pieces(target.process, target.modules.memory_map())),
+        gates(find_abandoned_gates(target)) {}
+
+  bool empty() const { return pieces.empty() && gates.empty(); }
+
+  bool has_patches(const Process& process) const {
+    return std::ranges::any_of(pieces, [&](const StubPiece& piece) {
+      return std::ranges::any_of(piece.patches, [&](const StubPiece::Patch& patch) {
+        return piece.is_applied(process, patch);
+      });
+    });
+  }
+
+  std::vector<AddressRange> code() const {
+    std::vector<AddressRange> ranges;
+    for (const StubPiece& piece : pieces) {
+      if (!piece.is_region) ranges.push_back(piece.range);
+    }
+    for (const CodeCave& gate : gates) {
+      ranges.push_back({gate.range.start, gate.range.start + CallGate::size});
+    }
+    return ranges;
+  }
+};
+
+void unpatch(Pause& pause, const StubPiece& piece) {
+  const Process& process = pause.process();
+  if (piece.is_region) {
+    process.write(piece.range.start + offsetof(stub::Region, own), bytes_of(stub::Private{}));
+  }
+  for (const StubPiece::Patch& patch : piece.patches) {
+    if (!piece.is_applied(process, patch)) continue;
+    process.write(patch.address, patch.original);
+    fault_point("remove.unpatched");
+  }
+}
+
+class Remover {
+ public:
+  Remover(Target& target, const RemovalOptions& options) : target_(target), options_(options) {}
+
+  // Why something is left, if it is.
+  std::optional<std::string> run() {
+    objection_ = objection_to_unmapping(target_);
+    const Deadline deadline(wait_for_threads_to_leave);
+    for (Seconds delay(0.001);; delay *= 2) {
+      auto obstacle = attempt();
+      if (!obstacle || objection_ || deadline.passed()) return obstacle;
+      options_.meanwhile();
+      nap(std::min(delay, deadline.remaining()));
+      target_.modules.refresh();
+    }
+  }
+
+ private:
+  std::optional<std::string> attempt() {
+    Pause pause(target_.process, target_.longest_pause);
+    // Until the pause, another heapspy could have come or gone.
+    const Traces traces(target_);
+    refuse_if_watched(target_, traces.pieces, options_.own_inode);
+    for (const StubPiece& piece : traces.pieces) unpatch(pause, piece);
+    if (is_in_use(target_, pause, traces.code())) return "a thread is still inside it";
+
+    for (const CodeCave& gate : traces.gates) {
+      target_.process.write(gate.range.start, gate.original_bytes(CallGate::size));
+    }
+    if (traces.pieces.empty()) return std::nullopt;
+    if (objection_) return objection_;
+    const auto gate = find_gate_place(target_);
+    StoppedThread* const thread = RemoteCalls::choose_thread(pause);
+    if (!gate || thread == nullptr) return "no thread was free to unmap it";
+    RemoteCalls calls(target_.process, *thread, *gate);
+    for (const StubPiece& piece : traces.pieces) {
+      const long result = calls.call(SYS_munmap, {piece.range.start.value(), piece.range.size()});
+      if (result != 0) return "munmap failed: " + errno_text(static_cast<int>(-result));
+      fault_point("remove.unmapped");
+    }
+    return std::nullopt;
+  }
+
+  Target& target_;
+  const RemovalOptions& options_;
+  std::optional<std::string> objection_;
+};
+
+std::string describe_leftovers(const Target& target, const Traces& traces, const std::string& why) {
+  std::uint64_t bytes = traces.gates.size() * CallGate::size;
+  for (const StubPiece& piece : traces.pieces) bytes += piece.range.size();
+  const bool patched = traces.has_patches(target.process);
+  return fmt::format(
+      "The dormant stub ({}) stays mapped in process {}, {}, because {}. It does no harm; "
+      "`heapspy clean --pid {}` or the next attach deals with it.",
+      format_bytes(static_cast<double>(bytes)), raw(target.process.pid()),
+      patched ? "and its allocator still jumps through it" : "with the allocator restored", why,
+      raw(target.process.pid()));
+}
+
+void clean_one(Target& target, const RemovalOptions& options, Removal& removal) {
+  std::optional<std::string> obstacle;
+  try {
+    obstacle = Remover(target, options).run();
+  } catch (const TargetError& error) {
+    obstacle = error.what();
+  }
+  target.modules.refresh();
+  if (target.process.is_gone()) return;
+  // The verdict comes from looking again, not from what was attempted.
+  if (const Traces traces(target); traces.empty()) {
+    removal.cleaned.push_back(target.process.pid());
+  } else {
+    removal.leftovers.push_back(
+        describe_leftovers(target, traces, obstacle.value_or("it could not be removed")));
+  }
+}
+
+bool maps_any(Pid pid, const std::set<std::uint64_t>& inodes) {
+  return std::ranges::any_of(read_memory_map(pid), [&](const Mapping& mapping) {
+    return mapping.path == RemoteCalls::memory_file_path && inodes.contains(mapping.inode);
+  });
+}
+
+// A child that has been cleaned can no longer hand the stub on, so the rounds come to an end.
+void clean_heirs(const Process& ancestor, const std::set<std::uint64_t>& inodes, bool had_gate,
+                 Removal& removal) {
+  constexpr int most_rounds = 100;
+  std::set<Pid> visited;
+  bool found_any = true;
+  for (int round = 0; found_any && round < most_rounds; ++round) {
+    found_any = false;
+    for (const auto [pid, is_descendant] :
+         list_younger_processes(ancestor.pid(), ancestor.start_time())) {
+      if (!visited.insert(pid).second || !((is_descendant && had_gate) || maps_any(pid, inodes)) ||
+          borrows_parents_memory(pid)) {
+        continue;
+      }
+      found_any = true;
+      try {
+        Target heir(pid);
+        const Traces traces(heir);
+        // Another heapspy has the file mapped too, and may be watching a child.
+        const bool is_heir =
+            !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);
+        refuse_if_watched(heir, traces.pieces);
+        if (is_heir) clean_one(heir, {}, removal);
+      } catch (const TargetError& error) {
+        if (!maps_any(pid, inodes)) continue;
+        removal.leftovers.push_back(fmt::format(
+            "Process {} inherited the dormant stub, and keeps it: {}.", raw(pid), error.what()));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void refuse_if_watched(const Target& target, std::span<const StubPiece> pieces,
+                       std::uint64_t own_inode) {
+  for (const StubPiece& piece : pieces) {
+    if (!piece.watcher || piece.inode == own_inode) continue;
+    throw TargetError(fmt::format("process {} is already watched by another heapspy (pid {})",
+                                  raw(target.process.pid()), *piece.watcher),
+                      "stop that one first");
+  }
+}
+
+Removal remove_stub(Target& target, const RemovalOptions& options) {
+  Removal removal;
+  target.modules.refresh();
+  const Traces traces(target);
+  refuse_if_watched(target, traces.pieces, options.own_inode);
+  if (!traces.empty()) clean_one(target, options, removal);
+  removal.still_patched = !removal.leftovers.empty() && traces.has_patches(target.process);
+
+  std::set<std::uint64_t> inodes;
+  if (options.own_inode != 0) inodes.insert(options.own_inode);
+  for (const StubPiece& piece : traces.pieces) inodes.insert(piece.inode);
+  if (!inodes.empty() || !traces.gates.empty()) {
+    clean_heirs(target.process, inodes, !traces.gates.empty(), removal);
+  }
+  return removal;
+}
+
+}  // namespace heapspy

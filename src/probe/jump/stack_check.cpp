@@ -1,0 +1,87 @@
+// Scanning a stack for addresses is quick, and finds stale ones too. Unwinding is exact, and slow
+// the first time. So a scan clears most threads, and unwinding judges the rest.
+
+#include "probe/jump/stack_check.h"
+
+#include <algorithm>
+
+namespace heapspy {
+namespace {
+
+enum class Scan : std::uint8_t { clear, unfinished, found };
+
+bool any_contains(std::span<const AddressRange> ranges, Address address) {
+  return std::ranges::any_of(ranges,
+                             [address](AddressRange range) { return range.contains(address); });
+}
+
+class ThreadCheck {
+ public:
+  ThreadCheck(Target& target, const MachineState& state, std::span<const AddressRange> ranges)
+      : target_(target), state_(state), ranges_(ranges) {}
+
+  bool will_return() const {
+    constexpr std::uint64_t quick_scan = 64 << 10;
+    constexpr std::uint64_t thorough_scan = 1 << 20;
+    if (scan(state_.sp(), quick_scan, 0) == Scan::clear) return false;
+    StackMemory stack(target_.process);
+    const Backtrace& trace = target_.unwinder.unwind(state_.general(), stack);
+    for (std::size_t index = 1; index < trace.depth; ++index) {
+      if (any_contains(ranges_, trace.addresses.at(index))) return true;
+    }
+    return !trace.complete && scan(trace.last_sp, thorough_scan, 0) == Scan::found;
+  }
+
+ private:
+  // The nearest thing above `sp` that no stack can extend past.
+  Address top_above(Address sp) const {
+    const Mapping* const mapping = find_mapping(target_.modules.memory_map(), sp);
+    Address top = mapping != nullptr ? mapping->range.end : Address(~0ULL);
+    for (const Address limit : {state_.thread_pointer(), target_.process.main_stack_top()}) {
+      if (limit >= sp) top = std::min(top, limit);
+    }
+    return top;
+  }
+
+  Scan scan(Address from, std::uint64_t limit, int nesting) const {
+    constexpr int most_stacks = 4;
+    const Address sp = from.align_down(sizeof(std::uint64_t));
+    const std::uint64_t size = top_above(sp) - sp;
+    std::vector<std::uint64_t> words(std::min(size, limit) / sizeof(std::uint64_t));
+    const std::size_t got = target_.process.read_some(sp, std::as_writable_bytes(std::span(words)));
+    words.resize(got / sizeof(std::uint64_t));
+
+    Scan result = size > limit && got == limit ? Scan::unfinished : Scan::clear;
+    for (std::size_t index = 0; index < words.size() && result != Scan::found; ++index) {
+      if (any_contains(ranges_, Address(words[index]))) return Scan::found;
+      // A handler may run on a stack of its own.
+      const auto interrupted = interrupted_sp(std::span(words).subspan(index));
+      if (interrupted && *interrupted - sp >= got) {
+        result = std::max(result, ++nesting <= most_stacks ? scan(*interrupted, limit, nesting)
+                                                           : Scan::unfinished);
+      }
+    }
+    return result;
+  }
+
+  Target& target_;
+  const MachineState& state_;
+  std::span<const AddressRange> ranges_;
+};
+
+}  // namespace
+
+bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange> ranges) {
+  return std::ranges::any_of(pause.threads(), [&](const StoppedThread& thread) {
+    return ThreadCheck(target, thread.state(), ranges).will_return();
+  });
+}
+
+bool is_in_use(Target& target, Pause& pause, std::span<const AddressRange> ranges) {
+  const auto is_there = [&](const StoppedThread& thread) {
+    return any_contains(ranges, thread.state().pc());
+  };
+  return std::ranges::any_of(pause.threads(), is_there) || will_return_into(target, pause, ranges);
+}
+
+}  // namespace heapspy

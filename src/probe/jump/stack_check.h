@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "attach/pause.h"
+#include "probe/target.h"
+
+namespace heapspy {
+
+// True if some thread will come back into one of the ranges, by a return or at the end of a signal
+// handler. Where the threads are now is not looked at.
+bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange> ranges);
+
+// The same, or some thread is in one of them now.
+bool is_in_use(Target& target, Pause& pause, std::span<const AddressRange> ranges);
+
+}  // namespace heapspy

@@ -1,0 +1,75 @@
+#include "probe/jump/stub_pieces.h"
+
+#include <algorithm>
+
+#include "attach/remote_calls.h"
+#include "probe_arch/displaced_code.h"
+
+namespace heapspy {
+namespace {
+
+using stub::Header;
+
+bool is_ours(const Mapping& mapping) {
+  return mapping.path == RemoteCalls::memory_file_path;
+}
+
+// Whatever the header says, nothing of the target's own may be unmapped.
+bool covers_only_ours(AddressRange range, const MemoryMap& map) {
+  const Address private_page = range.start + offsetof(stub::Region, own);
+  Address next = range.start;
+  while (next < range.end) {
+    const Mapping* const mapping = find_mapping(map, next);
+    if (mapping == nullptr) return false;
+    if (!is_ours(*mapping) &&
+        mapping->range != AddressRange{private_page, private_page + stub::page}) {
+      return false;
+    }
+    next = mapping->range.end;
+  }
+  return range.start < range.end && next == range.end;
+}
+
+std::optional<StubPiece> read_piece(const MemoryReader& memory, const Mapping& mapping) {
+  const Address start = mapping.range.start;
+  const auto header = memory.read<Header>(start);
+  if (!header || (header->magic != Header::region_magic && header->magic != Header::island_magic)) {
+    return std::nullopt;
+  }
+  StubPiece piece;
+  piece.range = {start, start + header->size};
+  piece.inode = mapping.inode;
+  piece.is_region = header->magic == Header::region_magic;
+  if (piece.is_region) {
+    const auto own = memory.read<stub::Private>(start + offsetof(stub::Region, own));
+    const auto owner = static_cast<int>(header->owner & stub::owner_id_mask);
+    if (owner != 0 && own && own->claimed != 0) piece.watcher = owner;
+    return piece;
+  }
+  const std::size_t count = std::min<std::size_t>(header->patch_count, header->patches.size());
+  for (const Header::Patch& patch : std::span(header->patches).first(count)) {
+    if (patch.length > patch.original.size()) continue;
+    piece.patches.push_back(
+        {Address(patch.address), {patch.original.begin(), patch.original.begin() + patch.length}});
+  }
+  return piece;
+}
+
+}  // namespace
+
+bool StubPiece::is_applied(const MemoryReader& memory, const Patch& patch) const {
+  const auto target = target_of_jump(memory.read_bytes(patch.address, jump_length), patch.address);
+  return target && range.contains(*target);
+}
+
+std::vector<StubPiece> find_stub_pieces(const MemoryReader& memory, const MemoryMap& map) {
+  std::vector<StubPiece> pieces;
+  for (const Mapping& mapping : map) {
+    auto piece = is_ours(mapping) ? read_piece(memory, mapping) : std::nullopt;
+    if (piece && covers_only_ours(piece->range, map)) pieces.push_back(std::move(*piece));
+  }
+  std::ranges::stable_partition(pieces, [](const StubPiece& piece) { return !piece.is_region; });
+  return pieces;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,127 @@
+#include "probe/jump/stub_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "base/error.h"
+#include "probe/jump/placement.h"
+#include "probe/jump/stub_blob.h"
+#include "probe_arch/fast_path.h"
+
+namespace heapspy {
+namespace {
+
+constexpr std::size_t hooks_per_island = 96;
+static_assert(hooks_per_island <= stub::Header{}.patches.size());
+
+using IslandPlacer = std::function<std::optional<Address>(AddressRange near)>;
+
+void append_aligned(Bytes& image, ByteView piece) {
+  image.insert(image.end(), piece.begin(), piece.end());
+  image.resize(Address(image.size()).align_up(stub::cache_line).value(), trap_instruction);
+}
+
+void add_island(StubPlan& plan, Address address, std::span<const Hook> hooks) {
+  stub::Header header{};
+  header.magic = stub::Header::island_magic;
+  header.size = stub::island_size;
+  Bytes image;
+  append_aligned(image, bytes_of(header));
+  const StubAddresses addresses{plan.region, address, address + image.size()};
+  append_aligned(image, stub_blob());
+
+  for (const Hook& hook : hooks) {
+    const Address entry = address + image.size();
+    const auto index = static_cast<std::uint8_t>(plan.patches.size());
+    HookCode code = generate_hook_code(hook, index, addresses, entry);
+    append_aligned(image, code.code);
+    const Bytes original(hook.code.begin(), hook.code.begin() + jump_length);
+    plan.patches.push_back({original, jump_instruction(hook.patch, entry), code.prologue});
+
+    stub::Header::Patch& record = header.patches.at(header.patch_count++);
+    record.address = hook.patch.value();
+    record.length = jump_length;
+    std::ranges::copy(original, record.original.begin());
+  }
+  if (image.size() > stub::island_size) throw std::logic_error("an island has outgrown its space");
+  std::ranges::copy(bytes_of(header), image.begin());
+  plan.islands.push_back({address, std::move(image)});
+}
+
+// Hooks that follow each other and lie close together share an island.
+std::optional<StubPlan> lay_out(Address region, std::span<const Hook> hooks,
+                                const IslandPlacer& place) {
+  constexpr std::uint64_t neighbourhood = 256 << 20;
+  StubPlan plan;
+  plan.region = region;
+  while (!hooks.empty()) {
+    const Address first = hooks.front().patch;
+    // The displaced code may address any data of its module.
+    const AddressRange near{first - std::min(first.value(), neighbourhood), first + neighbourhood};
+    std::size_t count = 1;
+    while (count < std::min(hooks.size(), hooks_per_island) && near.contains(hooks[count].patch)) {
+      ++count;
+    }
+    const auto address = place(near);
+    if (!address) return std::nullopt;
+    add_island(plan, *address, hooks.first(count));
+    hooks = hooks.subspan(count);
+  }
+  return plan;
+}
+
+std::optional<StubPlan> plan_reuse(const Process& process, std::span<const Hook> hooks,
+                                   std::span<const StubPiece> leftovers) {
+  const auto region = std::ranges::find(leftovers, true, &StubPiece::is_region);
+  if (region == leftovers.end() || region->range.size() != sizeof(stub::Region)) return {};
+  std::size_t next_hook = 0;
+  auto plan = lay_out(region->range.start, hooks, [&](AddressRange) -> std::optional<Address> {
+    for (const StubPiece& piece : leftovers) {
+      if (piece.patches.empty() || piece.patches.front().address != hooks[next_hook].patch)
+        continue;
+      next_hook = std::min(next_hook + piece.patches.size(), hooks.size() - 1);
+      return piece.range.start;
+    }
+    return std::nullopt;
+  });
+  const auto is_there = [&](const StubPlan::Island& island) {
+    return process.read_bytes(island.address, island.image.size()) == island.image;
+  };
+  if (!plan || !std::ranges::all_of(plan->islands, is_there)) return {};
+  plan->replaces_leftovers = true;
+  return plan;
+}
+
+}  // namespace
+
+bool StubPlan::is_in_island(Address address) const {
+  return std::ranges::any_of(islands, [address](const Island& island) {
+    return address - island.address < stub::island_size;
+  });
+}
+
+StubPlan plan_stub(Target& target, std::span<const Hook> hooks,
+                   std::span<const StubPiece> leftovers) {
+  constexpr std::size_t most_hooks = 256;
+  if (hooks.size() > most_hooks) {
+    throw TargetError(fmt::format("there are {} functions to hook, and the limit is {}",
+                                  hooks.size(), most_hooks),
+                      "use --breakpoints trap");
+  }
+  try {
+    if (auto plan = plan_reuse(target.process, hooks, leftovers)) return *plan;
+    Placement placement(target.modules.memory_map());
+    const auto region = placement.take(sizeof(stub::Region));
+    const auto place = [&](AddressRange near) { return placement.take(stub::island_size, near); };
+    if (auto plan = region ? lay_out(*region, hooks, place) : std::nullopt) return *plan;
+  } catch (const Immovable& reason) {
+    throw TargetError(fmt::format("cannot hook the allocator: {}", reason.what()),
+                      "use --breakpoints trap");
+  }
+  throw TargetError("the process has no free address space near its allocator",
+                    "use --breakpoints trap");
+}
+
+}  // namespace heapspy

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/event.h"
+#include "probe/hook.h"
+#include "probe/target.h"
+#include "unwind/stack_table.h"
+
+namespace heapspy {
+
+struct SamplingPolicy {
+  // The mean bytes between samples, where 0 takes every block. If empty, the budget decides.
+  std::optional<std::uint64_t> interval;
+  double max_overhead = 0.01;
+  std::uint64_t seed = 0;
+};
+
+// What a probe works with. All of it outlives the probe.
+struct ProbeContext {
+  Target& target;
+  const std::vector<Hook>& hooks;
+  SamplingPolicy sampling;
+  StackTable& stacks;
+  EventSink& events;
+  const Stopwatch& clock;
+};
+
+struct ProbeStatistics {
+  std::uint64_t dropped_events = 0;
+  std::uint64_t unread_stacks = 0;  // The thread could not wait any longer for heapspy.
+  Seconds time_lost{};              // By all of the target's threads.
+};
+
+// What is left in the target after a detach, in words. Empty if it was verified to be nothing.
+using Leftovers = std::vector<std::string>;
+
+// Breakpoints on the allocator, as a stream of events. The target runs with them in place from
+// construction to `detach`. Destruction detaches if nothing else has.
+class Probe {
+ public:
+  virtual ~Probe() = default;
+
+  // Delivers what has happened, after waiting up to `timeout` for something to.
+  virtual void pump(Seconds timeout) = 0;
+  virtual Leftovers detach() = 0;
+
+  // Runs `absence`, which may take any time, with the target waiting for nothing meanwhile.
+  virtual void step_aside(const std::function<void()>& absence) = 0;
+
+  // Blocks from these stacks survive, so they are worth more samples.
+  virtual void favour(std::span<const StackId> /*stacks*/) {}
+  // It no longer matters when these blocks are freed.
+  virtual void forget(std::span<const Address> /*blocks*/) {}
+
+  virtual ProbeStatistics statistics() const = 0;
+};
+
+// The chance that a block is sampled, when gaps have this mean.
+double sampling_probability(std::uint64_t size, std::uint64_t interval);
+
+}  // namespace heapspy

@@ -1,0 +1,246 @@
+#pragma once
+
+// The memory that heapspy shares with the stub, and the stub's stack frame.
+//
+//   hooked function --jmp--> island: fast path, displaced code, slow path   (one near each module)
+//                               |
+//                            Region: header page | private page | Shared
+//
+// Islands and the region are mappings of a memory file, but for the private page, which the kernel
+// zeroes in a forked child. The target can write to all of Shared, so heapspy trusts none of it.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "probe/stub/signature.h"
+
+namespace heapspy::stub {
+
+template <typename Word>
+Word load(const Word& word) {
+  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
+template <typename Word, typename Value>
+void store(Word& word, Value value) {
+  __atomic_store_n(&word, static_cast<Word>(value), __ATOMIC_RELEASE);
+}
+template <typename Word>
+bool replace(Word& word, Word expected, Word desired) {
+  return __atomic_compare_exchange_n(&word, &expected, desired, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST);
+}
+template <typename Word, typename Value>
+Word add(Word& word, Value amount) {
+  return __atomic_fetch_add(&word, static_cast<Word>(amount), __ATOMIC_SEQ_CST);
+}
+
+inline constexpr std::size_t cache_line = 64;
+inline constexpr std::size_t page = 4096;
+
+// Starts every island and region. It is all that `heapspy clean` has to go by, perhaps in a later
+// release, so its layout is fixed.
+struct Header {
+  static constexpr std::uint64_t region_magic = 0x5279707370616568;  // "heapspyR"
+  static constexpr std::uint64_t island_magic = 0x4979707370616568;  // "heapspyI"
+
+  struct Patch {
+    std::uint64_t address;
+    std::array<std::uint8_t, 7> original;
+    std::uint8_t length;
+  };
+
+  std::uint64_t magic;
+  std::uint64_t size;
+  // A region's. A robust futex: it holds heapspy's thread id, and the kernel marks it at its death.
+  std::uint32_t owner;
+  // An island's.
+  std::uint32_t patch_count;
+  std::array<Patch, 128> patches;
+};
+
+inline constexpr std::uint32_t owner_id_mask = 0x3fffffff;
+
+// Fixed, like the header.
+struct Private {
+  std::uint8_t armed;    // The fast path does nothing without it.
+  std::uint8_t claimed;  // This is the process that the owner attached to, not a child of it.
+};
+
+enum class Mode : std::uint8_t { budget, fixed_interval, exact };
+
+struct Settings {
+  Mode mode;
+  std::uint64_t fixed_interval;
+  std::uint64_t seed;
+  std::uint64_t ticks_per_microsecond;
+  std::uint64_t longest_wait;  // In ticks.
+  // A tick spent on sampling is paid off after this many, and this much debt empties the budget.
+  std::uint64_t repayment;
+  std::uint64_t credit;
+  std::uint32_t quota;  // Samples for each context in each round.
+
+  // What is known of stacks, so that they can be copied without a fault.
+  std::uint64_t main_stack_top;
+  std::uint64_t main_thread_pointer;
+  std::uint64_t smallest_stack;    // Other threads own this much below their thread pointer.
+  std::uint64_t thread_id_offset;  // From the thread pointer.
+};
+
+// A countdown is one word: the bytes left, above a byte that says how they were drawn.
+struct Countdown {
+  static constexpr int bytes_shift = 8;
+  static constexpr std::uint64_t drawn = 0x80;
+  static constexpr std::uint64_t level_mask = 0x3f;
+};
+
+// The countdowns of the threads whose thread pointers hash alike, one for each calling context.
+struct Lane {
+  static constexpr int context_bits = 12;
+  static constexpr std::size_t contexts = 1U << context_bits;
+  static constexpr std::uint16_t favoured = 0x8000;
+
+  alignas(cache_line) std::uint64_t salt;
+  alignas(cache_line) std::uint64_t random;
+  std::uint64_t ticks_spent;
+  alignas(cache_line) std::array<std::uint64_t, contexts> countdowns;
+  std::array<std::uint16_t, contexts> samples;  // In this round, with the `favoured` bit.
+};
+
+inline constexpr int lane_bits = 7;
+inline constexpr std::uint32_t lane_multiplier = 0x61c88647;
+constexpr std::uint32_t lane_of(std::uint64_t thread_pointer) {
+  return static_cast<std::uint32_t>(thread_pointer) * lane_multiplier >> (32 - lane_bits);
+}
+
+// For the return address of an allocation, modulo this: the address, xor the distance up the stack
+// to its function's own return address. That tells apart the callers of a wrapper like xmalloc.
+inline constexpr std::size_t caller_slots = 4096;
+
+struct Record {
+  enum class Kind : std::uint8_t { allocated, freed, resize_began, resize_released, resize_failed };
+  // The low bits of `state`. The rest counts laps of the ring.
+  enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };
+
+  alignas(cache_line) std::uint32_t state;
+  Kind kind;
+  std::uint8_t hook;
+  std::uint8_t level;
+  std::uint8_t thinning;  // It had one more chance in 2^thinning to be dropped.
+  std::uint32_t context;
+  std::uint32_t thread_id;
+  std::uint32_t stack_offset;
+  std::uint32_t stack_size;
+  std::uint64_t ticks;
+  std::uint64_t thread_pointer;
+  std::uint64_t address;
+  std::uint64_t size;
+  std::uint64_t sp;  // Of the caller, and where the copy of the stack starts.
+  std::uint64_t return_address;
+  std::array<std::uint64_t, 6> callee_saved;
+};
+
+// Records and stack copies, in two rings that one compare-and-swap reserves together.
+struct Queue {
+  static constexpr std::uint32_t capacity = 8192;
+  static constexpr std::uint32_t stack_capacity = 4U << 20;
+  static constexpr std::uint32_t longest_copy = 256U << 10;
+
+  struct Position {
+    std::uint32_t index;
+    std::uint32_t offset;
+
+    static constexpr Position unpack(std::uint64_t word) {
+      return {static_cast<std::uint32_t>(word), static_cast<std::uint32_t>(word >> 32)};
+    }
+    constexpr std::uint64_t pack() const { return std::uint64_t{offset} << 32 | index; }
+  };
+
+  static constexpr std::uint32_t state_of(std::uint32_t index, Record::Phase phase) {
+    return index / capacity << 2 | phase;
+  }
+
+  alignas(cache_line) std::uint64_t head;
+  alignas(cache_line) std::uint64_t tail;
+  std::uint32_t reader_asleep;   // A futex.
+  std::uint32_t writers_asleep;  // Another: they wait for room.
+  std::uint32_t reader_late;     // After one missed deadline nobody waits, until heapspy clears it.
+  alignas(cache_line) std::uint64_t dropped_allocations;
+  std::uint64_t dropped_frees;
+  std::array<Record, capacity> records;
+  std::array<std::uint8_t, stack_capacity> stacks;
+};
+
+// The addresses of live sampled blocks. A free looks at one counter, and then at one bucket.
+struct TrackedBlocks {
+  static constexpr std::uint32_t counter_count = 1U << 20;
+  static constexpr std::uint32_t bucket_count = 1U << 14;
+  // In a counter: a bucket has overflowed, so report every such free.
+  static constexpr std::uint8_t report_all = 0x80;
+
+  // Neighbouring blocks get neighbouring counters; the high bits separate arenas.
+  static constexpr std::uint32_t counter_of(std::uint64_t address) {
+    return (address ^ address >> 16) >> 4 & (counter_count - 1);
+  }
+
+  std::array<std::uint8_t, counter_count> counters;
+  std::array<std::array<std::uint64_t, 16>, bucket_count> buckets;
+};
+
+// For a thread's id, modulo this: thread_key(), plus the pages below its thread pointer that
+// heapspy has found to be its stack.
+inline constexpr std::size_t stack_slots = 4096;
+inline constexpr std::uint64_t stack_pages_mask = 0x7f;
+constexpr std::uint64_t thread_key(std::uint64_t thread_pointer, std::uint32_t thread_id) {
+  return (thread_pointer ^ std::uint64_t{thread_id} << 42) & ~stack_pages_mask;
+}
+
+struct Shared {
+  Settings settings;
+  alignas(cache_line) std::uint64_t debt_until;  // In ticks.
+  std::uint64_t ticks_charged;
+  alignas(cache_line) std::uint32_t lanes_started;
+  std::array<std::uint8_t, 1U << lane_bits> lane_in_use;
+  alignas(page) std::array<std::uint64_t, caller_slots> callers;
+  std::array<std::uint64_t, stack_slots> stacks;
+  Queue queue;
+  alignas(page) TrackedBlocks tracked;
+  alignas(page) std::array<Lane, 1U << lane_bits> lanes;
+};
+
+struct Region {
+  alignas(page) Header header;
+  alignas(page) Private own;
+  alignas(page) Shared shared;
+};
+
+// The slow path's stack frame, just below the hooked call's return address.
+struct Call {
+  // Saved by the fast path.
+  Arguments arguments;
+  std::array<std::uint64_t, 6> callee_saved;
+  std::uint64_t* countdown;  // Null unless one ran out.
+  std::uint64_t countdown_seen;
+  std::uint64_t island;
+  std::uint64_t result;
+  // Constants of the hook, stored as one word.
+  struct Hook {
+    alignas(8) Signature signature;
+    std::uint8_t index;
+  } hook;
+  // Kept by the slow path while the real function runs.
+  bool sampled;
+  bool resizing;
+  std::uint8_t level;
+  std::uint8_t thinning;
+  std::uint32_t context;
+  std::uint64_t padding;  // Keeps the stack aligned.
+
+  std::uint64_t return_address;
+};
+
+inline constexpr std::size_t island_size = 64U << 10;
+
+enum class Moment : std::uint8_t { before_call, after_call };
+
+}  // namespace heapspy::stub

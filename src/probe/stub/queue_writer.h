@@ -1,0 +1,129 @@
+#pragma once
+
+// The target's end of the queue. It takes no lock, so a signal handler can enter it anew, and it
+// never waits without a deadline.
+
+#include "probe/stub/layout.h"
+#include "probe_arch/primitives.h"
+
+namespace heapspy::stub {
+
+// False in a forked child, and once heapspy has died.
+inline bool is_watched(Region& region) {
+  if (load(region.own.armed) == 0) return false;
+  if ((load(region.header.owner) & owner_id_mask) != 0) return true;
+  store(region.own.armed, 0);
+  return false;
+}
+
+class QueueWriter {
+ public:
+  explicit QueueWriter(Region& region)
+      : region_(region), settings_(region.shared.settings), queue_(region.shared.queue) {}
+
+  bool may_wait() const { return load(queue_.reader_late) == 0; }
+  bool has_waited() const { return has_waited_; }
+
+  // Null if there is no room.
+  Record* reserve(Record::Kind kind, std::uint32_t stack_size) {
+    kind_ = kind;
+    // Frees keep the last quarter of the ring: losing one costs more than losing a sample.
+    const std::uint32_t limit =
+        kind == Record::Kind::allocated ? Queue::capacity / 4 * 3 : Queue::capacity;
+    std::uint64_t last_tail = 0;
+    std::uint64_t deadline = 0;
+    while (is_watched(region_)) {
+      const std::uint64_t packed_tail = load(queue_.tail);
+      const std::uint64_t packed_head = load(queue_.head);
+      const auto tail = Queue::Position::unpack(packed_tail);
+      const auto head = Queue::Position::unpack(packed_head);
+      // A copy never wraps around the end of the ring.
+      const std::uint32_t to_end = Queue::stack_capacity - head.offset % Queue::stack_capacity;
+      const std::uint32_t start = stack_size > to_end ? head.offset + to_end : head.offset;
+      const Queue::Position next{head.index + 1, start + padded(stack_size)};
+      const std::uint32_t records_used = next.index - tail.index;
+      const std::uint32_t bytes_used = next.offset - tail.offset;
+
+      if (records_used <= limit && bytes_used <= Queue::stack_capacity) {
+        if (!replace(queue_.head, packed_head, next.pack())) continue;
+        index_ = head.index;
+        filling_up_ = records_used > Queue::capacity / 8 || bytes_used > Queue::stack_capacity / 8;
+        Record& record = queue_.records[index_ % Queue::capacity];
+        record.kind = kind;
+        record.stack_offset = start;
+        record.stack_size = stack_size;
+        return &record;
+      }
+      if (packed_tail != load(queue_.tail)) continue;
+      // heapspy is alive for as long as the tail moves.
+      if (deadline == 0 || packed_tail != last_tail) deadline = ticks() + settings_.longest_wait;
+      last_tail = packed_tail;
+      if (!await_room(packed_tail, deadline)) break;
+    }
+    count_drop();
+    return nullptr;
+  }
+
+  // With `stand_still`, returns when heapspy has read the thread's stack.
+  void commit(Record& record, bool stand_still) {
+    const std::uint32_t waiting = Queue::state_of(index_, Record::waiting);
+    if (!replace(record.state, Queue::state_of(index_, Record::vacant),
+                 stand_still ? waiting : Queue::state_of(index_, Record::ready))) {
+      count_drop();  // We took so long that heapspy gave up on this record.
+      return;
+    }
+    if (stand_still || filling_up_) wake_reader();
+    if (!stand_still) return;
+    const std::uint64_t deadline = ticks() + settings_.longest_wait;
+    while (load(record.state) == waiting && is_watched(region_)) {
+      if (!sleep_until(record.state, waiting, deadline)) {
+        replace(record.state, waiting, Queue::state_of(index_, Record::gave_up));
+      }
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t padded(std::uint32_t size) {
+    return (size + cache_line - 1) & ~std::uint32_t{cache_line - 1};
+  }
+
+  void wake_reader() {
+    if (load(queue_.reader_asleep) != 0 && replace(queue_.reader_asleep, 1U, 0U)) {
+      wake_all(queue_.reader_asleep);
+    }
+  }
+
+  bool await_room(std::uint64_t tail, std::uint64_t deadline) {
+    wake_reader();
+    if (settings_.mode == Mode::budget) return false;
+    replace(queue_.writers_asleep, 0U, 1U);
+    return load(queue_.tail) != tail || sleep_until(queue_.writers_asleep, 1, deadline);
+  }
+
+  // Sleeps in slices, so that heapspy's death is noticed soon. False once the deadline has passed.
+  bool sleep_until(std::uint32_t& word, std::uint32_t expected, std::uint64_t deadline) {
+    const std::uint64_t now = ticks();
+    if (now >= deadline) store(queue_.reader_late, 1);
+    if (!may_wait()) return false;
+    constexpr std::uint64_t slice = 10'000;
+    const std::uint64_t left = (deadline - now) / (settings_.ticks_per_microsecond | 1) + 1;
+    has_waited_ = true;
+    sleep_on(word, expected, left < slice ? left : slice);
+    return true;
+  }
+
+  void count_drop() {
+    if (load(region_.own.armed) == 0) return;
+    add(kind_ == Record::Kind::allocated ? queue_.dropped_allocations : queue_.dropped_frees, 1);
+  }
+
+  Region& region_;
+  const Settings& settings_;
+  Queue& queue_;
+  Record::Kind kind_{};
+  std::uint32_t index_ = 0;
+  bool filling_up_ = false;
+  bool has_waited_ = false;
+};
+
+}  // namespace heapspy::stub

@@ -1,0 +1,164 @@
+// Runs inside the target, on the thread that called the allocator, when a countdown has run out or
+// a freed block may be a sampled one. It is built into a blob that depends on nothing.
+
+#include "probe/stub/queue_writer.h"
+#include "probe/stub/sampler.h"
+#include "probe/stub/tracked_blocks.h"
+
+namespace heapspy::stub {
+namespace {
+
+template <typename Word>
+const Word& target_memory(std::uint64_t address) {
+  return *reinterpret_cast<const Word*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+class SlowPath {
+ public:
+  SlowPath(Call& call, Region& region)
+      : call_(call),
+        signature_(call.hook.signature),
+        shared_(region.shared),
+        settings_(region.shared.settings),
+        writer_(region),
+        lane_(region.shared.lanes[lane_of(thread_)]) {}
+
+  // True if `after_call` is wanted.
+  bool before_call() {
+    start_lane(shared_, lane_of(thread_));
+    call_.sampled = call_.countdown != nullptr && is_sampled();
+    const std::uint64_t old_block = signature_.pointer_in(call_.arguments);
+    const bool is_tracked = old_block != 0 && untrack(shared_.tracked, old_block);
+    call_.resizing = is_tracked && signature_.allocates();
+    // This is queued before the block is really freed, so before anyone can get its address.
+    if (is_tracked) report(call_.resizing ? Record::Kind::resize_began : Record::Kind::freed);
+    // A sample is paid for in advance, so that other threads see the debt at once.
+    account(call_.sampled ? smallest_charge() : 0, 0);
+    return call_.sampled || call_.resizing;
+  }
+
+  void after_call() {
+    const std::uint64_t block =
+        signature_.block_from(call_.arguments, call_.result, target_memory<std::uint64_t>);
+    const std::uint32_t copied = call_.sampled && block != 0 ? report_sample(block) : 0;
+    if (call_.resizing) {
+      const bool released = signature_.released_old_block(call_.arguments, block);
+      if (!released) track(shared_.tracked, signature_.pointer_in(call_.arguments));
+      report(released ? Record::Kind::resize_released : Record::Kind::resize_failed);
+    }
+    // A copy costs heapspy, and the caches, more than it takes here.
+    constexpr std::uint32_t bytes_per_microsecond = 8192;
+    account(settings_.ticks_per_microsecond * copied / bytes_per_microsecond,
+            call_.sampled ? smallest_charge() : 0);
+  }
+
+ private:
+  std::uint64_t smallest_charge() const { return settings_.ticks_per_microsecond * 3 / 2; }
+  std::uint64_t caller_sp() const { return reinterpret_cast<std::uint64_t>(&call_ + 1); }
+  std::uint32_t thread_id() const {
+    return target_memory<std::uint32_t>(thread_ + settings_.thread_id_offset % page);
+  }
+
+  bool is_sampled() {
+    const auto context =
+        static_cast<std::uint32_t>((call_.countdown - lane_.countdowns.data()) % Lane::contexts);
+    const Decision decision = decide(settings_, lane_,
+                                     {.context = context,
+                                      .countdown_seen = call_.countdown_seen,
+                                      .size = signature_.size_in(call_.arguments),
+                                      .pressure = pressure_on(shared_, start_),
+                                      .costly = whole_stack_size() == 0});
+    call_.level = decision.level;
+    call_.thinning = decision.thinning;
+    call_.context = lane_of(thread_) << Lane::context_bits | context;
+    // A hooked function that jumps to another has had this block's one chance.
+    const bool is_nested = call_.return_address - call_.island < island_size;
+    return decision.sampled && !is_nested;
+  }
+
+  // The bytes from here to the top of the stack, if they are sure to be readable; else 0.
+  std::uint32_t whole_stack_size() const {
+    const std::uint64_t sp = caller_sp();
+    // The kernel maps nothing else this close below the top of the main stack.
+    std::uint64_t size = settings_.main_stack_top - sp;
+    if (size > Queue::longest_copy) {
+      // The C library puts a thread's control block at the top of its stack.
+      const std::uint64_t entry = load(shared_.stacks[thread_id() % stack_slots]);
+      const std::uint64_t owned = (entry & ~stack_pages_mask) == thread_key(thread_, thread_id())
+                                      ? (entry & stack_pages_mask) * page
+                                      : settings_.smallest_stack;
+      size = thread_ - sp;
+      if (thread_ == settings_.main_thread_pointer || size > owned) return 0;
+    }
+    return size <= Queue::longest_copy ? static_cast<std::uint32_t>(size) : 0;
+  }
+
+  void report(Record::Kind kind) {
+    Record* const record = writer_.reserve(kind, 0);
+    if (record == nullptr) return;
+    record->ticks = start_;
+    record->thread_pointer = thread_;
+    record->address = signature_.pointer_in(call_.arguments);
+    writer_.commit(*record, false);
+  }
+
+  std::uint32_t report_sample(std::uint64_t block) {
+    const std::uint64_t sp = caller_sp();
+    const std::uint32_t whole = whole_stack_size();
+    // Of an unknown stack only this page is safe. It serves if heapspy does not come in time.
+    const auto copied = whole != 0 ? whole : static_cast<std::uint32_t>(-sp % page);
+    Record* const record = writer_.reserve(Record::Kind::allocated, copied);
+    if (record == nullptr) return 0;
+    copy_memory(&shared_.queue.stacks[record->stack_offset % Queue::stack_capacity],
+                &target_memory<char>(sp), copied);
+    record->hook = call_.hook.index;
+    record->level = call_.level;
+    record->thinning = call_.thinning;
+    record->context = call_.context;
+    record->thread_id = thread_id();
+    record->ticks = start_;
+    record->thread_pointer = thread_;
+    record->address = block;
+    record->size = signature_.size_in(call_.arguments);
+    record->sp = sp;
+    record->return_address = call_.return_address;
+    record->callee_saved = call_.callee_saved;
+    track(shared_.tracked, block);
+    writer_.commit(*record, whole == 0);
+    return copied;
+  }
+
+  // Charges the time since the start, or `at_least`, less what was `prepaid`.
+  void account(std::uint64_t at_least, std::uint64_t prepaid) {
+    const std::uint64_t now = ticks();
+    // Anything much longer is the scheduler's doing, or a signal handler's.
+    const std::uint64_t plausible = settings_.ticks_per_microsecond * 100 +
+                                    (writer_.has_waited() ? 2 * settings_.longest_wait : 0);
+    const std::uint64_t spent = now - start_ < plausible ? now - start_ : plausible;
+    lane_.ticks_spent += spent;
+    const std::uint64_t due = spent > at_least ? spent : at_least;
+    if (due > prepaid) charge(shared_, now, due - prepaid);
+  }
+
+  const std::uint64_t start_ = ticks();
+  const std::uint64_t thread_ = thread_pointer();
+  Call& call_;
+  const Signature& signature_;
+  Shared& shared_;
+  const Settings& settings_;
+  QueueWriter writer_;
+  Lane& lane_;
+};
+
+}  // namespace
+
+extern "C" [[gnu::section(".text.entry")]] bool heapspy_slow_path(Call& call, Region& region,
+                                                                  Moment moment) {
+  if (!is_watched(region)) return false;
+  SlowPath path(call, region);
+  if (moment == Moment::before_call) return path.before_call();
+  path.after_call();
+  return false;
+}
+
+}  // namespace heapspy::stub

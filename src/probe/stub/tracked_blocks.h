@@ -1,0 +1,52 @@
+#pragma once
+
+// Lock-free, for the stub and for heapspy. Only a block's owner can add or remove its address, but
+// for heapspy giving up on one.
+
+#include "probe/stub/layout.h"
+
+namespace heapspy::stub {
+
+inline auto& bucket_of(TrackedBlocks& tracked, std::uint64_t address) {
+  const std::uint32_t mixed = TrackedBlocks::counter_of(address) * 0x9e3779b1U;
+  return tracked.buckets[(mixed >> 18) % TrackedBlocks::bucket_count];
+}
+
+inline std::uint64_t* find_entry(TrackedBlocks& tracked, std::uint64_t address) {
+  for (std::uint64_t& entry : bucket_of(tracked, address)) {
+    if (load(entry) == address) return &entry;
+  }
+  return nullptr;
+}
+
+inline bool reports_all(const TrackedBlocks& tracked, std::uint64_t address) {
+  const std::uint8_t counter = load(tracked.counters[TrackedBlocks::counter_of(address)]);
+  return (counter & TrackedBlocks::report_all) != 0;
+}
+
+inline void track(TrackedBlocks& tracked, std::uint64_t address) {
+  if (reports_all(tracked, address) || find_entry(tracked, address) != nullptr) return;
+  std::uint8_t& counter = tracked.counters[TrackedBlocks::counter_of(address)];
+  for (std::uint64_t& entry : bucket_of(tracked, address)) {
+    if (load(entry) == 0 && replace(entry, std::uint64_t{0}, address)) {
+      add(counter, 1);
+      return;
+    }
+  }
+  __atomic_fetch_or(&counter, TrackedBlocks::report_all, __ATOMIC_SEQ_CST);
+}
+
+// True if heapspy has to hear that this block is freed.
+inline bool untrack(TrackedBlocks& tracked, std::uint64_t address) {
+  std::uint8_t& counter = tracked.counters[TrackedBlocks::counter_of(address)];
+  if ((load(counter) & ~TrackedBlocks::report_all) != 0) {
+    std::uint64_t* const entry = find_entry(tracked, address);
+    if (entry != nullptr && replace(*entry, address, std::uint64_t{0})) {
+      add(counter, -1);
+      return true;
+    }
+  }
+  return reports_all(tracked, address);
+}
+
+}  // namespace heapspy::stub

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "attach/stopped_thread.h"
+#include "probe/probe.h"
+#include "probe/trap/trap_sites.h"
+
+namespace heapspy {
+
+// Turns traps at the entries of hooked functions, and at their return addresses, into events.
+// A return is matched to its call by thread and stack pointer; no return address is ever changed.
+class CallTracker {
+ public:
+  CallTracker(const ProbeContext& context, TrapSites& sites);
+
+  void on_trap(const StoppedThread& thread, Address address);
+  void on_thread_exit(Tid tid);
+  // Gives up on the calls that would return here, so that the trap can be lifted.
+  void abandon_returns_to(Address address);
+
+  std::uint64_t dropped() const { return dropped_; }
+
+ private:
+  struct Call {
+    const Hook* hook;
+    Arguments arguments;
+    Registers caller;
+    Address return_address;
+  };
+  using Calls = std::vector<Call>;
+
+  void enter(const StoppedThread& thread, const Hook& hook, Calls& calls);
+  void finish(const StoppedThread& thread, const Call& call);
+  bool is_still_on_stack(const Call& call, Address sp) const;
+  bool is_sampled(std::uint64_t size);
+  void pop(Calls& calls);
+  void emit(const Event& event) const;
+
+  const ProbeContext& context_;
+  TrapSites& sites_;
+  std::uint64_t interval_;
+  std::uint64_t random_;
+  std::unordered_map<Tid, Calls> calls_;
+  std::uint64_t dropped_ = 0;
+};
+
+}  // namespace heapspy

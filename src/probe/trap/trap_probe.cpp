@@ -1,0 +1,194 @@
+#include "probe/trap/trap_probe.h"
+
+#include <fmt/core.h>
+
+#include "attach/procfs.h"
+#include "base/error.h"
+#include "base/fault_point.h"
+
+namespace heapspy {
+
+TrapProbe::TrapProbe(const ProbeContext& context) : context_(context) {
+  attach();
+}
+
+TrapProbe::~TrapProbe() {
+  try {
+    detach();
+  } catch (const std::exception&) {
+    TrapJournal::restore_target_after_crash();
+  }
+}
+
+void TrapProbe::attach() {
+  Target& target = context_.target;
+  sites_.emplace(target);
+  calls_.emplace(context_, *sites_);
+  leaving_ = false;
+  Pause pause(target.process, target.longest_pause);
+  try {
+    for (const Hook& hook : context_.hooks) {
+      if (!sites_->acquire(hook.patch) || !sites_->way_past(hook.patch)) {
+        if (target.process.is_gone()) throw TargetGone();
+        throw TargetError(
+            fmt::format("cannot set a trap on {}: its code cannot be written, or there are no "
+                        "spare code bytes near it",
+                        hook.name),
+            "use --breakpoints jump");
+      }
+      fault_point("trap.planted");
+    }
+    for (const StoppedThread& thread : pause.threads()) known_.insert(thread.tid());
+    tasks_.emplace(pause);
+  } catch (...) {
+    sites_->restore_everything_in(target.process);
+    throw;
+  }
+}
+
+void TrapProbe::pump(Seconds timeout) {
+  std::vector<StoppedThread> stops = tasks_->await_stops(timeout);
+  const Stopwatch holding;
+  for (const Tid tid : tasks_->take_exited()) {
+    known_.erase(tid);
+    calls_->on_thread_exit(tid);
+  }
+  for (StoppedThread& thread : stops) {
+    handle(std::move(thread));
+    statistics_.time_lost += holding.elapsed();
+  }
+  retry_held();
+}
+
+void TrapProbe::handle(StoppedThread thread) {
+  if (thread.kind() == StopKind::exec || (!known_.contains(thread.tid()) && !welcome(thread))) {
+    known_.erase(thread.tid());
+    calls_->on_thread_exit(thread.tid());
+    tasks_->detach(std::move(thread));
+    return;
+  }
+  const Address trap = thread.state().trap_address();
+  if (thread.kind() != StopKind::breakpoint || !sites_->is_ours(trap)) {
+    // No signal frame, and no detached thread, may point into a copy. A thread that has just run a
+    // trap is not in one, wherever its pc seems to be.
+    if (const auto original = sites_->original_of(thread.state().pc())) thread.set_pc(*original);
+    go_on(std::move(thread));
+    return;
+  }
+  // From here on the thread can be let go at any moment.
+  thread.discard_signal();
+  thread.set_pc(trap);
+  fault_point_in_cleanup("trap.hit");
+  if (!leaving_) calls_->on_trap(thread, trap);
+  held_.push_back({std::move(thread), trap, Deadline(Seconds(1))});
+  retry_held();
+}
+
+// False for a forked child, which is then as if heapspy had never been there.
+bool TrapProbe::welcome(const StoppedThread& thread) {
+  const auto status = TaskStatus::read(thread.tid());
+  const Pid group{status ? static_cast<int>(status->number("Tgid")) : 0};
+  try {
+    if (group != context_.target.process.pid()) {
+      const Process child(group);
+      if (!sites_->shares_memory(child)) {
+        if (!sites_->restore_everything_in(child))
+          throw TargetError("its code is not writable", "");
+        return false;
+      }
+    }
+  } catch (const TargetError& error) {
+    // It keeps its traps, so it has to stay traced.
+    if (find_live_thread(group)) {
+      leftovers_.push_back(fmt::format("Child {} inherited traps that could not be lifted: {}.",
+                                       raw(group), error.what()));
+    }
+  }
+  known_.insert(thread.tid());
+  return true;
+}
+
+void TrapProbe::retry_held() {
+  for (Held& held : std::exchange(held_, {})) {
+    if (held.patience.passed()) calls_->abandon_returns_to(held.trap);
+    const auto way = sites_->way_past(held.trap);
+    if (!way) {
+      held_.push_back(std::move(held));
+      continue;
+    }
+    if (*way != held.trap) held.thread.set_pc(*way);
+    go_on(std::move(held.thread));
+  }
+}
+
+void TrapProbe::go_on(StoppedThread thread) {
+  if (!leaving_) {
+    std::move(thread).resume();
+  } else if (thread.kind() != StopKind::breakpoint && thread.has_unreported_trap()) {
+    std::move(thread).run_to_next_stop();
+  } else {
+    tasks_->detach(std::move(thread));
+  }
+}
+
+// One at a time, as they stop: a thread in vfork cannot stop until its child has been let go.
+void TrapProbe::release_all_tasks() {
+  const Deadline good_moment(Seconds(0.2));
+  const Deadline deadline(Seconds(5));
+  const Tid leader = leader_of(context_.target.process.pid());
+  std::unordered_set<Tid> interrupted;
+  while (!deadline.passed()) {
+    std::size_t waiting_for = 0;
+    for (const Tid tid : tasks_->tasks()) {
+      // A leader that has exited alone never stops.
+      if (tid == leader &&
+          find_live_thread(context_.target.process.pid()).value_or(leader) != leader) {
+        continue;
+      }
+      ++waiting_for;
+      if (interrupted.contains(tid) ||
+          (!good_moment.passed() && is_bad_moment_to_stop(blocking_call_of(tid).value_or(-1)))) {
+        continue;
+      }
+      interrupt(tid);
+      interrupted.insert(tid);
+    }
+    if (waiting_for == 0) return;
+    pump(Seconds(0.002));
+  }
+  leftovers_.emplace_back("A thread would not stop, and stays traced until heapspy exits.");
+}
+
+Leftovers TrapProbe::detach() {
+  if (!tasks_) return leftovers_;
+  const Process& process = context_.target.process;
+  leaving_ = true;
+  sites_->lift_all();
+  fault_point_in_cleanup("trap.lifted");
+  release_all_tasks();
+  if (!sites_->restore_everything_in(process) && !process.is_gone()) {
+    leftovers_.push_back(fmt::format(
+        "The code of process {} could not be fully restored; it will die if it meets a trap.",
+        raw(process.pid())));
+  }
+  statistics_.dropped_events += calls_->dropped();
+  tasks_.reset();
+  known_.clear();
+  return leftovers_;
+}
+
+void TrapProbe::step_aside(const std::function<void()>& absence) {
+  detach();
+  absence();
+  ++statistics_.dropped_events;
+  context_.events.accept(context_.clock.elapsed(), FreesMissed{});
+  attach();
+}
+
+ProbeStatistics TrapProbe::statistics() const {
+  ProbeStatistics total = statistics_;
+  if (tasks_) total.dropped_events += calls_->dropped();
+  return total;
+}
+
+}  // namespace heapspy

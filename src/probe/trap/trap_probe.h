@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+
+#include "attach/traced_tasks.h"
+#include "probe/probe.h"
+#include "probe/trap/call_tracker.h"
+
+namespace heapspy {
+
+// A trap instruction on each hooked function. Nothing is mapped into the target and no system call
+// is made in it, but every call stops its thread until heapspy has looked.
+class TrapProbe final : public Probe {
+ public:
+  explicit TrapProbe(const ProbeContext& context);
+  TrapProbe(const TrapProbe&) = delete;
+  TrapProbe& operator=(const TrapProbe&) = delete;
+  ~TrapProbe() override;
+
+  void pump(Seconds timeout) override;
+  Leftovers detach() override;
+  void step_aside(const std::function<void()>& absence) override;
+  ProbeStatistics statistics() const override;
+
+ private:
+  // A thread at a trap that another still needs, and that has no way past.
+  struct Held {
+    StoppedThread thread;
+    Address trap;
+    Deadline patience;
+  };
+
+  void attach();
+  void handle(StoppedThread thread);
+  bool welcome(const StoppedThread& thread);
+  void go_on(StoppedThread thread);
+  void retry_held();
+  void release_all_tasks();
+
+  ProbeContext context_;
+  std::optional<TrapSites> sites_;
+  std::optional<CallTracker> calls_;
+  std::optional<TracedTasks> tasks_;
+  std::unordered_set<Tid> known_;
+  std::vector<Held> held_;
+  bool leaving_ = false;
+  Leftovers leftovers_;
+  ProbeStatistics statistics_;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,1 @@
+heapspy_layer(report USES base PRIVATE nlohmann_json::nlohmann_json)

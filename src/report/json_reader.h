@@ -1,0 +1,14 @@
+#pragma once
+
+#include <istream>
+#include <string>
+
+#include "report/report.h"
+
+namespace heapspy {
+
+// Both throw a UsageError that names the file, and the place in it. "-" is standard input.
+Report read_json_file(const std::string& path);
+Report read_json(std::istream& input, const std::string& name);
+
+}  // namespace heapspy

@@ -1,0 +1,36 @@
+#pragma once
+
+// The words for the report's enumerations, in the order of their values.
+
+#include <array>
+#include <string_view>
+
+#include "base/ids.h"
+#include "report/report.h"
+
+namespace heapspy {
+
+template <typename... Words>
+constexpr auto word_list(Words... words) {
+  return std::array{std::string_view(words)...};
+}
+
+constexpr auto words_for(Verdict /*type*/) {
+  return word_list("lost", "growing", "undecided", "steady", "transient");
+}
+constexpr auto words_for(Breakpoints /*type*/) {
+  return word_list("jump", "trap");
+}
+constexpr auto words_for(WatchEnd /*type*/) {
+  return word_list("detached", "exited", "exec");
+}
+constexpr auto words_for(Diagnosis /*type*/) {
+  return word_list("leak", "growth", "fragmentation", "unexplained", "steady", "undecided");
+}
+
+template <typename Enum>
+constexpr std::string_view word_for(Enum value) {
+  return words_for(value).at(raw(value));
+}
+
+}  // namespace heapspy

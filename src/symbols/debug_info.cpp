@@ -1,0 +1,159 @@
+#include "symbols/debug_info.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+
+namespace heapspy {
+namespace {
+
+constexpr int deepest_nesting = 128;
+
+template <typename Visit>
+void for_each_child(Dwarf_Die parent, const Visit& visit) {
+  Dwarf_Die child{};
+  for (int status = dwarf_child(&parent, &child); status == 0;
+       status = dwarf_siblingof(&child, &child)) {
+    visit(child);
+  }
+}
+
+// The inlined call directly inside `scope` that covers the address, looking through blocks.
+std::optional<Dwarf_Die> inlined_call_in(Dwarf_Die scope, std::uint64_t address, int depth) {
+  std::optional<Dwarf_Die> found;
+  for_each_child(scope, [&](Dwarf_Die child) {
+    if (found) return;
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, address) == 1) found = child;
+    if (tag == DW_TAG_lexical_block && depth < deepest_nesting) {
+      found = inlined_call_in(child, address, depth + 1);
+    }
+  });
+  return found;
+}
+
+std::string text_attribute(Dwarf_Die entry, unsigned name) {
+  Dwarf_Attribute attribute{};
+  const char* const text = dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute));
+  return text != nullptr ? text : "";
+}
+
+std::optional<Dwarf_Word> number_attribute(Dwarf_Die entry, unsigned name) {
+  Dwarf_Attribute attribute{};
+  Dwarf_Word value = 0;
+  if (dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value) != 0) return std::nullopt;
+  return value;
+}
+
+std::string symbol_of(Dwarf_Die function) {
+  for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
+    // In C, a linkage name is only an assembler alias.
+    std::string symbol = text_attribute(function, name);
+    if (symbol.starts_with("_Z") || symbol.starts_with("_R")) return symbol;
+  }
+  return text_attribute(function, DW_AT_name);
+}
+
+SourceFrame place_in(Dwarf_Die unit, const char* file, int line) {
+  SourceFrame frame;
+  if (file == nullptr) return frame;
+  const std::filesystem::path directory = text_attribute(unit, DW_AT_comp_dir);
+  // A relative directory comes from a reproducible build, and libdw has applied it already.
+  frame.file = (directory.is_absolute() ? directory / file : file).lexically_normal();
+  frame.line = std::max(line, 0);
+  return frame;
+}
+
+SourceFrame line_at(Dwarf_Die unit, std::uint64_t address) {
+  Dwarf_Line* const row = dwarf_getsrc_die(&unit, address);
+  int line = 0;
+  if (row == nullptr || dwarf_lineno(row, &line) != 0) return {};
+  return place_in(unit, dwarf_linesrc(row, nullptr, nullptr), line);
+}
+
+SourceFrame call_site_of(Dwarf_Die unit, Dwarf_Die call) {
+  Dwarf_Files* files = nullptr;
+  const auto file = number_attribute(call, DW_AT_call_file);
+  if (!file || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return {};
+  return place_in(unit, dwarf_filesrc(files, *file, nullptr, nullptr),
+                  static_cast<int>(number_attribute(call, DW_AT_call_line).value_or(0)));
+}
+
+}  // namespace
+
+std::unique_ptr<DebugInfo> DebugInfo::open(std::shared_ptr<ElfImage> image) {
+  Dwarf* const dwarf = dwarf_begin_elf(image->handle(), DWARF_C_READ, nullptr);
+  if (dwarf == nullptr) return nullptr;
+  std::unique_ptr<DebugInfo> info(new DebugInfo(std::move(image), dwarf));
+  return info->units_.empty() ? nullptr : std::move(info);
+}
+
+DebugInfo::DebugInfo(std::shared_ptr<ElfImage> image, Dwarf* dwarf)
+    : image_(std::move(image)), dwarf_(dwarf, dwarf_end) {
+  // .debug_aranges would be quicker, but clang leaves it out.
+  Dwarf_CU* unit = nullptr;
+  Dwarf_Die entry{};
+  while (dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0) {
+    add_extents(units_, entry);
+  }
+  std::ranges::sort(units_, {}, &Extent::start);
+}
+
+void DebugInfo::add_extents(Index& index, Dwarf_Die entry) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t next = 0; (next = dwarf_ranges(&entry, next, &base, &start, &end)) > 0;) {
+    // Linkers move the code that they discard to address 0 or 1.
+    if (start > 1 && start < end) index.push_back({start, end, entry});
+  }
+}
+
+void DebugInfo::add_functions(Index& index, Dwarf_Die parent, int depth) {
+  if (depth >= deepest_nesting) return;
+  for_each_child(parent, [&](Dwarf_Die child) {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_subprogram) add_extents(index, child);
+    if (tag != DW_TAG_inlined_subroutine) add_functions(index, child, depth + 1);
+  });
+}
+
+const DebugInfo::Extent* DebugInfo::find(const Index& index, std::uint64_t address) {
+  const auto after = std::ranges::upper_bound(index, address, {}, &Extent::start);
+  return after != index.begin() && address < std::prev(after)->end ? &*std::prev(after) : nullptr;
+}
+
+const DebugInfo::Index& DebugInfo::functions_of(const Extent& unit) {
+  const auto [place, is_new] = functions_.try_emplace(unit.entry.addr);
+  if (is_new) {
+    add_functions(place->second, unit.entry, 0);
+    std::ranges::sort(place->second, {}, &Extent::start);
+  }
+  return place->second;
+}
+
+std::vector<SourceFrame> DebugInfo::frames_at(std::uint64_t address) {
+  const Extent* const unit = find(units_, address);
+  if (unit == nullptr) return {};
+  SourceFrame frame = line_at(unit->entry, address);
+  const Extent* const function = find(functions_of(*unit), address);
+  if (function == nullptr) return {frame};
+
+  std::vector<Dwarf_Die> scopes = {function->entry};
+  while (scopes.size() < deepest_nesting) {
+    const auto call = inlined_call_in(scopes.back(), address, 0);
+    if (!call) break;
+    scopes.push_back(*call);
+  }
+  std::vector<SourceFrame> frames;
+  for (; !scopes.empty(); scopes.pop_back()) {
+    frame.symbol = symbol_of(scopes.back());
+    frame.inlined = scopes.size() > 1;
+    frames.push_back(std::exchange(frame, call_site_of(unit->entry, scopes.back())));
+  }
+  return frames;
+}
+
+}  // namespace heapspy

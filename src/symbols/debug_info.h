@@ -1,0 +1,52 @@
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "symbols/elf_image.h"
+
+namespace heapspy {
+
+// One function at an address. What is not known is empty, or 0.
+struct SourceFrame {
+  std::string symbol;  // Mangled.
+  std::string file;
+  int line = 0;
+  bool inlined = false;
+};
+
+// Addresses to lines and inline chains, from DWARF. Only the units that are asked about are read.
+class DebugInfo {
+ public:
+  // Null if the image has no DWARF.
+  static std::unique_ptr<DebugInfo> open(std::shared_ptr<ElfImage> image);
+
+  // Innermost first, so all but the last are inlined. Empty if the address is not described.
+  std::vector<SourceFrame> frames_at(std::uint64_t address);
+
+ private:
+  struct Extent {
+    std::uint64_t start;
+    std::uint64_t end;
+    Dwarf_Die entry;
+  };
+  using Index = std::vector<Extent>;
+
+  DebugInfo(std::shared_ptr<ElfImage> image, Dwarf* dwarf);
+  static void add_extents(Index& index, Dwarf_Die entry);
+  static void add_functions(Index& index, Dwarf_Die parent, int depth);
+  static const Extent* find(const Index& index, std::uint64_t address);
+  const Index& functions_of(const Extent& unit);
+
+  std::shared_ptr<ElfImage> image_;
+  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
+  Index units_;
+  std::map<const void*, Index> functions_;
+};
+
+}  // namespace heapspy

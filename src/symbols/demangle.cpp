@@ -1,0 +1,58 @@
+#include "symbols/demangle.h"
+
+#include <array>
+#include <csetjmp>
+#include <cstring>
+
+#define HAVE_DECL_BASENAME 1  // Or libiberty declares its own.
+#include <libiberty/demangle.h>
+
+namespace heapspy {
+namespace {
+
+using Demangler = int (*)(const char*, int, demangle_callbackref, void*);
+
+struct Output {
+  std::array<char, 4096> text;
+  std::size_t length;
+  std::jmp_buf overflow;
+};
+
+// Back-references let a short symbol expand exponentially. The callback demanglers are C code
+// that holds no resources, so jumping out is the way to stop them.
+void append(const char* piece, std::size_t length, void* context) {
+  Output& output = *static_cast<Output*>(context);
+  // NOLINTNEXTLINE(cert-err52-cpp)
+  if (length > output.text.size() - output.length) std::longjmp(output.overflow, 1);
+  std::memcpy(output.text.data() + output.length, piece, length);
+  output.length += length;
+}
+
+bool run(Demangler demangler, const char* symbol, Output& output) {
+  output.length = 0;
+  if (setjmp(output.overflow) != 0) return false;  // NOLINT(cert-err52-cpp)
+  return demangler(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, append, &output) != 0;
+}
+
+std::string_view without_clone_suffix(std::string_view symbol) {
+  for (const char* suffix : {".cold", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".llvm.",
+                             ".localalias", ".__uniq."}) {
+    symbol = symbol.substr(0, symbol.find(suffix, 1));
+  }
+  return symbol;
+}
+
+}  // namespace
+
+std::string demangle(std::string_view symbol) {
+  std::string name(without_clone_suffix(symbol));
+  if (!name.starts_with("_Z") && !name.starts_with("_R")) return name;
+  Output output{};
+  // Rust goes first: its older names are also valid C++ ones.
+  for (const Demangler demangler : {rust_demangle_callback, cplus_demangle_v3_callback}) {
+    if (run(demangler, name.c_str(), output)) return {output.text.data(), output.length};
+  }
+  return name;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,111 @@
+#include "symbols/elf_image.h"
+
+#include <elfutils/libdwelf.h>
+#include <fmt/core.h>
+#include <gelf.h>
+
+#include <cstring>
+
+namespace heapspy {
+
+std::shared_ptr<ElfImage> ElfImage::open(const Descriptor& file) {
+  std::shared_ptr<ElfImage> image(new ElfImage);
+  image->file_ = MappedFile::map(file);
+  return image->file_ && image->parse(image->file_->bytes()) ? image : nullptr;
+}
+
+std::shared_ptr<ElfImage> ElfImage::from_bytes(Bytes bytes) {
+  std::shared_ptr<ElfImage> image(new ElfImage);
+  image->copy_ = std::move(bytes);
+  return image->parse(image->copy_) ? image : nullptr;
+}
+
+bool ElfImage::parse(std::span<std::uint8_t> bytes) {
+  elf_version(EV_CURRENT);
+  bytes_ = bytes;
+  elf_.reset(elf_memory(reinterpret_cast<char*>(bytes.data()), bytes.size()));
+  std::size_t count = 0;
+  if (!elf_ || elf_kind(handle()) != ELF_K_ELF || elf_getphdrnum(handle(), &count) != 0) {
+    return false;
+  }
+  constexpr std::size_t most_segments = 256;
+  for (int index = 0; index < static_cast<int>(std::min(count, most_segments)); ++index) {
+    GElf_Phdr header{};
+    if (gelf_getphdr(handle(), index, &header) == nullptr) return false;
+    if (header.p_type == PT_GNU_EH_FRAME) unwind_index_ = header.p_vaddr;
+    if (header.p_type != PT_LOAD) continue;
+    const std::uint64_t offset = std::min<std::uint64_t>(header.p_offset, bytes.size());
+    segments_.push_back({.address = header.p_vaddr,
+                         .memory_size = header.p_memsz,
+                         .file_offset = offset,
+                         .file_size = std::min(header.p_filesz, bytes.size() - offset),
+                         .writable = (header.p_flags & PF_W) != 0,
+                         .executable = (header.p_flags & PF_X) != 0});
+  }
+  return true;
+}
+
+std::string ElfImage::build_id() const {
+  constexpr ssize_t longest = 64;
+  const void* id = nullptr;
+  const ssize_t size = dwelf_elf_gnu_build_id(handle(), &id);
+  std::string hex;
+  if (size <= 0 || size > longest) return hex;
+  for (const std::uint8_t byte : ByteView(static_cast<const std::uint8_t*>(id), size)) {
+    hex += fmt::format("{:02x}", byte);
+  }
+  return hex;
+}
+
+ByteView ElfImage::constant_bytes_at(std::uint64_t address) const {
+  for (const Segment& segment : segments_) {
+    const std::uint64_t offset = address - segment.address;
+    if (!segment.writable && offset < segment.file_size) {
+      return bytes_.subspan(segment.file_offset + offset, segment.file_size - offset);
+    }
+  }
+  return {};
+}
+
+std::optional<Section> ElfImage::section(std::string_view name) const {
+  std::size_t names = 0;
+  if (elf_getshdrstrndx(handle(), &names) != 0) return std::nullopt;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(handle(), section)) != nullptr;) {
+    GElf_Shdr header{};
+    if (gelf_getshdr(section, &header) == nullptr) continue;
+    const char* const found = elf_strptr(handle(), names, header.sh_name);
+    if (found == nullptr || found != name) continue;
+    Elf_Data* const data = elf_getdata(section, nullptr);
+    if (data != nullptr && data->d_buf != nullptr) return Section{header.sh_addr, data};
+  }
+  return std::nullopt;
+}
+
+void ElfImage::for_each_symbol(const std::function<void(const Symbol&)>& visit) const {
+  // A well-formed file has one table of each type.
+  for (const unsigned type : {SHT_DYNSYM, SHT_SYMTAB}) {
+    GElf_Shdr header{};
+    Elf_Scn* section = nullptr;
+    while ((section = elf_nextscn(handle(), section)) != nullptr) {
+      if (gelf_getshdr(section, &header) != nullptr && header.sh_type == type) break;
+    }
+    Elf_Data* const table = elf_getdata(section, nullptr);
+    GElf_Sym entry{};
+    for (int index = 0; gelf_getsym(table, index, &entry) != nullptr; ++index) {
+      const int kind = GELF_ST_TYPE(entry.st_info);
+      if (entry.st_shndx == SHN_UNDEF || (kind != STT_FUNC && kind != STT_OBJECT)) continue;
+      const char* const name = elf_strptr(handle(), header.sh_link, entry.st_name);
+      if (name == nullptr) continue;
+      // The full table spells out versions, as in "malloc@@GLIBC_2.2.5".
+      constexpr std::size_t longest_name = 16384;
+      const std::string_view versioned(name, strnlen(name, longest_name));
+      visit({.name = versioned.substr(0, versioned.find('@')),
+             .address = entry.st_value,
+             .size = entry.st_size,
+             .is_function = kind == STT_FUNC,
+             .is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL});
+    }
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <libelf.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/memory_reader.h"
+#include "symbols/mapped_file.h"
+
+namespace heapspy {
+
+// Addresses here are the ELF file's own. Adding a module's bias gives the run-time address.
+
+struct Segment {
+  std::uint64_t address = 0;
+  std::uint64_t memory_size = 0;
+  std::uint64_t file_offset = 0;
+  std::uint64_t file_size = 0;
+  bool writable = false;
+  bool executable = false;
+};
+
+struct Section {
+  std::uint64_t address = 0;
+  Elf_Data* data = nullptr;
+
+  ByteView bytes() const { return {static_cast<const std::uint8_t*>(data->d_buf), data->d_size}; }
+};
+
+struct Symbol {
+  std::string_view name;  // Lives as long as the image.
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  bool is_function = false;
+  bool is_global = false;
+};
+
+// An ELF file, which may be damaged or hostile. Knows nothing of debug information.
+class ElfImage {
+ public:
+  // Null if it is not ELF.
+  static std::shared_ptr<ElfImage> open(const Descriptor& file);
+  static std::shared_ptr<ElfImage> from_bytes(Bytes bytes);
+
+  Elf* handle() const { return elf_.get(); }
+  const std::vector<Segment>& segments() const { return segments_; }
+  std::optional<std::uint64_t> unwind_index_address() const { return unwind_index_; }
+  // In hexadecimal; empty if there is none.
+  std::string build_id() const;
+
+  ByteView file_bytes() const { return bytes_; }
+  // From `address` to the end of its segment's bytes in the file, if the segment is read-only.
+  ByteView constant_bytes_at(std::uint64_t address) const;
+  std::optional<Section> section(std::string_view name) const;
+
+  // The functions and variables that it defines, from the dynamic and the full symbol table.
+  void for_each_symbol(const std::function<void(const Symbol&)>& visit) const;
+
+ private:
+  ElfImage() = default;
+  bool parse(std::span<std::uint8_t> bytes);
+
+  std::unique_ptr<MappedFile> file_;
+  Bytes copy_;
+  ByteView bytes_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  std::vector<Segment> segments_;
+  std::optional<std::uint64_t> unwind_index_;
+};
+
+}  // namespace heapspy

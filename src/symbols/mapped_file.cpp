@@ -1,0 +1,50 @@
+#include "symbols/mapped_file.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace heapspy {
+namespace {
+
+std::vector<const MappedFile*>& all_files() {
+  static std::vector<const MappedFile*> files;
+  return files;
+}
+
+}  // namespace
+
+std::unique_ptr<MappedFile> MappedFile::map(const Descriptor& file) {
+  struct stat status{};
+  if (!file || fstat(file.get(), &status) != 0) return nullptr;
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* const start =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+  if (start == MAP_FAILED) return nullptr;
+  return std::unique_ptr<MappedFile>(new MappedFile({static_cast<std::uint8_t*>(start), size}));
+}
+
+MappedFile::MappedFile(std::span<std::uint8_t> bytes) : bytes_(bytes) {
+  all_files().push_back(this);
+}
+
+MappedFile::~MappedFile() {
+  std::erase(all_files(), this);
+  munmap(bytes_.data(), bytes_.size());
+}
+
+bool MappedFile::repair_fault(void* address) {
+  return std::ranges::any_of(all_files(), [address](const MappedFile* file) {
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) -
+                               reinterpret_cast<std::uintptr_t>(file->bytes_.data());
+    if (offset >= file->bytes_.size()) return false;
+    const std::span lost = file->bytes_.subspan(offset - offset % getpagesize());
+    return mmap(lost.data(), lost.size(), PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+  });
+}
+
+}  // namespace heapspy

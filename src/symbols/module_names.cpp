@@ -1,0 +1,34 @@
+#include "symbols/module_names.h"
+
+namespace heapspy {
+namespace {
+
+std::vector<std::shared_ptr<ElfImage>> images_of(const Module& module, DebugFiles& debug_files) {
+  if (!module.image) return {};
+  std::vector images = {module.image};
+  if (!module.image->section(".debug_info")) {
+    if (auto separate = debug_files.find(module)) images.push_back(std::move(separate));
+  }
+  return images;
+}
+
+}  // namespace
+
+ModuleNames::ModuleNames(const Module& module, DebugFiles& debug_files)
+    : images_(images_of(module, debug_files)), symbols_(images_) {
+  for (const auto& image : images_) {
+    if (!debug_info_) debug_info_ = DebugInfo::open(image);
+  }
+}
+
+std::vector<SourceFrame> ModuleNames::frames_at(std::uint64_t address) {
+  std::vector<SourceFrame> frames;
+  if (debug_info_) frames = debug_info_->frames_at(address);
+  if (frames.empty()) frames.emplace_back();
+  // The symbol has the public alias, and the scope that DWARF omits for a static C++ function.
+  const Symbol* const symbol = symbols_.find(address);
+  if (symbol != nullptr && symbol->is_function) frames.back().symbol = symbol->name;
+  return frames;
+}
+
+}  // namespace heapspy

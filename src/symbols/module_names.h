@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "symbols/debug_files.h"
+#include "symbols/debug_info.h"
+#include "symbols/symbol_table.h"
+
+namespace heapspy {
+
+// Everything that can name addresses in one module.
+class ModuleNames {
+ public:
+  ModuleNames(const Module& module, DebugFiles& debug_files);
+
+  // Innermost first, and never empty.
+  std::vector<SourceFrame> frames_at(std::uint64_t address);
+  bool has_lines() const { return debug_info_ != nullptr; }
+
+ private:
+  std::vector<std::shared_ptr<ElfImage>> images_;
+  SymbolTable symbols_;
+  std::unique_ptr<DebugInfo> debug_info_;
+};
+
+}  // namespace heapspy

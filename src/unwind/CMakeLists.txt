@@ -1,0 +1,1 @@
+heapspy_layer(unwind USES base symbols PUBLIC absl::flat_hash_map PRIVATE PkgConfig::libunwind)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "symbols/module.h"
+
+namespace heapspy {
+
+// What code lies where in the target.
+class CodeMap {
+ public:
+  virtual ~CodeMap() = default;
+
+  // Null if no module holds the address. A module stays valid for as long as the map does.
+  virtual const Module* module_at(Address address) = 0;
+
+  // True for executable memory that no file backs, such as a JIT compiler's output.
+  virtual bool is_generated_code(Address address) = 0;
+
+  // Changes when what was learned about an address may no longer hold.
+  virtual unsigned generation() const = 0;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <memory>
+
+#include "base/ids.h"
+#include "base_arch/registers.h"
+#include "unwind/stack_memory.h"
+#include "unwind/unwind_tables.h"
+
+struct unw_addr_space;
+
+namespace heapspy {
+
+// A frame's registers. Its pc is inside the instruction being run: a return address, less one.
+struct FrameState {
+  Registers registers;
+  std::bitset<Registers::count> known;
+};
+
+// One step at a time with libunwind-ptrace. Three of its accessors are replaced, since the
+// originals read a word with each system call, need the thread in a ptrace stop, and look files up
+// by path in heapspy's own root.
+class LibunwindStepper {
+ public:
+  enum class Outcome : std::uint8_t { caller, interrupted_code, outermost, failed };
+
+  explicit LibunwindStepper(Pid pid);
+
+  Outcome step(FrameState& frame, StackMemory& stack, const UnwindTables& tables);
+  void forget_all();
+
+ private:
+  std::unique_ptr<unw_addr_space, void (*)(unw_addr_space*)> space_;
+  std::unique_ptr<void, void (*)(void*)> ptrace_context_;
+};
+
+}  // namespace heapspy

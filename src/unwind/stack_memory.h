@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "base/memory_reader.h"
+
+namespace heapspy {
+
+// A thread's stack, as the unwinder reads it: a copy that the thread left, or, while the thread
+// stands still, its live memory, fetched in bulk.
+class StackMemory {
+ public:
+  StackMemory(Address start, ByteView copy) : start_(start), window_(copy) {}
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffer is written before it is
+  // read.
+  explicit StackMemory(const MemoryReader& live) : live_(&live) {}
+  StackMemory(const StackMemory&) = delete;
+  StackMemory& operator=(const StackMemory&) = delete;
+
+  bool read(Address address, std::uint64_t& word) {
+    if (!holds(address) && !fetch(address)) [[unlikely]]
+      return false;
+    std::memcpy(&word, window_.data() + (address - start_), sizeof word);
+    return true;
+  }
+
+ private:
+  bool holds(Address address) const {
+    const std::uint64_t offset = address - start_;
+    return offset < window_.size() && window_.size() - offset >= sizeof(std::uint64_t);
+  }
+  bool fetch(Address address);
+
+  Address start_;
+  ByteView window_;
+  const MemoryReader* live_ = nullptr;
+  std::array<std::uint8_t, 8192> buffer_;
+};
+
+}  // namespace heapspy

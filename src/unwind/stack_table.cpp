@@ -1,0 +1,71 @@
+#include "unwind/stack_table.h"
+
+#include <algorithm>
+#include <limits>
+#include <string_view>
+
+namespace heapspy {
+namespace {
+
+// Deep stacks use up the table sooner than shallow ones.
+constexpr std::size_t nodes_per_stack = 8;
+
+std::uint64_t fingerprint(Address function, const Backtrace& callers) {
+  const auto bytes = std::as_bytes(callers.frames());
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return absl::HashOf(function, callers.complete, text);
+}
+
+}  // namespace
+
+StackId StackTable::intern(Address function, const Backtrace& callers) {
+  if (generation_ != code_.generation() || recent_.size() >= 2 * capacity_) recent_.clear();
+  generation_ = code_.generation();
+  const std::uint64_t key = fingerprint(function, callers);
+  if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+
+  // Each fall-back has room of its own, so a new leak still gets a site when the table is full.
+  const auto innermost = [&](std::size_t depth) {
+    return callers.frames().first(std::min(depth, callers.depth));
+  };
+  auto id = insert(function, callers.frames(), callers.complete, capacity_);
+  if (!id) ++shortened_;
+  if (!id) id = insert(function, innermost(4), false, capacity_ + capacity_ / 4);
+  if (!id) id = insert(function, innermost(1), false, capacity_ + capacity_ / 2);
+  if (!id) id = insert(function, {}, false, std::numeric_limits<std::uint32_t>::max());
+  return recent_[key] = id.value_or(StackId{incomplete_root});
+}
+
+std::optional<StackId> StackTable::insert(Address function, std::span<const Address> callers,
+                                          bool complete, std::size_t limit) {
+  const bool has_room = count_ < limit && nodes_.size() < limit * nodes_per_stack;
+  const std::size_t nodes_before = nodes_.size();
+  std::uint32_t parent = complete ? complete_root : incomplete_root;
+  for (std::size_t left = callers.size() + 1; left > 0; --left) {
+    const Address address = left > 1 ? callers[left - 2] : function;
+    const Module* const module = code_.module_at(address);
+    const Node node = module != nullptr ? Node{parent, module->id, module->file_address(address)}
+                                        : Node{parent, ModuleId::none, address.value()};
+    if (const auto found = children_.find(node); found != children_.end()) {
+      parent = found->second;
+      continue;
+    }
+    if (!has_room) return std::nullopt;
+    parent = children_[node] = static_cast<std::uint32_t>(nodes_.size());
+    nodes_.push_back(node);
+  }
+  if (nodes_.size() != nodes_before) ++count_;
+  return StackId{parent};
+}
+
+StackTable::Stack StackTable::stack(StackId id) const {
+  Stack stack;
+  std::uint32_t index = raw(id);
+  for (; index > incomplete_root; index = nodes_[index].parent) {
+    stack.frames.push_back({nodes_[index].module, nodes_[index].offset});
+  }
+  stack.complete = index == complete_root;
+  return stack;
+}
+
+}  // namespace heapspy

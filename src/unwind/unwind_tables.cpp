@@ -1,0 +1,137 @@
+#include "unwind/unwind_tables.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "base_arch/registers.h"
+
+namespace heapspy {
+namespace {
+
+constexpr std::uint8_t relative_to_itself = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
+
+// Where the caller's value of a register is.
+struct Saved {
+  enum class Where : std::uint8_t { undefined, unchanged, in_frame, elsewhere } where;
+  std::int64_t offset = 0;
+};
+
+Saved locate(Dwarf_Frame* frame, int number) {
+  std::array<Dwarf_Op, 3> storage{};
+  Dwarf_Op* operations = nullptr;
+  std::size_t count = 0;
+  if (dwarf_frame_register(frame, number, storage.data(), &operations, &count) != 0) {
+    return {Saved::Where::elsewhere};
+  }
+  if (count == 0)
+    return {operations == nullptr ? Saved::Where::unchanged : Saved::Where::undefined};
+  if (count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+      operations[1].atom == DW_OP_plus_uconst) {
+    return {Saved::Where::in_frame, static_cast<std::int64_t>(operations[1].number)};
+  }
+  return {Saved::Where::elsewhere};
+}
+
+Rule simplify(Dwarf_Frame* frame) {
+  const Rule complex{.kind = Rule::Kind::complex};
+  bool is_signal_frame = false;
+  const Saved return_address =
+      locate(frame, dwarf_frame_info(frame, nullptr, nullptr, &is_signal_frame));
+  if (return_address.where == Saved::Where::undefined) return {.kind = Rule::Kind::outermost};
+
+  Dwarf_Op* end = nullptr;
+  std::size_t count = 0;
+  if (is_signal_frame || dwarf_frame_cfa(frame, &end, &count) != 0 || count != 1 ||
+      end->atom != DW_OP_bregx ||
+      (end->number != Registers::stack_pointer && end->number != Registers::frame_pointer)) {
+    return complex;
+  }
+  const Saved frame_pointer = locate(frame, Registers::frame_pointer);
+  const auto frame_end = static_cast<std::int64_t>(end->number2);
+  if (return_address.where != Saved::Where::in_frame ||
+      (frame_pointer.where != Saved::Where::in_frame &&
+       frame_pointer.where != Saved::Where::unchanged) ||
+      !std::in_range<std::int32_t>(frame_end) ||
+      !std::in_range<std::int16_t>(frame_pointer.offset) ||
+      !std::in_range<std::int8_t>(return_address.offset)) {
+    return complex;
+  }
+  return {.frame_end = static_cast<std::int32_t>(frame_end),
+          .frame_pointer = static_cast<std::int16_t>(frame_pointer.offset),
+          .return_address = static_cast<std::int8_t>(return_address.offset),
+          .kind = end->number == Registers::stack_pointer ? Rule::Kind::from_stack_pointer
+                                                          : Rule::Kind::from_frame_pointer};
+}
+
+}  // namespace
+
+UnwindTables::UnwindTables(const Module& module)
+    : module_(module), cfi_(dwarf_getcfi_elf(module.image->handle()), dwarf_cfi_end) {
+  if (!use_linker_index()) build_index();
+}
+
+Rule UnwindTables::rule_at(Address pc) const {
+  Dwarf_Frame* found = nullptr;
+  if (!cfi_ || dwarf_cfi_addrframe(cfi_.get(), module_.file_address(pc), &found) != 0) {
+    return {.kind = Rule::Kind::missing};
+  }
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
+  return simplify(frame.get());
+}
+
+bool UnwindTables::use_linker_index() {
+  // The one form of .eh_frame_hdr that every linker writes.
+  struct Header {
+    std::array<std::uint8_t, 4> version_and_encodings;
+    std::int32_t eh_frame;
+    std::uint32_t count;
+  } header{};
+  constexpr std::array<std::uint8_t, 4> usual = {1, relative_to_itself, DW_EH_PE_udata4,
+                                                 DW_EH_PE_datarel | DW_EH_PE_sdata4};
+  const auto address = module_.image->unwind_index_address();
+  const ByteView bytes = address ? module_.image->constant_bytes_at(*address) : ByteView();
+  if (!address || bytes.size() < sizeof header) return false;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  const std::size_t size = header.count * sizeof(IndexEntry);
+  if (header.version_and_encodings != usual || size > bytes.size() - sizeof header) return false;
+  index_ = bytes.subspan(sizeof header, size);
+  index_base_ = module_.at(*address);
+  return true;
+}
+
+// A program linked with -static has no .eh_frame_hdr.
+void UnwindTables::build_index() {
+  const auto section = module_.image->section(".eh_frame");
+  if (!section) return;
+  const ByteView bytes = section->bytes();
+  const std::uint8_t* const identification = module_.image->file_bytes().data();
+  std::set<Dwarf_Off> usable_cies;
+  Dwarf_CFI_Entry entry{};
+  for (Dwarf_Off offset = 0, next = 0;
+       dwarf_next_cfi(identification, section->data, true, offset, &next, &entry) == 0 &&
+       next > offset;
+       offset = next) {
+    if (dwarf_cfi_cie_p(&entry)) {
+      // Compilers put the encoding of addresses last.
+      const ByteView data(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
+      if (!data.empty() && data.back() == relative_to_itself) usable_cies.insert(offset);
+    } else if (usable_cies.contains(entry.fde.CIE_pointer) &&
+               entry.fde.end - entry.fde.start >= 4) {
+      std::int32_t distance = 0;
+      std::memcpy(&distance, entry.fde.start, sizeof distance);
+      built_index_.push_back({static_cast<std::int32_t>(entry.fde.start - bytes.data() + distance),
+                              static_cast<std::int32_t>(offset)});
+    }
+  }
+  std::ranges::sort(built_index_, {}, &IndexEntry::function);
+  index_ = {reinterpret_cast<const std::uint8_t*>(built_index_.data()),
+            built_index_.size() * sizeof(IndexEntry)};
+  index_base_ = module_.at(section->address);
+}
+
+}  // namespace heapspy

@@ -1,0 +1,57 @@
+#include "watch/console.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <utility>
+
+#include "base/text.h"
+
+namespace heapspy {
+namespace {
+
+void write_if_possible(const std::string& text) {
+  pollfd stream{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
+  if (poll(&stream, 1, 0) != 1 || stream.revents != POLLOUT) return;
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+}
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+Console::Console() {
+  const char* const terminal = std::getenv("TERM");
+  is_terminal_ =
+      isatty(STDERR_FILENO) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
+}
+
+void Console::say(std::string_view message) {
+  clear_progress();
+  write_if_possible("heapspy: " + printable(message) + "\n");
+}
+
+void Console::show_progress(std::string_view message) {
+  if (is_terminal_) {
+    write_if_possible("\r\x1b[K" +
+                      ("heapspy: " + printable(message)).substr(0, terminal_width() - 1));
+    progress_shown_ = true;
+  } else {
+    say(message);
+    period_ = std::min(period_ * 2, Seconds(600));
+  }
+  next_progress_ = Deadline(period_);
+}
+
+void Console::clear_progress() {
+  if (std::exchange(progress_shown_, false)) write_if_possible("\r\x1b[K");
+}
+
+}  // namespace heapspy

@@ -1,0 +1,48 @@
+#include "watch/maintenance.h"
+
+#include <fmt/format.h>
+
+#include "attach/obstacle.h"
+#include "attach/pause.h"
+#include "base/error.h"
+#include "probe/hook_finder.h"
+#include "probe/jump/install.h"
+#include "probe/jump/removal.h"
+
+namespace heapspy {
+
+std::vector<std::string> examine(std::optional<Pid> pid) {
+  if (!pid) return {describe_right_to_trace() + ". With --pid, this checks one process in full."};
+  Target target(*pid);
+  check_right_to_trace(target.process);
+  const auto pieces = find_stub_pieces(target.process, target.modules.memory_map());
+  refuse_if_watched(target, pieces);
+  const HookSet hooks = find_hooks(target, jump_length);
+  check_stub_fits(target, hooks.hooks);
+
+  std::vector<std::string> lines = {
+      fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",
+                  raw(*pid), hooks.hooks.size(), hooks.allocator)};
+  lines.insert(lines.end(), hooks.blind_spots.begin(), hooks.blind_spots.end());
+  if (!pieces.empty()) {
+    lines.emplace_back("It holds the dormant stub of an earlier heapspy, which attaching removes.");
+  }
+  return lines;
+}
+
+std::vector<std::string> clean(Pid pid) {
+  Target target(pid);
+  const Removal removal = remove_stub(target);
+  if (!removal.leftovers.empty())
+    throw TargetError(fmt::to_string(fmt::join(removal.leftovers, " ")), "");
+  std::vector<std::string> lines;
+  lines.reserve(removal.cleaned.size());
+  for (const Pid cleaned : removal.cleaned) {
+    lines.push_back(fmt::format("Removed the stub from process {}.", raw(cleaned)));
+  }
+  if (lines.empty())
+    lines.push_back(fmt::format("Process {} holds nothing of heapspy's.", raw(pid)));
+  return lines;
+}
+
+}  // namespace heapspy

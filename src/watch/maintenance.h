@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace heapspy {
+
+// Both return what there is to say, line by line, or throw a TargetError.
+
+// Finds out whether attaching would work, and changes nothing.
+std::vector<std::string> examine(std::optional<Pid> pid);
+
+// Removes what a killed heapspy left in a process, and in those that inherited it.
+std::vector<std::string> clean(Pid pid);
+
+}  // namespace heapspy

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ledger/ledger.h"
+#include "probe/hook_finder.h"
+#include "probe/probe.h"
+#include "watch/memory_gauge.h"
+#include "watch/options.h"
+
+namespace heapspy {
+
+// All that a watch has learned about one process. A report is made from this.
+struct Observations {
+  explicit Observations(const WatchOptions& options);
+
+  Target target;
+  std::vector<std::string> command;
+  HookSet hooks;
+  StackTable stacks;
+  Ledger ledger;
+  MemoryGauge memory;
+
+  Seconds watched{};
+  Seconds absent{};  // While heapspy itself was stopped or starved.
+  ProbeStatistics statistics;
+  std::optional<ProcessEnd> end;
+  Leftovers leftovers;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "report/report.h"
+#include "watch/observations.h"
+
+namespace heapspy {
+
+// Judges the sites and names their stacks. Reading debug information can take a while.
+Report build_report(Observations& seen, const WatchOptions& options);
+
+}  // namespace heapspy

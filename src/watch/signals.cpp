@@ -1,0 +1,85 @@
+#include "watch/signals.h"
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "probe/trap/trap_journal.h"
+#include "symbols/mapped_file.h"
+
+namespace heapspy {
+namespace {
+
+std::atomic<bool> finish_requested;
+std::atomic<bool> suspend_requested;
+
+void on_crash(int signal, siginfo_t* info, void* /*context*/) {
+  if (signal == SIGBUS && info->si_code == BUS_ADRERR && MappedFile::repair_fault(info->si_addr)) {
+    return;
+  }
+  TrapJournal::restore_target_after_crash();
+  static_cast<void>(std::signal(signal, SIG_DFL));
+  static_cast<void>(std::raise(signal));
+}
+
+void install(int signal, struct sigaction action) {
+  sigfillset(&action.sa_mask);
+  sigdelset(&action.sa_mask, SIGCONT);
+  sigaction(signal, &action, nullptr);
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  sigprocmask(SIG_UNBLOCK, &set, nullptr);
+}
+
+void handle(int signal, void (*handler)(int)) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  install(signal, action);
+}
+
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+}  // namespace
+
+void take_over_signals() {
+  const auto finish = [](int) { finish_requested = true; };
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM,
+                           SIGPROF, SIGXCPU, SIGXFSZ, SIGIO, SIGPWR, SIGSTKFLT}) {
+    handle(signal, finish);
+  }
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) handle(signal, finish);
+  if (!is_ignored(SIGHUP)) handle(SIGHUP, finish);  // nohup means it.
+  handle(SIGTSTP, [](int) { suspend_requested = true; });
+  handle(SIGTTOU, SIG_IGN);
+  handle(SIGTTIN, SIG_IGN);
+
+  // The crash may be a stack overflow.
+  static std::array<char, 1 << 16> crash_stack;
+  const stack_t stack{.ss_sp = crash_stack.data(), .ss_flags = 0, .ss_size = crash_stack.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction crash{};
+  crash.sa_sigaction = on_crash;
+  crash.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS, SIGTRAP}) {
+    install(signal, crash);
+  }
+}
+
+bool finish_is_requested() {
+  return finish_requested;
+}
+
+bool take_suspend_request() {
+  return suspend_requested.exchange(false);
+}
+
+void suspend_self() {
+  static_cast<void>(std::raise(SIGSTOP));
+}
+
+}  // namespace heapspy

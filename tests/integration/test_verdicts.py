@@ -1,0 +1,93 @@
+"""What grows is called growing, at the right rate and line; what only looks like it is not."""
+
+import pytest
+
+from support.processes import ROOT, heapspy
+from support.reports import functions, leaks, sites_under, total, verdicts
+from support.servers import Jq, Nginx
+
+
+def line_of(text):
+    lines = (ROOT / "tests" / "targets" / "steady_load.cpp").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def test_the_leaking_line_is_named(start, spy, kind):
+    report = spy(start("steady_load", "leak", "quiet"), "-d", 2, "--breakpoints", kind).report()
+    [finding] = report["findings"]
+    assert finding["sites"] == [0] and finding["line"] == line_of("The leaking line")
+    assert finding["growth_bytes_per_second"] == pytest.approx(400_000, rel=0.1)
+    site = report["sites"][0]
+    assert site["stack_complete"] and site["oldest_age_seconds"] > 1.5
+    allocator, inlined, caller = site["stack"][:3]
+    assert allocator["function"] == "malloc" and allocator["module"].endswith("libc.so.6")
+    assert inlined["inlined"] and "inlined_copy" in inlined["function"]
+    assert inlined["file"] == str(ROOT / "tests" / "targets" / "steady_load.cpp")
+    assert caller["function"] == "leak" and caller["line"] == line_of("memset(inlined_copy()")
+    assert report["processes"][0]["diagnosis"] == "growth"
+    assert verdicts(report, "churn") == {"transient"}
+
+
+def test_only_the_leaks_are_accused_among_look_alikes(start, spy):
+    target = start("steady_load", "churn", "cache", "sawtooth", "leak", "buffer", "sometimes-leak")
+    report = spy(target, "-d", 6).report()
+    assert [finding["function"].split("::")[-1] for finding in report["findings"]] == [
+        "sometimes_leak", "inlined_copy", "grow_buffer"]
+    assert total(report, "grow_buffer", "growth_bytes_per_second") == pytest.approx(1e5, rel=0.1)
+    assert verdicts(report, "churn") == {"transient"}
+
+
+def test_a_cache_that_has_filled_is_steady(start, spy):
+    report = spy(start("steady_load", "cache"), "-d", 2, "--exact").report()
+    assert verdicts(report, "fill_cache") == {"steady"}
+    assert report["processes"][0]["diagnosis"] == "steady"
+
+
+def test_a_full_cache_that_replaces_old_entries_is_undecided(start, spy):
+    target = start("steady_load", "full-cache")
+    spy(target, "-d", 0.3).report()
+    report = spy(target, "-d", 2).report()
+    assert verdicts(report, "replace_old_entries") == {"undecided"}
+    assert any("replacing" in warning for warning in report["warnings"])
+
+
+def test_young_blocks_are_not_suspects(start, spy):
+    target = start("steady_load", "leak")
+    report = spy(target, "-d", 1.5, "--min-age", "1m").report()
+    [site] = sites_under(report, "leak")
+    assert site["verdict"] == "undecided" and site["suspect_bytes"] == 0 < site["live_bytes"]
+    [site] = leaks(spy(target, "-d", 2, "--min-age", "0.5").report())
+    assert site["suspect_bytes"] == pytest.approx(site["live_bytes"] * 0.75, rel=0.15)
+
+
+def test_seeing_no_leak_is_never_a_bare_all_clear(start):
+    def text(*command):
+        return " ".join(heapspy("-p", start(*command).pid, "-d", 1.5).stdout.split())
+
+    idle = text("idle")
+    assert "Undecided: no allocation was seen" in idle
+    clean = text("steady_load", "churn")
+    assert "Steady:" in clean and "A steady leak may not have shown if it was under" in clean
+    private = text("steady_load", "private", "quiet")
+    assert "Unexplained growth: the process grows by 6." in private
+
+
+def test_jq_loses_its_error_message(keep, spy):
+    jq = keep(Jq(records_per_second=20000, one_bad_in=10))
+    report = spy(jq, "-d", 10).report()
+    first = report["sites"][:2]
+    assert leaks(report) == first
+    assert {functions(site)[2] for site in first} == {"jv_invalid_with_msg", "jv_string_sized"}
+    assert all("jq_next" in functions(site) and site["stack_complete"] for site in first)
+    assert sum(site["growth_bytes_per_second"] for site in first) == pytest.approx(
+        jq.lost_per_second, rel=0.3)
+    assert any("function" not in frame for frame in first[0]["stack"]), "jq is stripped"
+
+
+def test_nginx_under_load_is_not_called_leaking(keep, spy, tmp_path):
+    nginx = keep(Nginx(tmp_path))
+    keep(nginx.load(30))
+    report = spy(nginx.workers()[0], "-d", 5).report()
+    assert report["watch"]["samples"] > 500 and leaks(report) == []
+    assert report["processes"][0]["diagnosis"] == "steady"
+    assert nginx.answers()

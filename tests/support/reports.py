@@ -1,0 +1,29 @@
+"""Finds things in a JSON report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from support.processes import Report
+
+Site = dict[str, Any]
+
+
+def functions(site: Site) -> list[str]:
+    return [frame.get("function", "?") for frame in site["stack"]]
+
+
+def sites_under(report: Report, function: str) -> list[Site]:
+    return [site for site in report["sites"] if function in functions(site)]
+
+
+def total(report: Report, function: str, field: str) -> float:
+    return float(sum(site[field] for site in sites_under(report, function)))
+
+
+def verdicts(report: Report, function: str) -> set[str]:
+    return {site["verdict"] for site in sites_under(report, function)}
+
+
+def leaks(report: Report) -> list[Site]:
+    return [site for site in report["sites"] if site["verdict"] in ("lost", "growing")]

@@ -1,1 +1,3 @@
 add_subdirectory(targets)
+add_subdirectory(tools)
+add_subdirectory(unit)

@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "attach/obstacle.h"
 #include "attach/procfs.h"
@@ -13,10 +15,22 @@
 #include "base/text.h"
 
 namespace heapspy {
+namespace {
+
+// prlimit needs more privilege than this file does.
+std::uint64_t soft_limit(Tid tid, std::string_view name) {
+  const std::string text = read_file(proc_path(tid, "limits")).value_or("");
+  const std::size_t line = text.find(name);
+  std::string_view values =
+      line == std::string::npos ? "" : trim(std::string_view(text).substr(line + name.size()));
+  return parse_integer<std::uint64_t>(take_until(values, ' ')).value_or(~0ULL);
+}
+
+}  // namespace
 
 Process::Process(Pid pid) : pid_(pid) {
   refuse_if_unfit(pid);
-  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
+  const Tid tid = live_thread();
   memory_ = Descriptor::open(proc_path(tid, "mem"), O_RDWR);
   if (!memory_) refuse_with_cause(pid, tid, errno);
   start_time_ = TaskStat::read(leader_of(pid)).value_or(TaskStat{}).start_time;
@@ -24,7 +38,7 @@ Process::Process(Pid pid) : pid_(pid) {
 }
 
 std::vector<std::string> Process::command() const {
-  const Tid tid = find_live_thread(pid_).value_or(leader_of(pid_));
+  const Tid tid = live_thread();
   const std::string text = read_file(proc_path(tid, "cmdline")).value_or("");
   std::vector<std::string> words;
   for (std::string_view rest = text; !rest.empty();) words.emplace_back(take_until(rest, '\0'));
@@ -34,7 +48,7 @@ std::vector<std::string> Process::command() const {
 }
 
 std::optional<MemoryUsage> Process::memory_usage() const {
-  const auto status = TaskStatus::read(find_live_thread(pid_).value_or(leader_of(pid_)));
+  const auto status = TaskStatus::read(live_thread());
   if (!status || status->field("VmRSS").empty() || is_gone()) return std::nullopt;
   const auto bytes = [&](std::string_view name) { return status->number(name) * 1024; };
   return MemoryUsage{.resident = bytes("VmRSS"),
@@ -48,6 +62,22 @@ std::optional<Seconds> Process::processor_time() const {
   timespec time{};
   if (clock_getcpuclockid(raw(pid_), &clock) != 0 || clock_gettime(clock, &time) != 0) return {};
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+Tid Process::live_thread() const {
+  return find_live_thread(pid_).value_or(leader_of(pid_));
+}
+
+bool Process::can_open_descriptor() const {
+  const std::uint64_t limit = soft_limit(live_thread(), "Max open files");
+  const auto counts = [limit](int number) { return std::cmp_less(number, limit); };
+  return std::cmp_less(std::ranges::count_if(list_descriptors(live_thread()), counts), limit);
+}
+
+bool Process::can_map(std::uint64_t size) const {
+  const auto status = TaskStatus::read(live_thread());
+  return !status ||
+         status->number("VmSize") * 1024 + size <= soft_limit(live_thread(), "Max address space");
 }
 
 bool Process::is_gone() const {
@@ -85,7 +115,7 @@ void Process::write(Address address, ByteView bytes) const {
 }
 
 Descriptor Process::open_mapped_file(const Mapping& mapping) const {
-  const Tid tid = find_live_thread(pid_).value_or(leader_of(pid_));
+  const Tid tid = live_thread();
   // map_files is always right, and needs more privilege than ptrace does.
   const std::string by_range =
       fmt::format("map_files/{:x}-{:x}", mapping.range.start.value(), mapping.range.end.value());

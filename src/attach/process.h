@@ -38,6 +38,10 @@ class Process final : public MemoryReader {
   std::optional<Seconds> processor_time() const;
   Address main_stack_top() const { return main_stack_top_; }
 
+  // Whether its resource limits leave room for one more descriptor, and for a mapping.
+  bool can_open_descriptor() const;
+  bool can_map(std::uint64_t size) const;
+
   bool is_gone() const;
   // Empty while the address space lives.
   std::optional<ProcessEnd> end() const;
@@ -51,6 +55,8 @@ class Process final : public MemoryReader {
   Descriptor open_mapped_file(const Mapping& mapping) const;
 
  private:
+  Tid live_thread() const;
+
   Pid pid_;
   std::uint64_t start_time_ = 0;
   Address main_stack_top_;

@@ -84,6 +84,10 @@ std::vector<Tid> list_threads(Pid pid) {
   return list_numbered<Tid>(proc_path(leader_of(pid), "task"));
 }
 
+std::vector<int> list_descriptors(Tid tid) {
+  return list_numbered<int>(proc_path(tid, "fd"));
+}
+
 std::optional<Tid> find_live_thread(Pid pid) {
   const auto has_memory = [](Tid tid) {
     const auto status = TaskStatus::read(tid);

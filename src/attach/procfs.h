@@ -45,6 +45,8 @@ struct TaskStat {
 std::vector<Pid> list_processes();
 std::vector<Tid> list_threads(Pid pid);
 
+std::vector<int> list_descriptors(Tid tid);
+
 // The leader, unless it has exited: then its /proc entry has no memory, maps or files.
 std::optional<Tid> find_live_thread(Pid pid);
 

@@ -82,8 +82,7 @@ Descriptor RemoteCalls::create_memory_file() {
   if (result < 0) {
     throw TargetError(
         "the process cannot create a memory file: " + errno_text(static_cast<int>(-result)),
-        result == -EMFILE ? "raise its descriptor limit with prlimit, or use --breakpoints trap"
-                          : "use --breakpoints trap");
+        "use --breakpoints trap");
   }
   descriptor_ = static_cast<int>(result);
   fault_point("call.opened");

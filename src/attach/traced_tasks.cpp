@@ -22,10 +22,8 @@ siginfo_t next_report() {
 }
 
 template <typename Action>
-void for_each_thread_without_allocating(Pid pid, const Action& action) {
-  std::array<char, 32> path{};
-  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/task", raw(pid));
-  const Descriptor directory(open(path.data(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+void for_each_task_without_allocating(const char* path, const Action& action) {
+  const Descriptor directory(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   alignas(dirent64) std::array<char, 4096> buffer{};
   for (ssize_t size = 0; (size = getdents64(directory.get(), buffer.data(), buffer.size())) > 0;) {
     for (ssize_t offset = 0; offset < size;) {
@@ -80,7 +78,7 @@ void TracedTasks::forget(Tid tid) {
   exited_.push_back(tid);
 }
 
-void release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
+bool release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
   const auto release_if_stopped = [visit](Tid tid) {
     auto thread = StoppedThread::find(tid);
     if (!thread) return;
@@ -90,15 +88,20 @@ void release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
       visit(*thread);
     }
   };
+  std::array<char, 32> threads{};
+  fmt::format_to_n(threads.data(), threads.size() - 1, "/proc/{}/task", raw(pid));
   for (const Deadline deadline(Seconds(2)); !deadline.passed(); nap(Seconds(0.0005))) {
-    // Stops that were already consumed are found only by asking each thread.
-    for_each_thread_without_allocating(pid, [&](Tid tid) {
-      if (interrupt(tid)) release_if_stopped(tid);
-    });
+    // A stop that was already consumed is found only by asking. Only our own tracees answer.
+    for (const char* directory : {static_cast<const char*>(threads.data()), "/proc"}) {
+      for_each_task_without_allocating(directory, [&](Tid tid) {
+        if (interrupt(tid)) release_if_stopped(tid);
+      });
+    }
     siginfo_t report = next_report();
     for (; report.si_pid > 0; report = next_report()) release_if_stopped(Tid{report.si_pid});
-    if (report.si_pid < 0) return;
+    if (report.si_pid < 0) return true;
   }
+  return false;
 }
 
 }  // namespace heapspy

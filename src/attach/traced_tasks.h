@@ -35,6 +35,7 @@ class TracedTasks {
 
 // Stops each thread of `pid`, and each child that heapspy traces, calls `visit`, and detaches it.
 // For a crash: it trusts none of heapspy's data, and is safe in a signal handler.
-void release_all_traced(Pid pid, void (*visit)(StoppedThread&));
+// False if some task would not stop.
+bool release_all_traced(Pid pid, void (*visit)(StoppedThread&));
 
 }  // namespace heapspy

@@ -18,10 +18,12 @@ struct Allocated {
   std::uint64_t size = 0;
   double probability = 1;
   StackId stack{};
+  bool is_mapping = false;  // It then takes up whole pages.
 };
 
 struct Freed {
   Address address;
+  std::uint64_t length = 0;  // Of a range that is unmapped. 0 for a heap block.
 };
 
 // realloc gives up the old address somewhere inside the call, and another thread may get it
@@ -30,6 +32,7 @@ struct Freed {
 struct ResizeBegan {
   Address address;
   std::uint64_t thread = 0;  // Tells threads apart; means nothing else.
+  std::uint64_t length = 0;  // As in Freed.
 };
 
 struct ResizeEnded {

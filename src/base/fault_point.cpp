@@ -1,6 +1,7 @@
 #include "base/fault_point.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -23,6 +24,10 @@ void fault_point(std::string_view name) {
   if (!action.starts_with(point)) return;
   action.remove_prefix(point.size());
   if (action == "fail") throw TargetError(fmt::format("injected fault at {}", name), "");
+  if (action == "hang") {
+    fmt::print(stderr, "heapspy: hanging\n");
+    while (true) pause();
+  }
   if (const auto signal = parse_integer<int>(action)) static_cast<void>(std::raise(*signal));
 }
 

@@ -8,7 +8,7 @@ namespace heapspy {
 //
 // HEAPSPY_FAULT=list prints each point as it is passed, as "heapspy: fault point NAME:K:".
 // HEAPSPY_FAULT=NAME:K:ACTION acts when NAME is passed for the Kth time. ACTION is "fail", which
-// throws a TargetError, or the number of a signal for heapspy to send itself.
+// throws a TargetError; "hang"; or the number of a signal for heapspy to send itself.
 void fault_point(std::string_view name);
 
 // The same, for a step that has no way to fail: only signals act.

@@ -96,6 +96,43 @@ void add_sampling(CLI::App& app, SamplingPolicy& sampling) {
       ->group(group);
 }
 
+// "pool_alloc:2", or "Pool::take:2". `role` is the field of the signature that the number gives.
+void add_private_function(CLI::App& app, const std::string& name, const std::string& type,
+                          std::uint8_t Signature::* role, HookOptions& hooks,
+                          const std::string& help) {
+  const auto add = [=, &hooks](const std::string& text) {
+    const std::size_t colon = text.rfind(':');
+    const auto position = parse_integer<std::uint8_t>(text.substr(colon + 1));
+    if (colon == 0 || colon == std::string::npos || !position || *position < 1 ||
+        *position > Arguments().size()) {
+      throw UsageError(fmt::format("{} wants {}, with an argument number from 1 to 6, not '{}'",
+                                   name, type, text));
+    }
+    // Given to both options, a function resizes.
+    auto& functions = hooks.private_functions;
+    auto function = std::ranges::find(functions, text.substr(0, colon), &AllocatorFunction::name);
+    if (function == functions.end())
+      function = functions.insert(function, {text.substr(0, colon), {}});
+    function->signature.*role = *position;
+    function->signature.nests = function->signature.allocates();
+  };
+  app.add_option_function<std::string>(name, add, help)
+      ->type_name(type)
+      ->trigger_on_parse()
+      ->group("Allocators");
+}
+
+void add_allocators(CLI::App& app, HookOptions& hooks) {
+  add_private_function(app, "--alloc", "FUNC:SIZE_ARG", &Signature::size, hooks,
+                       "Also hook this function, which returns a block of the size\n"
+                       "in that argument (from 1). It must not throw. Repeatable");
+  add_private_function(app, "--free", "FUNC:PTR_ARG", &Signature::pointer, hooks,
+                       "Also hook this function, which frees that argument");
+  app.add_flag_callback(
+         "--no-mmap", [&hooks] { hooks.mappings = false; }, "Do not hook mmap, munmap and mremap")
+      ->group("Allocators");
+}
+
 void add_watch(CLI::App& app, WatchCommand& command) {
   WatchOptions& options = command.options;
   const std::string times = "a time such as 90, 1.5s, 500ms, 10m or 2h";
@@ -115,6 +152,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
              "  into the process. Fast, and safe even if heapspy is killed\n"
              "trap: maps nothing, but stops a thread at every call, and a\n"
              "  SIGKILL of heapspy kills the process");
+  add_allocators(app, options.hooks);
   add_sampling(app, options.sampling);
   add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
              "Do not suspect blocks that are younger than this")

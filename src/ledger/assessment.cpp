@@ -10,7 +10,7 @@ namespace {
 constexpr double smallest_noticeable_growth = 512 << 10;
 
 void measure_ages(const Ledger& ledger, const Criteria& criteria, std::vector<Assessment>& sites) {
-  ledger.blocks().for_each([&](Address /*address*/, const Block& block) {
+  ledger.for_each_block([&](Address /*address*/, const Block& block) {
     Assessment& site = sites[block.site];
     const Seconds age = std::max(criteria.now - block.birth, Seconds::zero());
     const double bytes = static_cast<double>(block.size) * block.weight;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base_arch/registers.h"
+
 namespace heapspy {
 namespace {
 
@@ -40,48 +42,92 @@ void Ledger::count_out(Seconds time, const Block& block) {
   site.history.record(time, site.live.bytes, site.live.variance);
 }
 
+std::uint64_t Ledger::length_of(const Block& block) const {
+  return sites_[block.site].is_mapping ? block.size : 0;
+}
+
+// Whatever was in its place has been freed, whether or not we heard of it.
+void Ledger::put(Seconds time, const PlacedBlock& placed) {
+  if (const std::uint64_t length = length_of(placed.block)) {
+    apply(time, Freed{placed.address, length});
+    mappings_.put(placed.address, placed.block);
+  } else if (const auto replaced = blocks_.put(placed.address, placed.block)) {
+    count_out(time, *replaced);
+  }
+}
+
+std::vector<PlacedBlock> Ledger::take(Seconds time, Address address, std::uint64_t length) {
+  if (length == 0) {
+    const auto block = blocks_.take(address);
+    return block ? std::vector{PlacedBlock{address, *block}} : std::vector<PlacedBlock>();
+  }
+  MappingTable::Cut cut = mappings_.cut({address, (address + length).align_up(page_size)});
+  for (const Block& part : cut.kept) count_in(time, part);
+  for (const PlacedBlock& part : cut.removed) count_in(time, part.block);
+  for (const Block& whole : cut.before) count_out(time, whole);
+  return std::move(cut.removed);
+}
+
 void Ledger::apply(Seconds time, const Allocated& event) {
+  const std::uint64_t size =
+      event.is_mapping ? Address(event.size).align_up(page_size).value() : event.size;
+  if (event.is_mapping && event.address + size <= event.address) return;
   const auto [place, is_new] = site_of_.try_emplace(event.stack, sites_.size());
-  if (is_new) sites_.emplace_back().stack = event.stack;
-  const Block block{event.size, place->second, time, 1 / event.probability};
-  // Whatever was at this address has been freed, whether or not we heard of it.
-  if (const auto replaced = blocks_.put(event.address, block)) count_out(time, *replaced);
+  if (is_new) {
+    sites_.emplace_back().stack = event.stack;
+    sites_.back().is_mapping = event.is_mapping;
+  }
+  const Block block{size, place->second, time, 1 / event.probability};
   sites_[block.site].allocated.add(block.size, block.weight);
   count_in(time, block);
+  put(time, {event.address, block});
   ++samples_;
 }
 
 void Ledger::apply(Seconds time, const Freed& event) {
-  if (const auto block = blocks_.take(event.address)) count_out(time, *block);
+  if (event.length != 0) {
+    for (const PlacedBlock& part : take(time, event.address, event.length))
+      count_out(time, part.block);
+  } else if (const auto block = blocks_.take(event.address)) {
+    count_out(time, *block);
+  }
 }
 
 void Ledger::apply(Seconds time, const ResizeBegan& event) {
-  const auto block = blocks_.take(event.address);
-  if (!block) return;
-  const auto [place, is_new] = resizing_.try_emplace({event.address, event.thread}, *block);
-  if (!is_new) count_out(time, std::exchange(place->second, *block));
+  std::vector<PlacedBlock> parts = take(time, event.address, event.length);
+  if (parts.empty()) return;
+  for (const PlacedBlock& stale :
+       std::exchange(resizing_[{event.address, event.thread}], std::move(parts))) {
+    count_out(time, stale.block);
+  }
 }
 
 void Ledger::apply(Seconds time, const ResizeEnded& event) {
   const auto entry = resizing_.extract(std::pair(event.address, event.thread));
   if (!entry) return;
-  const auto gone = event.released ? entry.mapped() : blocks_.put(event.address, entry.mapped());
-  if (gone) count_out(time, *gone);
+  for (const PlacedBlock& part : entry.mapped()) {
+    if (event.released) {
+      count_out(time, part.block);
+    } else {
+      put(time, part);
+    }
+  }
 }
 
 void Ledger::apply(Seconds time, const FreesMissed& event) {
-  const auto write_off = [&](const Block& block) {
-    sites_[block.site].unknown_bytes += static_cast<double>(block.size) * block.weight;
-    count_out(time, block);
+  const auto write_off = [&](const std::vector<PlacedBlock>& parts) {
+    for (const auto& [address, block] : parts) {
+      sites_[block.site].unknown_bytes += static_cast<double>(block.size) * block.weight;
+      count_out(time, block);
+    }
   };
-  std::vector<Address> doubtful;
-  blocks_.for_each([&](Address address, const Block& /*block*/) {
-    if (!std::ranges::binary_search(event.survivors, address)) doubtful.push_back(address);
+  std::vector<Freed> doubtful;
+  for_each_block([&](Address address, const Block& block) {
+    if (!std::ranges::binary_search(event.survivors, address))
+      doubtful.push_back({address, length_of(block)});
   });
-  for (const Address address : doubtful) {
-    if (const auto block = blocks_.take(address)) write_off(*block);
-  }
-  for (const auto& [key, block] : resizing_) write_off(block);
+  for (const auto [address, length] : doubtful) write_off(take(time, address, length));
+  for (const auto& [key, parts] : resizing_) write_off(parts);
   resizing_.clear();
 }
 
@@ -94,30 +140,29 @@ std::vector<Address> Ledger::thin(Seconds time, std::size_t count, std::mt19937_
     thresholds.push_back(is_over ? (site.live.bytes + site.live.blocks) / static_cast<double>(share)
                                  : 0);
   }
-  std::vector<std::pair<Address, Block>> light;
-  blocks_.for_each([&](Address address, const Block& block) {
-    if (stands_for(block) < thresholds[block.site]) light.emplace_back(address, block);
+  std::vector<PlacedBlock> light;
+  for_each_block([&](Address address, const Block& block) {
+    if (stands_for(block) < thresholds[block.site]) light.push_back({address, block});
   });
   // The table's own order differs from run to run, and a seed should not.
-  std::ranges::sort(light, {}, &std::pair<Address, Block>::first);
+  std::ranges::sort(light, {}, &PlacedBlock::address);
 
-  std::vector<Address> dropped;
-  for (auto [address, block] : light) {
-    const double chance = stands_for(block) / thresholds[block.site];
-    Tally& live = sites_[block.site].live;
-    live.remove(block.size, block.weight);
+  // All that are kept gain weight before any is dropped, so that no history shows a fall.
+  std::vector<PlacedBlock> unlucky;
+  for (PlacedBlock& placed : light) {
+    const double chance = stands_for(placed.block) / thresholds[placed.block.site];
     if (std::bernoulli_distribution(chance)(random)) {
-      block.weight /= chance;
-      live.add(block.size, block.weight);
-      blocks_.put(address, block);
+      placed.block.weight /= chance;
+      count_in(time, placed.block);
+      put(time, placed);
     } else {
-      blocks_.take(address);
-      dropped.push_back(address);
+      unlucky.push_back(placed);
     }
   }
-  for (std::size_t index = 0; index < sites_.size(); ++index) {
-    Site& site = sites_[index];
-    if (thresholds[index] > 0) site.history.record(time, site.live.bytes, site.live.variance);
+  std::vector<Address> dropped;
+  for (const auto& [address, block] : unlucky) {
+    apply(time, Freed{address, length_of(block)});
+    if (length_of(block) == 0) dropped.push_back(address);
   }
   return dropped;
 }

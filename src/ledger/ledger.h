@@ -9,6 +9,7 @@
 #include "base/event.h"
 #include "ledger/block_table.h"
 #include "ledger/history.h"
+#include "ledger/mapping_table.h"
 #include "ledger/tally.h"
 
 namespace heapspy {
@@ -18,6 +19,7 @@ class Ledger final : public EventSink {
  public:
   struct Site {
     StackId stack{};
+    bool is_mapping = false;
     Tally live;
     Tally allocated;
     double unknown_bytes = 0;  // In blocks whose free may have been missed. Never counted as live.
@@ -34,7 +36,13 @@ class Ledger final : public EventSink {
   std::vector<StackId> uncertain_holders(std::size_t count) const;
 
   const std::deque<Site>& sites() const { return sites_; }
-  const BlockTable& blocks() const { return blocks_; }
+  const MappingTable& mappings() const { return mappings_; }
+  std::size_t live_samples() const { return blocks_.size() + mappings_.size(); }
+  template <typename Visit>
+  void for_each_block(const Visit& visit) const {
+    blocks_.for_each(visit);
+    mappings_.for_each(visit);
+  }
   std::uint64_t samples() const { return samples_; }
 
  private:
@@ -44,14 +52,20 @@ class Ledger final : public EventSink {
   void apply(Seconds time, const ResizeEnded& event);
   void apply(Seconds time, const FreesMissed& event);
 
+  // These keep the tables. The blocks that come out of them are still counted.
+  void put(Seconds time, const PlacedBlock& placed);
+  std::vector<PlacedBlock> take(Seconds time, Address address, std::uint64_t length);
+  std::uint64_t length_of(const Block& block) const;
+
   void count_in(Seconds time, const Block& block);
   void count_out(Seconds time, const Block& block);
 
   std::deque<Site> sites_;
   absl::flat_hash_map<StackId, std::uint32_t> site_of_;
   BlockTable blocks_;
+  MappingTable mappings_;
   // Blocks in the middle of a realloc, by address and thread. They still count as live.
-  absl::flat_hash_map<std::pair<Address, std::uint64_t>, Block> resizing_;
+  absl::flat_hash_map<std::pair<Address, std::uint64_t>, std::vector<PlacedBlock>> resizing_;
   std::uint64_t samples_ = 0;
 };
 

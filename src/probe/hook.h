@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/address.h"
+#include "base/ids.h"
 #include "base/memory_reader.h"
 #include "probe/stub/signature.h"
 
@@ -10,11 +12,25 @@ namespace heapspy {
 
 // A function in the target that gets a breakpoint.
 struct Hook {
+  // No exception can pass through the stub, which has no unwind table. So for an operator new it
+  // calls this function instead, and goes on to the operator only if that fails.
+  struct StandIn {
+    Address entry;
+    bool swaps_arguments = false;
+  };
+
   std::string name;
   Signature signature;
+  ModuleId module = ModuleId::none;
   Address entry;
   Address patch;  // Where the breakpoint goes: at the entry, or just after it.
   Bytes code;     // What was found there.
+  std::optional<StandIn> stand_in;
+  // The user's own function. Its callers may know which registers it leaves alone, and may pass
+  // arguments on the stack.
+  bool is_private = false;
 };
+
+inline constexpr std::size_t most_hooks = 256;
 
 }  // namespace heapspy

@@ -89,6 +89,10 @@ std::vector<const Module*> LoadedModules::loaded() const {
   return modules;
 }
 
+bool LoadedModules::is_loaded(ModuleId id) const {
+  return find(module(id)->range.start) == module(id);
+}
+
 const Module* LoadedModules::module(ModuleId id) const {
   return id == ModuleId::none ? nullptr : &all_.at(raw(id) - 1);
 }

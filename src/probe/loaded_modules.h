@@ -21,6 +21,7 @@ class LoadedModules final : public CodeMap {
 
   // By address.
   std::vector<const Module*> loaded() const;
+  bool is_loaded(ModuleId id) const;
   // Loaded or not. Null for ModuleId::none.
   const Module* module(ModuleId id) const;
 

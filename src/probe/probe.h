@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/event.h"
-#include "probe/hook.h"
+#include "probe/hook_set.h"
 #include "probe/target.h"
 #include "unwind/stack_table.h"
 
@@ -24,7 +24,7 @@ struct SamplingPolicy {
 // What a probe works with. All of it outlives the probe.
 struct ProbeContext {
   Target& target;
-  const std::vector<Hook>& hooks;
+  HookSet& hooks;
   SamplingPolicy sampling;
   StackTable& stacks;
   EventSink& events;
@@ -34,7 +34,9 @@ struct ProbeContext {
 struct ProbeStatistics {
   std::uint64_t dropped_events = 0;
   std::uint64_t unread_stacks = 0;  // The thread could not wait any longer for heapspy.
-  Seconds time_lost{};              // By all of the target's threads.
+  // What all of the target's threads have lost: to samples, as measured, and to every other call.
+  Seconds sampling_time{};
+  Seconds fast_path_time{};
 };
 
 // What is left in the target after a detach, in words. Empty if it was verified to be nothing.

@@ -25,6 +25,7 @@ void for_each_field(Is<Report::Watch> auto& watch, const auto& field) {
   field("dropped_events", watch.dropped_events);
   field("overhead", watch.overhead);
   field("longest_pause_ms", watch.longest_pause_ms);
+  field("sampling_overhead", watch.sampling_overhead);
   field("seed", watch.seed);
   field("sample_interval", watch.sample_interval);
   field("min_age_seconds", watch.min_age_seconds);

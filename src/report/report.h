@@ -28,6 +28,7 @@ struct Report {
     std::uint64_t dropped_events = 0;
     double overhead = 0;
     double longest_pause_ms = 0;
+    std::optional<double> sampling_overhead;
     std::optional<std::uint64_t> seed;
     std::optional<std::uint64_t> sample_interval;
     std::optional<double> min_age_seconds;

@@ -11,14 +11,11 @@ namespace heapspy {
 // Rules by code address. A direct-mapped array in front keeps a hit to one load.
 class RuleCache {
  public:
-  Rule find(Address pc) {
+  [[gnu::always_inline]] Rule find(Address pc) {
     Entry& entry = front_[(pc.value() ^ pc.value() >> front_bits) % front_size];
-    if (entry.pc != pc) [[unlikely]] {
-      const auto found = all_.find(pc);
-      if (found == all_.end()) return {};
-      entry = {pc, found->second};
-    }
-    return entry.rule;
+    if (entry.pc == pc) [[likely]]
+      return entry.rule;
+    return bring_to_front(pc, entry);
   }
 
   // For an address that `find` does not know.
@@ -41,6 +38,13 @@ class RuleCache {
     Address pc;
     Rule rule;
   };
+
+  [[gnu::noinline]] Rule bring_to_front(Address pc, Entry& entry) {
+    const auto found = all_.find(pc);
+    if (found == all_.end()) return {};
+    entry = {pc, found->second};
+    return entry.rule;
+  }
 
   std::vector<Entry> front_{front_size};
   absl::flat_hash_map<Address, Rule> all_;

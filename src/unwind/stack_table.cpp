@@ -1,8 +1,9 @@
 #include "unwind/stack_table.h"
 
+#include <absl/numeric/int128.h>
+
 #include <algorithm>
 #include <limits>
-#include <string_view>
 
 namespace heapspy {
 namespace {
@@ -10,10 +11,16 @@ namespace {
 // Deep stacks use up the table sooner than shallow ones.
 constexpr std::size_t nodes_per_stack = 8;
 
+// No frame's term depends on another's, so the processor works on several at once.
 std::uint64_t fingerprint(Address function, const Backtrace& callers) {
-  const auto bytes = std::as_bytes(callers.frames());
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return absl::HashOf(function, callers.complete, text);
+  std::uint64_t sum = absl::HashOf(function, callers.complete);
+  std::uint64_t factor = 0xbf58476d1ce4e5b9;
+  for (const Address frame : callers.frames()) {
+    factor += 0x3c6ef372fe94f82a;
+    const absl::uint128 product = absl::uint128(frame.value() ^ 0x94d049bb133111eb) * factor;
+    sum += absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+  }
+  return sum;
 }
 
 }  // namespace

@@ -22,13 +22,12 @@ void set_function(Report::Frame& frame, const std::string& symbol) {
 
 }  // namespace
 
-FrameNamer::FrameNamer(LoadedModules& modules, std::span<const Hook> hooks,
-                       std::vector<Report::Frame>& frames)
-    : modules_(modules), frames_(frames) {
+FrameNamer::FrameNamer(const LoadedModules& modules, DebugFiles& debug_files,
+                       std::span<const Hook> hooks, std::vector<Report::Frame>& frames)
+    : modules_(modules), frames_(frames), debug_files_(debug_files) {
   // A hooked function goes by the name that programs call it by.
   for (const Hook& hook : hooks) {
-    const Module* const module = modules.module_at(hook.entry);
-    if (module == nullptr) continue;
+    const Module* const module = modules.module(hook.module);
     const std::uint64_t offset = module->file_address(hook.entry);
     named_[{module->id, offset}] = {static_cast<std::uint32_t>(frames_.size()), 1};
     set_function(frames_.emplace_back(bare_frame(module, offset)), hook.name);

@@ -16,7 +16,7 @@ namespace heapspy {
 // Turns code locations into a report's frames, naming each only once.
 class FrameNamer {
  public:
-  FrameNamer(LoadedModules& modules, std::span<const Hook> hooks,
+  FrameNamer(const LoadedModules& modules, DebugFiles& debug_files, std::span<const Hook> hooks,
              std::vector<Report::Frame>& frames);
 
   // Indices into the frames; more of them than locations, where calls were inlined.
@@ -34,9 +34,9 @@ class FrameNamer {
   ModuleNames& names_of(const Module& module);
   Span add_frames(CodeLocation location);
 
-  LoadedModules& modules_;
+  const LoadedModules& modules_;
   std::vector<Report::Frame>& frames_;
-  DebugFiles debug_files_;
+  DebugFiles& debug_files_;
   std::map<ModuleId, ModuleNames> names_;
   absl::flat_hash_map<std::pair<ModuleId, std::uint64_t>, Span> named_;
 };

@@ -5,7 +5,7 @@
 #include "attach/obstacle.h"
 #include "attach/pause.h"
 #include "base/error.h"
-#include "probe/hook_finder.h"
+#include "probe/hook_set.h"
 #include "probe/jump/install.h"
 #include "probe/jump/removal.h"
 
@@ -17,13 +17,14 @@ std::vector<std::string> examine(std::optional<Pid> pid) {
   check_right_to_trace(target.process);
   const auto pieces = find_stub_pieces(target.process, target.modules.memory_map());
   refuse_if_watched(target, pieces);
-  const HookSet hooks = find_hooks(target, jump_length);
-  check_stub_fits(target, hooks.hooks);
+  DebugFiles debug_files;
+  const HookSet hooks(target, debug_files, {}, jump_length);
+  check_stub_fits(target, hooks.all());
 
   std::vector<std::string> lines = {
       fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",
-                  raw(*pid), hooks.hooks.size(), hooks.allocator)};
-  lines.insert(lines.end(), hooks.blind_spots.begin(), hooks.blind_spots.end());
+                  raw(*pid), hooks.all().size(), hooks.allocator())};
+  lines.insert(lines.end(), hooks.blind_spots().begin(), hooks.blind_spots().end());
   if (!pieces.empty()) {
     lines.emplace_back("It holds the dormant stub of an earlier heapspy, which attaching removes.");
   }
@@ -32,6 +33,7 @@ std::vector<std::string> examine(std::optional<Pid> pid) {
 
 std::vector<std::string> clean(Pid pid) {
   Target target(pid);
+  check_right_to_trace(target.process);
   const Removal removal = remove_stub(target);
   if (!removal.leftovers.empty())
     throw TargetError(fmt::to_string(fmt::join(removal.leftovers, " ")), "");

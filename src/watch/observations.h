@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "ledger/ledger.h"
-#include "probe/hook_finder.h"
 #include "probe/probe.h"
 #include "watch/memory_gauge.h"
 #include "watch/options.h"
@@ -18,7 +17,8 @@ struct Observations {
 
   Target target;
   std::vector<std::string> command;
-  HookSet hooks;
+  DebugFiles debug_files;
+  std::optional<HookSet> hooks;
   StackTable stacks;
   Ledger ledger;
   MemoryGauge memory;

@@ -13,6 +13,7 @@ struct WatchOptions {
   Pid pid{};
   std::optional<Seconds> duration;
   Breakpoints breakpoints = Breakpoints::jump;
+  HookOptions hooks;
   SamplingPolicy sampling;
   Seconds min_age{};
 

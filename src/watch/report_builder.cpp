@@ -44,7 +44,7 @@ class ReportBuilder {
         assessments_(assess(seen.ledger, {.now = seen.watched,
                                           .min_age = options.min_age,
                                           .process_growth = seen.memory.bytes_grown()})),
-        namer_(seen.target.modules, seen.hooks.hooks, report_.frames) {}
+        namer_(seen.target.modules, seen.debug_files, seen.hooks->all(), report_.frames) {}
 
   Report build() && {
     describe_watch();
@@ -67,7 +67,9 @@ class ReportBuilder {
     watch.exact = options_.is_exact() && watch.dropped_events == 0;
     // Threads that run side by side each lose only their own part.
     const Seconds running = std::max({seen_.watched, seen_.memory.processor_time(), Seconds(1e-3)});
-    watch.overhead = rounded(std::min(1.0, seen_.statistics.time_lost / running), 1e6);
+    const auto share = [&](Seconds lost) { return rounded(std::min(1.0, lost / running), 1e6); };
+    watch.sampling_overhead = share(seen_.statistics.sampling_time);
+    watch.overhead = share(seen_.statistics.sampling_time + seen_.statistics.fast_path_time);
     watch.longest_pause_ms = rounded(seen_.target.longest_pause.count() * 1000, 1000);
     watch.seed = options_.sampling.seed;
     if (interval != 0) watch.sample_interval = interval;
@@ -134,7 +136,7 @@ class ReportBuilder {
     Report::Process process;
     process.pid = raw(options_.pid);
     process.command = seen_.command;
-    process.allocator = seen_.hooks.allocator;
+    process.allocator = seen_.hooks->allocator();
     process.diagnosis = diagnose(growth);
     if (seen_.end) process.end = *seen_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
     if (!seen_.end || !seen_.leftovers.empty()) process.restored = seen_.leftovers.empty();
@@ -160,7 +162,7 @@ class ReportBuilder {
     };
     const ProbeStatistics& statistics = seen_.statistics;
     report_.warnings = seen_.leftovers;
-    std::ranges::copy(seen_.hooks.blind_spots, std::back_inserter(report_.warnings));
+    std::ranges::copy(seen_.hooks->blind_spots(), std::back_inserter(report_.warnings));
     warn_if(seen_.ledger.samples() == 0,
             "No allocation was sampled, so nothing is known about leaks.");
     warn_if(seen_.absent > Seconds::zero(), "heapspy itself was stopped or starved for {}.",

@@ -7,6 +7,7 @@
 
 #include "attach/pause.h"
 #include "base/error.h"
+#include "base/fault_point.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "probe/jump/jump_probe.h"
@@ -47,8 +48,9 @@ class Watch {
     }
     detach();
     if (failure && !seen_.end)
-      seen_.hooks.blind_spots.push_back("The watch ended early: " + *failure + ".");
+      seen_.hooks->add_blind_spot("The watch ended early: " + *failure + ".");
     console_.clear_progress();
+    fault_point_in_cleanup("report");
     return build_report(seen_, options_);
   }
 
@@ -61,9 +63,10 @@ class Watch {
     if (!removal.cleaned.empty()) console_.say("removed what an earlier heapspy left behind");
 
     const bool traps = options_.breakpoints == Breakpoints::trap;
-    seen_.hooks = find_hooks(target, traps ? sizeof trap_instruction : jump_length);
-    const ProbeContext context{target,       seen_.hooks.hooks, options_.sampling,
-                               seen_.stacks, seen_.ledger,      clock_};
+    seen_.hooks.emplace(target, seen_.debug_files, options_.hooks,
+                        traps ? sizeof trap_instruction : jump_length);
+    const ProbeContext context{target,       *seen_.hooks, options_.sampling,
+                               seen_.stacks, seen_.ledger, clock_};
     seen_.memory.read(target.process, Seconds::zero(), false);
     if (traps) {
       console_.say(trap_warning);
@@ -75,7 +78,7 @@ class Watch {
     console_.say(fmt::format(
         "attached to {} (pid {}), watching {} {}",
         seen_.command.empty() ? "?" : base_name(seen_.command.front()), raw(options_.pid),
-        seen_.hooks.allocator,
+        seen_.hooks->allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
 
@@ -106,9 +109,9 @@ class Watch {
   }
 
   void bound_ledger() {
-    if (options_.sampling.interval || seen_.ledger.blocks().size() < thin_at_) return;
+    if (options_.sampling.interval || seen_.ledger.live_samples() < thin_at_) return;
     probe_->forget(seen_.ledger.thin(clock_.elapsed(), most_live_samples * 3 / 4, random_));
-    thin_at_ = std::max(most_live_samples, seen_.ledger.blocks().size() * 5 / 4);
+    thin_at_ = std::max(most_live_samples, seen_.ledger.live_samples() * 5 / 4);
   }
 
   void review() {

@@ -91,3 +91,18 @@ def test_nginx_under_load_is_not_called_leaking(keep, spy, tmp_path):
     assert report["watch"]["samples"] > 500 and leaks(report) == []
     assert report["processes"][0]["diagnosis"] == "steady"
     assert nginx.answers()
+
+
+def test_one_leaking_allocation_in_a_million(start, spy):
+    report = spy(start("steady_load", "rare-leak", "cache"), "-d", 7).report()
+    assert [finding["function"] for finding in report["findings"]] == ["rare_leak"]
+    assert functions(report["sites"][0])[:3] == ["malloc", "xmalloc", "rare_leak"]
+    assert report["watch"]["samples"] < 30000
+
+
+def test_a_quiet_process_is_recorded_in_full(start, spy):
+    target = start("many_stacks")
+    watch = spy(target)
+    target.ask("hold 150")
+    [site] = watch.finish()["sites"]
+    assert site["samples"] == 150 and site["live_bytes_low"] == site["live_bytes_high"] == 150 * 48

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 from dataclasses import dataclass
@@ -41,7 +42,11 @@ def code(pid: int) -> dict[Mapping, str]:
 
 
 def descriptors(pid: int) -> dict[str, str]:
-    return {entry.name: os.readlink(entry) for entry in Path(f"/proc/{pid}/fd").iterdir()}
+    found = {}
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[entry.name] = os.readlink(entry)
+    return found
 
 
 def threads(pid: int) -> list[int]:

@@ -82,6 +82,7 @@ struct Behaviour {
 };
 constexpr auto behaviours = std::to_array<Behaviour>({
     {"churn", 500'000, churn},
+    {"heavy-churn", 3'000'000, churn},
     {"quiet", 300, churn},
     {"leak", 1000, leak},
     {"rare-leak", 2'000'000, one_in_a_million},

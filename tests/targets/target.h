@@ -94,7 +94,7 @@ template <typename Step>
   }
 }
 
-inline std::uint64_t next_random(std::uint64_t& state) {
+inline std::uint32_t next_random(std::uint64_t& state) {
   state = state * 6364136223846793005U + 1442695040888963407U;
-  return state >> 33;
+  return static_cast<std::uint32_t>(state >> 33);
 }

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "attach/remote_calls.h"
@@ -36,6 +37,12 @@ Address require_gate_place(const Target& target) {
 }
 
 void require_allowed_calls(Target& target) {
+  const bool has_descriptor = target.process.can_open_descriptor();
+  if (!has_descriptor || !target.process.can_map(sizeof(stub::Region) + 2 * stub::island_size)) {
+    throw TargetError(fmt::format("{} is at its {} limit", process_name(target),
+                                  has_descriptor ? "address-space" : "descriptor"),
+                      "raise that with prlimit, or use --breakpoints trap");
+  }
   const auto objection = objection_to_installing(target);
   if (!objection) return;
   throw TargetError(
@@ -52,20 +59,27 @@ void map_at(RemoteCalls& calls, Address address, std::uint64_t size, std::uint64
   if (result == -EEXIST) throw AddressTaken();
   if (result < 0) {
     throw TargetError("the process cannot map the stub: " + errno_text(static_cast<int>(-result)),
-                      result == -ENOMEM
-                          ? "raise its address-space limit with prlimit, or use --breakpoints trap"
-                          : "use --breakpoints trap");
+                      "use --breakpoints trap");
   }
   fault_point("install.mapped");
 }
 
-std::unique_ptr<SharedRegion> map_stub(RemoteCalls& calls, const StubPlan& plan) {
+void map_region(RemoteCalls& calls, Address region, int placing) {
+  constexpr int read_write = PROT_READ | PROT_WRITE;
+  const Address own = region + offsetof(stub::Region, own);
+  map_at(calls, region, sizeof(stub::Region), read_write, MAP_SHARED | placing, 0);
+  map_at(calls, own, stub::page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
+  if (calls.call(SYS_madvise, {own.value(), stub::page, MADV_WIPEONFORK}) != 0) {
+    throw TargetError("the kernel lacks MADV_WIPEONFORK", "use --breakpoints trap");
+  }
+}
+
+void map_stub(RemoteCalls& calls, const StubPlan& plan, InstalledStub& stub) {
   const auto offset_of = [](std::size_t island) {
     return sizeof(stub::Region) + island * stub::island_size;
   };
   // The file is filled first, so that any mapping of it has a header for `clean` to read.
   const Descriptor file = calls.create_memory_file();
-  auto region = std::make_unique<SharedRegion>(file, offset_of(plan.islands.size()));
   for (std::size_t index = 0; index < plan.islands.size(); ++index) {
     const Bytes& image = plan.islands[index].image;
     if (pwrite(file.get(), image.data(), image.size(), static_cast<off_t>(offset_of(index))) !=
@@ -73,20 +87,18 @@ std::unique_ptr<SharedRegion> map_stub(RemoteCalls& calls, const StubPlan& plan)
       throw TargetError("cannot fill the stub's memory: " + errno_text(errno), "");
     }
   }
-
-  constexpr int read_write = PROT_READ | PROT_WRITE;
   const int placing = plan.replaces_leftovers ? MAP_FIXED : MAP_FIXED_NOREPLACE;
-  const Address own = plan.region + offsetof(stub::Region, own);
-  map_at(calls, plan.region, sizeof(stub::Region), read_write, MAP_SHARED | placing, 0);
-  map_at(calls, own, stub::page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
-  if (calls.call(SYS_madvise, {own.value(), stub::page, MADV_WIPEONFORK}) != 0) {
-    throw TargetError("the kernel lacks MADV_WIPEONFORK", "use --breakpoints trap");
+  if (!stub.region) {
+    auto region = std::make_unique<SharedRegion>(file, offset_of(plan.islands.size()));
+    map_region(calls, plan.region, placing);
+    stub.address = plan.region;
+    stub.region = std::move(region);
   }
   for (std::size_t index = 0; index < plan.islands.size(); ++index) {
     map_at(calls, plan.islands[index].address, stub::island_size, PROT_READ | PROT_EXEC,
            MAP_PRIVATE | placing, offset_of(index));
+    stub.islands.push_back(plan.islands[index].address);
   }
-  return region;
 }
 
 std::vector<AddressRange> insides_of_patches(const StubPlan& plan) {
@@ -110,28 +122,31 @@ void apply(Pause& pause, const StubPlan::Patch& patch) {
 }
 
 // False if this is a bad moment, and nothing was changed.
-bool try_to_install(Target& target, InstalledStub& stub) {
+bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
   const Address gate = require_gate_place(target);
   Pause pause(target.process, target.longest_pause);
-  for (const StubPlan::Patch& patch : stub.plan.patches) {
+  for (const StubPlan::Patch& patch : plan.patches) {
     if (target.process.read_bytes(patch.prologue.original.start, jump_length) == patch.original) {
       continue;
     }
-    refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
+    if (!stub.region)
+      refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
     throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
   }
   StoppedThread* const thread = RemoteCalls::choose_thread(pause);
-  if (thread == nullptr || will_return_into(target, pause, insides_of_patches(stub.plan))) {
+  if (thread == nullptr || will_return_into(target, pause, insides_of_patches(plan))) {
     return false;
   }
   {
     RemoteCalls calls(target.process, *thread, gate);
-    stub.region = map_stub(calls, stub.plan);
+    map_stub(calls, plan, stub);
   }
-  target.process.write(stub.plan.region + offsetof(stub::Region, own),
-                       bytes_of(stub::Private{.armed = 0, .claimed = 1}));
+  target.process.write(plan.region + offsetof(stub::Region, own.claimed),
+                       bytes_of(std::uint8_t{1}));
   fault_point("install.claimed");
-  for (const StubPlan::Patch& patch : stub.plan.patches) apply(pause, patch);
+  for (const StubPlan::Patch& patch : plan.patches) apply(pause, patch);
+  stub.hook_count += plan.patches.size();
+  stub.threads.clear();
   for (const StoppedThread& each : pause.threads())
     stub.threads.push_back({each.tid(), each.state()});
   return true;
@@ -145,17 +160,23 @@ void check_stub_fits(Target& target, std::span<const Hook> hooks) {
   plan_stub(target, hooks, {});
 }
 
-InstalledStub install_stub(Target& target, std::span<const Hook> hooks) {
+bool InstalledStub::is_in_island(Address code) const {
+  return std::ranges::any_of(islands,
+                             [code](Address island) { return code - island < stub::island_size; });
+}
+
+void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& stub) {
   require_allowed_calls(target);
   for (const Deadline deadline(keep_trying_for); !deadline.passed(); nap(Seconds(0.005))) {
     target.modules.refresh();
-    InstalledStub stub;
-    stub.plan =
-        plan_stub(target, hooks, find_stub_pieces(target.process, target.modules.memory_map()));
+    const StubPlan plan =
+        stub.region ? plan_extension(target, hooks, stub.address, stub.hook_count)
+                    : plan_stub(target, hooks,
+                                find_stub_pieces(target.process, target.modules.memory_map()));
     try {
-      if (try_to_install(target, stub)) return stub;
+      if (try_to_install(target, plan, stub)) return;
     } catch (const AddressTaken&) {
-      remove_stub(target);
+      continue;  // What was mapped does no harm, and goes with the rest.
     }
   }
   throw TargetError(

@@ -15,16 +15,21 @@ struct InstalledStub {
     MachineState state;
   };
 
-  StubPlan plan;
+  Address address;  // Of the region, in the target.
+  std::vector<Address> islands;
+  std::size_t hook_count = 0;
   std::unique_ptr<SharedRegion> region;
-  std::vector<Thread> threads;  // As they were at that moment.
+  std::vector<Thread> threads;  // As they were when it was last changed.
+
+  bool is_in_island(Address code) const;
 };
 
 // Throws what install_stub would refuse for, as far as that can be known without trying.
 void check_stub_fits(Target& target, std::span<const Hook> hooks);
 
-// Maps the stub and patches the hooked functions. The stub is not armed yet. The target is valid
-// after every step; if this throws, remove_stub takes out whatever went in.
-InstalledStub install_stub(Target& target, std::span<const Hook> hooks);
+// Maps the stub, or more islands if it is there already, and patches the hooked functions. A new
+// stub is not armed yet. The target is valid after every step; if this throws, remove_stub takes
+// out whatever went in.
+void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& stub);
 
 }  // namespace heapspy

@@ -1,5 +1,7 @@
 #include "probe/jump/jump_probe.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -31,7 +33,7 @@ Registers caller_registers(const Record& record) {
 
 JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
   try {
-    stub_ = install_stub(context_.target, context_.hooks);
+    install_hooks(context_.target, context_.hooks.all(), stub_);
     arm();
   } catch (const TargetError&) {
     remove_stub(context_.target, {.own_inode = stub_.region ? stub_.region->inode() : 0});
@@ -49,6 +51,12 @@ JumpProbe::~JumpProbe() {
 
 void JumpProbe::arm() {
   stub_.region->populate();
+  // A page fault costs a thread more than several samples do. Reading has the kernel map the pages
+  // now, sixteen at a time.
+  for (std::size_t offset = 0; offset < offsetof(stub::Region, shared.lanes);
+       offset += 16 * stub::page) {
+    context_.target.process.read<char>(stub_.address + offset);
+  }
   settings_ = settings_for(context_.sampling,
                            static_cast<std::uint64_t>(tick_clock_.ticks_per_second() / 1e6));
   hints_.emplace(context_.target, stub_, settings_);
@@ -59,7 +67,7 @@ void JumpProbe::arm() {
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
   reader_.emplace(shared().queue);
   fault_point("install.ready");
-  context_.target.process.write(stub_.plan.region + offsetof(stub::Region, own.armed),
+  context_.target.process.write(stub_.address + offsetof(stub::Region, own.armed),
                                 bytes_of(std::uint8_t{1}));
   fault_point("install.armed");
 }
@@ -96,11 +104,14 @@ void JumpProbe::handle(Delivery& delivery) {
     case Record::Kind::allocated:
       handle_sample(delivery);
       break;
+    case Record::Kind::code_changed:
+      follow_loader();
+      break;
     case Record::Kind::freed:
-      context_.events.accept(event_time_, Freed{address});
+      context_.events.accept(event_time_, Freed{address, record.size});
       break;
     case Record::Kind::resize_began:
-      context_.events.accept(event_time_, ResizeBegan{address, record.thread_pointer});
+      context_.events.accept(event_time_, ResizeBegan{address, record.thread_pointer, record.size});
       break;
     case Record::Kind::resize_released:
     case Record::Kind::resize_failed:
@@ -109,6 +120,20 @@ void JumpProbe::handle(Delivery& delivery) {
                                          record.kind == Record::Kind::resize_released});
       break;
   }
+}
+
+void JumpProbe::follow_loader() {
+  if (!attached_ || stub_.hook_count != context_.hooks.all().size()) {
+    context_.target.modules.refresh();
+  } else if (const auto added = context_.hooks.discover(); !added.empty()) {
+    try {
+      install_hooks(context_.target, added, stub_);
+    } catch (const TargetError& error) {
+      context_.hooks.add_blind_spot(
+          fmt::format("An allocator that was loaded later is not watched: {}.", error.what()));
+    }
+  }
+  hints_->forget_unloaded_code();
 }
 
 const Backtrace& JumpProbe::unwind(Delivery& delivery) {
@@ -132,16 +157,18 @@ const Backtrace& JumpProbe::unwind(Delivery& delivery) {
 
 void JumpProbe::handle_sample(Delivery& delivery) {
   const Record& record = delivery.record();
-  if (record.hook >= context_.hooks.size() || record.address == 0) return;
+  if (record.hook >= stub_.hook_count || record.address == 0) return;
   const Backtrace& trace = unwind(delivery);
   // The stub has no unwind table, so a stack that passes through it ends there. This call came
   // from another hooked function, which had the block's one chance.
   if (trace.depth > 0 && !trace.complete && !trace.crosses_signal &&
-      stub_.plan.is_in_island(trace.frames().back())) {
+      stub_.is_in_island(trace.frames().back())) {
     return;
   }
   const Address address(record.address);
-  const StackId stack = context_.stacks.intern(context_.hooks[record.hook].entry, trace);
+  const Hook& hook = context_.hooks.all()[record.hook];
+  const StackId stack = context_.stacks.intern(hook.entry, trace);
+  if (context_.hooks.is_allocators_own(hook, stack, trace)) return;
   double probability = sampling_probability(
       record.size, pacer_ ? stub::interval_of(record.level) : settings_.fixed_interval);
   if (pacer_) {
@@ -150,7 +177,8 @@ void JumpProbe::handle_sample(Delivery& delivery) {
     hints_->note_call_site(Address(record.return_address - 1));
   }
   estimated_allocations_ += 1 / probability;
-  context_.events.accept(event_time_, Allocated{address, record.size, probability, stack});
+  context_.events.accept(event_time_, Allocated{address, record.size, probability, stack,
+                                                hook.signature.kind == Signature::Kind::mapping});
   if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
 
   // `forget` may have hit this block instead of the earlier one at its address.
@@ -175,7 +203,7 @@ void JumpProbe::report_missed_frees() {
 
 Leftovers JumpProbe::detach() {
   attached_ = false;
-  context_.target.process.try_write(stub_.plan.region + offsetof(stub::Region, own.armed),
+  context_.target.process.try_write(stub_.address + offsetof(stub::Region, own.armed),
                                     bytes_of(std::uint8_t{0}));
   drain();
   fault_point_in_cleanup("remove.disarmed");
@@ -206,10 +234,10 @@ ProbeStatistics JumpProbe::statistics() const {
     if (stub::load(shared().lane_in_use.at(lane)) == 0) continue;
     ticks += static_cast<double>(stub::load(shared().lanes.at(lane).ticks_spent));
   }
-  return {.dropped_events = stub::load(shared().queue.dropped_allocations) + frees_missed_,
+  return {.dropped_events = stub::load(shared().queue.dropped_others) + frees_missed_,
           .unread_stacks = unread_stacks_,
-          .time_lost = Seconds(ticks / tick_clock_.ticks_per_second()) +
-                       estimated_allocations_ * fast_path_cost};
+          .sampling_time = Seconds(ticks / tick_clock_.ticks_per_second()),
+          .fast_path_time = estimated_allocations_ * fast_path_cost};
 }
 
 }  // namespace heapspy

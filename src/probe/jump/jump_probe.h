@@ -35,6 +35,7 @@ class JumpProbe final : public Probe {
   void drain();
   void handle(Delivery& delivery);
   void handle_sample(Delivery& delivery);
+  void follow_loader();
   const Backtrace& unwind(Delivery& delivery);
   void report_missed_frees();
 

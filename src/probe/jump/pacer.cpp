@@ -17,11 +17,12 @@ constexpr double steady_share = 0.45;
 constexpr double credit_share = 0.30;
 constexpr double wait_share = 0.25;
 // Rounds aim below the steady rate, so that there is usually credit for a burst.
-constexpr double round_share = 0.75;
+constexpr double round_share = 0.9;
 
 constexpr std::uint64_t shortest_round_us = 200'000;
 constexpr std::uint64_t longest_round_us = 30'000'000;
 constexpr std::uint64_t shortest_shuffle_us = 2'000'000;
+constexpr std::uint64_t relearning_us = 5'000;
 constexpr std::uint64_t longest_wait_us = 100'000;
 constexpr std::uint32_t largest_quota = 4096;
 constexpr std::uint32_t unlimited_demand = std::numeric_limits<std::uint32_t>::max();
@@ -58,6 +59,7 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   settings.seed = policy.seed;
   settings.ticks_per_microsecond = ticks_per_microsecond;
   settings.longest_wait = longest_wait_us * ticks_per_microsecond;
+  settings.longest_wait_for_sample = settings.longest_wait;
   if (policy.interval) {
     settings.mode = *policy.interval == 0 ? stub::Mode::exact : stub::Mode::fixed_interval;
     settings.fixed_interval = *policy.interval;
@@ -66,7 +68,7 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   settings.mode = stub::Mode::budget;
   settings.repayment = static_cast<std::uint64_t>(1 / (policy.max_overhead * steady_share)) + 1;
   settings.credit = ticks_in(credit_share / steady_share);
-  settings.longest_wait =
+  settings.longest_wait_for_sample =
       std::min(settings.longest_wait, ticks_in(policy.max_overhead * wait_share));
   settings.quota = 256;
   return settings;
@@ -115,6 +117,10 @@ void Pacer::note_sample(std::uint32_t context, StackId stack) {
 }
 
 void Pacer::advance(std::uint64_t now) {
+  if (relearning_ && (now - last_shuffle_) / settings_.ticks_per_microsecond >= relearning_us) {
+    relearning_ = false;
+    stub::store(shared_.settings.quota, quota_);
+  }
   const std::uint64_t length_us = (now - round_start_) / settings_.ticks_per_microsecond;
   const std::uint64_t charged = stub::load(shared_.ticks_charged) - charged_before_round_;
   const bool is_paid_for =
@@ -159,13 +165,18 @@ void Pacer::end_round(std::uint64_t charged) {
         static_cast<double>(shortest_round_us * settings_.ticks_per_microsecond) * round_share /
         static_cast<double>(settings_.repayment);
     const double cost = static_cast<double>(charged + 1) / static_cast<double>(samples_in_round_);
-    quota_ = fair_quota(demands, ticks_per_round / cost);
+    // Intervals move in doublings, so a context uses two thirds of its quota on average.
+    quota_ = fair_quota(demands, 1.5 * ticks_per_round / cost);
     stub::store(shared_.settings.quota, quota_);
   }
+  stub::store(shared_.settings.is_busy, hot_contexts_ > 0);
   samples_since_shuffle_ += std::exchange(samples_in_round_, 0);
 }
 
 void Pacer::shuffle_contexts() {
+  // With a small quota for a moment, hot contexts find their intervals in few samples.
+  relearning_ = true;
+  stub::store(shared_.settings.quota, stub::smallest_quota);
   for_each_lane([&](Lane& lane) {
     stub::store(lane.salt, random_() | 1);
     for (std::uint64_t& countdown : lane.countdowns) {

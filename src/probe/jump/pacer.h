@@ -43,6 +43,7 @@ class Pacer {
   std::uint64_t samples_in_round_ = 0;
   std::uint64_t last_shuffle_;
   std::uint64_t samples_since_shuffle_ = 0;
+  bool relearning_ = false;
   std::size_t hot_contexts_ = 0;
   std::vector<StackId> favoured_stacks_;
   std::map<std::uint32_t, StackId> favoured_contexts_;

@@ -33,7 +33,7 @@ bool Delivery::release_thread() {
   phase_ = Record::gave_up;
   const bool was_waiting =
       stub::replace(slot_.state, Queue::state_of(index_, Record::waiting), vacant_after(index_));
-  stub::wake_all(slot_.state);
+  stub::wake(slot_.state);
   return was_waiting;
 }
 
@@ -116,7 +116,9 @@ void QueueReader::publish_tail() {
   const Queue::Position tail = unfinished_.empty() ? next_ : unfinished_.front().position;
   __atomic_store_n(&queue_.tail, tail.pack(), __ATOMIC_SEQ_CST);
   if (__atomic_exchange_n(&queue_.writers_asleep, 0, __ATOMIC_SEQ_CST) != 0) {
-    stub::wake_all(queue_.writers_asleep);
+    // A few fill the ring as fast as a crowd would. The rest keep their place in the line.
+    constexpr long few = 2;
+    if (stub::wake(queue_.writers_asleep, few) == few) stub::store(queue_.writers_asleep, 1);
   }
 }
 

@@ -168,8 +168,9 @@ void clean_heirs(const Process& ancestor, const std::set<std::uint64_t>& inodes,
         // Another heapspy has the file mapped too, and may be watching a child.
         const bool is_heir =
             !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);
-        refuse_if_watched(heir, traces.pieces);
-        if (is_heir) clean_one(heir, {}, removal);
+        const bool is_watched = std::ranges::any_of(
+            traces.pieces, [](const StubPiece& piece) { return piece.watcher.has_value(); });
+        if (is_heir && !is_watched) clean_one(heir, {}, removal);
       } catch (const TargetError& error) {
         if (!maps_any(pid, inodes)) continue;
         removal.leftovers.push_back(fmt::format(
@@ -201,7 +202,11 @@ Removal remove_stub(Target& target, const RemovalOptions& options) {
 
   std::set<std::uint64_t> inodes;
   if (options.own_inode != 0) inodes.insert(options.own_inode);
-  for (const StubPiece& piece : traces.pieces) inodes.insert(piece.inode);
+  // The other children of a process that is being watched are its watcher's business.
+  if (options.own_inode != 0 ||
+      std::ranges::none_of(traces.pieces, &StubPiece::is_inherited_from_live_watch)) {
+    for (const StubPiece& piece : traces.pieces) inodes.insert(piece.inode);
+  }
   if (!inodes.empty() || !traces.gates.empty()) {
     clean_heirs(target.process, inodes, !traces.gates.empty(), removal);
   }

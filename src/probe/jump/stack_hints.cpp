@@ -79,12 +79,15 @@ void StackHints::publish_stack(Address sp, Address thread_pointer, std::uint32_t
               stub::thread_key(thread_pointer.value(), thread_id) | size / stub::page);
 }
 
+void StackHints::forget_unloaded_code() {
+  if (generation_ == target_.modules.generation()) return;
+  generation_ = target_.modules.generation();
+  for (std::uint64_t& entry : shared_.callers) stub::store(entry, 0);
+  caller_slot_taken_.assign(stub::caller_slots, false);
+}
+
 void StackHints::note_call_site(Address call) {
-  if (generation_ != target_.modules.generation()) {
-    generation_ = target_.modules.generation();
-    for (std::uint64_t& entry : shared_.callers) stub::store(entry, 0);
-    caller_slot_taken_.assign(stub::caller_slots, false);
-  }
+  forget_unloaded_code();
   const std::uint64_t return_address = call.value() + 1;
   const std::size_t slot = return_address % stub::caller_slots;
   if (caller_slot_taken_[slot]) return;

@@ -18,6 +18,7 @@ class StackHints {
   void note_unknown_stack(const stub::Record& record);
   // `call` is inside the instruction that called the allocator, and has just been unwound from.
   void note_call_site(Address call);
+  void forget_unloaded_code();
 
  private:
   void publish_stack(Address sp, Address thread_pointer, std::uint32_t thread_id);

@@ -44,6 +44,7 @@ std::optional<StubPiece> read_piece(const MemoryReader& memory, const Mapping& m
     const auto own = memory.read<stub::Private>(start + offsetof(stub::Region, own));
     const auto owner = static_cast<int>(header->owner & stub::owner_id_mask);
     if (owner != 0 && own && own->claimed != 0) piece.watcher = owner;
+    piece.is_inherited_from_live_watch = owner != 0 && !piece.watcher;
     return piece;
   }
   const std::size_t count = std::min<std::size_t>(header->patch_count, header->patches.size());

@@ -24,6 +24,7 @@ struct StubPiece {
   std::vector<Patch> patches;
   // The pid, in its own namespace, of the live heapspy that is watching this very process.
   std::optional<int> watcher;
+  bool is_inherited_from_live_watch = false;
 
   // True while the patch's place holds a jump into this piece.
   bool is_applied(const MemoryReader& memory, const Patch& patch) const;

@@ -1,7 +1,5 @@
 #include "probe/jump/stub_plan.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <functional>
 
@@ -13,7 +11,7 @@
 namespace heapspy {
 namespace {
 
-constexpr std::size_t hooks_per_island = 96;
+constexpr std::size_t hooks_per_island = 64;
 static_assert(hooks_per_island <= stub::Header{}.patches.size());
 
 using IslandPlacer = std::function<std::optional<Address>(AddressRange near)>;
@@ -34,7 +32,7 @@ void add_island(StubPlan& plan, Address address, std::span<const Hook> hooks) {
 
   for (const Hook& hook : hooks) {
     const Address entry = address + image.size();
-    const auto index = static_cast<std::uint8_t>(plan.patches.size());
+    const auto index = static_cast<std::uint8_t>(plan.first_hook + plan.patches.size());
     HookCode code = generate_hook_code(hook, index, addresses, entry);
     append_aligned(image, code.code);
     const Bytes original(hook.code.begin(), hook.code.begin() + jump_length);
@@ -52,10 +50,11 @@ void add_island(StubPlan& plan, Address address, std::span<const Hook> hooks) {
 
 // Hooks that follow each other and lie close together share an island.
 std::optional<StubPlan> lay_out(Address region, std::span<const Hook> hooks,
-                                const IslandPlacer& place) {
+                                const IslandPlacer& place, std::size_t first_hook = 0) {
   constexpr std::uint64_t neighbourhood = 256 << 20;
   StubPlan plan;
   plan.region = region;
+  plan.first_hook = first_hook;
   while (!hooks.empty()) {
     const Address first = hooks.front().patch;
     // The displaced code may address any data of its module.
@@ -66,7 +65,11 @@ std::optional<StubPlan> lay_out(Address region, std::span<const Hook> hooks,
     }
     const auto address = place(near);
     if (!address) return std::nullopt;
-    add_island(plan, *address, hooks.first(count));
+    try {
+      add_island(plan, *address, hooks.first(count));
+    } catch (const Immovable&) {
+      return std::nullopt;
+    }
     hooks = hooks.subspan(count);
   }
   return plan;
@@ -94,34 +97,27 @@ std::optional<StubPlan> plan_reuse(const Process& process, std::span<const Hook>
   return plan;
 }
 
-}  // namespace
-
-bool StubPlan::is_in_island(Address address) const {
-  return std::ranges::any_of(islands, [address](const Island& island) {
-    return address - island.address < stub::island_size;
-  });
+StubPlan plan_afresh(Target& target, std::span<const Hook> hooks, std::optional<Address> region,
+                     std::size_t first_hook) {
+  Placement placement(target.modules.memory_map());
+  if (!region) region = placement.take(sizeof(stub::Region));
+  const auto place = [&](AddressRange near) { return placement.take(stub::island_size, near); };
+  if (auto plan = region ? lay_out(*region, hooks, place, first_hook) : std::nullopt) return *plan;
+  throw TargetError("the process has no free address space near its allocator",
+                    "use --breakpoints trap");
 }
+
+}  // namespace
 
 StubPlan plan_stub(Target& target, std::span<const Hook> hooks,
                    std::span<const StubPiece> leftovers) {
-  constexpr std::size_t most_hooks = 256;
-  if (hooks.size() > most_hooks) {
-    throw TargetError(fmt::format("there are {} functions to hook, and the limit is {}",
-                                  hooks.size(), most_hooks),
-                      "use --breakpoints trap");
-  }
-  try {
-    if (auto plan = plan_reuse(target.process, hooks, leftovers)) return *plan;
-    Placement placement(target.modules.memory_map());
-    const auto region = placement.take(sizeof(stub::Region));
-    const auto place = [&](AddressRange near) { return placement.take(stub::island_size, near); };
-    if (auto plan = region ? lay_out(*region, hooks, place) : std::nullopt) return *plan;
-  } catch (const Immovable& reason) {
-    throw TargetError(fmt::format("cannot hook the allocator: {}", reason.what()),
-                      "use --breakpoints trap");
-  }
-  throw TargetError("the process has no free address space near its allocator",
-                    "use --breakpoints trap");
+  auto plan = plan_reuse(target.process, hooks, leftovers);
+  return plan ? *plan : plan_afresh(target, hooks, std::nullopt, 0);
+}
+
+StubPlan plan_extension(Target& target, std::span<const Hook> hooks, Address region,
+                        std::size_t first_hook) {
+  return plan_afresh(target, hooks, region, first_hook);
 }
 
 }  // namespace heapspy

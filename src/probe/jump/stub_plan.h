@@ -25,13 +25,16 @@ struct StubPlan {
   Address region;
   std::vector<Island> islands;
   std::vector<Patch> patches;
+  std::size_t first_hook = 0;
   bool replaces_leftovers = false;
-
-  bool is_in_island(Address address) const;
 };
 
 // Reuses `leftovers` if they hold the very same code, which a thread may still be running.
 StubPlan plan_stub(Target& target, std::span<const Hook> hooks,
                    std::span<const StubPiece> leftovers);
+
+// More islands for a region that is in use. `first_hook` is how many hooks it serves already.
+StubPlan plan_extension(Target& target, std::span<const Hook> hooks, Address region,
+                        std::size_t first_hook);
 
 }  // namespace heapspy

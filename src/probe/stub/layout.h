@@ -63,7 +63,7 @@ inline constexpr std::uint32_t owner_id_mask = 0x3fffffff;
 
 // Fixed, like the header.
 struct Private {
-  std::uint8_t armed;    // The fast path does nothing without it.
+  std::uint8_t armed;    // The stub is dormant without it.
   std::uint8_t claimed;  // This is the process that the owner attached to, not a child of it.
 };
 
@@ -75,10 +75,12 @@ struct Settings {
   std::uint64_t seed;
   std::uint64_t ticks_per_microsecond;
   std::uint64_t longest_wait;  // In ticks.
+  std::uint64_t longest_wait_for_sample;
   // A tick spent on sampling is paid off after this many, and this much debt empties the budget.
   std::uint64_t repayment;
   std::uint64_t credit;
   std::uint32_t quota;  // Samples for each context in each round.
+  bool is_busy;         // Not every allocation can be recorded.
 
   // What is known of stacks, so that they can be copied without a fault.
   std::uint64_t main_stack_top;
@@ -118,7 +120,14 @@ constexpr std::uint32_t lane_of(std::uint64_t thread_pointer) {
 inline constexpr std::size_t caller_slots = 4096;
 
 struct Record {
-  enum class Kind : std::uint8_t { allocated, freed, resize_began, resize_released, resize_failed };
+  enum class Kind : std::uint8_t {
+    allocated,
+    freed,
+    resize_began,
+    resize_released,
+    resize_failed,
+    code_changed
+  };
   // The low bits of `state`. The rest counts laps of the ring.
   enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };
 
@@ -143,7 +152,7 @@ struct Record {
 // Records and stack copies, in two rings that one compare-and-swap reserves together.
 struct Queue {
   static constexpr std::uint32_t capacity = 8192;
-  static constexpr std::uint32_t stack_capacity = 4U << 20;
+  static constexpr std::uint32_t stack_capacity = 2U << 20;
   static constexpr std::uint32_t longest_copy = 256U << 10;
 
   struct Position {
@@ -165,7 +174,7 @@ struct Queue {
   std::uint32_t reader_asleep;   // A futex.
   std::uint32_t writers_asleep;  // Another: they wait for room.
   std::uint32_t reader_late;     // After one missed deadline nobody waits, until heapspy clears it.
-  alignas(cache_line) std::uint64_t dropped_allocations;
+  alignas(cache_line) std::uint64_t dropped_others;
   std::uint64_t dropped_frees;
   std::array<Record, capacity> records;
   std::array<std::uint8_t, stack_capacity> stacks;
@@ -234,7 +243,8 @@ struct Call {
   std::uint8_t level;
   std::uint8_t thinning;
   std::uint32_t context;
-  std::uint64_t padding;  // Keeps the stack aligned.
+  // rax, r10 and r11, if the fast path of a private function has saved them.
+  std::array<std::uint64_t, 3> scratch;
 
   std::uint64_t return_address;
 };

@@ -21,7 +21,6 @@ class QueueWriter {
   explicit QueueWriter(Region& region)
       : region_(region), settings_(region.shared.settings), queue_(region.shared.queue) {}
 
-  bool may_wait() const { return load(queue_.reader_late) == 0; }
   bool has_waited() const { return has_waited_; }
 
   // Null if there is no room.
@@ -64,8 +63,9 @@ class QueueWriter {
     return nullptr;
   }
 
-  // With `stand_still`, returns when heapspy has read the thread's stack.
-  void commit(Record& record, bool stand_still) {
+  // With any `patience`, in ticks, returns when heapspy has dealt with the record.
+  void commit(Record& record, std::uint64_t patience = 0) {
+    const bool stand_still = patience != 0;
     const std::uint32_t waiting = Queue::state_of(index_, Record::waiting);
     if (!replace(record.state, Queue::state_of(index_, Record::vacant),
                  stand_still ? waiting : Queue::state_of(index_, Record::ready))) {
@@ -74,7 +74,7 @@ class QueueWriter {
     }
     if (stand_still || filling_up_) wake_reader();
     if (!stand_still) return;
-    const std::uint64_t deadline = ticks() + settings_.longest_wait;
+    const std::uint64_t deadline = ticks() + patience;
     while (load(record.state) == waiting && is_watched(region_)) {
       if (!sleep_until(record.state, waiting, deadline)) {
         replace(record.state, waiting, Queue::state_of(index_, Record::gave_up));
@@ -89,7 +89,7 @@ class QueueWriter {
 
   void wake_reader() {
     if (load(queue_.reader_asleep) != 0 && replace(queue_.reader_asleep, 1U, 0U)) {
-      wake_all(queue_.reader_asleep);
+      wake(queue_.reader_asleep);
     }
   }
 
@@ -104,7 +104,7 @@ class QueueWriter {
   bool sleep_until(std::uint32_t& word, std::uint32_t expected, std::uint64_t deadline) {
     const std::uint64_t now = ticks();
     if (now >= deadline) store(queue_.reader_late, 1);
-    if (!may_wait()) return false;
+    if (now >= deadline || load(queue_.reader_late) != 0) return false;
     constexpr std::uint64_t slice = 10'000;
     const std::uint64_t left = (deadline - now) / (settings_.ticks_per_microsecond | 1) + 1;
     has_waited_ = true;
@@ -114,7 +114,8 @@ class QueueWriter {
 
   void count_drop() {
     if (load(region_.own.armed) == 0) return;
-    add(kind_ == Record::Kind::allocated ? queue_.dropped_allocations : queue_.dropped_frees, 1);
+    const bool is_free = kind_ != Record::Kind::allocated && kind_ != Record::Kind::code_changed;
+    add(is_free ? queue_.dropped_frees : queue_.dropped_others, 1);
   }
 
   Region& region_;

@@ -85,13 +85,14 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
     return {.sampled = true};
   }
 
-  // A context that passes its quota for the round has its interval doubled, again and again. One
-  // that is being recorded in full is left alone for as long as the budget has plenty to spare.
+  // A context that passes its quota for the round has its interval doubled, again and again. But
+  // a quiet process is recorded in full, bursts and all, while the budget has plenty to spare.
   std::uint16_t& samples = lane.samples[trigger.context];
   const std::uint32_t count = samples & ~Lane::favoured;
   if (count + 1 < Lane::favoured) ++samples;
   const std::uint32_t quota = quota_of(settings.quota, samples, trigger.pressure);
-  const bool over_quota = count >= quota && (level > 0 || trigger.pressure > plenty_to_spare);
+  const bool over_quota =
+      count >= quota && (level > 0 || settings.is_busy || trigger.pressure > plenty_to_spare);
   const int scale = floor_log2(size) > level ? floor_log2(size) : level;
   int next_level = level;
   if (over_quota && (level == 0 || count + 1 == Lane::favoured || count % (quota / 4 + 1) == 0)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/mman.h>
+
 #include <array>
 #include <cstdint>
 
@@ -10,13 +12,33 @@ using Arguments = std::array<std::uint64_t, 6>;
 // What a hooked function's arguments mean. Positions count from 1, and 0 means none. A function
 // with a size allocates, one with a pointer frees, and one with both resizes.
 struct Signature {
+  enum class Kind : std::uint8_t {
+    heap,
+    mapping,  // mmap, munmap or mremap.
+    loader,   // Called when libraries come or go.
+  };
+
+  // What a call gives back. For a heap block the length is 0, and for nothing the address is.
+  struct Release {
+    std::uint64_t address = 0;
+    std::uint64_t length = 0;
+  };
+
+  Kind kind = Kind::heap;
   std::uint8_t size = 0;
   std::uint8_t count = 0;    // Multiplies the size.
   std::uint8_t pointer = 0;  // The block that is given back.
   std::uint8_t output = 0;   // Where the block is stored, if the function returns 0 for success.
-  bool nests = false;        // It may call, or jump to, another hooked function.
+  bool nests = false;        // It may jump to another hooked function.
+  bool in_place = false;     // It resizes without moving, and returns the size that it reached.
 
   constexpr bool allocates() const { return size != 0; }
+  constexpr bool resizes() const { return size != 0 && pointer != 0; }
+
+  // Of mappings, only the anonymous ones are the program's memory.
+  constexpr bool is_of_interest(const Arguments& arguments) const {
+    return kind == Kind::heap || resizes() || (arguments[map_flags] & MAP_ANONYMOUS) != 0;
+  }
 
   // An overflow counts as the largest size; such a call fails.
   constexpr std::uint64_t size_in(const Arguments& arguments) const {
@@ -25,22 +47,30 @@ struct Signature {
                                                                                      : bytes;
   }
 
-  constexpr std::uint64_t pointer_in(const Arguments& arguments) const {
-    return pointer != 0 ? arguments[pointer - 1] : 0;
+  constexpr Release release_in(const Arguments& arguments) const {
+    if (kind != Kind::mapping) return {pointer != 0 ? arguments[pointer - 1] : 0};
+    // A fixed mapping replaces whatever was there.
+    const bool releases = pointer != 0 || (arguments[map_flags] & MAP_FIXED) != 0;
+    return releases && arguments[1] != 0 ? Release{arguments[0], arguments[1]} : Release{};
   }
 
   // The new block, or 0. `load` reads a word of the target's memory.
   template <typename Load>
   constexpr std::uint64_t block_from(const Arguments& arguments, std::uint64_t result,
                                      const Load& load) const {
+    if (kind == Kind::mapping) return result != ~0ULL ? result : 0;
+    if (in_place) return result >= size_in(arguments) ? arguments[pointer - 1] : 0;
     if (output == 0) return result;
     return static_cast<std::uint32_t>(result) == 0 ? load(arguments[output - 1]) : 0;
   }
 
-  // A resize that returns null has failed, unless it was to nothing.
+  // A resize that gives no block has failed, unless it was a realloc to nothing.
   constexpr bool released_old_block(const Arguments& arguments, std::uint64_t block) const {
-    return block != 0 || size_in(arguments) == 0;
+    return block != 0 || (kind == Kind::heap && size_in(arguments) == 0);
   }
+
+ private:
+  static constexpr std::size_t map_flags = 3;
 };
 
 }  // namespace heapspy

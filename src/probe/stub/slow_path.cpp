@@ -26,10 +26,16 @@ class SlowPath {
   // True if `after_call` is wanted.
   bool before_call() {
     start_lane(shared_, lane_of(thread_));
-    call_.sampled = call_.countdown != nullptr && is_sampled();
-    const std::uint64_t old_block = signature_.pointer_in(call_.arguments);
-    const bool is_tracked = old_block != 0 && untrack(shared_.tracked, old_block);
-    call_.resizing = is_tracked && signature_.allocates();
+    if (signature_.kind == Signature::Kind::loader) {
+      // heapspy has to finish with the old code, and see the new, before either changes again.
+      report(Record::Kind::code_changed, settings_.longest_wait);
+      return false;
+    }
+    call_.sampled =
+        call_.countdown != nullptr && is_sampled() && signature_.is_of_interest(call_.arguments);
+    const auto [old_block, length] = signature_.release_in(call_.arguments);
+    const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
+    call_.resizing = is_tracked && signature_.resizes();
     // This is queued before the block is really freed, so before anyone can get its address.
     if (is_tracked) report(call_.resizing ? Record::Kind::resize_began : Record::Kind::freed);
     // A sample is paid for in advance, so that other threads see the debt at once.
@@ -43,7 +49,7 @@ class SlowPath {
     const std::uint32_t copied = call_.sampled && block != 0 ? report_sample(block) : 0;
     if (call_.resizing) {
       const bool released = signature_.released_old_block(call_.arguments, block);
-      if (!released) track(shared_.tracked, signature_.pointer_in(call_.arguments));
+      if (!released) track_if_on_heap(signature_.release_in(call_.arguments).address);
       report(released ? Record::Kind::resize_released : Record::Kind::resize_failed);
     }
     // A copy costs heapspy, and the caches, more than it takes here.
@@ -93,13 +99,20 @@ class SlowPath {
     return size <= Queue::longest_copy ? static_cast<std::uint32_t>(size) : 0;
   }
 
-  void report(Record::Kind kind) {
+  // Every unmapping is reported, so mappings need no table.
+  void track_if_on_heap(std::uint64_t block) {
+    if (signature_.kind == Signature::Kind::heap) track(shared_.tracked, block);
+  }
+
+  void report(Record::Kind kind, std::uint64_t patience = 0) {
     Record* const record = writer_.reserve(kind, 0);
     if (record == nullptr) return;
     record->ticks = start_;
     record->thread_pointer = thread_;
-    record->address = signature_.pointer_in(call_.arguments);
-    writer_.commit(*record, false);
+    const Signature::Release release = signature_.release_in(call_.arguments);
+    record->address = release.address;
+    record->size = release.length;
+    writer_.commit(*record, patience);
   }
 
   std::uint32_t report_sample(std::uint64_t block) {
@@ -123,8 +136,8 @@ class SlowPath {
     record->sp = sp;
     record->return_address = call_.return_address;
     record->callee_saved = call_.callee_saved;
-    track(shared_.tracked, block);
-    writer_.commit(*record, whole == 0);
+    track_if_on_heap(block);
+    writer_.commit(*record, whole == 0 ? settings_.longest_wait_for_sample : 0);
     return copied;
   }
 

@@ -45,8 +45,23 @@ void CallTracker::on_trap(const StoppedThread& thread, Address address) {
     }
     pop(calls);
   }
-  const auto hook = std::ranges::find(context_.hooks, address, &Hook::patch);
-  if (hook != context_.hooks.end()) enter(thread, *hook, calls);
+  if (const Hook* const hook = hook_at(address)) enter(thread, *hook, calls);
+}
+
+const Hook* CallTracker::hook_at(Address address) const {
+  for (const Hook& hook : context_.hooks.all()) {
+    if (hook.patch == address && context_.target.modules.is_loaded(hook.module)) return &hook;
+  }
+  return nullptr;
+}
+
+void CallTracker::follow_loader() {
+  const std::span<const Hook> added = context_.hooks.discover();
+  sites_.forget_unloaded_code();
+  for (const Hook& hook : added) {
+    if (sites_.hook(hook.patch)) continue;
+    context_.hooks.add_blind_spot(hook.name + " was loaded later, and could not be given a trap.");
+  }
 }
 
 void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& calls) {
@@ -55,23 +70,35 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     arguments.at(index) = registers.values.at(Registers::arguments.at(index));
   }
-  const Address old_block(hook.signature.pointer_in(arguments));
-  if (!hook.signature.allocates()) {
-    if (old_block) emit(Freed{old_block});
+  const Signature& signature = hook.signature;
+  if (signature.kind == Signature::Kind::loader) {
+    follow_loader();
     return;
   }
+  const auto [old_block, length] = signature.release_in(arguments);
+  if (old_block != 0 && !signature.resizes()) emit(Freed{Address(old_block), length});
   // A call from inside another hooked function is part of that one.
-  if (!calls.empty()) return;
+  if (!signature.allocates() || !signature.is_of_interest(arguments) || !calls.empty()) return;
 
   const Address return_address(
       context_.target.process.read<std::uint64_t>(registers.sp()).value_or(0));
-  if (!sites_.acquire(return_address)) {
-    ++dropped_;
-    if (old_block) emit(Freed{old_block});
-    return;
+  const Call call{&hook, arguments, registers.in_caller(return_address), return_address};
+  if (old_block != 0 && signature.resizes()) {
+    emit(ResizeBegan{Address(old_block), static_cast<std::uint64_t>(thread.tid()), length});
   }
-  if (old_block) emit(ResizeBegan{old_block, static_cast<std::uint64_t>(thread.tid())});
-  calls.push_back({&hook, arguments, registers.in_caller(return_address), return_address});
+  if (sites_.acquire(return_address)) {
+    calls.push_back(call);
+  } else {
+    ++dropped_;
+    end_resize(thread.tid(), call, true);
+  }
+}
+
+void CallTracker::end_resize(Tid tid, const Call& call, bool released) const {
+  const Address old_block(call.hook->signature.release_in(call.arguments).address);
+  if (old_block && call.hook->signature.resizes()) {
+    emit(ResizeEnded{old_block, static_cast<std::uint64_t>(tid), released});
+  }
 }
 
 void CallTracker::finish(const StoppedThread& thread, const Call& call) {
@@ -84,14 +111,14 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
   if (const std::uint64_t size = signature.size_in(call.arguments);
       block != 0 && is_sampled(size)) {
     StackMemory memory(target.process);
-    const StackId stack =
-        context_.stacks.intern(call.hook->entry, target.unwinder.unwind(call.caller, memory));
-    emit(Allocated{Address(block), size, sampling_probability(size, interval_), stack});
+    const Backtrace& callers = target.unwinder.unwind(call.caller, memory);
+    const StackId stack = context_.stacks.intern(call.hook->entry, callers);
+    if (!context_.hooks.is_allocators_own(*call.hook, stack, callers)) {
+      emit(Allocated{Address(block), size, sampling_probability(size, interval_), stack,
+                     signature.kind == Signature::Kind::mapping});
+    }
   }
-  if (const Address old_block(signature.pointer_in(call.arguments)); old_block) {
-    emit(ResizeEnded{old_block, static_cast<std::uint64_t>(thread.tid()),
-                     signature.released_old_block(call.arguments, block)});
-  }
+  end_resize(thread.tid(), call, signature.released_old_block(call.arguments, block));
 }
 
 void CallTracker::on_thread_exit(Tid tid) {
@@ -103,10 +130,7 @@ void CallTracker::abandon_returns_to(Address address) {
   for (auto& [tid, calls] : calls_) {
     if (calls.empty() || calls.back().return_address != address) continue;
     ++dropped_;
-    if (const Address old_block(calls.back().hook->signature.pointer_in(calls.back().arguments));
-        old_block) {
-      emit(ResizeEnded{old_block, static_cast<std::uint64_t>(tid), true});
-    }
+    end_resize(tid, calls.back(), true);
     pop(calls);
   }
 }

@@ -32,6 +32,9 @@ class CallTracker {
   using Calls = std::vector<Call>;
 
   void enter(const StoppedThread& thread, const Hook& hook, Calls& calls);
+  const Hook* hook_at(Address address) const;
+  void follow_loader();
+  void end_resize(Tid tid, const Call& call, bool released) const;
   void finish(const StoppedThread& thread, const Call& call);
   bool is_still_on_stack(const Call& call, Address sp) const;
   bool is_sampled(std::uint64_t size);

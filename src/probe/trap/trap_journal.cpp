@@ -5,11 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "attach/traced_tasks.h"
-#include "probe_arch/displaced_code.h"
 
 namespace heapspy {
 namespace {
@@ -20,7 +18,8 @@ const TrapJournal* volatile active = nullptr;
 }  // namespace
 
 TrapJournal::TrapJournal(Pid pid) : pid_(pid) {
-  entries_.reserve(capacity);
+  changes_.reserve(capacity);
+  equivalents_.reserve(capacity);
   active = this;
 }
 
@@ -28,46 +27,89 @@ TrapJournal::~TrapJournal() {
   active = nullptr;
 }
 
-bool TrapJournal::record(Address address, std::uint8_t original) {
-  if (entries_.size() == capacity) return false;
-  entries_.push_back({address, original});
+bool TrapJournal::record_trap(Address address, std::uint8_t original) {
+  if (changes_.size() == capacity) return false;
+  changes_.push_back({.address = address, .is_trap = true, .size = 1, .original = {original}});
   return true;
 }
 
-bool TrapJournal::lift_all_in(Tid task) const {
+bool TrapJournal::record_copy(Address address, ByteView covered,
+                              std::span<const DisplacedCode::Equivalent> equivalents) {
+  Change change{.address = address,
+                .is_trap = false,
+                .size = static_cast<std::uint8_t>(covered.size()),
+                .original = {}};
+  if (changes_.size() == capacity || equivalents_.size() + equivalents.size() > capacity ||
+      covered.size() > change.original.size()) {
+    return false;
+  }
+  std::ranges::copy(covered, change.original.begin());
+  changes_.push_back(change);
+  equivalents_.insert(equivalents_.end(), equivalents.begin(), equivalents.end());
+  return true;
+}
+
+void TrapJournal::strike(AddressRange range) {
+  for (Change& change : changes_) {
+    if (range.contains(change.address)) change.size = 0;
+  }
+  for (DisplacedCode::Equivalent& pair : equivalents_) {
+    if (range.contains(pair.copy)) pair.copy = Address(~0ULL);
+  }
+}
+
+std::optional<Address> TrapJournal::original_of(Address pc) const {
+  const auto found = std::ranges::find(equivalents_, pc, &DisplacedCode::Equivalent::copy);
+  return found != equivalents_.end() ? std::optional(found->original) : std::nullopt;
+}
+
+bool TrapJournal::undo(Tid task, bool copies_too) const {
   std::array<char, 32> path{};
   fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/mem", raw(task));
   const Descriptor memory(open(path.data(), O_RDWR | O_CLOEXEC));
-  bool lifted = static_cast<bool>(memory);
-  for (const auto [address, original] : entries_) {
-    const auto offset = static_cast<off_t>(address.value());
-    std::uint8_t found = 0;
-    if (pread(memory.get(), &found, 1, offset) == 1 && found == trap_instruction) {
-      lifted &= pwrite(memory.get(), &original, 1, offset) == 1;
-    }
+  bool restored = static_cast<bool>(memory);
+  // The latest first: where code was replaced, a place can have had two traps.
+  for (auto change = changes_.rbegin(); change != changes_.rend(); ++change) {
+    const auto offset = static_cast<off_t>(change->address.value());
+    auto found = change->original;
+    const auto look = [&] { return pread(memory.get(), found.data(), change->size, offset) > 0; };
+    if (!look() || !(change->is_trap ? found[0] == trap_instruction : copies_too)) continue;
+    restored &= pwrite(memory.get(), change->original.data(), change->size, offset) > 0 && look() &&
+                found == change->original;
   }
-  return lifted;
+  return restored;
 }
 
 void TrapJournal::restore_target_after_crash() {
   if (active == nullptr) return;
-  static bool lifted_in_target = false;
-  release_all_traced(active->pid_, [](StoppedThread& thread) {
+  static std::array<Tid, 2> first_and_last_thread{};
+  const bool all_released = release_all_traced(active->pid_, [](StoppedThread& thread) {
+    auto& [first, last] = first_and_last_thread;
     // After an exec, the journal is about another program.
     if (thread.kind() == StopKind::exec) return;
-    const bool is_child = tgkill(raw(active->pid_), raw(thread.tid()), 0) != 0;
-    if (is_child || !lifted_in_target) {
-      const bool lifted = active->lift_all_in(thread.tid());
-      lifted_in_target |= lifted && !is_child;
+    if (tgkill(raw(active->pid_), raw(thread.tid()), 0) != 0) {
+      active->undo(thread.tid(), false);
+    } else {
+      if (first == Tid{} && active->undo(thread.tid(), false)) first = thread.tid();
+      last = thread.tid();
     }
-    if (thread.kind() != StopKind::breakpoint) return;
-    // If the pc is not just after a trap, heapspy had moved the thread on before it crashed.
-    thread.discard_signal();
+    // heapspy may have moved the thread on from its trap before it crashed.
     const Address trap = thread.state().trap_address();
-    if (std::ranges::find(active->entries_, trap, &Entry::address) != active->entries_.end()) {
+    const auto is_that_trap = [trap](const Change& change) {
+      return change.is_trap && change.address == trap;
+    };
+    const bool at_trap = thread.kind() == StopKind::breakpoint;
+    if (at_trap) thread.discard_signal();
+    if (at_trap && std::ranges::any_of(active->changes_, is_that_trap)) {
       thread.set_pc(trap);
+    } else if (const auto original = active->original_of(thread.state().pc())) {
+      thread.set_pc(*original);
     }
   });
+  // Either may have exited since.
+  for (const Tid thread : first_and_last_thread) {
+    if (all_released && active->undo(thread, true)) break;
+  }
 }
 
 }  // namespace heapspy

@@ -1,14 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "attach/process.h"
+#include "probe_arch/displaced_code.h"
 
 namespace heapspy {
 
-// Every place that has ever held a trap, with the byte that belongs there. It only grows, in memory
-// that never moves, so a signal handler can go by it whatever state heapspy has crashed in.
+// Everything that trap breakpoints have ever changed in the target, and how to undo it. It only
+// grows, in memory that never moves, so a signal handler can go by it whatever state heapspy has
+// crashed in.
 class TrapJournal {
  public:
   explicit TrapJournal(Pid pid);
@@ -16,23 +20,35 @@ class TrapJournal {
   TrapJournal& operator=(const TrapJournal&) = delete;
   ~TrapJournal();
 
-  // False if the journal is full.
-  bool record(Address address, std::uint8_t original);
+  // Call these before the change. False if the journal is full.
+  bool record_trap(Address address, std::uint8_t original);
+  bool record_copy(Address address, ByteView covered,
+                   std::span<const DisplacedCode::Equivalent> equivalents);
+  // For code that has been unloaded.
+  void strike(AddressRange range);
 
-  // Takes out the traps in one task's memory. True if none is left.
-  bool lift_all_in(Tid task) const;
+  // For a pc inside a copy, the place in the real code that means the same.
+  std::optional<Address> original_of(Address pc) const;
 
-  // For a fatal signal's handler: lifts every trap, and lets every thread go.
+  // For the target once no thread is in a copy, or for a forked child. True if it was verified.
+  bool restore(Tid task) const { return undo(task, true); }
+
+  // For a fatal signal's handler: restores the target, and lets every thread go.
   static void restore_target_after_crash();
 
  private:
-  struct Entry {
+  struct Change {
     Address address;
-    std::uint8_t original;
+    bool is_trap;
+    std::uint8_t size;
+    std::array<std::uint8_t, longest_displacement> original;
   };
 
+  bool undo(Tid task, bool copies_too) const;
+
   Pid pid_;
-  std::vector<Entry> entries_;
+  std::vector<Change> changes_;
+  std::vector<DisplacedCode::Equivalent> equivalents_;
 };
 
 }  // namespace heapspy

@@ -27,8 +27,8 @@ void TrapProbe::attach() {
   leaving_ = false;
   Pause pause(target.process, target.longest_pause);
   try {
-    for (const Hook& hook : context_.hooks) {
-      if (!sites_->acquire(hook.patch) || !sites_->way_past(hook.patch)) {
+    for (const Hook& hook : context_.hooks.all()) {
+      if (target.modules.is_loaded(hook.module) && !sites_->hook(hook.patch)) {
         if (target.process.is_gone()) throw TargetGone();
         throw TargetError(
             fmt::format("cannot set a trap on {}: its code cannot be written, or there are no "
@@ -55,7 +55,7 @@ void TrapProbe::pump(Seconds timeout) {
   }
   for (StoppedThread& thread : stops) {
     handle(std::move(thread));
-    statistics_.time_lost += holding.elapsed();
+    statistics_.sampling_time += holding.elapsed();
   }
   retry_held();
 }
@@ -163,6 +163,8 @@ Leftovers TrapProbe::detach() {
   if (!tasks_) return leftovers_;
   const Process& process = context_.target.process;
   leaving_ = true;
+  context_.target.modules.refresh();
+  sites_->forget_unloaded_code();
   sites_->lift_all();
   fault_point_in_cleanup("trap.lifted");
   release_all_tasks();
@@ -182,6 +184,7 @@ void TrapProbe::step_aside(const std::function<void()>& absence) {
   absence();
   ++statistics_.dropped_events;
   context_.events.accept(context_.clock.elapsed(), FreesMissed{});
+  context_.hooks.discover();
   attach();
 }
 

@@ -1,11 +1,21 @@
 #include "probe/trap/trap_sites.h"
 
+#include <set>
+
 #include "attach/procfs.h"
 
 namespace heapspy {
 
 TrapSites::TrapSites(Target& target) : target_(target), journal_(target.process.pid()) {
-  for (const CodeCave& cave : find_code_caves(target.modules)) caves_.push_back({cave.range, {}});
+  for (const CodeCave& cave : find_code_caves(target.modules))
+    caves_.push_back({cave.module->id, cave.range});
+}
+
+bool TrapSites::hook(Address address) {
+  if (!acquire(address)) return false;
+  if (way_past(address)) return true;
+  release(address);
+  return false;
 }
 
 bool TrapSites::acquire(Address address) {
@@ -22,8 +32,12 @@ bool TrapSites::acquire(Address address) {
     if (near->second.needs > 0) code[near->first - address] = near->second.code.front();
   }
   if (known == sites_.end() || known->second.code != code) {
-    if (!journal_.record(address, code.front())) return false;
-    sites_[address] = {.code = std::move(code), .needs = 0, .copy = {}};
+    if (!journal_.record_trap(address, code.front())) return false;
+    const Module* const module = target_.modules.module_at(address);
+    sites_[address] = {.module = module != nullptr ? module->id : ModuleId::none,
+                       .code = std::move(code),
+                       .needs = 0,
+                       .copy = {}};
   }
   if (!target_.process.try_write(address, bytes_of(trap_instruction))) return false;
   sites_[address].needs = 1;
@@ -31,36 +45,35 @@ bool TrapSites::acquire(Address address) {
 }
 
 void TrapSites::release(Address address) {
-  Site& site = sites_.at(address);
-  if (site.needs > 0 && --site.needs == 0) {
-    target_.process.try_write(address, bytes_of(site.code.front()));
+  const auto site = sites_.find(address);
+  if (site != sites_.end() && site->second.needs > 0 && --site->second.needs == 0) {
+    target_.process.try_write(address, bytes_of(site->second.code.front()));
   }
 }
 
 std::optional<Address> TrapSites::way_past(Address address) {
-  Site& site = sites_.at(address);
-  if (site.needs == 0) return address;
+  const auto found = sites_.find(address);
+  if (found == sites_.end() || found->second.needs == 0) return address;
+  Site& site = found->second;
   if (!site.copy) site.copy = make_copy(address, site);
   return site.copy;
 }
 
-bool TrapSites::occupy(Cave& cave, ByteView bytes) {
-  if (bytes.size() > cave.range.end - cave.next()) return false;
-  const Bytes covered = target_.process.read_bytes(cave.next(), bytes.size());
-  if (covered.size() != bytes.size() || !target_.process.try_write(cave.next(), bytes))
+bool TrapSites::occupy(Cave& cave, const DisplacedCode& copy) {
+  const Address place = cave.free.start;
+  if (copy.code.size() > cave.free.size()) return false;
+  const Bytes covered = target_.process.read_bytes(place, copy.code.size());
+  if (covered.size() != copy.code.size() || !journal_.record_copy(place, covered, copy.equivalents))
     return false;
-  cave.covered.insert(cave.covered.end(), covered.begin(), covered.end());
-  return true;
+  cave.free.start = place + copy.code.size();
+  return target_.process.try_write(place, copy.code);
 }
 
 std::optional<Address> TrapSites::make_copy(Address address, const Site& site) {
   for (Cave& cave : caves_) {
-    const Address place = cave.next();
+    const Address place = cave.free.start;
     try {
-      const DisplacedCode copy = displace(site.code, address, 1, place);
-      if (!occupy(cave, copy.code)) continue;
-      for (const auto& pair : copy.equivalents) originals_[pair.copy] = pair.original;
-      return place;
+      if (occupy(cave, displace(site.code, address, 1, place))) return place;
     } catch (const Immovable&) {
       continue;  // Another cave may be near enough.
     }
@@ -68,42 +81,45 @@ std::optional<Address> TrapSites::make_copy(Address address, const Site& site) {
   return std::nullopt;
 }
 
-std::optional<Address> TrapSites::original_of(Address pc) const {
-  const auto found = originals_.find(pc);
-  return found != originals_.end() ? std::optional(found->second) : std::nullopt;
-}
-
 bool TrapSites::shares_memory(const Process& task) {
   // kcmp would answer this, but many kernels and containers lack it.
-  const std::uint64_t fresh = ++markers_written_;
+  const std::uint64_t fresh = ++last_marker_;
   for (auto cave = caves_.begin(); !marker_ && cave != caves_.end(); ++cave) {
-    const Address place = cave->next();
-    if (occupy(*cave, bytes_of(fresh))) marker_ = place;
+    const Address place = cave->free.start;
+    if (occupy(*cave, {{}, Bytes(sizeof fresh), {}})) marker_ = place;
   }
   return marker_ && target_.process.try_write(*marker_, bytes_of(fresh)) &&
          task.read<std::uint64_t>(*marker_) == fresh;
 }
 
-bool TrapSites::lift_all() {
-  bool lifted = true;
+void TrapSites::forget_unloaded_code() {
+  std::set<ModuleId> gone;
+  const auto is_gone = [&](ModuleId module) {
+    if (module != ModuleId::none && !target_.modules.is_loaded(module)) gone.insert(module);
+    return gone.contains(module);
+  };
+  std::erase_if(sites_, [&](const auto& entry) { return is_gone(entry.second.module); });
+  std::erase_if(caves_, [&](const Cave& cave) { return is_gone(cave.module); });
+  for (const ModuleId module : gone) {
+    const AddressRange range = target_.modules.module(module)->range;
+    journal_.strike(range);
+    if (marker_ && range.contains(*marker_)) marker_.reset();
+    for (auto& [address, site] : sites_) {
+      if (site.copy && range.contains(*site.copy)) site.copy.reset();
+    }
+  }
+}
+
+void TrapSites::lift_all() {
   for (auto& [address, site] : sites_) {
     if (std::exchange(site.needs, 0) == 0) continue;
-    lifted &= target_.process.try_write(address, bytes_of(site.code.front()));
+    target_.process.try_write(address, bytes_of(site.code.front()));
   }
-  return lifted;
 }
 
 bool TrapSites::restore_everything_in(const Process& process) const {
   const auto task = find_live_thread(process.pid());
-  if (!task || process.is_gone()) return true;
-  bool restored = journal_.lift_all_in(*task);
-  for (const Cave& cave : caves_) {
-    // A cave goes away with its module.
-    if (cave.covered.empty() || !process.read<char>(cave.range.start)) continue;
-    process.try_write(cave.range.start, cave.covered);
-    restored &= process.read_bytes(cave.range.start, cave.covered.size()) == cave.covered;
-  }
-  return restored;
+  return !task || process.is_gone() || journal_.restore(*task);
 }
 
 }  // namespace heapspy

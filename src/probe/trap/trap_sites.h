@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <random>
 
 #include "probe/code_caves.h"
 #include "probe/target.h"
@@ -16,6 +17,8 @@ class TrapSites {
  public:
   explicit TrapSites(Target& target);
 
+  // Sets a trap for good, with a way past it. False if that cannot be done.
+  bool hook(Address address);
   // Counts one more need for a trap here. False if the code cannot be changed.
   bool acquire(Address address);
   void release(Address address);
@@ -26,40 +29,38 @@ class TrapSites {
   // Where a thread that stopped here goes on. Empty while the trap is needed, if the instruction
   // cannot be copied.
   std::optional<Address> way_past(Address address);
-  // For a pc inside a copy, the place in the real code that means the same.
-  std::optional<Address> original_of(Address pc) const;
+  std::optional<Address> original_of(Address pc) const { return journal_.original_of(pc); }
 
   // True if the task uses the target's own memory, as a thread or a child of vfork does.
   bool shares_memory(const Process& task);
 
-  // True if no trap is left.
-  bool lift_all();
+  // Nothing may be written back where a module used to be.
+  void forget_unloaded_code();
+  void lift_all();
   // For the target once no thread is in a copy, or for a forked child. True if all is restored.
   bool restore_everything_in(const Process& process) const;
 
  private:
   struct Site {
+    ModuleId module = ModuleId::none;
     Bytes code;
     unsigned needs = 0;
     std::optional<Address> copy;
   };
   struct Cave {
-    AddressRange range;
-    Bytes covered;  // What the copies have replaced so far.
-
-    Address next() const { return range.start + covered.size(); }
+    ModuleId module;
+    AddressRange free;
   };
 
-  bool occupy(Cave& cave, ByteView bytes);
+  bool occupy(Cave& cave, const DisplacedCode& copy);
   std::optional<Address> make_copy(Address address, const Site& site);
 
   Target& target_;
   TrapJournal journal_;
   std::map<Address, Site> sites_;
   std::vector<Cave> caves_;
-  std::map<Address, Address> originals_;
   std::optional<Address> marker_;
-  std::uint64_t markers_written_ = 0;
+  std::uint64_t last_marker_ = std::random_device()();
 };
 
 }  // namespace heapspy

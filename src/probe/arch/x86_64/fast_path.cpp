@@ -1,8 +1,10 @@
 // At a function's entry the ABI leaves rax, r10, r11 and the flags free; nothing else is touched.
+// For a private function the three registers are put back too.
 
 #include "probe_arch/fast_path.h"
 
 #include <cstring>
+#include <utility>
 
 #include "base/ids.h"
 #include "base_arch/assembler.h"
@@ -29,25 +31,38 @@ class HookWriter {
       : hook_(hook), signature_(hook.signature), index_(index), stub_(stub), out_(at) {}
 
   HookCode write() {
+    if (hook_.is_private) exchange_scratch(Direction::save, 0);
     load_region();
-    out_.emit(ZYDIS_MNEMONIC_CMP, {mem(reg(r11), offsetof(Region, own.armed), 1), imm(0)});
-    out_.branch(ZYDIS_MNEMONIC_JZ, original_);
-    if (signature_.allocates()) count_down();
-    if (signature_.allocates() && signature_.pointer != 0) load_region();
-    if (signature_.pointer != 0) look_up_pointer();
+    Assembler::Label dormant;
+    // Only the countdown writes to shared memory, which a forked child must leave alone.
+    if (signature_.allocates()) {
+      out_.emit(ZYDIS_MNEMONIC_CMP, {mem(reg(r11), offsetof(Region, own.armed), 1), imm(0)});
+      out_.branch(ZYDIS_MNEMONIC_JZ, dormant);
+      count_down();
+    }
+    if (signature_.kind != Signature::Kind::heap) {
+      out_.branch(ZYDIS_MNEMONIC_JMP, may_be_tracked_);
+    } else if (signature_.pointer != 0) {
+      if (signature_.allocates()) load_region();
+      look_up_pointer();
+    }
 
+    out_.bind(dormant);
     const Address go_on = out_.here();
+    if (hook_.is_private) exchange_scratch(Direction::restore, 0);
     if (signature_.nests) call_from_here();
     out_.bind(original_);
-    const Address original = out_.here();
-    DisplacedCode prologue = displace(hook_.code, hook_.patch, jump_length, original);
+    original_address_ = out_.here();
+    DisplacedCode prologue = displace(hook_.code, hook_.patch, jump_length, original_address_);
     out_.data(prologue.code);
 
-    enter_slow_path(go_on, original);
+    enter_slow_path(go_on);
     return {out_.code(), std::move(prologue)};
   }
 
  private:
+  enum class Direction : std::uint8_t { save, restore };
+
   static x86::Operand argument(std::uint8_t position) {
     return reg(Registers::arguments.at(position - 1));
   }
@@ -118,18 +133,51 @@ class HookWriter {
     out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
   }
 
+  void exchange(Direction direction, x86::Operand slot, Registers::Number number) {
+    out_.mov(direction == Direction::save ? slot : reg(number),
+             direction == Direction::save ? reg(number) : slot);
+  }
+
+  // They lie just below the return address, which is `depth` bytes above the stack pointer.
+  void exchange_scratch(Direction direction, std::uint64_t depth) {
+    std::uint64_t offset = depth - frame_size + offsetof(Call, scratch);
+    for (const auto number : {rax, r10, r11})
+      exchange(direction, frame(std::exchange(offset, offset + 8)), number);
+  }
+
+  void exchange_arguments(Direction direction) {
+    for (std::size_t n = 0; n < Registers::arguments.size(); ++n) {
+      exchange(direction, frame(offsetof(Call, arguments) + 8 * n), Registers::arguments.at(n));
+    }
+  }
+
+  // Moves the stack pointer, and leaves the flags.
+  void adjust_stack(std::uint64_t bytes) {
+    if (bytes != 0) out_.lea(reg(rsp), mem(reg(rsp), bytes));
+  }
+
+  // Returns the bytes pushed. The return address is `depth` bytes above the stack pointer.
+  std::uint64_t repeat_stack_arguments(std::uint64_t depth) {
+    const std::uint64_t bytes = hook_.is_private ? 32 : 0;
+    for (std::uint64_t pushed = 0; pushed < bytes; pushed += 8) {
+      out_.emit(ZYDIS_MNEMONIC_PUSH, {frame(depth + bytes)});
+    }
+    return bytes;
+  }
+
   // A frame of the stub on the stack is how a nested hook knows that it is nested.
   void call_from_here() {
-    op(ZYDIS_MNEMONIC_SUB, reg(rsp), imm(8));
+    adjust_stack(-8ULL);
+    const std::uint64_t pushed = repeat_stack_arguments(8);
     out_.branch(ZYDIS_MNEMONIC_CALL, original_);
-    op(ZYDIS_MNEMONIC_ADD, reg(rsp), imm(8));
+    adjust_stack(pushed + 8);
     out_.emit(ZYDIS_MNEMONIC_RET);
   }
 
   void save_call() {
-    op(ZYDIS_MNEMONIC_SUB, reg(rsp), imm(frame_size));
-    for (std::size_t n = 0; n < Registers::arguments.size(); ++n) {
-      out_.mov(frame(offsetof(Call, arguments) + 8 * n), reg(Registers::arguments.at(n)));
+    adjust_stack(-frame_size);
+    exchange_arguments(Direction::save);
+    for (std::size_t n = 0; n < Registers::callee_saved.size(); ++n) {
       out_.mov(frame(offsetof(Call, callee_saved) + 8 * n), reg(Registers::callee_saved.at(n)));
     }
     out_.mov(frame(offsetof(Call, countdown)), reg(r11));
@@ -142,35 +190,65 @@ class HookWriter {
     out_.mov(frame(offsetof(Call, hook)), reg(rax));
   }
 
-  void call_slow_path(stub::Moment moment) {
-    out_.mov(reg(rdi), reg(rsp));
+  void call_slow_path(stub::Moment moment, std::uint64_t call_offset) {
+    out_.lea(reg(rdi), frame(call_offset));
     out_.mov(reg(rsi), imm(stub_.region.value()));
     out_.mov(reg(ZYDIS_REGISTER_EDX), imm(raw(moment)));
     out_.branch(ZYDIS_MNEMONIC_CALL, stub_.slow_path);
   }
 
-  void enter_slow_path(Address go_on, Address original) {
+  void leave_for(Address destination) {
+    adjust_stack(frame_size);
+    out_.jump(destination);
+  }
+
+  void call_stand_in(const Hook::StandIn& stand_in) {
+    Assembler::Label succeeded;
+    if (stand_in.swaps_arguments) op(ZYDIS_MNEMONIC_XCHG, reg(rdi), reg(rsi));
+    out_.branch(ZYDIS_MNEMONIC_CALL, stand_in.entry);
+    op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
+    out_.branch(ZYDIS_MNEMONIC_JNZ, succeeded);
+    exchange_arguments(Direction::restore);
+    leave_for(original_address_);
+    out_.bind(succeeded);
+  }
+
+  void call_real_function() {
+    if (hook_.is_private) exchange_scratch(Direction::restore, frame_size);
+    const std::uint64_t pushed = repeat_stack_arguments(frame_size);
+    out_.branch(ZYDIS_MNEMONIC_CALL, original_address_);
+    adjust_stack(pushed);
+  }
+
+  void enter_slow_path(Address go_on) {
     out_.bind(may_be_tracked_);
     out_.mov(reg(ZYDIS_REGISTER_R11D), imm(0));
     out_.bind(ran_out_);
     op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rax));
     save_call();
-    call_slow_path(stub::Moment::before_call);
-    for (std::size_t n = 0; n < Registers::arguments.size(); ++n) {
-      out_.mov(reg(Registers::arguments.at(n)), frame(offsetof(Call, arguments) + 8 * n));
-    }
+    call_slow_path(stub::Moment::before_call, 0);
+    exchange_arguments(Direction::restore);
     Assembler::Label wants_result;
     op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_AL), reg(ZYDIS_REGISTER_AL));
     out_.branch(ZYDIS_MNEMONIC_JNZ, wants_result, ZYDIS_BRANCH_WIDTH_8);
-    op(ZYDIS_MNEMONIC_ADD, reg(rsp), imm(frame_size));
-    out_.jump(go_on);
+    leave_for(go_on);
 
     out_.bind(wants_result);
-    out_.branch(ZYDIS_MNEMONIC_CALL, original);
+    if (hook_.stand_in) {
+      call_stand_in(*hook_.stand_in);
+    } else {
+      call_real_function();
+    }
+    // The caller gets every register as the real function left it.
+    constexpr std::array volatiles = {rdi, rsi, rdx, rcx, r8, r9, r10, r11};
     out_.mov(frame(offsetof(Call, result)), reg(rax));
-    call_slow_path(stub::Moment::after_call);
+    for (const auto number : volatiles) out_.emit(ZYDIS_MNEMONIC_PUSH, {reg(number)});
+    call_slow_path(stub::Moment::after_call, 8 * volatiles.size());
+    for (auto number = volatiles.rbegin(); number != volatiles.rend(); ++number) {
+      out_.emit(ZYDIS_MNEMONIC_POP, {reg(*number)});
+    }
     out_.mov(reg(rax), frame(offsetof(Call, result)));
-    op(ZYDIS_MNEMONIC_ADD, reg(rsp), imm(frame_size));
+    adjust_stack(frame_size);
     out_.emit(ZYDIS_MNEMONIC_RET);
   }
 
@@ -179,6 +257,7 @@ class HookWriter {
   std::uint8_t index_;
   const StubAddresses& stub_;
   Assembler out_;
+  Address original_address_;
   Assembler::Label original_;
   Assembler::Label ran_out_;
   Assembler::Label may_be_tracked_;

@@ -26,13 +26,14 @@ inline void copy_memory(void* to, const void* from, std::size_t size) {
 }
 
 // The only system call that the stub makes.
-inline void futex(std::uint32_t& word, long operation, long value, const void* timeout) {
+inline long futex(std::uint32_t& word, long operation, long value, const void* timeout) {
   long number = __NR_futex;
   register const void* fourth asm("r10") = timeout;
   asm volatile("syscall"
                : "+a"(number)
                : "D"(&word), "S"(operation), "d"(value), "r"(fourth)
                : "rcx", "r11", "memory");
+  return number;
 }
 
 // For less than a second. Returns early if the word is not `expected`, or a signal is caught.
@@ -41,8 +42,9 @@ inline void sleep_on(std::uint32_t& word, std::uint32_t expected, std::uint64_t 
   futex(word, FUTEX_WAIT, expected, timeout.data());
 }
 
-inline void wake_all(std::uint32_t& word) {
-  futex(word, FUTEX_WAKE, INT32_MAX, nullptr);
+// Returns how many were woken.
+inline long wake(std::uint32_t& word, long count = INT32_MAX) {
+  return futex(word, FUTEX_WAKE, count, nullptr);
 }
 
 }  // namespace heapspy::stub

@@ -1,0 +1,139 @@
+#include "probe/hook_set.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "probe_arch/displaced_code.h"
+#include "symbols/demangle.h"
+
+namespace heapspy {
+namespace {
+
+using Kind = Signature::Kind;
+
+// Throws Immovable.
+void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t patch_length) {
+  const Bytes code = process.read_bytes(hook.entry, size + longest_displacement);
+  const std::size_t offset = patch_offset(code);
+  hook.patch = hook.entry + offset;
+  check_patchable(code, size, patch_length);
+  // heapspy's death could tear such a write in two.
+  if (hook.patch.align_down(page_size) != (hook.patch + patch_length - 1).align_down(page_size)) {
+    throw Immovable("it starts at the very end of a page");
+  }
+  hook.code = process.read_bytes(hook.patch, longest_displacement);
+  displace(hook.code, hook.patch, patch_length, hook.patch);
+}
+
+}  // namespace
+
+HookSet::HookSet(Target& target, DebugFiles& debug_files, HookOptions options,
+                 std::size_t patch_length)
+    : target_(target),
+      debug_files_(debug_files),
+      options_(std::move(options)),
+      patch_length_(patch_length) {
+  hooks_.reserve(most_hooks);
+  for (const Module* module : target.modules.loaded()) examine(*module, true);
+  if (target.process.is_gone()) throw TargetGone();
+  refuse_if_incomplete();
+}
+
+std::span<const Hook> HookSet::discover() {
+  const std::size_t before = hooks_.size();
+  target_.modules.refresh();
+  for (const Module* module : target_.modules.loaded()) examine(*module, false);
+  return all().subspan(before);
+}
+
+void HookSet::examine(const Module& module, bool may_refuse) {
+  if (!module.image || !examined_.insert(module.id).second) return;
+  // A library exports its allocator. A program need not, and nobody exports a private function.
+  std::vector sources = {module.image};
+  const bool is_library = base_name(module.path).find(".so") != std::string_view::npos;
+  if (may_refuse && (!is_library || !options_.private_functions.empty()) &&
+      !module.image->section(".symtab")) {
+    if (auto separate = debug_files_.find(module)) sources.push_back(std::move(separate));
+  }
+  ModuleHooks found = find_module_hooks(module, sources, options_);
+  std::ranges::copy(found.allocators, std::back_inserter(allocators_));
+  for (const AddressRange range : found.allocator_internals)
+    inner_code_.push_back({module.id, range, false});
+  for (ModuleHooks::Candidate& candidate : found.candidates)
+    add(module, std::move(candidate), may_refuse);
+}
+
+void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool may_refuse) {
+  constexpr std::uint64_t longest_function = 1 << 20;
+  const std::uint64_t size = std::min(candidate.size, longest_function);
+  Hook& hook = candidate.hook;
+  try {
+    if (hooks_.size() == most_hooks)
+      throw Immovable(fmt::format("the limit is {} functions", most_hooks));
+    prepare(hook, size, target_.process, patch_length_);
+  } catch (const Immovable& reason) {
+    if (target_.process.is_gone()) return;
+    const std::string problem =
+        fmt::format("cannot hook {} in {}: {}", demangle(hook.name), module.path, reason.what());
+    // Without a function that frees, every block would look leaked.
+    if (may_refuse && hook.signature.kind != Kind::loader) {
+      throw TargetError(problem, hook.signature.kind == Kind::mapping ? "use --no-mmap"
+                                 : patch_length_ > 1                  ? "try --breakpoints trap"
+                                                                      : "");
+    }
+    add_blind_spot(fmt::format("heapspy {}.", problem));
+    return;
+  }
+  if (hook.signature.kind == Kind::heap) {
+    inner_code_.push_back({module.id, {hook.entry, hook.entry + size}, hook.signature.allocates()});
+  }
+  hooks_.push_back(std::move(hook));
+}
+
+void HookSet::refuse_if_incomplete() const {
+  const int pid = raw(target_.process.pid());
+  for (const AllocatorFunction& function : options_.private_functions) {
+    const auto is_it = [&](const Hook& hook) {
+      return hook.name == function.name ||
+             demangle(hook.name).find(function.name + "(") != std::string::npos;
+    };
+    if (std::ranges::any_of(hooks_, is_it)) continue;
+    throw TargetError(fmt::format("process {} has no function named {}", pid, function.name),
+                      "it may be inlined, or stripped: --debug-dir can supply its symbols");
+  }
+  if (std::ranges::any_of(hooks_,
+                          [](const Hook& hook) { return hook.signature.kind == Kind::heap; }))
+    return;
+  throw TargetError(
+      fmt::format("found no malloc in process {}: it is a stripped static program, or manages its "
+                  "own memory, as Go does",
+                  pid),
+      "give its symbols with --debug-dir, or name its allocator with --alloc and --free");
+}
+
+std::string HookSet::allocator() const {
+  // A C library's allocator is always there, so another one is there for a reason.
+  const auto rank = [](const Allocator* allocator) {
+    return allocator == &known_allocators().back() ? 1 : allocator->library.empty() ? 2 : 0;
+  };
+  return allocators_.empty() ? "custom"
+                             : std::string(std::ranges::min(allocators_, {}, rank)->name);
+}
+
+bool HookSet::is_allocators_own(const Hook& hook, StackId stack, const Backtrace& callers) {
+  const auto [verdict, is_new] = judged_.try_emplace(stack, false);
+  // What a signal handler allocates is its own, whatever it interrupted.
+  if (!is_new || callers.crosses_signal) return verdict->second;
+  verdict->second = std::ranges::any_of(inner_code_, [&](const InnerCode& code) {
+    return (code.owns_blocks || hook.signature.kind == Kind::mapping) &&
+           std::ranges::any_of(callers.frames(),
+                               [&](Address frame) { return code.range.contains(frame); }) &&
+           target_.modules.is_loaded(code.module);
+  });
+  return verdict->second;
+}
+
+}  // namespace heapspy

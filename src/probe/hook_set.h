@@ -1,0 +1,58 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "probe/module_hooks.h"
+#include "probe/target.h"
+#include "symbols/debug_files.h"
+
+namespace heapspy {
+
+// The functions of the target that are hooked. The list only grows, and its items never move.
+class HookSet {
+ public:
+  // Throws a TargetError if there is no allocator, or one of its functions cannot take a patch of
+  // `patch_length` bytes.
+  HookSet(Target& target, DebugFiles& debug_files, HookOptions options, std::size_t patch_length);
+
+  std::span<const Hook> all() const { return hooks_; }
+  // Looks at the modules that were loaded since the last look, and returns the hooks that they add.
+  std::span<const Hook> discover();
+
+  // The one that the program most likely uses.
+  std::string allocator() const;
+  const std::vector<std::string>& blind_spots() const { return blind_spots_; }
+  void add_blind_spot(std::string sentence) { blind_spots_.push_back(std::move(sentence)); }
+
+  // True if the call came from inside an allocator, which accounts for that memory itself.
+  bool is_allocators_own(const Hook& hook, StackId stack, const Backtrace& callers);
+
+ private:
+  void examine(const Module& module, bool may_refuse);
+  void add(const Module& module, ModuleHooks::Candidate candidate, bool may_refuse);
+  void refuse_if_incomplete() const;
+
+  Target& target_;
+  DebugFiles& debug_files_;
+  HookOptions options_;
+  std::size_t patch_length_;
+  std::set<ModuleId> examined_;
+  std::vector<Hook> hooks_;
+  std::vector<const Allocator*> allocators_;
+  std::vector<std::string> blind_spots_;
+
+  struct InnerCode {
+    ModuleId module;
+    AddressRange range;
+    bool owns_blocks;  // Or only mappings.
+  };
+  std::vector<InnerCode> inner_code_;
+  absl::flat_hash_map<StackId, bool> judged_;
+};
+
+}  // namespace heapspy

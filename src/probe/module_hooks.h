@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "probe/allocators.h"
+#include "probe/hook.h"
+#include "symbols/module.h"
+
+namespace heapspy {
+
+// What to hook, beyond the allocators that heapspy knows.
+struct HookOptions {
+  bool mappings = true;
+  std::vector<AllocatorFunction> private_functions;
+};
+
+// What one module offers to hook, going by its symbols alone.
+struct ModuleHooks {
+  struct Candidate {
+    Hook hook;  // Its patch and code are not filled in.
+    std::uint64_t size = 0;
+  };
+
+  std::vector<Candidate> candidates;
+  std::vector<const Allocator*> allocators;
+  std::vector<AddressRange> allocator_internals;
+};
+
+ModuleHooks find_module_hooks(const Module& module,
+                              std::span<const std::shared_ptr<ElfImage>> symbol_sources,
+                              const HookOptions& options);
+
+}  // namespace heapspy

@@ -1,0 +1,174 @@
+"""What cannot be done is refused with its one cause and a remedy, and the target is unchanged."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import inspection
+from support.processes import HEAPSPY, TARGETS, Child, heapspy, wait_until
+
+MUNMAP, MADVISE, PTRACE, MEMFD_CREATE, REBOOT = 11, 28, 101, 319, 169
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes user, or reads a filter")
+
+
+@pytest.fixture(scope="module")
+def public():
+    """Copies of the programs, where another user can run them."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        for program in (HEAPSPY, TARGETS / "sandbox", TARGETS / "steady_load"):
+            shutil.copy(program, folder)
+        yield Path(folder)
+
+
+def refusal(pid, **options):
+    """The one line that both an attach and `doctor` give."""
+    attach = heapspy("--pid", pid, "-d", 0.01, **options)
+    doctor = heapspy("doctor", "--pid", pid, **options)
+    assert (attach.returncode, attach.stdout) == (doctor.returncode, doctor.stdout) == (3, "")
+    assert attach.stderr == doctor.stderr and attach.stderr.count("\n") == 1
+    return attach.stderr
+
+
+def test_doctor_approves_and_changes_nothing(start):
+    target = start("idle")
+    before = inspection.everything(target.pid)
+    result = heapspy("doctor", "--pid", target.pid)
+    assert result.returncode == 0 and "can attach" in result.stdout and "glibc" in result.stdout
+    assert inspection.everything(target.pid) == before
+    assert "heapspy can attach to" in heapspy("doctor").stdout
+
+
+def test_no_such_process():
+    assert "there is no process 4194305" in refusal(4194305)
+
+
+def test_a_thread_id(start):
+    target = start("steady_load", "quiet")
+    thread = next(tid for tid in inspection.threads(target.pid) if tid != target.pid)
+    assert f"{thread} is a thread of process {target.pid}; use --pid {target.pid}" in refusal(thread)
+
+
+def test_a_zombie(start):
+    target = start("idle")
+    os.kill(target.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, target.pid, os.WEXITED | os.WNOWAIT)
+    assert "is a zombie" in refusal(target.pid) and str(os.getpid()) in refusal(target.pid)
+
+
+def test_another_tracer(start, keep):
+    target = start("idle")
+    tracer = keep(Child(["strace", "-o", "/dev/null", "-p", target.pid], stderr=subprocess.DEVNULL))
+    wait_until(lambda: inspection.status(target.pid)["TracerPid"] != "0", "it is traced")
+    assert f"already traced by strace (pid {tracer.pid})" in refusal(target.pid)
+
+
+def test_a_second_heapspy(start, spy, kind):
+    target = start("steady_load", "quiet")
+    first = spy(target, "--breakpoints", kind)
+    assert f"heapspy (pid {first.pid})" in refusal(target.pid)
+    assert heapspy("--pid", target.pid, "--breakpoints", "trap").returncode == 3
+    assert heapspy("clean", "--pid", target.pid).returncode == 3
+    assert first.finish()["processes"][0]["restored"]
+
+
+def test_another_architecture(keep, tmp_path):
+    source = ".globl _start\n_start: mov $29, %eax; int $0x80\n"
+    subprocess.run(["gcc", "-m32", "-nostdlib", "-static", "-xassembler", "-", "-o", tmp_path / "i386"],
+                   input=source.encode(), check=True)
+    try:
+        target = keep(Child([tmp_path / "i386"]))
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit programs")
+    assert "32-bit program for another architecture" in refusal(target.pid)
+
+
+@needs_root
+def test_an_ordinary_user_can_watch_their_own_process(start, spy, public, kind):
+    if heapspy("doctor", prefix=NOBODY, program=public / "heapspy").returncode != 0:
+        pytest.skip("Yama allows only root to attach")
+    target = start(public / "steady_load", "leak", prefix=NOBODY)
+    report = spy(target, "-d", 1, "--breakpoints", kind, prefix=NOBODY,
+                 program=public / "heapspy").report()
+    assert "inlined_copy" in report["findings"][0]["function"]
+    assert report["processes"][0]["restored"]
+
+
+@needs_root
+def test_another_users_process(start, public):
+    message = refusal(start("idle").pid, prefix=NOBODY, program=public / "heapspy")
+    assert "belongs to another user or group (uid 0)" in message
+
+
+@needs_root
+def test_not_dumpable(start, public):
+    target = start(public / "sandbox", prefix=NOBODY)
+    target.ask("hide")
+    assert "not dumpable" in refusal(target.pid, prefix=NOBODY, program=public / "heapspy")
+
+
+@needs_root
+def test_root_without_the_capability_as_in_a_container(start, public):
+    target = start(public / "sandbox", prefix=NOBODY)
+    message = refusal(target.pid, prefix=["setpriv", "--bounding-set=-sys_ptrace"])
+    assert "--cap-add SYS_PTRACE" in message
+
+
+def test_a_filter_on_heapspy_itself(start):
+    message = refusal(start("idle").pid, prefix=[TARGETS / "sandbox", "deny", PTRACE])
+    assert "a seccomp filter on heapspy itself forbids ptrace" in message
+
+
+@needs_root
+@pytest.mark.parametrize("action", ["kill", "deny"])
+@pytest.mark.parametrize("number, name", [(MEMFD_CREATE, "memfd_create"), (MADVISE, "madvise")])
+def test_a_filter_that_forbids_the_set_up(start, spy, action, number, name):
+    target = start("sandbox", prefix=[TARGETS / "sandbox", action, number])
+    before = inspection.everything(target.pid)
+    message = refusal(target.pid)
+    assert f"filter forbids {name}" in message and "--breakpoints trap" in message
+    assert inspection.everything(target.pid) == before
+    watch = spy(target, "--breakpoints", "trap")
+    assert target.ask("allocate") == "ok" and watch.finish()["watch"]["samples"] == 1
+
+
+@needs_root
+def test_a_harmless_filter_that_can_be_read(start, spy):
+    target = start("sandbox", prefix=[TARGETS / "sandbox", "kill", REBOOT])
+    watch = spy(target)
+    assert target.ask("allocate") == "ok" and watch.finish()["watch"]["samples"] == 1
+
+
+def test_a_filter_that_heapspy_shares_and_one_that_it_cannot_read(start, spy):
+    container = [TARGETS / "sandbox", "kill", REBOOT]
+    target = start("sandbox", prefix=container)
+    assert spy(target, "-d", 0.01, prefix=container).report()["processes"][0]["restored"]
+    target.ask(f"filter {REBOOT}")
+    assert "seccomp filter that heapspy cannot read" in refusal(target.pid, prefix=container)
+
+
+def test_a_filter_that_comes_during_the_watch(start, spy):
+    target = start("sandbox")
+    watch = spy(target)
+    target.ask(f"filter {MUNMAP}")
+    report = watch.finish()
+    assert "with the allocator restored" in report["warnings"][0]
+    assert "seccomp filter" in report["warnings"][0] and target.ask("allocate") == "ok"
+
+
+@pytest.mark.parametrize("limit, words", [(resource.RLIMIT_NOFILE, "descriptor limit"),
+                                          (resource.RLIMIT_AS, "address-space limit")])
+def test_an_exhausted_limit(start, limit, words):
+    target = start("idle")
+    used = int(inspection.status(target.pid)["VmSize"].split()[0]) * 1024
+    resource.prlimit(target.pid, limit, (3, 3) if limit == resource.RLIMIT_NOFILE else (used, used))
+    before = inspection.everything(target.pid)
+    assert words in refusal(target.pid)
+    assert inspection.everything(target.pid) == before and target.ask("hello") == "ok"

@@ -1,0 +1,51 @@
+#include <gtest/gtest.h>
+
+#include <cerrno>
+
+#include "attach/memory_map.h"
+#include "attach/obstacle.h"
+#include "attach/procfs.h"
+
+namespace heapspy {
+namespace {
+
+TEST(MemoryMap, ParsesPathsWithSpacesAndFindsAddresses) {
+  const MemoryMap map = parse_memory_map(
+      "1000-3000 r-xp 00026000 fe:00 42     /opt/my app/lib a.so (deleted)\n"
+      "3000-4000 rw-p 00000000 00:00 0 \n");
+  ASSERT_EQ(map.size(), 2U);
+  EXPECT_EQ(map[0].path, "/opt/my app/lib a.so (deleted)");
+  EXPECT_TRUE(map[0].executable && !map[0].writable);
+  EXPECT_EQ(map[0].file_offset, 0x26000U);
+  EXPECT_EQ(find_mapping(map, Address(0x3000)), &map[1]);
+  EXPECT_EQ(find_mapping(map, Address(0x4000)), nullptr);
+}
+
+TEST(TaskStat, IsNotFooledByTheCommandName) {
+  const auto stat = TaskStat::parse("7 (a) S 1 (b) R 5 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0");
+  EXPECT_EQ(stat.value_or(TaskStat{}).parent, Pid{5});
+  EXPECT_EQ(stat.value_or(TaskStat{}).start_time, 999U);
+}
+
+bool explains(const AccessFacts& facts, std::string_view words) {
+  return std::string_view(explain_denial(facts).what()).find(words) != std::string_view::npos;
+}
+
+// No test may change this system setting, so the kernel's side of it is stood in for.
+TEST(Obstacle, BlamesYamaOnlyWhenNothingElseIsWrong) {
+  AccessFacts facts;
+  facts.error = EPERM;
+  facts.yama_scope = 1;
+  EXPECT_TRUE(explains(facts, "ptrace_scope is 1); run heapspy with sudo"));
+  facts.in_container = true;
+  EXPECT_TRUE(explains(facts, "securityContext.capabilities"));
+  facts.same_user = false;
+  EXPECT_TRUE(explains(facts, "another user"));
+  facts.may_trace_anything = true;
+  EXPECT_TRUE(explains(facts, "SELinux"));
+  facts.yama_scope = 3;
+  EXPECT_TRUE(explains(facts, "only a reboot"));
+}
+
+}  // namespace
+}  // namespace heapspy

@@ -1,0 +1,163 @@
+// The parts of the stub that are plain C++, run here in one process.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <memory>
+
+#include "probe/jump/pacer.h"
+#include "probe/jump/queue_reader.h"
+#include "probe/stub/queue_writer.h"
+#include "probe/stub/sampler.h"
+#include "probe/stub/tracked_blocks.h"
+
+namespace heapspy::stub {
+namespace {
+
+constexpr std::uint64_t ticks_per_microsecond = 1000;
+
+std::unique_ptr<Region> armed_region(const SamplingPolicy& policy = {}) {
+  auto region = std::make_unique<Region>();
+  region->header.owner = 1;
+  region->own.armed = 1;
+  region->shared.settings = settings_for(policy, ticks_per_microsecond);
+  return region;
+}
+
+TEST(Gaps, GiveEachBlockItsStatedChance) {
+  constexpr int trials = 200'000;
+  std::uint64_t random = 1;
+  for (const auto& [size, interval] :
+       {std::pair(0, 16), {1, 1}, {100, 4096}, {4096, 4096}, {30000, 4096}}) {
+    int sampled = 0;
+    for (int trial = 0; trial < trials; ++trial)
+      sampled += draw_gap(interval, random) < sampling_size(size) ? 1 : 0;
+    EXPECT_NEAR(sampled, trials * sampling_probability(size, interval), 900) << size;
+  }
+}
+
+// The fast path and the clock, in C++. Each sample costs 3 microseconds.
+class Simulation {
+ public:
+  explicit Simulation(std::uint64_t seed)
+      : region_(armed_region({.interval = {}, .max_overhead = 0.01, .seed = seed})),
+        pacer_(shared(), shared().settings, 0) {
+    start_lane(shared(), 0);
+  }
+
+  // Returns the sample's weight, or 0.
+  double allocate(std::uint32_t context, std::uint64_t size, std::uint64_t now, bool heapspy_runs) {
+    constexpr std::uint64_t sample_cost = 3 * ticks_per_microsecond;
+    if (heapspy_runs && now % 20'000'000 == 0) pacer_.advance(now);
+    Lane& lane = shared().lanes[0];
+    std::uint64_t& countdown = lane.countdowns.at(context);
+    if (const std::uint64_t step = sampling_size(size) << Countdown::bytes_shift;
+        countdown >= step) {
+      countdown -= step;
+      return 0;
+    }
+    const Decision decision = decide(shared().settings, lane,
+                                     {context, countdown, size, pressure_on(shared(), now), false});
+    if (!decision.sampled) return 0;
+    charge(shared(), now, sample_cost);
+    spent += sample_cost;
+    pacer_.note_sample(context, {});
+    return std::ldexp(1, decision.thinning) /
+           sampling_probability(size, interval_of(decision.level));
+  }
+
+  std::uint64_t spent = 0;
+
+ private:
+  Shared& shared() { return region_->shared; }
+
+  std::unique_ptr<Region> region_;
+  Pacer pacer_;
+};
+
+TEST(Sampler, KeepsTheBudgetInEverySecondAndStaysUnbiased) {
+  constexpr std::uint64_t second = 1'000'000'000;
+  constexpr std::uint64_t step = 2000;
+  constexpr int seconds = 3;
+  for (const std::uint32_t hot_contexts : {1, 50, 4000}) {
+    for (const bool heapspy_runs : {true, false}) {
+      Simulation simulation(hot_contexts);
+      double blocks = 0;
+      double variance = 0;
+      for (std::uint64_t now = 0; now < seconds * second; now += step) {
+        if (now % second == 0) simulation.spent = 0;
+        const double weight = simulation.allocate(
+            static_cast<std::uint32_t>(now / step % hot_contexts), 64, now, heapspy_runs);
+        blocks += weight;
+        variance += weight * (weight - 1);
+        ASSERT_LE(simulation.spent, second / 100) << hot_contexts;
+      }
+      // Left alone, intervals only ever grow, and a few samples carry nearly all the weight.
+      if (!heapspy_runs) continue;
+      EXPECT_NEAR(blocks, seconds * 500'000.0, 3.5 * std::sqrt(variance)) << hot_contexts;
+      EXPECT_LT(std::sqrt(variance), blocks / 10) << hot_contexts;
+    }
+  }
+}
+
+TEST(TrackedBlocks, NeverMissAFreeEvenWhenFull) {
+  const auto tracked = std::make_unique<TrackedBlocks>();
+  for (const std::uint64_t count : {50'000, 400'000}) {
+    for (std::uint64_t n = 1; n <= count; ++n) track(*tracked, n * 48);
+    if (count == 50'000) {
+      EXPECT_FALSE(untrack(*tracked, 16));
+    }
+    for (std::uint64_t n = 1; n <= count; ++n) ASSERT_TRUE(untrack(*tracked, n * 48));
+    if (count == 50'000) {
+      EXPECT_FALSE(untrack(*tracked, 48));
+    }
+  }
+}
+
+void queue_free(Region& region, std::uint64_t address) {
+  QueueWriter writer(region);
+  if (Record* const record =
+          writer.reserve(Record::Kind::freed, static_cast<std::uint32_t>(address % 5000))) {
+    record->address = address;
+    writer.commit(*record);
+  }
+}
+
+TEST(Queue, KeepsOrderAcrossLapsAndPassesAStalledWriter) {
+  const auto region = armed_region();
+  QueueReader reader(region->shared.queue);
+  std::vector<std::uint64_t> seen;
+  const auto note = [&](Delivery& delivery) {
+    EXPECT_EQ(delivery.stack().size(), delivery.record().address % 5000);
+    seen.push_back(delivery.record().address);
+  };
+  for (std::uint64_t n = 0; n < 3 * Queue::capacity; ++n) {
+    queue_free(*region, n);
+    if (n % 100 == 0) reader.drain(note);
+  }
+  reader.drain(note);
+  EXPECT_TRUE(seen.size() == 3 * Queue::capacity && std::ranges::is_sorted(seen));
+
+  seen.clear();
+  QueueWriter stalled(*region);
+  Record* const record = stalled.reserve(Record::Kind::freed, 1);
+  queue_free(*region, 2);
+  reader.drain(note);
+  record->address = 1;
+  stalled.commit(*record);
+  queue_free(*region, 3);
+  reader.drain(note);
+  EXPECT_EQ(seen, (std::vector<std::uint64_t>{2, 1, 3}));
+}
+
+TEST(Queue, CountsWhatDoesNotFitAndGoesDormantWithoutAnOwner) {
+  const auto region = armed_region();
+  for (std::uint64_t n = 0; n < Queue::capacity + 7; ++n) queue_free(*region, 0);
+  EXPECT_EQ(region->shared.queue.dropped_frees, 7U);
+  region->header.owner = FUTEX_OWNER_DIED;
+  EXPECT_FALSE(is_watched(*region));
+  EXPECT_EQ(region->own.armed, 0);
+}
+
+}  // namespace
+}  // namespace heapspy::stub

@@ -12,6 +12,7 @@
 #include <cstdlib>
 
 #include "attach/procfs.h"
+#include "attach/relatives.h"
 #include "attach_arch/machine_state.h"
 #include "base/descriptor.h"
 #include "base/text.h"
@@ -150,6 +151,11 @@ void refuse_if_unfit(Pid pid) {
     throw TargetError(
         fmt::format("process {} is a zombie: it has exited, and its memory is gone", raw(pid)),
         fmt::format("its parent, {}, has yet to collect it", raw(stat->parent)));
+  }
+  if (borrows_parents_memory(pid)) {
+    throw TargetError(
+        fmt::format("process {} is a child of vfork, and uses its parent's memory", raw(pid)),
+        "try again when it has called exec");
   }
   refuse_other_architecture(pid, *live);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <map>
 #include <unordered_set>
 
 #include "attach/obstacle.h"
@@ -21,6 +22,13 @@ constexpr Seconds give_up_after{5};
 bool has_exited(Tid tid) {
   const auto status = TaskStatus::read(tid);
   return !status || status->has_exited();
+}
+
+// The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is
+// traced. If that thread is stopped, the signal wakes another, which in epoll_wait means EINTR.
+// So the threads to which signals are sent are the last to be stopped, and the first to be let go.
+bool is_sent_signals(Pid pid, Tid tid) {
+  return tid == leader_of(pid) || has_children(tid);
 }
 
 void await_good_moment(Pid pid) {
@@ -114,11 +122,15 @@ bool Pause::try_to_stop_all() {
 std::vector<Tid> Pause::seize_new_threads() {
   std::unordered_set<Tid> stopped;
   for (const StoppedThread& thread : threads_) stopped.insert(thread.tid());
-  const std::vector<Tid> all = list_threads(process_.pid());
+  std::vector<Tid> fresh = list_threads(process_.pid());
+  std::erase_if(fresh, [&](Tid tid) { return stopped.contains(tid); });
+  std::ranges::stable_partition(fresh,
+                                [&](Tid tid) { return !is_sent_signals(process_.pid(), tid); });
 
-  const ReapWhileSeizing reaper(all);
-  for (const Tid tid : all) {
-    if (stopped.contains(tid)) continue;
+  std::vector<Tid> everyone = fresh;
+  everyone.insert(everyone.end(), stopped.begin(), stopped.end());
+  const ReapWhileSeizing reaper(everyone);
+  for (const Tid tid : fresh) {
     const int error = seize(tid);
     if (error == 0) {
       stopping_.push_back(tid);
@@ -153,15 +165,19 @@ void Pause::collect_stops(Seconds patience) {
 }
 
 void Pause::release() {
-  // While any thread is traced, an ignored signal can still be queued, and would wake a released
-  // thread. So those that would turn that into EINTR go last.
-  std::ranges::stable_partition(threads_, [](const StoppedThread& thread) {
-    return thread.state().restart() != Restart::same_call_unless_handled;
-  });
-  std::vector<Tid> released;
+  // Children exit all the time, and signals from outside are rare. Among equals, a thread that
+  // would turn a stray signal into EINTR goes last.
+  std::multimap<std::pair<int, bool>, StoppedThread*> order;
   for (StoppedThread& thread : threads_) {
-    released.push_back(thread.tid());
-    const StoppedThread detached = std::move(thread);
+    const int turn = has_children(thread.tid())                  ? 0
+                     : thread.tid() == leader_of(process_.pid()) ? 1
+                                                                 : 2;
+    order.insert({{turn, thread.state().restart() == Restart::same_call_unless_handled}, &thread});
+  }
+  std::vector<Tid> released;
+  for (const auto& [turn, thread] : order) {
+    released.push_back(thread->tid());
+    const StoppedThread detached = std::move(*thread);
   }
   threads_.clear();
   if (held_) longest_ = std::max(longest_, held_->elapsed());

@@ -37,14 +37,8 @@ Process::Process(Pid pid) : pid_(pid) {
   main_stack_top_ = TaskStat::read(tid).value_or(TaskStat{}).stack_start;
 }
 
-std::vector<std::string> Process::command() const {
-  const Tid tid = live_thread();
-  const std::string text = read_file(proc_path(tid, "cmdline")).value_or("");
-  std::vector<std::string> words;
-  for (std::string_view rest = text; !rest.empty();) words.emplace_back(take_until(rest, '\0'));
-  // Servers that set their title pad it with zeros.
-  while (!words.empty() && words.back().empty()) words.pop_back();
-  return words;
+Descriptor Process::open_root() const {
+  return Descriptor::open(proc_path(live_thread(), "root"), O_PATH);
 }
 
 std::optional<MemoryUsage> Process::memory_usage() const {

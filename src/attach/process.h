@@ -31,7 +31,7 @@ class Process final : public MemoryReader {
 
   Pid pid() const { return pid_; }
   std::uint64_t start_time() const { return start_time_; }
-  std::vector<std::string> command() const;
+  Descriptor open_root() const;
   MemoryMap memory_map() const { return read_memory_map(pid_); }
   std::optional<MemoryUsage> memory_usage() const;
   // The time that all its threads have run.

@@ -1,7 +1,9 @@
 #include "attach/procfs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -50,6 +52,11 @@ std::uint64_t TaskStatus::number(std::string_view name, int base) const {
 bool TaskStatus::has_exited() const {
   const std::string_view state = field("State");
   return state.starts_with('Z') || state.starts_with('X');
+}
+
+std::optional<std::uint32_t> TaskStatus::inner_id() const {
+  const std::string_view ids = field("NSpid");
+  return parse_integer<std::uint32_t>(ids.substr(ids.rfind('\t') + 1));
 }
 
 std::optional<TaskStat> TaskStat::parse(std::string_view text) {
@@ -104,6 +111,23 @@ std::optional<long> blocking_call_of(Tid tid) {
   const std::string text = read_file(proc_path(tid, "syscall")).value_or("");
   std::string_view fields = text;
   return parse_integer<long>(take_until(fields, ' '));
+}
+
+std::vector<std::string> read_command(Pid pid) {
+  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
+  const std::string text = read_file(proc_path(tid, "cmdline")).value_or("");
+  std::vector<std::string> words;
+  for (std::string_view rest = text; !rest.empty();) words.emplace_back(take_until(rest, '\0'));
+  // Servers that set their title pad it with zeros.
+  while (!words.empty() && words.back().empty()) words.pop_back();
+  return words;
+}
+
+bool has_children(Tid tid) {
+  const Descriptor list =
+      Descriptor::open(proc_path(tid, fmt::format("task/{}/children", raw(tid))), O_RDONLY);
+  char first = 0;
+  return read(list.get(), &first, 1) == 1;
 }
 
 }  // namespace heapspy

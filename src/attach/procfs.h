@@ -26,6 +26,8 @@ class TaskStatus {
   // The field's first number, or 0.
   std::uint64_t number(std::string_view name, int base = 10) const;
   bool has_exited() const;
+  // The thread's id as it sees it, in its own namespace.
+  std::optional<std::uint32_t> inner_id() const;
 
  private:
   std::string text_;
@@ -49,6 +51,10 @@ std::vector<int> list_descriptors(Tid tid);
 
 // The leader, unless it has exited: then its /proc entry has no memory, maps or files.
 std::optional<Tid> find_live_thread(Pid pid);
+
+std::vector<std::string> read_command(Pid pid);
+
+bool has_children(Tid tid);
 
 // The number of the system call in which a thread is blocked.
 std::optional<long> blocking_call_of(Tid tid);

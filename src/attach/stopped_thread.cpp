@@ -158,6 +158,10 @@ void StoppedThread::trace_spawns() const {
               PTRACE_O_TRACEEXEC);
 }
 
+void StoppedThread::report_exec() const {
+  request(PTRACE_SETOPTIONS, tid_, 0L, basic_options | PTRACE_O_TRACEEXEC);
+}
+
 int seize(Tid tid) {
   // The kernel announces stops with SIGCHLD, unless it is ignored, which a parent can leave us.
   static const bool listening = [] {

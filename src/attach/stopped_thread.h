@@ -50,6 +50,7 @@ class StoppedThread {
 
   // From now on its new threads and children are traced too, and an exec is reported.
   void trace_spawns() const;
+  void report_exec() const;
 
   // These leave it traced. `resume` leaves a job-control stop in force.
   void resume() &&;

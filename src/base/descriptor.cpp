@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cerrno>
+#include <system_error>
 
 namespace heapspy {
 
@@ -39,6 +40,13 @@ bool Descriptor::write_all(std::string_view bytes) const {
     bytes.remove_prefix(written);
   }
   return true;
+}
+
+Pipe Pipe::create() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw std::system_error(errno, std::generic_category(), "pipe");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 std::optional<std::string> read_file(const std::string& path) {

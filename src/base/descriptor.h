@@ -35,6 +35,13 @@ class Descriptor {
   int number_ = -1;
 };
 
+struct Pipe {
+  Descriptor output;
+  Descriptor input;
+
+  static Pipe create();
+};
+
 // For small files such as those in /proc. Empty on failure, with errno set.
 std::optional<std::string> read_file(const std::string& path);
 

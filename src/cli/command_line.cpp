@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "probe/stub/gaps.h"
+#include "symbols/debuginfod.h"
 
 namespace heapspy {
 namespace {
@@ -21,6 +22,8 @@ constexpr const char* summary =
 constexpr const char* examples = R"(Examples:
   heapspy --pid 1234                          watch until Ctrl-C, then print the report
   heapspy --pid 1234 -d 10m --json leak.json  watch for ten minutes, and save the report too
+  heapspy --name nginx --follow-children      watch a master and its workers
+  heapspy run --exact -- ./tests              watch a program from start to end
   heapspy report leak.json -v                 show a saved report in full
   heapspy doctor --pid 1234                   say whether attaching would work
 
@@ -59,6 +62,30 @@ void add_presentation(CLI::App& app, Presentation& presentation) {
   app.add_flag("-v,--verbose", presentation.text.verbose, "Show every site, with whole stacks")
       ->group(group);
   app.add_flag("--fail-on-leak", presentation.fail_on_leak, "Exit with status 1 if a site leaks")
+      ->group(group);
+}
+
+void add_debug_search(CLI::App& app, DebugSearch& search) {
+  const std::string group = "Names";
+  const CLI::Validator is_directory = CLI::Validator(CLI::ExistingDirectory).description("");
+  app.add_option("--debug-dir", search.directories,
+                 "Look for debug files anywhere in this folder. Repeatable")
+      ->type_name("DIR")
+      ->allow_extra_args(false)
+      ->check(is_directory)
+      ->group(group);
+  app.add_option("--sysroot", search.sysroot,
+                 "Look for programs and debug files under this root too")
+      ->type_name("DIR")
+      ->check(is_directory)
+      ->group(group);
+  app.add_flag_callback(
+         "--debuginfod",
+         [&search] {
+           require_debuginfod();
+           search.debuginfod = true;
+         },
+         "Fetch debug files from the servers in DEBUGINFOD_URLS")
       ->group(group);
 }
 
@@ -144,7 +171,6 @@ void add_watch(CLI::App& app, WatchCommand& command) {
     if (text == "jump") return Breakpoints::jump;
     return text == "trap" ? std::optional(Breakpoints::trap) : std::nullopt;
   };
-  add_pid(app, options.pid, "The process to watch");
   add_parsed(app, "-d,--duration", "TIME", options.duration, parse_length, times,
              "Stop after this long (default: at Ctrl-C, or when it exits)");
   add_parsed(app, "--breakpoints", "KIND", options.breakpoints, parse_kind, "jump or trap",
@@ -152,6 +178,8 @@ void add_watch(CLI::App& app, WatchCommand& command) {
              "  into the process. Fast, and safe even if heapspy is killed\n"
              "trap: maps nothing, but stops a thread at every call, and a\n"
              "  SIGKILL of heapspy kills the process");
+  app.add_flag("--follow-children", options.follow_children,
+               "Attach to its descendants too, present and future, and again\nafter an exec");
   add_allocators(app, options.hooks);
   add_sampling(app, options.sampling);
   add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
@@ -162,6 +190,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
       ->type_name("FILE")
       ->group("Report");
   add_presentation(app, command.presentation);
+  add_debug_search(app, options.debug_search);
 }
 
 CLI::App* add_report(CLI::App& app, ReportCommand& command) {
@@ -176,6 +205,7 @@ CLI::App* add_report(CLI::App& app, ReportCommand& command) {
              "text (default) or json");
   report->add_option("-o,--output", command.output, "Write to this file")->type_name("FILE");
   add_presentation(*report, command.presentation);
+  add_debug_search(*report, command.debug_search);
   return report;
 }
 
@@ -191,6 +221,7 @@ class HelpFormatter final : public CLI::Formatter {
 
 Command parse_command_line(int argc, const char* const* argv) {
   WatchCommand watch;
+  WatchCommand run;
   ReportCommand report;
   DoctorCommand doctor;
   CleanCommand clean;
@@ -199,6 +230,12 @@ Command parse_command_line(int argc, const char* const* argv) {
   app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", "heapspy " HEAPSPY_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
+  CLI::App* const is_run =
+      app.add_subcommand("run", "Start a program, and watch it from its first allocation");
+  add_watch(*is_run, run);
+  is_run->add_option("PROGRAM", run.program, "The program and its arguments, after --")
+      ->type_name("")
+      ->required();
   const CLI::App* const is_report = add_report(app, report);
   CLI::App* const is_doctor = app.add_subcommand(
       "doctor", "Say whether attaching would work, and if not, why. Changes nothing");
@@ -206,6 +243,11 @@ Command parse_command_line(int argc, const char* const* argv) {
   CLI::App* const is_clean =
       app.add_subcommand("clean", "Remove what a killed heapspy left dormant in a process");
   add_pid(*is_clean, clean.pid, "The process to clean, with its children")->required();
+  add_debug_search(*is_doctor, doctor.debug_search);
+  CLI::Option* const pid = add_pid(app, watch.options.pid, "The process to watch");
+  app.add_option("--name", watch.name, "The process to watch, by its program's name")
+      ->type_name("NAME")
+      ->excludes(pid);
   add_watch(app, watch);
   app.footer(examples);
 
@@ -220,8 +262,8 @@ Command parse_command_line(int argc, const char* const* argv) {
   }
 
   if (app.get_subcommands().empty()) {
-    if (watch.options.pid == Pid{})
-      throw UsageError("say which process to watch, with --pid (see heapspy --help)");
+    if (watch.options.pid == Pid{} && !watch.name)
+      throw UsageError("say which process to watch, with --pid or --name (see heapspy --help)");
     return watch;
   }
   for (const CLI::Option* option : app.get_options()) {
@@ -229,6 +271,7 @@ Command parse_command_line(int argc, const char* const* argv) {
     throw UsageError(fmt::format("{} cannot come before '{}' (see heapspy --help)",
                                  option->get_name(), app.get_subcommands().front()->get_name()));
   }
+  if (is_run->parsed()) return run;
   if (is_report->parsed()) return report;
   return is_doctor->parsed() ? Command(doctor) : Command(clean);
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "report/text_writer.h"
 #include "watch/options.h"
@@ -16,6 +17,9 @@ struct Presentation {
 
 struct WatchCommand {
   WatchOptions options;
+  // One of these, or the pid in the options.
+  std::optional<std::string> name;
+  std::vector<std::string> program;
   std::optional<std::string> json_path;
   Presentation presentation;
 };
@@ -24,11 +28,13 @@ struct ReportCommand {
   std::string input;
   std::string format = "text";
   std::string output = "-";
+  DebugSearch debug_search;
   Presentation presentation;
 };
 
 struct DoctorCommand {
   std::optional<Pid> pid;
+  DebugSearch debug_search;
 };
 
 struct CleanCommand {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "attach/process_search.h"
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/text.h"
@@ -12,7 +13,9 @@
 #include "report/json_reader.h"
 #include "report/json_writer.h"
 #include "watch/maintenance.h"
+#include "watch/renaming.h"
 #include "watch/signals.h"
+#include "watch/supervisor.h"
 #include "watch/watch.h"
 
 namespace heapspy {
@@ -45,10 +48,18 @@ ExitStatus print_lines(const std::vector<std::string>& lines) {
   return ExitStatus::done;
 }
 
+RunResult carry_out(const WatchCommand& command) {
+  if (!command.program.empty()) return run_and_watch(command.program, command.options);
+  WatchOptions options = command.options;
+  if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
+  take_over_signals();
+  Console console;
+  return {options.follow_children ? watch_family(options) : watch(options, console)};
+}
+
 ExitStatus run(const WatchCommand& command) {
   const std::optional<OutputFile> json(command.json_path);
-  take_over_signals();
-  const Report report = watch(command.options);
+  const auto [report, program_status] = carry_out(command);
 
   // Whichever output fails, the other still gets the report.
   std::exception_ptr failure;
@@ -60,19 +71,24 @@ ExitStatus run(const WatchCommand& command) {
   if (!json || !json->is_standard_output())
     render(report, "text", command.presentation, OutputFile("-"));
   if (failure) std::rethrow_exception(failure);
-  return status_for(report, command.presentation);
+  return program_status != 0 ? static_cast<ExitStatus>(program_status)
+                             : status_for(report, command.presentation);
 }
 
 ExitStatus run(const ReportCommand& command) {
   const OutputFile output(command.output);
-  const Report report = read_json_file(command.input);
+  Report report = read_json_file(command.input);
+  if (command.debug_search.is_requested()) {
+    DebugFiles debug_files(command.debug_search);
+    add_missing_names(report, debug_files);
+  }
   render(report, command.format, command.presentation, output);
   return status_for(report, command.presentation);
 }
 
 ExitStatus run(const DoctorCommand& command) {
   take_over_signals();
-  return print_lines(examine(command.pid));
+  return print_lines(examine(command.pid, command.debug_search));
 }
 
 ExitStatus run(const CleanCommand& command) {
@@ -88,7 +104,8 @@ ExitStatus run(const PrintCommand& command) {
 // Otherwise the target's memory could be opened as standard error, and messages written into it.
 void occupy_closed_standard_streams() {
   int number = 0;
-  while ((number = open("/dev/null", O_RDONLY)) >= 0 && number <= STDERR_FILENO) continue;
+  while ((number = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && number <= STDERR_FILENO)
+    continue;
   close(number);
 }
 

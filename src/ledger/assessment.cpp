@@ -1,7 +1,6 @@
 #include "ledger/assessment.h"
 
 #include <algorithm>
-#include <tuple>
 
 namespace heapspy {
 namespace {
@@ -48,22 +47,15 @@ void judge(Assessment& site, const Criteria& criteria) {
   site.growth_bytes_per_second = recent_slope(series);
   if (const auto growth = suspect_growth(site, series, criteria)) {
     site.growth_bytes_per_second = growth->bytes_per_second;
-    site.may_replace_older_blocks = growth->bytes >= smallest_noticeable_growth &&
-                                    criteria.process_growth &&
-                                    *criteria.process_growth < growth->bytes / 4;
+    site.may_replace_older_blocks =
+        !facts.is_mapping && growth->bytes >= smallest_noticeable_growth &&
+        criteria.process_growth && *criteria.process_growth < growth->bytes / 4;
     site.verdict = site.may_replace_older_blocks ? Verdict::undecided : Verdict::growing;
   } else if (mostly_freed && recent_floor(series) == 0) {
     site.verdict = Verdict::transient;
   } else if (has_levelled_off(series)) {
     site.verdict = Verdict::steady;
   }
-}
-
-auto suspicion(const Assessment& site) {
-  const bool leaks = is_leak(site.verdict);
-  return std::tuple(leaks, site.verdict != Verdict::transient,
-                    leaks ? site.growth_bytes_per_second : site.suspect_bytes,
-                    site.site->live.bytes, site.site->allocated.bytes);
 }
 
 }  // namespace
@@ -73,7 +65,6 @@ std::vector<Assessment> assess(const Ledger& ledger, const Criteria& criteria) {
   for (const Ledger::Site& site : ledger.sites()) sites.emplace_back().site = &site;
   measure_ages(ledger, criteria, sites);
   for (Assessment& site : sites) judge(site, criteria);
-  std::ranges::stable_sort(sites, std::greater(), suspicion);
   return sites;
 }
 

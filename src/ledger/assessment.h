@@ -28,7 +28,7 @@ struct Assessment {
   bool may_replace_older_blocks = false;
 };
 
-// One for each site, the most suspicious first.
+// One for each site.
 std::vector<Assessment> assess(const Ledger& ledger, const Criteria& criteria);
 
 // About the slowest steady leak that would have been called growing in the most thinly sampled

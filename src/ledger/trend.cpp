@@ -39,17 +39,20 @@ double slope(Points points, Seconds period) {
   return spread > 0 ? moment / spread / period.count() : 0;
 }
 
-// A count that wanders, or a collector's sawtooth, falls about as far as it climbs.
-bool climbs_in_steps(Points points, double rise) {
-  double peak = points.front().floor;
+struct Shape {
+  int new_heights = 0;
   double deepest_fall = 0;
-  int steps = 0;
+};
+
+Shape shape_of(Points points) {
+  Shape shape;
+  double peak = points.front().floor;
   for (const Point& point : points) {
-    steps += point.floor > peak ? 1 : 0;
+    shape.new_heights += point.floor > peak ? 1 : 0;
     peak = std::max(peak, point.floor);
-    deepest_fall = std::max(deepest_fall, peak - point.floor);
+    shape.deepest_fall = std::max(shape.deepest_fall, peak - point.floor);
   }
-  return steps >= fewest_steps && rise >= 2 * deepest_fall;
+  return shape;
 }
 
 // The first quarter is not looked at: there, everything that is allocated looks like growth.
@@ -62,16 +65,23 @@ bool rises_throughout(Points points, double typical_bytes, bool early_blocks_sur
                             lowest(points.last(1 + points.size() / 48))};
   const double rise = marks[3].floor - marks[0].floor;
   const double last_rise = marks[3].floor - marks[2].floor;
+  // A count that wanders, or a collector's sawtooth, falls about as far as it climbs.
+  const Shape shape = shape_of(points);
   if (marks[1].floor <= marks[0].floor || marks[2].floor <= marks[1].floor || last_rise <= 0 ||
-      rise < 3 * noise_between(marks[0], marks[3]) || !climbs_in_steps(points, rise)) {
+      rise < 3 * noise_between(marks[0], marks[3]) || shape.new_heights < fewest_steps ||
+      rise < 2 * shape.deepest_fall) {
     return false;
   }
   // A cache slows down as it fills. With few blocks, so can a leak, by chance.
   const double usual_rise = rise / 3;
   const double chance = std::min(std::sqrt(usual_rise * typical_bytes), usual_rise / 3);
   if (last_rise < usual_rise / 2 - chance) return false;
-  // Where blocks are being replaced, sampling noise alone can carry a plateau upwards.
-  return early_blocks_survive || last_rise >= 2 * noise_between(marks[2], marks[3]);
+  // Where blocks come and go, chance alone can carry a plateau upwards: the chance of sampling,
+  // and that of their number.
+  const double replaceable = early_blocks_survive ? points.front().floor : marks[3].floor;
+  if (replaceable == 0) return true;
+  const double wander = shape.deepest_fall > 0 ? std::sqrt(2 * replaceable * typical_bytes) : 0;
+  return last_rise >= 2 * std::max(wander, noise_between(marks[2], marks[3]));
 }
 
 }  // namespace

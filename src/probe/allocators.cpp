@@ -7,6 +7,7 @@ using enum AllocatorFunction::Throws;
 using Kind = Signature::Kind;
 
 constexpr Signature frees{.pointer = 1};
+constexpr Signature copies_string{.size = 1, .nests = true, .result = Signature::Result::string};
 
 constexpr Signature allocates(std::uint8_t size, std::uint8_t count = 0) {
   return {.size = size, .count = count, .nests = true};
@@ -22,7 +23,8 @@ Allocator jemalloc() {
           .prefix = "",
           .functions = {{"mallocx", {.size = 1}},
                         {"rallocx", resizes(1, 2)},
-                        {"xallocx", {.size = 2, .pointer = 1, .in_place = true}},
+                        {"xallocx",
+                         {.size = 2, .pointer = 1, .result = Signature::Result::size_reached}},
                         {"dallocx", frees},
                         {"sdallocx", frees}},
           .operator_markers = {"_Z13fallback_implILb0EEPvm", "_Z15fallbackNewImplILb0EEPvm",
@@ -41,7 +43,7 @@ Allocator tcmalloc() {
           .library = "tcmalloc"};
 }
 
-// Its other entry points, such as mi_strdup and mi_reallocarray, pass through these.
+// Its other entry points, such as strdup and mi_reallocarray, pass through these.
 Allocator mimalloc() {
   return {.name = "mimalloc",
           .markers = {"mi_malloc"},
@@ -69,6 +71,8 @@ Allocator mimalloc() {
                         {"mi_heap_zalloc_aligned_at", allocates(2)},
                         {"mi_heap_realloc", resizes(2, 3)},
                         {"mi_heap_rezalloc", resizes(2, 3)},
+                        {"mi_heap_strdup", copies_string},
+                        {"mi_heap_strndup", copies_string},
                         {"mi_free_size", frees},
                         {"mi_free_aligned", frees},
                         {"mi_free_size_aligned", frees}},
@@ -81,6 +85,14 @@ Allocator plain(std::string_view name, std::vector<std::string_view> markers) {
   Allocator allocator;
   allocator.name = name;
   allocator.markers = std::move(markers);
+  return allocator;
+}
+
+Allocator musl() {
+  Allocator allocator = plain("musl", {"__dls3", "__libc_malloc_impl"});
+  allocator.internals = {"__libc_malloc", "__libc_realloc", "alloc_meta", "alloc_slot",
+                         "__simple_malloc"};
+  allocator.is_opaque = true;
   return allocator;
 }
 
@@ -144,7 +156,7 @@ const std::vector<Allocator>& known_allocators() {
       jemalloc(),
       tcmalloc(),
       mimalloc(),
-      plain("musl", {"__dls3", "__libc_malloc_impl"}),
+      musl(),
       plain("glibc", {"__libc_malloc"}),
       plain("custom", {"malloc"}),
   };

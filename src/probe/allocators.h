@@ -35,6 +35,9 @@ struct Allocator {
   std::vector<std::string_view> internals;
   // Part of the file name of a library that holds nothing else. Empty for a C library.
   std::string_view library;
+  // As a shared library it has no unwind tables, so every mapping that it makes is taken for its
+  // own.
+  bool is_opaque = false;
 };
 
 // Where two functions share an address, the first names it.

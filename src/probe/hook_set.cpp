@@ -54,7 +54,8 @@ void HookSet::examine(const Module& module, bool may_refuse) {
   // A library exports its allocator. A program need not, and nobody exports a private function.
   std::vector sources = {module.image};
   const bool is_library = base_name(module.path).find(".so") != std::string_view::npos;
-  if (may_refuse && (!is_library || !options_.private_functions.empty()) &&
+  const bool is_file = module.path.starts_with('/');
+  if (may_refuse && is_file && (!is_library || !options_.private_functions.empty()) &&
       !module.image->section(".symtab")) {
     if (auto separate = debug_files_.find(module)) sources.push_back(std::move(separate));
   }
@@ -87,6 +88,9 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
     add_blind_spot(fmt::format("heapspy {}.", problem));
     return;
   }
+  // new[] may be only a jump to new. It can throw, so the stub cannot mark that call as nested.
+  const auto forwards_to = target_of_jump(hook.code, hook.patch);
+  if (hook.stand_in && std::ranges::find(hooks_, forwards_to, &Hook::entry) != hooks_.end()) return;
   if (hook.signature.kind == Kind::heap) {
     inner_code_.push_back({module.id, {hook.entry, hook.entry + size}, hook.signature.allocates()});
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "attach/remote_calls.h"
-#include "base_arch/registers.h"
+#include "symbols/image_in_memory.h"
 
 namespace heapspy {
 namespace {
@@ -40,7 +40,9 @@ void LoadedModules::refresh() {
   const Stopwatch reading;
   MemoryMap map = process_.memory_map();
   // Looking for unknown code may take a twentieth of the time, and the target's mmap waits for it.
-  next_refresh_ = Deadline(reading.elapsed() * 20);
+  // Time that was not used for it can be made up for in a burst.
+  constexpr Seconds burst{0.2};
+  next_refresh_ = Deadline(std::max(next_refresh_.remaining(), -burst) + reading.elapsed() * 20);
   if (map.empty() || process_.is_gone()) return;
   map_ = std::move(map);
 
@@ -79,7 +81,16 @@ std::shared_ptr<ElfImage> LoadedModules::open_image(const Mapping& code) const {
   if (code.path == vdso) {
     return ElfImage::from_bytes(process_.read_bytes(code.range.start, code.range.size()));
   }
-  return ElfImage::open(process_.open_mapped_file(code));
+  if (const Descriptor file = process_.open_mapped_file(code)) return ElfImage::open(file);
+  // It was deleted or replaced, and only root can open it still.
+  Address header;
+  for (const Mapping& mapping : map_) {
+    if (mapping.range.start <= code.range.start && mapping.inode == code.inode &&
+        mapping.file_offset == 0) {
+      header = mapping.range.start;
+    }
+  }
+  return read_image_from_memory(process_, header);
 }
 
 std::vector<const Module*> LoadedModules::loaded() const {
@@ -111,11 +122,10 @@ const Module* LoadedModules::module_at(Address address) {
   return find(address);
 }
 
-bool LoadedModules::is_generated_code(Address address) {
+bool LoadedModules::is_code(Address address) {
   const Mapping* const mapping = find_mapping(map_, address);
-  if (mapping == nullptr || !mapping->executable) return false;
-  const Module* const module = find(address);
-  return module != nullptr ? !module->image : mapping->path != RemoteCalls::memory_file_path;
+  return mapping != nullptr && mapping->executable &&
+         mapping->path != RemoteCalls::memory_file_path;
 }
 
 }  // namespace heapspy

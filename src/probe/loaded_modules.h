@@ -26,7 +26,7 @@ class LoadedModules final : public CodeMap {
   const Module* module(ModuleId id) const;
 
   const Module* module_at(Address address) override;
-  bool is_generated_code(Address address) override;
+  bool is_code(Address address) override;
   unsigned generation() const override { return generation_; }
 
  private:
@@ -44,7 +44,7 @@ class LoadedModules final : public CodeMap {
   std::deque<Module> all_;
   std::vector<Entry> loaded_;
   unsigned generation_ = 0;
-  Deadline next_refresh_{Seconds::zero()};
+  Deadline next_refresh_{-Seconds::max()};
 };
 
 }  // namespace heapspy

@@ -121,7 +121,8 @@ class Finder {
     if (found_.candidates.size() == before) return;
 
     found_.allocators.push_back(&allocator);
-    if (is_dedicated) found_.allocator_internals.push_back(module_.range);
+    if (is_dedicated || (allocator.is_opaque && defined_.contains("__dls3")))
+      found_.allocator_internals.push_back(module_.range);
     if (is_dedicated || allocator.internals.empty()) return;
     for_each_function(sources_, [&](const Symbol& symbol) {
       const auto is_part = [&](std::string_view part) {

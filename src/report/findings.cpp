@@ -12,7 +12,8 @@ namespace {
 
 bool is_runtime_library(std::string_view path) {
   const std::string_view name = base_name(path);
-  return std::ranges::any_of(std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-"},
+  return std::ranges::any_of(std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-",
+                                        "libjemalloc", "libtcmalloc", "libmimalloc"},
                              [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
@@ -26,14 +27,22 @@ bool has_wrapper_name(std::string_view function) {
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   name.erase(name.find_last_not_of("0123456789_") + 1);
-  return std::ranges::any_of(
-      std::array{"alloc", "alloc_n", "memalign", "strdup", "strndup", "memdup", "allocate"},
-      [&](const char* suffix) { return name.ends_with(suffix); });
+  return std::ranges::any_of(std::array{"alloc", "alloc_n", "memalign", "strdup", "strndup",
+                                        "memdup", "allocate", "alloc_usable", "mmap"},
+                             [&](const char* suffix) { return name.ends_with(suffix); });
 }
 
 bool is_wrapper(const Report::Frame& frame) {
   return is_runtime_library(frame.module.value_or("")) ||
          has_wrapper_name(frame.function.value_or(""));
+}
+
+auto suspicion(const Report::Site& site) {
+  const bool leaks = is_leak(site.verdict);
+  const auto suspect = static_cast<double>(site.suspect_bytes.value_or(site.live_bytes));
+  return std::tuple(leaks, site.verdict != Verdict::transient,
+                    leaks ? site.resident_growth() : suspect * site.resident_share(),
+                    site.live_bytes, site.allocated_bytes);
 }
 
 auto place_of(const Report::Site& site, const Report::Frame& frame) {
@@ -50,7 +59,8 @@ std::size_t blamed_frame(const Report& report, const Report::Site& site) {
   return site.stack.size() > 1 ? 1 : 0;
 }
 
-std::vector<Report::Finding> group_findings(const Report& report) {
+void rank(Report& report) {
+  std::ranges::stable_sort(report.sites, std::greater(), suspicion);
   std::vector<Report::Finding> findings;
   std::map<decltype(place_of({}, {})), std::size_t> finding_at;
   for (std::size_t index = 0; index < report.sites.size(); ++index) {
@@ -70,8 +80,12 @@ std::vector<Report::Finding> group_findings(const Report& report) {
     finding.live_bytes += site.live_bytes;
     finding.growth_bytes_per_second += site.growth_bytes_per_second;
   }
-  std::ranges::stable_sort(findings, std::greater(), &Report::Finding::growth_bytes_per_second);
-  return findings;
+  std::ranges::stable_sort(findings, std::greater(), [&](const Report::Finding& finding) {
+    double growth = 0;
+    for (const std::size_t site : finding.sites) growth += report.sites[site].resident_growth();
+    return growth;
+  });
+  report.findings = std::move(findings);
 }
 
 }  // namespace heapspy

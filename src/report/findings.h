@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "report/report.h"
 
 namespace heapspy {
@@ -10,7 +8,8 @@ namespace heapspy {
 // than a way of getting memory.
 std::size_t blamed_frame(const Report& report, const Report::Site& site);
 
-// Groups the leaking sites by the line that is blamed for them, worst first.
-std::vector<Report::Finding> group_findings(const Report& report);
+// Puts the most suspicious sites first, and groups those that leak into findings, by the line that
+// is blamed for them.
+void rank(Report& report);
 
 }  // namespace heapspy

@@ -46,6 +46,7 @@ void for_each_field(Is<Report::Process> auto& process, const auto& field) {
   field("allocator", process.allocator);
   field("end", process.end);
   field("diagnosis", process.diagnosis);
+  field("seconds", process.seconds);
   field("restored", process.restored);
   field("memory", process.memory);
 }
@@ -58,6 +59,7 @@ void for_each_field(Is<Report::Frame> auto& frame, const auto& field) {
   field("inlined", frame.inlined);
   field("module", frame.module);
   field("offset", frame.offset);
+  field("build_id", frame.build_id);
 }
 
 void for_each_field(Is<Report::Site> auto& site, const auto& field) {
@@ -71,6 +73,7 @@ void for_each_field(Is<Report::Site> auto& site, const auto& field) {
   field("allocated_bytes", site.allocated_bytes);
   field("allocated_blocks", site.allocated_blocks);
   field("growth_bytes_per_second", site.growth_bytes_per_second);
+  field("resident_bytes", site.resident_bytes);
   field("samples", site.samples);
   field("suspect_bytes", site.suspect_bytes);
   field("unknown_bytes", site.unknown_bytes);

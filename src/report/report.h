@@ -49,6 +49,7 @@ struct Report {
     std::string allocator;
     WatchEnd end = WatchEnd::detached;
     Diagnosis diagnosis = Diagnosis::undecided;
+    std::optional<double> seconds;
     std::optional<bool> restored;
     std::optional<Memory> memory;
   };
@@ -61,6 +62,7 @@ struct Report {
     std::optional<bool> inlined;
     std::optional<std::string> module;
     std::uint64_t offset = 0;
+    std::optional<std::string> build_id;  // Only where a debug file could add to the frame.
   };
 
   struct Site {
@@ -74,6 +76,7 @@ struct Report {
     std::uint64_t allocated_bytes = 0;
     std::uint64_t allocated_blocks = 0;
     double growth_bytes_per_second = 0;
+    std::optional<std::uint64_t> resident_bytes;  // Only for mappings.
     std::optional<std::uint64_t> samples;
     std::optional<std::uint64_t> suspect_bytes;
     std::optional<std::uint64_t> unknown_bytes;
@@ -82,6 +85,14 @@ struct Report {
     std::optional<Curve> history;
     bool stack_complete = false;
     std::vector<std::uint32_t> stack;  // Indices into `frames`, innermost first.
+
+    // Address space that is never touched costs no memory.
+    double resident_share() const {
+      return resident_bytes && live_bytes > 0
+                 ? static_cast<double>(*resident_bytes) / static_cast<double>(live_bytes)
+                 : 1;
+    }
+    double resident_growth() const { return growth_bytes_per_second * resident_share(); }
   };
 
   struct Finding {

@@ -111,7 +111,8 @@ class TextWriter {
 
   std::string culprit(const Report::Site& site) const {
     if (site.stack.empty()) return "an unknown place";
-    return describe(report_.frames[site.stack[blamed_frame(report_, site)]]);
+    return describe(report_.frames[site.stack[blamed_frame(report_, site)]]) +
+           (report_.processes.size() > 1 ? fmt::format(", pid {}", site.pid) : "");
   }
 
   std::string explain(const Report::Process& process) const {
@@ -119,7 +120,7 @@ class TextWriter {
     bool saw_any = false;
     for (const Report::Site& site : report_.sites) {
       saw_any |= site.pid == process.pid;
-      if (site.pid == process.pid && is_leak(site.verdict)) leaking += site.growth_bytes_per_second;
+      if (site.pid == process.pid && is_leak(site.verdict)) leaking += site.resident_growth();
     }
     const double growth = process.memory ? process.memory->growth_bytes_per_second : 0;
     switch (process.diagnosis) {
@@ -147,7 +148,8 @@ class TextWriter {
     constexpr std::array endings = {"", ", until it exited", ", until it started another program"};
     line("{} (pid {}), watched for {}{}",
          shortened(fmt::to_string(fmt::join(process.command, " ")), 60), process.pid,
-         format_duration(Seconds(report_.watch.seconds)), endings.at(raw(process.end)));
+         format_duration(Seconds(process.seconds.value_or(report_.watch.seconds))),
+         endings.at(raw(process.end)));
     paragraph("", explain(process));
     if (process.memory) {
       line("Resident memory went from {} to {}.", bytes(process.memory->resident_bytes_start),
@@ -162,7 +164,9 @@ class TextWriter {
       figures +=
           fmt::format(" (95%: {} to {})", bytes(site.live_bytes_low), bytes(site.live_bytes_high));
     }
-    figures += fmt::format(" in {}, of {} allocated", count(site.live_blocks, "block"),
+    if (site.resident_bytes) figures += fmt::format(", {} resident,", bytes(*site.resident_bytes));
+    figures += fmt::format(" in {}, of {} allocated",
+                           count(site.live_blocks, site.resident_bytes ? "mapping" : "block"),
                            bytes(site.allocated_bytes));
     if (site.oldest_age_seconds) {
       figures += "; oldest " + format_duration(Seconds(*site.oldest_age_seconds));
@@ -221,7 +225,8 @@ class TextWriter {
     if (shown == 0) return;
     line("{}", options_.verbose ? "Other sites" : "Holding memory, but not shown to grow");
     for (const Report::Site* site : std::span(sites).first(shown)) {
-      line("  {:<9} {:>9}  {}", word_for(site->verdict), bytes(site->live_bytes), culprit(*site));
+      line("  {:<9} {:>9}  {}", word_for(site->verdict),
+           bytes(site->resident_bytes.value_or(site->live_bytes)), culprit(*site));
       if (options_.verbose) site_in_full(*site);
     }
     if (shown < sites.size()) line("  ... and {}", count(sites.size() - shown, "more site"));
@@ -237,7 +242,8 @@ class TextWriter {
       if (allocators.find(process.allocator) != std::string::npos) continue;
       allocators += (allocators.empty() ? "" : ", ") + process.allocator;
     }
-    paragraph("  - ", fmt::format("Only blocks from {} during the watch were seen.", allocators));
+    paragraph("  - ", fmt::format("Only what was allocated during the watch, through {}, was seen.",
+                                  allocators));
     if (watch.smallest_leak_blocks && watch.smallest_leak_bytes_per_second) {
       const std::string few = count(*watch.smallest_leak_blocks, "block");
       const std::string slow = rate(*watch.smallest_leak_bytes_per_second);

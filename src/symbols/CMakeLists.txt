@@ -1,1 +1,1 @@
-heapspy_layer(symbols USES base PUBLIC PkgConfig::libdw PRIVATE ${IBERTY_LIBRARY})
+heapspy_layer(symbols USES base PUBLIC PkgConfig::libdw PRIVATE PkgConfig::liblzma ${IBERTY_LIBRARY})

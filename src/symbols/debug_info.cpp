@@ -1,6 +1,7 @@
 #include "symbols/debug_info.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -83,22 +84,33 @@ SourceFrame call_site_of(Dwarf_Die unit, Dwarf_Die call) {
 
 }  // namespace
 
-std::unique_ptr<DebugInfo> DebugInfo::open(std::shared_ptr<ElfImage> image) {
-  Dwarf* const dwarf = dwarf_begin_elf(image->handle(), DWARF_C_READ, nullptr);
-  if (dwarf == nullptr) return nullptr;
-  std::unique_ptr<DebugInfo> info(new DebugInfo(std::move(image), dwarf));
-  return info->units_.empty() ? nullptr : std::move(info);
+bool DebugInfo::File::open(std::shared_ptr<ElfImage> source) {
+  image = std::move(source);
+  if (image) dwarf.reset(dwarf_begin_elf(image->handle(), DWARF_C_READ, nullptr));
+  return dwarf != nullptr;
 }
 
-DebugInfo::DebugInfo(std::shared_ptr<ElfImage> image, Dwarf* dwarf)
-    : image_(std::move(image)), dwarf_(dwarf, dwarf_end) {
+std::unique_ptr<DebugInfo> DebugInfo::open(std::shared_ptr<ElfImage> image,
+                                           DebugFiles& debug_files) {
+  std::unique_ptr<DebugInfo> info(new DebugInfo);
+  if (!info->own_.open(std::move(image))) return nullptr;
+  Dwarf* const dwarf = info->own_.dwarf.get();
+
+  // Left to itself, libdw would open whatever path the file names.
+  const char* path = nullptr;
+  const void* id = nullptr;
+  if (const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id); size > 0) {
+    if (!info->shared_.open(debug_files.find(build_id_text(id, size), {path}))) return nullptr;
+    dwarf_setalt(dwarf, info->shared_.dwarf.get());
+  }
   // .debug_aranges would be quicker, but clang leaves it out.
   Dwarf_CU* unit = nullptr;
   Dwarf_Die entry{};
   while (dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0) {
-    add_extents(units_, entry);
+    add_extents(info->units_, entry);
   }
-  std::ranges::sort(units_, {}, &Extent::start);
+  std::ranges::sort(info->units_, {}, &Extent::start);
+  return info->units_.empty() ? nullptr : std::move(info);
 }
 
 void DebugInfo::add_extents(Index& index, Dwarf_Die entry) {

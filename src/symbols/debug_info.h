@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/elf_image.h"
+#include "symbols/debug_files.h"
 
 namespace heapspy {
 
@@ -23,8 +23,8 @@ struct SourceFrame {
 // Addresses to lines and inline chains, from DWARF. Only the units that are asked about are read.
 class DebugInfo {
  public:
-  // Null if the image has no DWARF.
-  static std::unique_ptr<DebugInfo> open(std::shared_ptr<ElfImage> image);
+  // Null if the image has no DWARF, or the file with which it shares some cannot be found.
+  static std::unique_ptr<DebugInfo> open(std::shared_ptr<ElfImage> image, DebugFiles& debug_files);
 
   // Innermost first, so all but the last are inlined. Empty if the address is not described.
   std::vector<SourceFrame> frames_at(std::uint64_t address);
@@ -37,14 +37,21 @@ class DebugInfo {
   };
   using Index = std::vector<Extent>;
 
-  DebugInfo(std::shared_ptr<ElfImage> image, Dwarf* dwarf);
+  struct File {
+    std::shared_ptr<ElfImage> image;
+    std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf{nullptr, dwarf_end};
+
+    bool open(std::shared_ptr<ElfImage> source);
+  };
+
+  DebugInfo() = default;
   static void add_extents(Index& index, Dwarf_Die entry);
   static void add_functions(Index& index, Dwarf_Die parent, int depth);
   static const Extent* find(const Index& index, std::uint64_t address);
   const Index& functions_of(const Extent& unit);
 
-  std::shared_ptr<ElfImage> image_;
-  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_;
+  File shared_;  // What dwz has moved out of several files.
+  File own_;
   Index units_;
   std::map<const void*, Index> functions_;
 };

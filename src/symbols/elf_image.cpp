@@ -45,16 +45,20 @@ bool ElfImage::parse(std::span<std::uint8_t> bytes) {
   return true;
 }
 
-std::string ElfImage::build_id() const {
+std::string build_id_text(const void* id, ssize_t size) {
   constexpr ssize_t longest = 64;
-  const void* id = nullptr;
-  const ssize_t size = dwelf_elf_gnu_build_id(handle(), &id);
   std::string hex;
   if (size <= 0 || size > longest) return hex;
   for (const std::uint8_t byte : ByteView(static_cast<const std::uint8_t*>(id), size)) {
     hex += fmt::format("{:02x}", byte);
   }
   return hex;
+}
+
+std::string ElfImage::build_id() const {
+  const void* id = nullptr;
+  const ssize_t size = dwelf_elf_gnu_build_id(handle(), &id);
+  return build_id_text(id, size);
 }
 
 ByteView ElfImage::constant_bytes_at(std::uint64_t address) const {

@@ -41,6 +41,9 @@ struct Symbol {
   bool is_global = false;
 };
 
+// In hexadecimal. Empty unless the size is a plausible one.
+std::string build_id_text(const void* id, ssize_t size);
+
 // An ELF file, which may be damaged or hostile. Knows nothing of debug information.
 class ElfImage {
  public:
@@ -51,13 +54,17 @@ class ElfImage {
   Elf* handle() const { return elf_.get(); }
   const std::vector<Segment>& segments() const { return segments_; }
   std::optional<std::uint64_t> unwind_index_address() const { return unwind_index_; }
-  // In hexadecimal; empty if there is none.
+  // Empty if there is none.
   std::string build_id() const;
 
   ByteView file_bytes() const { return bytes_; }
   // From `address` to the end of its segment's bytes in the file, if the segment is read-only.
   ByteView constant_bytes_at(std::uint64_t address) const;
   std::optional<Section> section(std::string_view name) const;
+
+  bool has_dwarf() const {
+    return section(".debug_info") || section(".zdebug_info") || section(".debug_str");
+  }
 
   // The functions and variables that it defines, from the dynamic and the full symbol table.
   void for_each_symbol(const std::function<void(const Symbol&)>& visit) const;

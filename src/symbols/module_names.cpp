@@ -5,10 +5,11 @@ namespace {
 
 std::vector<std::shared_ptr<ElfImage>> images_of(const Module& module, DebugFiles& debug_files) {
   if (!module.image) return {};
+  debug_files.tell("reading the names in " + module.path);
   std::vector images = {module.image};
-  if (!module.image->section(".debug_info")) {
-    if (auto separate = debug_files.find(module)) images.push_back(std::move(separate));
-  }
+  if (module.image->has_dwarf()) return images;
+  if (auto separate = debug_files.find(module)) images.push_back(std::move(separate));
+  if (auto embedded = open_mini_debug_info(*module.image)) images.push_back(std::move(embedded));
   return images;
 }
 
@@ -17,7 +18,7 @@ std::vector<std::shared_ptr<ElfImage>> images_of(const Module& module, DebugFile
 ModuleNames::ModuleNames(const Module& module, DebugFiles& debug_files)
     : images_(images_of(module, debug_files)), symbols_(images_) {
   for (const auto& image : images_) {
-    if (!debug_info_) debug_info_ = DebugInfo::open(image);
+    if (!debug_info_) debug_info_ = DebugInfo::open(image, debug_files);
   }
 }
 

@@ -12,8 +12,8 @@ class CodeMap {
   // Null if no module holds the address. A module stays valid for as long as the map does.
   virtual const Module* module_at(Address address) = 0;
 
-  // True for executable memory that no file backs, such as a JIT compiler's output.
-  virtual bool is_generated_code(Address address) = 0;
+  // True for any code of the target's own, in a module or from a JIT compiler.
+  virtual bool is_code(Address address) = 0;
 
   // Changes when what was learned about an address may no longer hold.
   virtual unsigned generation() const = 0;

@@ -17,8 +17,8 @@ struct Rule {
     from_stack_pointer,
     from_frame_pointer,
     outermost,
-    complex,    // libunwind has to work it out each time.
-    generated,  // No table. The code may keep a frame pointer.
+    complex,   // libunwind has to work it out each time.
+    no_table,  // Such as generated code, which may keep a frame pointer.
     missing,
   };
 

@@ -55,7 +55,8 @@ const Backtrace& Unwinder::unwind(const Registers& registers, StackMemory& stack
   Progress end = walk(registers, stack, true);
   if (end == Progress::needs_all_registers) end = walk(registers, stack, false);
   trace_.complete = end == Progress::complete;
-  // Frame pointers in generated code are believed only if they lead to the start of the thread.
+  // Frame pointers in code without a table are believed only if they lead to the start of the
+  // thread.
   if (end != Progress::complete && end != Progress::going && certain_depth_ > 0) {
     trace_.depth = certain_depth_;
     trace_.last_sp = certain_sp_;
@@ -104,14 +105,14 @@ Unwinder::Progress Unwinder::step_slowly(FrameState& frame, StackMemory& stack) 
   const bool is_new = rule.kind == unknown;
   if (is_new) {
     rule = tables != nullptr ? tables->rule_at(pc) : Rule{.kind = missing};
-    if (rule.kind == missing && code_.is_generated_code(pc)) rule.kind = generated;
+    if (rule.kind == missing && code_.is_code(pc)) rule.kind = no_table;
     // An address outside every module may belong to one that is still to be noticed.
-    if (!is_simple(rule) && (tables != nullptr || rule.kind == generated)) rules_.add(pc, rule);
+    if (!is_simple(rule) && (tables != nullptr || rule.kind == no_table)) rules_.add(pc, rule);
   }
   if (rule.kind == outermost) return Progress::complete;
 
   Position predicted = position_of(frame);
-  if (rule.kind == generated) {
+  if (rule.kind == no_table) {
     if (certain_depth_ == 0) {
       certain_depth_ = trace_.depth;
       certain_sp_ = frame.registers.sp();

@@ -14,12 +14,6 @@
 namespace heapspy {
 namespace {
 
-void write_if_possible(const std::string& text) {
-  pollfd stream{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
-  if (poll(&stream, 1, 0) != 1 || stream.revents != POLLOUT) return;
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
-}
-
 std::size_t terminal_width() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
@@ -27,7 +21,7 @@ std::size_t terminal_width() {
 
 }  // namespace
 
-Console::Console() {
+Console::Console(Voice voice) : voice_(voice) {
   const char* const terminal = std::getenv("TERM");
   is_terminal_ =
       isatty(STDERR_FILENO) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
@@ -35,13 +29,12 @@ Console::Console() {
 
 void Console::say(std::string_view message) {
   clear_progress();
-  write_if_possible("heapspy: " + printable(message) + "\n");
+  emit("heapspy: " + printable(message) + "\n");
 }
 
 void Console::show_progress(std::string_view message) {
   if (is_terminal_) {
-    write_if_possible("\r\x1b[K" +
-                      ("heapspy: " + printable(message)).substr(0, terminal_width() - 1));
+    emit("\r\x1b[K" + ("heapspy: " + printable(message)).substr(0, terminal_width() - 1));
     progress_shown_ = true;
   } else {
     say(message);
@@ -51,7 +44,19 @@ void Console::show_progress(std::string_view message) {
 }
 
 void Console::clear_progress() {
-  if (std::exchange(progress_shown_, false)) write_if_possible("\r\x1b[K");
+  if (std::exchange(progress_shown_, false)) emit("\r\x1b[K");
+}
+
+void Console::emit(const std::string& text) const {
+  pollfd stream{.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
+  if (voice_ == Voice::silent || poll(&stream, 1, 0) != 1 || stream.revents != POLLOUT) return;
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+}
+
+void Console::restart_progress() {
+  clear_progress();
+  period_ = Seconds(1);
+  next_progress_ = Deadline(period_ / 4);
 }
 
 }  // namespace heapspy

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "base/clock.h"
@@ -10,7 +12,9 @@ namespace heapspy {
 // heapspy that is blocked on a full pipe would hold up the target.
 class Console {
  public:
-  Console();
+  enum class Voice : std::uint8_t { normal, silent };
+
+  explicit Console(Voice voice = Voice::normal);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() { clear_progress(); }
@@ -21,8 +25,13 @@ class Console {
   // On a terminal each replaces the last. Elsewhere they come ever more rarely.
   void show_progress(std::string_view message);
   void clear_progress();
+  // Soon again, for a new stage of the work.
+  void restart_progress();
 
  private:
+  void emit(const std::string& text) const;
+
+  Voice voice_;
   bool is_terminal_;
   bool progress_shown_ = false;
   Seconds period_{1};

@@ -6,24 +6,26 @@
 #include <span>
 #include <vector>
 
-#include "probe/hook.h"
-#include "probe/loaded_modules.h"
 #include "report/report.h"
 #include "symbols/module_names.h"
+#include "symbols/perf_map.h"
+#include "watch/observations.h"
 
 namespace heapspy {
+
+// What `names` knows of a frame: more than one, innermost first, where calls were inlined.
+std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& names);
 
 // Turns code locations into a report's frames, naming each only once.
 class FrameNamer {
  public:
-  FrameNamer(const LoadedModules& modules, DebugFiles& debug_files, std::span<const Hook> hooks,
-             std::vector<Report::Frame>& frames);
+  FrameNamer(Observations& seen, std::vector<Report::Frame>& frames);
 
   // Indices into the frames; more of them than locations, where calls were inlined.
   std::vector<std::uint32_t> name(std::span<const CodeLocation> stack);
 
-  // What would give names to the code at this location, if it lacks lines.
-  std::optional<std::string> missing_names(CodeLocation location);
+  // Which file would give the frame a line, and how to get it, if it lacks one.
+  std::optional<std::string> missing_names(const Report::Frame& frame) const;
 
  private:
   struct Span {
@@ -31,12 +33,12 @@ class FrameNamer {
     std::uint32_t count;
   };
 
-  ModuleNames& names_of(const Module& module);
-  Span add_frames(CodeLocation location);
+  std::vector<Report::Frame> frames_at(CodeLocation location);
+  const PerfMap& perf_map();
 
-  const LoadedModules& modules_;
+  Observations& seen_;
   std::vector<Report::Frame>& frames_;
-  DebugFiles& debug_files_;
+  std::optional<PerfMap> perf_map_;
   std::map<ModuleId, ModuleNames> names_;
   absl::flat_hash_map<std::pair<ModuleId, std::uint64_t>, Span> named_;
 };

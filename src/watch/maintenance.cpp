@@ -11,13 +11,14 @@
 
 namespace heapspy {
 
-std::vector<std::string> examine(std::optional<Pid> pid) {
+std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debug_search) {
   if (!pid) return {describe_right_to_trace() + ". With --pid, this checks one process in full."};
   Target target(*pid);
   check_right_to_trace(target.process);
   const auto pieces = find_stub_pieces(target.process, target.modules.memory_map());
   refuse_if_watched(target, pieces);
-  DebugFiles debug_files;
+  DebugFiles debug_files(debug_search);
+  debug_files.add_root(target.process.open_root());
   const HookSet hooks(target, debug_files, {}, jump_length);
   check_stub_fits(target, hooks.all());
 

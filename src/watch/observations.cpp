@@ -1,5 +1,8 @@
 #include "watch/observations.h"
 
+#include "attach/procfs.h"
+#include "attach/residency.h"
+
 namespace heapspy {
 namespace {
 
@@ -10,9 +13,37 @@ std::size_t most_stacks(const WatchOptions& options) {
 
 }  // namespace
 
-Observations::Observations(const WatchOptions& options)
+Observations::Observations(const WatchOptions& options, DebugFiles::Progress progress)
     : target(options.pid),
-      command(target.process.command()),
-      stacks(target.modules, most_stacks(options)) {}
+      command(read_command(options.pid)),
+      debug_files(options.debug_search, std::move(progress)),
+      stacks(target.modules, most_stacks(options)),
+      inner_pid(TaskStatus::read(leader_of(options.pid)).value_or(TaskStatus("")).inner_id()) {
+  debug_files.add_root(target.process.open_root());
+}
+
+void Observations::measure_residency() {
+  if (ledger.mappings().size() == 0) return;
+  const Residency residency(target.process.pid());
+  struct Sizes {
+    double mapped = 0;
+    double resident = 0;
+  };
+  std::map<StackId, Sizes> sites;
+  ledger.mappings().for_each([&](Address address, const Block& block) {
+    // A few hundred are enough to tell a site's share.
+    constexpr double enough = 256;
+    const Ledger::Site& site = ledger.sites()[block.site];
+    const double chance = enough / static_cast<double>(site.live.samples);
+    if (static_cast<double>(absl::HashOf(address)) > chance * 0x1p64) return;
+    if (const auto share = residency.share_of({address, address + block.size})) {
+      const double bytes = static_cast<double>(block.size) * block.weight;
+      sites[site.stack].mapped += bytes;
+      sites[site.stack].resident += bytes * *share;
+    }
+  });
+  if (target.process.is_gone()) return;
+  for (const auto& [stack, bytes] : sites) resident_shares[stack] = bytes.resident / bytes.mapped;
+}
 
 }  // namespace heapspy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +14,9 @@ namespace heapspy {
 
 // All that a watch has learned about one process. A report is made from this.
 struct Observations {
-  explicit Observations(const WatchOptions& options);
+  Observations(const WatchOptions& options, DebugFiles::Progress progress);
+
+  void measure_residency();
 
   Target target;
   std::vector<std::string> command;
@@ -22,6 +25,10 @@ struct Observations {
   StackTable stacks;
   Ledger ledger;
   MemoryGauge memory;
+  // For sites of mappings, as last measured.
+  std::map<StackId, double> resident_shares;
+  std::optional<std::uint32_t> inner_pid;
+  std::vector<Pid> children;
 
   Seconds watched{};
   Seconds absent{};  // While heapspy itself was stopped or starved.

@@ -13,6 +13,8 @@ struct WatchOptions {
   Pid pid{};
   std::optional<Seconds> duration;
   Breakpoints breakpoints = Breakpoints::jump;
+  bool follow_children = false;
+  DebugSearch debug_search;
   HookOptions hooks;
   SamplingPolicy sampling;
   Seconds min_age{};

@@ -1,6 +1,6 @@
 #include "watch/report_builder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -44,14 +44,15 @@ class ReportBuilder {
         assessments_(assess(seen.ledger, {.now = seen.watched,
                                           .min_age = options.min_age,
                                           .process_growth = seen.memory.bytes_grown()})),
-        namer_(seen.target.modules, seen.debug_files, seen.hooks->all(), report_.frames) {}
+        namer_(seen, report_.frames) {}
 
   Report build() && {
     describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
-    report_.findings = group_findings(report_);
+    rank(report_);
     report_.processes.push_back(describe_process());
     warn_of_gaps();
+    warn_of_other_processes();
     warn_of_missing_names();
     return std::move(report_);
   }
@@ -92,6 +93,11 @@ class ReportBuilder {
     site.allocated_bytes = whole(facts.allocated.bytes);
     site.allocated_blocks = whole(facts.allocated.blocks);
     site.growth_bytes_per_second = rounded(assessment.growth_bytes_per_second, 1000);
+    if (facts.is_mapping) {
+      const auto share = seen_.resident_shares.find(facts.stack);
+      site.resident_bytes =
+          whole(facts.live.bytes * (share != seen_.resident_shares.end() ? share->second : 1));
+    }
     site.samples = facts.allocated.samples;
     if (report_.watch.min_age_seconds) site.suspect_bytes = whole(assessment.suspect_bytes);
     if (facts.unknown_bytes > 0) site.unknown_bytes = whole(facts.unknown_bytes);
@@ -112,18 +118,21 @@ class ReportBuilder {
     double leaking = 0;
     double unclear = 0;
     double unclear_bytes = 0;
-    for (const Assessment& site : assessments_) {
-      if (is_leak(site.verdict)) leaking += site.growth_bytes_per_second;
+    bool leaks = false;
+    for (const Report::Site& site : report_.sites) {
+      leaks |= is_leak(site.verdict);
+      if (is_leak(site.verdict)) leaking += site.resident_growth();
       if (site.verdict != Verdict::undecided) continue;
-      unclear += std::max(0.0, site.growth_bytes_per_second);
-      if (site.site->live.samples >= fewest_visible_blocks) unclear_bytes += site.suspect_bytes;
+      unclear += std::max(0.0, site.resident_growth());
+      // One or two heavy samples that happened to be live at the end are no reason for doubt.
+      unclear_bytes += static_cast<double>(site.live_bytes_low) * site.resident_share();
     }
     // Small blocks take up to four times the bytes that were asked for.
     constexpr double explained_share = 0.25;
     const double to_explain =
         process_growth ? process_growth->bytes_per_second * explained_share : 0;
     if (leaking + unclear < to_explain) return Diagnosis::unexplained;
-    if (leaking > 0) return Diagnosis::growth;
+    if (leaks) return Diagnosis::growth;
     constexpr double negligible_bytes = 64 << 10;
     const bool knows_enough = !process_growth && seen_.ledger.samples() > 0 &&
                               seen_.watched >= Seconds(1) && unclear_bytes < negligible_bytes &&
@@ -137,6 +146,7 @@ class ReportBuilder {
     process.pid = raw(options_.pid);
     process.command = seen_.command;
     process.allocator = seen_.hooks->allocator();
+    process.seconds = report_.watch.seconds;
     process.diagnosis = diagnose(growth);
     if (seen_.end) process.end = *seen_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
     if (!seen_.end || !seen_.leftovers.empty()) process.restored = seen_.leftovers.empty();
@@ -187,17 +197,27 @@ class ReportBuilder {
   }
 
   void warn_of_missing_names() {
-    std::set<ModuleId> mentioned;
+    std::set<std::string> said;
     for (const Report::Finding& finding : report_.findings) {
       const Report::Site& site = report_.sites[finding.sites.front()];
-      const Report::Frame& blamed = report_.frames[site.stack[blamed_frame(report_, site)]];
-      for (const CodeLocation location :
-           seen_.stacks.stack(assessments_[finding.sites.front()].site->stack).frames) {
-        if (location.offset != blamed.offset || !mentioned.insert(location.module).second) continue;
-        if (auto advice = namer_.missing_names(location))
-          report_.warnings.push_back(std::move(*advice));
-      }
+      const auto advice =
+          namer_.missing_names(report_.frames[site.stack[blamed_frame(report_, site)]]);
+      if (advice && said.insert(*advice).second) report_.warnings.push_back(*advice);
     }
+  }
+
+  void warn_of_other_processes() {
+    constexpr std::size_t most_listed = 8;
+    std::vector<int> pids;
+    for (const Pid pid :
+         std::span(seen_.children).first(std::min(most_listed, seen_.children.size()))) {
+      pids.push_back(raw(pid));
+    }
+    warn_if(!pids.empty(),
+            "Its children ({}{}) were not watched. Use --follow-children, or --pid for one.",
+            fmt::join(pids, ", "), pids.size() < seen_.children.size() ? ", ..." : "");
+    warn_if(seen_.end == ProcessEnd::exec && !options_.follow_children,
+            "The program that it went on to run was not watched. Use --follow-children.");
   }
 
   Observations& seen_;

@@ -1,8 +1,11 @@
 #include "watch/signals.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <vector>
 
 #include "probe/trap/trap_journal.h"
 #include "symbols/mapped_file.h"
@@ -44,16 +47,35 @@ bool is_ignored(int signal) {
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+std::vector<int> ending_signals() {
+  std::vector signals = {SIGINT,    SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2,  SIGALRM,
+                         SIGVTALRM, SIGPROF, SIGXCPU, SIGXFSZ, SIGIO,   SIGPWR,  SIGSTKFLT};
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) signals.push_back(signal);
+  return signals;
+}
+
 }  // namespace
+
+void pass_signals_to(Pid pid) {
+  static std::atomic<int> receiver;
+  receiver = raw(pid);
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_sigaction = [](int signal, siginfo_t* info, void*) {
+    if (receiver != 0 && info->si_code <= 0 && info->si_pid != getpid()) kill(receiver, signal);
+  };
+  for (const int signal : ending_signals()) install(signal, action);
+}
+
+void clear_finish_request() {
+  finish_requested = false;
+}
 
 void take_over_signals() {
   const auto finish = [](int) { finish_requested = true; };
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM,
-                           SIGPROF, SIGXCPU, SIGXFSZ, SIGIO, SIGPWR, SIGSTKFLT}) {
-    handle(signal, finish);
+  for (const int signal : ending_signals()) {
+    if (signal != SIGHUP || !is_ignored(SIGHUP)) handle(signal, finish);  // nohup means it.
   }
-  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) handle(signal, finish);
-  if (!is_ignored(SIGHUP)) handle(SIGHUP, finish);  // nohup means it.
   handle(SIGTSTP, [](int) { suspend_requested = true; });
   handle(SIGTTOU, SIG_IGN);
   handle(SIGTTIN, SIG_IGN);

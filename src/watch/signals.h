@@ -1,12 +1,20 @@
 #pragma once
 
+#include "base/ids.h"
+
 namespace heapspy {
 
 // From here on, a signal that would end heapspy asks it to finish instead, Ctrl-Z waits for a safe
 // moment, and a crash takes any traps out of the target first.
 void take_over_signals();
 
+// Instead: a signal that another process sends to heapspy goes on to this one. Those from the
+// terminal reach it by themselves.
+void pass_signals_to(Pid pid);
+
 bool finish_is_requested();
+// So that another request can be told from the first.
+void clear_finish_request();
 
 // True once for each Ctrl-Z.
 bool take_suspend_request();

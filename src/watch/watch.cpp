@@ -6,6 +6,8 @@
 #include <random>
 
 #include "attach/pause.h"
+#include "attach/procfs.h"
+#include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "base/text.h"
@@ -13,7 +15,6 @@
 #include "probe/jump/jump_probe.h"
 #include "probe/jump/removal.h"
 #include "probe/trap/trap_probe.h"
-#include "watch/console.h"
 #include "watch/observations.h"
 #include "watch/report_builder.h"
 #include "watch/signals.h"
@@ -28,18 +29,21 @@ constexpr Seconds noticeable_absence{0.5};
 constexpr std::size_t most_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
 
-constexpr std::string_view trap_warning =
-    "with trap breakpoints, every allocation stops its thread for tens of microseconds; killing "
-    "heapspy with SIGKILL kills the target; and a thread that blocks or ignores SIGTRAP has that "
-    "undone, and the process's SIGTRAP handler reset";
-
 class Watch {
  public:
-  explicit Watch(const WatchOptions& options)
-      : options_(options), seen_(options), random_(options.sampling.seed) {}
+  Watch(const WatchOptions& options, Console& console)
+      : options_(options),
+        console_(console),
+        seen_(options,
+              [&console](const std::string& message) {
+                if (console.wants_progress()) console.show_progress(message);
+                return !finish_is_requested();
+              }),
+        random_(options.sampling.seed) {}
 
-  Report run() {
+  Report run(const std::function<void()>& on_attached) {
     attach();
+    on_attached();
     std::optional<std::string> failure;
     try {
       observe();
@@ -49,9 +53,13 @@ class Watch {
     detach();
     if (failure && !seen_.end)
       seen_.hooks->add_blind_spot("The watch ended early: " + *failure + ".");
-    console_.clear_progress();
     fault_point_in_cleanup("report");
-    return build_report(seen_, options_);
+    // Another Ctrl-C now gives up on slow sources of names.
+    clear_finish_request();
+    console_.restart_progress();
+    Report report = build_report(seen_, options_);
+    console_.clear_progress();
+    return report;
   }
 
  private:
@@ -117,6 +125,11 @@ class Watch {
   void review() {
     seen_.target.modules.refresh();
     probe_->favour(seen_.ledger.uncertain_holders(most_favoured_sites));
+    if (next_residency_.passed()) {
+      const Stopwatch measuring;
+      seen_.measure_residency();
+      next_residency_ = Deadline(measuring.elapsed() * 100);
+    }
     if (!console_.wants_progress()) return;
     double live = 0;
     for (const Ledger::Site& site : seen_.ledger.sites()) live += site.live.bytes;
@@ -137,23 +150,31 @@ class Watch {
     seen_.statistics = probe_->statistics();
     probe_.reset();
     seen_.memory.read(process, seen_.watched, false);
+    seen_.measure_residency();
     seen_.end = process.end();
+    for (const auto [pid, is_descendant] :
+         list_younger_processes(process.pid(), process.start_time())) {
+      if (is_descendant && !options_.follow_children && find_live_thread(pid))
+        seen_.children.push_back(pid);
+    }
     for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
   }
 
   const WatchOptions& options_;
-  Console console_;
+  Console& console_;
   Observations seen_;
   Stopwatch clock_;
   std::mt19937_64 random_;
+  Deadline next_residency_{Seconds::zero()};
   std::size_t thin_at_ = most_live_samples;
   std::unique_ptr<Probe> probe_;
 };
 
 }  // namespace
 
-Report watch(const WatchOptions& options) {
-  return Watch(options).run();
+Report watch(const WatchOptions& options, Console& console,
+             const std::function<void()>& on_attached) {
+  return Watch(options, console).run(on_attached);
 }
 
 }  // namespace heapspy

@@ -1,10 +1,15 @@
 import contextlib
 import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import jsonschema
 import pytest
 
-from support.processes import ROOT, Program, Spy
+from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy
 
 
 def closed(schema):
@@ -53,3 +58,38 @@ def spy(keep):
 @pytest.fixture(params=["jump", "trap"])
 def kind(request):
     return request.param
+
+
+@pytest.fixture
+def record(spy):
+    """The exact report of what a target does for some commands."""
+    def run(target, *commands, options=(), **how):
+        watch = spy(target, "--exact", *options, **how)
+        for command in commands:
+            target.ask(command)
+        return watch.finish()
+
+    return run
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Compiles one of the targets in a way of the test's own."""
+    def compile_(source, compiler, *flags, name="program"):
+        subprocess.run([compiler, "-O2", "-g", "-fomit-frame-pointer", "-pthread", "-o",
+                        tmp_path / name, ROOT / "tests" / "targets" / source, *flags], check=True)
+        return tmp_path / name
+
+    return compile_
+
+
+@pytest.fixture
+def public():
+    """Copies of some programs, where another user can run them."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can change user")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        for program in (HEAPSPY, *(TARGETS / name for name in ("sandbox", "steady_load", "plain_leaker"))):
+            shutil.copy(program, folder)
+        yield Path(folder)

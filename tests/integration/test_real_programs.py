@@ -1,11 +1,16 @@
 """Unmodified programs from Debian, under load."""
 
+import itertools
+import os
+import shutil
+import socket
 import subprocess
 
 import pytest
 
 from support.processes import BUILD, ROOT
-from support.servers import Jq, Nginx, PythonServer, Redis
+from support.reports import functions, leaks, total
+from support.servers import Jq, Memcached, Nginx, PythonServer, Redis, exchange
 
 
 @pytest.fixture
@@ -34,3 +39,68 @@ def test_a_short_torture():
                             capture_output=True, text=True, timeout=110)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("| 40 | 25 |") == 4
+
+
+def check_whole(report, allocator):
+    assert report["sites"] and all(site["stack_complete"] for site in report["sites"])
+    assert all((process["allocator"], process["restored"]) == (allocator, True)
+               for process in report["processes"])
+
+
+def test_redis_keeps_every_distinct_script(keep, spy):
+    redis = keep(Redis())
+    watch = spy(redis, "-d", 3)
+    with socket.create_connection(("127.0.0.1", redis.port)) as client:
+        for number in itertools.takewhile(lambda _: watch.is_running(), itertools.count()):
+            client.sendall(b'EVAL "return %d" 0\r\n' % number)
+            client.recv(100)
+    report = watch.report()
+    check_whole(report, "jemalloc")
+    assert "luaCreateFunction" in functions(report["sites"][report["findings"][0]["sites"][0]])
+    assert report["processes"][0]["diagnosis"] == "growth" and redis.answers()
+
+
+def test_nginx_with_its_workers(keep, spy, tmp_path):
+    nginx = keep(Nginx(tmp_path, workers=2))
+    keep(nginx.load(30))
+    report = spy(nginx, "--follow-children", "-d", 2).report()
+    check_whole(report, "glibc")
+    assert {process["pid"] for process in report["processes"]} == {nginx.pid, *nginx.workers()}
+    assert leaks(report) == [] and nginx.answers()
+
+
+def test_memcached_takes_slabs(keep, spy):
+    memcached = keep(Memcached())
+    watch = spy(memcached)
+    for number in range(200):
+        reply = exchange(memcached.port, b"set k%d 0 0 50000\r\n%s\r\n" % (number, b"x" * 50000))
+        assert reply == b"STORED\r\n"
+    report = watch.finish()
+    check_whole(report, "glibc")
+    assert report["sites"][0]["live_bytes"] >= 200 * 50000 and memcached.answers()
+
+
+def test_pythons_small_objects_show_as_mappings(start, record):
+    source = ("import sys\nkept = []\nprint('ready', flush=True)\nfor line in sys.stdin:\n"
+              "  kept.append([(n, n) for n in range(300000)]); print(flush=True)")
+    report = record(start("/usr/bin/python3", "-c", source), "grow")
+    check_whole(report, "glibc")
+    assert total(report, "mmap", "resident_bytes") > 300000 * 80
+    assert "_PyEval_EvalFrameDefault" in functions(report["sites"][0])
+
+
+def test_node_with_its_generated_code(start, record, tmp_path):
+    source = """const kept = [];
+        function keepBuffers() { for (let n = 0; n < 20000; n++) kept.push(new ArrayBuffer(1000)); }
+        process.stdin.on('data', () => { keepBuffers(); console.log(); }); console.log('ready');"""
+    target = start(shutil.which("node"), "--perf-basic-prof", "-e", source, cwd=tmp_path)
+    try:
+        target.ask("warm up")
+        report = record(target, "grow")
+    finally:
+        os.unlink(f"/tmp/perf-{target.pid}.map")
+    buffers = [site for site in report["sites"] if site["live_bytes"] == 1000 * site["live_blocks"] > 0]
+    assert sum(site["live_blocks"] for site in buffers) == 20000
+    assert all(site["stack_complete"] for site in buffers)
+    assert any("keepBuffers" in name for site in buffers for name in functions(site))
+    assert report["processes"][0]["restored"] and target.ask("again") == ""

@@ -2,30 +2,16 @@
 
 import os
 import resource
-import shutil
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from support import inspection
-from support.processes import HEAPSPY, TARGETS, Child, heapspy, wait_until
+from support.processes import NOBODY, TARGETS, Child, heapspy, wait_until
 
 MUNMAP, MADVISE, PTRACE, MEMFD_CREATE, REBOOT = 11, 28, 101, 319, 169
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes user, or reads a filter")
-
-
-@pytest.fixture(scope="module")
-def public():
-    """Copies of the programs, where another user can run them."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        for program in (HEAPSPY, TARGETS / "sandbox", TARGETS / "steady_load"):
-            shutil.copy(program, folder)
-        yield Path(folder)
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can read a filter")
 
 
 def refusal(pid, **options):
@@ -90,7 +76,6 @@ def test_another_architecture(keep, tmp_path):
     assert "32-bit program for another architecture" in refusal(target.pid)
 
 
-@needs_root
 def test_an_ordinary_user_can_watch_their_own_process(start, spy, public, kind):
     if heapspy("doctor", prefix=NOBODY, program=public / "heapspy").returncode != 0:
         pytest.skip("Yama allows only root to attach")
@@ -101,20 +86,17 @@ def test_an_ordinary_user_can_watch_their_own_process(start, spy, public, kind):
     assert report["processes"][0]["restored"]
 
 
-@needs_root
 def test_another_users_process(start, public):
     message = refusal(start("idle").pid, prefix=NOBODY, program=public / "heapspy")
     assert "belongs to another user or group (uid 0)" in message
 
 
-@needs_root
 def test_not_dumpable(start, public):
     target = start(public / "sandbox", prefix=NOBODY)
     target.ask("hide")
     assert "not dumpable" in refusal(target.pid, prefix=NOBODY, program=public / "heapspy")
 
 
-@needs_root
 def test_root_without_the_capability_as_in_a_container(start, public):
     target = start(public / "sandbox", prefix=NOBODY)
     message = refusal(target.pid, prefix=["setpriv", "--bounding-set=-sys_ptrace"])

@@ -3,19 +3,14 @@
 import pytest
 
 from support.processes import ROOT, heapspy
-from support.reports import functions, leaks, sites_under, total, verdicts
+from support.reports import functions, leaks, line_of, sites_under, total, verdicts
 from support.servers import Jq, Nginx
-
-
-def line_of(text):
-    lines = (ROOT / "tests" / "targets" / "steady_load.cpp").read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if text in line)
 
 
 def test_the_leaking_line_is_named(start, spy, kind):
     report = spy(start("steady_load", "leak", "quiet"), "-d", 2, "--breakpoints", kind).report()
     [finding] = report["findings"]
-    assert finding["sites"] == [0] and finding["line"] == line_of("The leaking line")
+    assert finding["sites"] == [0] and finding["line"] == line_of("steady_load.cpp", "The leaking line")
     assert finding["growth_bytes_per_second"] == pytest.approx(400_000, rel=0.1)
     site = report["sites"][0]
     assert site["stack_complete"] and site["oldest_age_seconds"] > 1.5
@@ -23,7 +18,7 @@ def test_the_leaking_line_is_named(start, spy, kind):
     assert allocator["function"] == "malloc" and allocator["module"].endswith("libc.so.6")
     assert inlined["inlined"] and "inlined_copy" in inlined["function"]
     assert inlined["file"] == str(ROOT / "tests" / "targets" / "steady_load.cpp")
-    assert caller["function"] == "leak" and caller["line"] == line_of("memset(inlined_copy()")
+    assert caller["function"] == "leak" and caller["line"] == line_of("steady_load.cpp", "memset(inlined_copy()")
     assert report["processes"][0]["diagnosis"] == "growth"
     assert verdicts(report, "churn") == {"transient"}
 

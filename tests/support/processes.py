@@ -17,6 +17,7 @@ BUILD = ROOT / "build"
 HEAPSPY = BUILD / "heapspy"
 TARGETS = BUILD / "tests" / "targets"
 DEADLINE = 60.0
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 Report = dict[str, Any]
 Self = TypeVar("Self", bound="Child")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from support.processes import Report
+from support.processes import ROOT, Report
 
 Site = dict[str, Any]
 
@@ -27,3 +27,9 @@ def verdicts(report: Report, function: str) -> set[str]:
 
 def leaks(report: Report) -> list[Site]:
     return [site for site in report["sites"] if site["verdict"] in ("lost", "growing")]
+
+
+def line_of(source: str, text: str) -> int:
+    """In one of the targets."""
+    lines = (ROOT / "tests" / "targets" / source).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)

@@ -106,6 +106,15 @@ class Redis(Server):
                       "-c", 8, "-t", "set,get", "-r", 1000, "-l", "-q"], stdout=subprocess.DEVNULL)
 
 
+class Memcached(Server):
+    request = b"version\r\n"
+    reply = b"VERSION"
+
+    def __init__(self) -> None:
+        port = free_port()
+        super().__init__(["memcached", "-l", "127.0.0.1", "-p", port, "-U", 0, "-u", "nobody"], port)
+
+
 class Jq(Child):
     """jq 1.6 loses 76 bytes each time that ltrimstr is given something other than a string."""
 

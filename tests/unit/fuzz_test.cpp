@@ -71,7 +71,7 @@ struct OneModule final : CodeMap {
   const Module* module_at(Address address) override {
     return module.range.contains(address) ? &module : nullptr;
   }
-  bool is_generated_code(Address address) override { return address.value() % 2 == 0; }
+  bool is_code(Address address) override { return address.value() % 2 == 0; }
   unsigned generation() const override { return 0; }
 };
 

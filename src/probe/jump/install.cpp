@@ -121,6 +121,12 @@ void apply(Pause& pause, const StubPlan::Patch& patch) {
   fault_point("install.patched");
 }
 
+// The stub reads through it. Just after an exec there is none yet.
+bool has_thread_pointer(Pause& pause) {
+  const Address pointer = pause.threads().front().state().thread_pointer();
+  return pause.process().read<std::uint64_t>(pointer) == pointer.value();
+}
+
 // False if this is a bad moment, and nothing was changed.
 bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
   const Address gate = require_gate_place(target);
@@ -134,7 +140,8 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
     throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
   }
   StoppedThread* const thread = RemoteCalls::choose_thread(pause);
-  if (thread == nullptr || will_return_into(target, pause, insides_of_patches(plan))) {
+  if (thread == nullptr || !has_thread_pointer(pause) ||
+      will_return_into(target, pause, insides_of_patches(plan))) {
     return false;
   }
   {
@@ -180,10 +187,10 @@ void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& s
     }
   }
   throw TargetError(
-      fmt::format("found no safe moment to patch {}: a signal handler keeps running on top of its "
-                  "allocator's first instructions",
+      fmt::format("found no safe moment to patch {}: it has no C library's threads, or a signal "
+                  "handler keeps running on top of its allocator's first instructions",
                   process_name(target)),
-      "try again");
+      "try again, or use --breakpoints trap");
 }
 
 }  // namespace heapspy

@@ -169,8 +169,9 @@ void JumpProbe::handle_sample(Delivery& delivery) {
   const Hook& hook = context_.hooks.all()[record.hook];
   const StackId stack = context_.stacks.intern(hook.entry, trace);
   if (context_.hooks.is_allocators_own(hook, stack, trace)) return;
-  double probability = sampling_probability(
-      record.size, pacer_ ? stub::interval_of(record.level) : settings_.fixed_interval);
+  double probability =
+      sampling_probability(hook.signature.chance_size(record.size),
+                           pacer_ ? stub::interval_of(record.level) : settings_.fixed_interval);
   if (pacer_) {
     probability = std::ldexp(probability, -std::min<int>(record.thinning, 64));
     pacer_->note_sample(record.context, stack);

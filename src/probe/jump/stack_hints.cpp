@@ -11,10 +11,7 @@ namespace {
 // The C library keeps a thread's id in its control block, at a place that depends on the build.
 std::uint64_t find_thread_id_offset(const Process& process, const InstalledStub::Thread& thread) {
   const auto status = TaskStatus::read(thread.tid);
-  if (!status) return 0;
-  // The last id is the one in the thread's own namespace.
-  const std::string_view ids = status->field("NSpid");
-  const auto id = parse_integer<std::uint32_t>(ids.substr(ids.rfind('\t') + 1));
+  const auto id = status ? status->inner_id() : std::nullopt;
   constexpr std::uint64_t searched = 1024;
   for (std::uint64_t offset = 0; id && offset < searched; offset += sizeof(std::uint64_t)) {
     if (process.read<std::uint32_t>(thread.state.thread_pointer() + offset) == id) return offset;

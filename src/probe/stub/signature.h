@@ -18,6 +18,13 @@ struct Signature {
     loader,   // Called when libraries come or go.
   };
 
+  enum class Result : std::uint8_t {
+    block,
+    size_reached,  // It resizes without moving.
+    string,        // A copy, whose size is known only afterwards. It is sampled as a typical one.
+  };
+  static constexpr std::uint64_t typical_string = 32;
+
   // What a call gives back. For a heap block the length is 0, and for nothing the address is.
   struct Release {
     std::uint64_t address = 0;
@@ -30,7 +37,7 @@ struct Signature {
   std::uint8_t pointer = 0;  // The block that is given back.
   std::uint8_t output = 0;   // Where the block is stored, if the function returns 0 for success.
   bool nests = false;        // It may jump to another hooked function.
-  bool in_place = false;     // It resizes without moving, and returns the size that it reached.
+  Result result = Result::block;
 
   constexpr bool allocates() const { return size != 0; }
   constexpr bool resizes() const { return size != 0 && pointer != 0; }
@@ -42,6 +49,7 @@ struct Signature {
 
   // An overflow counts as the largest size; such a call fails.
   constexpr std::uint64_t size_in(const Arguments& arguments) const {
+    if (result == Result::string) return typical_string;
     std::uint64_t bytes = arguments[size - 1];
     return count != 0 && __builtin_mul_overflow(bytes, arguments[count - 1], &bytes) ? ~0ULL
                                                                                      : bytes;
@@ -56,12 +64,28 @@ struct Signature {
 
   // The new block, or 0. `load` reads a word of the target's memory.
   template <typename Load>
-  constexpr std::uint64_t block_from(const Arguments& arguments, std::uint64_t result,
+  constexpr std::uint64_t block_from(const Arguments& arguments, std::uint64_t returned,
                                      const Load& load) const {
-    if (kind == Kind::mapping) return result != ~0ULL ? result : 0;
-    if (in_place) return result >= size_in(arguments) ? arguments[pointer - 1] : 0;
-    if (output == 0) return result;
-    return static_cast<std::uint32_t>(result) == 0 ? load(arguments[output - 1]) : 0;
+    if (kind == Kind::mapping) return returned != ~0ULL ? returned : 0;
+    if (result == Result::size_reached)
+      return returned >= size_in(arguments) ? arguments[pointer - 1] : 0;
+    if (output == 0) return returned;
+    return static_cast<std::uint32_t>(returned) == 0 ? load(arguments[output - 1]) : 0;
+  }
+
+  // The size of that block. Aligned words are loaded, so none reaches into the next page.
+  template <typename Load>
+  constexpr std::uint64_t size_of(const Arguments& arguments, std::uint64_t block,
+                                  const Load& load) const {
+    if (result != Result::string) return size_in(arguments);
+    std::uint64_t end = block;
+    while ((load(end & ~7ULL) >> end % 8 * 8 & 0xff) != 0) ++end;
+    return end + 1 - block;
+  }
+
+  // The size by which a block had its chance to be sampled.
+  constexpr std::uint64_t chance_size(std::uint64_t block_size) const {
+    return result == Result::string ? typical_string : block_size;
   }
 
   // A resize that gives no block has failed, unless it was a realloc to nothing.

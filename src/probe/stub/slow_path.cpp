@@ -132,7 +132,7 @@ class SlowPath {
     record->ticks = start_;
     record->thread_pointer = thread_;
     record->address = block;
-    record->size = signature_.size_in(call_.arguments);
+    record->size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
     record->sp = sp;
     record->return_address = call_.return_address;
     record->callee_saved = call_.callee_saved;

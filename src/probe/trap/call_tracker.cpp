@@ -104,17 +104,19 @@ void CallTracker::end_resize(Tid tid, const Call& call, bool released) const {
 void CallTracker::finish(const StoppedThread& thread, const Call& call) {
   Target& target = context_.target;
   const Signature& signature = call.hook->signature;
+  const auto load = [&](std::uint64_t at) {
+    return target.process.read<std::uint64_t>(Address(at)).value_or(0);
+  };
   const std::uint64_t block = signature.block_from(
-      call.arguments, thread.state().general().values[Registers::result], [&](std::uint64_t at) {
-        return target.process.read<std::uint64_t>(Address(at)).value_or(0);
-      });
+      call.arguments, thread.state().general().values[Registers::result], load);
   if (const std::uint64_t size = signature.size_in(call.arguments);
       block != 0 && is_sampled(size)) {
     StackMemory memory(target.process);
     const Backtrace& callers = target.unwinder.unwind(call.caller, memory);
     const StackId stack = context_.stacks.intern(call.hook->entry, callers);
     if (!context_.hooks.is_allocators_own(*call.hook, stack, callers)) {
-      emit(Allocated{Address(block), size, sampling_probability(size, interval_), stack,
+      emit(Allocated{Address(block), signature.size_of(call.arguments, block, load),
+                     sampling_probability(size, interval_), stack,
                      signature.kind == Signature::Kind::mapping});
     }
   }

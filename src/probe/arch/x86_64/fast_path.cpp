@@ -8,6 +8,7 @@
 
 #include "base/ids.h"
 #include "base_arch/assembler.h"
+#include "probe/stub/gaps.h"
 #include "probe/stub/layout.h"
 
 namespace heapspy {
@@ -111,7 +112,11 @@ class HookWriter {
       out_.mov(reg(rax), argument(signature_.size));
       op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
     }
-    out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
+    if (signature_.result == Signature::Result::string) {
+      out_.mov(eax, imm(stub::sampling_size(Signature::typical_string)));
+    } else {
+      out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
+    }
     op(ZYDIS_MNEMONIC_SHL, reg(rax), imm(stub::Countdown::bytes_shift));
     // Nothing is stored if it runs out, so no other thread can see a wrapped countdown.
     out_.mov(reg(r10), mem(reg(r11)));

@@ -1,0 +1,44 @@
+#include "attach/residency.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "attach/procfs.h"
+#include "base_arch/registers.h"
+
+namespace heapspy {
+
+Residency::Residency(Pid pid)
+    : page_map_(Descriptor::open(
+          proc_path(find_live_thread(pid).value_or(leader_of(pid)), "pagemap"), O_RDONLY)) {}
+
+std::optional<double> Residency::share_of(AddressRange range) const {
+  constexpr std::uint64_t run = 512;
+  constexpr std::uint64_t most_runs = 16;
+  constexpr std::uint64_t present_or_swapped = 3ULL << 62;
+  const std::uint64_t pages = range.size() / page_size;
+  // Each run stands for its own stretch of the range.
+  const std::uint64_t stretch = std::max(run, (pages + most_runs - 1) / most_runs);
+  double resident = 0;
+  std::array<std::uint64_t, run> entries{};
+  for (std::uint64_t first = 0; first < pages; first += stretch) {
+    const std::uint64_t covered = std::min(stretch, pages - first);
+    const std::span looked_at = std::span(entries).first(std::min(run, covered));
+    const std::uint64_t page =
+        range.start.value() / page_size + first + (covered - looked_at.size()) / 2;
+    if (pread(page_map_.get(), entries.data(), looked_at.size_bytes(),
+              static_cast<off_t>(page * sizeof page)) <= 0) {
+      return std::nullopt;
+    }
+    const auto count = std::ranges::count_if(
+        looked_at, [](std::uint64_t entry) { return (entry & present_or_swapped) != 0; });
+    resident += static_cast<double>(count * covered) / static_cast<double>(looked_at.size());
+  }
+  return pages > 0 ? resident / static_cast<double>(pages) : 0;
+}
+
+}  // namespace heapspy

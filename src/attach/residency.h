@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "base/address.h"
+#include "base/descriptor.h"
+#include "base/ids.h"
+
+namespace heapspy {
+
+// Which of a process's pages take up memory, in RAM or in swap.
+class Residency {
+ public:
+  explicit Residency(Pid pid);
+
+  // From 0 to 1. For a range of more than 32 MiB, an estimate from places spread across it.
+  // Empty if the process has gone.
+  std::optional<double> share_of(AddressRange range) const;
+
+ private:
+  Descriptor page_map_;
+};
+
+}  // namespace heapspy

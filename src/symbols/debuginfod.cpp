@@ -1,0 +1,53 @@
+#include "symbols/debuginfod.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/descriptor.h"
+#include "base/error.h"
+
+namespace heapspy {
+namespace {
+
+// The library brings an HTTP and a TLS stack with it, so it is loaded only when it is asked for.
+template <typename Function>
+Function* load(const char* name) {
+  static void* const library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW | RTLD_LOCAL);
+  void* const function = library != nullptr ? dlsym(library, name) : nullptr;
+  if (function == nullptr)
+    throw UsageError("--debuginfod needs " DEBUGINFOD_SONAME " (Debian: libdebuginfod1)");
+  return reinterpret_cast<Function*>(function);
+}
+
+#define CLIENT(name) load<decltype(name)>(#name)
+
+}  // namespace
+
+void require_debuginfod() {
+  CLIENT(debuginfod_begin);
+  const char* const servers = std::getenv("DEBUGINFOD_URLS");
+  if (servers == nullptr || *servers == '\0')
+    throw UsageError("--debuginfod needs a server in DEBUGINFOD_URLS");
+}
+
+std::optional<std::string> fetch_from_debuginfod(const std::string& build_id,
+                                                 const std::function<bool()>& keep_waiting) {
+  const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
+      CLIENT(debuginfod_begin)(), CLIENT(debuginfod_end));
+  if (!client || !keep_waiting()) return std::nullopt;
+  std::function<bool()> ask = keep_waiting;
+  CLIENT(debuginfod_set_user_data)(client.get(), &ask);
+  CLIENT(debuginfod_set_progressfn)(client.get(), [](debuginfod_client* self, long, long) {
+    return (*static_cast<std::function<bool()>*>(CLIENT(debuginfod_get_user_data)(self)))() ? 0 : 1;
+  });
+  char* path = nullptr;
+  const auto* const id = reinterpret_cast<const unsigned char*>(build_id.c_str());
+  const Descriptor file(CLIENT(debuginfod_find_debuginfo)(client.get(), id, 0, &path));
+  const std::unique_ptr<char, void (*)(void*)> owned(path, std::free);
+  return file && path != nullptr ? std::optional<std::string>(path) : std::nullopt;
+}
+
+}  // namespace heapspy

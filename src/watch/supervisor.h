@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "report/report.h"
+#include "watch/options.h"
+
+namespace heapspy {
+
+// Watching more than one process, or one that heapspy starts. Each process gets a heapspy of its
+// own, forked from this one, so that every promise about one watch holds for all of them.
+
+// The process and its descendants, present and future, and whatever programs they exec.
+Report watch_family(const WatchOptions& options);
+
+struct RunResult {
+  Report report;
+  int exit_status = 0;
+};
+
+// Returns when the program has ended. Signals sent to heapspy are passed on to it.
+RunResult run_and_watch(std::span<const std::string> command, WatchOptions options);
+
+}  // namespace heapspy

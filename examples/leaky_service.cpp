@@ -25,7 +25,7 @@ char* copy_header(const std::string& request) {
 [[gnu::noinline]] bool authorise(const std::string& request) {
   char* const header = copy_header(request);
   if (std::strstr(header, "token=expired") != nullptr) {
-    return false;  // NOLINT(clang-analyzer-unix.Malloc): this is the bug.
+    return false;  // This is the bug.
   }
   std::free(header);
   return true;

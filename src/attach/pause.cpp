@@ -17,6 +17,7 @@ namespace {
 
 constexpr Seconds wait_for_good_moment{0.2};
 constexpr Seconds longest_hold_for_straggler{0.05};
+constexpr Seconds longest_moving_on{0.01};
 constexpr Seconds give_up_after{5};
 
 bool has_exited(Tid tid) {
@@ -25,22 +26,11 @@ bool has_exited(Tid tid) {
 }
 
 // The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is
-// traced. If that thread is stopped, the signal wakes another, which in epoll_wait means EINTR.
-// So the threads to which signals are sent are the last to be stopped, and the first to be let go.
+// traced. Once queued it can wake any other thread, which in epoll_wait means EINTR. So the threads
+// to which signals are sent are seized only when all the others have been interrupted, and are the
+// first to be let go.
 bool is_sent_signals(Pid pid, Tid tid) {
   return tid == leader_of(pid) || has_children(tid);
-}
-
-void await_good_moment(Pid pid) {
-  std::vector<Tid> threads = list_threads(pid);
-  const Deadline deadline(wait_for_good_moment);
-  while (true) {
-    std::erase_if(threads, [](Tid tid) {
-      return !is_bad_moment_to_stop(blocking_call_of(tid).value_or(-1));
-    });
-    if (threads.empty() || deadline.passed()) return;
-    nap(Seconds(0.001));
-  }
 }
 
 // PTRACE_SEIZE waits for an exec to finish, and the exec waits for us to collect the threads that
@@ -69,11 +59,12 @@ class ReapWhileSeizing {
 
 }  // namespace
 
-Pause::Pause(const Process& process, Seconds& longest) : process_(process), longest_(longest) {
+Pause::Pause(const Process& process, Seconds& longest, const std::function<void()>& meanwhile)
+    : process_(process), longest_(longest) {
   try {
     const Deadline deadline(give_up_after);
     while (true) {
-      await_good_moment(process.pid());
+      await_good_moment(meanwhile);
       if (try_to_stop_all()) break;
       // A thread in vfork or in an uninterruptible sleep must not hold up the others.
       release();
@@ -100,48 +91,84 @@ Pause::~Pause() {
   release();
 }
 
+void Pause::await_good_moment(const std::function<void()>& meanwhile) {
+  std::vector<Tid> threads = list_threads(process_.pid());
+  const Deadline deadline(wait_for_good_moment);
+  while (true) {
+    std::erase_if(threads, [this](Tid tid) {
+      const long call = blocking_call_of(tid).value_or(-1);
+      if (fails_after_any_wake_up(call)) fragile_.insert(tid);
+      return !is_bad_moment_to_stop(call);
+    });
+    if (threads.empty() || deadline.passed()) return;
+    meanwhile();
+    nap(Seconds(0.001));
+  }
+}
+
 bool Pause::try_to_stop_all() {
   // A running thread can start another, so this repeats until a look finds none that is new.
   while (true) {
-    const std::vector<Tid> seized = seize_new_threads();
-    if (seized.empty()) return true;
-    fault_point("pause.seized");
-    // All are seized before any is interrupted. Otherwise an ignored signal that is queued for a
-    // stopped thread would wake an untraced one, with EINTR.
-    if (!held_) held_.emplace();
-    for (const Tid tid : seized) interrupt(tid);
+    interrupt_new_threads();
+    if (stopping_.empty()) return true;
     fault_point("pause.interrupted");
     collect_stops(longest_hold_for_straggler);
     if (!stopping_.empty()) return false;
-
     const auto status = TaskStatus::read(leader_of(process_.pid()));
     if (status && status->number("Threads") == threads_.size()) return true;
   }
 }
 
-std::vector<Tid> Pause::seize_new_threads() {
+void Pause::interrupt_new_threads() {
   std::unordered_set<Tid> stopped;
   for (const StoppedThread& thread : threads_) stopped.insert(thread.tid());
   std::vector<Tid> fresh = list_threads(process_.pid());
   std::erase_if(fresh, [&](Tid tid) { return stopped.contains(tid); });
-  std::ranges::stable_partition(fresh,
-                                [&](Tid tid) { return !is_sent_signals(process_.pid(), tid); });
+  // Any thread may fork in the meantime, so those with the most to lose go first.
+  std::ranges::stable_partition(fresh, [&](Tid tid) { return fragile_.contains(tid); });
+  const auto receivers = std::ranges::stable_partition(
+      fresh, [&](Tid tid) { return !is_sent_signals(process_.pid(), tid); });
 
   std::vector<Tid> everyone = fresh;
   everyone.insert(everyone.end(), stopped.begin(), stopped.end());
   const ReapWhileSeizing reaper(everyone);
-  for (const Tid tid : fresh) {
-    const int error = seize(tid);
-    if (error == 0) {
-      stopping_.push_back(tid);
-    } else if (error != ESRCH && !has_exited(tid)) {
-      if (process_.is_gone()) throw TargetGone();
-      // It may be ours already, from a pause that gave up on it.
-      if (!interrupt(tid)) refuse_with_cause(process_.pid(), tid, error);
-      stopping_.push_back(tid);
-    }
+  if (!held_) held_.emplace();
+  for (const Tid tid : std::span(fresh.begin(), receivers.begin())) {
+    take_hold_of(tid);
+    interrupt(tid);
   }
-  return stopping_;
+  for (const Tid tid : receivers) take_hold_of(tid);
+  if (!receivers.empty()) fault_point("pause.seized");
+  for (const Tid tid : receivers) interrupt(tid);
+}
+
+void Pause::take_hold_of(Tid tid) {
+  if (const int error = seize(tid); error != 0) {
+    if (error == ESRCH || has_exited(tid)) return;
+    if (process_.is_gone()) throw TargetGone();
+    // It may be ours already, from a pause that gave up on it.
+    if (!interrupt(tid)) refuse_with_cause(process_.pid(), tid, error);
+  }
+  stopping_.push_back(tid);
+}
+
+void Pause::move_on_from(const BadPlace& is_bad_place) {
+  for (const Deadline deadline(longest_moving_on); !deadline.passed();) {
+    std::erase_if(threads_, [&](StoppedThread& thread) {
+      if (thread.kind() != StopKind::interrupt || !is_bad_place(thread.state().pc())) return false;
+      stopping_.push_back(thread.tid());
+      std::move(thread).run_to_next_stop();
+      return true;
+    });
+    if (stopping_.empty()) return;
+    nap(Seconds(10e-6));
+    for (const Tid tid : stopping_) interrupt(tid);
+    collect_stops(longest_hold_for_straggler);
+    if (stopping_.empty() && try_to_stop_all()) continue;
+    release();
+    collect_stops(give_up_after);
+    throw TargetError("a thread does not stop", "try again");
+  }
 }
 
 // Ends when no thread has stopped for `patience`.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "attach/process.h"
@@ -10,12 +12,15 @@
 
 namespace heapspy {
 
+using BadPlace = std::function<bool(Address pc)>;
+
 // The proof that every thread of a process is stopped. They go on, untraced, when it ends.
 class Pause {
  public:
   // Raises `longest` to this pause's length when it ends. Throws TargetGone, or a TargetError if
   // the process cannot be traced or a thread will not stop; every thread is then running.
-  Pause(const Process& process, Seconds& longest);
+  // `meanwhile` is called if it has to wait for a good moment.
+  Pause(const Process& process, Seconds& longest, const std::function<void()>& meanwhile = [] {});
   Pause(const Pause&) = delete;
   Pause& operator=(const Pause&) = delete;
   ~Pause();
@@ -26,9 +31,14 @@ class Pause {
   // For a caller that goes on tracing them.
   std::vector<StoppedThread> take_threads() { return std::exchange(threads_, {}); }
 
+  // Lets the threads that are in such a place run a little, until none is or 10 ms have passed.
+  void move_on_from(const BadPlace& is_bad_place);
+
  private:
+  void await_good_moment(const std::function<void()>& meanwhile);
   bool try_to_stop_all();
-  std::vector<Tid> seize_new_threads();
+  void interrupt_new_threads();
+  void take_hold_of(Tid tid);
   void collect_stops(Seconds patience);
   void release();
 
@@ -38,6 +48,7 @@ class Pause {
   std::optional<Stopwatch> held_;
   std::vector<StoppedThread> threads_;
   std::vector<Tid> stopping_;
+  std::unordered_set<Tid> fragile_;
 };
 
 // Throws what a Pause would if the process cannot be traced, without stopping it.

@@ -14,6 +14,7 @@ double stands_for(const Block& block) {
 // The most blocks that each site may keep, for all together to keep about `total`.
 std::size_t fair_share(const std::deque<Ledger::Site>& sites, std::size_t total) {
   std::vector<std::size_t> counts;
+  counts.reserve(sites.size());
   for (const Ledger::Site& site : sites) counts.push_back(site.live.samples);
   std::ranges::sort(counts);
   for (std::size_t met = 0; met < counts.size(); ++met) {

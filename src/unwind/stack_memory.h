@@ -13,8 +13,6 @@ namespace heapspy {
 class StackMemory {
  public:
   StackMemory(Address start, ByteView copy) : start_(start), window_(copy) {}
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffer is written before it is
-  // read.
   explicit StackMemory(const MemoryReader& live) : live_(&live) {}
   StackMemory(const StackMemory&) = delete;
   StackMemory& operator=(const StackMemory&) = delete;

@@ -22,7 +22,8 @@ def closed(schema):
 
 
 VALIDATOR = jsonschema.Draft202012Validator(
-    closed(json.loads((ROOT / "docs" / "report.schema.json").read_text())))
+    closed(json.loads((ROOT / "docs" / "report.schema.json").read_text()))
+)
 
 
 class CheckedSpy(Spy):
@@ -52,7 +53,8 @@ def start(keep):
 @pytest.fixture
 def spy(keep):
     return lambda target, *arguments, **options: keep(
-        CheckedSpy(getattr(target, "pid", target), *arguments, **options))
+        CheckedSpy(getattr(target, "pid", target), *arguments, **options)
+    )
 
 
 @pytest.fixture(params=["jump", "trap"])
@@ -63,6 +65,7 @@ def kind(request):
 @pytest.fixture
 def record(spy):
     """The exact report of what a target does for some commands."""
+
     def run(target, *commands, options=(), **how):
         watch = spy(target, "--exact", *options, **how)
         for command in commands:
@@ -75,9 +78,22 @@ def record(spy):
 @pytest.fixture
 def build(tmp_path):
     """Compiles one of the targets in a way of the test's own."""
+
     def compile_(source, compiler, *flags, name="program"):
-        subprocess.run([compiler, "-O2", "-g", "-fomit-frame-pointer", "-pthread", "-o",
-                        tmp_path / name, ROOT / "tests" / "targets" / source, *flags], check=True)
+        subprocess.run(
+            [
+                compiler,
+                "-O2",
+                "-g",
+                "-fomit-frame-pointer",
+                "-pthread",
+                "-o",
+                tmp_path / name,
+                ROOT / "tests" / "targets" / source,
+                *flags,
+            ],
+            check=True,
+        )
         return tmp_path / name
 
     return compile_
@@ -90,6 +106,9 @@ def public():
         pytest.skip("only root can change user")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        for program in (HEAPSPY, *(TARGETS / name for name in ("sandbox", "steady_load", "plain_leaker"))):
+        for program in (
+            HEAPSPY,
+            *(TARGETS / name for name in ("sandbox", "steady_load", "plain_leaker")),
+        ):
             shutil.copy(program, folder)
         yield Path(folder)

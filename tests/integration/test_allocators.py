@@ -7,8 +7,11 @@ import pytest
 from support.processes import TARGETS, heapspy
 from support.reports import functions, sites_under, total
 
-LIBRARIES = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
-             "mimalloc": "libmimalloc.so.2"}
+LIBRARIES = {
+    "jemalloc": "libjemalloc.so.2",
+    "tcmalloc": "libtcmalloc_minimal.so.4",
+    "mimalloc": "libmimalloc.so.2",
+}
 BLOCKS_PER_ROUND = {"operators": 13, "standard": 6, "own_calls": 4}
 PAGE = 4096
 
@@ -16,8 +19,10 @@ PAGE = 4096
 def check_calls(report, allocator, rounds, sites=BLOCKS_PER_ROUND):
     assert report["processes"][0]["allocator"] == allocator and report["processes"][0]["restored"]
     for function, blocks in sites.items():
-        assert (total(report, function, "allocated_blocks"), total(report, function, "live_bytes")) == (
-            rounds * blocks, rounds * 256), function
+        assert (
+            total(report, function, "allocated_blocks"),
+            total(report, function, "live_bytes"),
+        ) == (rounds * blocks, rounds * 256), function
     assert total(report, "large_block", "live_bytes") == 40 << 20
     assert all(site["stack_complete"] and "resident_bytes" not in site for site in report["sites"])
 
@@ -46,31 +51,62 @@ def test_sampling_is_unbiased_through_every_entry_point(start, spy, allocator):
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc"])
 def test_a_sampled_new_still_throws(start, spy, kind, allocator):
-    target = start("allocator_calls", env={"LD_PRELOAD": LIBRARIES[allocator]},
-                   stderr=subprocess.DEVNULL)
+    target = start(
+        "allocator_calls", env={"LD_PRELOAD": LIBRARIES[allocator]}, stderr=subprocess.DEVNULL
+    )
     watch = spy(target, "--exact", "--breakpoints", kind)
     assert target.ask("throw") == "done 1"
     assert watch.finish()["processes"][0]["restored"]
 
 
-@pytest.mark.parametrize("allocator, flags", [
-    ("jemalloc", ["-ljemalloc"]),
-    ("jemalloc", ["-l:libjemalloc_pic.a"]),
-    ("tcmalloc", ["-l:libtcmalloc_minimal.a"]),
-], ids=["linked", "static jemalloc", "static tcmalloc"])
+@pytest.mark.parametrize(
+    "allocator, flags",
+    [
+        ("jemalloc", ["-ljemalloc"]),
+        ("jemalloc", ["-l:libjemalloc_pic.a"]),
+        ("tcmalloc", ["-l:libtcmalloc_minimal.a"]),
+    ],
+    ids=["linked", "static jemalloc", "static tcmalloc"],
+)
 def test_linked_in(start, build, record, allocator, flags):
     program = build("allocator_calls.cpp", "g++", "-std=c++20", *flags)
     check_calls(record(start(program), "run 20", "large"), allocator, 20)
 
 
 def test_static_with_a_prefix(start, build, record, tmp_path):
-    names = ["malloc", "calloc", "realloc", "free", "posix_memalign", "aligned_alloc", "memalign",
-             "valloc", "mallocx", "rallocx", "dallocx", "sdallocx", "mallctl"]
+    names = [
+        "malloc",
+        "calloc",
+        "realloc",
+        "free",
+        "posix_memalign",
+        "aligned_alloc",
+        "memalign",
+        "valloc",
+        "mallocx",
+        "rallocx",
+        "dallocx",
+        "sdallocx",
+        "mallctl",
+    ]
     archive = subprocess.check_output(["gcc", "-print-file-name=libjemalloc_pic.a"], text=True)
-    subprocess.run(["objcopy", *(f"--redefine-sym={name}=je_{name}" for name in names),
-                    archive.strip(), tmp_path / "prefixed.a"], check=True)
-    program = build("allocator_calls.cpp", "g++", "-std=c++20", "-lstdc++", "-uje_malloc",
-                    tmp_path / "prefixed.a")
+    subprocess.run(
+        [
+            "objcopy",
+            *(f"--redefine-sym={name}=je_{name}" for name in names),
+            archive.strip(),
+            tmp_path / "prefixed.a",
+        ],
+        check=True,
+    )
+    program = build(
+        "allocator_calls.cpp",
+        "g++",
+        "-std=c++20",
+        "-lstdc++",
+        "-uje_malloc",
+        tmp_path / "prefixed.a",
+    )
     report = record(start(program), "run 20", "large")
     check_calls(report, "jemalloc", 20)
     assert {functions(site)[0] for site in sites_under(report, "own_calls")} == {"je_malloc"}
@@ -85,8 +121,12 @@ def test_an_allocator_that_is_loaded_later(start, record, kind):
 
 def test_files_that_are_mapped_as_data_are_not_hooked(start, record, tmp_path):
     (tmp_path / "a font.ttf").write_bytes(b"\0\1\0\0" * 1000)
-    target = start("plugin_host", "/lib/x86_64-linux-gnu/libc.so.6", tmp_path / "a font.ttf",
-                   TARGETS / "libplugin_a.so")
+    target = start(
+        "plugin_host",
+        "/lib/x86_64-linux-gnu/libc.so.6",
+        tmp_path / "a font.ttf",
+        TARGETS / "libplugin_a.so",
+    )
     assert target.ask("map 1") == target.ask("map 2") == "at 1"
     assert "would watch 12 functions" in heapspy("doctor", "--pid", target.pid).stdout
     assert total(record(target, "work 3"), "plugin_a", "live_blocks") == 5
@@ -96,8 +136,9 @@ def test_files_that_are_mapped_as_data_are_not_hooked(start, record, tmp_path):
 def test_a_pool_of_the_users_own(start, spy, kind, sampling):
     count = 2000 if kind == "trap" else 100000
     target = start("pool")
-    watch = spy(target, *sampling, "--breakpoints", kind, "--alloc", "Pool::take:2",
-                "--free", "give_back:1")
+    watch = spy(
+        target, *sampling, "--breakpoints", kind, "--alloc", "Pool::take:2", "--free", "give_back:1"
+    )
     target.ask(f"run {count}")
     [site] = watch.finish()["sites"]
     assert functions(site)[0].startswith("Pool::take(")
@@ -111,11 +152,28 @@ def test_a_function_that_is_not_there(start):
 
 def test_mappings_count_each_byte_once(start, record, kind):
     report = record(start("mapper"), "run", options=["--breakpoints", kind])
-    assert {function: total(report, function, "live_bytes") / PAGE for function in (
-        "half_touched", "with_a_hole", "unmapped", "remapped", "not_remapped", "overlaid",
-        "overlaid_by_file", "large_block")} == {
-        "half_touched": 10, "with_a_hole": 6, "unmapped": 0, "remapped": 500, "not_remapped": 10,
-        "overlaid": 10, "overlaid_by_file": 9, "large_block": 2048}
+    assert {
+        function: total(report, function, "live_bytes") / PAGE
+        for function in (
+            "half_touched",
+            "with_a_hole",
+            "unmapped",
+            "remapped",
+            "not_remapped",
+            "overlaid",
+            "overlaid_by_file",
+            "large_block",
+        )
+    } == {
+        "half_touched": 10,
+        "with_a_hole": 6,
+        "unmapped": 0,
+        "remapped": 500,
+        "not_remapped": 10,
+        "overlaid": 10,
+        "overlaid_by_file": 9,
+        "large_block": 2048,
+    }
     assert total(report, "half_touched", "resident_bytes") == 5 * PAGE
 
 
@@ -128,7 +186,12 @@ def test_mappings_are_ranked_by_what_is_resident(start, spy):
     target = start("mapper")
     target.ask("grow")
     report = spy(target, "-d", 2).report()
-    ranking = [name for site in report["sites"] if "resident_bytes" in site
-               for name in functions(site) if name.startswith("leak_")]
+    ranking = [
+        name
+        for site in report["sites"]
+        if "resident_bytes" in site
+        for name in functions(site)
+        if name.startswith("leak_")
+    ]
     assert ranking == ["leak_touched", "leak_thread", "leak_untouched"]
     assert report["processes"][0]["diagnosis"] == "growth"

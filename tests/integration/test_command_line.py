@@ -13,29 +13,34 @@ from support.reports import total
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("report-*.json"))
 
 
-@pytest.mark.parametrize("arguments, words", [
-    ([], "--pid"),
-    (["--pid", "abc"], "--pid wants one process id, not 'abc'"),
-    (["--pid", "0"], "--pid wants"),
-    (["--pid", "PID", "-d", "soon"], "--duration wants a time"),
-    (["--pid", "PID", "-d", "0"], "--duration wants a time"),
-    (["--pid", "PID", "--sample-interval", "0"], "--sample-interval wants a size"),
-    (["--pid", "PID", "--max-overhead", "200%"], "--max-overhead wants a percentage"),
-    (["--pid", "PID", "--exact", "--sample-interval", "4k"], "excludes"),
-    (["--pid", "PID", "--breakpoints", "both"], "jump or trap"),
-    (["--pid", "PID", "--seed", "-1"], "--seed wants"),
-    (["--pid", "PID", "--frobnicate"], "--frobnicate"),
-    (["--pid", "PID", "--json", "/no/such/folder/out.json"], "No such file or directory"),
-    (["--pid", "PID", "--json", "/tmp"], "Is a directory"),
-    (["--pid", "PID", "report", "x"], "cannot come before 'report'"),
-    (["report"], "FILE is required"),
-    (["report", "/no/such/file"], "cannot read '/no/such/file'"),
-    (["clean"], "--pid is required"),
-])
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        ([], "--pid"),
+        (["--pid", "abc"], "--pid wants one process id, not 'abc'"),
+        (["--pid", "0"], "--pid wants"),
+        (["--pid", "PID", "-d", "soon"], "--duration wants a time"),
+        (["--pid", "PID", "-d", "0"], "--duration wants a time"),
+        (["--pid", "PID", "--sample-interval", "0"], "--sample-interval wants a size"),
+        (["--pid", "PID", "--max-overhead", "200%"], "--max-overhead wants a percentage"),
+        (["--pid", "PID", "--exact", "--sample-interval", "4k"], "excludes"),
+        (["--pid", "PID", "--breakpoints", "both"], "jump or trap"),
+        (["--pid", "PID", "--seed", "-1"], "--seed wants"),
+        (["--pid", "PID", "--frobnicate"], "--frobnicate"),
+        (["--pid", "PID", "--json", "/no/such/folder/out.json"], "No such file or directory"),
+        (["--pid", "PID", "--json", "/tmp"], "Is a directory"),
+        (["--pid", "PID", "report", "x"], "cannot come before 'report'"),
+        (["report"], "FILE is required"),
+        (["report", "/no/such/file"], "cannot read '/no/such/file'"),
+        (["clean"], "--pid is required"),
+    ],
+)
 def test_bad_usage_gets_one_line_before_the_target_is_touched(start, arguments, words):
     target = start("idle")
-    result = heapspy(*[target.pid if word == "PID" else word for word in arguments],
-                     env={"HEAPSPY_FAULT": "list"})
+    result = heapspy(
+        *[target.pid if word == "PID" else word for word in arguments],
+        env={"HEAPSPY_FAULT": "list"}
+    )
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.startswith("heapspy: ") and result.stderr.count("\n") == 1
     assert words in result.stderr
@@ -51,8 +56,15 @@ def test_a_saved_report_reads_as_the_watch_printed_it(start, validate, tmp_path)
     saved = tmp_path / "report.json"
     saved.write_text("old")
     saved.chmod(0o640)
-    watch = heapspy("-p", start("steady_load", "leak", "churn").pid, "-d", 1.6, "--json", saved,
-                    "--fail-on-leak")
+    watch = heapspy(
+        "-p",
+        start("steady_load", "leak", "churn").pid,
+        "-d",
+        1.6,
+        "--json",
+        saved,
+        "--fail-on-leak",
+    )
     assert watch.returncode == 1
     assert watch.stderr.startswith("heapspy: attached") and " live from " in watch.stderr
     assert "#1  growing" in watch.stdout and "inlined_copy at steady_load.cpp:" in watch.stdout
@@ -61,7 +73,10 @@ def test_a_saved_report_reads_as_the_watch_printed_it(start, validate, tmp_path)
 
     assert heapspy("report", saved).stdout == watch.stdout
     assert heapspy("report", saved, "--fail-on-leak").returncode == 1
-    assert heapspy("report", "-", "--format", "json", input=saved.read_text()).stdout == saved.read_text()
+    assert (
+        heapspy("report", "-", "--format", "json", input=saved.read_text()).stdout
+        == saved.read_text()
+    )
 
 
 def test_the_targets_exit_ends_the_watch_with_a_report(start, spy, kind):
@@ -78,8 +93,13 @@ def test_the_text_survives_when_the_json_cannot_be_written(start, keep, tmp_path
     folder = tmp_path / "vanishing"
     folder.mkdir()
     target = start("idle")
-    watch = keep(Child([HEAPSPY, "-p", target.pid, "--json", folder / "out.json"],
-                       stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+    watch = keep(
+        Child(
+            [HEAPSPY, "-p", target.pid, "--json", folder / "out.json"],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+    )
     assert Lines(watch.process.stderr).next().startswith("heapspy: attached")
     folder.rmdir()
     target.finish()
@@ -88,9 +108,18 @@ def test_the_text_survives_when_the_json_cannot_be_written(start, keep, tmp_path
 
 def test_closed_standard_streams_do_no_harm(start, tmp_path):
     target = start("idle")
-    result = heapspy("-p", target.pid, "-d", 0.05, "--json", tmp_path / "out.json",
-                     prefix=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"])
-    assert result.returncode == 2 and json.loads((tmp_path / "out.json").read_text())["version"] == 1
+    result = heapspy(
+        "-p",
+        target.pid,
+        "-d",
+        0.05,
+        "--json",
+        tmp_path / "out.json",
+        prefix=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"],
+    )
+    assert (
+        result.returncode == 2 and json.loads((tmp_path / "out.json").read_text())["version"] == 1
+    )
     assert target.ask("hello") == "ok"
 
 
@@ -102,25 +131,37 @@ def test_a_report_of_each_format_version_opens_whole(sample, validate):
     assert "#1  growing" in heapspy("report", sample).stdout
 
 
-@pytest.mark.parametrize("change", [
-    lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n\r\n",
-    lambda text: json.dumps({**json.loads(text), "later": [{}]}, sort_keys=True, indent=8).encode(),
-], ids=["windows", "rewritten"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n\r\n",
+        lambda text: json.dumps(
+            {**json.loads(text), "later": [{}]}, sort_keys=True, indent=8
+        ).encode(),
+    ],
+    ids=["windows", "rewritten"],
+)
 def test_a_report_as_people_save_it_reads_the_same(change, tmp_path):
     (tmp_path / "saved.json").write_bytes(change(SAMPLES[0].read_bytes()))
     assert heapspy("report", tmp_path / "saved.json").stdout == heapspy("report", SAMPLES[0]).stdout
 
 
-@pytest.mark.parametrize("change, words", [
-    (lambda text: b"", "it is empty"),
-    (lambda text: text[:900], "not valid JSON: parse error at line"),
-    (lambda text: text.decode().encode("utf-16"), "it is UTF-16"),
-    (lambda text: b'{"sites": [{}]}', "not a heapspy report"),
-    (lambda text: b"[" * 100000, "nested more than 32 deep"),
-    (lambda text: text.replace(b'"version": 1', b'"version": 2'), "version 2"),
-    (lambda text: text.replace(b'"live_blocks":', b'"live_blocks":-', 1), "sites[0].live_blocks"),
-    (lambda text: text.replace(b'"sites":[0', b'"sites":[999'), "findings[0].sites"),
-])
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        (lambda text: b"", "it is empty"),
+        (lambda text: text[:900], "not valid JSON: parse error at line"),
+        (lambda text: text.decode().encode("utf-16"), "it is UTF-16"),
+        (lambda text: b'{"sites": [{}]}', "not a heapspy report"),
+        (lambda text: b"[" * 100000, "nested more than 32 deep"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "version 2"),
+        (
+            lambda text: text.replace(b'"live_blocks":', b'"live_blocks":-', 1),
+            "sites[0].live_blocks",
+        ),
+        (lambda text: text.replace(b'"sites":[0', b'"sites":[999'), "findings[0].sites"),
+    ],
+)
 def test_a_damaged_report_is_named_with_the_place(change, words, tmp_path):
     (tmp_path / "bad.json").write_bytes(change(SAMPLES[0].read_bytes()))
     result = heapspy("report", tmp_path / "bad.json")

@@ -77,7 +77,9 @@ def test_a_busy_target_survives_every_step(start, spy, action):
     code = inspection.code(target.pid)
     for point in fault_points(spy, target, "jump")[:: 1 if action == signal.SIGKILL else 3]:
         with break_at(spy, target, point, action) as watch:
-            wait_until(lambda: not watch.is_running() or inspection.is_stopped(watch.pid), "it ends")
+            wait_until(
+                lambda: not watch.is_running() or inspection.is_stopped(watch.pid), "it ends"
+            )
             assert target.ask("check").startswith("alive"), point
     clean(target)
     assert inspection.code(target.pid) == code and inspection.stub_mappings(target.pid) == []

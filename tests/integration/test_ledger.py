@@ -38,9 +38,11 @@ def test_an_address_that_realloc_releases_is_reused_at_once(start, spy, kind):
     rounds = 100000 if kind == "jump" else 1500
     tuning = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"}
     report, held = exact_run(start, spy, kind, "realloc_race", f"run {rounds}", env=tuning)
-    assert held == [total(report, function, field)
-                    for function in ("resize_block", "replace_block")
-                    for field in ("live_blocks", "live_bytes")]
+    assert held == [
+        total(report, function, field)
+        for function in ("resize_block", "replace_block")
+        for field in ("live_blocks", "live_bytes")
+    ]
     assert total(report, "resize_block", "allocated_blocks") == 2 * rounds
 
 
@@ -67,18 +69,23 @@ EVERY_CALL = {
 
 def test_every_kind_of_call(start, spy, kind):
     report, _ = exact_run(start, spy, kind, "every_call", "run 1")
-    assert {function: tuple(total(report, function, field) for field in FIGURES)
-            for function in EVERY_CALL} == EVERY_CALL
+    assert {
+        function: tuple(total(report, function, field) for field in FIGURES)
+        for function in EVERY_CALL
+    } == EVERY_CALL
     assert report["watch"]["samples"] == sum(row[0] for row in EVERY_CALL.values())
 
 
-@pytest.mark.parametrize("name, command", [("every_call", "run 3"), ("many_stacks", "stacks 300"),
-                                           ("rhythm", "run 2")])
+@pytest.mark.parametrize(
+    "name, command", [("every_call", "run 3"), ("many_stacks", "stacks 300"), ("rhythm", "run 2")]
+)
 def test_both_kinds_of_breakpoint_give_the_same_ledger(start, spy, name, command):
     def ledger(kind):
         report, _ = exact_run(start, spy, kind, name, command)
-        return {str(site["stack"]): [site[field] for field in (*FIGURES, "stack_complete")]
-                for site in report["sites"]}
+        return {
+            str(site["stack"]): [site[field] for field in (*FIGURES, "stack_complete")]
+            for site in report["sites"]
+        }
 
     assert ledger("jump") == ledger("trap") != {}
 
@@ -91,7 +98,8 @@ def test_nested_calls_give_a_block_one_chance(start, spy):
     report = watch.finish()
     for function in ("from_null", "array", "posix_aligned", "aligned", "zeroed"):
         assert total(report, function, "live_bytes") == pytest.approx(
-            rounds * EVERY_CALL[function][3], rel=0.12), function
+            rounds * EVERY_CALL[function][3], rel=0.12
+        ), function
 
 
 def test_frees_by_exiting_threads(start, spy, kind):
@@ -108,8 +116,10 @@ def test_dead_threads_leave_no_state_in_heapspy(start, spy, kind):
 
     def after(count):
         target.ask(f"run {count}")
-        return (int(inspection.status(watch.pid)["RssAnon"].split()[0]),
-                len(os.listdir(f"/proc/{watch.pid}/fd")))
+        return (
+            int(inspection.status(watch.pid)["RssAnon"].split()[0]),
+            len(os.listdir(f"/proc/{watch.pid}/fd")),
+        )
 
     early, late = after(1000), after(6000)
     assert late[0] - early[0] < 200 and late[1] <= early[1] + 1
@@ -133,10 +143,13 @@ def test_a_rhythm_does_not_fool_the_sampler(start, spy, options):
             truth = periods * count * size
             ratios[function, "bytes"].append(total(report, function, "live_bytes") / truth)
             ratios[function, "blocks"].append(total(report, function, "live_blocks") * size / truth)
-            covered += (total(report, function, "live_bytes_low") <= truth
-                        <= total(report, function, "live_bytes_high"))
+            covered += (
+                total(report, function, "live_bytes_low")
+                <= truth
+                <= total(report, function, "live_bytes_high")
+            )
     for key, values in ratios.items():
-        error = statistics.stdev(values) / seeds ** 0.5
+        error = statistics.stdev(values) / seeds**0.5
         assert abs(statistics.mean(values) - 1) <= 4.5 * error + 0.005, key
     assert covered >= 0.88 * seeds * len(RHYTHM)
 

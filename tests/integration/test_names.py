@@ -33,7 +33,9 @@ def check_names(report, complete=True):
     assert functions(main)[:6] == [*CHAIN, "main"] and functions(thread)[:5] == CHAIN
     inlined, caller = main["stack"][1:3]
     assert inlined["inlined"] and inlined["line"] == line_of("plain_leaker.c", "The inlined line")
-    assert "inlined" not in caller and caller["line"] == line_of("plain_leaker.c", "The calling line")
+    assert "inlined" not in caller and caller["line"] == line_of(
+        "plain_leaker.c", "The calling line"
+    )
     assert main["stack_complete"] == thread["stack_complete"] == complete
 
 
@@ -43,10 +45,19 @@ def split(program, debug_file, link=False):
     run("objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug_file}"] * link, program)
 
 
-@pytest.mark.parametrize("recipe", [
-    "gcc -fuse-ld=bfd -no-pie -fno-pie", "gcc -fuse-ld=gold -gdwarf-4", "gcc -fuse-ld=mold -gz",
-    "gcc -fcf-protection -Wl,-z,noseparate-code", "clang -fuse-ld=lld -gdwarf-5",
-    "clang -fuse-ld=lld -no-pie", "gcc -static", "gcc -static-pie"])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "gcc -fuse-ld=bfd -no-pie -fno-pie",
+        "gcc -fuse-ld=gold -gdwarf-4",
+        "gcc -fuse-ld=mold -gz",
+        "gcc -fcf-protection -Wl,-z,noseparate-code",
+        "clang -fuse-ld=lld -gdwarf-5",
+        "clang -fuse-ld=lld -no-pie",
+        "gcc -static",
+        "gcc -static-pie",
+    ],
+)
 def test_compilers_and_linkers(start, build, record, kind, recipe):
     target = start(build("plain_leaker.c", *recipe.split()))
     check_names(record(target, "go", options=["--breakpoints", kind]))
@@ -66,7 +77,11 @@ def test_a_stripped_static_program_needs_its_debug_file(start, build, record, tm
     split(program, tmp_path / "symbols" / "deep" / "any name")
     target = start(program)
     result = heapspy("--pid", target.pid)
-    assert result.returncode == 3 and "stripped static" in result.stderr and "--debug-dir" in result.stderr
+    assert (
+        result.returncode == 3
+        and "stripped static" in result.stderr
+        and "--debug-dir" in result.stderr
+    )
     check_names(record(target, "go", options=["--debug-dir", tmp_path / "symbols"]))
 
 
@@ -76,7 +91,10 @@ def test_a_debug_link_and_a_file_from_another_build(start, build, record, tmp_pa
     split(program, tmp_path / ".debug" / "program.debug", link=True)
     target = start(program)
     check_names(record(target, "go"))
-    split(build("plain_leaker.c", "gcc", "-O1", *flags, name="other"), tmp_path / ".debug" / "program.debug")
+    split(
+        build("plain_leaker.c", "gcc", "-O1", *flags, name="other"),
+        tmp_path / ".debug" / "program.debug",
+    )
     for frame in kept(record(target, "go"))[0]["stack"][1:4]:
         assert frame["module"] == str(program) and not {"function", "file", "line"} & frame.keys()
 
@@ -97,7 +115,9 @@ def test_the_wanted_file_is_named_and_a_saved_report_can_use_it(start, spy, tmp_
     by_id.mkdir(parents=True)
     shutil.copy(tmp_path / "elsewhere" / "service.debug", by_id / f"{build_id[2:]}.debug")
     for option in (["--debug-dir", tmp_path / "elsewhere"], ["--sysroot", tmp_path / "root"]):
-        named = json.loads(heapspy("report", tmp_path / "saved.json", "--format", "json", *option).stdout)
+        named = json.loads(
+            heapspy("report", tmp_path / "saved.json", "--format", "json", *option).stdout
+        )
         assert named["findings"][0]["function"] == "inlined_copy" and named["warnings"] == []
 
 
@@ -123,21 +143,55 @@ def test_debuginfod_when_asked(start, build, record, keep, tmp_path):
     # The server listens on every address, so it gets a network of its own.
     if subprocess.run(["unshare", "--net", "true"], check=False).returncode != 0:
         pytest.skip("cannot make a network namespace")
-    server = keep(Child(["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh",
-                         "debuginfod", "-d", ":memory:", "-F", tmp_path / "served"],
-                        {"DEBUGINFOD_URLS": ""}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
-    wait_until(lambda: os.readlink(f"/proc/{server.pid}/ns/net") != os.readlink("/proc/self/ns/net"), "it has moved")
+    server = keep(
+        Child(
+            [
+                "unshare",
+                "--net",
+                "sh",
+                "-c",
+                'ip link set lo up && exec "$@"',
+                "sh",
+                "debuginfod",
+                "-d",
+                ":memory:",
+                "-F",
+                tmp_path / "served",
+            ],
+            {"DEBUGINFOD_URLS": ""},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+    )
+    wait_until(
+        lambda: os.readlink(f"/proc/{server.pid}/ns/net") != os.readlink("/proc/self/ns/net"),
+        "it has moved",
+    )
     inside = ["nsenter", f"--net=/proc/{server.pid}/ns/net"]
     env = {"DEBUGINFOD_URLS": "http://127.0.0.1:8002", "no_proxy": "127.0.0.1"}
 
     def has_indexed():
-        metrics = subprocess.run([*inside, "curl", "-s", "--noproxy", "*", "http://127.0.0.1:8002/metrics"],
-                                 capture_output=True, text=True, check=False).stdout
-        return 'found_debuginfo_total{source="files"} 1' in metrics and 'thread_busy{role="scan"} 0' in metrics
+        metrics = subprocess.run(
+            [*inside, "curl", "-s", "--noproxy", "*", "http://127.0.0.1:8002/metrics"],
+            capture_output=True,
+            text=True,
+            check=False,
+        ).stdout
+        return (
+            'found_debuginfo_total{source="files"} 1' in metrics
+            and 'thread_busy{role="scan"} 0' in metrics
+        )
 
     wait_until(has_indexed, "debuginfod has indexed the file")
-    check_names(record(start(program), "go", options=["--debuginfod"], prefix=inside,
-                       env={**env, "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache")}))
+    check_names(
+        record(
+            start(program),
+            "go",
+            options=["--debuginfod"],
+            prefix=inside,
+            env={**env, "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache")},
+        )
+    )
 
 
 def test_no_connection_unless_asked_and_the_target_never_waits(start, spy, record, tmp_path):
@@ -145,8 +199,11 @@ def test_no_connection_unless_asked_and_the_target_never_waits(start, spy, recor
     run("objcopy", "--strip-all", TARGETS / "libplugin_a.so", program)
     target = start("plugin_host", program)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        env = {"DEBUGINFOD_URLS": f"http://127.0.0.1:{silent.getsockname()[1]}", "no_proxy": "127.0.0.1",
-               "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache")}
+        env = {
+            "DEBUGINFOD_URLS": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "no_proxy": "127.0.0.1",
+            "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"),
+        }
         record(target, "work 1", env=env)
         assert not select.select([silent], [], [], 0)[0]
 
@@ -175,8 +232,20 @@ def test_the_program_and_libc_were_replaced_on_disk(start, record, public, user)
 
 def test_a_container_with_another_file_at_the_same_path(start, spy, public, kind):
     script = 'mount --bind "$1" "$0" && exec "$0"'
-    outer = start(TARGETS / "plain_leaker", prefix=[
-        "unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", script, public / "sandbox"])
+    outer = start(
+        TARGETS / "plain_leaker",
+        prefix=[
+            "unshare",
+            "--mount",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            "sh",
+            "-c",
+            script,
+            public / "sandbox",
+        ],
+    )
     watch = spy(inspection.children(outer.pid)[0], "--exact", "--breakpoints", kind)
     outer.ask("go")
     report = watch.finish()
@@ -203,7 +272,10 @@ def test_plugins_at_one_address_keep_their_own_names(start, spy, kind, tmp_path)
         os.unlink(plugin)
     assert target.finish() == 0
     report = watch.report()
-    assert (total(report, "plugin_a", "live_blocks"), total(report, "plugin_b", "live_blocks")) == (10, 5)
+    assert (total(report, "plugin_a", "live_blocks"), total(report, "plugin_b", "live_blocks")) == (
+        10,
+        5,
+    )
 
 
 def test_generated_code(start, spy, kind):

@@ -18,8 +18,11 @@ def busy(keep, tmp_path):
     def start(name):
         if name == "jq":
             return keep(Jq(records_per_second=200000, one_bad_in=10)).pid
-        server = keep(Nginx(tmp_path) if name == "nginx" else {"python3": PythonServer,
-                                                               "redis": Redis}[name]())
+        server = keep(
+            Nginx(tmp_path)
+            if name == "nginx"
+            else {"python3": PythonServer, "redis": Redis}[name]()
+        )
         keep(server.load(60))
         return server.workers()[0] if name == "nginx" else server.pid
 
@@ -29,22 +32,29 @@ def busy(keep, tmp_path):
 @pytest.mark.parametrize("name", ["jq", "nginx", "python3", "redis"])
 def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(busy, name):
     output = subprocess.check_output(
-        [BUILD / "tests/tools/compare_unwinders", str(busy(name)), "150"], timeout=100)
+        [BUILD / "tests/tools/compare_unwinders", str(busy(name)), "150"], timeout=100
+    )
     compared, complete, different = map(int, output.split())
     assert different == 0 and compared > 200 and complete > 0.97 * compared
 
 
 def test_a_short_torture():
-    result = subprocess.run([ROOT / "scripts/torture", "--cycles", "40", "--kills", "25"],
-                            capture_output=True, text=True, timeout=110)
+    result = subprocess.run(
+        [ROOT / "scripts/torture", "--cycles", "40", "--kills", "25"],
+        capture_output=True,
+        text=True,
+        timeout=110,
+    )
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("| 40 | 25 |") == 4
 
 
 def check_whole(report, allocator):
     assert report["sites"] and all(site["stack_complete"] for site in report["sites"])
-    assert all((process["allocator"], process["restored"]) == (allocator, True)
-               for process in report["processes"])
+    assert all(
+        (process["allocator"], process["restored"]) == (allocator, True)
+        for process in report["processes"]
+    )
 
 
 def test_redis_keeps_every_distinct_script(keep, spy):
@@ -81,8 +91,10 @@ def test_memcached_takes_slabs(keep, spy):
 
 
 def test_pythons_small_objects_show_as_mappings(start, record):
-    source = ("import sys\nkept = []\nprint('ready', flush=True)\nfor line in sys.stdin:\n"
-              "  kept.append([(n, n) for n in range(300000)]); print(flush=True)")
+    source = (
+        "import sys\nkept = []\nprint('ready', flush=True)\nfor line in sys.stdin:\n"
+        "  kept.append([(n, n) for n in range(300000)]); print(flush=True)"
+    )
     report = record(start("/usr/bin/python3", "-c", source), "grow")
     check_whole(report, "glibc")
     assert total(report, "mmap", "resident_bytes") > 300000 * 80
@@ -99,7 +111,9 @@ def test_node_with_its_generated_code(start, record, tmp_path):
         report = record(target, "grow")
     finally:
         os.unlink(f"/tmp/perf-{target.pid}.map")
-    buffers = [site for site in report["sites"] if site["live_bytes"] == 1000 * site["live_blocks"] > 0]
+    buffers = [
+        site for site in report["sites"] if site["live_bytes"] == 1000 * site["live_blocks"] > 0
+    ]
     assert sum(site["live_blocks"] for site in buffers) == 20000
     assert all(site["stack_complete"] for site in buffers)
     assert any("keepBuffers" in name for site in buffers for name in functions(site))

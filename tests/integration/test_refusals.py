@@ -39,7 +39,9 @@ def test_no_such_process():
 def test_a_thread_id(start):
     target = start("steady_load", "quiet")
     thread = next(tid for tid in inspection.threads(target.pid) if tid != target.pid)
-    assert f"{thread} is a thread of process {target.pid}; use --pid {target.pid}" in refusal(thread)
+    assert f"{thread} is a thread of process {target.pid}; use --pid {target.pid}" in refusal(
+        thread
+    )
 
 
 def test_a_zombie(start):
@@ -67,8 +69,11 @@ def test_a_second_heapspy(start, spy, kind):
 
 def test_another_architecture(keep, tmp_path):
     source = ".globl _start\n_start: mov $29, %eax; int $0x80\n"
-    subprocess.run(["gcc", "-m32", "-nostdlib", "-static", "-xassembler", "-", "-o", tmp_path / "i386"],
-                   input=source.encode(), check=True)
+    subprocess.run(
+        ["gcc", "-m32", "-nostdlib", "-static", "-xassembler", "-", "-o", tmp_path / "i386"],
+        input=source.encode(),
+        check=True,
+    )
     try:
         target = keep(Child([tmp_path / "i386"]))
     except OSError:
@@ -80,8 +85,9 @@ def test_an_ordinary_user_can_watch_their_own_process(start, spy, public, kind):
     if heapspy("doctor", prefix=NOBODY, program=public / "heapspy").returncode != 0:
         pytest.skip("Yama allows only root to attach")
     target = start(public / "steady_load", "leak", prefix=NOBODY)
-    report = spy(target, "-d", 1, "--breakpoints", kind, prefix=NOBODY,
-                 program=public / "heapspy").report()
+    report = spy(
+        target, "-d", 1, "--breakpoints", kind, prefix=NOBODY, program=public / "heapspy"
+    ).report()
     assert "inlined_copy" in report["findings"][0]["function"]
     assert report["processes"][0]["restored"]
 
@@ -145,8 +151,10 @@ def test_a_filter_that_comes_during_the_watch(start, spy):
     assert "seccomp filter" in report["warnings"][0] and target.ask("allocate") == "ok"
 
 
-@pytest.mark.parametrize("limit, words", [(resource.RLIMIT_NOFILE, "descriptor limit"),
-                                          (resource.RLIMIT_AS, "address-space limit")])
+@pytest.mark.parametrize(
+    "limit, words",
+    [(resource.RLIMIT_NOFILE, "descriptor limit"), (resource.RLIMIT_AS, "address-space limit")],
+)
 def test_an_exhausted_limit(start, limit, words):
     target = start("idle")
     used = int(inspection.status(target.pid)["VmSize"].split()[0]) * 1024

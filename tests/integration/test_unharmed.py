@@ -10,8 +10,17 @@ from support import inspection
 from support.processes import heapspy, wait_until
 from support.reports import leaks, sites_under, total
 
-BLOCKING_CALLS = ["read", "nanosleep", "futex", "poll", "select", "pause", "sigsuspend",
-                  "epoll_wait", "sigtimedwait"]
+BLOCKING_CALLS = [
+    "read",
+    "nanosleep",
+    "futex",
+    "poll",
+    "select",
+    "pause",
+    "sigsuspend",
+    "epoll_wait",
+    "sigtimedwait",
+]
 
 
 def cycle(spy, target, count, *options):
@@ -218,16 +227,24 @@ def test_exceptions_longjmp_fibers_and_cancellation(start, spy, kind):
 @pytest.mark.parametrize("entry", ["with_endbr", "early_branch", "rip_relative", "early_call"])
 def test_awkward_entries_are_hooked(start, spy, kind, entry):
     target = start("odd_entries")
-    watch = spy(target, "--exact", "--breakpoints", kind, "--alloc", f"{entry}:1",
-                "--free", "one_byte:1")
+    watch = spy(
+        target, "--exact", "--breakpoints", kind, "--alloc", f"{entry}:1", "--free", "one_byte:1"
+    )
     target.ask("run 10")
     report = watch.finish()
-    assert (total(report, entry, "allocated_blocks"), total(report, entry, "live_blocks")) == (10, 5)
+    assert (total(report, entry, "allocated_blocks"), total(report, entry, "live_blocks")) == (
+        10,
+        5,
+    )
 
 
-@pytest.mark.parametrize("option, name, why", [
-    ("--alloc", "loop_to_byte_2", "it branches back to its byte 2"),
-    ("--free", "one_byte_tight", "it is too short to hold a jump")])
+@pytest.mark.parametrize(
+    "option, name, why",
+    [
+        ("--alloc", "loop_to_byte_2", "it branches back to its byte 2"),
+        ("--free", "one_byte_tight", "it is too short to hold a jump"),
+    ],
+)
 def test_entries_that_cannot_take_a_jump_are_refused_by_name(start, spy, option, name, why):
     target = start("odd_entries")
     code = inspection.code(target.pid)

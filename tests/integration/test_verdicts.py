@@ -10,7 +10,9 @@ from support.servers import Jq, Nginx
 def test_the_leaking_line_is_named(start, spy, kind):
     report = spy(start("steady_load", "leak", "quiet"), "-d", 2, "--breakpoints", kind).report()
     [finding] = report["findings"]
-    assert finding["sites"] == [0] and finding["line"] == line_of("steady_load.cpp", "The leaking line")
+    assert finding["sites"] == [0] and finding["line"] == line_of(
+        "steady_load.cpp", "The leaking line"
+    )
     assert finding["growth_bytes_per_second"] == pytest.approx(400_000, rel=0.1)
     site = report["sites"][0]
     assert site["stack_complete"] and site["oldest_age_seconds"] > 1.5
@@ -18,7 +20,9 @@ def test_the_leaking_line_is_named(start, spy, kind):
     assert allocator["function"] == "malloc" and allocator["module"].endswith("libc.so.6")
     assert inlined["inlined"] and "inlined_copy" in inlined["function"]
     assert inlined["file"] == str(ROOT / "tests" / "targets" / "steady_load.cpp")
-    assert caller["function"] == "leak" and caller["line"] == line_of("steady_load.cpp", "memset(inlined_copy()")
+    assert caller["function"] == "leak" and caller["line"] == line_of(
+        "steady_load.cpp", "memset(inlined_copy()"
+    )
     assert report["processes"][0]["diagnosis"] == "growth"
     assert verdicts(report, "churn") == {"transient"}
 
@@ -27,7 +31,10 @@ def test_only_the_leaks_are_accused_among_look_alikes(start, spy):
     target = start("steady_load", "churn", "cache", "sawtooth", "leak", "buffer", "sometimes-leak")
     report = spy(target, "-d", 6).report()
     assert [finding["function"].split("::")[-1] for finding in report["findings"]] == [
-        "sometimes_leak", "inlined_copy", "grow_buffer"]
+        "sometimes_leak",
+        "inlined_copy",
+        "grow_buffer",
+    ]
     assert total(report, "grow_buffer", "growth_bytes_per_second") == pytest.approx(1e5, rel=0.1)
     assert verdicts(report, "churn") == {"transient"}
 
@@ -75,7 +82,8 @@ def test_jq_loses_its_error_message(keep, spy):
     assert {functions(site)[2] for site in first} == {"jv_invalid_with_msg", "jv_string_sized"}
     assert all("jq_next" in functions(site) and site["stack_complete"] for site in first)
     assert sum(site["growth_bytes_per_second"] for site in first) == pytest.approx(
-        jq.lost_per_second, rel=0.3)
+        jq.lost_per_second, rel=0.3
+    )
     assert any("function" not in frame for frame in first[0]["stack"]), "jq is stripped"
 
 

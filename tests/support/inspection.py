@@ -37,8 +37,11 @@ def read_memory(pid: int, mapping: Mapping) -> bytes:
 
 def code(pid: int) -> dict[Mapping, str]:
     """A digest of each executable mapping of a file."""
-    return {mapping: hashlib.sha1(read_memory(pid, mapping)).hexdigest()
-            for mapping in mappings(pid) if "x" in mapping.permissions and "/" in mapping.path}
+    return {
+        mapping: hashlib.sha1(read_memory(pid, mapping)).hexdigest()
+        for mapping in mappings(pid)
+        if "x" in mapping.permissions and "/" in mapping.path
+    }
 
 
 def descriptors(pid: int) -> dict[str, str]:
@@ -54,8 +57,11 @@ def threads(pid: int) -> list[int]:
 
 
 def children(pid: int) -> list[int]:
-    return [int(word) for tid in threads(pid)
-            for word in Path(f"/proc/{pid}/task/{tid}/children").read_text().split()]
+    return [
+        int(word)
+        for tid in threads(pid)
+        for word in Path(f"/proc/{pid}/task/{tid}/children").read_text().split()
+    ]
 
 
 def status(pid: int) -> dict[str, str]:
@@ -74,5 +80,9 @@ def signal_state(pid: int) -> dict[int, list[str]]:
 
 def everything(pid: int) -> dict[str, object]:
     """For a process that is not changing any of it by itself."""
-    return {"code": code(pid), "mappings": mappings(pid), "descriptors": descriptors(pid),
-            "signals": signal_state(pid)}
+    return {
+        "code": code(pid),
+        "mappings": mappings(pid),
+        "descriptors": descriptors(pid),
+        "signals": signal_state(pid),
+    }

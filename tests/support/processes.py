@@ -54,11 +54,16 @@ class Lines:
 class Child:
     """A process group of our own, which is killed on leaving a `with` block."""
 
-    def __init__(self, command: Sequence[object], env: Mapping[str, str] | None = None,
-                 **options: Any) -> None:
+    def __init__(
+        self, command: Sequence[object], env: Mapping[str, str] | None = None, **options: Any
+    ) -> None:
         self.process: subprocess.Popen[bytes] = subprocess.Popen(
-            [str(word) for word in command], env={**os.environ, **(env or {})},
-            start_new_session=True, bufsize=0, **options)
+            [str(word) for word in command],
+            env={**os.environ, **(env or {})},
+            start_new_session=True,
+            bufsize=0,
+            **options,
+        )
         self.pid = self.process.pid
 
     def __enter__(self: Self) -> Self:
@@ -88,10 +93,21 @@ class Child:
 class Program(Child):
     """One that says "ready", and answers each line with a line, as tests/targets do."""
 
-    def __init__(self, name: object, *arguments: object, prefix: Sequence[object] = (),
-                 env: Mapping[str, str] | None = None, **options: Any) -> None:
-        super().__init__([*prefix, TARGETS / str(name), *arguments], env, stdin=subprocess.PIPE,
-                         stdout=subprocess.PIPE, **options)
+    def __init__(
+        self,
+        name: object,
+        *arguments: object,
+        prefix: Sequence[object] = (),
+        env: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            [*prefix, TARGETS / str(name), *arguments],
+            env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            **options,
+        )
         self._answers = Lines(self.process.stdout)
         try:
             while self.answer() != "ready":
@@ -126,12 +142,23 @@ class Program(Child):
 class Spy(Child):
     """heapspy, watching a process."""
 
-    def __init__(self, pid: int, *options: object, wait: bool = True,
-                 prefix: Sequence[object] = (), env: Mapping[str, str] | None = None,
-                 program: Path = HEAPSPY) -> None:
+    def __init__(
+        self,
+        pid: int,
+        *options: object,
+        wait: bool = True,
+        prefix: Sequence[object] = (),
+        env: Mapping[str, str] | None = None,
+        program: Path = HEAPSPY,
+    ) -> None:
         self._output = tempfile.TemporaryFile()
-        super().__init__([*prefix, program, "--pid", pid, "--json", "-", *options], env,
-                         stdin=subprocess.DEVNULL, stdout=self._output, stderr=subprocess.PIPE)
+        super().__init__(
+            [*prefix, program, "--pid", pid, "--json", "-", *options],
+            env,
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=subprocess.PIPE,
+        )
         self._errors = Lines(self.process.stderr)
         self.messages: list[str] = []
         if wait and not self.await_message("heapspy: attached"):
@@ -164,9 +191,19 @@ class Spy(Child):
         self._output.close()
 
 
-def heapspy(*arguments: object, prefix: Sequence[object] = (), program: Path = HEAPSPY,
-            env: Mapping[str, str] | None = None,
-            **options: Any) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([str(word) for word in (*prefix, program, *arguments)],
-                          env={**os.environ, **(env or {})}, capture_output=True, text=True,
-                          timeout=DEADLINE, check=False, **options)
+def heapspy(
+    *arguments: object,
+    prefix: Sequence[object] = (),
+    program: Path = HEAPSPY,
+    env: Mapping[str, str] | None = None,
+    **options: Any,
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [str(word) for word in (*prefix, program, *arguments)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE,
+        check=False,
+        **options,
+    )

@@ -45,8 +45,10 @@ class Server(Child):
         return exchange(self.port, self.request).startswith(self.reply)
 
     def load(self, seconds: int) -> Child:
-        return Child(["wrk", "-t1", "-c8", f"-d{seconds}s", f"http://127.0.0.1:{self.port}/"],
-                     stdout=subprocess.PIPE)
+        return Child(
+            ["wrk", "-t1", "-c8", f"-d{seconds}s", f"http://127.0.0.1:{self.port}/"],
+            stdout=subprocess.PIPE,
+        )
 
 
 class HttpServer(Server):
@@ -57,12 +59,15 @@ class HttpServer(Server):
 class Nginx(HttpServer):
     def __init__(self, folder: Path, workers: int = 1) -> None:
         port = free_port()
-        temporary = "".join(f"{kind}_temp_path {folder};"
-                            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        temporary = "".join(
+            f"{kind}_temp_path {folder};"
+            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
         (folder / "nginx.conf").write_text(
             f"daemon off; worker_processes {workers}; pid {folder}/pid; error_log stderr;"
             f"events {{}} http {{ access_log off; {temporary} keepalive_requests 50;"
-            f"server {{ listen 127.0.0.1:{port}; location / {{ return 200 'hello'; }} }} }}")
+            f"server {{ listen 127.0.0.1:{port}; location / {{ return 200 'hello'; }} }} }}"
+        )
         super().__init__(["/usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf"], port)
         wait_until(lambda: len(self.workers()) == workers, "all workers have started")
 
@@ -98,12 +103,31 @@ class Redis(Server):
 
     def __init__(self) -> None:
         port = free_port()
-        super().__init__(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""],
-                         port)
+        super().__init__(
+            ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], port
+        )
 
     def load(self, seconds: int) -> Child:
-        return Child(["timeout", seconds, "redis-benchmark", "-h", "127.0.0.1", "-p", self.port,
-                      "-c", 8, "-t", "set,get", "-r", 1000, "-l", "-q"], stdout=subprocess.DEVNULL)
+        return Child(
+            [
+                "timeout",
+                seconds,
+                "redis-benchmark",
+                "-h",
+                "127.0.0.1",
+                "-p",
+                self.port,
+                "-c",
+                8,
+                "-t",
+                "set,get",
+                "-r",
+                1000,
+                "-l",
+                "-q",
+            ],
+            stdout=subprocess.DEVNULL,
+        )
 
 
 class Memcached(Server):
@@ -112,7 +136,9 @@ class Memcached(Server):
 
     def __init__(self) -> None:
         port = free_port()
-        super().__init__(["memcached", "-l", "127.0.0.1", "-p", port, "-U", 0, "-u", "nobody"], port)
+        super().__init__(
+            ["memcached", "-l", "127.0.0.1", "-p", port, "-U", 0, "-u", "nobody"], port
+        )
 
 
 class Jq(Child):
@@ -121,15 +147,19 @@ class Jq(Child):
     LOST_PER_RECORD = 76
 
     def __init__(self, records_per_second: int, one_bad_in: int) -> None:
-        super().__init__(["/usr/bin/jq", '.path | ltrimstr("/api")'], stdin=subprocess.PIPE,
-                         stdout=subprocess.DEVNULL)
+        super().__init__(
+            ["/usr/bin/jq", '.path | ltrimstr("/api")'],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+        )
         self.lost_per_second = self.LOST_PER_RECORD * records_per_second / one_bad_in
         good = json.dumps({"path": "/api/orders", "status": 200}) + "\n"
         batch = (good * (one_bad_in - 1) + '{"status": 404}\n').encode()
         self._fed = threading.Event()
         self._stop = threading.Event()
-        self._feeder = threading.Thread(target=self._feed,
-                                        args=(batch, records_per_second / one_bad_in))
+        self._feeder = threading.Thread(
+            target=self._feed, args=(batch, records_per_second / one_bad_in)
+        )
         self._feeder.start()
         self._fed.wait(60)
 

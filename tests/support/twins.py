@@ -50,8 +50,12 @@ def heapspy_tool(*options: object) -> Tool:
 
 @contextlib.contextmanager
 def _memleak(pid: int) -> Iterator[None]:
-    with Child(["memleak-bpfcc", "-p", pid, 3600], {"PYTHONUNBUFFERED": "1"},
-               stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as tool:
+    with Child(
+        ["memleak-bpfcc", "-p", pid, 3600],
+        {"PYTHONUNBUFFERED": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as tool:
         if Lines(tool.process.stdout).next() is None:
             raise ChildProcessError("memleak cannot run here")
         # It announces itself first, and then attaches its probes, that for free last.
@@ -66,14 +70,17 @@ def _memleak(pid: int) -> Iterator[None]:
 NOTHING = Tool("nothing (noise)", lambda pid: contextlib.nullcontext())
 HEAPTRACK = Tool("heaptrack", prefix=["heaptrack", "-o", "trace"])
 VALGRIND = Tool("Valgrind", prefix=["valgrind", "-q", "--num-callers=20"])
-JEMALLOC_PROFILER = Tool("jemalloc's profiler", env={"MALLOC_CONF": "prof:true"},
-                         baseline={"LD_PRELOAD": JEMALLOC})
+JEMALLOC_PROFILER = Tool(
+    "jemalloc's profiler", env={"MALLOC_CONF": "prof:true"}, baseline={"LD_PRELOAD": JEMALLOC}
+)
 MEMLEAK = Tool("bcc memleak", _memleak)
 
 
-def _take_turns(workload: Workload, plain: Program, watched: Program,
-                seconds: float) -> list[tuple[float, float]]:
+def _take_turns(
+    workload: Workload, plain: Program, watched: Program, seconds: float
+) -> list[tuple[float, float]]:
     """Total times, for each batch of about a third of a second."""
+
     def turn(program: Program) -> float:
         start = time.perf_counter()
         program.ask(workload.turn, 600)
@@ -83,15 +90,16 @@ def _take_turns(workload: Workload, plain: Program, watched: Program,
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         times: list[tuple[float, float]] = []
-        while sum(map(sum, times)) < 0.33:
+        while sum(one + other for one, other in times) < 0.33:
             times.append((turn(plain), turn(watched)))
-        batches.append((statistics.mean(pair[0] for pair in times),
-                        statistics.mean(pair[1] for pair in times)))
+        batches.append(
+            (statistics.mean(pair[0] for pair in times), statistics.mean(pair[1] for pair in times))
+        )
     return batches
 
 
 def compare(workload: Workload, tool: Tool, seconds: float) -> Comparison:
-    cores = set(sorted(os.sched_getaffinity(0))[-workload.cores:])
+    cores = set(sorted(os.sched_getaffinity(0))[-workload.cores :])
     env = {**workload.env, **tool.baseline}
     halves = []
     with contextlib.ExitStack() as stack:
@@ -101,10 +109,15 @@ def compare(workload: Workload, tool: Tool, seconds: float) -> Comparison:
             pin = ["taskset", "-c", ",".join(map(str, cores))]
             launched = under_tool and not tool.attach
             # A tool's own helpers may use any core, as heapspy does.
-            program = stack.enter_context(Program(
-                *workload.command, prefix=tool.prefix if launched and tool.prefix else pin,
-                env={**env, **(tool.env if launched else {})}, cwd=folder,
-                stderr=subprocess.DEVNULL))
+            program = stack.enter_context(
+                Program(
+                    *workload.command,
+                    prefix=tool.prefix if launched and tool.prefix else pin,
+                    env={**env, **(tool.env if launched else {})},
+                    cwd=folder,
+                    stderr=subprocess.DEVNULL,
+                )
+            )
             program.ask(workload.turn, 600)
             return program
 
@@ -115,5 +128,7 @@ def compare(workload: Workload, tool: Tool, seconds: float) -> Comparison:
             with tool.attach(twins[1].pid) if tool.attach else contextlib.nullcontext():
                 halves.append(_take_turns(workload, twins[0], twins[1], seconds / 2))
     ratios = [statistics.median(watched / plain for plain, watched in half) for half in halves]
-    return Comparison(statistics.geometric_mean(ratios),
-                      statistics.median(plain for half in halves for plain, _ in half))
+    return Comparison(
+        statistics.geometric_mean(ratios),
+        statistics.median(plain for half in halves for plain, _ in half),
+    )

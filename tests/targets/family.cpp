@@ -28,12 +28,12 @@ void make_children() {
   pid_t child = fork();
   if (child == 0) in_child(), _exit(0);
   expect_success(child);
-  child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) execv("/bin/true", words.data()), _exit(1);
   expect_success(child);
   require(posix_spawn(&child, "/bin/true", nullptr, nullptr, words.data(), environ) == 0, "spawn");
   expect_success(child);
-  require(std::system("exit 0") == 0, "system");  // NOLINT(cert-env33-c)
+  require(std::system("exit 0") == 0, "system");  // NOLINT(bugprone-command-processor)
   in_parent();
 }
 

@@ -34,6 +34,7 @@ SITE void catch_bad_alloc() {
 
 SITE void jump_out_of_new_handler() {
   std::set_new_handler([] { std::longjmp(escape, 1); });  // NOLINT(cert-err52-cpp)
+  // NOLINTNEXTLINE(cert-err52-cpp)
   if (setjmp(escape) == 0)
     operator delete(used(operator new(too_much())));  // NOLINT(cert-err52-cpp)
   std::set_new_handler(nullptr);

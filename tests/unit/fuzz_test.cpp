@@ -48,7 +48,7 @@ class Fuzz : public testing::Test {
   }
 
  private:
-  std::mt19937_64 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937_64 random_{1};
 };
 
 class Memory final : public MemoryReader {

@@ -10,7 +10,7 @@ namespace {
 
 template <typename Word>
 const Word& target_memory(std::uint64_t address) {
-  return *reinterpret_cast<const Word*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return *reinterpret_cast<const Word*>(address);
 }
 
 class SlowPath {

@@ -46,7 +46,8 @@ bool TrapSites::acquire(Address address) {
 
 void TrapSites::release(Address address) {
   const auto site = sites_.find(address);
-  if (site != sites_.end() && site->second.needs > 0 && --site->second.needs == 0) {
+  if (site == sites_.end() || site->second.needs == 0) return;
+  if (--site->second.needs == 0) {
     target_.process.try_write(address, bytes_of(site->second.code.front()));
   }
 }

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 
@@ -14,6 +15,10 @@ constexpr long erestartsys = 512;
 constexpr long erestartnointr = 513;
 constexpr long erestartnohand = 514;
 constexpr long erestart_restartblock = 516;
+
+bool is_one_of(long call, std::initializer_list<long> calls) {
+  return std::ranges::find(calls, call) != calls.end();
+}
 
 }  // namespace
 
@@ -45,19 +50,19 @@ bool MachineState::hide_interruption() {
 }
 
 bool is_bad_moment_to_stop(long call) {
-  switch (call) {
-    case SYS_write:
-    case SYS_writev:
-    case SYS_sendto:
-    case SYS_sendmsg:
-    case SYS_sendfile:
-    case SYS_vfork:
-    case SYS_clone:
-    case SYS_clone3:
-      return true;
-    default:
-      return false;
-  }
+  return is_one_of(call, {SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile, SYS_vfork,
+                          SYS_clone, SYS_clone3});
+}
+
+bool fails_after_any_wake_up(long call) {
+  return is_one_of(call, {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+                          SYS_semop, SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter});
+}
+
+bool MachineState::may_be_allocating() const {
+  return !in_system_call() ||
+         is_one_of(static_cast<long>(regs.orig_rax), {SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap,
+                                                      SYS_mprotect, SYS_madvise, SYS_futex});
 }
 
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words) {

@@ -17,6 +17,10 @@ inline constexpr std::string_view architecture_name = "x86-64";
 inline constexpr int native_machine = EM_X86_64;
 inline constexpr int native_elf_class = ELFCLASS64;
 
+// Bytes below the stack pointer that a function may use.
+inline constexpr std::uint64_t red_zone = 128;
+inline constexpr int vector_register_set = NT_X86_XSTATE;
+
 // What the kernel does with an interrupted system call when its thread goes on.
 enum class Restart : std::uint8_t {
   none,
@@ -41,6 +45,8 @@ struct MachineState {
   bool in_system_call() const { return static_cast<long>(regs.orig_rax) >= 0; }
   long call_result() const { return static_cast<long>(regs.rax); }
   Restart restart() const;
+  // False if it is in a system call that no allocator makes.
+  bool may_be_allocating() const;
 
   // epoll_wait and a few other calls return EINTR after any ptrace stop. This has the kernel
   // restart such a call instead, unless a handler runs. False if there is no such call.
@@ -49,6 +55,8 @@ struct MachineState {
 
 // True for a call that a stop would cut short, or that keeps its thread from stopping.
 bool is_bad_moment_to_stop(long call);
+// True for a call that returns EINTR even if no signal handler runs.
+bool fails_after_any_wake_up(long call);
 
 // If `words` start with a signal frame, the stack pointer that the signal interrupted.
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words);

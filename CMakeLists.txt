@@ -20,6 +20,7 @@ if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/probe/arch/${HEAPSPY_ARCH})
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers
                     $<$<BOOL:${HEAPSPY_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)

@@ -1,6 +1,7 @@
 #include "attach/child_process.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,6 +33,10 @@ std::optional<int> ChildProcess::exit_status() {
     status_ = info.si_code == CLD_EXITED ? info.si_status : signalled + info.si_status;
   }
   return status_;
+}
+
+void ChildProcess::collect() const {
+  while (!status_ && waitpid(raw(pid_), nullptr, 0) < 0 && errno == EINTR) continue;
 }
 
 ChildProcess ChildProcess::launch_stopped(std::span<const std::string> command) {

@@ -25,6 +25,8 @@ class ChildProcess {
 
   // As a shell gives it: 128 + N for signal N. Empty while it runs.
   std::optional<int> exit_status();
+  // For one that is on its way out, unless it has been collected already.
+  void collect() const;
 
  private:
   void stop_at_thread_pointer(const std::string& name);

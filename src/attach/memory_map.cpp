@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "attach/procfs.h"
 #include "base/descriptor.h"
@@ -24,6 +26,7 @@ std::optional<Mapping> parse_mapping(std::string_view line) {
                  .readable = permissions[0] == 'r',
                  .writable = permissions[1] == 'w',
                  .executable = permissions[2] == 'x',
+                 .shared = permissions[3] == 's',
                  .file_offset = *offset,
                  .inode = *inode,
                  .path = std::string(line)};
@@ -54,10 +57,38 @@ MemoryMap read_memory_map(Pid pid) {
   return {};
 }
 
-const Mapping* find_mapping(const MemoryMap& map, Address address) {
-  const auto found = std::ranges::upper_bound(
-      map, address, {}, [](const Mapping& mapping) { return mapping.range.end; });
-  return found != map.end() && found->range.contains(address) ? &*found : nullptr;
+std::vector<MappingUsage> parse_mapping_usage(std::string_view text) {
+  std::vector<MappingUsage> entries;
+  while (!text.empty()) {
+    std::string_view line = take_until(text, '\n');
+    if (auto mapping = parse_mapping(line)) {
+      while (!entries.empty() && entries.back().mapping.range.end > mapping->range.start)
+        entries.pop_back();
+      entries.push_back({std::move(*mapping)});
+      continue;
+    }
+    if (entries.empty()) continue;
+    MappingUsage& entry = entries.back();
+    const std::string_view name = take_until(line, ':');
+    std::string_view value = trim(line);
+    const auto bytes = parse_integer<std::uint64_t>(take_until(value, ' ')).value_or(0) * 1024;
+    if (name == "Rss") entry.resident = bytes;
+    if (name == "Anonymous" || name == "Swap" || name == "Private_Hugetlb")
+      entry.anonymous += bytes;
+    if (name != "VmFlags") continue;
+    const auto has = [&](std::string_view flag) {
+      return line.find(flag) != std::string_view::npos;
+    };
+    entry.is_device = has(" io") || has(" pf");
+    entry.is_inherited = !has(" dc") && !has(" wf");
+    entry.has_fault_handler = has(" um") || has(" uw") || has(" ui");
+  }
+  return entries;
+}
+
+std::vector<MappingUsage> read_mapping_usage(Pid pid) {
+  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
+  return parse_mapping_usage(read_file(proc_path(tid, "smaps")).value_or(""));
 }
 
 }  // namespace heapspy

@@ -1,34 +1,29 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/address.h"
 #include "base/ids.h"
+#include "base/mapping.h"
 
 namespace heapspy {
-
-// One line of /proc/PID/maps.
-struct Mapping {
-  AddressRange range;
-  bool readable = false;
-  bool writable = false;
-  bool executable = false;
-  std::uint64_t file_offset = 0;
-  std::uint64_t inode = 0;
-  std::string path;
-
-  bool operator==(const Mapping&) const = default;
-};
-
-// Sorted by address.
-using MemoryMap = std::vector<Mapping>;
 
 MemoryMap parse_memory_map(std::string_view text);
 // Empty if the process has gone.
 MemoryMap read_memory_map(Pid pid);
-const Mapping* find_mapping(const MemoryMap& map, Address address);
+
+// One entry of /proc/PID/smaps.
+struct MappingUsage {
+  Mapping mapping;
+  std::uint64_t resident = 0;
+  std::uint64_t anonymous = 0;  // Resident or swapped out.
+  bool is_device = false;
+  bool is_inherited = true;        // A forked child has its contents.
+  bool has_fault_handler = false;  // Through userfaultfd, which a fork may wait for.
+};
+
+std::vector<MappingUsage> parse_mapping_usage(std::string_view text);
+// The kernel walks every page table for this, so it takes about as long as a fork.
+std::vector<MappingUsage> read_mapping_usage(Pid pid);
 
 }  // namespace heapspy

@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <memory>
 
 #include "base/descriptor.h"
@@ -68,11 +70,13 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
   constexpr std::uint64_t pf_kthread = 0x00200000;
   TaskStat stat;
   for (int field = 3; !text.empty(); ++field) {
-    const auto value = parse_integer<std::uint64_t>(take_until(text, ' ')).value_or(0);
+    const std::string_view digits = take_until(text, ' ');
+    const auto value = parse_integer<std::uint64_t>(digits).value_or(0);
     if (field == 4) stat.parent = Pid{static_cast<int>(value)};
     if (field == 9) stat.is_kernel_thread = (value & pf_kthread) != 0;
     if (field == 22) stat.start_time = value;
     if (field == 28) stat.stack_start = Address(value);
+    if (field == 38) stat.exits_silently = digits == "0";
   }
   return stat;
 }
@@ -128,6 +132,31 @@ bool has_children(Tid tid) {
       Descriptor::open(proc_path(tid, fmt::format("task/{}/children", raw(tid))), O_RDONLY);
   char first = 0;
   return read(list.get(), &first, 1) == 1;
+}
+
+std::vector<int> list_epoll_descriptors(Tid tid) {
+  std::vector<int> descriptors = list_descriptors(tid);
+  std::erase_if(descriptors, [tid](int number) {
+    std::error_code gone;
+    return std::filesystem::read_symlink(proc_path(tid, fmt::format("fd/{}", number)), gone) !=
+           "anon_inode:[eventpoll]";
+  });
+  return descriptors;
+}
+
+std::vector<std::uint64_t> read_epoll_data(Tid tid, int descriptor) {
+  constexpr std::string_view label = "data:";
+  const std::string text =
+      read_file(proc_path(tid, fmt::format("fdinfo/{}", descriptor))).value_or("");
+  std::vector<std::uint64_t> words;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view line = take_until(rest, '\n');
+    const std::size_t start = line.find(label);
+    if (start == std::string_view::npos) continue;
+    std::string_view digits = trim(line.substr(start + label.size()));
+    words.push_back(parse_integer<std::uint64_t>(take_until(digits, ' '), 16).value_or(0));
+  }
+  return words;
 }
 
 }  // namespace heapspy

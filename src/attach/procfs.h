@@ -37,6 +37,7 @@ class TaskStatus {
 struct TaskStat {
   Pid parent{};
   bool is_kernel_thread = false;
+  bool exits_silently = false;  // Its parent gets no SIGCHLD.
   std::uint64_t start_time = 0;
   Address stack_start;  // Above every frame of the main thread.
 
@@ -55,6 +56,9 @@ std::optional<Tid> find_live_thread(Pid pid);
 std::vector<std::string> read_command(Pid pid);
 
 bool has_children(Tid tid);
+// The words that the process has given epoll to hand back with events. They are often pointers.
+std::vector<std::uint64_t> read_epoll_data(Tid tid, int descriptor);
+std::vector<int> list_epoll_descriptors(Tid tid);
 
 // The number of the system call in which a thread is blocked.
 std::optional<long> blocking_call_of(Tid tid);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/rseq.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -9,6 +10,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <optional>
+#include <span>
 
 #include "attach/procfs.h"
 #include "base/error.h"
@@ -36,14 +40,14 @@ MachineState leave_restartable_sequence(const Process& process, const StoppedThr
 
 }  // namespace
 
-StoppedThread* RemoteCalls::choose_thread(Pause& pause) {
+StoppedThread* RemoteCalls::choose_thread(std::span<StoppedThread> threads) {
   // If heapspy dies, a thread that waits for signals is the hardest to put back faithfully.
   const auto cost = [](const StoppedThread& thread) {
     if (thread.kind() != StopKind::interrupt && thread.kind() != StopKind::job_control) return 2;
     return thread.state().restart() == Restart::same_call_unless_handled ? 1 : 0;
   };
-  const auto best = std::ranges::min_element(pause.threads(), {}, cost);
-  return best != pause.threads().end() && cost(*best) < 2 ? &*best : nullptr;
+  const auto best = std::ranges::min_element(threads, {}, cost);
+  return best != threads.end() && cost(*best) < 2 ? &*best : nullptr;
 }
 
 RemoteCalls::RemoteCalls(const Process& process, StoppedThread& thread, Address gate)
@@ -95,6 +99,13 @@ Descriptor RemoteCalls::create_memory_file() {
   return file;
 }
 
+std::unique_ptr<MemoryClone> RemoteCalls::clone() {
+  thread_.trace_spawns();
+  run(gate_.cloning(MemoryClone::flags));
+  fault_point("call.cloned");
+  return std::move(clone_);
+}
+
 long RemoteCalls::run(const MachineState& start) {
   // A call that has begun is always finished, so that its result is known and can be undone.
   thread_.set_state(start);
@@ -116,6 +127,10 @@ void RemoteCalls::advance_to_system_call() {
   do {
     std::move(thread_).run_to_system_call();
     await_stop();
+    if (const auto child =
+            thread_.kind() == StopKind::spawn ? thread_.other_task() : std::nullopt) {
+      clone_ = std::make_unique<MemoryClone>(Pid{raw(*child)});
+    }
   } while (thread_.kind() != StopKind::system_call);
 }
 

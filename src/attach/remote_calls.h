@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 
+#include "attach/memory_clone.h"
 #include "attach/pause.h"
 #include "attach_arch/call_gate.h"
 
@@ -12,7 +15,7 @@ namespace heapspy {
 class RemoteCalls {
  public:
   // Null if every thread is about to take a signal; another pause will find one that is not.
-  static StoppedThread* choose_thread(Pause& pause);
+  static StoppedThread* choose_thread(std::span<StoppedThread> threads);
 
   // `gate` is CallGate::size bytes of executable memory that the target does not use.
   RemoteCalls(const Process& process, StoppedThread& thread, Address gate);
@@ -27,6 +30,10 @@ class RemoteCalls {
   // closed at the end.
   Descriptor create_memory_file();
   int memory_file_number() const { return descriptor_; }
+
+  // Has the target make a copy-on-write clone of itself, which starts traced and stopped. Null if
+  // the kernel refuses.
+  std::unique_ptr<MemoryClone> clone();
 
   // How a mapping of such a file appears in the memory map.
   static constexpr std::string_view memory_file_path = "/memfd:heapspy (deleted)";
@@ -45,6 +52,7 @@ class RemoteCalls {
   CallGate gate_;
   Bytes covered_;
   int descriptor_ = -1;
+  std::unique_ptr<MemoryClone> clone_;
 };
 
 }  // namespace heapspy

@@ -6,11 +6,20 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "attach/procfs.h"
 #include "base_arch/registers.h"
 
 namespace heapspy {
+
+namespace {
+
+constexpr std::uint64_t present_or_swapped = 3ULL << 62;
+constexpr std::uint64_t from_file = 1ULL << 61;
+
+}  // namespace
 
 Residency::Residency(Pid pid)
     : page_map_(Descriptor::open(
@@ -19,7 +28,7 @@ Residency::Residency(Pid pid)
 std::optional<double> Residency::share_of(AddressRange range) const {
   constexpr std::uint64_t run = 512;
   constexpr std::uint64_t most_runs = 16;
-  constexpr std::uint64_t present_or_swapped = 3ULL << 62;
+
   const std::uint64_t pages = range.size() / page_size;
   // Each run stands for its own stretch of the range.
   const std::uint64_t stretch = std::max(run, (pages + most_runs - 1) / most_runs);
@@ -39,6 +48,29 @@ std::optional<double> Residency::share_of(AddressRange range) const {
     resident += static_cast<double>(count * covered) / static_cast<double>(looked_at.size());
   }
   return pages > 0 ? resident / static_cast<double>(pages) : 0;
+}
+
+void Residency::find_occupied(const Mapping& mapping, std::vector<AddressRange>& occupied) const {
+  std::vector<std::uint64_t> entries(
+      std::min<std::uint64_t>(mapping.range.size() / page_size, 8192));
+  for (Address page = mapping.range.start; page < mapping.range.end;) {
+    const std::size_t count = std::min(entries.size(), (mapping.range.end - page) / page_size);
+    const std::span batch = std::span(entries).first(count);
+    const auto offset = static_cast<off_t>(page.value() / page_size * sizeof(std::uint64_t));
+    // What cannot be told is taken to be occupied.
+    if (std::cmp_not_equal(pread(page_map_.get(), batch.data(), batch.size_bytes(), offset),
+                           batch.size_bytes())) {
+      occupied.push_back({page, mapping.range.end});
+      return;
+    }
+    for (const std::uint64_t entry : batch) {
+      if ((entry & present_or_swapped) != 0 && (mapping.shared || (entry & from_file) == 0)) {
+        if (occupied.empty() || occupied.back().end != page) occupied.push_back({page, page});
+        occupied.back().end = page + page_size;
+      }
+      page = page + page_size;
+    }
+  }
 }
 
 }  // namespace heapspy

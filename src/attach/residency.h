@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "base/address.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
+#include "base/mapping.h"
 
 namespace heapspy {
 
@@ -16,6 +18,9 @@ class Residency {
   // From 0 to 1. For a range of more than 32 MiB, an estimate from places spread across it.
   // Empty if the process has gone.
   std::optional<double> share_of(AddressRange range) const;
+
+  // Appends the pages that hold something of the process's own, or, in a shared mapping, anything.
+  void find_occupied(const Mapping& mapping, std::vector<AddressRange>& occupied) const;
 
  private:
   Descriptor page_map_;

@@ -129,6 +129,15 @@ std::optional<Tid> StoppedThread::other_task() const {
   return Tid{static_cast<int>(message)};
 }
 
+Bytes StoppedThread::vector_registers() const {
+  constexpr std::size_t enough = 2688;  // For AVX-512. Matrix tiles, beyond that, hold no pointers.
+  Bytes bytes(enough);
+  iovec buffer{bytes.data(), bytes.size()};
+  const bool known = request(PTRACE_GETREGSET, tid_, long{vector_register_set}, &buffer) == 0;
+  bytes.resize(known ? buffer.iov_len : 0);
+  return bytes;
+}
+
 std::uint64_t StoppedThread::signal_mask() const {
   std::uint64_t mask = 0;
   if (request(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();

@@ -7,6 +7,7 @@
 #include "attach_arch/machine_state.h"
 #include "base/clock.h"
 #include "base/ids.h"
+#include "base/memory_reader.h"
 
 namespace heapspy {
 
@@ -42,6 +43,7 @@ class StoppedThread {
 
   // The thread or process that a `spawn` made, or the id that the thread had before an `exec`.
   std::optional<Tid> other_task() const;
+  Bytes vector_registers() const;
   std::uint64_t signal_mask() const;
   void set_signal_mask(std::uint64_t mask);
   // True if it ran a trap instruction, and stopped before that could be reported.
@@ -56,6 +58,7 @@ class StoppedThread {
   void resume() &&;
   void run_to_next_stop() &&;
   void run_to_system_call() &&;
+  void keep_stopped() && { held_ = false; }
 
  private:
   StoppedThread(Tid tid, const siginfo_t& cause, const MachineState& state);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace heapspy {
 
@@ -16,6 +17,9 @@ std::string_view base_name(std::string_view path);
 
 // Removes and returns the text before the first `separator`, or all of it if there is none.
 std::string_view take_until(std::string_view& text, char separator);
+
+// Breaks at spaces. A word that is longer than a line gets one to itself.
+std::vector<std::string_view> wrap(std::string_view text, std::size_t width);
 
 // The whole of `text` as a number.
 template <typename Integer>

@@ -1,17 +1,23 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <string>
+#include <vector>
 
 #include "attach/process_search.h"
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "command_line.h"
+#include "live/live_view.h"
+#include "presenter.h"
+#include "report/diff.h"
 #include "report/json_reader.h"
-#include "report/json_writer.h"
+#include "report/merge.h"
 #include "watch/maintenance.h"
 #include "watch/renaming.h"
 #include "watch/signals.h"
@@ -21,26 +27,6 @@
 namespace heapspy {
 namespace {
 
-enum class ExitStatus : std::uint8_t { done = 0, leak = 1, usage = 2, cannot_inspect = 3 };
-
-ExitStatus status_for(const Report& report, const Presentation& presentation) {
-  const bool leaks = std::ranges::any_of(report.sites, [](const Report::Site& site) {
-    return is_leak(site.verdict) && !site.suppressed;
-  });
-  return presentation.fail_on_leak && leaks ? ExitStatus::leak : ExitStatus::done;
-}
-
-void render(const Report& report, const std::string& format, const Presentation& presentation,
-            const OutputFile& output) {
-  output.write([&](const Writer& write) {
-    if (format == "json") {
-      write_json(report, write);
-    } else {
-      write_text(report, presentation.text, write);
-    }
-  });
-}
-
 ExitStatus print_lines(const std::vector<std::string>& lines) {
   OutputFile("-").write([&](const Writer& write) {
     for (const std::string& line : lines) write(printable(line) + "\n");
@@ -48,42 +34,55 @@ ExitStatus print_lines(const std::vector<std::string>& lines) {
   return ExitStatus::done;
 }
 
-RunResult carry_out(const WatchCommand& command) {
-  if (!command.program.empty()) return run_and_watch(command.program, command.options);
+RunResult carry_out(const WatchCommand& command, const Presenter& presenter) {
+  Console console;
+  const auto prepare = [&](Report& report) { presenter.apply_suppressions(report); };
+  ReportSaver saver(
+      [&](Report report) {
+        prepare(report);
+        return "saved " + presenter.save_json(report);
+      },
+      command.snapshot_period, console);
+  LiveView view(console, saver, prepare);
+  std::vector<Spectator*> spectators;
+  if (command.program.empty() || command.snapshot_period) spectators.push_back(&saver);
+  if (command.wants_live_view) spectators.push_back(&view);
+
+  if (!command.program.empty())
+    return run_and_watch(command.program, command.options, console, spectators);
   WatchOptions options = command.options;
   if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
   take_over_signals();
-  Console console;
-  return {options.follow_children ? watch_family(options) : watch(options, console)};
+  if (command.only_scans) return {scan_process(options, console)};
+  return {options.follow_children ? watch_family(options, console, spectators)
+                                  : watch(options, console, spectators)};
 }
 
 ExitStatus run(const WatchCommand& command) {
-  const std::optional<OutputFile> json(command.json_path);
-  const auto [report, program_status] = carry_out(command);
-
-  // Whichever output fails, the other still gets the report.
-  std::exception_ptr failure;
-  try {
-    if (json) render(report, "json", command.presentation, *json);
-  } catch (const UsageError&) {
-    failure = std::current_exception();
-  }
-  if (!json || !json->is_standard_output())
-    render(report, "text", command.presentation, OutputFile("-"));
-  if (failure) std::rethrow_exception(failure);
-  return program_status != 0 ? static_cast<ExitStatus>(program_status)
-                             : status_for(report, command.presentation);
+  const Presenter presenter(command.presentation, command.json_path);
+  auto [report, program_status] = carry_out(command, presenter);
+  presenter.apply_suppressions(report);
+  const ExitStatus status = presenter.present(report);
+  return program_status != 0 ? static_cast<ExitStatus>(program_status) : status;
 }
 
 ExitStatus run(const ReportCommand& command) {
-  const OutputFile output(command.output);
-  Report report = read_json_file(command.input);
-  if (command.debug_search.is_requested()) {
-    DebugFiles debug_files(command.debug_search);
-    add_missing_names(report, debug_files);
+  const Presenter presenter(command.presentation);
+  DebugFiles debug_files(command.debug_search);
+  const auto finish = [&](Report report) {
+    if (command.debug_search.is_requested()) add_missing_names(report, debug_files);
+    presenter.apply_suppressions(report);
+    return report;
+  };
+  if (command.action == ReportCommand::Action::merge) {
+    Merger merger(Merger::Sites::added_up);
+    for (const std::string& input : command.inputs) merger.add(read_json_file(input));
+    return presenter.present(finish(std::move(merger).finish()));
   }
-  render(report, command.format, command.presentation, output);
-  return status_for(report, command.presentation);
+  Report report = finish(read_json_file(command.inputs.front()));
+  if (command.action == ReportCommand::Action::diff)
+    report = compare(std::move(report), finish(read_json_file(command.inputs.back())));
+  return presenter.present(report);
 }
 
 ExitStatus run(const DoctorCommand& command) {

@@ -1,14 +1,24 @@
 #include "ledger/assessment.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <span>
 
 namespace heapspy {
 namespace {
 
-// The heap grows in steps, so a smaller rise need not show in the size of the process.
-constexpr double smallest_noticeable_growth = 512 << 10;
+struct Evidence {
+  std::optional<Growth> growth;
+  std::size_t smallest_class = ~std::size_t{0};
+  std::size_t largest_class = 0;
+  double usable_bytes = 0;
+};
 
-void measure_ages(const Ledger& ledger, const Criteria& criteria, std::vector<Assessment>& sites) {
+void measure_blocks(const Ledger& ledger, const Criteria& criteria, std::vector<Assessment>& sites,
+                    std::vector<Evidence>& evidence) {
   ledger.for_each_block([&](Address /*address*/, const Block& block) {
     Assessment& site = sites[block.site];
     const Seconds age = std::max(criteria.now - block.birth, Seconds::zero());
@@ -16,6 +26,12 @@ void measure_ages(const Ledger& ledger, const Criteria& criteria, std::vector<As
     site.oldest_age = std::max(site.oldest_age, age);
     if (bytes > 0) site.mean_age += age * (bytes / std::max(site.site->live.bytes, bytes));
     if (age >= criteria.min_age) site.suspect_bytes += bytes;
+
+    Evidence& sizes = evidence[block.site];
+    const std::uint64_t size = std::min<std::uint64_t>(block.size, 1ULL << 62);
+    sizes.smallest_class = std::min(sizes.smallest_class, size_class_of(size));
+    sizes.largest_class = std::max(sizes.largest_class, size_class_of(size));
+    sizes.usable_bytes += static_cast<double>(chunk_size(size) - 8) * block.weight;
   });
 }
 
@@ -25,7 +41,7 @@ std::optional<Growth> suspect_growth(const Assessment& site, Series series,
   series.points.resize(series.points.size() -
                        std::min(series.points.size(), static_cast<std::size_t>(too_recent)));
   const Tally& live = site.site->live;
-  if (series.points.empty() ||
+  if (series.points.empty() || live.samples == 0 ||
       (criteria.min_age > Seconds::zero() && site.suspect_bytes < series.points.back().floor / 2)) {
     return std::nullopt;
   }
@@ -33,28 +49,140 @@ std::optional<Growth> suspect_growth(const Assessment& site, Series series,
                               .oldest_birth = criteria.now - site.oldest_age});
 }
 
-void judge(Assessment& site, const Criteria& criteria) {
+// A list that grows all its life is no better for being freed at exit.
+std::optional<Growth> growth_before_exit(const Ledger::Site& site, Series series,
+                                         const Criteria& criteria) {
+  constexpr Seconds shortest_life{1};
+  const auto peak = std::ranges::max_element(series.points, {}, &Series::Point::floor);
+  if (!criteria.has_exited || criteria.now < shortest_life + criteria.min_age ||
+      peak == series.points.end() || site.live.bytes > peak->floor / 2 ||
+      series.points.end() - peak > 2 + std::ssize(series.points) / 10) {
+    return std::nullopt;
+  }
+  series.points.erase(peak + 1, series.points.end());
+  return find_growth(series, {.typical_bytes = site.allocated.bytes /
+                                               static_cast<double>(site.allocated.samples)});
+}
+
+std::optional<Growth> judge(Assessment& site, const Reach& reach, const Criteria& criteria) {
   const Ledger::Site& facts = *site.site;
   site.live_bounds = confidence_bounds(facts.live, facts.allocated.interval());
   const double freed = facts.allocated.bytes - facts.live.bytes - facts.unknown_bytes;
   const bool mostly_freed = freed >= facts.allocated.bytes / 2;
-  if (facts.live.samples == 0) {
-    site.verdict = mostly_freed ? Verdict::transient : Verdict::undecided;
-    return;
+  const Series series = facts.history.series(criteria.now);
+  auto growth = growth_before_exit(facts, series, criteria);
+  if (!growth) growth = suspect_growth(site, series, criteria);
+  if (facts.live.samples > 0) site.growth_bytes_per_second = recent_slope(series);
+  if (growth) site.growth_bytes_per_second = growth->bytes_per_second;
+
+  if (reach.lost_bytes > reach.checked_bytes / 2) {
+    site.verdict = Verdict::lost;
+    if (!growth)
+      site.growth_bytes_per_second = reach.lost_bytes / std::max(criteria.now.count(), 1e-3);
+  } else if (growth) {
+    site.verdict = Verdict::growing;
+  } else if (mostly_freed && (facts.live.samples == 0 || recent_floor(series) == 0)) {
+    site.verdict = Verdict::transient;
+  } else if (facts.live.samples > 0 && has_levelled_off(series)) {
+    site.verdict = Verdict::steady;
+  }
+  return growth;
+}
+
+void leave_undecided(Assessment& site, double older_bytes, const Criteria& criteria) {
+  site.verdict = Verdict::undecided;
+  site.may_replace_older_blocks = true;
+  // By then a cache would have replaced every older block, and levelled off.
+  if (site.growth_bytes_per_second > 0) {
+    site.time_to_decide =
+        std::max(2 * criteria.now, Seconds(1.5 * older_bytes / site.growth_bytes_per_second));
+  }
+}
+
+// How much each size class has grown by, less what sites have been found to account for.
+class ClassGrowth {
+ public:
+  ClassGrowth(const HeapCensus& before, const HeapCensus& after) : before_(before) {
+    for (std::size_t index = 0; index < change_.size(); ++index) {
+      change_.at(index) = static_cast<double>(after.in_use_by_class.at(index)) -
+                          static_cast<double>(before.in_use_by_class.at(index));
+    }
   }
 
-  const Series series = facts.history.series(criteria.now);
-  site.growth_bytes_per_second = recent_slope(series);
-  if (const auto growth = suspect_growth(site, series, criteria)) {
-    site.growth_bytes_per_second = growth->bytes_per_second;
-    site.may_replace_older_blocks =
-        !facts.is_mapping && growth->bytes >= smallest_noticeable_growth &&
-        criteria.process_growth && *criteria.process_growth < growth->bytes / 4;
-    site.verdict = site.may_replace_older_blocks ? Verdict::undecided : Verdict::growing;
-  } else if (mostly_freed && recent_floor(series) == 0) {
-    site.verdict = Verdict::transient;
-  } else if (has_levelled_off(series)) {
-    site.verdict = Verdict::steady;
+  double older_bytes(const Evidence& site) const { return sum(before_.in_use_by_class, site); }
+  double unclaimed(const Evidence& site) const { return sum(change_, site); }
+
+  void claim(const Evidence& site, double bytes) {
+    for (double& change : classes_of(std::span(change_), site)) {
+      const double taken = std::clamp(change, 0.0, bytes);
+      change -= taken;
+      bytes -= taken;
+    }
+  }
+
+ private:
+  // A mapped chunk is rounded up to pages, which can take it into the next class.
+  template <typename Number, std::size_t Size>
+  static std::span<Number> classes_of(std::span<Number, Size> all, const Evidence& site) {
+    const std::size_t last =
+        site.largest_class + (site.largest_class >= size_class_of(128 << 10) ? 1 : 0);
+    return all.subspan(site.smallest_class, last + 1 - site.smallest_class);
+  }
+  template <typename Array>
+  static double sum(const Array& array, const Evidence& site) {
+    const auto classes = classes_of(std::span(array), site);
+    return std::accumulate(classes.begin(), classes.end(), 0.0, [](double total, auto bytes) {
+      return total + static_cast<double>(bytes);
+    });
+  }
+
+  const HeapCensus& before_;
+  std::array<double, std::tuple_size_v<decltype(HeapCensus::in_use_by_class)>> change_{};
+};
+
+// Lost sites take their share of each size class's growth first, and then the growing ones whose
+// own growth fits it best. One for which too little is left may be replacing older blocks.
+void compare_with_census(std::vector<Assessment>& sites, const std::vector<Evidence>& evidence,
+                         const Criteria& criteria) {
+  ClassGrowth classes(*criteria.heap_before, *criteria.heap_after);
+  std::multimap<double, std::pair<std::size_t, double>> by_fit;
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    const Ledger::Site& facts = *sites[index].site;
+    const Evidence& site = evidence[index];
+    if (facts.is_mapping || facts.live.bytes <= 0) continue;
+    if (sites[index].verdict == Verdict::lost) classes.claim(site, site.usable_bytes);
+  }
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    const Ledger::Site& facts = *sites[index].site;
+    const Evidence& site = evidence[index];
+    if (facts.is_mapping || facts.live.bytes <= 0 || sites[index].verdict != Verdict::growing)
+      continue;
+    const double grown =
+        site.usable_bytes * std::clamp(site.growth->bytes / facts.live.bytes, 1e-6, 1.0);
+    by_fit.insert(
+        {std::abs(std::log(std::max(classes.unclaimed(site), 1.0) / grown)), {index, grown}});
+  }
+  for (const auto& [fit, candidate] : by_fit) {
+    const auto [index, grown] = candidate;
+    const Evidence& site = evidence[index];
+    if (classes.unclaimed(site) >= grown / 2 || classes.older_bytes(site) < grown / 2) {
+      classes.claim(site, grown);
+    } else {
+      leave_undecided(sites[index], classes.older_bytes(site), criteria);
+    }
+  }
+}
+
+// The heap grows in steps, so a small rise need not show in the size of the process. Once a scan
+// has picked out what is lost, there is less harm in doubting the rest.
+void compare_with_process(std::vector<Assessment>& sites, const std::vector<Evidence>& evidence,
+                          const Criteria& criteria) {
+  const double noticeable = criteria.reach.empty() ? 512 << 10 : 32 << 10;
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    if (sites[index].verdict != Verdict::growing || sites[index].site->is_mapping) continue;
+    const double grown = evidence[index].growth->bytes;
+    if (grown >= noticeable && *criteria.process_growth < grown / 4)
+      leave_undecided(sites[index], 4 * grown, criteria);
   }
 }
 
@@ -63,8 +191,17 @@ void judge(Assessment& site, const Criteria& criteria) {
 std::vector<Assessment> assess(const Ledger& ledger, const Criteria& criteria) {
   std::vector<Assessment> sites;
   for (const Ledger::Site& site : ledger.sites()) sites.emplace_back().site = &site;
-  measure_ages(ledger, criteria, sites);
-  for (Assessment& site : sites) judge(site, criteria);
+  std::vector<Evidence> evidence(sites.size());
+  measure_blocks(ledger, criteria, sites, evidence);
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    evidence[index].growth = judge(
+        sites[index], index < criteria.reach.size() ? criteria.reach[index] : Reach{}, criteria);
+  }
+  if (criteria.heap_before != nullptr && criteria.heap_after != nullptr) {
+    compare_with_census(sites, evidence, criteria);
+  } else if (criteria.process_growth) {
+    compare_with_process(sites, evidence, criteria);
+  }
   return sites;
 }
 

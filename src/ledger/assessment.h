@@ -1,19 +1,32 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "base/heap_census.h"
 #include "base/verdict.h"
 #include "ledger/ledger.h"
 #include "ledger/trend.h"
 
 namespace heapspy {
 
+// What a scan found of one site's live bytes.
+struct Reach {
+  double checked_bytes = 0;
+  double lost_bytes = 0;
+};
+
 struct Criteria {
   Seconds now{};
   Seconds min_age{};  // Younger blocks are not suspects.
-  // How much the whole process has grown during the watch, if that is known.
+  bool has_exited = false;
+  std::span<const Reach> reach;  // By site. Empty without a scan.
+
+  // These tell growth from the replacing of blocks that are older than the watch.
   std::optional<double> process_growth;
+  const HeapCensus* heap_before = nullptr;
+  const HeapCensus* heap_after = nullptr;
 };
 
 struct Assessment {
@@ -24,8 +37,9 @@ struct Assessment {
   double growth_bytes_per_second = 0;
   Seconds oldest_age{};
   Seconds mean_age{};  // Weighted by bytes.
-  // It grows and the process does not, as when a full cache replaces entries from before the watch.
+  // It grows and the heap does not, as when a full cache replaces entries from before the watch.
   bool may_replace_older_blocks = false;
+  std::optional<Seconds> time_to_decide;  // About how long a watch would settle it.
 };
 
 // One for each site.

@@ -151,6 +151,13 @@ const AllocatorFunction& loader_function() {
   return function;
 }
 
+const std::vector<AllocatorFunction>& exit_functions() {
+  static const std::vector<AllocatorFunction> functions = {{"exit", {.kind = Kind::exit}},
+                                                           {"_exit", {.kind = Kind::exit}},
+                                                           {"_Exit", {.kind = Kind::exit}}};
+  return functions;
+}
+
 const std::vector<Allocator>& known_allocators() {
   static const std::vector<Allocator> allocators = {
       jemalloc(),

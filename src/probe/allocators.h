@@ -45,6 +45,7 @@ const std::vector<AllocatorFunction>& standard_functions();
 const std::vector<AllocatorFunction>& operator_functions();
 const std::vector<AllocatorFunction>& mapping_functions();
 const AllocatorFunction& loader_function();
+const std::vector<AllocatorFunction>& exit_functions();
 
 // The first that matches a module owns its unprefixed functions. The last matches any malloc.
 const std::vector<Allocator>& known_allocators();

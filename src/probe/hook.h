@@ -29,6 +29,8 @@ struct Hook {
   // The user's own function. Its callers may know which registers it leaves alone, and may pass
   // arguments on the stack.
   bool is_private = false;
+
+  bool runs_exit_handlers() const { return name == "exit"; }
 };
 
 inline constexpr std::size_t most_hooks = 256;

@@ -1,8 +1,11 @@
 #include "probe/hook_set.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -13,6 +16,26 @@ namespace heapspy {
 namespace {
 
 using Kind = Signature::Kind;
+
+// A library exports its allocator. A program need not, and nobody exports a private function.
+std::vector<std::shared_ptr<ElfImage>> symbol_sources(const Module& module, DebugFiles* debug_files,
+                                                      const HookOptions& options) {
+  std::vector sources = {module.image};
+  const bool is_library = base_name(module.path).find(".so") != std::string_view::npos;
+  if (debug_files != nullptr && module.path.starts_with('/') &&
+      (!is_library || !options.private_functions.empty()) && !module.image->section(".symtab")) {
+    if (auto separate = debug_files->find(module)) sources.push_back(std::move(separate));
+  }
+  return sources;
+}
+
+// A C library's allocator is always there, so another one is there for a reason.
+std::string likeliest_of(std::span<const Allocator* const> allocators) {
+  const auto rank = [](const Allocator* allocator) {
+    return allocator == &known_allocators().back() ? 1 : allocator->library.empty() ? 2 : 0;
+  };
+  return allocators.empty() ? "custom" : std::string(std::ranges::min(allocators, {}, rank)->name);
+}
 
 // Throws Immovable.
 void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t patch_length) {
@@ -51,15 +74,8 @@ std::span<const Hook> HookSet::discover() {
 
 void HookSet::examine(const Module& module, bool may_refuse) {
   if (!module.image || !examined_.insert(module.id).second) return;
-  // A library exports its allocator. A program need not, and nobody exports a private function.
-  std::vector sources = {module.image};
-  const bool is_library = base_name(module.path).find(".so") != std::string_view::npos;
-  const bool is_file = module.path.starts_with('/');
-  if (may_refuse && is_file && (!is_library || !options_.private_functions.empty()) &&
-      !module.image->section(".symtab")) {
-    if (auto separate = debug_files_.find(module)) sources.push_back(std::move(separate));
-  }
-  ModuleHooks found = find_module_hooks(module, sources, options_);
+  ModuleHooks found = find_module_hooks(
+      module, symbol_sources(module, may_refuse ? &debug_files_ : nullptr, options_), options_);
   std::ranges::copy(found.allocators, std::back_inserter(allocators_));
   for (const AddressRange range : found.allocator_internals)
     inner_code_.push_back({module.id, range, false});
@@ -80,7 +96,7 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
     const std::string problem =
         fmt::format("cannot hook {} in {}: {}", demangle(hook.name), module.path, reason.what());
     // Without a function that frees, every block would look leaked.
-    if (may_refuse && hook.signature.kind != Kind::loader) {
+    if (may_refuse && hook.signature.kind != Kind::loader && hook.signature.kind != Kind::exit) {
       throw TargetError(problem, hook.signature.kind == Kind::mapping ? "use --no-mmap"
                                  : patch_length_ > 1                  ? "try --breakpoints trap"
                                                                       : "");
@@ -119,12 +135,18 @@ void HookSet::refuse_if_incomplete() const {
 }
 
 std::string HookSet::allocator() const {
-  // A C library's allocator is always there, so another one is there for a reason.
-  const auto rank = [](const Allocator* allocator) {
-    return allocator == &known_allocators().back() ? 1 : allocator->library.empty() ? 2 : 0;
-  };
-  return allocators_.empty() ? "custom"
-                             : std::string(std::ranges::min(allocators_, {}, rank)->name);
+  return likeliest_of(allocators_);
+}
+
+std::string name_allocator(const Target& target, DebugFiles& debug_files) {
+  std::vector<const Allocator*> allocators;
+  for (const Module* module : target.modules.loaded()) {
+    if (!module->image) continue;
+    std::ranges::copy(
+        find_module_hooks(*module, symbol_sources(*module, &debug_files, {}), {}).allocators,
+        std::back_inserter(allocators));
+  }
+  return likeliest_of(allocators);
 }
 
 bool HookSet::is_allocators_own(const Hook& hook, StackId stack, const Backtrace& callers) {

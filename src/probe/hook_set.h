@@ -55,4 +55,7 @@ class HookSet {
   absl::flat_hash_map<StackId, bool> judged_;
 };
 
+// The same as HookSet::allocator, for a process that is not to be hooked.
+std::string name_allocator(const Target& target, DebugFiles& debug_files);
+
 }  // namespace heapspy

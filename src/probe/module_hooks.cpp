@@ -63,7 +63,7 @@ class Finder {
     });
   }
 
-  void add_known(bool mappings) {
+  void add_known(const HookOptions& options) {
     for_each_function(sources_, [&](const Symbol& symbol) {
       // A static function that happens to have the name is not the one that others call.
       const auto [place, is_new] = defined_.emplace(symbol.name, symbol);
@@ -76,8 +76,12 @@ class Finder {
       if (const auto prefix = prefix_of(allocator)) add_allocator(allocator, *prefix);
     }
     // Others' versions of these end up in the C library's.
-    if (mappings && (defined_.contains("__libc_start_main") || defined_.contains("printf"))) {
+    if (!defined_.contains("__libc_start_main") && !defined_.contains("printf")) return;
+    if (options.mappings) {
       for (const AllocatorFunction& function : mapping_functions()) add_by_name(function, "");
+    }
+    if (options.exits) {
+      for (const AllocatorFunction& function : exit_functions()) add_by_name(function, "");
     }
   }
 
@@ -177,7 +181,7 @@ class Finder {
 ModuleHooks find_module_hooks(const Module& module, Sources symbol_sources,
                               const HookOptions& options) {
   Finder finder(module, symbol_sources);
-  if (may_have_hooks(symbol_sources)) finder.add_known(options.mappings);
+  if (may_have_hooks(symbol_sources)) finder.add_known(options);
   for (const AllocatorFunction& function : options.private_functions) finder.add_private(function);
   return finder.take();
 }

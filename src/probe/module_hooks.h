@@ -13,6 +13,7 @@ namespace heapspy {
 // What to hook, beyond the allocators that heapspy knows.
 struct HookOptions {
   bool mappings = true;
+  bool exits = false;
   std::vector<AllocatorFunction> private_functions;
 };
 

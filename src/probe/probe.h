@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "attach/pause.h"
 #include "base/event.h"
 #include "probe/hook_set.h"
 #include "probe/target.h"
@@ -21,6 +22,20 @@ struct SamplingPolicy {
   std::uint64_t seed = 0;
 };
 
+// A thread has called exit or, after the exit handlers, _exit. It waits while this is handled.
+struct ExitCall {
+  bool is_last = false;
+  Address thread_pointer;
+  Registers caller;
+};
+
+// Work for a moment at which every thread is stopped, and all events so far have been delivered.
+struct StillWork {
+  BadPlace is_bad_place;  // Threads are moved on from there first, where that can be done.
+  std::function<void(std::span<StoppedThread>)> run;
+  bool ends_events = false;  // No later allocation or free is of interest.
+};
+
 // What a probe works with. All of it outlives the probe.
 struct ProbeContext {
   Target& target;
@@ -29,6 +44,7 @@ struct ProbeContext {
   StackTable& stacks;
   EventSink& events;
   const Stopwatch& clock;
+  std::function<void(const ExitCall&)> on_exit = [](const ExitCall&) {};
 };
 
 struct ProbeStatistics {
@@ -50,6 +66,9 @@ class Probe {
 
   // Delivers what has happened, after waiting up to `timeout` for something to.
   virtual void pump(Seconds timeout) = 0;
+  // Throws a TargetError if the threads cannot be stopped.
+  virtual void hold_still(const StillWork& work) = 0;
+
   virtual Leftovers detach() = 0;
 
   // Runs `absence`, which may take any time, with the target waiting for nothing meanwhile.

@@ -1,1 +1,5 @@
-heapspy_layer(report USES base PRIVATE nlohmann_json::nlohmann_json)
+heapspy_layer(report USES base PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+file(GLOB page_parts html/* ${PROJECT_SOURCE_DIR}/third_party/charts/charts.min.*)
+set_source_files_properties(html_writer.cpp PROPERTIES
+  OBJECT_DEPENDS "${page_parts}" COMPILE_DEFINITIONS HEAPSPY_SOURCE="${PROJECT_SOURCE_DIR}")

@@ -1,16 +1,15 @@
 #include "report/json_reader.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
+#include <fmt/format.h>
 #include <cerrno>
 #include <cmath>
-#include <fstream>
-#include <iostream>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/input_file.h"
 #include "report/json_fields.h"
 #include "report/words.h"
 
@@ -20,7 +19,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int deepest_nesting = 32;
-constexpr off_t largest_file = off_t{4} << 30;
+constexpr std::size_t deepest_stack = 10000;
 
 // What is wrong, and where. The path grows as the error passes outwards.
 struct Flaw {
@@ -136,7 +135,8 @@ class Reader {
     decode_field(rest, "watch", report_.watch);
     decode_field(rest, "processes", report_.processes);
     decode_field(rest, "findings", report_.findings);
-    decode_field(rest, "warnings", report_.warnings);
+    for_each_later_field(report_,
+                         [&](const char* name, auto& field) { decode_field(rest, name, field); });
     std::vector<Report::Site> not_objects;
     decode_field(rest, "sites", not_objects);
     check_findings();
@@ -165,6 +165,8 @@ class Reader {
     decode(json, site);
     std::vector<Report::Frame> frames;
     decode_field(json, "stack", frames);
+    if (frames.size() > deepest_stack)
+      throw Flaw{fmt::format("has more than the limit of {} frames", deepest_stack), ".stack"};
     for (std::size_t index = 0; index < frames.size(); ++index) {
       const auto [place, is_new] =
           frame_index_.try_emplace(json["stack"][index].dump(), report_.frames.size());
@@ -189,16 +191,12 @@ class Reader {
   bool in_sites_ = false;
 };
 
-[[noreturn]] void fail_to_read(const std::string& name, const std::string& why) {
-  throw UsageError(fmt::format("cannot read '{}': {}", name, why));
-}
-
 }  // namespace
 
 Report read_json(std::istream& input, const std::string& name) {
   const int first = input.peek();
   if (first == std::istream::traits_type::eof()) fail_to_read(name, "it is empty");
-  if (first == 0xff || first == 0xfe) fail_to_read(name, "it is UTF-16; save it as UTF-8");
+
   try {
     return Reader().read(input);
   } catch (const Flaw& flaw) {
@@ -213,14 +211,8 @@ Report read_json(std::istream& input, const std::string& name) {
 }
 
 Report read_json_file(const std::string& path) {
-  if (path == "-") return read_json(std::cin, "standard input");
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) fail_to_read(path, errno_text(errno));
-  if (S_ISDIR(status.st_mode)) fail_to_read(path, errno_text(EISDIR));
-  if (status.st_size > largest_file) fail_to_read(path, "it is larger than the limit of 4 GiB");
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail_to_read(path, errno_text(errno));
-  return read_json(file, path);
+  InputFile file(path, largest_report);
+  return read_json(file.stream(), file.name());
 }
 
 }  // namespace heapspy

@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
+
+#include <string>
+#include <string_view>
 
 #include "report/json_fields.h"
 #include "report/words.h"
@@ -76,9 +80,28 @@ void write_json(const Report& report, const Writer& write) {
     write_list(write, "    ", site.stack, [&](std::uint32_t frame) { write(frames[frame]); });
     write("}");
   });
-  write(",\n  \"warnings\": ");
-  write_list(write, "  ", report.warnings, write_value);
+  const auto write_field = [&]<typename Value>(const char* name, const Value& value) {
+    write(fmt::format(",\n  \"{}\": ", name));
+    if constexpr (List<Value>) {
+      write_list(write, "  ", value, write_value);
+    } else {
+      write_value(value);
+    }
+  };
+  for_each_later_field(report, [&]<typename Field>(const char* name, const Field& field) {
+    if constexpr (!is_optional<Field>) {
+      write_field(name, field);
+    } else if (field) {
+      write_field(name, *field);
+    }
+  });
   write("\n}\n");
+}
+
+std::string to_json(const Report& report) {
+  std::string json;
+  write_json(report, [&](std::string_view piece) { json += piece; });
+  return json;
 }
 
 }  // namespace heapspy

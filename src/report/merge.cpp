@@ -1,8 +1,13 @@
 #include "report/merge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "report/findings.h"
 
@@ -12,6 +17,7 @@ namespace {
 void add_watch(Report::Watch& total, const Report::Watch& part) {
   total.seconds = std::max(total.seconds, part.seconds);
   total.exact = total.exact && part.exact;
+  total.in_progress = std::max(total.in_progress, part.in_progress);
   total.samples += part.samples;
   total.dropped_events += part.dropped_events;
   total.overhead = std::max(total.overhead, part.overhead);
@@ -21,27 +27,123 @@ void add_watch(Report::Watch& total, const Report::Watch& part) {
       std::max(total.smallest_leak_bytes_per_second, part.smallest_leak_bytes_per_second);
 }
 
+void add_site(Report::Site& total, const Report::Site& part) {
+  // Independent errors add up as squares.
+  const auto margin = [](std::uint64_t one, std::uint64_t other) {
+    return static_cast<std::uint64_t>(std::min(std::hypot(one, other), 0x1p62));
+  };
+  const auto above = [](std::uint64_t high, std::uint64_t low) {
+    return high - std::min(high, low);
+  };
+  const std::uint64_t below_by = margin(above(total.live_bytes, total.live_bytes_low),
+                                        above(part.live_bytes, part.live_bytes_low));
+  const std::uint64_t above_by = margin(above(total.live_bytes_high, total.live_bytes),
+                                        above(part.live_bytes_high, part.live_bytes));
+  total.live_bytes += part.live_bytes;
+  total.live_bytes_low = above(total.live_bytes, below_by);
+  total.live_bytes_high = total.live_bytes + above_by;
+  total.live_blocks += part.live_blocks;
+  total.allocated_bytes += part.allocated_bytes;
+  total.allocated_blocks += part.allocated_blocks;
+  total.growth_bytes_per_second += part.growth_bytes_per_second;
+  using Site = Report::Site;
+  for (const auto field :
+       {&Site::resident_bytes, &Site::samples, &Site::suspect_bytes, &Site::unknown_bytes,
+        &Site::lost_bytes, &Site::indirectly_lost_bytes, &Site::older_lost_bytes,
+        &Site::older_lost_blocks, &Site::pinned_bytes}) {
+    if (part.*field) total.*field = (total.*field).value_or(0) + *(part.*field);
+  }
+  if (part.verdict < total.verdict) total.pid = part.pid;
+  total.verdict = std::min(total.verdict, part.verdict);
+  total.suppressed = total.suppressed && part.suppressed;
+  total.oldest_age_seconds = std::max(total.oldest_age_seconds, part.oldest_age_seconds);
+  total.mean_age_seconds.reset();
+  total.history.reset();
+  if (!total.held_by) total.held_by = part.held_by;
+  if (!part.leaks_in) return;
+  if (!total.leaks_in) total.leaks_in.emplace();
+  for (const std::uint32_t process : *part.leaks_in) {
+    if (total.leaks_in->empty() || total.leaks_in->back() != process)
+      total.leaks_in->push_back(process);
+  }
+}
+
 }  // namespace
 
-Report combine_processes(std::vector<Report> parts) {
-  if (parts.size() == 1) return std::move(parts.front());
-  Report whole;
-  whole.watch = parts.front().watch;
-  for (Report& part : parts) {
-    if (&part != &parts.front()) add_watch(whole.watch, part.watch);
-    for (Report::Site& site : part.sites) {
-      for (std::uint32_t& frame : site.stack)
-        frame += static_cast<std::uint32_t>(whole.frames.size());
-    }
-    for (const std::string& warning : part.warnings) {
-      whole.warnings.push_back(fmt::format("Process {}: {}", part.processes.front().pid, warning));
-    }
-    std::ranges::move(part.processes, std::back_inserter(whole.processes));
-    std::ranges::move(part.sites, std::back_inserter(whole.sites));
-    std::ranges::move(part.frames, std::back_inserter(whole.frames));
+void Merger::add(Report part) {
+  if (parts_++ == 0) {
+    whole_.watch = part.watch;
+  } else {
+    add_watch(whole_.watch, part.watch);
   }
-  rank(whole);
-  return whole;
+  add_sites(part);
+  for (std::string& warning : part.warnings) {
+    std::vector<int>& pids = warned_[std::move(warning)];
+    if (part.processes.size() == 1) pids.push_back(part.processes.front().pid);
+  }
+  for (const Report::Module& module : part.modules.value_or(std::vector<Report::Module>()))
+    modules_.insert({module.path, module.build_id});
+  std::ranges::move(part.processes, std::back_inserter(whole_.processes));
+}
+
+std::vector<std::uint32_t> Merger::adopt(std::span<const std::uint32_t> stack, const Report& part,
+                                         std::vector<std::optional<std::uint32_t>>& adopted) {
+  std::vector<std::uint32_t> indices;
+  for (const std::uint32_t frame : stack) {
+    if (!adopted[frame]) {
+      adopted[frame] = whole_.frames.size();
+      whole_.frames.push_back(part.frames[frame]);
+    }
+    indices.push_back(*adopted[frame]);
+  }
+  return indices;
+}
+
+void Merger::add_sites(Report& part) {
+  const std::vector<std::size_t> numbers =
+      sites_ == Sites::added_up ? matcher_.match(part) : std::vector<std::size_t>();
+  std::vector<std::optional<std::uint32_t>> adopted(part.frames.size());
+  std::map<int, std::uint32_t> process_with;
+  for (const Report::Process& process : part.processes)
+    process_with.emplace(process.pid, &process - part.processes.data());
+  std::map<std::uint32_t, std::uint32_t> structures;
+
+  for (std::size_t index = 0; index < part.sites.size(); ++index) {
+    Report::Site& site = part.sites[index];
+    site.before.reset();
+    if (site.structure)
+      site.structure =
+          structures_ + structures.try_emplace(*site.structure, structures.size()).first->second;
+    if (sites_ == Sites::added_up) {
+      if (is_leak(site.verdict) && !site.leaks_in) site.leaks_in = {process_with[site.pid]};
+      if (site.leaks_in) {
+        for (std::uint32_t& process : *site.leaks_in)
+          process += static_cast<std::uint32_t>(whole_.processes.size());
+      }
+      const auto [place, is_new] = site_of_.try_emplace(numbers[index], whole_.sites.size());
+      if (!is_new) {
+        add_site(whole_.sites[place->second], site);
+        continue;
+      }
+    }
+    site.stack = adopt(site.stack, part, adopted);
+    whole_.sites.push_back(std::move(site));
+  }
+  structures_ += static_cast<std::uint32_t>(structures.size());
+}
+
+Report Merger::finish() && {
+  for (const auto& [warning, pids] : warned_) {
+    const bool is_general = pids.empty() || pids.size() == whole_.processes.size();
+    whole_.warnings.push_back(is_general ? warning
+                              : pids.size() == 1
+                                  ? fmt::format("Process {}: {}", pids.front(), warning)
+                                  : fmt::format("{} processes: {}", pids.size(), warning));
+  }
+  if (!modules_.empty()) whole_.modules.emplace();
+  for (const auto& [path, build_id] : modules_) whole_.modules->push_back({path, build_id});
+  rank(whole_);
+  return std::move(whole_);
 }
 
 }  // namespace heapspy

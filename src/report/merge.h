@@ -1,13 +1,41 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "report/report.h"
+#include "report/site_matcher.h"
 
 namespace heapspy {
 
-// One report from those of several processes that were watched side by side. There must be at
-// least one. Costs are those of the process that paid the most.
-Report combine_processes(std::vector<Report> parts);
+// Makes one report of many, taking them one at a time. Costs are those of the watch that paid the
+// most.
+class Merger {
+ public:
+  enum class Sites : std::uint8_t { kept_apart, added_up };
+
+  explicit Merger(Sites sites) : sites_(sites) {}
+
+  void add(Report part);
+  Report finish() &&;
+
+ private:
+  void add_sites(Report& part);
+  std::vector<std::uint32_t> adopt(std::span<const std::uint32_t> stack, const Report& part,
+                                   std::vector<std::optional<std::uint32_t>>& adopted);
+
+  Sites sites_;
+  Report whole_;
+  std::size_t parts_ = 0;
+  SiteMatcher matcher_;
+  std::map<std::size_t, std::size_t> site_of_;  // By the matcher's number.
+  std::uint32_t structures_ = 0;
+  std::map<std::string, std::vector<int>> warned_;
+  std::set<std::pair<std::string, std::string>> modules_;
+};
 
 }  // namespace heapspy

@@ -16,6 +16,8 @@ enum class Breakpoints : std::uint8_t { jump, trap };
 enum class WatchEnd : std::uint8_t { detached, exited, exec };
 enum class Diagnosis : std::uint8_t { leak, growth, fragmentation, unexplained, steady, undecided };
 
+enum class Change : std::uint8_t { appeared, worse, same, better, fixed };
+
 struct Report {
   // Seconds from the start, and bytes.
   using Curve = std::vector<std::array<double, 2>>;
@@ -28,6 +30,7 @@ struct Report {
     std::uint64_t dropped_events = 0;
     double overhead = 0;
     double longest_pause_ms = 0;
+    std::optional<bool> in_progress;
     std::optional<double> sampling_overhead;
     std::optional<std::uint64_t> seed;
     std::optional<std::uint64_t> sample_interval;
@@ -36,11 +39,51 @@ struct Report {
     std::optional<std::uint64_t> smallest_leak_blocks;
   };
 
+  struct Resident {
+    std::optional<std::uint64_t> heap_bytes;
+    std::optional<std::uint64_t> allocator_free_bytes;
+    std::uint64_t anonymous_bytes = 0;
+    std::uint64_t stack_bytes = 0;
+    std::uint64_t file_bytes = 0;
+  };
+
+  struct Growth {
+    double site_bytes = 0;
+    std::optional<double> allocator_free_bytes;
+    double mapping_bytes = 0;
+    double file_bytes = 0;
+    double stack_bytes = 0;
+    double unexplained_bytes = 0;
+  };
+
   struct Memory {
     std::uint64_t resident_bytes_start = 0;
     std::uint64_t resident_bytes_end = 0;
     double growth_bytes_per_second = 0;
     Curve history;
+    std::optional<Resident> resident;
+    std::optional<Growth> growth;
+    std::optional<std::uint64_t> limit_bytes;
+    std::optional<double> seconds_to_limit;
+  };
+
+  struct LostGroup {
+    std::uint64_t size = 0;
+    std::optional<std::string> type;
+    std::uint64_t blocks = 0;
+    std::uint64_t indirect_blocks = 0;
+    std::optional<std::string> contents;  // In hexadecimal.
+  };
+
+  struct Scan {
+    std::uint64_t lost_bytes = 0;
+    std::uint64_t lost_blocks = 0;
+    std::uint64_t in_use_bytes = 0;
+    std::uint64_t allocator_free_bytes = 0;
+    std::optional<bool> whole_heap;
+    std::optional<std::uint64_t> indirectly_lost_bytes;
+    std::optional<std::uint64_t> in_use_blocks;
+    std::optional<std::vector<LostGroup>> lost_groups;
   };
 
   struct Process {
@@ -51,7 +94,9 @@ struct Report {
     Diagnosis diagnosis = Diagnosis::undecided;
     std::optional<double> seconds;
     std::optional<bool> restored;
+    std::optional<double> wait_seconds;
     std::optional<Memory> memory;
+    std::optional<Scan> scan;
   };
 
   struct Frame {
@@ -62,7 +107,15 @@ struct Report {
     std::optional<bool> inlined;
     std::optional<std::string> module;
     std::uint64_t offset = 0;
+    std::optional<std::string> source;    // The text of the line, where a finding blames it.
     std::optional<std::string> build_id;  // Only where a debug file could add to the frame.
+  };
+
+  // In a comparison: what the older report said.
+  struct Before {
+    Verdict verdict = Verdict::undecided;
+    std::uint64_t live_bytes = 0;
+    double growth_bytes_per_second = 0;
   };
 
   struct Site {
@@ -83,6 +136,17 @@ struct Report {
     std::optional<double> oldest_age_seconds;
     std::optional<double> mean_age_seconds;
     std::optional<Curve> history;
+    std::optional<std::uint64_t> lost_bytes;
+    std::optional<std::uint64_t> indirectly_lost_bytes;
+    std::optional<std::uint64_t> older_lost_bytes;
+    std::optional<std::uint64_t> older_lost_blocks;
+    std::optional<std::uint64_t> pinned_bytes;
+    std::optional<std::uint32_t> structure;  // The same for sites whose blocks are lost together.
+    std::optional<std::vector<std::string>> held_by;
+    std::optional<std::size_t> blamed_frame;
+    std::optional<std::vector<std::uint32_t>>
+        leaks_in;  // Indices of processes, if it adds several up.
+    std::optional<Before> before;
     bool stack_complete = false;
     std::vector<std::uint32_t> stack;  // Indices into `frames`, innermost first.
 
@@ -101,8 +165,31 @@ struct Report {
     std::optional<std::string> file;
     std::optional<int> line;
     std::vector<std::size_t> sites;
+    std::optional<std::uint64_t> processes;
     std::uint64_t live_bytes = 0;
     double growth_bytes_per_second = 0;
+    std::optional<Change> change;
+    std::optional<Before> before;
+  };
+
+  struct Module {
+    std::string path;
+    std::string build_id;
+  };
+
+  struct Suppression {
+    std::string rule;
+    std::string file;
+    std::uint64_t line = 0;
+    std::uint64_t sites = 0;
+    std::uint64_t leaking_sites = 0;
+    std::uint64_t live_bytes = 0;
+  };
+
+  struct Comparison {
+    std::uint64_t live_bytes_before = 0;
+    bool by_bytes = false;  // Rather than by rates.
+    std::vector<Finding> fixed;
   };
 
   Watch watch;
@@ -111,6 +198,11 @@ struct Report {
   std::vector<Site> sites;
   std::vector<Frame> frames;
   std::vector<std::string> warnings;
+  std::optional<std::vector<Module>> modules;
+  std::optional<std::vector<Suppression>> suppressions;
+  std::optional<Comparison> comparison;
+
+  bool is_only_a_scan() const { return watch.seconds == 0 && !watch.seed && sites.empty(); }
 };
 
 }  // namespace heapspy

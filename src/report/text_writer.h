@@ -1,15 +1,11 @@
 #pragma once
 
-#include "base/output_file.h"
-#include "report/report.h"
+#include "report/text_page.h"
 
 namespace heapspy {
 
-struct TextOptions {
-  std::size_t top = 5;   // Findings, and other sites, to show.
-  bool verbose = false;  // Every site, with whole stacks and paths.
-};
-
 void write_text(const Report& report, const TextOptions& options, const Writer& write);
+// Only the parts that are neither headlines, sites nor blind spots.
+void write_text_details(const Report& report, const TextOptions& options, const Writer& write);
 
 }  // namespace heapspy

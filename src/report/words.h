@@ -28,6 +28,10 @@ constexpr auto words_for(Diagnosis /*type*/) {
   return word_list("leak", "growth", "fragmentation", "unexplained", "steady", "undecided");
 }
 
+constexpr auto words_for(Change /*type*/) {
+  return word_list("new", "worse", "same", "better", "fixed");
+}
+
 template <typename Enum>
 constexpr std::string_view word_for(Enum value) {
   return words_for(value).at(raw(value));

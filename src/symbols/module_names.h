@@ -16,6 +16,9 @@ class ModuleNames {
 
   // Innermost first, and never empty.
   std::vector<SourceFrame> frames_at(std::uint64_t address);
+  // The variable or function that covers the address, if it has a symbol.
+  const Symbol* symbol_at(std::uint64_t address) const { return symbols_.find(address); }
+
   bool has_lines() const { return debug_info_ != nullptr; }
 
  private:

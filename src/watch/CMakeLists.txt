@@ -1,1 +1,1 @@
-heapspy_layer(watch USES base attach symbols unwind probe ledger report)
+heapspy_layer(watch USES base attach symbols unwind probe ledger scan report)

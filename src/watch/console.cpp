@@ -28,12 +28,18 @@ Console::Console(Voice voice) : voice_(voice) {
 }
 
 void Console::say(std::string_view message) {
+  if (receiver_) {
+    receiver_(message, false);
+    return;
+  }
   clear_progress();
   emit("heapspy: " + printable(message) + "\n");
 }
 
 void Console::show_progress(std::string_view message) {
-  if (is_terminal_) {
+  if (receiver_) {
+    receiver_(message, true);
+  } else if (is_terminal_) {
     emit("\r\x1b[K" + ("heapspy: " + printable(message)).substr(0, terminal_width() - 1));
     progress_shown_ = true;
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,15 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console() { clear_progress(); }
 
+  // While something else has the terminal, it gets the messages instead. Empty to end that.
+  void divert(std::function<void(std::string_view message, bool is_progress)> receiver) {
+    receiver_ = std::move(receiver);
+  }
+  void fall_silent() {
+    voice_ = Voice::silent;
+    receiver_ = {};
+  }
+
   void say(std::string_view message);
 
   bool wants_progress() const { return next_progress_.passed(); }
@@ -32,6 +42,7 @@ class Console {
   void emit(const std::string& text) const;
 
   Voice voice_;
+  std::function<void(std::string_view, bool)> receiver_;
   bool is_terminal_;
   bool progress_shown_ = false;
   Seconds period_{1};

@@ -1,7 +1,14 @@
 #include "watch/frame_namer.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/text.h"
 #include "symbols/demangle.h"
 
 namespace heapspy {
@@ -64,9 +71,44 @@ std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
                  perf_map().name_at(location.offset + (module != nullptr ? module->bias : 0)));
     return {frame};
   }
+  const auto known = seen_.known_frames.find({module->path, location.offset});
+  if (known != seen_.known_frames.end()) return known->second;
   if (std::string id = module->image->build_id(); !id.empty()) frame.build_id = std::move(id);
-  return name_frame(frame,
-                    names_.try_emplace(module->id, *module, seen_.debug_files).first->second);
+  return name_frame(frame, names_of(*module));
+}
+
+ModuleNames& FrameNamer::names_of(const Module& module) {
+  return names_.try_emplace(module.id, module, seen_.debug_files).first->second;
+}
+
+const Module* FrameNamer::module_with_data(Address address) const {
+  for (const Module* module : seen_.target.modules.loaded()) {
+    const auto holds_it = [&](const Segment& segment) {
+      return module->file_address(address) - segment.address < segment.memory_size;
+    };
+    if (module->image && std::ranges::any_of(module->image->segments(), holds_it)) return module;
+  }
+  return nullptr;
+}
+
+std::optional<std::string> FrameNamer::name_variable(Address address) {
+  const Module* const module = module_with_data(address);
+  if (module == nullptr) return std::nullopt;
+  const Symbol* const symbol = names_of(*module).symbol_at(module->file_address(address));
+  if (symbol == nullptr)
+    return fmt::format("{}+{:#x}", base_name(module->path), module->file_address(address));
+  constexpr std::string_view anonymous = "(anonymous namespace)::";
+  // GCC numbers the static variables of C functions, as in "cache.0".
+  std::string name = demangle(symbol->name.substr(0, symbol->name.find('.', 1)));
+  return name.starts_with(anonymous) ? name.substr(anonymous.size()) : name;
+}
+
+std::optional<std::string> FrameNamer::name_type(const BlockType& type) {
+  constexpr std::string_view prefix = "vtable for ";
+  if (!type.vtable) return std::nullopt;
+  const std::string name = type.mangled.empty() ? name_variable(type.vtable).value_or("")
+                                                : demangle("_ZTV" + type.mangled);
+  return name.starts_with(prefix) ? std::optional(name.substr(prefix.size())) : std::nullopt;
 }
 
 std::vector<std::uint32_t> FrameNamer::name(std::span<const CodeLocation> stack) {

@@ -3,7 +3,9 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <map>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "report/report.h"
@@ -24,6 +26,11 @@ class FrameNamer {
   // Indices into the frames; more of them than locations, where calls were inlined.
   std::vector<std::uint32_t> name(std::span<const CodeLocation> stack);
 
+  // "g_sessions" for a global, or module+offset. Empty if the address is in no module.
+  std::optional<std::string> name_variable(Address address);
+  // Empty if it is not known.
+  std::optional<std::string> name_type(const BlockType& type);
+
   // Which file would give the frame a line, and how to get it, if it lacks one.
   std::optional<std::string> missing_names(const Report::Frame& frame) const;
 
@@ -35,6 +42,8 @@ class FrameNamer {
 
   std::vector<Report::Frame> frames_at(CodeLocation location);
   const PerfMap& perf_map();
+  const Module* module_with_data(Address address) const;
+  ModuleNames& names_of(const Module& module);
 
   Observations& seen_;
   std::vector<Report::Frame>& frames_;

@@ -22,6 +22,15 @@ Observations::Observations(const WatchOptions& options, DebugFiles::Progress pro
   debug_files.add_root(target.process.open_root());
 }
 
+std::vector<MappingUsage> Observations::measure_memory() {
+  std::vector<MappingUsage> usage = read_mapping_usage(target.process.pid());
+  const auto group_limit = read_memory_limit(target.process.pid());
+  if (usage.empty() || target.process.is_gone()) return usage;
+  split = split_resident(usage);
+  limit = group_limit;
+  return usage;
+}
+
 void Observations::measure_residency() {
   if (ledger.mappings().size() == 0) return;
   const Residency residency(target.process.pid());

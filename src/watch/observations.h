@@ -5,8 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "attach/memory_limit.h"
 #include "ledger/ledger.h"
 #include "probe/probe.h"
+#include "scan/scan_result.h"
+#include "watch/accounting.h"
 #include "watch/memory_gauge.h"
 #include "watch/options.h"
 
@@ -17,6 +20,9 @@ struct Observations {
   Observations(const WatchOptions& options, DebugFiles::Progress progress);
 
   void measure_residency();
+  // Renews `split` and `limit`, unless the process has gone.
+  std::vector<MappingUsage> measure_memory();
+  bool uses_glibc() const { return allocator == "glibc"; }
 
   Target target;
   std::vector<std::string> command;
@@ -24,13 +30,26 @@ struct Observations {
   std::optional<HookSet> hooks;
   StackTable stacks;
   Ledger ledger;
+  std::string allocator;
   MemoryGauge memory;
+  std::optional<ResidentSplit> split_before;
+  std::optional<ResidentSplit> split;
+  std::optional<MemoryLimit> limit;
+  std::optional<HeapCensus> heap_before;
+  std::optional<ScanResult> scan;
+  Seconds scanned_at{};
+  std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
   // For sites of mappings, as last measured.
   std::map<StackId, double> resident_shares;
   std::optional<std::uint32_t> inner_pid;
   std::vector<Pid> children;
 
+  // By module and offset, from an earlier report.
+  std::map<std::pair<std::string, std::uint64_t>, std::vector<Report::Frame>> known_frames;
+
   Seconds watched{};
+  bool is_attached = false;
+  bool is_only_scanned = false;
   Seconds absent{};  // While heapspy itself was stopped or starved.
   ProbeStatistics statistics;
   std::optional<ProcessEnd> end;

@@ -9,6 +9,14 @@
 
 namespace heapspy {
 
+struct ScanOptions {
+  enum class When : std::uint8_t { automatic, always, never };
+
+  When when = When::automatic;
+  Seconds max_pause{0.1};
+  bool show_contents = false;
+};
+
 struct WatchOptions {
   Pid pid{};
   std::optional<Seconds> duration;
@@ -18,6 +26,8 @@ struct WatchOptions {
   HookOptions hooks;
   SamplingPolicy sampling;
   Seconds min_age{};
+  ScanOptions scan;
+  bool is_from_start = false;  // heapspy started the program, and it has not run yet.
 
   bool is_exact() const { return sampling.interval == 0; }
 };

@@ -4,23 +4,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/units.h"
 #include "ledger/assessment.h"
 #include "report/findings.h"
+#include "watch/diagnosis.h"
 #include "watch/frame_namer.h"
+#include "watch/rounding.h"
+#include "watch/scan_description.h"
+#include "watch/source_lines.h"
 
 namespace heapspy {
 namespace {
-
-std::uint64_t whole(double amount) {
-  return static_cast<std::uint64_t>(std::clamp(std::round(amount), 0.0, 0x1p63));
-}
-
-double rounded(double value, double steps_per_unit) {
-  return std::isfinite(value) ? std::round(value * steps_per_unit) / steps_per_unit + 0.0 : 0;
-}
 
 // Only the points at which the curve turns.
 Report::Curve curve_of(const Series& series) {
@@ -36,21 +38,60 @@ Report::Curve curve_of(const Series& series) {
   return curve;
 }
 
+// Of the whole heap, if the allocator is glibc's and all of it was walked.
+const HeapCensus* census_of(const Observations& seen) {
+  return seen.scan && seen.scan->is_complete && seen.uses_glibc() ? &seen.scan->census : nullptr;
+}
+
+std::vector<Assessment> assess_sites(const Observations& seen, const WatchOptions& options) {
+  std::vector<Reach> reach;
+  if (seen.scan) {
+    for (const SiteFate& fate : seen.scan->sites)
+      reach.push_back({fate.checked_bytes, fate.lost_bytes});
+  }
+  Criteria criteria{.now = seen.watched,
+                    .min_age = options.min_age,
+                    .has_exited = seen.end == ProcessEnd::exited,
+                    .reach = reach};
+  if (!options.is_from_start) criteria.process_growth = seen.memory.bytes_grown();
+  // A pool of the user's own grows in blocks of other sizes.
+  if (seen.heap_before && seen.scanned_at == seen.watched &&
+      options.hooks.private_functions.empty()) {
+    criteria.heap_before = &*seen.heap_before;
+    criteria.heap_after = census_of(seen);
+  }
+  return assess(seen.ledger, criteria);
+}
+
 class ReportBuilder {
  public:
   ReportBuilder(Observations& seen, const WatchOptions& options)
       : seen_(seen),
         options_(options),
-        assessments_(assess(seen.ledger, {.now = seen.watched,
-                                          .min_age = options.min_age,
-                                          .process_growth = seen.memory.bytes_grown()})),
+        assessments_(assess_sites(seen, options)),
         namer_(seen, report_.frames) {}
 
-  Report build() && {
-    describe_watch();
+  Report build(RunningWatch::Detail detail) && {
+    const bool is_watch = !seen_.is_only_scanned;
+    report_.watch.longest_pause_ms = rounded(seen_.target.longest_pause.count() * 1000, 1000);
+    report_.warnings = seen_.leftovers;
+    if (is_watch) describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
+    if (seen_.scan) add_fates(*seen_.scan, namer_, report_.sites);
+    Report::Process& process = report_.processes.emplace_back(describe_process());
+    std::ranges::move(limits_of_scan(seen_), std::back_inserter(report_.warnings));
+    if (!is_watch) {
+      process.diagnosis = diagnose_scan(process);
+      return std::move(report_);
+    }
+    process.diagnosis =
+        diagnose_watch({report_.watch, report_.sites, process, seen_.memory.growth(seen_.watched)});
+    if (process.diagnosis == Diagnosis::undecided && !seen_.end)
+      process.wait_seconds = time_to_decide();
+    name_stacks(detail);
     rank(report_);
-    report_.processes.push_back(describe_process());
+    add_source_lines(report_, seen_.debug_files);
+    list_modules();
     warn_of_gaps();
     warn_of_other_processes();
     warn_of_missing_names();
@@ -58,11 +99,58 @@ class ReportBuilder {
   }
 
  private:
+  // The busiest sites are among the largest, since they show up wrappers.
+  std::vector<bool> choose_largest() const {
+    constexpr std::size_t most = 100;
+    std::vector<bool> chosen(report_.sites.size());
+    const auto choose_by = [&](const auto& size_of) {
+      std::vector<std::size_t> order(chosen.size());
+      std::iota(order.begin(), order.end(), 0);
+
+      std::ranges::sort(order, std::greater(),
+                        [&](std::size_t index) { return size_of(report_.sites[index]); });
+      for (const std::size_t index : std::span(order).first(std::min(most, order.size())))
+        chosen[index] = true;
+    };
+    choose_by(
+        [](const Report::Site& site) { return std::pair(is_leak(site.verdict), site.live_bytes); });
+    choose_by([](const Report::Site& site) { return site.allocated_bytes; });
+    return chosen;
+  }
+
+  void name_stacks(RunningWatch::Detail detail) {
+    const std::vector<bool> wanted = detail == RunningWatch::Detail::every_site
+                                         ? std::vector(report_.sites.size(), true)
+                                         : choose_largest();
+    std::size_t index = 0;
+    std::erase_if(report_.sites, [&](Report::Site& site) {
+      const StackTable::Stack stack =
+          wanted[index] ? seen_.stacks.stack(assessments_[index].site->stack) : StackTable::Stack();
+      site.stack_complete = stack.complete;
+      site.stack = namer_.name(stack.frames);
+      return !wanted[index++];
+    });
+  }
+
+  void list_modules() {
+    std::set<std::string_view> used;
+    for (const Report::Frame& frame : report_.frames) {
+      if (frame.module) used.insert(*frame.module);
+    }
+    report_.modules.emplace();
+    for (const Module* module : seen_.target.modules.loaded()) {
+      std::string build_id = module->image ? module->image->build_id() : "";
+      if (!build_id.empty() && used.erase(module->path) != 0)
+        report_.modules->push_back({module->path, std::move(build_id)});
+    }
+  }
+
   void describe_watch() {
     Report::Watch& watch = report_.watch;
     const std::uint64_t interval = options_.sampling.interval.value_or(0);
     watch.seconds = rounded(seen_.watched.count(), 1000);
     watch.breakpoints = options_.breakpoints;
+    if (seen_.is_attached) watch.in_progress = true;
     watch.samples = seen_.ledger.samples();
     watch.dropped_events = seen_.statistics.dropped_events;
     watch.exact = options_.is_exact() && watch.dropped_events == 0;
@@ -71,7 +159,6 @@ class ReportBuilder {
     const auto share = [&](Seconds lost) { return rounded(std::min(1.0, lost / running), 1e6); };
     watch.sampling_overhead = share(seen_.statistics.sampling_time);
     watch.overhead = share(seen_.statistics.sampling_time + seen_.statistics.fast_path_time);
-    watch.longest_pause_ms = rounded(seen_.target.longest_pause.count() * 1000, 1000);
     watch.seed = options_.sampling.seed;
     if (interval != 0) watch.sample_interval = interval;
     if (options_.min_age > Seconds::zero()) watch.min_age_seconds = options_.min_age.count();
@@ -82,7 +169,6 @@ class ReportBuilder {
 
   Report::Site describe_site(const Assessment& assessment) {
     const Ledger::Site& facts = *assessment.site;
-    const StackTable::Stack stack = seen_.stacks.stack(facts.stack);
     Report::Site site;
     site.pid = raw(options_.pid);
     site.verdict = assessment.verdict;
@@ -109,55 +195,57 @@ class ReportBuilder {
     if (std::ranges::any_of(history, [](const auto& point) { return point[1] > 0; })) {
       site.history = std::move(history);
     }
-    site.stack_complete = stack.complete;
-    site.stack = namer_.name(stack.frames);
     return site;
   }
 
-  Diagnosis diagnose(const std::optional<Growth>& process_growth) const {
-    double leaking = 0;
-    double unclear = 0;
-    double unclear_bytes = 0;
-    bool leaks = false;
-    for (const Report::Site& site : report_.sites) {
-      leaks |= is_leak(site.verdict);
-      if (is_leak(site.verdict)) leaking += site.resident_growth();
-      if (site.verdict != Verdict::undecided) continue;
-      unclear += std::max(0.0, site.resident_growth());
-      // One or two heavy samples that happened to be live at the end are no reason for doubt.
-      unclear_bytes += static_cast<double>(site.live_bytes_low) * site.resident_share();
-    }
-    // Small blocks take up to four times the bytes that were asked for.
-    constexpr double explained_share = 0.25;
-    const double to_explain =
-        process_growth ? process_growth->bytes_per_second * explained_share : 0;
-    if (leaking + unclear < to_explain) return Diagnosis::unexplained;
-    if (leaks) return Diagnosis::growth;
-    constexpr double negligible_bytes = 64 << 10;
-    const bool knows_enough = !process_growth && seen_.ledger.samples() > 0 &&
-                              seen_.watched >= Seconds(1) && unclear_bytes < negligible_bytes &&
-                              seen_.statistics.dropped_events == 0;
-    return knows_enough ? Diagnosis::steady : Diagnosis::undecided;
+  // The largest site that is in doubt sets it.
+  double time_to_decide() const {
+    const Seconds usual = std::max(4 * seen_.watched, Seconds(10) + 2 * options_.min_age);
+    const auto largest = std::ranges::max_element(assessments_, {}, [](const Assessment& site) {
+      return site.verdict == Verdict::undecided ? site.site->live.bytes : 0;
+    });
+    return std::ceil(
+        (largest != assessments_.end() ? largest->time_to_decide.value_or(usual) : usual).count());
   }
 
-  Report::Process describe_process() const {
+  Report::Memory describe_memory(const MemoryUsage& first) const {
     const std::optional<Growth> growth = seen_.memory.growth(seen_.watched);
-    Report::Process process;
-    process.pid = raw(options_.pid);
-    process.command = seen_.command;
-    process.allocator = seen_.hooks->allocator();
-    process.seconds = report_.watch.seconds;
-    process.diagnosis = diagnose(growth);
-    if (seen_.end) process.end = *seen_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
-    if (!seen_.end || !seen_.leftovers.empty()) process.restored = seen_.leftovers.empty();
-    if (const auto first = seen_.memory.first()) {
-      const Series series = seen_.memory.series(seen_.watched);
-      process.memory = {.resident_bytes_start = first->resident,
-                        .resident_bytes_end = seen_.memory.last().resident,
-                        .growth_bytes_per_second =
-                            rounded(growth ? growth->bytes_per_second : recent_slope(series), 10),
-                        .history = curve_of(series)};
+    const Series series = seen_.memory.series(seen_.watched);
+    Report::Memory memory{.resident_bytes_start = first.resident,
+                          .resident_bytes_end = seen_.memory.last().resident,
+                          .growth_bytes_per_second =
+                              rounded(growth ? growth->bytes_per_second : recent_slope(series), 10),
+                          .history = curve_of(series)};
+    if (seen_.split) {
+      const MemoryState now{*seen_.split,
+                            seen_.scanned_at == seen_.watched ? census_of(seen_) : nullptr};
+      memory.resident = describe_resident(now);
+      if (seen_.split_before) {
+        memory.growth = account_for_growth(
+            {*seen_.split_before, seen_.heap_before ? &*seen_.heap_before : nullptr}, now,
+            report_.sites);
+      }
     }
+    if (!seen_.limit) return memory;
+    memory.limit_bytes = seen_.limit->limit;
+    double leaking = 0;
+    for (const Report::Site& site : report_.sites)
+      leaking += is_leak(site.verdict) ? site.resident_growth() : 0;
+    const double rate = growth ? growth->bytes_per_second : leaking;
+    if (rate > 0 && !seen_.end)
+      memory.seconds_to_limit = rounded(static_cast<double>(seen_.limit->room()) / rate, 1);
+    return memory;
+  }
+
+  Report::Process describe_process() {
+    Report::Process process{
+        .pid = raw(options_.pid), .command = seen_.command, .allocator = seen_.allocator};
+    process.seconds = report_.watch.seconds;
+    if (seen_.end) process.end = *seen_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
+    if ((!seen_.end || !seen_.leftovers.empty()) && !seen_.is_attached)
+      process.restored = seen_.leftovers.empty();
+    if (const auto first = seen_.memory.first()) process.memory = describe_memory(*first);
+    process.scan = describe_scan(seen_, namer_);
     return process;
   }
 
@@ -171,7 +259,6 @@ class ReportBuilder {
       return format_count(static_cast<double>(amount), noun);
     };
     const ProbeStatistics& statistics = seen_.statistics;
-    report_.warnings = seen_.leftovers;
     std::ranges::copy(seen_.hooks->blind_spots(), std::back_inserter(report_.warnings));
     warn_if(seen_.ledger.samples() == 0,
             "No allocation was sampled, so nothing is known about leaks.");
@@ -191,7 +278,7 @@ class ReportBuilder {
     const auto replacing =
         std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks);
     warn_if(replacing > 0,
-            "The process did not grow along with {}, left undecided: new blocks may be replacing "
+            "The heap did not grow along with {}, left undecided: new blocks may be replacing "
             "ones from before the watch.",
             count(replacing, "site"));
   }
@@ -229,8 +316,8 @@ class ReportBuilder {
 
 }  // namespace
 
-Report build_report(Observations& seen, const WatchOptions& options) {
-  return ReportBuilder(seen, options).build();
+Report build_report(Observations& seen, const WatchOptions& options, RunningWatch::Detail detail) {
+  return ReportBuilder(seen, options).build(detail);
 }
 
 }  // namespace heapspy

@@ -15,12 +15,15 @@ namespace {
 
 std::atomic<bool> finish_requested;
 std::atomic<bool> suspend_requested;
+std::atomic<bool> save_requested;
+std::atomic<void (*)()> crash_clean_up;
 
 void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (signal == SIGBUS && info->si_code == BUS_ADRERR && MappedFile::repair_fault(info->si_addr)) {
     return;
   }
   TrapJournal::restore_target_after_crash();
+  if (const auto clean_up = crash_clean_up.load()) clean_up();
   static_cast<void>(std::signal(signal, SIG_DFL));
   static_cast<void>(std::raise(signal));
 }
@@ -76,6 +79,7 @@ void take_over_signals() {
   for (const int signal : ending_signals()) {
     if (signal != SIGHUP || !is_ignored(SIGHUP)) handle(signal, finish);  // nohup means it.
   }
+  take_over_save_signal();
   handle(SIGTSTP, [](int) { suspend_requested = true; });
   handle(SIGTTOU, SIG_IGN);
   handle(SIGTTIN, SIG_IGN);
@@ -90,6 +94,22 @@ void take_over_signals() {
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS, SIGTRAP}) {
     install(signal, crash);
   }
+}
+
+void take_over_save_signal() {
+  handle(SIGUSR1, [](int) { save_requested = true; });
+}
+
+bool take_save_request() {
+  return save_requested.exchange(false);
+}
+
+void on_crash_also(void (*clean_up)()) {
+  crash_clean_up = clean_up;
+}
+
+void request_finish() {
+  finish_requested = true;
 }
 
 bool finish_is_requested() {

@@ -12,6 +12,15 @@ void take_over_signals();
 // terminal reach it by themselves.
 void pass_signals_to(Pid pid);
 
+// SIGUSR1 then asks for the report to be saved. take_over_signals does this too.
+void take_over_save_signal();
+// True once for each such request.
+bool take_save_request();
+
+// It has to be safe in a signal handler. Null takes it away.
+void on_crash_also(void (*clean_up)());
+
+void request_finish();
 bool finish_is_requested();
 // So that another request can be told from the first.
 void clear_finish_request();

@@ -1,11 +1,17 @@
 #include "watch/supervisor.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <functional>
 #include <map>
+#include <optional>
 
 #include "attach/obstacle.h"
 #include "attach/procfs.h"
@@ -25,7 +31,7 @@ constexpr std::size_t most_watchers = 256;
 // A process that has just forked or called exec may not be ready for a moment.
 constexpr int most_attempts = 5;
 
-class Supervisor {
+class Supervisor final : public RunningWatch {
  public:
   Supervisor(const WatchOptions& options, Console& console) : options_(options), console_(console) {
     options_.duration.reset();
@@ -47,8 +53,28 @@ class Supervisor {
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
 
-  Report run(std::optional<Seconds> duration, const std::function<bool()>& should_finish) {
+  Report report_so_far(Detail /*detail*/) override {
+    // Two jobs at once would take each other's answers.
+    const Descriptor lock =
+        Descriptor::open(fmt::format("/proc/self/fd/{}", turnstile_.get()), O_RDONLY);
+    flock(lock.get(), LOCK_EX);
+    for (const auto& [pid, member] : members_) {
+      if (member.watcher) member.watcher->ask_for_report();
+    }
+    for (const auto& [pid, member] : members_) {
+      auto report = member.watcher ? member.watcher->await_report() : std::nullopt;
+      if (report) reports_.emplace(std::pair(pid != options_.pid, pid), std::move(*report));
+    }
+    return combine(clock_.elapsed());
+  }
+
+  std::string scan() override { return "several processes are scanned only at the end"; }
+
+  Report run(std::optional<Seconds> duration, Spectators spectators,
+             const std::function<bool()>& should_finish) {
+    for (Spectator* const spectator : spectators) spectator->begin();
     while (collect() && !should_finish() && clock_.elapsed() < duration.value_or(Seconds::max())) {
+      for (Spectator* const spectator : spectators) spectator->take_turn(*this);
       const Stopwatch looking;
       if (options_.follow_children) start_watchers();
       if (options_.follow_children && console_.wants_progress()) {
@@ -59,11 +85,13 @@ class Supervisor {
       nap(std::clamp(looking.elapsed() * 10, poll_period, 10 * poll_period));
     }
     const Seconds watched = clock_.elapsed();
+    for (Spectator* const spectator : spectators) spectator->suspend();
     options_.follow_children = false;
     for (const auto& [pid, member] : members_) {
       if (member.watcher) member.watcher->ask_to_finish();
     }
     while (collect()) nap(poll_period);
+    for (Spectator* const spectator : spectators) spectator->end();
     console_.clear_progress();
     return combine(watched);
   }
@@ -92,6 +120,7 @@ class Supervisor {
       }
       WatchOptions options = options_;
       options.pid = pid;
+      options.is_from_start = false;
       options.sampling.seed += ++attaches_;
       member.watcher.emplace(options).await_attach();
     }
@@ -134,9 +163,9 @@ class Supervisor {
   Report combine(Seconds watched) {
     if (reports_.empty())
       throw TargetError("the watch was lost", failures_.empty() ? "" : failures_.front());
-    std::vector<Report> parts;
-    for (auto& [order, report] : reports_) parts.push_back(std::move(report));
-    Report whole = combine_processes(std::move(parts));
+    Merger merger(Merger::Sites::kept_apart);
+    for (auto& [order, report] : reports_) merger.add(std::move(report));
+    Report whole = std::move(merger).finish();
     whole.watch.seconds = std::max(whole.watch.seconds, std::round(watched.count() * 1000) / 1000);
     std::ranges::move(failures_, std::back_inserter(whole.warnings));
     if (follows_) {
@@ -151,6 +180,7 @@ class Supervisor {
   const bool follows_ = options_.follow_children;
   Console& console_;
   std::uint64_t start_time_ = 0;
+  Descriptor turnstile_{memfd_create("turnstile", MFD_CLOEXEC)};
   Stopwatch clock_;
   std::map<Pid, Member> members_;
   std::uint64_t attaches_ = 1;
@@ -160,20 +190,21 @@ class Supervisor {
 
 }  // namespace
 
-Report watch_family(const WatchOptions& options) {
-  Console console;
+Report watch_family(const WatchOptions& options, Console& console, Spectators spectators) {
   // Its watchers carry on while it is suspended.
-  return Supervisor(options, console).run(options.duration, [] {
-    if (take_suspend_request()) suspend_self();
+  return Supervisor(options, console).run(options.duration, spectators, [&] {
+    if (take_suspend_request()) suspend_with(spectators);
     return finish_is_requested();
   });
 }
 
-RunResult run_and_watch(std::span<const std::string> command, WatchOptions options) {
+RunResult run_and_watch(std::span<const std::string> command, WatchOptions options,
+                        Console& console, Spectators spectators) {
   ChildProcess program = ChildProcess::launch_stopped(command);
   options.pid = program.pid();
+  options.is_from_start = true;
   pass_signals_to(program.pid());
-  Console console;
+  if (!spectators.empty()) take_over_save_signal();
   std::optional<Supervisor> supervisor;
   try {
     supervisor.emplace(options, console);
@@ -182,8 +213,8 @@ RunResult run_and_watch(std::span<const std::string> command, WatchOptions optio
     throw;
   }
   program.send(SIGCONT);
-  Report report =
-      supervisor->run(options.duration, [&] { return program.exit_status().has_value(); });
+  Report report = supervisor->run(options.duration, spectators,
+                                  [&] { return program.exit_status().has_value(); });
   while (!program.exit_status()) nap(poll_period);
   pass_signals_to(Pid{});
   return {std::move(report), program.exit_status().value_or(0)};

@@ -4,7 +4,9 @@
 #include <string>
 
 #include "report/report.h"
+#include "watch/console.h"
 #include "watch/options.h"
+#include "watch/spectator.h"
 
 namespace heapspy {
 
@@ -12,14 +14,16 @@ namespace heapspy {
 // own, forked from this one, so that every promise about one watch holds for all of them.
 
 // The process and its descendants, present and future, and whatever programs they exec.
-Report watch_family(const WatchOptions& options);
+Report watch_family(const WatchOptions& options, Console& console, Spectators spectators);
 
 struct RunResult {
   Report report;
   int exit_status = 0;
 };
 
-// Returns when the program has ended. Signals sent to heapspy are passed on to it.
-RunResult run_and_watch(std::span<const std::string> command, WatchOptions options);
+// Returns when the program has ended. Signals sent to heapspy are passed on to it, but for
+// SIGUSR1 if there are spectators.
+RunResult run_and_watch(std::span<const std::string> command, WatchOptions options,
+                        Console& console, Spectators spectators);
 
 }  // namespace heapspy

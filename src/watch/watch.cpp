@@ -1,9 +1,13 @@
 #include "watch/watch.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 #include <random>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "attach/pause.h"
 #include "attach/procfs.h"
@@ -12,11 +16,13 @@
 #include "base/fault_point.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "probe/jump/install.h"
 #include "probe/jump/jump_probe.h"
 #include "probe/jump/removal.h"
 #include "probe/trap/trap_probe.h"
 #include "watch/observations.h"
 #include "watch/report_builder.h"
+#include "watch/scanner.h"
 #include "watch/signals.h"
 
 namespace heapspy {
@@ -29,33 +35,73 @@ constexpr Seconds noticeable_absence{0.5};
 constexpr std::size_t most_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
 
-class Watch {
+class Watch final : public RunningWatch {
  public:
-  Watch(const WatchOptions& options, Console& console)
+  Watch(const WatchOptions& options, Console& console, Spectators spectators)
       : options_(options),
         console_(console),
+        spectators_(spectators),
         seen_(options,
               [&console](const std::string& message) {
                 if (console.wants_progress()) console.show_progress(message);
                 return !finish_is_requested();
               }),
+        scanner_(seen_, options, console),
         random_(options.sampling.seed) {}
 
-  Report run(const std::function<void()>& on_attached) {
+  Report report_so_far(Detail detail) override {
+    console_.fall_silent();
+    if (detail == Detail::every_site) seen_.known_frames.clear();
+    seen_.watched = clock_.elapsed();
+    seen_.statistics = probe_->statistics();
+    return build_report(seen_, options_, detail);
+  }
+
+  void remember_names(const Report& report) override {
+    constexpr std::size_t most_known = 20000;
+    if (seen_.known_frames.size() > most_known) seen_.known_frames.clear();
+    for (const Report::Site& site : report.sites) {
+      std::vector<Report::Frame> at_one_address;
+      for (const std::uint32_t index : site.stack) {
+        const Report::Frame& frame = at_one_address.emplace_back(report.frames[index]);
+        if (!frame.inlined)
+          seen_.known_frames.try_emplace({frame.module.value_or(""), frame.offset},
+                                         std::exchange(at_one_address, {}));
+      }
+    }
+  }
+
+  std::string scan() override {
+    seen_.watched = clock_.elapsed();
+    scanner_.scan_now(*probe_);
+    if (seen_.scan_obstacle) return "no scan: " + *seen_.scan_obstacle;
+    return "scanned after " + format_duration(seen_.watched);
+  }
+
+  Report run() {
     attach();
-    on_attached();
+    for (Spectator* const spectator : spectators_) spectator->begin();
     std::optional<std::string> failure;
     try {
       observe();
     } catch (const TargetError& error) {
       failure = error.what();
     }
-    detach();
+    for (Spectator* const spectator : spectators_) spectator->suspend();
+    // Another Ctrl-C now gives up on the scan, and on slow sources of names.
+    clear_finish_request();
+    if (!has_exit_time_) seen_.watched = clock_.elapsed();
+    seen_.memory.read(seen_.target.process, seen_.watched,
+                      options_.breakpoints == Breakpoints::jump);
+    seen_.measure_residency();
+    scanner_.scan_finally(probe_.get(), [this] { detach(); });
+    for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
     if (failure && !seen_.end)
       seen_.hooks->add_blind_spot("The watch ended early: " + *failure + ".");
+    for (Spectator* const spectator : spectators_) spectator->end();
+    seen_.known_frames.clear();
     fault_point_in_cleanup("report");
-    // Another Ctrl-C now gives up on slow sources of names.
-    clear_finish_request();
+
     console_.restart_progress();
     Report report = build_report(seen_, options_);
     console_.clear_progress();
@@ -71,10 +117,21 @@ class Watch {
     if (!removal.cleaned.empty()) console_.say("removed what an earlier heapspy left behind");
 
     const bool traps = options_.breakpoints == Breakpoints::trap;
-    seen_.hooks.emplace(target, seen_.debug_files, options_.hooks,
+    HookOptions hooks = options_.hooks;
+    hooks.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
+    seen_.hooks.emplace(target, seen_.debug_files, hooks,
                         traps ? sizeof trap_instruction : jump_length);
-    const ProbeContext context{target,       *seen_.hooks, options_.sampling,
-                               seen_.stacks, seen_.ledger, clock_};
+    const ProbeContext context{target,
+                               *seen_.hooks,
+                               options_.sampling,
+                               seen_.stacks,
+                               seen_.ledger,
+                               clock_,
+                               [this](const ExitCall& call) { on_exit(call); }};
+    seen_.allocator = seen_.hooks->allocator();
+    // A refusal leaves the process untouched.
+    if (!traps) check_stub_fits(target, seen_.hooks->all());
+    scanner_.count_heap_before();
     seen_.memory.read(target.process, Seconds::zero(), false);
     if (traps) {
       console_.say(trap_warning);
@@ -83,6 +140,7 @@ class Watch {
       probe_ = std::make_unique<JumpProbe>(context);
     }
     clock_ = Stopwatch();
+    seen_.is_attached = true;
     console_.say(fmt::format(
         "attached to {} (pid {}), watching {} {}",
         seen_.command.empty() ? "?" : base_name(seen_.command.front()), raw(options_.pid),
@@ -98,15 +156,17 @@ class Watch {
       const Stopwatch turn;
       if (take_suspend_request()) {
         console_.clear_progress();
-        probe_->step_aside(suspend_self);
+        probe_->step_aside([this] { suspend_with(spectators_); });
       }
       probe_->pump(std::min(poll_period, duration - clock_.elapsed()));
       bound_ledger();
       if (next_poll.passed()) {
         next_poll = Deadline(poll_period / 2);
         if (seen_.target.process.is_gone()) return;
+        if (has_exit_time_) continue;
         seen_.memory.read(seen_.target.process, clock_.elapsed(),
                           options_.breakpoints == Breakpoints::jump);
+        for (Spectator* const spectator : spectators_) spectator->take_turn(*this);
       }
       if (next_review.passed()) {
         next_review = Deadline(review_period);
@@ -114,6 +174,15 @@ class Watch {
       }
       if (turn.elapsed() > noticeable_absence) seen_.absent += turn.elapsed();
     }
+  }
+
+  void on_exit(const ExitCall& call) {
+    seen_.watched = clock_.elapsed();
+    has_exit_time_ = call.is_last;
+    seen_.memory.read(seen_.target.process, seen_.watched,
+                      options_.breakpoints == Breakpoints::jump);
+    seen_.measure_residency();
+    scanner_.scan_at_exit(*probe_, call);
   }
 
   void bound_ledger() {
@@ -128,6 +197,7 @@ class Watch {
     if (next_residency_.passed()) {
       const Stopwatch measuring;
       seen_.measure_residency();
+      seen_.measure_memory();
       next_residency_ = Deadline(measuring.elapsed() * 100);
     }
     if (!console_.wants_progress()) return;
@@ -141,7 +211,6 @@ class Watch {
 
   void detach() {
     const Process& process = seen_.target.process;
-    seen_.watched = clock_.elapsed();
     try {
       seen_.leftovers = probe_->detach();
     } catch (const TargetError& error) {
@@ -149,32 +218,55 @@ class Watch {
     }
     seen_.statistics = probe_->statistics();
     probe_.reset();
-    seen_.memory.read(process, seen_.watched, false);
-    seen_.measure_residency();
+    seen_.is_attached = false;
+    seen_.allocator = seen_.hooks->allocator();
     seen_.end = process.end();
     for (const auto [pid, is_descendant] :
          list_younger_processes(process.pid(), process.start_time())) {
       if (is_descendant && !options_.follow_children && find_live_thread(pid))
         seen_.children.push_back(pid);
     }
-    for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
   }
 
   const WatchOptions& options_;
   Console& console_;
+  Spectators spectators_;
   Observations seen_;
+  Scanner scanner_;
   Stopwatch clock_;
   std::mt19937_64 random_;
   Deadline next_residency_{Seconds::zero()};
   std::size_t thin_at_ = most_live_samples;
+  bool has_exit_time_ = false;
   std::unique_ptr<Probe> probe_;
 };
 
 }  // namespace
 
-Report watch(const WatchOptions& options, Console& console,
-             const std::function<void()>& on_attached) {
-  return Watch(options, console).run(on_attached);
+void suspend_with(Spectators spectators) {
+  for (Spectator* const spectator : spectators) spectator->suspend();
+  suspend_self();
+  for (Spectator* const spectator : spectators) spectator->begin();
+}
+
+Report watch(const WatchOptions& options, Console& console, Spectators spectators) {
+  return Watch(options, console, spectators).run();
+}
+
+Report scan_process(const WatchOptions& options, Console& console) {
+  Observations seen(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
+  seen.is_only_scanned = true;
+  check_right_to_trace(seen.target.process);
+  remove_stub(seen.target);
+  seen.allocator = name_allocator(seen.target, seen.debug_files);
+  seen.memory.read(seen.target.process, Seconds::zero(), false);
+  Scanner(seen, options, console).scan_finally(nullptr, [] {});
+  if (seen.scan_obstacle)
+    throw TargetError(
+        fmt::format("cannot scan process {}: {}", raw(options.pid), *seen.scan_obstacle), "");
+  // A static program without symbols is known by its heap alone.
+  if (seen.allocator == "custom" && seen.scan->is_complete) seen.allocator = "glibc";
+  return build_report(seen, options);
 }
 
 }  // namespace heapspy

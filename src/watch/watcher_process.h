@@ -22,14 +22,20 @@ class WatcherProcess {
   // Returns when it has attached, or has failed to.
   bool await_attach() const;
   void ask_to_finish() const;
+  void ask_for_report() const;
+  // Empty if it has ended meanwhile.
+  std::optional<Report> await_report() const;
   // Empty while it runs.
   std::optional<Outcome> take_outcome();
 
  private:
   int work(const WatchOptions& options, Pid parent);
 
+  bool await_news() const;
+
   Descriptor result_;
-  Pipe attached_ = Pipe::create();
+  Descriptor interim_;
+  Pipe news_ = Pipe::create();  // A byte when it has attached, and for each interim report.
   ChildProcess child_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <random>
 #include <sstream>
 
@@ -116,7 +117,8 @@ TEST_F(Fuzz, ElfDwarfAndUnwindTables) {
     if (!map.module.image) continue;
     DebugFiles debug_files;
     ModuleNames names(map.module, debug_files);
-    find_module_hooks(map.module, std::array{map.module.image}, {true, {{"begin", {.size = 1}}}});
+    find_module_hooks(map.module, std::array{map.module.image},
+                      {.private_functions = {{"begin", {.size = 1}}}});
 
     Unwinder unwinder(Pid{1}, map);
     std::vector<std::uint64_t> words(256);

@@ -32,7 +32,7 @@ Assessment watch(const Pattern& pattern, Ledger& ledger, int seed) {
   for (const auto& [time, event] : events) {
     if (time < watched) ledger.accept(Seconds(time), event);
   }
-  return assess(ledger, {.now = Seconds(watched), .min_age = {}, .process_growth = {}}).at(0);
+  return assess(ledger, {.now = Seconds(watched)}).at(0);
 }
 
 int count_growing(const Pattern& pattern) {

@@ -1,6 +1,7 @@
 #include "probe/jump/install.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -139,7 +140,7 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
       refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
     throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
   }
-  StoppedThread* const thread = RemoteCalls::choose_thread(pause);
+  StoppedThread* const thread = RemoteCalls::choose_thread(pause.threads());
   if (thread == nullptr || !has_thread_pointer(pause) ||
       will_return_into(target, pause, insides_of_patches(plan))) {
     return false;

@@ -1,10 +1,14 @@
 #include "probe/jump/jump_probe.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "probe/jump/removal.h"
@@ -78,7 +82,24 @@ void JumpProbe::pump(Seconds timeout) {
   if (pacer_) pacer_->advance(stub::ticks());
 }
 
+void JumpProbe::hold_still(const StillWork& work) {
+  holding_still_ = true;
+  const absl::Cleanup reset = [this] { holding_still_ = false; };
+  Pause pause(context_.target.process, context_.target.longest_pause, [this] { drain(); });
+  pause.move_on_from(work.is_bad_place);
+  drain();
+  if (work.ends_events) disarm();
+  work.run(pause.threads());
+}
+
+void JumpProbe::disarm() {
+  context_.target.process.try_write(stub_.address + offsetof(stub::Region, own.armed),
+                                    bytes_of(std::uint8_t{0}));
+}
+
 void JumpProbe::drain() {
+  if (std::exchange(draining_, true)) return;
+  const absl::Cleanup reset = [this] { draining_ = false; };
   // The allocation of any block whose free is counted here is in the queue already.
   const std::uint64_t dropped_frees = stub::load(shared().queue.dropped_frees);
   const double seconds_per_tick = 1 / tick_clock_.ticks_per_second();
@@ -107,6 +128,9 @@ void JumpProbe::handle(Delivery& delivery) {
     case Record::Kind::code_changed:
       follow_loader();
       break;
+    case Record::Kind::exiting:
+      handle_exit(delivery);
+      break;
     case Record::Kind::freed:
       context_.events.accept(event_time_, Freed{address, record.size});
       break;
@@ -122,8 +146,20 @@ void JumpProbe::handle(Delivery& delivery) {
   }
 }
 
+void JumpProbe::handle_exit(const Delivery& delivery) {
+  const Record& record = delivery.record();
+  // A child of vfork runs in the same memory.
+  if (!delivery.thread_waits() || record.hook >= stub_.hook_count || !attached_ || holding_still_ ||
+      lends_memory_to_child(context_.target.process.pid())) {
+    return;
+  }
+  context_.on_exit({.is_last = !context_.hooks.all()[record.hook].runs_exit_handlers(),
+                    .thread_pointer = Address(record.thread_pointer),
+                    .caller = caller_registers(record)});
+}
+
 void JumpProbe::follow_loader() {
-  if (!attached_ || stub_.hook_count != context_.hooks.all().size()) {
+  if (!attached_ || holding_still_ || stub_.hook_count != context_.hooks.all().size()) {
     context_.target.modules.refresh();
   } else if (const auto added = context_.hooks.discover(); !added.empty()) {
     try {
@@ -204,8 +240,7 @@ void JumpProbe::report_missed_frees() {
 
 Leftovers JumpProbe::detach() {
   attached_ = false;
-  context_.target.process.try_write(stub_.address + offsetof(stub::Region, own.armed),
-                                    bytes_of(std::uint8_t{0}));
+  disarm();
   drain();
   fault_point_in_cleanup("remove.disarmed");
   Removal removal = remove_stub(

@@ -23,6 +23,7 @@ class JumpProbe final : public Probe {
   ~JumpProbe() override;
 
   void pump(Seconds timeout) override;
+  void hold_still(const StillWork& work) override;
   Leftovers detach() override;
   void step_aside(const std::function<void()>& absence) override;
   void favour(std::span<const StackId> stacks) override;
@@ -32,9 +33,11 @@ class JumpProbe final : public Probe {
  private:
   stub::Shared& shared() const { return stub_.region->shared(); }
   void arm();
+  void disarm();
   void drain();
   void handle(Delivery& delivery);
   void handle_sample(Delivery& delivery);
+  void handle_exit(const Delivery& delivery);
   void follow_loader();
   const Backtrace& unwind(Delivery& delivery);
   void report_missed_frees();
@@ -47,6 +50,8 @@ class JumpProbe final : public Probe {
   std::optional<StackHints> hints_;
   std::optional<Pacer> pacer_;
   bool attached_ = true;
+  bool draining_ = false;
+  bool holding_still_ = false;
 
   Seconds event_time_{};
   std::uint64_t frees_missed_ = 0;

@@ -2,12 +2,16 @@
 
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
+#include <vector>
 
+#include "attach/memory_clone.h"
 #include "attach/seccomp.h"
 
 namespace heapspy {
@@ -27,6 +31,17 @@ bool can_map(int protection, int flags) {
 bool can_use_futex(int operation) {
   std::uint32_t word = 0;
   return gives(syscall(SYS_futex, &word, operation, 1, nullptr), EAGAIN);
+}
+
+bool can_wait() {
+  return gives(syscall(SYS_wait4, 1, 0L, __WCLONE | WNOHANG, 0L), ECHILD);
+}
+
+bool can_clone() {
+  const long child = syscall(SYS_clone, MemoryClone::flags, 0L, 0L, 0L, 0L);
+  if (child == 0) syscall(SYS_exit, syscall(SYS_prctl, PR_SET_NAME, "heapspy", 0L, 0L, 0L));
+  int status = 1;
+  return child > 0 && syscall(SYS_wait4, child, &status, __WCLONE, 0L) == child && status == 0;
 }
 
 // A gate's tail makes the last three if heapspy dies.
@@ -67,8 +82,17 @@ std::optional<std::string> objection_to_installing(Target& target) {
   return SeccompFilters(target.process, target.longest_pause).objection_to(calls);
 }
 
-std::optional<std::string> objection_to_unmapping(Target& target) {
-  return SeccompFilters(target.process, target.longest_pause).objection_to(unmapping_calls());
+std::optional<std::string> objection_to_cloning(Target& target) {
+  std::vector<Rehearsal> calls = unmapping_calls();
+  calls.push_back({"wait4", can_wait});
+  calls.push_back({"clone", can_clone});
+  return SeccompFilters(target.process, target.longest_pause).objection_to(calls);
+}
+
+std::optional<std::string> objection_to_removing(Target& target, bool has_clones) {
+  std::vector<Rehearsal> calls = unmapping_calls();
+  if (has_clones) calls.push_back({"wait4", can_wait});
+  return SeccompFilters(target.process, target.longest_pause).objection_to(calls);
 }
 
 }  // namespace heapspy

@@ -1,10 +1,14 @@
 #include "probe/jump/removal.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <vector>
 
 #include "attach/relatives.h"
 #include "attach/remote_calls.h"
@@ -24,12 +28,16 @@ constexpr Seconds wait_for_threads_to_leave{1};
 struct Traces {
   std::vector<StubPiece> pieces;
   std::vector<CodeCave> gates;
+  std::vector<std::uint32_t> clones;
 
-  explicit Traces(const Target& target)
+  // Clones take too long to find for a pause.
+  explicit Traces(const Target& target, bool with_clones = true)
       : pieces(find_stub_pieces(target.process, target.modules.memory_map())),
-        gates(find_abandoned_gates(target)) {}
+        gates(find_abandoned_gates(target)) {
+    if (with_clones) clones = list_finished_clones(target.process.pid());
+  }
 
-  bool empty() const { return pieces.empty() && gates.empty(); }
+  bool empty() const { return pieces.empty() && gates.empty() && clones.empty(); }
 
   bool has_patches(const Process& process) const {
     return std::ranges::any_of(pieces, [&](const StubPiece& piece) {
@@ -69,7 +77,8 @@ class Remover {
 
   // Why something is left, if it is.
   std::optional<std::string> run() {
-    objection_ = objection_to_unmapping(target_);
+    clones_ = list_finished_clones(target_.process.pid());
+    objection_ = objection_to_removing(target_, !clones_.empty());
     const Deadline deadline(wait_for_threads_to_leave);
     for (Seconds delay(0.001);; delay *= 2) {
       auto obstacle = attempt();
@@ -84,7 +93,7 @@ class Remover {
   std::optional<std::string> attempt() {
     Pause pause(target_.process, target_.longest_pause);
     // Until the pause, another heapspy could have come or gone.
-    const Traces traces(target_);
+    const Traces traces(target_, false);
     refuse_if_watched(target_, traces.pieces, options_.own_inode);
     for (const StubPiece& piece : traces.pieces) unpatch(pause, piece);
     if (is_in_use(target_, pause, traces.code())) return "a thread is still inside it";
@@ -92,10 +101,10 @@ class Remover {
     for (const CodeCave& gate : traces.gates) {
       target_.process.write(gate.range.start, gate.original_bytes(CallGate::size));
     }
-    if (traces.pieces.empty()) return std::nullopt;
+    if (traces.pieces.empty() && clones_.empty()) return std::nullopt;
     if (objection_) return objection_;
     const auto gate = find_gate_place(target_);
-    StoppedThread* const thread = RemoteCalls::choose_thread(pause);
+    StoppedThread* const thread = RemoteCalls::choose_thread(pause.threads());
     if (!gate || thread == nullptr) return "no thread was free to unmap it";
     RemoteCalls calls(target_.process, *thread, *gate);
     for (const StubPiece& piece : traces.pieces) {
@@ -103,15 +112,23 @@ class Remover {
       if (result != 0) return "munmap failed: " + errno_text(static_cast<int>(-result));
       fault_point("remove.unmapped");
     }
+    for (const std::uint32_t clone : clones_) calls.call(SYS_wait4, {clone, 0, __WCLONE | WNOHANG});
     return std::nullopt;
   }
 
   Target& target_;
   const RemovalOptions& options_;
+  std::vector<std::uint32_t> clones_;
   std::optional<std::string> objection_;
 };
 
 std::string describe_leftovers(const Target& target, const Traces& traces, const std::string& why) {
+  if (traces.pieces.empty() && traces.gates.empty()) {
+    return fmt::format(
+        "Process {0} keeps a zombie child named heapspy, because {1}. It does no harm; `heapspy "
+        "clean --pid {0}` removes it.",
+        raw(target.process.pid()), why);
+  }
   std::uint64_t bytes = traces.gates.size() * CallGate::size;
   for (const StubPiece& piece : traces.pieces) bytes += piece.range.size();
   const bool patched = traces.has_patches(target.process);
@@ -164,7 +181,7 @@ void clean_heirs(const Process& ancestor, const std::set<std::uint64_t>& inodes,
       found_any = true;
       try {
         Target heir(pid);
-        const Traces traces(heir);
+        const Traces traces(heir, false);
         // Another heapspy has the file mapped too, and may be watching a child.
         const bool is_heir =
             !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);

@@ -21,7 +21,7 @@ struct RemovalOptions {
   std::function<void()> meanwhile = [] {};
 };
 
-// Takes out whatever any heapspy put into the process with jump breakpoints, going only by what
+// Takes out whatever any heapspy put into the process, other than traps, going only by what
 // the process itself holds, and verifies the result. Does the same for the processes that have
 // inherited it, even if the process has gone. Throws if a live heapspy is watching.
 Removal remove_stub(Target& target, const RemovalOptions& options = {});

@@ -126,7 +126,8 @@ struct Record {
     resize_began,
     resize_released,
     resize_failed,
-    code_changed
+    code_changed,
+    exiting
   };
   // The low bits of `state`. The rest counts laps of the ring.
   enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };

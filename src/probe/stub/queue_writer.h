@@ -114,7 +114,7 @@ class QueueWriter {
 
   void count_drop() {
     if (load(region_.own.armed) == 0) return;
-    const bool is_free = kind_ != Record::Kind::allocated && kind_ != Record::Kind::code_changed;
+    const bool is_free = kind_ >= Record::Kind::freed && kind_ <= Record::Kind::resize_failed;
     add(is_free ? queue_.dropped_frees : queue_.dropped_others, 1);
   }
 

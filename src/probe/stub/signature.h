@@ -16,6 +16,7 @@ struct Signature {
     heap,
     mapping,  // mmap, munmap or mremap.
     loader,   // Called when libraries come or go.
+    exit,
   };
 
   enum class Result : std::uint8_t {

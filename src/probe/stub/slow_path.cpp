@@ -31,6 +31,11 @@ class SlowPath {
       report(Record::Kind::code_changed, settings_.longest_wait);
       return false;
     }
+    if (signature_.kind == Signature::Kind::exit) {
+      // Only a program that heapspy has started comes here. It has no more work to be kept from.
+      report(Record::Kind::exiting, 10 * settings_.longest_wait);
+      return false;
+    }
     call_.sampled =
         call_.countdown != nullptr && is_sampled() && signature_.is_of_interest(call_.arguments);
     const auto [old_block, length] = signature_.release_in(call_.arguments);
@@ -104,11 +109,20 @@ class SlowPath {
     if (signature_.kind == Signature::Kind::heap) track(shared_.tracked, block);
   }
 
+  void describe_call(Record& record) const {
+    record.hook = call_.hook.index;
+    record.ticks = start_;
+    record.thread_pointer = thread_;
+    record.thread_id = thread_id();
+    record.sp = caller_sp();
+    record.return_address = call_.return_address;
+    record.callee_saved = call_.callee_saved;
+  }
+
   void report(Record::Kind kind, std::uint64_t patience = 0) {
     Record* const record = writer_.reserve(kind, 0);
     if (record == nullptr) return;
-    record->ticks = start_;
-    record->thread_pointer = thread_;
+    describe_call(*record);
     const Signature::Release release = signature_.release_in(call_.arguments);
     record->address = release.address;
     record->size = release.length;
@@ -124,18 +138,12 @@ class SlowPath {
     if (record == nullptr) return 0;
     copy_memory(&shared_.queue.stacks[record->stack_offset % Queue::stack_capacity],
                 &target_memory<char>(sp), copied);
-    record->hook = call_.hook.index;
+    describe_call(*record);
     record->level = call_.level;
     record->thinning = call_.thinning;
     record->context = call_.context;
-    record->thread_id = thread_id();
-    record->ticks = start_;
-    record->thread_pointer = thread_;
     record->address = block;
     record->size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
-    record->sp = sp;
-    record->return_address = call_.return_address;
-    record->callee_saved = call_.callee_saved;
     track_if_on_heap(block);
     writer_.commit(*record, whole == 0 ? settings_.longest_wait_for_sample : 0);
     return copied;

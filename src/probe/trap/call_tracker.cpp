@@ -75,6 +75,12 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
     follow_loader();
     return;
   }
+  if (signature.kind == Signature::Kind::exit) {
+    exit_call_ = {.is_last = !hook.runs_exit_handlers(),
+                  .thread_pointer = thread.state().thread_pointer(),
+                  .caller = registers};
+    return;
+  }
   const auto [old_block, length] = signature.release_in(arguments);
   if (old_block != 0 && !signature.resizes()) emit(Freed{Address(old_block), length});
   // A call from inside another hooked function is part of that one.

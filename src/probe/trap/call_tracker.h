@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "attach/stopped_thread.h"
@@ -19,6 +21,9 @@ class CallTracker {
   void on_thread_exit(Tid tid);
   // Gives up on the calls that would return here, so that the trap can be lifted.
   void abandon_returns_to(Address address);
+
+  // Set if the last trap was at an exit function.
+  std::optional<ExitCall> take_exit_call() { return std::exchange(exit_call_, {}); }
 
   std::uint64_t dropped() const { return dropped_; }
 
@@ -46,6 +51,7 @@ class CallTracker {
   std::uint64_t interval_;
   std::uint64_t random_;
   std::unordered_map<Tid, Calls> calls_;
+  std::optional<ExitCall> exit_call_;
   std::uint64_t dropped_ = 0;
 };
 

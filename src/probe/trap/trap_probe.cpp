@@ -1,8 +1,14 @@
 #include "probe/trap/trap_probe.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
 
 #include "attach/procfs.h"
+#include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 
@@ -58,6 +64,40 @@ void TrapProbe::pump(Seconds timeout) {
     statistics_.sampling_time += holding.elapsed();
   }
   retry_held();
+  if (const auto call = std::exchange(exit_call_, {})) {
+    const absl::Cleanup release = [this] { release_gathered(); };
+    context_.on_exit(*call);
+  }
+}
+
+void TrapProbe::hold_still(const StillWork& work) {
+  constexpr int most_attempts = 20;
+  const Stopwatch holding;
+  if (!gathered_) gathered_.emplace();
+  const absl::Cleanup release = [&] {
+    release_gathered();
+    context_.target.longest_pause = std::max(context_.target.longest_pause, holding.elapsed());
+  };
+  for (int attempt = 1;; ++attempt) {
+    if (!stop_all_tasks(Seconds(0.25))) throw TargetError("a thread does not stop", "");
+    if (attempt == most_attempts) break;
+    const auto moved = std::erase_if(*gathered_, [&](StoppedThread& thread) {
+      if (thread.kind() != StopKind::interrupt || !work.is_bad_place(thread.state().pc()))
+        return false;
+      std::move(thread).resume();
+      return true;
+    });
+    if (moved == 0) break;
+    nap(Seconds(10e-6));
+  }
+  events_ended_ = work.ends_events;
+  work.run(*gathered_);
+}
+
+void TrapProbe::release_gathered() {
+  auto threads = std::exchange(gathered_, {});
+  if (!threads) return;
+  for (StoppedThread& thread : *threads) go_on(std::move(thread));
 }
 
 void TrapProbe::handle(StoppedThread thread) {
@@ -79,7 +119,13 @@ void TrapProbe::handle(StoppedThread thread) {
   thread.discard_signal();
   thread.set_pc(trap);
   fault_point_in_cleanup("trap.hit");
-  if (!leaving_) calls_->on_trap(thread, trap);
+  if (!leaving_ && !events_ended_) calls_->on_trap(thread, trap);
+  // The caller may be a child of vfork.
+  if (auto call = calls_->take_exit_call();
+      call && !gathered_ && !lends_memory_to_child(context_.target.process.pid())) {
+    exit_call_ = call;
+    gathered_.emplace();
+  }
   held_.push_back({std::move(thread), trap, Deadline(Seconds(1))});
   retry_held();
 }
@@ -122,7 +168,9 @@ void TrapProbe::retry_held() {
 }
 
 void TrapProbe::go_on(StoppedThread thread) {
-  if (!leaving_) {
+  if (gathered_) {
+    gathered_->push_back(std::move(thread));
+  } else if (!leaving_) {
     std::move(thread).resume();
   } else if (thread.kind() != StopKind::breakpoint && thread.has_unreported_trap()) {
     std::move(thread).run_to_next_stop();
@@ -131,21 +179,22 @@ void TrapProbe::go_on(StoppedThread thread) {
   }
 }
 
-// One at a time, as they stop: a thread in vfork cannot stop until its child has been let go.
-void TrapProbe::release_all_tasks() {
+// Each is gathered or let go as it stops: a thread in vfork cannot stop until its child has gone
+// on.
+bool TrapProbe::stop_all_tasks(Seconds patience) {
   const Deadline good_moment(Seconds(0.2));
-  const Deadline deadline(Seconds(5));
-  const Tid leader = leader_of(context_.target.process.pid());
+  const Pid pid = context_.target.process.pid();
   std::unordered_set<Tid> interrupted;
-  while (!deadline.passed()) {
-    std::size_t waiting_for = 0;
-    for (const Tid tid : tasks_->tasks()) {
-      // A leader that has exited alone never stops.
-      if (tid == leader &&
-          find_live_thread(context_.target.process.pid()).value_or(leader) != leader) {
-        continue;
-      }
-      ++waiting_for;
+  for (const Deadline deadline(patience); !deadline.passed(); pump(Seconds(0.002))) {
+    std::unordered_set<Tid> running = tasks_->tasks();
+    // A leader that has exited alone never stops.
+    if (find_live_thread(pid).value_or(leader_of(pid)) != leader_of(pid))
+      running.erase(leader_of(pid));
+    if (gathered_) {
+      for (const StoppedThread& thread : *gathered_) running.erase(thread.tid());
+    }
+    if (running.empty()) return true;
+    for (const Tid tid : running) {
       if (interrupted.contains(tid) ||
           (!good_moment.passed() && is_bad_moment_to_stop(blocking_call_of(tid).value_or(-1)))) {
         continue;
@@ -153,10 +202,8 @@ void TrapProbe::release_all_tasks() {
       interrupt(tid);
       interrupted.insert(tid);
     }
-    if (waiting_for == 0) return;
-    pump(Seconds(0.002));
   }
-  leftovers_.emplace_back("A thread would not stop, and stays traced until heapspy exits.");
+  return false;
 }
 
 Leftovers TrapProbe::detach() {
@@ -167,7 +214,9 @@ Leftovers TrapProbe::detach() {
   sites_->forget_unloaded_code();
   sites_->lift_all();
   fault_point_in_cleanup("trap.lifted");
-  release_all_tasks();
+  if (!stop_all_tasks(Seconds(5))) {
+    leftovers_.emplace_back("A thread would not stop, and stays traced until heapspy exits.");
+  }
   if (!sites_->restore_everything_in(process) && !process.is_gone()) {
     leftovers_.push_back(fmt::format(
         "The code of process {} could not be fully restored; it will die if it meets a trap.",

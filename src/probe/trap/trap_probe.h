@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_set>
+#include <vector>
 
 #include "attach/traced_tasks.h"
 #include "probe/probe.h"
@@ -19,6 +20,7 @@ class TrapProbe final : public Probe {
   ~TrapProbe() override;
 
   void pump(Seconds timeout) override;
+  void hold_still(const StillWork& work) override;
   Leftovers detach() override;
   void step_aside(const std::function<void()>& absence) override;
   ProbeStatistics statistics() const override;
@@ -36,7 +38,8 @@ class TrapProbe final : public Probe {
   bool welcome(const StoppedThread& thread);
   void go_on(StoppedThread thread);
   void retry_held();
-  void release_all_tasks();
+  bool stop_all_tasks(Seconds patience);
+  void release_gathered();
 
   ProbeContext context_;
   std::optional<TrapSites> sites_;
@@ -44,6 +47,10 @@ class TrapProbe final : public Probe {
   std::optional<TracedTasks> tasks_;
   std::unordered_set<Tid> known_;
   std::vector<Held> held_;
+  // While this is set, threads that stop are kept stopped.
+  std::optional<std::vector<StoppedThread>> gathered_;
+  std::optional<ExitCall> exit_call_;
+  bool events_ended_ = false;
   bool leaving_ = false;
   Leftovers leftovers_;
   ProbeStatistics statistics_;

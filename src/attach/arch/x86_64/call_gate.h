@@ -16,7 +16,7 @@ using CallArguments = std::array<std::uint64_t, 6>;
 // It touches no flags, vector registers or stack.
 class CallGate {
  public:
-  static constexpr std::size_t size = 320;
+  static constexpr std::size_t size = 368;
   // The gate starts with this, which is also a name for system calls that need one.
   static constexpr std::array<std::uint8_t, 8> signature = {'h', 'e', 'a', 'p', 's', 'p', 'y', 0};
 
@@ -28,12 +28,15 @@ class CallGate {
   // the call's result instead.
   MachineState calling(long call, const CallArguments& arguments, int descriptor) const;
   MachineState opening(long call, const CallArguments& arguments) const;
+  // The child goes nowhere near the tail: it takes the signature as its name, and exits.
+  MachineState cloning(std::uint64_t flags) const;
   MachineState leaving() const;
 
  private:
   MachineState original_;
   Address open_entry_;
   Address call_entry_;
+  Address clone_entry_;
   Address tail_;
   Bytes code_;
 };

@@ -49,9 +49,13 @@ bool MachineState::hide_interruption() {
   return true;
 }
 
+bool starts_task(long call) {
+  return is_one_of(call, {SYS_vfork, SYS_clone, SYS_clone3});
+}
+
 bool is_bad_moment_to_stop(long call) {
-  return is_one_of(call, {SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile, SYS_vfork,
-                          SYS_clone, SYS_clone3});
+  return starts_task(call) ||
+         is_one_of(call, {SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile});
 }
 
 bool fails_after_any_wake_up(long call) {

@@ -53,6 +53,7 @@ struct MachineState {
   bool hide_interruption();
 };
 
+bool starts_task(long call);
 // True for a call that a stop would cut short, or that keeps its thread from stopping.
 bool is_bad_moment_to_stop(long call);
 // True for a call that returns EINTR even if no signal handler runs.

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/ids.h"
+
+namespace heapspy {
+
+// The limit of the control group, among a process's own and those above it, with the least room.
+struct MemoryLimit {
+  std::uint64_t limit = 0;
+  std::uint64_t used = 0;  // Without the file cache, which the kernel takes back first.
+
+  std::uint64_t room() const { return limit - std::min(limit, used); }
+};
+
+// From the contents of /proc/PID/cgroup, and the folder in which the groups are mounted.
+std::optional<MemoryLimit> find_memory_limit(std::string_view groups, const std::string& mount);
+std::optional<MemoryLimit> read_memory_limit(Pid pid);
+
+// How much more memory the process could have, under its limit and on the machine.
+std::uint64_t memory_to_spare(Pid pid);
+
+}  // namespace heapspy

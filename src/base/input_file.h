@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace heapspy {
+
+// A file that the user names. "-" is standard input. Failures are UsageErrors that name it.
+class InputFile {
+ public:
+  InputFile(const std::string& path, std::uint64_t largest_size);
+
+  const std::string& name() const { return name_; }
+  // As UTF-8, if it starts with the mark of UTF-16; else as it is.
+  std::istream& stream() { return *stream_; }
+  // All of it, without a byte-order mark, and with each line ending in \n alone.
+  std::string text();
+
+  [[noreturn]] void fail(std::string_view why) const;
+
+ private:
+  std::string read_rest();
+  void convert_from_utf16();
+
+  std::string name_;
+  std::uint64_t largest_size_;
+  std::unique_ptr<std::istream> stream_;
+};
+
+[[noreturn]] void fail_to_read(std::string_view name, std::string_view why);
+
+}  // namespace heapspy

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "base/address.h"
+
+namespace heapspy {
+
+// A set of addresses, as sorted ranges that do not touch.
+class RangeSet {
+ public:
+  RangeSet() = default;
+  // In any order, and they may overlap.
+  explicit RangeSet(std::vector<AddressRange> ranges);
+
+  const std::vector<AddressRange>& ranges() const { return ranges_; }
+  bool contains(Address address) const { return bytes_in({address, address + 1}) != 0; }
+  std::uint64_t bytes_in(AddressRange range) const;
+  RangeSet without(const RangeSet& other) const;
+
+  template <typename Visit>
+  void for_each_part_of(AddressRange range, const Visit& visit) const {
+    auto next = std::ranges::upper_bound(ranges_, range.start, {}, &AddressRange::end);
+    for (; next != ranges_.end() && next->start < range.end; ++next) {
+      visit(AddressRange{std::max(next->start, range.start), std::min(next->end, range.end)});
+    }
+  }
+
+ private:
+  std::vector<AddressRange> ranges_;
+};
+
+}  // namespace heapspy

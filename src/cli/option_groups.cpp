@@ -1,0 +1,241 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <random>
+#include <string>
+#include <string_view>
+
+#include "option_groups.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "probe/stub/gaps.h"
+#include "report/words.h"
+#include "symbols/debuginfod.h"
+
+namespace heapspy {
+namespace {
+
+constexpr const char* times = "a time such as 90, 1.5s, 500ms, 10m or 2h";
+
+// An option whose value `parse` turns down, by returning nothing, unless it is `wanted`.
+template <typename Value, typename Parse>
+CLI::Option* add_parsed(CLI::App& app, const std::string& names, const std::string& type,
+                        Value& value, Parse parse, const std::string& wanted,
+                        const std::string& help) {
+  const std::string name = names.substr(names.rfind(',') + 1);
+  const auto assign = [=, &value](const std::string& text) {
+    const auto parsed = parse(text);
+    if (!parsed) throw UsageError(fmt::format("{} wants {}, not '{}'", name, wanted, text));
+    value = *parsed;
+  };
+  return app.add_option_function<std::string>(names, assign, help)->type_name(type);
+}
+
+// One of the words, which are in the order of the enumeration's values.
+template <typename Enum, typename Words>
+CLI::Option* add_choice(CLI::App& app, const std::string& name, const std::string& type,
+                        Enum& value, const Words& words, const std::string& help) {
+  const auto parse = [words](std::string_view text) {
+    const auto found = std::ranges::find(words, text);
+    return found != words.end() ? std::optional(static_cast<Enum>(found - words.begin()))
+                                : std::nullopt;
+  };
+  const std::string wanted =
+      fmt::format("{} or {}", fmt::join(words.begin(), words.end() - 1, ", "), words.back());
+  return add_parsed(app, name, type, value, parse, wanted, help);
+}
+
+std::optional<Pid> parse_pid(std::string_view text) {
+  const auto number = parse_integer<int>(trim(text));
+  return number > 0 ? std::optional(Pid{*number}) : std::nullopt;
+}
+
+std::optional<Seconds> parse_length(std::string_view text) {
+  const auto time = parse_duration(text);
+  return time > Seconds::zero() ? time : std::nullopt;
+}
+
+void add_sampling(CLI::App& app, SamplingPolicy& sampling) {
+  const std::string group = "Sampling";
+  const auto parse_share = [](std::string_view text) {
+    const auto share = parse_percent(text);
+    return share >= 1e-4 && share <= 1.0 ? share : std::nullopt;
+  };
+  const auto parse_interval = [](std::string_view text) {
+    const auto size = parse_size(text);
+    return size > 0U && size <= stub::longest_interval ? size : std::nullopt;
+  };
+  const auto parse_seed = [](std::string_view text) { return parse_integer<std::uint64_t>(text); };
+
+  auto* const budget =
+      add_parsed(app, "--max-overhead", "PERCENT", sampling.max_overhead, parse_share,
+                 "a percentage from 0.01 to 100",
+                 "The most of any second that a thread may lose to samples\n(default 1%)")
+          ->group(group);
+  auto* const interval =
+      add_parsed(app, "--sample-interval", "SIZE", sampling.interval, parse_interval,
+                 "a size from 1 to 64GiB, such as 4096, 64k or 1MiB",
+                 "Sample once in this many bytes, whatever it costs the process")
+          ->group(group)
+          ->excludes(budget);
+  app.add_flag_callback(
+         "--exact", [&sampling] { sampling.interval = 0; },
+         "Record every allocation. A busy process slows down a lot")
+      ->group(group)
+      ->excludes(budget, interval);
+  sampling.seed = std::random_device()();
+  add_parsed(app, "--seed", "N", sampling.seed, parse_seed, "a whole number",
+             "Seed of the sampler (default: random)")
+      ->group(group);
+}
+
+// "pool_alloc:2", or "Pool::take:2". `role` is the field of the signature that the number gives.
+void add_private_function(CLI::App& app, const std::string& name, const std::string& type,
+                          std::uint8_t Signature::* role, HookOptions& hooks,
+                          const std::string& help) {
+  const auto add = [=, &hooks](const std::string& text) {
+    const std::size_t colon = text.rfind(':');
+    const auto position = parse_integer<std::uint8_t>(text.substr(colon + 1));
+    if (colon == 0 || colon == std::string::npos || !position || *position < 1 ||
+        *position > Arguments().size()) {
+      throw UsageError(fmt::format("{} wants {}, with an argument number from 1 to 6, not '{}'",
+                                   name, type, text));
+    }
+    // Given to both options, a function resizes.
+    auto& functions = hooks.private_functions;
+    auto function = std::ranges::find(functions, text.substr(0, colon), &AllocatorFunction::name);
+    if (function == functions.end())
+      function = functions.insert(function, {text.substr(0, colon), {}});
+    function->signature.*role = *position;
+    function->signature.nests = function->signature.allocates();
+  };
+  app.add_option_function<std::string>(name, add, help)
+      ->type_name(type)
+      ->trigger_on_parse()
+      ->group("Allocators");
+}
+
+void add_allocators(CLI::App& app, HookOptions& hooks) {
+  add_private_function(app, "--alloc", "FUNC:SIZE_ARG", &Signature::size, hooks,
+                       "Also hook this function, which returns a block of the size\n"
+                       "in that argument (from 1). It must not throw. Repeatable");
+  add_private_function(app, "--free", "FUNC:PTR_ARG", &Signature::pointer, hooks,
+                       "Also hook this function, which frees that argument");
+  app.add_flag_callback(
+         "--no-mmap", [&hooks] { hooks.mappings = false; }, "Do not hook mmap, munmap and mremap")
+      ->group("Allocators");
+}
+
+}  // namespace
+
+CLI::Option* add_pid(CLI::App& app, std::optional<Pid>& pid, const std::string& help) {
+  return add_parsed(app, "-p,--pid", "PID", pid, parse_pid, "one process id", help);
+}
+
+CLI::Option* add_pid(CLI::App& app, Pid& pid, const std::string& help) {
+  return add_parsed(app, "-p,--pid", "PID", pid, parse_pid, "one process id", help);
+}
+
+void add_target(CLI::App& app, WatchCommand& command, const std::string& verb) {
+  CLI::Option* const pid = add_pid(app, command.options.pid, "The process to " + verb);
+  app.add_option("--name", command.name, "The same, by its program's name")
+      ->type_name("NAME")
+      ->excludes(pid);
+}
+
+void add_presentation(CLI::App& app, Presentation& presentation) {
+  const std::string group = "Report";
+  const auto parse_count = [](std::string_view text) { return parse_integer<std::size_t>(text); };
+  add_choice(app, "--format", "FORMAT", presentation.format, words_for(Format{}),
+             "text (default), json, html, folded, pprof, speedscope or massif")
+      ->group(group);
+  app.add_option("-o,--output", presentation.output,
+                 "Write it to this file, not to standard output")
+      ->type_name("FILE")
+      ->group(group);
+  add_parsed(app, "--top", "N", presentation.text.top, parse_count, "a whole number",
+             "Show this many findings and other sites (default 5)")
+      ->group(group);
+  app.add_flag("-v,--verbose", presentation.text.verbose, "Show every site, with whole stacks")
+      ->group(group);
+  app.add_option("--suppressions", presentation.suppression_files,
+                 "Hide the sites that these LeakSanitizer or Valgrind rules\nmatch. Repeatable")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->group(group);
+  app.add_flag("--fail-on-leak", presentation.fail_on_leak, "Exit with status 1 if a site leaks")
+      ->group(group);
+}
+
+void add_debug_search(CLI::App& app, DebugSearch& search) {
+  const std::string group = "Names";
+  const CLI::Validator is_directory = CLI::Validator(CLI::ExistingDirectory).description("");
+  app.add_option("--debug-dir", search.directories,
+                 "Look for debug files anywhere in this folder. Repeatable")
+      ->type_name("DIR")
+      ->allow_extra_args(false)
+      ->check(is_directory)
+      ->group(group);
+  app.add_option("--sysroot", search.sysroot,
+                 "Look for programs and debug files under this root too")
+      ->type_name("DIR")
+      ->check(is_directory)
+      ->group(group);
+  app.add_flag_callback(
+         "--debuginfod",
+         [&search] {
+           require_debuginfod();
+           search.debuginfod = true;
+         },
+         "Fetch debug files from the servers in DEBUGINFOD_URLS")
+      ->group(group);
+}
+
+void add_scan(CLI::App& app, WatchCommand& command) {
+  ScanOptions& scan = command.options.scan;
+  add_parsed(app, "--max-pause", "TIME", scan.max_pause, parse_length, times,
+             fmt::format("The longest that a scan may stop the process (default {:g}s)",
+                         scan.max_pause.count()))
+      ->group("Scan");
+  app.add_flag("--show-contents", scan.show_contents,
+               "Put the first bytes of lost blocks in the report. They may\nbe secrets")
+      ->group("Scan");
+  app.add_option("--json", command.json_path,
+                 "Also write the report as JSON; - prints it in place of the text")
+      ->type_name("FILE")
+      ->group("Report");
+  add_presentation(app, command.presentation);
+  add_debug_search(app, command.options.debug_search);
+}
+
+void add_watch(CLI::App& app, WatchCommand& command) {
+  WatchOptions& options = command.options;
+  add_parsed(app, "-d,--duration", "TIME", options.duration, parse_length, times,
+             "Stop after this long (default: at Ctrl-C, or when it exits)");
+  add_choice(app, "--breakpoints", "KIND", options.breakpoints, words_for(Breakpoints{}),
+             "jump (default): malloc jumps to a small stub that is mapped\n"
+             "  into the process. Fast, and safe even if heapspy is killed\n"
+             "trap: maps nothing, but stops a thread at every call, and a\n"
+             "  SIGKILL of heapspy kills the process");
+  app.add_flag("--follow-children", options.follow_children,
+               "Attach to its descendants too, present and future, and again\nafter an exec");
+  add_allocators(app, options.hooks);
+  add_sampling(app, options.sampling);
+  add_choice(app, "--scan", "WHEN", options.scan.when, word_list("auto", "always", "never"),
+             "Whether to look for blocks that nothing points to, in a\n"
+             "short-lived clone of the process: auto (default: if it fits\n"
+             "in --max-pause), always or never")
+      ->group("Scan");
+  add_scan(app, command);
+  add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
+             "Do not suspect blocks that are younger than this")
+      ->group("Report");
+  add_parsed(app, "--snapshot-every", "TIME", command.snapshot_period, parse_length, times,
+             "Rewrite the --json file this often. SIGUSR1 does it at once")
+      ->group("Report");
+}
+
+}  // namespace heapspy

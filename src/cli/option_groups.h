@@ -1,0 +1,22 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include <optional>
+#include <string>
+
+#include "commands.h"
+
+namespace heapspy {
+
+// The options that several commands share.
+
+CLI::Option* add_pid(CLI::App& app, std::optional<Pid>& pid, const std::string& help);
+CLI::Option* add_pid(CLI::App& app, Pid& pid, const std::string& help);
+void add_target(CLI::App& app, WatchCommand& command, const std::string& verb);
+void add_watch(CLI::App& app, WatchCommand& command);
+void add_scan(CLI::App& app, WatchCommand& command);
+void add_presentation(CLI::App& app, Presentation& presentation);
+void add_debug_search(CLI::App& app, DebugSearch& search);
+
+}  // namespace heapspy

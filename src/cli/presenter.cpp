@@ -1,0 +1,59 @@
+#include "presenter.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "report/diff.h"
+#include "report/json_writer.h"
+#include "report/suppression.h"
+
+namespace heapspy {
+
+Presenter::Presenter(const Presentation& presentation, const std::optional<std::string>& json_path)
+    : presentation_(presentation),
+      json_path_(json_path),
+      json_(json_path),
+      output_(presentation.output) {
+  for (const std::string& path : presentation.suppression_files)
+    std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
+  if (presentation.format == Format::pprof && output_.is_standard_output() &&
+      isatty(STDOUT_FILENO) != 0) {
+    throw UsageError("pprof is a binary format; give -o FILE");
+  }
+}
+
+void Presenter::apply_suppressions(Report& report) const {
+  suppress(report, rules_);
+}
+
+std::string Presenter::save_json(const Report& report) const {
+  const std::string path = json_path_.value_or("-") != "-"
+                               ? *json_path_
+                               : fmt::format("heapspy-{}.json", report.processes.at(0).pid);
+  OutputFile(path).write([&](const Writer& write) { write_json(report, write); });
+  return path;
+}
+
+ExitStatus Presenter::present(const Report& report) const {
+  // Whichever output fails, the other still gets the report.
+  std::exception_ptr failure;
+  try {
+    if (json_) json_->write([&](const Writer& write) { write_json(report, write); });
+  } catch (const UsageError&) {
+    failure = std::current_exception();
+  }
+  if (!json_ || !json_->is_standard_output() || !output_.is_standard_output()) {
+    output_.write([&](const Writer& write) {
+      render(report, presentation_.format, presentation_.text, write);
+    });
+  }
+  if (failure) std::rethrow_exception(failure);
+  return presentation_.fail_on_leak && fails_on_leak(report) ? ExitStatus::leak : ExitStatus::done;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "commands.h"
+#include "report/suppression_file.h"
+
+namespace heapspy {
+
+enum class ExitStatus : std::uint8_t { done = 0, leak = 1, usage = 2, cannot_inspect = 3 };
+
+// Does with a report what the user asked. Whatever is wrong with the files that this needs is
+// found on construction, before any process is touched.
+class Presenter {
+ public:
+  explicit Presenter(const Presentation& presentation,
+                     const std::optional<std::string>& json_path = {});
+
+  void apply_suppressions(Report& report) const;
+  // For a report so far. Returns the name of the file.
+  std::string save_json(const Report& report) const;
+  ExitStatus present(const Report& report) const;
+
+ private:
+  const Presentation& presentation_;
+  std::vector<SuppressionRule> rules_;
+  std::optional<std::string> json_path_;
+  std::optional<OutputFile> json_;
+  OutputFile output_;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,1 @@
+heapspy_layer(live USES watch PRIVATE PkgConfig::ncursesw)

@@ -1,0 +1,21 @@
+#include "report/formats.h"
+
+#include <array>
+
+#include "base/ids.h"
+#include "report/json_writer.h"
+#include "report/text_writer.h"
+
+namespace heapspy {
+
+void render(const Report& report, Format format, const TextOptions& options, const Writer& write) {
+  constexpr std::array others = {write_json,  write_html,       write_folded,
+                                 write_pprof, write_speedscope, write_massif};
+  if (format == Format::text) {
+    write_text(report, options, write);
+  } else {
+    others.at(raw(format) - 1)(report, write);
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+#include "report/formats.h"
+#include "report/phrases.h"
+#include "report/wrappers.h"
+
+namespace heapspy {
+namespace {
+
+// The allocation functions at the root, and their callers as children.
+class CallerTree {
+ public:
+  explicit CallerTree(const Report& report) : report_(report) {
+    const FrameIds ids(report);
+    for (const Report::Site& site : report.sites) {
+      if (site.live_bytes == 0) continue;
+      std::size_t node = 0;
+      nodes_[node].bytes += site.live_bytes;
+      for (const std::uint32_t frame :
+           std::span(site.stack).subspan(site.stack.size() > 1 ? 1 : 0)) {
+        node = nodes_[node].children.try_emplace(ids.place[frame], nodes_.size()).first->second;
+        if (node == nodes_.size()) nodes_.push_back({frame});
+        nodes_[node].bytes += site.live_bytes;
+      }
+    }
+  }
+
+  std::uint64_t total() const { return nodes_.front().bytes; }
+
+  void write_to(const Writer& write) const {
+    std::vector<std::pair<std::size_t, std::size_t>> waiting = {{0, 0}};
+    while (!waiting.empty()) {
+      const auto [index, depth] = waiting.back();
+      waiting.pop_back();
+      const Node& node = nodes_[index];
+      write(fmt::format("{:{}}n{}: {} {}\n", "", depth, node.children.size(), node.bytes,
+                        index == 0
+                            ? "(heap allocation functions) malloc/new/new[], --alloc-fns, etc."
+                            : label_of(report_.frames[node.frame])));
+      for (const auto& [place, child] : node.children) waiting.emplace_back(child, depth + 1);
+      std::ranges::sort(std::span(waiting).last(node.children.size()), {},
+                        [&](const auto& entry) { return nodes_[entry.first].bytes; });
+    }
+  }
+
+ private:
+  struct Node {
+    std::uint32_t frame = 0;
+    std::uint64_t bytes = 0;
+    std::map<std::uint32_t, std::size_t> children;
+  };
+
+  // ms_print takes a # anywhere for the start of a comment.
+  static std::string label_of(const Report::Frame& frame) {
+    const std::string place =
+        frame.file ? fmt::format("{}:{}", base_name(*frame.file), frame.line.value_or(0))
+                   : "in " + frame.module.value_or("generated code");
+    std::string label = printable(
+        fmt::format("{:#X}: {} ({})", frame.offset, frame.function.value_or("???"), place));
+    label[1] = 'x';
+    std::ranges::replace(label, '#', '_');
+    return label;
+  }
+
+  const Report& report_;
+  std::vector<Node> nodes_{1};
+};
+
+// The sum of the sites' histories, by the millisecond.
+std::map<std::uint64_t, std::uint64_t> heap_over_time(const Report& report) {
+  constexpr int steps = 50;
+  std::array<double, steps> bytes{};
+  for (const Report::Site& site : report.sites) {
+    if (!site.history || site.history->empty()) continue;
+    auto point = site.history->begin();
+    for (int step = 1; step < steps; ++step) {
+      while (point + 1 != site.history->end() && point[1][0] <= report.watch.seconds * step / steps)
+        ++point;
+      bytes.at(step) += (*point)[1];
+    }
+  }
+  std::map<std::uint64_t, std::uint64_t> heap;
+  for (int step = 0; step < steps; ++step) {
+    heap.emplace(std::clamp(report.watch.seconds * 1000 * step / steps, 0.0, 0x1p62),
+                 std::clamp(bytes.at(step), 0.0, 0x1p62));
+  }
+  return heap;
+}
+
+}  // namespace
+
+void write_massif(const Report& report, const Writer& write) {
+  const std::vector<std::string> command =
+      report.processes.empty() ? std::vector<std::string>() : report.processes.front().command;
+  write(fmt::format("desc: heapspy\ncmd: {}\ntime_unit: ms\n",
+                    printable(fmt::to_string(fmt::join(command, " ")))));
+  std::size_t number = 0;
+  const auto snapshot = [&](std::uint64_t time, std::uint64_t bytes, std::string_view tree) {
+    write(
+        fmt::format("#-----------\nsnapshot={}\n#-----------\ntime={}\nmem_heap_B={}\nmem_heap_"
+                    "extra_B=0\nmem_stacks_B=0\nheap_tree={}\n",
+                    number++, time, bytes, tree));
+  };
+  const auto heap = heap_over_time(report);
+  std::uint64_t peak = 0;
+  for (const auto& [time, bytes] : heap) {
+    snapshot(time, bytes, "empty");
+    peak = std::max(peak, bytes);
+  }
+  const CallerTree tree(report);
+  const auto end = static_cast<std::uint64_t>(std::clamp(report.watch.seconds * 1000, 0.0, 0x1p62));
+  snapshot(std::max(end, heap.rbegin()->first + 1), tree.total(),
+           tree.total() >= peak ? "peak" : "detailed");
+  tree.write_to(write);
+}
+
+}  // namespace heapspy

@@ -1,0 +1,284 @@
+#include "report/phrases.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "report/words.h"
+#include "report/wrappers.h"
+
+namespace heapspy {
+namespace {
+
+// "ns::f(std::map<int, int>&) const" becomes "ns::f". The file and line say which one is meant.
+std::string brief_name(std::string_view function) {
+  constexpr std::string_view anonymous = "(anonymous namespace)::";
+  if (function.find("operator") != std::string_view::npos &&
+      function.find("::operator()") == std::string_view::npos) {
+    return shortened(std::string(function.substr(0, function.rfind('('))), 72);
+  }
+  std::string name;
+  int depth = 0;
+  for (; !function.empty(); function.remove_prefix(1)) {
+    if (function.starts_with(anonymous)) function.remove_prefix(anonymous.size());
+    if (function.empty()) break;
+    const char letter = function.front();
+    if (letter == '(' || (letter == '<' && !name.empty())) ++depth;
+    if (depth == 0) name += letter;
+    if (depth > 0 && (letter == ')' || letter == '>')) --depth;
+  }
+  if (name.ends_with(" const")) name.resize(name.rfind(' '));
+  return shortened(name, 72);
+}
+
+std::string address_text(const Report::Frame& frame, bool in_full) {
+  return frame.module ? fmt::format("{}+{:#x}", in_full ? *frame.module : base_name(*frame.module),
+                                    frame.offset)
+                      : fmt::format("{:#x}", frame.offset);
+}
+
+struct Rates {
+  double leaking = 0;
+  double lost = 0;
+  bool saw_any = false;
+  bool shows_any = false;
+};
+
+Rates rates_of(const Report& report, const Report::Process& process) {
+  Rates rates;
+  for (const Report::Site& site : report.sites) {
+    if (site.pid != process.pid) continue;
+    rates.saw_any = true;
+    if (!is_leak(site.verdict)) continue;
+    rates.leaking += site.resident_growth();
+    rates.lost += site.verdict == Verdict::lost ? site.resident_growth() : 0;
+    rates.shows_any |= !site.suppressed;
+  }
+  return rates;
+}
+
+std::string scan_diagnosis(const Report::Process& process) {
+  if (!process.scan) return "Undecided: no block could be checked.";
+  const Report::Scan& scan = *process.scan;
+  if (process.diagnosis == Diagnosis::fragmentation)
+    return "Fragmentation: most of the resident heap is free memory that the allocator keeps.";
+  if (scan.lost_blocks == 0)
+    return "Nothing is lost: something points to every block that was checked.";
+  return fmt::format("Leak: nothing points to {} in {}, of {} in use.", bytes_text(scan.lost_bytes),
+                     count_text(scan.lost_blocks, "block"), bytes_text(scan.in_use_bytes));
+}
+
+std::string watch_diagnosis(const Report::Process& process, const Rates& rates) {
+  const Report::Memory memory = process.memory.value_or(Report::Memory{});
+  const char* const hidden = rates.shows_any ? "" : " All of it is suppressed.";
+  switch (process.diagnosis) {
+    case Diagnosis::leak:
+      return fmt::format("Leak: memory is being lost at {}.{}", rate_text(rates.lost), hidden);
+    case Diagnosis::growth:
+      return fmt::format("Growth: blocks pile up at {}, and are not being freed.{}",
+                         rate_text(rates.leaking), hidden);
+    case Diagnosis::fragmentation:
+      return "Fragmentation: the growth is free memory that the allocator keeps.";
+    case Diagnosis::unexplained:
+      return fmt::format(
+          "Unexplained growth: the process grows by {}, and the blocks that were watched account "
+          "for {} of it.",
+          rate_text(memory.growth_bytes_per_second),
+          rates.leaking > 0 ? "only " + rate_text(rates.leaking) : "none");
+    case Diagnosis::steady:
+      return "Steady: nothing that was watched keeps growing.";
+    case Diagnosis::undecided:
+      break;
+  }
+  if (!rates.saw_any) return "Undecided: no allocation was seen.";
+  if (!process.wait_seconds) return "Undecided: there is too little evidence.";
+  return fmt::format("Undecided: it is too early to tell. A watch of about {} should settle it.",
+                     format_duration(Seconds(*process.wait_seconds)));
+}
+
+// Largest first, without the parts that are too small to matter.
+std::string list_parts(std::vector<std::pair<double, const char*>> parts, bool with_signs) {
+  std::ranges::stable_sort(parts, std::greater(),
+                           [](const auto& part) { return std::abs(part.first); });
+  const double smallest = std::max(std::abs(parts.front().first) / 50, 16384.0);
+  std::vector<std::string> words;
+  for (const auto& [bytes, name] : parts) {
+    if (std::abs(bytes) >= smallest)
+      words.push_back(
+          fmt::format("{} {}", with_signs ? signed_bytes_text(bytes) : format_bytes(bytes), name));
+  }
+  return fmt::to_string(fmt::join(words, ", "));
+}
+
+}  // namespace
+
+std::string bytes_text(std::uint64_t amount) {
+  return format_bytes(static_cast<double>(amount));
+}
+
+std::string signed_bytes_text(double amount) {
+  return (amount < 0 ? "" : "+") + format_bytes(amount);
+}
+
+std::string rate_text(double bytes_per_second) {
+  return format_bytes(bytes_per_second) + "/s";
+}
+
+std::string count_text(std::uint64_t amount, std::string_view noun) {
+  return format_count(static_cast<double>(amount), noun);
+}
+
+std::string shortened(std::string text, std::size_t width) {
+  if (text.size() <= width) return text;
+  while (width > 0 && (text[width] & 0xc0) == 0x80) --width;
+  return text.substr(0, width) + "...";
+}
+
+std::string frame_name(const Report::Frame& frame) {
+  return frame.function ? *frame.function : address_text(frame, false);
+}
+
+std::string frame_text(const Report::Frame& frame, bool in_full) {
+  std::string source =
+      frame.file ? std::string(in_full ? *frame.file : base_name(*frame.file)) : "";
+  if (frame.file && frame.line) source += fmt::format(":{}", *frame.line);
+  if (!frame.function) return address_text(frame, in_full) + (frame.file ? " at " + source : "");
+  return fmt::format("{} {}{}", in_full ? *frame.function : brief_name(*frame.function),
+                     frame.file ? "at " + source : "in " + address_text(frame, in_full),
+                     frame.inlined.value_or(false) ? " (inlined)" : "");
+}
+
+std::string culprit_text(const Report& report, const Report::Site& site, bool in_full) {
+  if (site.stack.empty()) return "an unknown place";
+  const std::span frames = std::span(site.stack).subspan(blamed_frame(report, site));
+  const auto named = std::ranges::find_if(frames, [&](std::uint32_t index) {
+    return report.frames[index].function && !is_in_runtime(report.frames[index]);
+  });
+  const std::string text = frame_text(report.frames[frames.front()], in_full);
+  return report.frames[frames.front()].function || named == frames.end()
+             ? text
+             : fmt::format("{}, under {}", text, brief_name(*report.frames[*named].function));
+}
+
+std::string title_text(const Report& report, const Report::Process& process) {
+  constexpr std::array endings = {"", ", until it exited", ", until it started another program"};
+  std::vector<std::string> words = process.command;
+  if (!words.empty() && words.front().starts_with('/') &&
+      words.front().find(' ') == std::string::npos)
+    words.front() = std::string(base_name(words.front()));
+  const std::string who =
+      fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44), process.pid);
+  if (report.is_only_a_scan()) return who + ", scanned";
+  return fmt::format("{}, watched for {}{}", who,
+                     format_duration(Seconds(process.seconds.value_or(report.watch.seconds))),
+                     report.watch.in_progress ? " so far" : endings.at(raw(process.end)));
+}
+
+std::string diagnosis_text(const Report& report, const Report::Process& process) {
+  if (report.is_only_a_scan()) return scan_diagnosis(process);
+  std::string text = watch_diagnosis(process, rates_of(report, process));
+  if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
+    text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
+                        bytes_text(*process.memory->limit_bytes),
+                        format_duration(Seconds(*process.memory->seconds_to_limit)));
+  }
+  return text;
+}
+
+std::vector<std::string> memory_sentences(const Report::Process& process) {
+  if (!process.memory) return {};
+  const Report::Memory& memory = *process.memory;
+  const auto amount = [](std::optional<std::uint64_t> bytes) {
+    return static_cast<double>(bytes.value_or(0));
+  };
+  std::vector<std::string> sentences;
+  if (process.seconds != 0.0) {
+    const Report::Growth growth = memory.growth.value_or(Report::Growth{});
+    const std::string parts =
+        list_parts({{growth.site_bytes, "in blocks"},
+                    {growth.allocator_free_bytes.value_or(0), "free in the allocator"},
+                    {growth.mapping_bytes, "in mappings"},
+                    {growth.file_bytes, "in files"},
+                    {growth.stack_bytes, "in stacks"},
+                    {growth.unexplained_bytes, "unexplained"}},
+                   true);
+    sentences.push_back(fmt::format(
+        "Resident memory went from {} to {}{}{}.", bytes_text(memory.resident_bytes_start),
+        bytes_text(memory.resident_bytes_end), parts.empty() ? "" : ": ", parts));
+  }
+  if (const auto& resident = memory.resident) {
+    sentences.push_back(fmt::format(
+        "It holds {}.",
+        list_parts({{amount(resident->heap_bytes), "in blocks"},
+                    {amount(resident->allocator_free_bytes), "free in the allocator"},
+                    {amount(resident->anonymous_bytes),
+                     resident->heap_bytes ? "in other mappings" : "in the heap and mappings"},
+                    {amount(resident->stack_bytes), "in stacks"},
+                    {amount(resident->file_bytes), "in files"}},
+                   false)));
+  }
+  return sentences;
+}
+
+std::vector<std::string> site_sentences(const Report::Site& site) {
+  std::string figures = fmt::format("{} live", bytes_text(site.live_bytes));
+  if (site.live_bytes_low != site.live_bytes_high) {
+    figures += fmt::format(" (95%: {} to {})", bytes_text(site.live_bytes_low),
+                           bytes_text(site.live_bytes_high));
+  }
+  if (site.resident_bytes)
+    figures += fmt::format(", {} resident,", bytes_text(*site.resident_bytes));
+  figures += fmt::format(" in {}, of {} allocated",
+                         count_text(site.live_blocks, site.resident_bytes ? "mapping" : "block"),
+                         bytes_text(site.allocated_bytes));
+  if (site.oldest_age_seconds)
+    figures += "; oldest " + format_duration(Seconds(*site.oldest_age_seconds));
+  std::vector sentences = {figures};
+
+  if (site.history && !site.history->empty() && site.verdict == Verdict::growing) {
+    const double peak =
+        std::ranges::max(*site.history, {}, [](const auto& point) { return point[1]; })[1];
+    if (static_cast<double>(site.live_bytes) <= peak / 2)
+      sentences.push_back(
+          fmt::format("It grew to {}, and was freed only at exit", format_bytes(peak)));
+  }
+  if (site.lost_bytes > 0U) {
+    const bool is_indirect = site.indirectly_lost_bytes.value_or(0) > *site.lost_bytes / 2;
+    sentences.push_back(fmt::format(
+        "{} to {} of it", is_indirect ? "Only other lost blocks point" : "Nothing points",
+        site.lost_bytes == site.live_bytes ? "any" : bytes_text(*site.lost_bytes)));
+  }
+  if (site.older_lost_bytes) {
+    sentences.push_back(fmt::format("{} like these ({}) had been lost before the watch",
+                                    count_text(site.older_lost_blocks.value_or(0), "block"),
+                                    bytes_text(*site.older_lost_bytes)));
+  }
+  if (site.held_by)
+    sentences.push_back(fmt::format("Held by {}", fmt::join(*site.held_by, " -> ")));
+  return sentences;
+}
+
+std::string cost_text(const Report& report) {
+  const Report::Watch& watch = report.watch;
+  if (report.is_only_a_scan())
+    return fmt::format("Cost: longest pause {:.1f} ms.", watch.longest_pause_ms);
+  const bool estimated = watch.dropped_events > 0 || watch.smallest_leak_bytes_per_second != 0.0;
+  return fmt::format("Cost: {:.2f}% overhead, longest pause {:.1f} ms, {} ({}, {} breakpoints).",
+                     watch.overhead * 100, watch.longest_pause_ms,
+                     count_text(watch.samples, "sample"),
+                     watch.exact || !estimated ? "all recorded" : "figures are estimates",
+                     word_for(watch.breakpoints));
+}
+
+}  // namespace heapspy

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/report.h"
+
+namespace heapspy {
+
+// The words for the parts of a report that every renderer for people shares. Text from the target
+// passes through as it is.
+
+std::string bytes_text(std::uint64_t amount);
+std::string signed_bytes_text(double amount);
+std::string rate_text(double bytes_per_second);
+std::string count_text(std::uint64_t amount, std::string_view noun);
+std::string shortened(std::string text, std::size_t width);
+
+// Its function, or else its module and offset.
+std::string frame_name(const Report::Frame& frame);
+// With its file and line. Unless it is wanted in full, arguments and folders are left out.
+std::string frame_text(const Report::Frame& frame, bool in_full = false);
+std::string culprit_text(const Report& report, const Report::Site& site, bool in_full = false);
+
+// What was watched, and for how long.
+std::string title_text(const Report& report, const Report::Process& process);
+std::string diagnosis_text(const Report& report, const Report::Process& process);
+// Where its resident memory is, and what has grown.
+std::vector<std::string> memory_sentences(const Report::Process& process);
+// Its figures, and what the scan found.
+std::vector<std::string> site_sentences(const Report::Site& site);
+std::string cost_text(const Report& report);
+
+}  // namespace heapspy

@@ -1,0 +1,75 @@
+#include "report/text_page.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/text.h"
+#include "report/phrases.h"
+
+namespace heapspy {
+namespace {
+
+struct Recursion {
+  std::size_t length = 0;
+  std::size_t repeats = 0;
+};
+
+// Whether the frames just before `depth` come again from there, at least twice.
+Recursion recursion_at(std::span<const std::uint32_t> frames, std::size_t depth) {
+  constexpr std::size_t longest_cycle = 8;
+  for (std::size_t length = 1; length <= std::min(depth, longest_cycle); ++length) {
+    const auto end =
+        std::ranges::mismatch(frames.subspan(depth), frames.subspan(depth - length)).in1;
+    const std::size_t repeats = (end - frames.begin() - depth) / length;
+    if (repeats >= 2) return {length, repeats};
+  }
+  return {};
+}
+
+}  // namespace
+
+void TextPage::write_line(std::string_view text) const {
+  write_(printable(text) + "\n");
+}
+
+void TextPage::paragraph(std::string_view lead, std::string_view text) const {
+  constexpr std::size_t line_width = 100;
+  std::string indent(lead);
+  for (const std::string_view part : wrap(text, line_width - lead.size())) {
+    line("{}{}", indent, part);
+    indent.assign(lead.size(), ' ');
+  }
+}
+
+void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> frames,
+                     std::size_t blamed) const {
+  constexpr std::size_t frames_past_blame = 8;
+  if (!options_.verbose) {
+    const auto main = std::ranges::find(
+        frames, "main", [&](std::uint32_t frame) { return report_.frames[frame].function; });
+    if (main != frames.end()) frames = frames.first(main - frames.begin() + 1);
+  }
+  std::size_t shown_past_blame = 0;
+  for (std::size_t depth = 0; depth < frames.size(); ++depth) {
+    if (!options_.verbose && depth > blamed && ++shown_past_blame > frames_past_blame) {
+      line("{}  ... {}", indent, count_text(frames.size() - depth, "more frame"));
+      return;
+    }
+    if (const Recursion cycle = recursion_at(frames, depth); cycle.repeats > 0 && depth > blamed) {
+      line("{}  ... the {} above, {}", indent,
+           cycle.length == 1 ? "frame" : count_text(cycle.length, "frame"),
+           count_text(cycle.repeats, "more time"));
+      depth += cycle.length * cycle.repeats - 1;
+      continue;
+    }
+    const Report::Frame& frame = report_.frames[frames[depth]];
+    // The standard library's inlined layers say nothing about the bug.
+    if (!options_.verbose && depth < blamed && frame.inlined) continue;
+    line("{}{} {}", indent, depth == blamed ? '>' : ' ', frame_text(frame, options_.verbose));
+    if (depth == blamed && frame.source) line("{}      | {}", indent, *frame.source);
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+#include "base/output_file.h"
+#include "report/report.h"
+
+namespace heapspy {
+
+struct TextOptions {
+  std::size_t top = 5;   // Findings, and other sites, to show.
+  bool verbose = false;  // Every site, with whole stacks and paths.
+};
+
+// Every line of the text report passes through here, so nothing from the target can control the
+// terminal.
+class TextPage {
+ public:
+  TextPage(const Report& report, const TextOptions& options, const Writer& write)
+      : report_(report), options_(options), write_(write) {}
+
+  const Report& report() const { return report_; }
+  bool is_verbose() const { return options_.verbose; }
+  std::size_t limit(std::size_t available) const {
+    return options_.verbose ? available : std::min(available, options_.top);
+  }
+
+  template <typename... Values>
+  void line(fmt::format_string<Values...> format, Values&&... values) const {
+    write_line(fmt::format(format, std::forward<Values>(values)...));
+  }
+  void paragraph(std::string_view lead, std::string_view text) const;
+
+  // With a mark at the frame that is blamed, and recursion folded.
+  void stack(std::string_view indent, std::span<const std::uint32_t> frames,
+             std::size_t blamed) const;
+
+ private:
+  void write_line(std::string_view text) const;
+
+  const Report& report_;
+  const TextOptions& options_;
+  const Writer& write_;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,116 @@
+#include "report/wrappers.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+#include "base/text.h"
+
+namespace heapspy {
+namespace {
+
+bool is_runtime_library(std::string_view path) {
+  const std::string_view name = base_name(path);
+  return std::ranges::any_of(std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-",
+                                        "libjemalloc", "libtcmalloc", "libmimalloc"},
+                             [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+// Such as xmalloc, ngx_palloc, PyMem_RawMalloc, g_strdup and anything in the standard library.
+bool has_wrapper_name(std::string_view function) {
+  for (const char* prefix : {"operator new", "std::", "__gnu_cxx::", "alloc::", "<alloc::",
+                             "core::", "__rust_", "__rdl_"}) {
+    if (function.starts_with(prefix)) return true;
+  }
+  std::string name(function.substr(0, function.find_first_of("(<")));
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  name.erase(name.find_last_not_of("0123456789_") + 1);
+  return std::ranges::any_of(std::array{"alloc", "alloc_n", "memalign", "strdup", "strndup",
+                                        "memdup", "allocate", "alloc_usable", "mmap"},
+                             [&](const char* suffix) { return name.ends_with(suffix); });
+}
+
+bool frees_its_blocks(const Report::Site& site) {
+  return !is_leak(site.verdict) && site.allocated_bytes > 0 &&
+         site.live_bytes + site.unknown_bytes.value_or(0) <= site.allocated_bytes / 2;
+}
+
+}  // namespace
+
+bool is_in_runtime(const Report::Frame& frame) {
+  return frame.module && is_runtime_library(*frame.module);
+}
+
+std::size_t first_own_frame(const Report& report, const Report::Site& site) {
+  for (std::size_t depth = 1; depth < site.stack.size(); ++depth) {
+    const Report::Frame& frame = report.frames[site.stack[depth]];
+    if (!is_in_runtime(frame) && !(frame.function && has_wrapper_name(*frame.function)))
+      return depth;
+  }
+  return site.stack.size() > 1 ? 1 : 0;
+}
+
+std::size_t blamed_frame(const Report& report, const Report::Site& site) {
+  return site.blamed_frame && *site.blamed_frame < site.stack.size()
+             ? *site.blamed_frame
+             : first_own_frame(report, site);
+}
+
+FrameIds::FrameIds(const Report& report) {
+  using Key = std::tuple<std::string_view, std::string_view, std::string_view, std::uint64_t>;
+  const auto text = [](const std::optional<std::string>& field) {
+    return field ? std::string_view(*field) : "";
+  };
+  std::map<Key, std::uint32_t> places;
+  std::map<Key, std::uint32_t> functions;
+  for (const Report::Frame& frame : report.frames) {
+    const std::string_view module = base_name(text(frame.module));
+    const Key exactly{module, text(frame.function), text(frame.file),
+                      frame.line ? *frame.line : frame.offset};
+    place.push_back(places.try_emplace(exactly, places.size()).first->second);
+    const Key roughly = frame.function ? Key{module, *frame.function, "", 0} : exactly;
+    function.push_back(functions.try_emplace(roughly, functions.size()).first->second);
+  }
+}
+
+Wrappers::Wrappers(const Report& report, const FrameIds& ids) : report_(report), ids_(ids) {
+  for (const Report::Site& site : report.sites) {
+    if (!frees_its_blocks(site)) continue;
+    std::uint32_t node = 0;
+    for (const std::uint32_t frame : candidates_in(site)) {
+      node = nodes_[node].callers.try_emplace(ids.place[frame], nodes_.size()).first->second;
+      if (node == nodes_.size()) nodes_.emplace_back();
+      ++nodes_[node].healthy_sites;
+    }
+  }
+}
+
+std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site) const {
+  constexpr std::size_t deepest_wrapping = 5;
+  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site));
+  return own.first(std::min(own.size(), deepest_wrapping));
+}
+
+// The last frame at which healthy traffic parts from this site's.
+std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
+  const std::span<const std::uint32_t> frames = candidates_in(site);
+  std::size_t parting = 0;
+  std::uint32_t node = 0;
+  for (std::size_t depth = 0; depth < frames.size(); ++depth) {
+    const auto next = nodes_[node].callers.find(ids_.place[frames[depth]]);
+    const bool is_alone = next == nodes_[node].callers.end();
+    const bool parts = is_alone || nodes_[next->second].healthy_sites < nodes_[node].healthy_sites;
+    if (parts && !is_in_runtime(report_.frames[frames[depth]])) parting = depth;
+    if (is_alone) break;
+    node = next->second;
+  }
+  return first_own_frame(report_, site) + parting;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/address.h"
+#include "scan/large_array.h"
+
+namespace heapspy {
+
+enum class CellState : std::uint8_t {
+  outside,
+  free,
+  unreached,
+  reached,
+  lost_directly,
+  lost_indirectly
+};
+
+constexpr bool is_block(CellState state) {
+  return state >= CellState::unreached;
+}
+constexpr bool is_lost(CellState state) {
+  return state >= CellState::lost_directly;
+}
+
+// Memory cut into numbered cells, in address order: blocks, and the holes between them. A cell
+// takes three bytes here, and finding one by any address inside it takes about two cache misses.
+class BlockIndex {
+ public:
+  using Cell = std::uint32_t;
+  static constexpr Cell most_cells = 1U << 30;
+
+  struct Place {
+    Cell cell;
+    bool is_start;
+  };
+
+  // The cells of a segment end with `overhead` bytes that are not theirs to use.
+  void begin_segment(std::uint8_t overhead);
+  // Takes back all that was added since then.
+  void drop_segment();
+  // Above all that was added before. Throws ScanAbandoned past the limit.
+  void add(AddressRange range, CellState state);
+
+  Cell size() const { return static_cast<Cell>(states_.size()); }
+  AddressRange extent() const;
+  CellState state(Cell cell) const { return states_[cell]; }
+  void set_state(Cell cell, CellState state) { states_[cell] = state; }
+
+  std::optional<Place> find(Address address) const;
+  // Starts to load what `find` will need.
+  void prefetch(Address address) const;
+  void prefetch(Cell cell) const { __builtin_prefetch(&states_[cell]); }
+  // The block that starts exactly here.
+  std::optional<Cell> block_at(Address address) const;
+  AddressRange contents(Cell cell) const;
+
+  // Calls visit(cell, contents) for each, in order.
+  template <typename Visit>
+  void for_each(const Visit& visit) const {
+    for (const Run& run : runs_) {
+      std::uint32_t page = run.first_page;
+      Address start = run.range.start;
+      for (Cell cell = run.first_cell; cell < run.end_cell; ++cell) {
+        while (page + 1 < run.end_page && first_in_page_[page + 1] <= cell + 1) ++page;
+        const Address end = cell + 1 < run.end_cell ? start_in(run, page, cell + 1) : run.range.end;
+        visit(cell, AddressRange{start, end - run.overhead});
+        start = end;
+      }
+    }
+  }
+
+ private:
+  static constexpr std::uint64_t page_bytes = 4096;
+
+  // Cells that lie close enough together to share a table of pages.
+  struct Run {
+    AddressRange range;
+    Cell first_cell;
+    Cell end_cell;
+    std::uint32_t first_page;
+    std::uint32_t end_page;
+    std::uint8_t overhead;
+  };
+
+  const Run* run_with(Address address) const;
+  static std::uint64_t page_of(const Run& run, Address address) {
+    return run.first_page + (address - run.range.start.align_down(page_bytes)) / page_bytes;
+  }
+  void push(Address start, CellState state);
+  Address start_of(const Run& run, Cell cell) const;
+  Address start_in(const Run& run, std::uint32_t page, Cell cell) const {
+    return run.range.start.align_down(page_bytes) + (page - run.first_page) * page_bytes +
+           offsets_[cell];
+  }
+
+  std::vector<Run> runs_;
+  std::vector<Cell> first_in_page_;    // The first cell that starts in the page, or after it.
+  LargeArray<std::uint16_t> offsets_;  // Of each cell's start, within its page.
+  LargeArray<CellState> states_;
+  std::size_t runs_before_segment_ = 0;
+  std::uint8_t overhead_ = 0;
+};
+
+}  // namespace heapspy

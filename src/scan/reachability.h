@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "scan/pointer_finder.h"
+#include "scan/roots.h"
+
+namespace heapspy {
+
+// Marks a heap's blocks as reached or lost, and remembers by which path.
+//
+// Reading each block when it is reached would take a system call for each. So the heap is read
+// once, in order, for its pointers. They are kept while they take under a twelfth of the heap's
+// size; a block that has more than its share is read again.
+class Reachability {
+ public:
+  using Cell = BlockIndex::Cell;
+
+  Reachability(const Snapshot& snapshot, Heap& heap, const ScanProgress& progress);
+
+  // The block from which this one was first reached. Empty if a root points to it.
+  std::optional<Cell> holder_of(Cell cell) const {
+    return holders_[cell] < index_.size() ? std::optional(holders_[cell]) : std::nullopt;
+  }
+
+  struct Origin {
+    RootKind kind = RootKind::other;
+    Tid thread{};
+    Address address;
+  };
+  // For a block that a root points to.
+  Origin origin_of(Cell cell);
+
+  // The directly lost block through which a lost one was lost.
+  Cell leader_of(Cell cell);
+
+ private:
+  static constexpr std::uint32_t not_kept = 1U << 31;
+
+  void read_edges();
+  void mark_from_roots();
+  void mark_lost();
+  template <typename Visit>
+  void for_each_pointer(const Root& root, const Visit& visit);
+  template <typename Visit>
+  void for_each_edge(Cell cell, const Visit& visit);
+  bool may_have_edges(Cell cell) const {
+    return edge_ends_[cell + 1] != (edge_ends_[cell] & ~not_kept);
+  }
+  template <typename Visit>
+  void spread(std::deque<Cell>& waiting, const Visit& visit);
+  void set_holder(Cell cell, Cell holder);
+  void note_progress(std::uint64_t work);
+
+  const Snapshot& snapshot_;
+  const Heap& heap_;
+  BlockIndex& index_;
+  const ScanProgress& progress_;
+  PointerFinder finder_;
+  LargeArray<Cell> edges_;
+  LargeArray<std::uint32_t> edge_ends_;  // Of each cell's edges, after a 0.
+  // A cell, or past the cells, an index into `fruitful_roots_`.
+  LargeArray<Cell> holders_;
+  std::vector<Root> fruitful_roots_;
+  std::uint64_t marked_ = 0;
+  std::uint64_t work_since_report_ = 0;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "scan/heap.h"
+
+namespace heapspy {
+
+// In the order in which a path from them says the most.
+enum class RootKind : std::uint8_t { global, thread_local_data, stack, registers, kernel, other };
+
+struct Root {
+  RootKind kind = RootKind::other;
+  Tid thread{};
+  AddressRange range;  // In memory,
+  Bytes words;         // or not.
+  // While an allocation is under way, its thread may know the block only by its chunk.
+  bool may_hold_chunks = false;
+};
+
+// Everything outside the heap's blocks that may hold a pointer, sorted by kind. The parts of stacks
+// that have been left are not among them.
+std::vector<Root> find_roots(const Snapshot& snapshot, const Heap& heap);
+
+}  // namespace heapspy

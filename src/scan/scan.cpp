@@ -1,0 +1,235 @@
+#include "scan/scan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "scan/path_finder.h"
+
+namespace heapspy {
+namespace {
+
+using Cell = BlockIndex::Cell;
+using Shape = std::pair<std::uint64_t, Address>;  // A block's usable size and vtable.
+
+// A few of many cells, chosen by a hash so that the order in which they come does not matter.
+class Examples {
+ public:
+  void offer(Cell cell) {
+    constexpr std::size_t most = 5;
+    const auto rank = [](Cell each) { return each * 0x9e3779b1U; };
+    if (cells_.size() == most && rank(cell) > rank(cells_.back())) return;
+    cells_.insert(std::ranges::upper_bound(cells_, rank(cell), {}, rank), cell);
+    if (cells_.size() > most) cells_.pop_back();
+  }
+  std::span<const Cell> cells() const { return cells_; }
+
+ private:
+  std::vector<Cell> cells_;
+};
+
+class Scan {
+ public:
+  Scan(const Snapshot& snapshot, const ScanRequest& request, const ScanProgress& progress)
+      : snapshot_(snapshot),
+        request_(request),
+        progress_(progress),
+        heap_(walk_heap(snapshot, request.tracked, progress)),
+        reachability_(snapshot, heap_, progress),
+        types_(snapshot),
+        sites_(request.site_count) {}
+
+  ScanResult run() && {
+    result_.is_glibc = heap_.is_glibc;
+    result_.is_complete = heap_.is_complete;
+    result_.census = heap_.census;
+    result_.sites.resize(request_.site_count);
+    group_lost_blocks();
+    request_.tracked([this](const TrackedBlock& block) { judge(block); });
+    find_paths();
+    link_lost_sites();
+    find_older_losses();
+    keep_largest_groups();
+    return std::move(result_);
+  }
+
+ private:
+  struct SiteDetails {
+    Examples reached;
+    Examples lost_directly;
+    Examples lost_indirectly;
+    std::map<std::uint64_t, double> lost_blocks_by_size;
+    double variance = 0;  // Of its lost blocks.
+  };
+
+  Shape shape_of(Cell cell) {
+    const AddressRange contents = heap_.index.contents(cell);
+    const Address first_word = snapshot_.memory->read<Address>(contents.start).value_or(Address());
+    return {contents.size(), types_.of_first_word(first_word).vtable};
+  }
+
+  void group_lost_blocks() {
+    constexpr std::uint64_t sample_size = 32;
+    constexpr std::uint64_t blocks_between_reports = 1 << 14;
+    MemoryWindow window(*snapshot_.memory);
+    heap_.index.for_each([&](Cell cell, AddressRange contents) {
+      const CellState state = heap_.index.state(cell);
+      if (!is_lost(state) || !heap_.walked.contains(contents.start)) return;
+      const bool is_indirect = state == CellState::lost_indirectly;
+      result_.lost_bytes += contents.size();
+      result_.indirectly_lost_bytes += is_indirect ? contents.size() : 0;
+      if (++result_.lost_blocks % blocks_between_reports == 0)
+        progress_("sorting lost blocks", static_cast<double>(cell) / heap_.index.size());
+      const BlockType& type = types_.of_first_word(Address(window.word(contents.start)));
+      LostGroup& group = groups_[{contents.size(), type.vtable}];
+      group.indirect_blocks += is_indirect ? 1 : 0;
+      if (group.blocks++ != 0) return;
+      group.size = contents.size();
+      group.type = type;
+      if (request_.wants_contents)
+        group.sample =
+            snapshot_.memory->read_bytes(contents.start, std::min(contents.size(), sample_size));
+    });
+  }
+
+  void judge(const TrackedBlock& block) {
+    const auto place = heap_.index.find(block.address);
+    const CellState state = place ? heap_.index.state(place->cell) : CellState::outside;
+    if (!is_block(state)) return;
+    SiteFate& fate = result_.sites.at(block.site);
+    SiteDetails& details = sites_[block.site];
+    const double bytes = static_cast<double>(std::max<std::uint64_t>(block.size, 1)) * block.weight;
+    fate.checked_bytes += bytes;
+    if (place->is_start && place->cell > 0 &&
+        heap_.index.state(place->cell - 1) == CellState::free) {
+      fate.pinned_bytes +=
+          static_cast<double>(snapshot_.occupied.bytes_in(heap_.index.contents(place->cell - 1))) *
+          block.weight;
+    }
+    if (!is_lost(state)) {
+      details.reached.offer(place->cell);
+      return;
+    }
+    const bool is_indirect = state == CellState::lost_indirectly;
+    fate.lost_bytes += bytes;
+    fate.lost_blocks += block.weight;
+    fate.indirectly_lost_bytes += is_indirect ? bytes : 0;
+    details.variance += block.weight * (block.weight - 1);
+    details.lost_blocks_by_size[heap_.index.contents(place->cell).size()] += block.weight;
+    (is_indirect ? details.lost_indirectly : details.lost_directly).offer(place->cell);
+  }
+
+  void find_paths() {
+    PathFinder paths(snapshot_, heap_.index, reachability_, types_);
+    for (const std::uint32_t site : request_.sites_to_explain) {
+      const std::span<const Cell> cells = sites_.at(site).reached.cells();
+      if (!cells.empty()) result_.sites[site].held_by = paths.typical_path(cells);
+      progress_("finding what holds the blocks", 1);
+    }
+  }
+
+  // The block that leads was probably not sampled. Then the site is told by its size, if only one
+  // has lost blocks of that size directly.
+  void link_lost_sites() {
+    absl::flat_hash_map<Cell, std::optional<std::uint32_t>> site_of_leader;
+    std::map<std::uint64_t, std::set<std::uint32_t>> sites_by_size;
+    for (std::uint32_t site = 0; site < sites_.size(); ++site) {
+      for (const Cell cell : sites_[site].lost_indirectly.cells())
+        site_of_leader[reachability_.leader_of(cell)];
+      for (const Cell cell : sites_[site].lost_directly.cells())
+        sites_by_size[heap_.index.contents(cell).size()].insert(site);
+    }
+    if (site_of_leader.empty()) return;
+    request_.tracked([&](const TrackedBlock& block) {
+      const auto cell = heap_.index.block_at(block.address);
+      if (cell && site_of_leader.contains(*cell)) site_of_leader[*cell] = block.site;
+    });
+    for (std::uint32_t site = 0; site < sites_.size(); ++site) {
+      SiteFate& fate = result_.sites[site];
+      if (fate.indirectly_lost_bytes <= fate.lost_bytes / 2) continue;
+      for (const Cell cell : sites_[site].lost_indirectly.cells()) {
+        const Cell leader = reachability_.leader_of(cell);
+        const std::uint64_t size = heap_.index.contents(leader).size();
+        const std::set<std::uint32_t>& alike = sites_by_size[size];
+        if (site_of_leader[leader]) {
+          fate.lost_through = site_of_leader[leader];
+        } else if (!fate.lost_through && alike.size() == 1 &&
+                   !sites_[site].lost_blocks_by_size.contains(size)) {
+          fate.lost_through = *alike.begin();
+        }
+      }
+    }
+  }
+
+  // Each group goes to the site that has lost the most blocks like it.
+  void find_older_losses() {
+    struct Accounted {
+      double blocks = 0;
+      double variance = 0;
+      std::pair<double, std::uint32_t> best_site;
+    };
+    std::map<Shape, Accounted> accounted;
+    for (std::uint32_t site = 0; site < sites_.size(); ++site) {
+      const SiteDetails& details = sites_[site];
+      if (details.lost_blocks_by_size.empty()) continue;
+      const Examples& examples =
+          details.lost_directly.cells().empty() ? details.lost_indirectly : details.lost_directly;
+      const Address vtable = shape_of(examples.cells().front()).second;
+      for (const auto& [size, blocks] : details.lost_blocks_by_size) {
+        Accounted& entry = accounted[{size, vtable}];
+        entry.blocks += blocks;
+        entry.variance += details.variance;
+        entry.best_site = std::max(entry.best_site, {blocks, site});
+      }
+    }
+    for (const auto& [shape, entry] : accounted) {
+      const auto group = groups_.find(shape);
+      const double older =
+          group != groups_.end() ? static_cast<double>(group->second.blocks) - entry.blocks : 0;
+      if (older < 1 + 3 * std::sqrt(entry.variance)) continue;
+      SiteFate& fate = result_.sites[entry.best_site.second];
+      fate.older_lost_blocks += older;
+      fate.older_lost_bytes += older * static_cast<double>(shape.first);
+    }
+  }
+
+  void keep_largest_groups() {
+    constexpr std::size_t most_groups = 100;
+    std::vector<LostGroup>& kept = result_.lost_groups;
+    for (auto& [shape, group] : groups_) kept.push_back(std::move(group));
+    std::ranges::sort(kept, std::greater(), [](const LostGroup& group) {
+      return std::tuple(group.size * group.blocks, group.size, group.type.vtable);
+    });
+    kept.resize(std::min(kept.size(), most_groups));
+  }
+
+  const Snapshot& snapshot_;
+  const ScanRequest& request_;
+  const ScanProgress& progress_;
+  Heap heap_;
+  Reachability reachability_;
+  BlockTypes types_;
+  std::vector<SiteDetails> sites_;
+  absl::flat_hash_map<Shape, LostGroup> groups_;
+  ScanResult result_;
+};
+
+}  // namespace
+
+ScanResult scan_heap(const Snapshot& snapshot, const ScanRequest& request,
+                     const ScanProgress& progress) {
+  return Scan(snapshot, request, progress).run();
+}
+
+std::optional<HeapCensus> count_heap(const Snapshot& snapshot, const ScanProgress& progress) {
+  const Heap heap = walk_heap(snapshot, ScanRequest().tracked, progress);
+  return heap.is_complete ? std::optional(heap.census) : std::nullopt;
+}
+
+}  // namespace heapspy

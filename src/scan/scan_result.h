@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/heap_census.h"
+#include "scan/block_types.h"
+#include "scan/roots.h"
+
+namespace heapspy {
+
+// The way from a root to a block.
+struct HoldingPath {
+  struct Step {
+    std::uint64_t size = 0;  // Usable.
+    BlockType type;
+    std::uint64_t chain = 1;  // It stands for this many blocks, each holding the next.
+  };
+
+  RootKind root = RootKind::other;
+  Tid thread{};
+  Address address;  // Of the pointer in the root.
+  std::vector<Step> steps;
+};
+
+// What has become of one site's blocks, as estimates in requested sizes.
+struct SiteFate {
+  double checked_bytes = 0;
+  double lost_bytes = 0;
+  double lost_blocks = 0;
+  double indirectly_lost_bytes = 0;
+  double pinned_bytes = 0;  // Resident free memory in the holes just before its blocks.
+  std::optional<HoldingPath> held_by;
+  std::optional<std::uint32_t> lost_through;  // The site whose lost blocks hold most of its own.
+  // Lost blocks of the same size and type, beyond those that the watch accounts for.
+  double older_lost_bytes = 0;
+  double older_lost_blocks = 0;
+};
+
+struct LostGroup {
+  std::uint64_t size = 0;  // Usable.
+  BlockType type;
+  std::uint64_t blocks = 0;
+  std::uint64_t indirect_blocks = 0;
+  Bytes sample;  // The start of one block, if that was asked for.
+};
+
+struct ScanResult {
+  bool is_glibc = false;
+  bool is_complete = false;  // Every part of glibc's heap was walked.
+  // These three are about what was walked.
+  HeapCensus census;
+  std::uint64_t lost_bytes = 0;
+  std::uint64_t lost_blocks = 0;
+  std::uint64_t indirectly_lost_bytes = 0;
+  std::vector<LostGroup> lost_groups;  // The largest first.
+  std::vector<SiteFate> sites;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "report/report.h"
+#include "symbols/debug_files.h"
+
+namespace heapspy {
+
+// Gives the frames that findings blame the text of their lines, where the source is at hand and no
+// newer than the program.
+void add_source_lines(Report& report, const DebugFiles& files);
+
+}  // namespace heapspy

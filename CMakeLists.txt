@@ -28,6 +28,7 @@ include(cmake/Layers.cmake)
 
 add_subdirectory(src)
 add_subdirectory(examples)
+add_subdirectory(packaging)
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

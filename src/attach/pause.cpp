@@ -1,6 +1,7 @@
 #include "attach/pause.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -23,14 +24,6 @@ constexpr Seconds give_up_after{5};
 bool has_exited(Tid tid) {
   const auto status = TaskStatus::read(tid);
   return !status || status->has_exited();
-}
-
-// The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is
-// traced. Once queued it can wake any other thread, which in epoll_wait means EINTR. So the threads
-// to which signals are sent are seized only when all the others have been interrupted, and are the
-// first to be let go.
-bool is_sent_signals(Pid pid, Tid tid) {
-  return tid == leader_of(pid) || has_children(tid);
 }
 
 // PTRACE_SEIZE waits for an exec to finish, and the exec waits for us to collect the threads that
@@ -153,7 +146,9 @@ void Pause::take_hold_of(Tid tid) {
 }
 
 void Pause::move_on_from(const BadPlace& is_bad_place) {
-  for (const Deadline deadline(longest_moving_on); !deadline.passed();) {
+  const Deadline deadline(longest_moving_on);
+  // On a busy machine a thread may not get to run at once.
+  for (Seconds time(10e-6); !deadline.passed(); time *= 1.5) {
     std::erase_if(threads_, [&](StoppedThread& thread) {
       if (thread.kind() != StopKind::interrupt || !is_bad_place(thread.state().pc())) return false;
       stopping_.push_back(thread.tid());
@@ -161,7 +156,7 @@ void Pause::move_on_from(const BadPlace& is_bad_place) {
       return true;
     });
     if (stopping_.empty()) return;
-    nap(Seconds(10e-6));
+    nap(std::min(time, deadline.remaining()));
     for (const Tid tid : stopping_) interrupt(tid);
     collect_stops(longest_hold_for_straggler);
     if (stopping_.empty() && try_to_stop_all()) continue;
@@ -211,6 +206,10 @@ void Pause::release() {
   held_.reset();
   // One that was killed during the pause is still ours, and its parent waits until we collect it.
   for (const Tid tid : released) reap_if_exited(tid);
+}
+
+bool is_sent_signals(Pid pid, Tid tid) {
+  return tid == leader_of(pid) || has_children(tid);
 }
 
 void check_right_to_trace(const Process& process) {

@@ -51,6 +51,11 @@ class Pause {
   std::unordered_set<Tid> fragile_;
 };
 
+// The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is
+// traced. Once queued it can wake any other thread, which in epoll_wait means EINTR. So the threads
+// to which signals are sent are the last to be stopped, and the first to be let go.
+bool is_sent_signals(Pid pid, Tid tid);
+
 // Throws what a Pause would if the process cannot be traced, without stopping it.
 void check_right_to_trace(const Process& process);
 

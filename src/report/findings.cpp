@@ -36,14 +36,17 @@ auto suspicion(const Site& site) {
 class Grouper {
  public:
   explicit Grouper(Report& report) : report_(report), ids_(report) {
-    const Wrappers wrappers(report, ids_);
+    const Wrappers of_lost(report, ids_, Verdict::lost);
+    const Wrappers of_growing(report, ids_, Verdict::growing);
     for (Site& site : report.sites) {
       site.blamed_frame.reset();
       const bool leaks = is_leak(site.verdict);
       for (const std::uint32_t function : functions_in(site.stack))
         balance_[function] += leaks ? 1 : -1;
       if (!leaks || site.suppressed) continue;
-      if (!site.stack.empty()) site.blamed_frame = wrappers.first_frame_past(site);
+      if (!site.stack.empty())
+        site.blamed_frame =
+            (site.verdict == Verdict::lost ? of_lost : of_growing).first_frame_past(site);
       leaders_.push_back(leaders_.size());
     }
   }

@@ -36,6 +36,12 @@ bool has_wrapper_name(std::string_view function) {
                              [&](const char* suffix) { return name.ends_with(suffix); });
 }
 
+// Inlined for a local type, its functions have no qualified names.
+bool is_in_standard_header(const Report::Frame& frame) {
+  return frame.file && (frame.file->find("/include/c++/") != std::string::npos ||
+                        frame.file->starts_with("/rustc/"));
+}
+
 bool frees_its_blocks(const Report::Site& site) {
   return !is_leak(site.verdict) && site.allocated_bytes > 0 &&
          site.live_bytes + site.unknown_bytes.value_or(0) <= site.allocated_bytes / 2;
@@ -50,7 +56,8 @@ bool is_in_runtime(const Report::Frame& frame) {
 std::size_t first_own_frame(const Report& report, const Report::Site& site) {
   for (std::size_t depth = 1; depth < site.stack.size(); ++depth) {
     const Report::Frame& frame = report.frames[site.stack[depth]];
-    if (!is_in_runtime(frame) && !(frame.function && has_wrapper_name(*frame.function)))
+    if (!is_in_runtime(frame) && !is_in_standard_header(frame) &&
+        !(frame.function && has_wrapper_name(*frame.function)))
       return depth;
   }
   return site.stack.size() > 1 ? 1 : 0;
@@ -79,9 +86,10 @@ FrameIds::FrameIds(const Report& report) {
   }
 }
 
-Wrappers::Wrappers(const Report& report, const FrameIds& ids) : report_(report), ids_(ids) {
+Wrappers::Wrappers(const Report& report, const FrameIds& ids, Verdict leak)
+    : report_(report), ids_(ids) {
   for (const Report::Site& site : report.sites) {
-    if (!frees_its_blocks(site)) continue;
+    if (!frees_its_blocks(site) && (leak != Verdict::lost || site.lost_bytes != 0U)) continue;
     std::uint32_t node = 0;
     for (const std::uint32_t frame : candidates_in(site)) {
       node = nodes_[node].callers.try_emplace(ids.place[frame], nodes_.size()).first->second;

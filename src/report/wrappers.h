@@ -29,7 +29,9 @@ struct FrameIds {
 // caller, and leak when it is reached from another, is a wrapper; the blame goes to that caller.
 class Wrappers {
  public:
-  Wrappers(const Report& report, const FrameIds& ids);
+  // For sites with this verdict. Beside a lost one, a site whose blocks are all held is healthy
+  // too.
+  Wrappers(const Report& report, const FrameIds& ids, Verdict leak);
 
   std::size_t first_frame_past(const Report::Site& site) const;
 

@@ -1,6 +1,7 @@
 #include "watch/memory_gauge.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace heapspy {
 
@@ -16,13 +17,19 @@ void MemoryGauge::read(const Process& process, Seconds now, bool stub_is_mapped)
   const auto rise = [](std::uint64_t from, std::uint64_t to) { return to - std::min(from, to); };
   if (stub_is_mapped)
     last_.resident -= std::min(last_.resident, rise(first_->shared, last_.shared));
-  most_grown_ = std::max(
-      {most_grown_, rise(first_->anonymous, last_.anonymous), rise(first_->data, last_.data)});
+  most_grown_ = std::max(most_grown_, rise(first_->anonymous, last_.anonymous));
+  address_space_.record(now, static_cast<double>(last_.data), 0);
   anonymous_.record(now, static_cast<double>(last_.anonymous), 0);
 }
 
-std::optional<double> MemoryGauge::bytes_grown() const {
-  return first_ ? std::optional(static_cast<double>(most_grown_)) : std::nullopt;
+std::optional<double> MemoryGauge::bytes_grown(Seconds now) const {
+  if (!first_) return std::nullopt;
+  // Allocators reserve address space by the megabyte, so only a rise in each half is growth.
+  const std::vector<Series::Point> points = address_space_.series(now).points;
+  const auto start = static_cast<double>(first_->data);
+  const double middle = points.empty() ? start : points[points.size() / 2].floor;
+  return std::max(static_cast<double>(most_grown_),
+                  2 * std::min(middle - start, static_cast<double>(last_.data) - middle));
 }
 
 std::optional<Growth> MemoryGauge::growth(Seconds now) const {

@@ -18,8 +18,8 @@ class MemoryGauge {
   // The time that its threads ran between the first reading and the last.
   Seconds processor_time() const { return last_processor_time_ - first_processor_time_; }
 
-  // The most that it has grown by any measure, up to its peak.
-  std::optional<double> bytes_grown() const;
+  // The most that it has grown by, in memory or in address space.
+  std::optional<double> bytes_grown(Seconds now) const;
   // Set if its anonymous memory keeps rising.
   std::optional<Growth> growth(Seconds now) const;
   Series series(Seconds now) const { return anonymous_.series(now); }
@@ -31,6 +31,7 @@ class MemoryGauge {
   Seconds first_processor_time_{};
   Seconds last_processor_time_{};
   History anonymous_;
+  History address_space_;
 };
 
 }  // namespace heapspy

@@ -53,7 +53,7 @@ std::vector<Assessment> assess_sites(const Observations& seen, const WatchOption
                     .min_age = options.min_age,
                     .has_exited = seen.end == ProcessEnd::exited,
                     .reach = reach};
-  if (!options.is_from_start) criteria.process_growth = seen.memory.bytes_grown();
+  if (!options.is_from_start) criteria.process_growth = seen.memory.bytes_grown(seen.watched);
   // A pool of the user's own grows in blocks of other sizes.
   if (seen.heap_before && seen.scanned_at == seen.watched &&
       options.hooks.private_functions.empty()) {

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
 
-from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy
+from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
 
 
 def closed(schema):
@@ -112,3 +114,31 @@ def public():
         ):
             shutil.copy(program, folder)
         yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """A real report, with lost, growing and healthy sites."""
+    path = tmp_path_factory.mktemp("saved") / "report.json"
+    with Program("corpus", "pointer", "list", "cycle", "window") as target:
+        target.ask("go")
+        heapspy("--pid", target.pid, "-d", 2, "--json", path).check_returncode()
+    return path
+
+
+@pytest.fixture(scope="session")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = "/usr/bin/chromium"
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in (
+        "headless",
+        "no-sandbox",
+        "disable-gpu",
+        "disable-background-networking",
+        "window-size=1200,1100",
+        "host-resolver-rules=MAP * ~NOTFOUND",
+    ):
+        options.add_argument("--" + flag)
+    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
+        yield driver

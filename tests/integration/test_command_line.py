@@ -30,6 +30,11 @@ SAMPLES = sorted((ROOT / "tests" / "samples").glob("report-*.json"))
         (["--pid", "PID", "--json", "/no/such/folder/out.json"], "No such file or directory"),
         (["--pid", "PID", "--json", "/tmp"], "Is a directory"),
         (["--pid", "PID", "report", "x"], "cannot come before 'report'"),
+        (["--pid", "PID", "--snapshot-every", "1s"], "needs --json FILE"),
+        (["--pid", "PID", "--scan", "maybe"], "auto, always or never"),
+        (["scan"], "say which process to scan"),
+        (["diff", "one"], "2"),
+        (["report", "x", "--format", "pdf"], "speedscope or massif"),
         (["report"], "FILE is required"),
         (["report", "/no/such/file"], "cannot read '/no/such/file'"),
         (["clean"], "--pid is required"),
@@ -67,7 +72,7 @@ def test_a_saved_report_reads_as_the_watch_printed_it(start, validate, tmp_path)
     )
     assert watch.returncode == 1
     assert watch.stderr.startswith("heapspy: attached") and " live from " in watch.stderr
-    assert "#1  growing" in watch.stdout and "inlined_copy at steady_load.cpp:" in watch.stdout
+    assert "#1  lost" in watch.stdout and "inlined_copy at steady_load.cpp:" in watch.stdout
     validate(json.loads(saved.read_text()))
     assert os.listdir(tmp_path) == ["report.json"] and stat.S_IMODE(saved.stat().st_mode) == 0o640
 
@@ -138,8 +143,9 @@ def test_a_report_of_each_format_version_opens_whole(sample, validate):
         lambda text: json.dumps(
             {**json.loads(text), "later": [{}]}, sort_keys=True, indent=8
         ).encode(),
+        lambda text: text.decode().encode("utf-16"),
     ],
-    ids=["windows", "rewritten"],
+    ids=["windows", "rewritten", "utf-16"],
 )
 def test_a_report_as_people_save_it_reads_the_same(change, tmp_path):
     (tmp_path / "saved.json").write_bytes(change(SAMPLES[0].read_bytes()))
@@ -151,7 +157,7 @@ def test_a_report_as_people_save_it_reads_the_same(change, tmp_path):
     [
         (lambda text: b"", "it is empty"),
         (lambda text: text[:900], "not valid JSON: parse error at line"),
-        (lambda text: text.decode().encode("utf-16"), "it is UTF-16"),
+        (lambda text: b"\xff\xfe{\x00\x00\xd8", "starts like UTF-16"),
         (lambda text: b'{"sites": [{}]}', "not a heapspy report"),
         (lambda text: b"[" * 100000, "nested more than 32 deep"),
         (lambda text: text.replace(b'"version": 1', b'"version": 2'), "version 2"),

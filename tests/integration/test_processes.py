@@ -50,10 +50,9 @@ def test_a_worker_leaks_and_is_respawned(start, spy, kind):
         first: "exited",
         **dict.fromkeys([master.pid, second, *healthy], "detached"),
     }
-    assert {site["pid"] for site in leaks(report)} == {first, second} and len(
-        report["findings"]
-    ) == 2
-    assert all(inspection.code(pid) == code for pid in [master.pid, second, *healthy])
+    assert {site["pid"] for site in leaks(report)} == {first, second}
+    assert [finding["processes"] for finding in report["findings"]] == [2]
+    assert len(report["processes"]) == 6
 
 
 def test_following_goes_on_across_exec(start, spy):

@@ -23,7 +23,7 @@ def test_the_leaking_line_is_named(start, spy, kind):
     assert caller["function"] == "leak" and caller["line"] == line_of(
         "steady_load.cpp", "memset(inlined_copy()"
     )
-    assert report["processes"][0]["diagnosis"] == "growth"
+    assert report["processes"][0]["diagnosis"] == "leak"
     assert verdicts(report, "churn") == {"transient"}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +65,13 @@ def children(pid: int) -> list[int]:
     ]
 
 
+def memory_clones(pid: int) -> list[str]:
+    found = subprocess.run(
+        ["pgrep", "-P", str(pid), "-x", "heapspy"], capture_output=True, text=True, check=False
+    )
+    return found.stdout.split()
+
+
 def status(pid: int) -> dict[str, str]:
     lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
@@ -85,4 +93,5 @@ def everything(pid: int) -> dict[str, object]:
         "mappings": mappings(pid),
         "descriptors": descriptors(pid),
         "signals": signal_state(pid),
+        "clones": memory_clones(pid),
     }

@@ -152,13 +152,14 @@ class Jq(Child):
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
         )
-        self.lost_per_second = self.LOST_PER_RECORD * records_per_second / one_bad_in
+        batch_size = one_bad_in or 10
+        self.lost_per_second = self.LOST_PER_RECORD * records_per_second / batch_size
         good = json.dumps({"path": "/api/orders", "status": 200}) + "\n"
-        batch = (good * (one_bad_in - 1) + '{"status": 404}\n').encode()
+        batch = (good * (batch_size - 1) + ('{"status": 404}\n' if one_bad_in else good)).encode()
         self._fed = threading.Event()
         self._stop = threading.Event()
         self._feeder = threading.Thread(
-            target=self._feed, args=(batch, records_per_second / one_bad_in)
+            target=self._feed, args=(batch, records_per_second / batch_size)
         )
         self._feeder.start()
         self._fed.wait(60)

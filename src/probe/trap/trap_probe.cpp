@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "attach/procfs.h"
@@ -13,6 +14,14 @@
 #include "base/fault_point.h"
 
 namespace heapspy {
+
+namespace {
+
+bool any_task(Tid /*tid*/) {
+  return true;
+}
+
+}  // namespace
 
 TrapProbe::TrapProbe(const ProbeContext& context) : context_(context) {
   attach();
@@ -79,7 +88,11 @@ void TrapProbe::hold_still(const StillWork& work) {
     context_.target.longest_pause = std::max(context_.target.longest_pause, holding.elapsed());
   };
   for (int attempt = 1;; ++attempt) {
-    if (!stop_all_tasks(Seconds(0.25))) throw TargetError("a thread does not stop", "");
+    const auto may_go_first = [pid = context_.target.process.pid()](Tid tid) {
+      return !is_sent_signals(pid, tid);
+    };
+    if (!stop_tasks(Seconds(0.25), may_go_first) || !stop_tasks(Seconds(0.25), any_task))
+      throw TargetError("a thread does not stop", "");
     if (attempt == most_attempts) break;
     const auto moved = std::erase_if(*gathered_, [&](StoppedThread& thread) {
       if (thread.kind() != StopKind::interrupt || !work.is_bad_place(thread.state().pc()))
@@ -97,6 +110,9 @@ void TrapProbe::hold_still(const StillWork& work) {
 void TrapProbe::release_gathered() {
   auto threads = std::exchange(gathered_, {});
   if (!threads) return;
+  std::ranges::stable_partition(*threads, [this](const StoppedThread& thread) {
+    return is_sent_signals(context_.target.process.pid(), thread.tid());
+  });
   for (StoppedThread& thread : *threads) go_on(std::move(thread));
 }
 
@@ -135,7 +151,7 @@ bool TrapProbe::welcome(const StoppedThread& thread) {
   const auto status = TaskStatus::read(thread.tid());
   const Pid group{status ? static_cast<int>(status->number("Tgid")) : 0};
   try {
-    if (group != context_.target.process.pid()) {
+    if (group != context_.target.process.pid() && !borrows_parents_memory(group)) {
       const Process child(group);
       if (!sites_->shares_memory(child)) {
         if (!sites_->restore_everything_in(child))
@@ -170,7 +186,7 @@ void TrapProbe::retry_held() {
 void TrapProbe::go_on(StoppedThread thread) {
   if (gathered_) {
     gathered_->push_back(std::move(thread));
-  } else if (!leaving_) {
+  } else if (!leaving_ || !may_detach_(thread.tid())) {
     std::move(thread).resume();
   } else if (thread.kind() != StopKind::breakpoint && thread.has_unreported_trap()) {
     std::move(thread).run_to_next_stop();
@@ -181,7 +197,7 @@ void TrapProbe::go_on(StoppedThread thread) {
 
 // Each is gathered or let go as it stops: a thread in vfork cannot stop until its child has gone
 // on.
-bool TrapProbe::stop_all_tasks(Seconds patience) {
+bool TrapProbe::stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_wanted) {
   const Deadline good_moment(Seconds(0.2));
   const Pid pid = context_.target.process.pid();
   std::unordered_set<Tid> interrupted;
@@ -193,6 +209,7 @@ bool TrapProbe::stop_all_tasks(Seconds patience) {
     if (gathered_) {
       for (const StoppedThread& thread : *gathered_) running.erase(thread.tid());
     }
+    std::erase_if(running, std::not_fn(is_wanted));
     if (running.empty()) return true;
     for (const Tid tid : running) {
       if (interrupted.contains(tid) ||
@@ -214,7 +231,10 @@ Leftovers TrapProbe::detach() {
   sites_->forget_unloaded_code();
   sites_->lift_all();
   fault_point_in_cleanup("trap.lifted");
-  if (!stop_all_tasks(Seconds(5))) {
+  may_detach_ = [&](Tid tid) { return is_sent_signals(process.pid(), tid); };
+  stop_tasks(Seconds(0.25), may_detach_);
+  may_detach_ = any_task;
+  if (!stop_tasks(Seconds(5), any_task)) {
     leftovers_.emplace_back("A thread would not stop, and stays traced until heapspy exits.");
   }
   if (!sites_->restore_everything_in(process) && !process.is_gone()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <unordered_set>
 #include <vector>
@@ -38,7 +39,7 @@ class TrapProbe final : public Probe {
   bool welcome(const StoppedThread& thread);
   void go_on(StoppedThread thread);
   void retry_held();
-  bool stop_all_tasks(Seconds patience);
+  bool stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_wanted);
   void release_gathered();
 
   ProbeContext context_;
@@ -52,6 +53,7 @@ class TrapProbe final : public Probe {
   std::optional<ExitCall> exit_call_;
   bool events_ended_ = false;
   bool leaving_ = false;
+  std::function<bool(Tid)> may_detach_;
   Leftovers leftovers_;
   ProbeStatistics statistics_;
 };

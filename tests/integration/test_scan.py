@@ -1,0 +1,281 @@
+"""What nothing points to is lost, what anything may point to is not, and the target is unharmed."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import inspection, valgrind
+from support.processes import TARGETS, heapspy, wait_until
+from support.reports import sites_under, total, verdicts
+
+HELD = [
+    "list",
+    "objects",
+    "interior",
+    "tagged",
+    "packed",
+    "thread-local",
+    "mapping",
+    "shared",
+    "unforked",
+    "wiped",
+    "epoll",
+    "cached",
+]
+
+
+@pytest.fixture
+def scan(validate):
+    def run(target, *options, **how):
+        result = heapspy("scan", "--pid", target.pid, "--json", "-", *options, **how)
+        assert result.returncode == 0, result.stderr
+        report = json.loads(result.stdout)
+        validate(report)
+        return report
+
+    return run
+
+
+def totals(report):
+    return report["processes"][0]["scan"]
+
+
+def groups(report):
+    return {
+        (group["size"], group.get("type")): group["blocks"]
+        for group in totals(report)["lost_groups"]
+    }
+
+
+def test_dropped_blocks_are_lost_and_held_ones_never(start, record, kind):
+    commands = [f"{way} 100" for way in ["pointers", "cycles", "records", *HELD] if way != "cached"]
+    report = record(
+        start("holdings"),
+        *commands,
+        "register 1",
+        "stack 1",
+        options=["--breakpoints", kind, "--scan", "always"],
+    )
+    for function in ("lose_pointers", "lose_cycles", "lose_records"):
+        assert verdicts(report, function) == {"lost"}
+    lost = sum(
+        total(report, name, "live_blocks")
+        for name in ("lose_pointers", "lose_cycles", "lose_records")
+    )
+    assert lost == 500 and lost - 3 <= totals(report)["lost_blocks"] <= lost
+    assert (
+        sum(site.get("lost_bytes", 0) for site in report["sites"] if site["verdict"] != "lost") == 0
+    )
+    assert {finding["function"] for finding in report["findings"]} == {
+        "lose_pointers",
+        "lose_cycles",
+        "lose_records",
+    }
+    assert report["processes"][0]["diagnosis"] == "leak" and totals(report)["whole_heap"]
+
+    def holder(function):
+        return max(sites_under(report, function), key=lambda site: site["live_blocks"])["held_by"]
+
+    assert holder("hold_objects") == ["g_objects", "Session of 120 B"]
+    assert holder("hold_in_list")[0] == "g_sessions" and len(holder("hold_in_list")) == 2
+    assert holder("hold_in_list")[1].startswith("heap block of 56 B (a chain of ")
+    assert holder("hold_thread_local")[0].startswith("thread-local data of thread")
+    assert holder("hold_on_stack")[0].startswith("stack of thread")
+    assert holder("hold_in_register")[0].startswith("registers of thread")
+    assert holder("hold_in_epoll")[0] == "an epoll registration"
+
+
+def test_what_leaked_before_is_grouped_by_size_and_type(start, scan):
+    target = start("holdings")
+    for command in [
+        "pointers 100",
+        "lost-objects 30",
+        "large 3",
+        "ended-thread 1",
+        *(f"{way} 50" for way in HELD),
+    ]:
+        target.ask(command)
+    before = inspection.everything(target.pid)
+    report = scan(target)
+    assert groups(report) == {(200, None): 101, (120, "Session"): 30, ((1 << 20) + 4080, None): 3}
+    assert report["processes"][0]["diagnosis"] == "leak" and report["sites"] == []
+    assert inspection.everything(target.pid) == before and inspection.children(target.pid) == []
+
+    result = heapspy("scan", "--pid", target.pid, "--fail-on-leak")
+    assert result.returncode == 1 and "have no stacks" in result.stdout
+    assert "secret" not in result.stdout and b"secret".hex() not in json.dumps(report)
+    assert "a secret" in heapspy("scan", "--pid", target.pid, "--show-contents").stdout
+
+
+def test_cached_free_blocks_count_as_free(start, scan):
+    target = start("holdings")
+    target.ask("cached 1")
+    before = totals(scan(target))
+    target.ask("cached 5")
+    assert totals(scan(target))["in_use_blocks"] == before["in_use_blocks"] < 5
+    assert before["lost_blocks"] == 0 and before["allocator_free_bytes"] > 20000
+
+
+def test_older_losses_are_shown_beside_their_site_and_set_no_headline(start, record):
+    target = start("holdings")
+    target.ask("pointers 300")
+    quiet = record(target, "list 5")
+    assert totals(quiet)["lost_blocks"] == 300 and quiet["processes"][0]["diagnosis"] != "leak"
+    [site] = sites_under(record(target, "pointers 20"), "lose_pointers")
+    assert (site["live_blocks"], site["older_lost_blocks"], site["older_lost_bytes"]) == (
+        20,
+        300,
+        60000,
+    )
+
+
+@pytest.mark.parametrize("recipe", [["-static"], ["-static", "-s"], ["-no-pie"]], ids=" ".join)
+def test_other_builds(start, build, scan, recipe):
+    target = start(build("holdings.cpp", "g++", "-std=c++20", *recipe))
+    for command in ("pointers 100", "list 100", "lost-objects 10", "cached 2"):
+        target.ask(command)
+    assert groups(scan(target)) == {(200, None): 100, (120, "Session"): 10}
+
+
+@pytest.mark.parametrize(
+    "library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+)
+def test_other_allocators_have_their_samples_checked(start, record, scan, library):
+    target = start("holdings", env={"LD_PRELOAD": library})
+    report = record(target, "pointers 2000", *(f"{way} 300" for way in HELD[:5]))
+    assert [finding["function"] for finding in report["findings"]] == ["lose_pointers"]
+    assert sum(site.get("lost_bytes", 0) for site in report["sites"][1:]) == 0
+    assert not totals(report)["whole_heap"] and "cannot walk the heap" in report["warnings"][0]
+    alone = scan(target)
+    assert "scan" not in alone["processes"][0] and "cannot walk the heap" in alone["warnings"][0]
+
+
+def test_a_corrupt_heap_gives_no_false_loss(start, record):
+    report = record(start("holdings"), "list 100", "corrupt 1", "objects 100", "pointers 100")
+    assert [finding["function"] for finding in report["findings"]] == ["lose_pointers"]
+    assert not totals(report)["whole_heap"] and "corrupt" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("command", [["turmoil"], ["workload", 1, 1], ["workload", 6, 1]], ids=str)
+def test_a_heap_caught_in_use_gives_no_false_loss(start, scan, command):
+    target = start(*command)
+    if command[0] == "workload":
+        target.tell("work 100000000000")
+    unchecked = {"lost_blocks": 0, "whole_heap": False}
+    results = [scan(target)["processes"][0].get("scan", unchecked) for _ in range(25)]
+    assert [result["lost_blocks"] for result in results] == [0] * 25
+    assert sum(result["whole_heap"] for result in results) >= 20
+
+
+def test_a_stopped_process_is_scanned_and_stays_stopped(start, scan):
+    target = start("holdings")
+    target.ask("pointers 10")
+    target.signal(signal.SIGSTOP)
+    wait_until(lambda: inspection.is_stopped(target.pid), "it has stopped")
+    assert totals(scan(target))["lost_blocks"] == 10
+    wait_until(lambda: inspection.is_stopped(target.pid), "it has stopped again")
+    assert inspection.children(target.pid) == []
+
+
+def test_a_clone_ends_when_heapspy_is_killed_and_clean_collects_it(start, spy):
+    target = start("holdings")
+    target.ask("list 10")
+    with spy(target, env={"HEAPSPY_FAULT": "scan.cloned:1:hang"}, wait=False) as watch:
+        assert watch.await_message("heapspy: hanging")
+        [clone] = inspection.children(target.pid)
+        assert inspection.status(clone)["Name"] == "heapspy"
+        assert Path(f"/proc/{clone}/oom_score_adj").read_text() == "1000\n"
+    wait_until(lambda: inspection.status(clone)["State"].startswith("Z"), "the clone has exited")
+    assert target.ask("list 10") == "done" and inspection.status(target.pid)["ShdPnd"] == "0" * 16
+    assert heapspy("clean", "--pid", target.pid).returncode == 0
+    assert inspection.children(target.pid) == []
+
+
+def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record):
+    target = start("large_heap", "list", 1_000_000)
+    report = record(target, "go", options=["--max-pause", "1ms"])
+    assert "scan" not in report["processes"][0] and "--max-pause" in report["warnings"][0]
+    trapped = record(target, "go", options=["--breakpoints", "trap"])
+    assert "scan" not in trapped["processes"][0] and "trap" in trapped["warnings"][0]
+    assert "scan" not in record(target, "go", options=["--scan", "never"])["processes"][0]
+    refused = heapspy("scan", "--pid", target.pid, "--max-pause", "1ms")
+    assert refused.returncode == 3 and "--max-pause" in refused.stderr
+    forced = record(target, "go", options=["--max-pause", "1ms", "--scan", "always"])
+    assert 999 <= totals(forced)["lost_blocks"] <= 1000
+
+
+def test_the_time_until_the_memory_limit(start, spy):
+    own = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    version_1 = "memory" in own
+    folder = (
+        Path("/sys/fs/cgroup" + ("/memory" + own["memory"] if version_1 else own[""]))
+        / f"test-{os.getpid()}"
+    )
+    try:
+        folder.mkdir()
+    except OSError:
+        pytest.skip("cannot make a control group")
+    try:
+        (folder / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text(
+            str(100 << 20)
+        )
+        with start(
+            "corpus",
+            "mappings",
+            prefix=["sh", "-c", f'echo $$ > {folder}/cgroup.procs && exec "$@"', "sh"],
+        ) as target:
+            watch = spy(target, "-d", 2.5)
+            target.ask("go")
+            memory = watch.report()["processes"][0]["memory"]
+    except PermissionError:
+        pytest.skip("cannot limit a control group")
+    finally:
+        folder.rmdir()
+    assert memory["limit_bytes"] == 100 << 20
+    assert memory["seconds_to_limit"] == pytest.approx((97 << 20) / (50 * 16384), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "name, command, text", valgrind.PROGRAMS, ids=lambda value: str(value)[:12]
+)
+def test_lost_bytes_at_exit_agree_with_valgrind(name, command, text):
+    ours, certain = valgrind.compare_losses(command, text)
+    assert 0.98 * certain <= ours <= certain
+
+
+def test_run_fails_on_a_single_lost_block(kind):
+    def status(commands):
+        return heapspy(
+            "run",
+            "--breakpoints",
+            kind,
+            "--fail-on-leak",
+            "--",
+            TARGETS / "holdings",
+            input=commands,
+        ).returncode
+
+    assert (status("pointers 1\n"), status("list 100\n")) == (1, 0)
+
+
+def test_a_list_that_is_freed_at_exit_was_growing(tmp_path):
+    source = """#include <list>
+        #include <unistd.h>
+        std::list<long> g_log;
+        int main() { for (int n = 0; n < 1500; ++n) g_log.push_back(n), usleep(1000); }"""
+    subprocess.run(
+        ["g++", "-O2", "-g", "-xc++", "-o", tmp_path / "log", "-"],
+        input=source,
+        text=True,
+        check=True,
+    )
+    report = json.loads(heapspy("run", "--json", "-", "--", tmp_path / "log").stdout)
+    site = report["sites"][0]
+    assert (site["verdict"], site["live_bytes"], site["held_by"][0][:5]) == ("growing", 0, "g_log")
+    assert site["growth_bytes_per_second"] == pytest.approx(
+        1500 * 24 / report["watch"]["seconds"], rel=0.2
+    )

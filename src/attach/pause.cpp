@@ -122,6 +122,8 @@ void Pause::interrupt_new_threads() {
   const auto receivers = std::ranges::stable_partition(
       fresh, [&](Tid tid) { return !is_sent_signals(process_.pid(), tid); });
 
+  receivers_.insert(receivers.begin(), receivers.end());
+
   std::vector<Tid> everyone = fresh;
   everyone.insert(everyone.end(), stopped.begin(), stopped.end());
   const ReapWhileSeizing reaper(everyone);
@@ -189,9 +191,14 @@ void Pause::collect_stops(Seconds patience) {
 void Pause::release() {
   // Children exit all the time, and signals from outside are rare. Among equals, a thread that
   // would turn a stray signal into EINTR goes last.
+  // Asking about each of many threads again would double the pause.
+  constexpr std::size_t few = 64;
+  const auto is_parent = [this](Tid tid) {
+    return (threads_.size() <= few || receivers_.contains(tid)) && has_children(tid);
+  };
   std::multimap<std::pair<int, bool>, StoppedThread*> order;
   for (StoppedThread& thread : threads_) {
-    const int turn = has_children(thread.tid())                  ? 0
+    const int turn = is_parent(thread.tid())                     ? 0
                      : thread.tid() == leader_of(process_.pid()) ? 1
                                                                  : 2;
     order.insert({{turn, thread.state().restart() == Restart::same_call_unless_handled}, &thread});

@@ -49,6 +49,7 @@ class Pause {
   std::vector<StoppedThread> threads_;
   std::vector<Tid> stopping_;
   std::unordered_set<Tid> fragile_;
+  std::unordered_set<Tid> receivers_;
 };
 
 // The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -12,6 +13,15 @@ namespace heapspy {
 
 // What a probe saw the target do. Events about one address come in the order that they happened.
 
+// The position of a hooked function in its probe's list.
+enum class FunctionId : std::uint8_t {};
+
+// The call that gives a block back.
+struct FreeingCall {
+  FunctionId function{};
+  std::optional<StackId> stack;  // Only if it was asked for, and the program itself made the call.
+};
+
 // A sampled block, which stands for 1 / probability blocks like it.
 struct Allocated {
   Address address;
@@ -19,11 +29,20 @@ struct Allocated {
   double probability = 1;
   StackId stack{};
   bool is_mapping = false;  // It then takes up whole pages.
+  FunctionId function{};
+};
+
+// Sampled as its block would have been.
+struct AllocationFailed {
+  std::uint64_t size = 0;
+  double probability = 1;
+  FunctionId function{};
 };
 
 struct Freed {
   Address address;
   std::uint64_t length = 0;  // Of a range that is unmapped. 0 for a heap block.
+  FreeingCall call;
 };
 
 // realloc gives up the old address somewhere inside the call, and another thread may get it
@@ -33,6 +52,7 @@ struct ResizeBegan {
   Address address;
   std::uint64_t thread = 0;  // Tells threads apart; means nothing else.
   std::uint64_t length = 0;  // As in Freed.
+  FreeingCall call;
 };
 
 struct ResizeEnded {
@@ -46,7 +66,21 @@ struct FreesMissed {
   std::vector<Address> survivors;  // Sorted.
 };
 
-using Event = std::variant<Allocated, Freed, ResizeBegan, ResizeEnded, FreesMissed>;
+struct ReferenceChanged {
+  enum class Kind : std::uint8_t { get, put, birth, death };
+
+  Address object;
+  Kind kind = Kind::get;
+  StackId stack{};
+  double probability = 1;    // Of a birth being seen.
+  bool needs_birth = false;  // Without one, the object has an earlier history that was not seen.
+  // A GObject's own count after the change, and its class.
+  std::optional<std::uint32_t> count;
+  Address type;
+};
+
+using Event = std::variant<Allocated, AllocationFailed, Freed, ResizeBegan, ResizeEnded,
+                           FreesMissed, ReferenceChanged>;
 
 class EventSink {
  public:

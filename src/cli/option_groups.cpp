@@ -5,6 +5,8 @@
 #include <random>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "option_groups.h"
 
@@ -129,6 +131,62 @@ void add_allocators(CLI::App& app, HookOptions& hooks) {
       ->group("Allocators");
 }
 
+// "ref", "Widget::ref@2" or "acquire@ret".
+std::optional<AllocatorFunction> parse_counting_function(std::string_view text,
+                                                         Signature::Kind kind) {
+  const std::string_view name = take_until(text, '@');
+  const bool is_result = text == "ret" && kind == Signature::Kind::get;
+  const auto position = text.empty() ? 1
+                        : is_result  ? 0
+                                     : parse_integer<std::uint8_t>(text).value_or(0);
+  if (name.empty() || (position == 0 && !is_result) ||
+      std::cmp_greater(position, Arguments().size()))
+    return std::nullopt;
+  return AllocatorFunction{std::string(name),
+                           {.kind = kind, .pointer = static_cast<std::uint8_t>(position)}};
+}
+
+void add_counting_functions(std::string_view text, std::vector<AllocatorFunction>& functions) {
+  if (text == "gobject") {
+    std::ranges::copy(gobject_functions(), std::back_inserter(functions));
+    return;
+  }
+  std::size_t colon = text.find(':');
+  while (colon != std::string_view::npos && text.substr(colon).starts_with("::"))
+    colon = text.find(':', colon + 2);
+  const auto get = parse_counting_function(text.substr(0, colon), Signature::Kind::get);
+  const auto put = colon != std::string_view::npos
+                       ? parse_counting_function(text.substr(colon + 1), Signature::Kind::put)
+                       : std::nullopt;
+  if (!get || !put || get->name == put->name) {
+    throw UsageError(
+        fmt::format("--refcount wants gobject, or two functions as in GET:PUT, GET@2:PUT@2 or "
+                    "GET@ret:PUT, not '{}'",
+                    text));
+  }
+  functions.insert(functions.end(), {*get, *put});
+}
+
+void add_lifetimes(CLI::App& app, WatchOptions& options) {
+  const std::string group = "A block's life";
+  app.add_option_function<std::string>(
+         "--refcount",
+         [&options](const std::string& text) {
+           add_counting_functions(text, options.hooks.private_functions);
+         },
+         "Also hook these two functions, and say which get has no put.\nThe object is the first "
+         "argument, or as in GET@2 or GET@ret.\n'gobject' stands for GLib's. Repeatable")
+      ->type_name("GET:PUT")
+      ->trigger_on_parse()
+      ->group(group);
+  app.add_flag("--free-stacks", options.sampling.wants_free_stacks,
+               "Say where blocks are freed; with --exact, catch double frees")
+      ->group(group);
+  app.add_flag("--stats", options.sampling.wants_failures,
+               "Add a table of blocks by size, and of failed calls")
+      ->group(group);
+}
+
 }  // namespace
 
 CLI::Option* add_pid(CLI::App& app, std::optional<Pid>& pid, const std::string& help) {
@@ -224,6 +282,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
                "Attach to its descendants too, present and future, and again\nafter an exec");
   add_allocators(app, options.hooks);
   add_sampling(app, options.sampling);
+  add_lifetimes(app, options);
   add_choice(app, "--scan", "WHEN", options.scan.when, word_list("auto", "always", "never"),
              "Whether to look for blocks that nothing points to, in a\n"
              "short-lived clone of the process: auto (default: if it fits\n"

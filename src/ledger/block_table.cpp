@@ -22,6 +22,12 @@ std::optional<Block> BlockTable::put(Address address, const Block& block) {
   return replaced;
 }
 
+std::optional<Block> BlockTable::find(Address address) const {
+  const Shard& shard = shards_[shard_index(address)];
+  const auto found = shard.find(address);
+  return found != shard.end() ? std::optional(unpack(address, found->second)) : std::nullopt;
+}
+
 std::optional<Block> BlockTable::take(Address address) {
   Shard& shard = shard_of(address);
   const auto found = shard.find(address);

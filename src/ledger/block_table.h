@@ -24,6 +24,7 @@ class BlockTable {
   // Returns the block that was at the address, if there was one.
   std::optional<Block> put(Address address, const Block& block);
   std::optional<Block> take(Address address);
+  std::optional<Block> find(Address address) const;
   std::size_t size() const { return size_; }
 
   template <typename Visit>
@@ -42,9 +43,10 @@ class BlockTable {
   using Shard = absl::flat_hash_map<Address, Packed>;
 
   // Growing one shard at a time avoids holding two copies of the table, and a long stall.
-  Shard& shard_of(Address address) {
-    return shards_[address.value() * 0x9e3779b97f4a7c15 >> (64 - shard_bits)];
+  static std::size_t shard_index(Address address) {
+    return address.value() * 0x9e3779b97f4a7c15 >> (64 - shard_bits);
   }
+  Shard& shard_of(Address address) { return shards_[shard_index(address)]; }
   Block unpack(Address address, const Packed& packed) const;
 
   static constexpr int shard_bits = 8;

@@ -127,7 +127,7 @@ void Ledger::apply(Seconds time, const FreesMissed& event) {
     if (!std::ranges::binary_search(event.survivors, address))
       doubtful.push_back({address, length_of(block)});
   });
-  for (const auto [address, length] : doubtful) write_off(take(time, address, length));
+  for (const Freed& block : doubtful) write_off(take(time, block.address, block.length));
   for (const auto& [key, parts] : resizing_) write_off(parts);
   resizing_.clear();
 }

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -36,6 +37,7 @@ class Ledger final : public EventSink {
   std::vector<StackId> uncertain_holders(std::size_t count) const;
 
   const std::deque<Site>& sites() const { return sites_; }
+  std::optional<Block> heap_block_at(Address address) const { return blocks_.find(address); }
   const MappingTable& mappings() const { return mappings_; }
   std::size_t live_samples() const { return blocks_.size() + mappings_.size(); }
   template <typename Visit>
@@ -51,6 +53,8 @@ class Ledger final : public EventSink {
   void apply(Seconds time, const ResizeBegan& event);
   void apply(Seconds time, const ResizeEnded& event);
   void apply(Seconds time, const FreesMissed& event);
+  void apply(Seconds /*time*/, const AllocationFailed& /*event*/) {}
+  void apply(Seconds /*time*/, const ReferenceChanged& /*event*/) {}
 
   // These keep the tables. The blocks that come out of them are still counted.
   void put(Seconds time, const PlacedBlock& placed);

@@ -146,6 +146,18 @@ const std::vector<AllocatorFunction>& mapping_functions() {
   return functions;
 }
 
+// g_object_ref_sink calls the first two: it takes a reference, and drops the floating one.
+const std::vector<AllocatorFunction>& gobject_functions() {
+  constexpr auto gobject = Signature::Result::gobject;
+  static const std::vector<AllocatorFunction> functions = {
+      {"g_object_ref", {.kind = Kind::get, .pointer = 1, .result = gobject}},
+      {"g_object_unref", {.kind = Kind::put, .pointer = 1, .result = gobject}},
+      {"g_type_create_instance", {.kind = Kind::birth, .size = 1, .result = gobject}},
+      {"g_type_free_instance", {.kind = Kind::death, .pointer = 1, .result = gobject}},
+  };
+  return functions;
+}
+
 const AllocatorFunction& loader_function() {
   static const AllocatorFunction function = {"_dl_debug_state", {.kind = Kind::loader}};
   return function;

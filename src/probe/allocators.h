@@ -44,6 +44,7 @@ struct Allocator {
 const std::vector<AllocatorFunction>& standard_functions();
 const std::vector<AllocatorFunction>& operator_functions();
 const std::vector<AllocatorFunction>& mapping_functions();
+const std::vector<AllocatorFunction>& gobject_functions();
 const AllocatorFunction& loader_function();
 const std::vector<AllocatorFunction>& exit_functions();
 

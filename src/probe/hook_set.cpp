@@ -149,6 +149,15 @@ std::string name_allocator(const Target& target, DebugFiles& debug_files) {
   return likeliest_of(allocators);
 }
 
+bool HookSet::is_allocators_own_free(const Hook& hook, Address caller) const {
+  // The rest of the allocator has no symbols, and lies around its entry points.
+  constexpr std::uint64_t nearby = 16 << 10;
+  if (!hook.is_private && std::max(caller, hook.entry) - std::min(caller, hook.entry) < nearby)
+    return true;
+  return std::ranges::any_of(inner_code_,
+                             [&](const InnerCode& code) { return code.range.contains(caller); });
+}
+
 bool HookSet::is_allocators_own(const Hook& hook, StackId stack, const Backtrace& callers) {
   const auto [verdict, is_new] = judged_.try_emplace(stack, false);
   // What a signal handler allocates is its own, whatever it interrupted.

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/event.h"
 #include "probe/module_hooks.h"
 #include "probe/target.h"
 #include "symbols/debug_files.h"
@@ -29,6 +30,13 @@ class HookSet {
   const std::vector<std::string>& blind_spots() const { return blind_spots_; }
   void add_blind_spot(std::string sentence) { blind_spots_.push_back(std::move(sentence)); }
 
+  FunctionId id_of(const Hook& hook) const {
+    return FunctionId{static_cast<std::uint8_t>(&hook - hooks_.data())};
+  }
+
+  // True if an allocator calls its own free from here, as realloc does, or an exiting thread's
+  // cache.
+  bool is_allocators_own_free(const Hook& hook, Address caller) const;
   // True if the call came from inside an allocator, which accounts for that memory itself.
   bool is_allocators_own(const Hook& hook, StackId stack, const Backtrace& callers);
 

@@ -20,6 +20,8 @@ struct SamplingPolicy {
   std::optional<std::uint64_t> interval;
   double max_overhead = 0.01;
   std::uint64_t seed = 0;
+  bool wants_free_stacks = false;
+  bool wants_failures = false;
 };
 
 // A thread has called exit or, after the exit handlers, _exit. It waits while this is handled.
@@ -78,6 +80,9 @@ class Probe {
   virtual void favour(std::span<const StackId> /*stacks*/) {}
   // It no longer matters when these blocks are freed.
   virtual void forget(std::span<const Address> /*blocks*/) {}
+
+  // False if some of its gets and puts may have gone unreported.
+  virtual bool still_follows(Address /*object*/) const { return true; }
 
   virtual ProbeStatistics statistics() const = 0;
 };

@@ -87,6 +87,10 @@ std::vector<std::string> blind_spots(const Report& report) {
 }
 
 std::string next_step(const Report& report) {
+  if (report.errors && !report.errors->empty())
+    return "Fix the error above first: it can corrupt the heap.";
+  if (report.reference_groups && !report.reference_groups->empty())
+    return "See what should give back the first reference above. -v shows each object's history.";
   const bool is_fragmentation = report.processes.size() == 1 &&
                                 report.processes.front().diagnosis == Diagnosis::fragmentation;
   if (!report.findings.empty() && !is_fragmentation)

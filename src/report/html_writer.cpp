@@ -73,7 +73,7 @@ Json describe_site(const Report& report, const Report::Site& site) {
                 {"rate", site.growth_bytes_per_second},
                 {"live", site.live_bytes},
                 {"allocated", site.allocated_bytes},
-                {"stack", site.stack},
+                {"stack", std::vector<std::uint32_t>(site.stack)},
                 {"blamed", blamed_frame(report, site)},
                 {"notes", printable_list(site_sentences(site))}};
   if (site.suppressed) entry["suppressed"] = true;
@@ -85,10 +85,13 @@ Json describe_site(const Report& report, const Report::Site& site) {
 void write_data(const Report& report, const Writer& write) {
   std::string details;
   write_text_details(report, {.top = 20}, [&](std::string_view piece) { details += piece; });
+  std::string lead;
+  write_text_lead(report, {.top = 20}, [&](std::string_view piece) { lead += piece; });
   std::string head = embeddable({{"processes", describe_processes(report)},
                                  {"processCount", report.processes.size()},
                                  {"findings", describe_findings(report)},
                                  {"blindSpots", printable_list(blind_spots(report))},
+                                 {"lead", lead},
                                  {"details", details},
                                  {"cost", cost_text(report)},
                                  {"next", printable(next_step(report))}});

@@ -1,9 +1,11 @@
 #pragma once
 
 // The JSON name of each field, listed once for both reading and writing. An optional field is
-// absent when it is empty. A site's stack is handled apart, since frames are shared in memory.
+// absent when it is empty.
 
 #include <concepts>
+#include <functional>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -81,6 +83,39 @@ void for_each_field(Is<Report::Memory> auto& memory, const auto& field) {
   field("seconds_to_limit", memory.seconds_to_limit);
 }
 
+void for_each_field(Is<Report::FunctionCalls> auto& calls, const auto& field) {
+  field("function", calls.function);
+  field("allocated", calls.allocated);
+  field("freed", calls.freed);
+}
+
+void for_each_field(Is<Report::SizeRow> auto& row, const auto& field) {
+  field("size", row.size);
+  field("largest_size", row.largest_size);
+  field("allocated", row.allocated);
+  field("freed", row.freed);
+  field("live_bytes", row.live_bytes);
+  field("functions", row.functions);
+}
+
+void for_each_field(Is<Report::Failures> auto& failures, const auto& field) {
+  field("size", failures.size);
+  field("largest_size", failures.largest_size);
+  field("function", failures.function);
+  field("calls", failures.calls);
+}
+
+void for_each_field(Is<Report::Stats> auto& stats, const auto& field) {
+  field("estimated", stats.estimated);
+  field("allocated_bytes", stats.allocated_bytes);
+  field("zeroed_bytes", stats.zeroed_bytes);
+  field("freed_bytes", stats.freed_bytes);
+  field("live_bytes", stats.live_bytes);
+  field("failed_allocations", stats.failed_allocations);
+  field("sizes", stats.sizes);
+  field("failures", stats.failures);
+}
+
 void for_each_field(Is<Report::Process> auto& process, const auto& field) {
   field("pid", process.pid);
   field("command", process.command);
@@ -92,6 +127,7 @@ void for_each_field(Is<Report::Process> auto& process, const auto& field) {
   field("wait_seconds", process.wait_seconds);
   field("memory", process.memory);
   field("scan", process.scan);
+  field("stats", process.stats);
 }
 
 void for_each_field(Is<Report::Frame> auto& frame, const auto& field) {
@@ -110,6 +146,12 @@ void for_each_field(Is<Report::Before> auto& before, const auto& field) {
   field("verdict", before.verdict);
   field("live_bytes", before.live_bytes);
   field("growth_bytes_per_second", before.growth_bytes_per_second);
+}
+
+void for_each_field(Is<Report::FreedAt> auto& place, const auto& field) {
+  field("blocks", place.blocks);
+  field("mean_lifetime_seconds", place.mean_lifetime_seconds);
+  field("stack", place.stack);
 }
 
 void for_each_field(Is<Report::Site> auto& site, const auto& field) {
@@ -140,7 +182,9 @@ void for_each_field(Is<Report::Site> auto& site, const auto& field) {
   field("blamed_frame", site.blamed_frame);
   field("leaks_in", site.leaks_in);
   field("before", site.before);
+  field("freed_at", site.freed_at);
   field("stack_complete", site.stack_complete);
+  field("stack", site.stack);
 }
 
 void for_each_field(Is<Report::Finding> auto& finding, const auto& field) {
@@ -176,12 +220,52 @@ void for_each_field(Is<Report::Comparison> auto& comparison, const auto& field) 
   field("fixed", comparison.fixed);
 }
 
+void for_each_field(Is<Report::Error> auto& error, const auto& field) {
+  field("kind", error.kind);
+  field("pid", error.pid);
+  field("times", error.times);
+  field("allocated_at", error.allocated_at);
+  field("freed_at", error.freed_at);
+  field("stack", error.stack);
+}
+
+void for_each_field(Is<Report::ReferenceEvent> auto& event, const auto& field) {
+  field("change", event.change);
+  field("count", event.count);
+  field("stack", event.stack);
+}
+
+void for_each_field(Is<Report::Reference> auto& reference, const auto& field) {
+  field("object", reference.object);
+  field("pid", reference.pid);
+  field("balance", reference.balance);
+  field("type", reference.type);
+  field("older_than_attach", reference.older_than_attach);
+  field("group", reference.group);
+  field("omitted_events", reference.omitted_events);
+  field("omitted_after", reference.omitted_after);
+  field("events", reference.events);
+}
+
+void for_each_field(Is<Report::ReferenceGroup> auto& group, const auto& field) {
+  field("objects", group.objects);
+  field("older_objects", group.older_objects);
+  field("missing_puts", group.missing_puts);
+  field("estimated", group.estimated);
+  field("type", group.type);
+  field("blamed_frame", group.blamed_frame);
+  field("stack", group.stack);
+}
+
 // Those that follow the sites.
 void for_each_later_field(Is<Report> auto& report, const auto& field) {
   field("warnings", report.warnings);
   field("modules", report.modules);
   field("suppressions", report.suppressions);
   field("comparison", report.comparison);
+  field("errors", report.errors);
+  field("reference_groups", report.reference_groups);
+  field("references", report.references);
 }
 
 template <typename Value>
@@ -191,5 +275,23 @@ inline constexpr bool is_optional<std::optional<Value>> = true;
 
 template <typename Value>
 concept List = !std::same_as<Value, std::string> && requires(Value list) { list.begin(); };
+
+// Visits every stack inside a part of a report.
+template <typename Value>
+void for_each_stack(Value& value, const std::function<void(Report::Stack&)>& visit) {
+  const auto descend = [&](const char* /*name*/, auto& field) { for_each_stack(field, visit); };
+  if constexpr (std::same_as<Value, Report::Stack>) {
+    visit(value);
+  } else if constexpr (std::same_as<Value, Report>) {
+    for_each_stack(value.sites, visit);
+    for_each_later_field(value, descend);
+  } else if constexpr (is_optional<Value>) {
+    if (value) for_each_stack(*value, visit);
+  } else if constexpr (List<Value>) {
+    for (auto& item : value) for_each_stack(item, visit);
+  } else if constexpr (std::is_class_v<Value> && !std::same_as<Value, std::string>) {
+    for_each_field(value, descend);
+  }
+}
 
 }  // namespace heapspy

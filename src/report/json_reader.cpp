@@ -65,50 +65,6 @@ Enum decode_word(const Json& json) {
   expected(choices);
 }
 
-template <typename Value>
-void decode(const Json& json, Value& value);
-
-template <typename Field>
-void decode_field(const Json& object, const char* name, Field& field) {
-  within(name, [&] {
-    const auto found = object.find(name);
-    if constexpr (is_optional<Field>) {
-      if (found != object.end() && !found->is_null()) decode(*found, field.emplace());
-    } else {
-      if (found == object.end()) throw Flaw{"is missing", ""};
-      decode(*found, field);
-    }
-  });
-}
-
-template <typename Value>
-void decode(const Json& json, Value& value) {
-  if constexpr (std::is_enum_v<Value>) {
-    value = decode_word<Value>(json);
-  } else if constexpr (std::same_as<Value, bool>) {
-    if (!json.is_boolean()) expected("true or false");
-    value = json.get<bool>();
-  } else if constexpr (std::integral<Value>) {
-    value = decode_integer<Value>(json);
-  } else if constexpr (std::same_as<Value, double>) {
-    if (!json.is_number()) expected("a number");
-    value = json.get<double>();
-  } else if constexpr (std::same_as<Value, std::string>) {
-    if (!json.is_string()) expected("a string");
-    value = json.get<std::string>();
-  } else if constexpr (List<Value>) {
-    if (!json.is_array()) expected("a list");
-    if constexpr (requires { value.resize(0); }) value.resize(json.size());
-    if (json.size() != value.size()) expected(fmt::format("a list of {}", value.size()));
-    for (std::size_t index = 0; index < value.size(); ++index) {
-      within(index, [&] { decode(json[index], value[index]); });
-    }
-  } else {
-    if (!json.is_object()) expected("an object");
-    for_each_field(value, [&](const char* name, auto& field) { decode_field(json, name, field); });
-  }
-}
-
 // Takes each site as soon as it is parsed, so that the whole document is never in memory.
 class Reader {
  public:
@@ -160,19 +116,67 @@ class Reader {
     return false;
   }
 
+  template <typename Field>
+  void decode_field(const Json& object, const char* name, Field& field) {
+    within(name, [&] {
+      const auto found = object.find(name);
+      if constexpr (is_optional<Field>) {
+        if (found != object.end() && !found->is_null()) decode(*found, field.emplace());
+      } else {
+        if (found == object.end()) throw Flaw{"is missing", ""};
+        decode(*found, field);
+      }
+    });
+  }
+
+  template <typename Value>
+  void decode(const Json& json, Value& value) {
+    if constexpr (std::is_enum_v<Value>) {
+      value = decode_word<Value>(json);
+    } else if constexpr (std::same_as<Value, bool>) {
+      if (!json.is_boolean()) expected("true or false");
+      value = json.get<bool>();
+    } else if constexpr (std::same_as<Value, std::int64_t>) {
+      if (!json.is_number_integer()) expected("a whole number");
+      value = json.get<std::int64_t>();
+    } else if constexpr (std::same_as<Value, Report::Stack>) {
+      decode_stack(json, value);
+    } else if constexpr (std::integral<Value>) {
+      value = decode_integer<Value>(json);
+    } else if constexpr (std::same_as<Value, double>) {
+      if (!json.is_number()) expected("a number");
+      value = json.get<double>();
+    } else if constexpr (std::same_as<Value, std::string>) {
+      if (!json.is_string()) expected("a string");
+      value = json.get<std::string>();
+    } else if constexpr (List<Value>) {
+      if (!json.is_array()) expected("a list");
+      if constexpr (requires { value.resize(0); }) value.resize(json.size());
+      if (json.size() != value.size()) expected(fmt::format("a list of {}", value.size()));
+      for (std::size_t index = 0; index < value.size(); ++index) {
+        within(index, [&] { decode(json[index], value[index]); });
+      }
+    } else {
+      if (!json.is_object()) expected("an object");
+      for_each_field(value,
+                     [&](const char* name, auto& field) { decode_field(json, name, field); });
+    }
+  }
+
+  void decode_stack(const Json& json, Report::Stack& stack) {
+    if (!json.is_array()) expected("a list");
+    if (json.size() > deepest_stack)
+      throw Flaw{fmt::format("has more than the limit of {} frames", deepest_stack), ""};
+    for (const Json& frame : json) {
+      const auto [place, is_new] = frame_index_.try_emplace(frame.dump(), report_.frames.size());
+      if (is_new) within(stack.size(), [&] { decode(frame, report_.frames.emplace_back()); });
+      stack.push_back(place->second);
+    }
+  }
+
   void add_site(const Json& json) {
     Report::Site site;
     decode(json, site);
-    std::vector<Report::Frame> frames;
-    decode_field(json, "stack", frames);
-    if (frames.size() > deepest_stack)
-      throw Flaw{fmt::format("has more than the limit of {} frames", deepest_stack), ".stack"};
-    for (std::size_t index = 0; index < frames.size(); ++index) {
-      const auto [place, is_new] =
-          frame_index_.try_emplace(json["stack"][index].dump(), report_.frames.size());
-      if (is_new) report_.frames.push_back(std::move(frames[index]));
-      site.stack.push_back(place->second);
-    }
     report_.sites.push_back(std::move(site));
   }
 

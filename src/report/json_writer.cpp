@@ -1,12 +1,11 @@
 #include "report/json_writer.h"
 
-#include <fmt/core.h>
-
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "report/json_fields.h"
 #include "report/words.h"
@@ -14,88 +13,99 @@
 namespace heapspy {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
-template <typename Value>
-Json encode(const Value& value) {
-  if constexpr (std::is_enum_v<Value>) {
-    return word_for(value);
-  } else if constexpr (std::is_arithmetic_v<Value> || std::same_as<Value, std::string>) {
-    return value;
-  } else if constexpr (List<Value>) {
-    Json list = Json::array();
-    for (const auto& item : value) list.push_back(encode(item));
-    return list;
-  } else {
-    Json object = Json::object();
-    for_each_field(value, [&]<typename Field>(const char* name, const Field& field) {
-      if constexpr (!is_optional<Field>) {
-        object[name] = encode(field);
-      } else if (field) {
-        object[name] = encode(*field);
-      }
-    });
-    return object;
+// Writes as it goes, since a report can hold more than a whole document in memory could.
+class JsonWriter {
+ public:
+  JsonWriter(const Report& report, Writer write)
+      : report_(report), write_(std::move(write)), frames_(report.frames.size()) {}
+
+  void document() {
+    write_(fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {}", json_format_name,
+                       json_format_version));
+    const auto section = [this](const char* name, const auto& content) {
+      field(",\n  ", name, content, ": ");
+    };
+    section("watch", report_.watch);
+    section("processes", report_.processes);
+    section("findings", report_.findings);
+    section("sites", report_.sites);
+    for_each_later_field(report_, section);
+    write_("\n}\n");
   }
-}
 
-template <typename Value>
-std::string to_text(const Value& value) {
-  return encode(value).dump(-1, ' ', true, Json::error_handler_t::replace);
-}
-
-// A report can hold more sites than a whole document in memory could.
-template <typename Items, typename ToText>
-void write_list(const Writer& write, std::string_view indent, const Items& items,
-                const ToText& write_item) {
-  const char* separator = "[\n";
-  for (const auto& item : items) {
-    write(std::exchange(separator, ",\n"));
-    write(indent);
-    write("  ");
-    write_item(item);
+ private:
+  // False if there was nothing to write.
+  template <typename Field>
+  bool field(std::string_view before, const char* name, const Field& content,
+             std::string_view colon) {
+    if constexpr (is_optional<Field>) {
+      return content && field(before, name, *content, colon);
+    } else {
+      write_(fmt::format("{}\"{}\"{}", before, name, colon));
+      value(content);
+      return true;
+    }
   }
-  write(items.empty() ? "[]" : fmt::format("\n{}]", indent));
-}
+
+  // The items of the report's own lists, and frames, have a line each.
+  template <typename Items, typename WriteItem>
+  void list(const Items& items, bool has_lines, const WriteItem& write_item) {
+    const std::string margin = has_lines ? "\n" + std::string(2 * ++depth_, ' ') : "";
+    write_("[");
+    const char* separator = "";
+    for (const auto& item : items) {
+      write_(std::exchange(separator, ","));
+      write_(margin);
+      write_item(item);
+    }
+    if (has_lines) --depth_;
+    write_(has_lines && !items.empty() ? margin.substr(0, margin.size() - 2) + "]" : "]");
+  }
+
+  void frame(std::uint32_t index) {
+    std::string& text = frames_[index];
+    if (text.empty()) {
+      Writer outer = std::exchange(write_, [&](std::string_view piece) { text += piece; });
+      value(report_.frames[index]);
+      write_ = std::move(outer);
+    }
+    write_(text);
+  }
+
+  template <typename Value>
+  void value(const Value& content) {
+    if constexpr (std::is_enum_v<Value>) {
+      write_(fmt::format("\"{}\"", word_for(content)));
+    } else if constexpr (std::is_arithmetic_v<Value> || std::same_as<Value, std::string>) {
+      write_(Json(content).dump(-1, ' ', true, Json::error_handler_t::replace));
+    } else if constexpr (std::same_as<Value, Report::Stack>) {
+      list(content, true, [this](std::uint32_t index) { frame(index); });
+    } else if constexpr (List<Value>) {
+      list(content, objects_open_ == 0, [this](const auto& item) { value(item); });
+    } else {
+      ++objects_open_;
+      const char* before = "{";
+      for_each_field(content, [&](const char* name, const auto& part) {
+        if (field(before, name, part, ":")) before = ",";
+      });
+      write_("}");
+      --objects_open_;
+    }
+  }
+
+  const Report& report_;
+  Writer write_;
+  std::vector<std::string> frames_;
+  std::size_t depth_ = 1;
+  int objects_open_ = 0;
+};
 
 }  // namespace
 
 void write_json(const Report& report, const Writer& write) {
-  const auto write_value = [&](const auto& value) { write(to_text(value)); };
-  std::vector<std::string> frames;
-  frames.reserve(report.frames.size());
-  for (const Report::Frame& frame : report.frames) frames.push_back(to_text(frame));
-
-  write(fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n  \"watch\": {}",
-                    json_format_name, json_format_version, to_text(report.watch)));
-  write(",\n  \"processes\": ");
-  write_list(write, "  ", report.processes, write_value);
-  write(",\n  \"findings\": ");
-  write_list(write, "  ", report.findings, write_value);
-  write(",\n  \"sites\": ");
-  write_list(write, "  ", report.sites, [&](const Report::Site& site) {
-    std::string fields = to_text(site);
-    fields.pop_back();
-    write(fields + ",\"stack\":");
-    write_list(write, "    ", site.stack, [&](std::uint32_t frame) { write(frames[frame]); });
-    write("}");
-  });
-  const auto write_field = [&]<typename Value>(const char* name, const Value& value) {
-    write(fmt::format(",\n  \"{}\": ", name));
-    if constexpr (List<Value>) {
-      write_list(write, "  ", value, write_value);
-    } else {
-      write_value(value);
-    }
-  };
-  for_each_later_field(report, [&]<typename Field>(const char* name, const Field& field) {
-    if constexpr (!is_optional<Field>) {
-      write_field(name, field);
-    } else if (field) {
-      write_field(name, *field);
-    }
-  });
-  write("\n}\n");
+  JsonWriter(report, write).document();
 }
 
 std::string to_json(const Report& report) {

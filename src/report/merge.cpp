@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "report/findings.h"
+#include "report/json_fields.h"
 
 namespace heapspy {
 namespace {
@@ -60,6 +61,10 @@ void add_site(Report::Site& total, const Report::Site& part) {
   total.mean_age_seconds.reset();
   total.history.reset();
   if (!total.held_by) total.held_by = part.held_by;
+  if (part.freed_at)
+    std::ranges::copy(
+        *part.freed_at,
+        std::back_inserter(total.freed_at ? *total.freed_at : total.freed_at.emplace()));
   if (!part.leaks_in) return;
   if (!total.leaks_in) total.leaks_in.emplace();
   for (const std::uint32_t process : *part.leaks_in) {
@@ -76,7 +81,18 @@ void Merger::add(Report part) {
   } else {
     add_watch(whole_.watch, part.watch);
   }
-  add_sites(part);
+  std::vector<std::optional<std::uint32_t>> adopted(part.frames.size());
+  const Adopt adopt = [&](Report::Stack& stack) {
+    for (std::uint32_t& frame : stack) {
+      if (!adopted[frame]) {
+        adopted[frame] = whole_.frames.size();
+        whole_.frames.push_back(part.frames[frame]);
+      }
+      frame = *adopted[frame];
+    }
+  };
+  add_sites(part, adopt);
+  add_lifetimes(part, adopt);
   for (std::string& warning : part.warnings) {
     std::vector<int>& pids = warned_[std::move(warning)];
     if (part.processes.size() == 1) pids.push_back(part.processes.front().pid);
@@ -86,23 +102,24 @@ void Merger::add(Report part) {
   std::ranges::move(part.processes, std::back_inserter(whole_.processes));
 }
 
-std::vector<std::uint32_t> Merger::adopt(std::span<const std::uint32_t> stack, const Report& part,
-                                         std::vector<std::optional<std::uint32_t>>& adopted) {
-  std::vector<std::uint32_t> indices;
-  for (const std::uint32_t frame : stack) {
-    if (!adopted[frame]) {
-      adopted[frame] = whole_.frames.size();
-      whole_.frames.push_back(part.frames[frame]);
-    }
-    indices.push_back(*adopted[frame]);
+void Merger::add_lifetimes(Report& part, const Adopt& adopt) {
+  if (part.references) {
+    for (Report::Reference& object : *part.references)
+      object.group += whole_.reference_groups ? whole_.reference_groups->size() : 0;
   }
-  return indices;
+  const auto append = [&](auto& from, auto& to) {
+    if (!from) return;
+    for_each_stack(from, adopt);
+    std::ranges::move(*from, std::back_inserter(to ? *to : to.emplace()));
+  };
+  append(part.errors, whole_.errors);
+  append(part.reference_groups, whole_.reference_groups);
+  append(part.references, whole_.references);
 }
 
-void Merger::add_sites(Report& part) {
+void Merger::add_sites(Report& part, const Adopt& adopt) {
   const std::vector<std::size_t> numbers =
       sites_ == Sites::added_up ? matcher_.match(part) : std::vector<std::size_t>();
-  std::vector<std::optional<std::uint32_t>> adopted(part.frames.size());
   std::map<int, std::uint32_t> process_with;
   for (const Report::Process& process : part.processes)
     process_with.emplace(process.pid, &process - part.processes.data());
@@ -122,11 +139,12 @@ void Merger::add_sites(Report& part) {
       }
       const auto [place, is_new] = site_of_.try_emplace(numbers[index], whole_.sites.size());
       if (!is_new) {
+        for_each_stack(site.freed_at, adopt);
         add_site(whole_.sites[place->second], site);
         continue;
       }
     }
-    site.stack = adopt(site.stack, part, adopted);
+    for_each_stack(site, adopt);
     whole_.sites.push_back(std::move(site));
   }
   structures_ += static_cast<std::uint32_t>(structures.size());

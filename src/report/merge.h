@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -24,9 +25,10 @@ class Merger {
   Report finish() &&;
 
  private:
-  void add_sites(Report& part);
-  std::vector<std::uint32_t> adopt(std::span<const std::uint32_t> stack, const Report& part,
-                                   std::vector<std::optional<std::uint32_t>>& adopted);
+  using Adopt = std::function<void(Report::Stack&)>;
+
+  void add_sites(Report& part, const Adopt& adopt);
+  void add_lifetimes(Report& part, const Adopt& adopt);
 
   Sites sites_;
   Report whole_;

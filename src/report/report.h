@@ -18,9 +18,14 @@ enum class Diagnosis : std::uint8_t { leak, growth, fragmentation, unexplained, 
 
 enum class Change : std::uint8_t { appeared, worse, same, better, fixed };
 
+enum class ErrorKind : std::uint8_t { double_free, realloc_after_free };
+
 struct Report {
   // Seconds from the start, and bytes.
   using Curve = std::vector<std::array<double, 2>>;
+
+  // Indices into `frames`, innermost first.
+  struct Stack : std::vector<std::uint32_t> {};
 
   struct Watch {
     double seconds = 0;
@@ -86,6 +91,39 @@ struct Report {
     std::optional<std::vector<LostGroup>> lost_groups;
   };
 
+  struct FunctionCalls {
+    std::string function;
+    std::uint64_t allocated = 0;
+    std::uint64_t freed = 0;
+  };
+
+  struct SizeRow {
+    std::uint64_t size = 0;
+    std::optional<std::uint64_t> largest_size;  // If the row is for a range.
+    std::uint64_t allocated = 0;
+    std::uint64_t freed = 0;
+    std::uint64_t live_bytes = 0;
+    std::vector<FunctionCalls> functions;
+  };
+
+  struct Failures {
+    std::uint64_t size = 0;
+    std::optional<std::uint64_t> largest_size;
+    std::string function;
+    std::uint64_t calls = 0;
+  };
+
+  struct Stats {
+    bool estimated = false;
+    std::uint64_t allocated_bytes = 0;
+    std::uint64_t zeroed_bytes = 0;
+    std::uint64_t freed_bytes = 0;
+    std::uint64_t live_bytes = 0;
+    std::uint64_t failed_allocations = 0;
+    std::vector<SizeRow> sizes;
+    std::vector<Failures> failures;
+  };
+
   struct Process {
     int pid = 0;
     std::vector<std::string> command;
@@ -97,6 +135,7 @@ struct Report {
     std::optional<double> wait_seconds;
     std::optional<Memory> memory;
     std::optional<Scan> scan;
+    std::optional<Stats> stats;
   };
 
   struct Frame {
@@ -116,6 +155,12 @@ struct Report {
     Verdict verdict = Verdict::undecided;
     std::uint64_t live_bytes = 0;
     double growth_bytes_per_second = 0;
+  };
+
+  struct FreedAt {
+    std::uint64_t blocks = 0;
+    double mean_lifetime_seconds = 0;
+    Stack stack;
   };
 
   struct Site {
@@ -147,8 +192,9 @@ struct Report {
     std::optional<std::vector<std::uint32_t>>
         leaks_in;  // Indices of processes, if it adds several up.
     std::optional<Before> before;
+    std::optional<std::vector<FreedAt>> freed_at;
     bool stack_complete = false;
-    std::vector<std::uint32_t> stack;  // Indices into `frames`, innermost first.
+    Stack stack;
 
     // Address space that is never touched costs no memory.
     double resident_share() const {
@@ -170,6 +216,44 @@ struct Report {
     double growth_bytes_per_second = 0;
     std::optional<Change> change;
     std::optional<Before> before;
+  };
+
+  struct Error {
+    ErrorKind kind = ErrorKind::double_free;
+    int pid = 0;
+    std::uint64_t times = 0;
+    Stack allocated_at;
+    Stack freed_at;
+    Stack stack;
+  };
+
+  struct ReferenceEvent {
+    std::int64_t change = 0;
+    std::int64_t count = 0;
+    Stack stack;
+  };
+
+  struct Reference {
+    std::uint64_t object = 0;
+    int pid = 0;
+    std::uint64_t balance = 0;
+    std::optional<std::string> type;
+    std::optional<bool> older_than_attach;
+    std::uint64_t group = 0;
+    std::optional<std::uint64_t> omitted_events;
+    std::optional<std::uint64_t> omitted_after;
+    std::vector<ReferenceEvent> events;
+  };
+
+  // Objects of one type whose put is missing for the same get.
+  struct ReferenceGroup {
+    std::uint64_t objects = 0;
+    std::uint64_t older_objects = 0;
+    std::uint64_t missing_puts = 0;
+    bool estimated = false;
+    std::optional<std::string> type;
+    std::uint64_t blamed_frame = 0;
+    Stack stack;
   };
 
   struct Module {
@@ -201,6 +285,9 @@ struct Report {
   std::optional<std::vector<Module>> modules;
   std::optional<std::vector<Suppression>> suppressions;
   std::optional<Comparison> comparison;
+  std::optional<std::vector<Error>> errors;
+  std::optional<std::vector<ReferenceGroup>> reference_groups;
+  std::optional<std::vector<Reference>> references;
 
   bool is_only_a_scan() const { return watch.seconds == 0 && !watch.seed && sites.empty(); }
 };

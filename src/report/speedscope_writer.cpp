@@ -24,8 +24,8 @@ void write_profile(const Report& report, std::string_view name,
   write(fmt::format(R"({{"type":"sampled","name":"{}","unit":"bytes","samples":[)", name));
   for (const Report::Site& site : report.sites) {
     if (site.*weight == 0) continue;
-    const std::vector<std::uint32_t> unknown = {static_cast<std::uint32_t>(report.frames.size())};
-    const std::vector<std::uint32_t>& stack = site.stack.empty() ? unknown : site.stack;
+    const Report::Stack unknown{{static_cast<std::uint32_t>(report.frames.size())}};
+    const Report::Stack& stack = site.stack.empty() ? unknown : site.stack;
     write(fmt::format("{}[{}]", weights.empty() ? "" : ",",
                       fmt::join(stack.rbegin(), stack.rend(), ",")));
     weights.push_back(site.*weight);

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "report/advice.h"
 #include "report/phrases.h"
+#include "report/text_lifetimes.h"
 #include "report/words.h"
 #include "report/wrappers.h"
 
@@ -29,6 +30,8 @@ class TextWriter {
     } else {
       headlines();
     }
+    write_errors(page_);
+    write_references(page_);
     findings();
     details();
     if (!report_.comparison) other_sites();
@@ -42,7 +45,9 @@ class TextWriter {
              .first(report_.comparison ? 0 : page_.limit(report_.processes.size()))) {
       lost_blocks(process);
       pinning_sites(process);
+      write_stats(page_, process);
     }
+    write_frees(page_);
     suppressions();
   }
 
@@ -258,6 +263,12 @@ class TextWriter {
 
 void write_text(const Report& report, const TextOptions& options, const Writer& write) {
   TextWriter(TextPage(report, options, write)).write();
+}
+
+void write_text_lead(const Report& report, const TextOptions& options, const Writer& write) {
+  const TextPage page(report, options, write);
+  write_errors(page);
+  write_references(page);
 }
 
 void write_text_details(const Report& report, const TextOptions& options, const Writer& write) {

@@ -5,6 +5,8 @@
 namespace heapspy {
 
 void write_text(const Report& report, const TextOptions& options, const Writer& write);
+// Only the errors and references, which come before the findings.
+void write_text_lead(const Report& report, const TextOptions& options, const Writer& write);
 // Only the parts that are neither headlines, sites nor blind spots.
 void write_text_details(const Report& report, const TextOptions& options, const Writer& write);
 

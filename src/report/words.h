@@ -28,6 +28,10 @@ constexpr auto words_for(Diagnosis /*type*/) {
   return word_list("leak", "growth", "fragmentation", "unexplained", "steady", "undecided");
 }
 
+constexpr auto words_for(ErrorKind /*type*/) {
+  return word_list("double-free", "realloc-after-free");
+}
+
 constexpr auto words_for(Change /*type*/) {
   return word_list("new", "worse", "same", "better", "fixed");
 }

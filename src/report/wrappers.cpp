@@ -16,9 +16,10 @@ namespace {
 
 bool is_runtime_library(std::string_view path) {
   const std::string_view name = base_name(path);
-  return std::ranges::any_of(std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-",
-                                        "libjemalloc", "libtcmalloc", "libmimalloc"},
-                             [&](const char* prefix) { return name.starts_with(prefix); });
+  return std::ranges::any_of(
+      std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-", "libjemalloc", "libtcmalloc",
+                 "libmimalloc", "libglib-2.0", "libgobject-2.0"},
+      [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
 // Such as xmalloc, ngx_palloc, PyMem_RawMalloc, g_strdup and anything in the standard library.
@@ -53,20 +54,20 @@ bool is_in_runtime(const Report::Frame& frame) {
   return frame.module && is_runtime_library(*frame.module);
 }
 
-std::size_t first_own_frame(const Report& report, const Report::Site& site) {
-  for (std::size_t depth = 1; depth < site.stack.size(); ++depth) {
-    const Report::Frame& frame = report.frames[site.stack[depth]];
+std::size_t first_own_frame(const Report& report, std::span<const std::uint32_t> stack) {
+  for (std::size_t depth = 1; depth < stack.size(); ++depth) {
+    const Report::Frame& frame = report.frames[stack[depth]];
     if (!is_in_runtime(frame) && !is_in_standard_header(frame) &&
         !(frame.function && has_wrapper_name(*frame.function)))
       return depth;
   }
-  return site.stack.size() > 1 ? 1 : 0;
+  return stack.size() > 1 ? 1 : 0;
 }
 
 std::size_t blamed_frame(const Report& report, const Report::Site& site) {
   return site.blamed_frame && *site.blamed_frame < site.stack.size()
              ? *site.blamed_frame
-             : first_own_frame(report, site);
+             : first_own_frame(report, site.stack);
 }
 
 FrameIds::FrameIds(const Report& report) {
@@ -101,7 +102,7 @@ Wrappers::Wrappers(const Report& report, const FrameIds& ids, Verdict leak)
 
 std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site) const {
   constexpr std::size_t deepest_wrapping = 5;
-  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site));
+  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site.stack));
   return own.first(std::min(own.size(), deepest_wrapping));
 }
 
@@ -118,7 +119,7 @@ std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
     if (is_alone) break;
     node = next->second;
   }
-  return first_own_frame(report_, site) + parting;
+  return first_own_frame(report_, site.stack) + parting;
 }
 
 }  // namespace heapspy

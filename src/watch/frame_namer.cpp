@@ -111,8 +111,8 @@ std::optional<std::string> FrameNamer::name_type(const BlockType& type) {
   return name.starts_with(prefix) ? std::optional(name.substr(prefix.size())) : std::nullopt;
 }
 
-std::vector<std::uint32_t> FrameNamer::name(std::span<const CodeLocation> stack) {
-  std::vector<std::uint32_t> indices;
+Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
+  Report::Stack indices;
   for (const CodeLocation location : stack) {
     const auto [place, is_new] = named_.try_emplace({location.module, location.offset});
     Span& span = place->second;

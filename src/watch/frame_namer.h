@@ -24,7 +24,8 @@ class FrameNamer {
   FrameNamer(Observations& seen, std::vector<Report::Frame>& frames);
 
   // Indices into the frames; more of them than locations, where calls were inlined.
-  std::vector<std::uint32_t> name(std::span<const CodeLocation> stack);
+  Report::Stack name(std::span<const CodeLocation> stack);
+  Report::Stack name(StackId stack) { return name(seen_.stacks.stack(stack).frames); }
 
   // "g_sessions" for a global, or module+offset. Empty if the address is in no module.
   std::optional<std::string> name_variable(Address address);

@@ -2,6 +2,7 @@
 
 #include "attach/procfs.h"
 #include "attach/residency.h"
+#include "probe/gobject_types.h"
 
 namespace heapspy {
 namespace {
@@ -20,6 +21,21 @@ Observations::Observations(const WatchOptions& options, DebugFiles::Progress pro
       stacks(target.modules, most_stacks(options)),
       inner_pid(TaskStatus::read(leader_of(options.pid)).value_or(TaskStatus("")).inner_id()) {
   debug_files.add_root(target.process.open_root());
+  const bool sees_every_block =
+      options.sampling.interval.value_or(options.breakpoints == Breakpoints::trap ? 0 : 1) == 0;
+  if (options.sampling.wants_free_stacks || options.sampling.wants_failures)
+    lifetimes.emplace(ledger, sees_every_block);
+  if (!options.counts_references()) return;
+  references.emplace(ledger, ReferenceLog::Terms{sees_every_block, !options.is_from_start,
+                                                 [types = GObjectTypes(target)](Address type) {
+                                                   return types.name_of_class(type);
+                                                 }});
+}
+
+void Observations::accept(Seconds time, const Event& event) {
+  if (lifetimes) lifetimes->accept(time, event);
+  if (references) references->accept(time, event);
+  ledger.accept(time, event);
 }
 
 std::vector<MappingUsage> Observations::measure_memory() {

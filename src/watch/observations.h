@@ -7,6 +7,8 @@
 
 #include "attach/memory_limit.h"
 #include "ledger/ledger.h"
+#include "ledger/lifetimes.h"
+#include "ledger/reference_log.h"
 #include "probe/probe.h"
 #include "scan/scan_result.h"
 #include "watch/accounting.h"
@@ -16,9 +18,10 @@
 namespace heapspy {
 
 // All that a watch has learned about one process. A report is made from this.
-struct Observations {
+struct Observations final : EventSink {
   Observations(const WatchOptions& options, DebugFiles::Progress progress);
 
+  void accept(Seconds time, const Event& event) override;
   void measure_residency();
   // Renews `split` and `limit`, unless the process has gone.
   std::vector<MappingUsage> measure_memory();
@@ -30,6 +33,8 @@ struct Observations {
   std::optional<HookSet> hooks;
   StackTable stacks;
   Ledger ledger;
+  std::optional<Lifetimes> lifetimes;
+  std::optional<ReferenceLog> references;
   std::string allocator;
   MemoryGauge memory;
   std::optional<ResidentSplit> split_before;

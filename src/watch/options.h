@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "base/clock.h"
@@ -29,6 +30,11 @@ struct WatchOptions {
   ScanOptions scan;
   bool is_from_start = false;  // heapspy started the program, and it has not run yet.
 
+  bool counts_references() const {
+    return std::ranges::any_of(hooks.private_functions, [](const AllocatorFunction& function) {
+      return function.signature.counts_references();
+    });
+  }
   bool is_exact() const { return sampling.interval == 0; }
 };
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "report/findings.h"
+#include "report/json_fields.h"
 #include "watch/frame_namer.h"
 
 namespace heapspy {
@@ -30,10 +32,13 @@ void add_missing_names(Report& report, DebugFiles& debug_files) {
     }
   }
   report.frames = std::move(frames);
-  for (Report::Site& site : report.sites) {
-    for (const std::uint32_t old : std::exchange(site.stack, {})) {
-      site.stack.insert(site.stack.end(), replacements[old].begin(), replacements[old].end());
-    }
+  for_each_stack(report, [&](Report::Stack& stack) {
+    for (const std::uint32_t old : std::exchange(stack, {}))
+      stack.insert(stack.end(), replacements[old].begin(), replacements[old].end());
+  });
+  if (report.reference_groups) {
+    for (Report::ReferenceGroup& group : *report.reference_groups)
+      group.blamed_frame = first_own_frame(report, group.stack);
   }
   std::erase_if(report.warnings, [&](const std::string& warning) {
     return std::ranges::any_of(names, [&](const auto& entry) {

@@ -17,6 +17,7 @@
 #include "report/findings.h"
 #include "watch/diagnosis.h"
 #include "watch/frame_namer.h"
+#include "watch/lifetime_description.h"
 #include "watch/rounding.h"
 #include "watch/scan_description.h"
 #include "watch/source_lines.h"
@@ -56,7 +57,8 @@ std::vector<Assessment> assess_sites(const Observations& seen, const WatchOption
   if (!options.is_from_start) criteria.process_growth = seen.memory.bytes_grown(seen.watched);
   // A pool of the user's own grows in blocks of other sizes.
   if (seen.heap_before && seen.scanned_at == seen.watched &&
-      options.hooks.private_functions.empty()) {
+      std::ranges::all_of(options.hooks.private_functions, &Signature::counts_references,
+                          &AllocatorFunction::signature)) {
     criteria.heap_before = &*seen.heap_before;
     criteria.heap_after = census_of(seen);
   }
@@ -89,6 +91,11 @@ class ReportBuilder {
     if (process.diagnosis == Diagnosis::undecided && !seen_.end)
       process.wait_seconds = time_to_decide();
     name_stacks(detail);
+    if (detail == RunningWatch::Detail::every_site) {
+      if (options_.sampling.wants_free_stacks) add_errors(seen_, namer_, report_);
+      if (options_.sampling.wants_failures) process.stats = describe_stats(seen_);
+      if (seen_.references) add_references(seen_, options_.min_age, namer_, report_);
+    }
     rank(report_);
     add_source_lines(report_, seen_.debug_files);
     list_modules();
@@ -128,6 +135,8 @@ class ReportBuilder {
           wanted[index] ? seen_.stacks.stack(assessments_[index].site->stack) : StackTable::Stack();
       site.stack_complete = stack.complete;
       site.stack = namer_.name(stack.frames);
+      if (options_.sampling.wants_free_stacks && wanted[index])
+        site.freed_at = describe_frees(*seen_.lifetimes, static_cast<std::uint32_t>(index), namer_);
       return !wanted[index++];
     });
   }

@@ -53,7 +53,7 @@ class Watch final : public RunningWatch {
     console_.fall_silent();
     if (detail == Detail::every_site) seen_.known_frames.clear();
     seen_.watched = clock_.elapsed();
-    seen_.statistics = probe_->statistics();
+    take_stock();
     return build_report(seen_, options_, detail);
   }
 
@@ -125,7 +125,7 @@ class Watch final : public RunningWatch {
                                *seen_.hooks,
                                options_.sampling,
                                seen_.stacks,
-                               seen_.ledger,
+                               seen_,
                                clock_,
                                [this](const ExitCall& call) { on_exit(call); }};
     seen_.allocator = seen_.hooks->allocator();
@@ -191,7 +191,14 @@ class Watch final : public RunningWatch {
     thin_at_ = std::max(most_live_samples, seen_.ledger.live_samples() * 5 / 4);
   }
 
+  void take_stock() {
+    seen_.statistics = probe_->statistics();
+    if (seen_.references)
+      seen_.references->keep_only([this](Address object) { return probe_->still_follows(object); });
+  }
+
   void review() {
+    take_stock();
     seen_.target.modules.refresh();
     probe_->favour(seen_.ledger.uncertain_holders(most_favoured_sites));
     if (next_residency_.passed()) {
@@ -216,7 +223,7 @@ class Watch final : public RunningWatch {
     } catch (const TargetError& error) {
       seen_.leftovers.push_back(fmt::format("The detach failed: {}.", error.what()));
     }
-    seen_.statistics = probe_->statistics();
+    take_stock();
     probe_.reset();
     seen_.is_attached = false;
     seen_.allocator = seen_.hooks->allocator();

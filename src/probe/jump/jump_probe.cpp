@@ -120,10 +120,15 @@ void JumpProbe::drain() {
 
 void JumpProbe::handle(Delivery& delivery) {
   const Record& record = delivery.record();
+  if (record.hook >= stub_.hook_count) return;
+  const Hook& hook = context_.hooks.all()[record.hook];
   const Address address(record.address);
   switch (record.kind) {
     case Record::Kind::allocated:
-      handle_sample(delivery);
+      handle_sample(delivery, hook);
+      break;
+    case Record::Kind::referenced:
+      handle_reference(delivery, hook);
       break;
     case Record::Kind::code_changed:
       follow_loader();
@@ -132,11 +137,13 @@ void JumpProbe::handle(Delivery& delivery) {
       handle_exit(delivery);
       break;
     case Record::Kind::freed:
-      context_.events.accept(event_time_, Freed{address, record.size});
+    case Record::Kind::resize_began: {
+      const bool has_stack = record.stack_size != 0 || delivery.was_to_wait();
+      reporter_.released(
+          {hook, event_time_, record.thread_pointer, has_stack ? callers_of(delivery) : nullptr},
+          {record.address, record.size});
       break;
-    case Record::Kind::resize_began:
-      context_.events.accept(event_time_, ResizeBegan{address, record.thread_pointer, record.size});
-      break;
+    }
     case Record::Kind::resize_released:
     case Record::Kind::resize_failed:
       context_.events.accept(event_time_,
@@ -149,7 +156,7 @@ void JumpProbe::handle(Delivery& delivery) {
 void JumpProbe::handle_exit(const Delivery& delivery) {
   const Record& record = delivery.record();
   // A child of vfork runs in the same memory.
-  if (!delivery.thread_waits() || record.hook >= stub_.hook_count || !attached_ || holding_still_ ||
+  if (!delivery.thread_waits() || !attached_ || holding_still_ ||
       lends_memory_to_child(context_.target.process.pid())) {
     return;
   }
@@ -191,32 +198,58 @@ const Backtrace& JumpProbe::unwind(Delivery& delivery) {
   return trace;
 }
 
-void JumpProbe::handle_sample(Delivery& delivery) {
-  const Record& record = delivery.record();
-  if (record.hook >= stub_.hook_count || record.address == 0) return;
+// The stub has no unwind table, so a stack that passes through it ends there. Such a call came from
+// another hooked function, and this is null.
+const Backtrace* JumpProbe::callers_of(Delivery& delivery) {
   const Backtrace& trace = unwind(delivery);
-  // The stub has no unwind table, so a stack that passes through it ends there. This call came
-  // from another hooked function, which had the block's one chance.
-  if (trace.depth > 0 && !trace.complete && !trace.crosses_signal &&
-      stub_.is_in_island(trace.frames().back())) {
-    return;
+  if (delivery.was_to_wait()) hints_->note_unknown_stack(delivery.record());
+  const bool is_nested = trace.depth > 0 && !trace.complete && !trace.crosses_signal &&
+                         stub_.is_in_island(trace.frames().back());
+  return is_nested ? nullptr : &trace;
+}
+
+double JumpProbe::probability_of(const Record& record, const Hook& hook) const {
+  const std::uint64_t size = hook.signature.chance_size(record.size);
+  if (!pacer_) return sampling_probability(size, settings_.fixed_interval);
+  return std::ldexp(sampling_probability(size, stub::interval_of(record.level)),
+                    -std::min<int>(record.thinning, 64));
+}
+
+void JumpProbe::handle_reference(Delivery& delivery, const Hook& hook) {
+  const Record& record = delivery.record();
+  if (!hook.signature.counts_references()) return;
+  ReferenceChanged event{.object = Address(record.address),
+                         .needs_birth = record.context == stub::FollowedObjects::newborn};
+  if (hook.signature.kind == Signature::Kind::birth)
+    event.probability = probability_of(record, hook);
+  if (hook.signature.result == Signature::Result::gobject) {
+    event.count = static_cast<std::uint32_t>(record.size);
+    event.type = Address(record.type);
   }
+  reporter_.referenced({hook, event_time_, record.thread_pointer, &unwind(delivery)}, event);
+  if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
+}
+
+bool JumpProbe::still_follows(Address object) const {
+  return stub::load(shared().objects.states.at(stub::TrackedBlocks::counter_of(object.value()))) !=
+         stub::FollowedObjects::given_up;
+}
+
+void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
+  const Record& record = delivery.record();
   const Address address(record.address);
-  const Hook& hook = context_.hooks.all()[record.hook];
-  const StackId stack = context_.stacks.intern(hook.entry, trace);
-  if (context_.hooks.is_allocators_own(hook, stack, trace)) return;
-  double probability =
-      sampling_probability(hook.signature.chance_size(record.size),
-                           pacer_ ? stub::interval_of(record.level) : settings_.fixed_interval);
+  const Backtrace* const callers = callers_of(delivery);
+  const double probability = probability_of(record, hook);
+  const auto stack = callers != nullptr
+                         ? reporter_.allocated({hook, event_time_, record.thread_pointer, callers},
+                                               address, record.size, probability)
+                         : std::nullopt;
+  if (!stack) return;
   if (pacer_) {
-    probability = std::ldexp(probability, -std::min<int>(record.thinning, 64));
-    pacer_->note_sample(record.context, stack);
+    pacer_->note_sample(record.context, *stack);
     hints_->note_call_site(Address(record.return_address - 1));
   }
   estimated_allocations_ += 1 / probability;
-  context_.events.accept(event_time_, Allocated{address, record.size, probability, stack,
-                                                hook.signature.kind == Signature::Kind::mapping});
-  if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
 
   // `forget` may have hit this block instead of the earlier one at its address.
   if (!just_forgotten_.empty() && just_forgotten_.erase(address) != 0 &&

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "probe/call_reporter.h"
 #include "probe/jump/install.h"
 #include "probe/jump/pacer.h"
 #include "probe/jump/queue_reader.h"
@@ -28,6 +29,7 @@ class JumpProbe final : public Probe {
   void step_aside(const std::function<void()>& absence) override;
   void favour(std::span<const StackId> stacks) override;
   void forget(std::span<const Address> blocks) override;
+  bool still_follows(Address object) const override;
   ProbeStatistics statistics() const override;
 
  private:
@@ -36,13 +38,17 @@ class JumpProbe final : public Probe {
   void disarm();
   void drain();
   void handle(Delivery& delivery);
-  void handle_sample(Delivery& delivery);
+  void handle_sample(Delivery& delivery, const Hook& hook);
+  void handle_reference(Delivery& delivery, const Hook& hook);
+  double probability_of(const stub::Record& record, const Hook& hook) const;
+  const Backtrace* callers_of(Delivery& delivery);
   void handle_exit(const Delivery& delivery);
   void follow_loader();
   const Backtrace& unwind(Delivery& delivery);
   void report_missed_frees();
 
   ProbeContext context_;
+  CallReporter reporter_{context_};
   TickClock tick_clock_;
   InstalledStub stub_;
   stub::Settings settings_{};

@@ -57,6 +57,8 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   };
   stub::Settings settings{};
   settings.seed = policy.seed;
+  settings.wants_free_stacks = policy.wants_free_stacks;
+  settings.wants_failures = policy.wants_failures;
   settings.ticks_per_microsecond = ticks_per_microsecond;
   settings.longest_wait = longest_wait_us * ticks_per_microsecond;
   settings.longest_wait_for_sample = settings.longest_wait;

@@ -71,6 +71,8 @@ enum class Mode : std::uint8_t { budget, fixed_interval, exact };
 
 struct Settings {
   Mode mode;
+  bool wants_free_stacks;
+  bool wants_failures;
   std::uint64_t fixed_interval;
   std::uint64_t seed;
   std::uint64_t ticks_per_microsecond;
@@ -127,7 +129,8 @@ struct Record {
     resize_released,
     resize_failed,
     code_changed,
-    exiting
+    exiting,
+    referenced
   };
   // The low bits of `state`. The rest counts laps of the ring.
   enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };
@@ -144,7 +147,8 @@ struct Record {
   std::uint64_t ticks;
   std::uint64_t thread_pointer;
   std::uint64_t address;
-  std::uint64_t size;
+  std::uint64_t size;  // Or a GObject's count.
+  std::uint64_t type;
   std::uint64_t sp;  // Of the caller, and where the copy of the stack starts.
   std::uint64_t return_address;
   std::array<std::uint64_t, 6> callee_saved;
@@ -197,6 +201,14 @@ struct TrackedBlocks {
   std::array<std::array<std::uint64_t, 16>, bucket_count> buckets;
 };
 
+// Reference counts are sampled by object, so that each history is whole. When the budget runs out,
+// the stub gives up on the object at hand, which is most likely a busy one.
+struct FollowedObjects {
+  enum State : std::uint8_t { followed, given_up, newborn };
+
+  std::array<std::uint8_t, TrackedBlocks::counter_count> states;  // By TrackedBlocks::counter_of.
+};
+
 // For a thread's id, modulo this: thread_key(), plus the pages below its thread pointer that
 // heapspy has found to be its stack.
 inline constexpr std::size_t stack_slots = 4096;
@@ -216,6 +228,7 @@ struct Shared {
   Queue queue;
   alignas(page) TrackedBlocks tracked;
   alignas(page) std::array<Lane, 1U << lane_bits> lanes;
+  alignas(page) FollowedObjects objects;
 };
 
 struct Region {

@@ -23,12 +23,13 @@ class QueueWriter {
 
   bool has_waited() const { return has_waited_; }
 
-  // Null if there is no room.
-  Record* reserve(Record::Kind kind, std::uint32_t stack_size) {
+  // Null if there is no room. That counts as a dropped event, unless the caller has another way.
+  Record* reserve(Record::Kind kind, std::uint32_t stack_size, bool is_last_resort = true) {
     kind_ = kind;
     // Frees keep the last quarter of the ring: losing one costs more than losing a sample.
-    const std::uint32_t limit =
-        kind == Record::Kind::allocated ? Queue::capacity / 4 * 3 : Queue::capacity;
+    const std::uint32_t limit = stack_size != 0 || kind == Record::Kind::allocated
+                                    ? Queue::capacity / 4 * 3
+                                    : Queue::capacity;
     std::uint64_t last_tail = 0;
     std::uint64_t deadline = 0;
     while (is_watched(region_)) {
@@ -59,7 +60,7 @@ class QueueWriter {
       last_tail = packed_tail;
       if (!await_room(packed_tail, deadline)) break;
     }
-    count_drop();
+    if (is_last_resort) count_drop();
     return nullptr;
   }
 

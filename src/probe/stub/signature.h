@@ -17,14 +17,21 @@ struct Signature {
     mapping,  // mmap, munmap or mremap.
     loader,   // Called when libraries come or go.
     exit,
+    // For reference counts. `pointer` is the object, or 0 if that is the result.
+    get,
+    put,
+    birth,
+    death,
   };
 
   enum class Result : std::uint8_t {
     block,
     size_reached,  // It resizes without moving.
-    string,        // A copy, whose size is known only afterwards. It is sampled as a typical one.
+    string,        // A copy, whose size is known only afterwards.
+    gobject,       // The object has a class and a count in its first words.
   };
-  static constexpr std::uint64_t typical_string = 32;
+  // By which a call with a string or an object for its result is sampled.
+  static constexpr std::uint64_t typical_size = 32;
 
   // What a call gives back. For a heap block the length is 0, and for nothing the address is.
   struct Release {
@@ -40,24 +47,27 @@ struct Signature {
   bool nests = false;        // It may jump to another hooked function.
   Result result = Result::block;
 
+  constexpr bool counts_references() const { return kind >= Kind::get; }
+  constexpr bool has_typical_size() const { return result >= Result::string; }
   constexpr bool allocates() const { return size != 0; }
   constexpr bool resizes() const { return size != 0 && pointer != 0; }
 
   // Of mappings, only the anonymous ones are the program's memory.
   constexpr bool is_of_interest(const Arguments& arguments) const {
-    return kind == Kind::heap || resizes() || (arguments[map_flags] & MAP_ANONYMOUS) != 0;
+    return kind != Kind::mapping || resizes() || (arguments[map_flags] & MAP_ANONYMOUS) != 0;
   }
 
   // An overflow counts as the largest size; such a call fails.
   constexpr std::uint64_t size_in(const Arguments& arguments) const {
-    if (result == Result::string) return typical_string;
+    if (has_typical_size()) return typical_size;
     std::uint64_t bytes = arguments[size - 1];
     return count != 0 && __builtin_mul_overflow(bytes, arguments[count - 1], &bytes) ? ~0ULL
                                                                                      : bytes;
   }
 
   constexpr Release release_in(const Arguments& arguments) const {
-    if (kind != Kind::mapping) return {pointer != 0 ? arguments[pointer - 1] : 0};
+    if (kind != Kind::mapping)
+      return {pointer != 0 && kind == Kind::heap ? arguments[pointer - 1] : 0};
     // A fixed mapping replaces whatever was there.
     const bool releases = pointer != 0 || (arguments[map_flags] & MAP_FIXED) != 0;
     return releases && arguments[1] != 0 ? Release{arguments[0], arguments[1]} : Release{};
@@ -86,7 +96,12 @@ struct Signature {
 
   // The size by which a block had its chance to be sampled.
   constexpr std::uint64_t chance_size(std::uint64_t block_size) const {
-    return result == Result::string ? typical_string : block_size;
+    return has_typical_size() ? typical_size : block_size;
+  }
+
+  // Whether it is a failure to have given no block.
+  constexpr bool expects_block(const Arguments& arguments) const {
+    return kind == Kind::heap && size_in(arguments) != 0 && result == Result::block;
   }
 
   // A resize that gives no block has failed, unless it was a realloc to nothing.

@@ -38,33 +38,47 @@ class SlowPath {
     }
     call_.sampled =
         call_.countdown != nullptr && is_sampled() && signature_.is_of_interest(call_.arguments);
+    if (signature_.counts_references()) return before_reference_call();
     const auto [old_block, length] = signature_.release_in(call_.arguments);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
     call_.resizing = is_tracked && signature_.resizes();
     // This is queued before the block is really freed, so before anyone can get its address.
-    if (is_tracked) report(call_.resizing ? Record::Kind::resize_began : Record::Kind::freed);
+    const std::uint32_t copied =
+        is_tracked
+            ? report_release(call_.resizing ? Record::Kind::resize_began : Record::Kind::freed)
+            : 0;
     // A sample is paid for in advance, so that other threads see the debt at once.
-    account(call_.sampled ? smallest_charge() : 0, 0);
+    account((call_.sampled ? smallest_charge() : 0) + charge_for(copied), 0);
     return call_.sampled || call_.resizing;
   }
 
   void after_call() {
     const std::uint64_t block =
         signature_.block_from(call_.arguments, call_.result, target_memory<std::uint64_t>);
-    const std::uint32_t copied = call_.sampled && block != 0 ? report_sample(block) : 0;
+    if (signature_.counts_references()) {
+      account(charge_for(report_reference(block)), 0);
+      return;
+    }
+    const bool has_failed =
+        block == 0 && settings_.wants_failures && signature_.expects_block(call_.arguments);
+    const std::uint32_t copied =
+        call_.sampled && (block != 0 || has_failed) ? report_sample(block) : 0;
     if (call_.resizing) {
       const bool released = signature_.released_old_block(call_.arguments, block);
       if (!released) track_if_on_heap(signature_.release_in(call_.arguments).address);
       report(released ? Record::Kind::resize_released : Record::Kind::resize_failed);
     }
-    // A copy costs heapspy, and the caches, more than it takes here.
-    constexpr std::uint32_t bytes_per_microsecond = 8192;
-    account(settings_.ticks_per_microsecond * copied / bytes_per_microsecond,
-            call_.sampled ? smallest_charge() : 0);
+    account(charge_for(copied), call_.sampled ? smallest_charge() : 0);
   }
 
  private:
   std::uint64_t smallest_charge() const { return settings_.ticks_per_microsecond * 3 / 2; }
+  // A copy costs heapspy, and the caches, more than it takes here.
+  std::uint64_t charge_for(std::uint32_t copied) const {
+    constexpr std::uint32_t bytes_per_microsecond = 8192;
+    const std::uint64_t charge = settings_.ticks_per_microsecond * copied / bytes_per_microsecond;
+    return copied == 0 || charge > smallest_charge() ? charge : smallest_charge();
+  }
   std::uint64_t caller_sp() const { return reinterpret_cast<std::uint64_t>(&call_ + 1); }
   std::uint32_t thread_id() const {
     return target_memory<std::uint32_t>(thread_ + settings_.thread_id_offset % page);
@@ -119,22 +133,29 @@ class SlowPath {
     record.callee_saved = call_.callee_saved;
   }
 
+  void describe_release(Record& record) const {
+    const Signature::Release release = signature_.release_in(call_.arguments);
+    record.address = release.address;
+    record.size = release.length;
+  }
+
   void report(Record::Kind kind, std::uint64_t patience = 0) {
     Record* const record = writer_.reserve(kind, 0);
     if (record == nullptr) return;
     describe_call(*record);
-    const Signature::Release release = signature_.release_in(call_.arguments);
-    record->address = release.address;
-    record->size = release.length;
+    describe_release(*record);
     writer_.commit(*record, patience);
   }
 
-  std::uint32_t report_sample(std::uint64_t block) {
+  // Returns about how many bytes that took; 0 if there was no room.
+  template <typename Describe>
+  std::uint32_t report_with_stack(Record::Kind kind, bool is_last_resort,
+                                  const Describe& describe) {
     const std::uint64_t sp = caller_sp();
     const std::uint32_t whole = whole_stack_size();
     // Of an unknown stack only this page is safe. It serves if heapspy does not come in time.
     const auto copied = whole != 0 ? whole : static_cast<std::uint32_t>(-sp % page);
-    Record* const record = writer_.reserve(Record::Kind::allocated, copied);
+    Record* const record = writer_.reserve(kind, copied, is_last_resort);
     if (record == nullptr) return 0;
     copy_memory(&shared_.queue.stacks[record->stack_offset % Queue::stack_capacity],
                 &target_memory<char>(sp), copied);
@@ -142,10 +163,61 @@ class SlowPath {
     record->level = call_.level;
     record->thinning = call_.thinning;
     record->context = call_.context;
-    record->address = block;
-    record->size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
-    track_if_on_heap(block);
+    describe(*record);
     writer_.commit(*record, whole == 0 ? settings_.longest_wait_for_sample : 0);
+    return copied + 1;
+  }
+
+  std::uint32_t report_sample(std::uint64_t block) {
+    return report_with_stack(Record::Kind::allocated, true, [&](Record& record) {
+      record.address = block;
+      record.size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
+      if (block != 0) track_if_on_heap(block);
+    });
+  }
+
+  bool can_afford_stack() const {
+    constexpr std::uint64_t most_pressure = 208;
+    return settings_.mode != Mode::budget || pressure_on(shared_, start_) < most_pressure;
+  }
+
+  std::uint32_t report_release(Record::Kind kind) {
+    const std::uint32_t copied =
+        settings_.wants_free_stacks && signature_.kind == Signature::Kind::heap &&
+                can_afford_stack()
+            ? report_with_stack(kind, false, [this](Record& record) { describe_release(record); })
+            : 0;
+    if (copied == 0) report(kind);
+    return copied;
+  }
+
+  bool before_reference_call() {
+    if (signature_.pointer != 0) {
+      account(charge_for(report_reference(call_.arguments[signature_.pointer - 1])), 0);
+      return false;
+    }
+    return call_.sampled || signature_.kind != Signature::Kind::birth;
+  }
+
+  std::uint32_t report_reference(std::uint64_t object) {
+    std::uint8_t& state = shared_.objects.states[TrackedBlocks::counter_of(object)];
+    if (signature_.kind == Signature::Kind::birth && load(state) == FollowedObjects::given_up)
+      store(state, FollowedObjects::newborn);
+    if (object == 0 || load(state) == FollowedObjects::given_up) return 0;
+    const std::uint32_t copied =
+        !can_afford_stack()
+            ? 0
+            : report_with_stack(Record::Kind::referenced, false, [&](Record& record) {
+                record.address = object;
+                record.context = load(state);
+                if (signature_.result == Signature::Result::gobject) {
+                  record.type = target_memory<std::uint64_t>(object);
+                  record.size = target_memory<std::uint32_t>(object + sizeof object);
+                } else {
+                  track(shared_.tracked, object);  // Its free ends its history.
+                }
+              });
+    if (copied == 0) store(state, FollowedObjects::given_up);
     return copied;
   }
 

@@ -81,23 +81,53 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
                   .caller = registers};
     return;
   }
-  const auto [old_block, length] = signature.release_in(arguments);
-  if (old_block != 0 && !signature.resizes()) emit(Freed{Address(old_block), length});
-  // A call from inside another hooked function is part of that one.
-  if (!signature.allocates() || !signature.is_of_interest(arguments) || !calls.empty()) return;
-
   const Address return_address(
       context_.target.process.read<std::uint64_t>(registers.sp()).value_or(0));
   const Call call{&hook, arguments, registers.in_caller(return_address), return_address};
-  if (old_block != 0 && signature.resizes()) {
-    emit(ResizeBegan{Address(old_block), static_cast<std::uint64_t>(thread.tid()), length});
+  if (signature.counts_references() && signature.pointer != 0) {
+    report_reference(thread.tid(), call, Address(arguments.at(signature.pointer - 1)));
+    return;
   }
+  // A call from inside another allocator function is part of that one.
+  const bool is_nested = std::ranges::any_of(
+      calls, [](const Call& outer) { return !outer.hook->signature.counts_references(); });
+  const bool wants_result =
+      signature.counts_references() ||
+      (signature.allocates() && signature.is_of_interest(arguments) && !is_nested);
+  if (const auto release = signature.release_in(arguments);
+      release.address != 0 && (wants_result || !signature.resizes())) {
+    reporter_.released(
+        describe(thread.tid(), call,
+                 context_.sampling.wants_free_stacks && !is_nested && release.length == 0),
+        release);
+  }
+  if (!wants_result) return;
   if (sites_.acquire(return_address)) {
     calls.push_back(call);
   } else {
     ++dropped_;
     end_resize(thread.tid(), call, true);
   }
+}
+
+const Backtrace& CallTracker::unwind(const Call& call) const {
+  StackMemory memory(context_.target.process);
+  return context_.target.unwinder.unwind(call.caller, memory);
+}
+
+CallReporter::Call CallTracker::describe(Tid tid, const Call& call, bool with_stack) const {
+  return {*call.hook, context_.clock.elapsed(), static_cast<std::uint64_t>(tid),
+          with_stack ? &unwind(call) : nullptr};
+}
+
+void CallTracker::report_reference(Tid tid, const Call& call, Address object) {
+  if (!object) return;
+  ReferenceChanged event{.object = object};
+  if (call.hook->signature.result == Signature::Result::gobject) {
+    event.type = context_.target.process.read<Address>(object).value_or(Address());
+    event.count = context_.target.process.read<std::uint32_t>(object + sizeof object).value_or(0);
+  }
+  reporter_.referenced(describe(tid, call, true), event);
 }
 
 void CallTracker::end_resize(Tid tid, const Call& call, bool released) const {
@@ -115,16 +145,17 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
   };
   const std::uint64_t block = signature.block_from(
       call.arguments, thread.state().general().values[Registers::result], load);
+  if (signature.counts_references()) {
+    report_reference(thread.tid(), call, Address(block));
+    return;
+  }
+  const bool has_failed =
+      block == 0 && context_.sampling.wants_failures && signature.expects_block(call.arguments);
   if (const std::uint64_t size = signature.size_in(call.arguments);
-      block != 0 && is_sampled(size)) {
-    StackMemory memory(target.process);
-    const Backtrace& callers = target.unwinder.unwind(call.caller, memory);
-    const StackId stack = context_.stacks.intern(call.hook->entry, callers);
-    if (!context_.hooks.is_allocators_own(*call.hook, stack, callers)) {
-      emit(Allocated{Address(block), signature.size_of(call.arguments, block, load),
-                     sampling_probability(size, interval_), stack,
-                     signature.kind == Signature::Kind::mapping});
-    }
+      (block != 0 || has_failed) && is_sampled(size)) {
+    reporter_.allocated(describe(thread.tid(), call, true), Address(block),
+                        signature.size_of(call.arguments, block, load),
+                        sampling_probability(size, interval_));
   }
   end_resize(thread.tid(), call, signature.released_old_block(call.arguments, block));
 }

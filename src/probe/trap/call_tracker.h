@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "attach/stopped_thread.h"
+#include "probe/call_reporter.h"
 #include "probe/probe.h"
 #include "probe/trap/trap_sites.h"
 
@@ -39,6 +40,9 @@ class CallTracker {
   void enter(const StoppedThread& thread, const Hook& hook, Calls& calls);
   const Hook* hook_at(Address address) const;
   void follow_loader();
+  const Backtrace& unwind(const Call& call) const;
+  CallReporter::Call describe(Tid tid, const Call& call, bool with_stack) const;
+  void report_reference(Tid tid, const Call& call, Address object);
   void end_resize(Tid tid, const Call& call, bool released) const;
   void finish(const StoppedThread& thread, const Call& call);
   bool is_still_on_stack(const Call& call, Address sp) const;
@@ -47,6 +51,7 @@ class CallTracker {
   void emit(const Event& event) const;
 
   const ProbeContext& context_;
+  CallReporter reporter_{context_};
   TrapSites& sites_;
   std::uint64_t interval_;
   std::uint64_t random_;

@@ -40,6 +40,7 @@
     if (report.processes.length > 0) document.title = `heapspy: ${report.processes[0].title}`;
     if (report.next) byId("next").append(element("b", "", "Next: "), report.next);
     byId("blind-spots").append(...report.blindSpots.map((text) => element("li", "", text)));
+    byId("lead").textContent = report.lead;
     byId("details").textContent = report.details;
     byId("cost").textContent = report.cost;
   }

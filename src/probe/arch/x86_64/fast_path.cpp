@@ -41,11 +41,14 @@ class HookWriter {
       out_.branch(ZYDIS_MNEMONIC_JZ, dormant);
       count_down();
     }
-    if (signature_.kind != Signature::Kind::heap) {
+    if (signature_.counts_references() && signature_.pointer != 0) {
+      look_up_pointer(offsetof(Region, shared.objects.states), stub::FollowedObjects::given_up);
+    } else if (signature_.kind != Signature::Kind::heap &&
+               signature_.kind != Signature::Kind::birth) {
       out_.branch(ZYDIS_MNEMONIC_JMP, may_be_tracked_);
     } else if (signature_.pointer != 0) {
       if (signature_.allocates()) load_region();
-      look_up_pointer();
+      look_up_pointer(offsetof(Region, shared.tracked.counters), 0);
     }
 
     out_.bind(dormant);
@@ -112,29 +115,29 @@ class HookWriter {
       out_.mov(reg(rax), argument(signature_.size));
       op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
     }
-    if (signature_.result == Signature::Result::string) {
-      out_.mov(eax, imm(stub::sampling_size(Signature::typical_string)));
+    if (signature_.has_typical_size()) {
+      out_.mov(eax, imm(stub::sampling_size(Signature::typical_size)));
     } else {
       out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
     }
     op(ZYDIS_MNEMONIC_SHL, reg(rax), imm(stub::Countdown::bytes_shift));
     // Nothing is stored if it runs out, so no other thread can see a wrapped countdown.
     out_.mov(reg(r10), mem(reg(r11)));
+    out_.branch(ZYDIS_MNEMONIC_JZ, ran_out_);  // SIZE_MAX has wrapped to nothing.
     op(ZYDIS_MNEMONIC_SUB, reg(r10), reg(rax));
     out_.branch(ZYDIS_MNEMONIC_JB, ran_out_);
     out_.mov(mem(reg(r11)), reg(r10));
   }
 
   // stub::TrackedBlocks::counter_of
-  void look_up_pointer() {
+  void look_up_pointer(std::uint64_t table, std::uint8_t of_no_interest) {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     out_.mov(reg(rax), argument(signature_.pointer));
     op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(16));
     op(ZYDIS_MNEMONIC_XOR, reg(rax), argument(signature_.pointer));
     op(ZYDIS_MNEMONIC_SHR, eax, imm(4));
     op(ZYDIS_MNEMONIC_AND, eax, imm(stub::TrackedBlocks::counter_count - 1));
-    op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), reg(rax), 1, offsetof(Region, shared.tracked.counters), 1),
-       imm(0));
+    op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), reg(rax), 1, table, 1), imm(of_no_interest));
     out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
   }
 

@@ -18,6 +18,8 @@ namespace {
 
 constexpr std::uint64_t present_or_swapped = 3ULL << 62;
 constexpr std::uint64_t from_file = 1ULL << 61;
+// From MADV_GUARD_INSTALL, which glibc 2.42 uses for stacks. Such a page also shows as swapped.
+constexpr std::uint64_t is_guard = 1ULL << 58;
 
 }  // namespace
 
@@ -64,7 +66,8 @@ void Residency::find_occupied(const Mapping& mapping, std::vector<AddressRange>&
       return;
     }
     for (const std::uint64_t entry : batch) {
-      if ((entry & present_or_swapped) != 0 && (mapping.shared || (entry & from_file) == 0)) {
+      if ((entry & present_or_swapped) != 0 && (entry & is_guard) == 0 &&
+          (mapping.shared || (entry & from_file) == 0)) {
         if (occupied.empty() || occupied.back().end != page) occupied.push_back({page, page});
         occupied.back().end = page + page_size;
       }

@@ -100,7 +100,7 @@ void write_data(const Report& report, const Writer& write) {
   const char* separator = "";
   for (const Report::Frame& frame : report.frames) {
     write(std::exchange(separator, ",") +
-          embeddable(Json::array({printable(frame_name(frame)), printable(frame_text(frame)),
+          embeddable(Json::array({printable(frame_name(frame, false)), printable(frame_text(frame)),
                                   printable(frame.source.value_or(""))})));
   }
   write(R"(],"sites":[)");

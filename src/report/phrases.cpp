@@ -145,8 +145,9 @@ std::string shortened(std::string text, std::size_t width) {
   return text.substr(0, width) + "...";
 }
 
-std::string frame_name(const Report::Frame& frame) {
-  return frame.function ? *frame.function : address_text(frame, false);
+std::string frame_name(const Report::Frame& frame, bool in_full) {
+  if (!frame.function) return address_text(frame, false);
+  return in_full ? *frame.function : brief_name(*frame.function);
 }
 
 std::string frame_text(const Report::Frame& frame, bool in_full) {
@@ -174,8 +175,7 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
 std::string title_text(const Report& report, const Report::Process& process) {
   constexpr std::array endings = {"", ", until it exited", ", until it started another program"};
   std::vector<std::string> words = process.command;
-  if (!words.empty() && words.front().starts_with('/') &&
-      words.front().find(' ') == std::string::npos)
+  if (!words.empty() && words.front().find(' ') == std::string::npos)
     words.front() = std::string(base_name(words.front()));
   const std::string who =
       fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44), process.pid);

@@ -18,7 +18,7 @@ std::string count_text(std::uint64_t amount, std::string_view noun);
 std::string shortened(std::string text, std::size_t width);
 
 // Its function, or else its module and offset.
-std::string frame_name(const Report::Frame& frame);
+std::string frame_name(const Report::Frame& frame, bool in_full = true);
 // With its file and line. Unless it is wanted in full, arguments and folders are left out.
 std::string frame_text(const Report::Frame& frame, bool in_full = false);
 std::string culprit_text(const Report& report, const Report::Site& site, bool in_full = false);

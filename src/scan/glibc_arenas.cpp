@@ -152,7 +152,9 @@ class ArenaFinder {
         const bool may_hold_one = mapping != nullptr && mapping->inode == 0 && mapping->writable;
         const auto header =
             may_hold_one ? memory_.read<std::array<std::uint64_t, 2>>(page) : std::nullopt;
-        const std::uint64_t size = header ? (*header)[1] - is_mapped : 0;
+        const std::uint64_t stated = header ? (*header)[1] - is_mapped : 0;
+        // Since 2.42 the size leaves out the header.
+        const std::uint64_t size = stated % page_size == 0 ? stated : stated + sizeof *header;
         if (size == 0 || size % page_size != 0 || (*header)[0] != 0 ||
             !is_all_anonymous({page, page + size})) {
           page = page + page_size;

@@ -133,7 +133,7 @@ def test_a_report_of_each_format_version_opens_whole(sample, validate):
     again = json.loads(heapspy("report", sample, "--format", "json").stdout)
     assert again == json.loads(sample.read_text())
     validate(again)
-    assert "#1  growing" in heapspy("report", sample).stdout
+    assert "#1  lost" in heapspy("report", sample).stdout
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,10 @@ def test_the_headline_chart_and_sortable_findings(open_page, saved):
 def test_the_flame_graph_zooms_and_searches(open_page, saved):
     page = open_page(saved)
     assert {"drop_pointer", "keep_history"} <= page.frames()
-    page.find("g[name=keep_history] rect").click()
+    frame = page.find("g[name=keep_history] rect")
+    wait_until(lambda: frame.size["width"] > 20, "it is drawn")
+    assert frame.value_of_css_property("fill") == "rgb(245, 134, 111)"
+    frame.click()
     assert "keep_history" in page.frames() and "drop_pointer" not in page.frames()
     page.find("#reset").click()
     assert "drop_pointer" in page.frames()
@@ -86,10 +89,11 @@ def test_light_and_dark(open_page, saved):
 
 def test_names_stay_text(open_page, browser, tmp_path):
     page = open_page(made_up.save(tmp_path / "hostile.json", made_up.hostile()))
-    assert set(made_up.HOSTILE_NAMES[:2]) | {"constructor"} <= page.frames()
+    assert {made_up.HOSTILE_NAMES[1], "constructor"} <= page.frames()
     wait_until(
         lambda: made_up.HOSTILE_NAMES[1] in page.texts(".d3-flame-graph-label"), "labels show"
     )
+    assert made_up.HOSTILE_NAMES[0] in page.find("#blind-spots").text
     assert browser.execute_script("return [window.owned, document.images.length]") == [None, 0]
 
 

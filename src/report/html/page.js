@@ -82,7 +82,7 @@
       scales: { x: { time: false }, y: { range: (_, low, high) => [0, high * 1.05 || 1] } },
       axes: [
         { ...axis, values: (_, ticks) => ticks.map((time) => `${time} s`) },
-        { ...axis, size: 80, values: (_, ticks) => ticks.map(bytes) },
+        { ...axis, size: 80, incrs: Array.from({ length: 60 }, (_, power) => 2 ** power), values: (_, ticks) => ticks.map(bytes) },
       ],
       series: [
         { label: "Time", value: orBlank((time) => `${time} s`) },
@@ -199,8 +199,8 @@
     const chart = flamegraph().width(width).cellHeight(20).inverted(true).sort(true).transitionDuration(0)
       .setColorMapper(({ data }) => {
         if (data.isFound) return "#d9a7f5";
-        const share = Math.round((100 * data.leaking) / data.value);
-        return `color-mix(in srgb, #f5866f ${share}%, #a9c4e6)`;
+        const mix = (from, to) => Math.round(from + ((to - from) * data.leaking) / data.value);
+        return `rgb(${mix(169, 245)}, ${mix(196, 134)}, ${mix(230, 111)})`;
       })
       .setLabelHandler(({ data }) => `${data.name}: ${bytes(data.value)}, ${bytes(data.leaking)} leaking`)
       .setDetailsHandler((text) => (byId("flame-detail").textContent = text || summary))

@@ -1,0 +1,88 @@
+#include <cctype>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+#include "attach/memory_limit.h"
+#include "base/error.h"
+#include "fuzzing.h"
+#include "report/diff.h"
+#include "report/formats.h"
+#include "report/json_reader.h"
+#include "report/merge.h"
+#include "report/suppression.h"
+
+namespace heapspy {
+namespace {
+
+using ReportFuzz = Fuzz;
+
+TEST_F(ReportFuzz, DamagedRulesAreRefusedOrApplied) {
+  const Report sample = read_json_file(SAMPLE_REPORT);
+  int applied = 0;
+  for (int round = 0; round < rounds(); ++round) {
+    std::string text =
+        "leak:^copy*r$\n{\nname\nMemcheck:Leak\nmatch-leak-kinds: "
+        "all\nfun:m?lloc\n...\nsrc:*.cpp:16\nobj:*\n}\n";
+    damage(text, 2);
+    try {
+      Report report = sample;
+      suppress(report, parse_suppressions(text, "rules"));
+      applied +=
+          report.sites.back().suppressed || report.findings.size() < sample.findings.size() ? 1 : 0;
+    } catch (const UsageError& error) {
+      EXPECT_NE(std::string_view(error.what()).find("'rules': line "), std::string_view::npos);
+    }
+  }
+  EXPECT_GT(applied, rounds() / 4);
+}
+
+TEST_F(ReportFuzz, WhateverCanBeReadCanBeRenderedComparedAndMerged) {
+  std::ifstream file(SAMPLE_REPORT);
+  const std::string sample(std::istreambuf_iterator<char>(file), {});
+  for (int round = 0; round < rounds() / 6; ++round) {
+    std::string text = sample;
+    // Other digits keep it valid, and make its figures and indices disagree.
+    for (std::size_t index = text.find("watch"); index < text.size(); ++index) {
+      if (std::isdigit(text[index]) != 0 && text[index] != '0' && below(30) == 0)
+        text[index] = static_cast<char>('1' + below(9));
+    }
+    try {
+      std::istringstream input(text);
+      const Report report = read_json(input, "sample");
+      Merger merger(Merger::Sites::added_up);
+      merger.add(report);
+      merger.add(report);
+      for (const Report& each :
+           {report, compare(read_json_file(SAMPLE_REPORT), report), std::move(merger).finish()}) {
+        const auto format = static_cast<Format>(below(words_for(Format{}).size()));
+        std::size_t size = 0;
+        render(each, format, {.verbose = true},
+               [&](std::string_view piece) { size += piece.size(); });
+        EXPECT_GT(size, 0U);
+      }
+    } catch (const UsageError&) {
+      continue;
+    }
+  }
+}
+
+TEST(MemoryLimit, TheGroupWithTheLeastRoomCounts) {
+  const std::filesystem::path mount = testing::TempDir() + "heapspy-cgroup";
+  std::filesystem::create_directories(mount / "pod/app");
+  std::ofstream(mount / "pod/app/memory.max") << "max\n";
+  std::ofstream(mount / "pod/memory.max") << "1000\n";
+  std::ofstream(mount / "pod/memory.current") << "900\n";
+  std::ofstream(mount / "pod/memory.stat") << "anon 600\ninactive_file 200\nactive_file 100\n";
+  const auto limit = find_memory_limit("0::/pod/app\n", mount);
+  EXPECT_FALSE(find_memory_limit("0::/../pod\n", mount));
+  std::filesystem::remove_all(mount);
+  ASSERT_TRUE(limit);
+  EXPECT_EQ(limit->room(), 400U);
+}
+
+}  // namespace
+
+}  // namespace heapspy

@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <numeric>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "fuzzing.h"
+#include "scan/scan.h"
+
+namespace heapspy {
+namespace {
+
+// A process made by hand: a page of globals with a main arena in it, and a heap of chunks.
+class Model {
+ public:
+  static constexpr Address globals{0x10000000};
+  static constexpr Address roots = globals + 0xc00;
+  static constexpr Address heap = globals + 0x1000;
+  static constexpr std::uint64_t heap_size = 0x20000;
+
+  explicit Model(std::span<const std::uint64_t> chunk_sizes) : bytes(heap + heap_size - globals) {
+    Address chunk = heap;
+    for (const std::uint64_t size : chunk_sizes) {
+      put(chunk + 8, size | 1);
+      blocks.push_back(chunk + 16);
+      chunk = chunk + size;
+    }
+    put(chunk + 8, (heap + heap_size - chunk) | 1);
+    const Address bins = globals + 112;
+    put(bins - 16, chunk.value());
+    for (Address bin = bins; bin < bins + 127 * 16; bin = bin + 16) {
+      put(bin, bin.value() - 16);
+      put(bin + 8, bin.value() - 16);
+    }
+    put(bins + 2048, globals.value());
+    put(bins + 2072, heap_size);
+  }
+
+  void put(Address address, std::uint64_t word) {
+    std::memcpy(&bytes.at(address - globals), &word, sizeof word);
+  }
+
+  ScanResult scan() const {
+    const Memory memory(globals, bytes);
+    const AddressRange all{globals, heap + heap_size};
+    const RangeSet data({{globals, heap}});
+    const Snapshot snapshot{.memory = &memory,
+                            .map = {{.range = all, .readable = true, .writable = true}},
+                            .occupied = RangeSet({all}),
+                            .globals = data,
+                            .initialised_globals = data};
+    ScanRequest request{.site_count = blocks.size(),
+                        .sites_to_explain = std::vector<std::uint32_t>(blocks.size())};
+    std::iota(request.sites_to_explain.begin(), request.sites_to_explain.end(), 0);
+    request.tracked = [this](const auto& visit) {
+      for (std::uint32_t site = 0; site < blocks.size(); ++site) visit({blocks[site], 24, 1, site});
+    };
+    return scan_heap(snapshot, request, [](std::string_view, double) {});
+  }
+
+  Bytes bytes;
+  std::vector<Address> blocks;
+};
+
+class ScanFuzz : public Fuzz {
+ protected:
+  static constexpr std::size_t count = 60;
+
+  // Returns the length of the shortest path to each block, or 0.
+  std::vector<std::uint64_t> link_at_random(Model& model) {
+    std::vector<std::vector<std::size_t>> edges(count);
+    for (std::size_t from = 0; from < count; ++from) {
+      for (std::uint64_t word = below(3); word > 0; --word) {
+        edges[from].push_back(below(count));
+        model.put(model.blocks[from] + 8 * word,
+                  model.blocks[edges[from].back()].value() + below(24));
+      }
+    }
+    std::vector<std::uint64_t> distances(count);
+    std::deque<std::size_t> waiting = {below(count)};
+    model.put(Model::roots, model.blocks[waiting.front()].value());
+    for (distances[waiting.front()] = 1; !waiting.empty(); waiting.pop_front()) {
+      for (const std::size_t to : edges[waiting.front()]) {
+        if (distances[to] != 0) continue;
+        distances[to] = distances[waiting.front()] + 1;
+        waiting.push_back(to);
+      }
+    }
+    return distances;
+  }
+
+  Model random_heap() {
+    std::vector<std::uint64_t> sizes(count);
+    for (std::uint64_t& size : sizes)
+      size = below(20) == 0 ? 4096 + 16 * below(200) : 32 + 16 * below(40);
+    return Model(sizes);
+  }
+};
+
+TEST_F(ScanFuzz, AgreesWithASimpleSearch) {
+  for (int round = 0; round < rounds() / 3; ++round) {
+    Model model = random_heap();
+    const std::vector<std::uint64_t> distances = link_at_random(model);
+    const ScanResult result = model.scan();
+    ASSERT_TRUE(result.is_complete);
+    ASSERT_EQ(result.census.in_use_blocks, count);
+    ASSERT_EQ(result.lost_blocks, std::ranges::count(distances, 0U));
+    for (std::size_t block = 0; block < count; ++block) {
+      std::uint64_t length = 0;
+      for (const HoldingPath::Step& step :
+           result.sites[block].held_by.value_or(HoldingPath{}).steps)
+        length += step.chain;
+      ASSERT_EQ(length, distances[block]) << "round " << round;
+    }
+  }
+}
+
+TEST_F(ScanFuzz, ABrokenSizeNeverLosesAHeldBlock) {
+  for (int round = 0; round < rounds() / 3; ++round) {
+    Model model = random_heap();
+    const std::vector<std::uint64_t> distances = link_at_random(model);
+    damage(std::span(model.bytes).subspan(model.blocks[below(count)] - 8 - Model::globals, 8), 3);
+    const ScanResult result = model.scan();
+    for (std::size_t block = 0; block < count; ++block) {
+      ASSERT_TRUE(distances[block] == 0 || result.sites[block].lost_bytes == 0)
+          << "round " << round;
+    }
+  }
+}
+
+TEST_F(ScanFuzz, AnyDamageGivesAResultOrAReason) {
+  int results = 0;
+  for (int round = 0; round < rounds(); ++round) {
+    Model model = random_heap();
+    link_at_random(model);
+    damage(std::span(model.bytes).first(round % 2 == 0 ? 0x900 : 0x4000), 40);
+    model.put(Model::globals + 16 + 8 * below(10), model.blocks[below(count)].value() - 16);
+    try {
+      EXPECT_LE(model.scan().lost_bytes, model.bytes.size());
+      ++results;
+    } catch (const ScanAbandoned&) {
+      continue;
+    }
+  }
+  EXPECT_GT(results, rounds() / 2);
+}
+
+}  // namespace
+
+}  // namespace heapspy

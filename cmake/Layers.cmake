@@ -7,6 +7,13 @@ if(HEAPSPY_SANITIZE)
   target_link_options(heapspy_options INTERFACE ${sanitizers})
 endif()
 
+# Compiling a target's sources as one takes a fraction of the time. Switch this off for quick
+# rebuilds while working on the code.
+option(HEAPSPY_UNITY "Compile each layer as one file" ON)
+function(heapspy_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HEAPSPY_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # Makes the current folder the library heapspy_<name>. A layer's headers are reached through an
 # include directory that holds nothing else, so including a layer that is not in USES fails.
 # Headers in arch/<processor>/ are included as "<name>_arch/file.h".
@@ -14,6 +21,7 @@ function(heapspy_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES;PUBLIC;PRIVATE")
   file(GLOB sources CONFIGURE_DEPENDS *.cpp arch/${HEAPSPY_ARCH}/*.cpp)
   add_library(heapspy_${name} STATIC ${sources})
+  heapspy_unite(heapspy_${name})
 
   set(includes ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${includes})

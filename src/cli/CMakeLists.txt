@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(heapspy ${sources})
+heapspy_unite(heapspy)
 set_target_properties(heapspy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(heapspy PRIVATE HEAPSPY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(heapspy PRIVATE heapspy_live CLI11::CLI11)

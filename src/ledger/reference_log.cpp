@@ -39,8 +39,21 @@ bool ReferenceLog::reclaim(Address address) {
   if (!entry) return false;
   const Object& object = entry.mapped();
   entries_ -= object.first.size() + object.latest.size() + object.totals.size();
-  for (const Total& total : object.totals) reclaimed_[total.stack] += total.change > 0 ? 1 : 0;
+  for (const Total& total : object.totals) {
+    if (total.change > 0) {
+      ++reclaimed_[total.stack];
+    } else if (!object.is_older) {
+      is_always_surplus_.try_emplace(total.stack, true).first->second &=
+          object.balance == -1 && total.times == 1 && total.last_turn == object.turns &&
+          !object.type;
+    }
+  }
   return true;
+}
+
+bool ReferenceLog::drops_first_reference(StackId put) const {
+  const auto found = is_always_surplus_.find(put);
+  return found != is_always_surplus_.end() && found->second;
 }
 
 std::uint64_t ReferenceLog::reclaimed_after(StackId stack) const {

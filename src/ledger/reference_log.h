@@ -52,6 +52,9 @@ class ReferenceLog final : public EventSink {
   const std::string& type_name(Address type) const { return type_names_.at(type); }
   // How many reclaimed objects had a get from this stack.
   std::uint64_t reclaimed_after(StackId stack) const;
+  // True if a put from here has always been the last on its object, and one more than its gets. It
+  // then gives up a reference that creation gave without a get.
+  bool drops_first_reference(StackId put) const;
   // False if some objects were left out, for the budget or for memory.
   bool has_all() const { return has_all_; }
 
@@ -66,6 +69,7 @@ class ReferenceLog final : public EventSink {
   Terms terms_;
   absl::flat_hash_map<Address, Object> objects_;
   absl::flat_hash_map<StackId, std::uint64_t> reclaimed_;
+  absl::flat_hash_map<StackId, bool> is_always_surplus_;
   std::map<Address, std::string> type_names_;
   std::size_t entries_ = 0;
   bool objects_are_freed_ = false;

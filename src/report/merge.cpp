@@ -47,11 +47,11 @@ void add_site(Report::Site& total, const Report::Site& part) {
   total.allocated_bytes += part.allocated_bytes;
   total.allocated_blocks += part.allocated_blocks;
   total.growth_bytes_per_second += part.growth_bytes_per_second;
-  using Site = Report::Site;
   for (const auto field :
-       {&Site::resident_bytes, &Site::samples, &Site::suspect_bytes, &Site::unknown_bytes,
-        &Site::lost_bytes, &Site::indirectly_lost_bytes, &Site::older_lost_bytes,
-        &Site::older_lost_blocks, &Site::pinned_bytes}) {
+       {&Report::Site::resident_bytes, &Report::Site::samples, &Report::Site::suspect_bytes,
+        &Report::Site::unknown_bytes, &Report::Site::lost_bytes,
+        &Report::Site::indirectly_lost_bytes, &Report::Site::older_lost_bytes,
+        &Report::Site::older_lost_blocks, &Report::Site::pinned_bytes}) {
     if (part.*field) total.*field = (total.*field).value_or(0) + *(part.*field);
   }
   if (part.verdict < total.verdict) total.pid = part.pid;

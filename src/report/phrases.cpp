@@ -48,6 +48,13 @@ std::string address_text(const Report::Frame& frame, bool in_full) {
                       : fmt::format("{:#x}", frame.offset);
 }
 
+std::string share_text(std::uint64_t part, std::uint64_t whole) {
+  const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
+  return part >= whole ? "any"
+         : percent < 1 ? bytes_text(part)
+                       : fmt::format("{:.0f}%", std::floor(percent));
+}
+
 struct Rates {
   double leaking = 0;
   double lost = 0;
@@ -256,8 +263,8 @@ std::vector<std::string> site_sentences(const Report::Site& site) {
   if (site.lost_bytes > 0U) {
     const bool is_indirect = site.indirectly_lost_bytes.value_or(0) > *site.lost_bytes / 2;
     sentences.push_back(fmt::format(
-        "{} to {} of it", is_indirect ? "Only other lost blocks point" : "Nothing points",
-        site.lost_bytes == site.live_bytes ? "any" : bytes_text(*site.lost_bytes)));
+        "{} to {} of it", is_indirect ? "Nothing but lost blocks points" : "Nothing points",
+        share_text(*site.lost_bytes, site.live_bytes)));
   }
   if (site.older_lost_bytes) {
     sentences.push_back(fmt::format("{} like these ({}) had been lost before the watch",

@@ -21,20 +21,6 @@ namespace {
 
 using Message = protozero::pbf_writer;
 
-// The numbers of the fields in profile.proto.
-enum ProfileField : std::uint8_t {
-  sample_type = 1,
-  sample = 2,
-  mapping = 3,
-  location = 4,
-  function = 5,
-  string_table = 6,
-  duration_nanos = 10,
-  period_type = 11,
-  period = 12,
-  default_sample_type = 14,
-};
-
 class Profile {
  public:
   explicit Profile(const Report& report) : report_(report) { text(""); }
@@ -58,6 +44,20 @@ class Profile {
   }
 
  private:
+  // The numbers of the fields in profile.proto.
+  enum ProfileField : std::uint8_t {
+    sample_type = 1,
+    sample = 2,
+    mapping = 3,
+    location = 4,
+    function = 5,
+    string_table = 6,
+    duration_nanos = 10,
+    period_type = 11,
+    period = 12,
+    default_sample_type = 14,
+  };
+
   std::uint64_t text(std::string_view string) {
     const auto [entry, is_new] = string_ids_.try_emplace(printable(string), strings_.size());
     if (is_new) strings_.push_back(&entry->first);

@@ -12,7 +12,7 @@
 namespace heapspy {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 std::string to_text(const Json& json) {
   return json.dump(-1, ' ', true, Json::error_handler_t::replace);

@@ -21,7 +21,7 @@ namespace {
 
 std::string caller_text(const TextPage& page, const Report::Stack& stack) {
   return stack.empty()
-             ? "other places"
+             ? "places that were not recorded"
              : frame_text(page.report().frames[stack[first_own_frame(page.report(), stack)]],
                           page.is_verbose());
 }

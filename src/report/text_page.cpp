@@ -35,7 +35,7 @@ void TextPage::write_line(std::string_view text) const {
 }
 
 void TextPage::paragraph(std::string_view lead, std::string_view text) const {
-  constexpr std::size_t line_width = 100;
+  constexpr std::size_t line_width = 80;
   std::string indent(lead);
   for (const std::string_view part : wrap(text, line_width - lead.size())) {
     line("{}{}", indent, part);

@@ -246,7 +246,7 @@ class TextWriter {
       page_.paragraph("  - ", sentence);
     if (shown < sentences.size()) page_.line("  ... and {} more", sentences.size() - shown);
     page_.line("");
-    page_.line("{}", cost_text(report_));
+    page_.paragraph("", cost_text(report_));
     const auto count = [&](bool restored) {
       return std::ranges::count(report_.processes, restored, &Report::Process::restored);
     };

@@ -18,11 +18,13 @@ namespace {
 using Cell = BlockIndex::Cell;
 using Shape = std::pair<std::uint64_t, Address>;  // A block's usable size and vtable.
 
+constexpr std::size_t paths_compared = 5;
+constexpr std::size_t leaders_looked_up = 64;
+
 // A few of many cells, chosen by a hash so that the order in which they come does not matter.
 class Examples {
  public:
-  void offer(Cell cell) {
-    constexpr std::size_t most = 5;
+  void offer(Cell cell, std::size_t most) {
     const auto rank = [](Cell each) { return each * 0x9e3779b1U; };
     if (cells_.size() == most && rank(cell) > rank(cells_.back())) return;
     cells_.insert(std::ranges::upper_bound(cells_, rank(cell), {}, rank), cell);
@@ -113,7 +115,7 @@ class Scan {
           block.weight;
     }
     if (!is_lost(state)) {
-      details.reached.offer(place->cell);
+      details.reached.offer(place->cell, paths_compared);
       return;
     }
     const bool is_indirect = state == CellState::lost_indirectly;
@@ -122,7 +124,8 @@ class Scan {
     fate.indirectly_lost_bytes += is_indirect ? bytes : 0;
     details.variance += block.weight * (block.weight - 1);
     details.lost_blocks_by_size[heap_.index.contents(place->cell).size()] += block.weight;
-    (is_indirect ? details.lost_indirectly : details.lost_directly).offer(place->cell);
+    (is_indirect ? details.lost_indirectly : details.lost_directly)
+        .offer(place->cell, leaders_looked_up);
   }
 
   void find_paths() {
@@ -152,11 +155,13 @@ class Scan {
     });
     for (std::uint32_t site = 0; site < sites_.size(); ++site) {
       SiteFate& fate = result_.sites[site];
-      if (fate.indirectly_lost_bytes <= fate.lost_bytes / 2) continue;
+      // In a cycle of two, either may lead.
+      if (fate.indirectly_lost_bytes <= fate.lost_bytes / 4) continue;
       for (const Cell cell : sites_[site].lost_indirectly.cells()) {
         const Cell leader = reachability_.leader_of(cell);
         const std::uint64_t size = heap_.index.contents(leader).size();
         const std::set<std::uint32_t>& alike = sites_by_size[size];
+        if (site_of_leader[leader] == site) continue;
         if (site_of_leader[leader]) {
           fate.lost_through = site_of_leader[leader];
         } else if (!fate.lost_through && alike.size() == 1 &&

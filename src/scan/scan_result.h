@@ -31,7 +31,7 @@ struct SiteFate {
   double indirectly_lost_bytes = 0;
   double pinned_bytes = 0;  // Resident free memory in the holes just before its blocks.
   std::optional<HoldingPath> held_by;
-  std::optional<std::uint32_t> lost_through;  // The site whose lost blocks hold most of its own.
+  std::optional<std::uint32_t> lost_through;  // The site whose lost blocks hold much of its own.
   // Lost blocks of the same size and type, beyond those that the watch accounts for.
   double older_lost_bytes = 0;
   double older_lost_blocks = 0;

@@ -1,5 +1,6 @@
 #include "symbols/demangle.h"
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstring>
@@ -34,6 +35,14 @@ bool run(Demangler demangler, const char* symbol, Output& output) {
   return demangler(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, append, &output) != 0;
 }
 
+// As in "names[abi:cxx11]", which nobody wrote.
+std::string without_abi_tags(std::string name) {
+  for (std::size_t tag = 0; (tag = name.find("[abi:", tag)) != std::string::npos;) {
+    name.erase(tag, std::min(name.find(']', tag), name.size()) + 1 - tag);
+  }
+  return name;
+}
+
 std::string_view without_clone_suffix(std::string_view symbol) {
   for (const char* suffix : {".cold", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".llvm.",
                              ".localalias", ".__uniq."}) {
@@ -50,7 +59,8 @@ std::string demangle(std::string_view symbol) {
   Output output{};
   // Rust goes first: its older names are also valid C++ ones.
   for (const Demangler demangler : {rust_demangle_callback, cplus_demangle_v3_callback}) {
-    if (run(demangler, name.c_str(), output)) return {output.text.data(), output.length};
+    if (run(demangler, name.c_str(), output))
+      return without_abi_tags({output.text.data(), output.length});
   }
   return name;
 }

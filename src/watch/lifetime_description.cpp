@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +36,27 @@ Report::Reference describe_object(Address address, const ReferenceLog::Object& o
     reference.omitted_after = object.first.size();
   }
   return reference;
+}
+
+// Gets and puts balance, and yet it lives on, if its creator has let go and someone else has not.
+// It is then given the reference that its creation must have taken.
+std::optional<ReferenceLog::Object> with_first_reference(Address address,
+                                                         ReferenceLog::Object object,
+                                                         const Observations& seen) {
+  const auto put = std::ranges::find_if(object.totals, [&](const ReferenceLog::Total& total) {
+    return total.change < 0 && seen.references->drops_first_reference(total.stack);
+  });
+  if (put == object.totals.end()) return std::nullopt;
+  object.totals.erase(put);
+  const auto block = seen.ledger.heap_block_at(address);
+  object.first.insert(object.first.begin(),
+                      {block ? seen.ledger.sites()[block->site].stack : StackId{}, 1, 0});
+  for (auto* entries : {&object.first, &object.latest}) {
+    for (ReferenceLog::Entry& entry : *entries) ++entry.count;
+  }
+  ++object.balance;
+  ++object.turns;
+  return object;
 }
 
 }  // namespace
@@ -109,11 +132,14 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
   const ReferenceLog& log = *seen.references;
   std::map<StackId, Report::Stack> names;
   std::map<Address, const ReferenceLog::Object*> left;
+  std::deque<ReferenceLog::Object> amendments;
   for (const auto& [address, object] : log.objects()) {
-    if (object.balance <= 0 ||
+    if (object.balance < 0 ||
         (min_age > Seconds::zero() && seen.watched - object.first_seen < min_age))
       continue;
-    left[address] = &object;
+    auto amended = object.balance == 0 ? with_first_reference(address, object, seen) : std::nullopt;
+    if (object.balance == 0 && !amended) continue;
+    left[address] = amended ? &amendments.emplace_back(std::move(*amended)) : &object;
     for (const ReferenceLog::Total& total : object.totals) {
       if (!names.contains(total.stack)) names[total.stack] = namer.name(total.stack);
     }

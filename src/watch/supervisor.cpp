@@ -26,7 +26,7 @@
 namespace heapspy {
 namespace {
 
-constexpr Seconds poll_period{0.005};
+constexpr Seconds check_period{0.005};
 constexpr std::size_t most_watchers = 256;
 // A process that has just forked or called exec may not be ready for a moment.
 constexpr int most_attempts = 5;
@@ -42,7 +42,7 @@ class Supervisor final : public RunningWatch {
     WatcherProcess& first = members_[options.pid].watcher.emplace(options_);
     if (!first.await_attach()) {
       std::optional<WatcherProcess::Outcome> outcome;
-      while (!(outcome = first.take_outcome())) nap(poll_period);
+      while (!(outcome = first.take_outcome())) nap(check_period);
       throw TargetError(std::get<std::string>(*outcome), "");
     }
     if (options.follow_children) start_watchers();
@@ -82,7 +82,7 @@ class Supervisor final : public RunningWatch {
             fmt::format("{}: watching {} so far", format_duration(clock_.elapsed()),
                         format_count(static_cast<double>(attaches_), "program")));
       }
-      nap(std::clamp(looking.elapsed() * 10, poll_period, 10 * poll_period));
+      nap(std::clamp(looking.elapsed() * 10, check_period, 10 * check_period));
     }
     const Seconds watched = clock_.elapsed();
     for (Spectator* const spectator : spectators) spectator->suspend();
@@ -90,7 +90,7 @@ class Supervisor final : public RunningWatch {
     for (const auto& [pid, member] : members_) {
       if (member.watcher) member.watcher->ask_to_finish();
     }
-    while (collect()) nap(poll_period);
+    while (collect()) nap(check_period);
     for (Spectator* const spectator : spectators) spectator->end();
     console_.clear_progress();
     return combine(watched);
@@ -127,7 +127,7 @@ class Supervisor final : public RunningWatch {
   }
 
   void note_failure(Pid pid, Member& member, const std::string& why) {
-    member.next_attempt = Deadline(poll_period * (1U << ++member.failures));
+    member.next_attempt = Deadline(check_period * (1U << ++member.failures));
     const bool is_final = member.failures == most_attempts || !options_.follow_children;
     if (is_final && find_live_thread(pid)) {
       failures_.push_back(fmt::format("Process {} was not watched: {}.", raw(pid), why));
@@ -215,7 +215,7 @@ RunResult run_and_watch(std::span<const std::string> command, WatchOptions optio
   program.send(SIGCONT);
   Report report = supervisor->run(options.duration, spectators,
                                   [&] { return program.exit_status().has_value(); });
-  while (!program.exit_status()) nap(poll_period);
+  while (!program.exit_status()) nap(check_period);
   pass_signals_to(Pid{});
   return {std::move(report), program.exit_status().value_or(0)};
 }

@@ -38,6 +38,7 @@ def test_one_finding_for_one_bug(reports, name, verdict, function):
 def test_growth_has_a_rate_and_a_holder(reports):
     site = reports["a lagging queue"]["sites"][0]
     assert site["held_by"][0] == "g_queue"
+    assert reports["a global list"]["sites"][0]["held_by"][0] == "g_history"
     assert site["growth_bytes_per_second"] == pytest.approx(500 * 300, rel=0.2)
 
 

@@ -42,6 +42,16 @@ def test_the_get_with_no_put_comes_first(start, record, kind):
         ]
 
 
+def test_a_reference_from_creation_is_worked_out(start, record, kind):
+    # Of every ten objects, one has a forgotten get, and one is still held by its creator.
+    report = record(start("counted"), "handed-on 200", options=[*COUNTS, "--breakpoints", kind])
+    [group] = report["reference_groups"]
+    assert (group["objects"], blamed(group)["function"]) == (20, "remember")
+    events = report["references"][0]["events"]
+    assert [event["count"] for event in events] == [1, 2, 3, 4, 3, 2, 1]
+    assert (caller(events[0]), caller(events[-1])) == ("make_object", "handle")
+
+
 def test_a_busy_old_object_takes_bounded_room(start, record):
     report = record(start("counted"), "busy 300000", "old 1", "busy 100", options=COUNTS)
     [reference] = report["references"]

@@ -106,7 +106,7 @@ def test_what_leaked_before_is_grouped_by_size_and_type(start, scan):
     assert inspection.everything(target.pid) == before and inspection.children(target.pid) == []
 
     result = heapspy("scan", "--pid", target.pid, "--fail-on-leak")
-    assert result.returncode == 1 and "have no stacks" in result.stdout
+    assert result.returncode == 1 and "have no stacks" in " ".join(result.stdout.split())
     assert "secret" not in result.stdout and b"secret".hex() not in json.dumps(report)
     assert "a secret" in heapspy("scan", "--pid", target.pid, "--show-contents").stdout
 
@@ -275,7 +275,7 @@ def test_a_list_that_is_freed_at_exit_was_growing(tmp_path):
     )
     report = json.loads(heapspy("run", "--json", "-", "--", tmp_path / "log").stdout)
     site = report["sites"][0]
-    assert (site["verdict"], site["live_bytes"], site["held_by"][0][:5]) == ("growing", 0, "g_log")
+    assert (site["verdict"], site["live_bytes"], site["held_by"][0]) == ("growing", 0, "g_log")
     assert site["growth_bytes_per_second"] == pytest.approx(
         1500 * 24 / report["watch"]["seconds"], rel=0.2
     )

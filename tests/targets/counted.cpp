@@ -42,14 +42,13 @@ SITE void remember(Object* object) {
   object_get(object);  // The get with no put.
   used(0);
 }
-// The creator holds on, so only gets and puts count.
-SITE void handle(bool forgets) {
+SITE void handle(bool forgets, bool creator_lets_go) {
   Object* const object = make_object();
   subscribe(object);
   if (forgets) remember(object);
   borrow(object);
   unsubscribe(object);
-  if (!forgets) object_put(object);
+  if (creator_lets_go) object_put(object);
   used(0);
 }
 SITE void look_up_twice() {
@@ -104,8 +103,9 @@ void make_tally() {
 }
 
 void obey(Command command, long index) {
-  if (command.word == "objects") handle(index % 10 == 0);
-  if (command.word == "healthy") handle(false);
+  if (command.word == "objects") handle(index % 10 == 0, index % 10 != 0);
+  if (command.word == "handed-on") handle(index % 10 == 0, index % 10 != 5);
+  if (command.word == "healthy") handle(false, true);
   if (command.word == "busy") borrow(old_object);
   if (command.word == "old") remember(old_object);
   if (command.word == "lookup") look_up_twice();

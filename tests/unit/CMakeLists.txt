@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit_tests ${sources})
+heapspy_unite(unit_tests)
 target_link_libraries(unit_tests PRIVATE heapspy_probe heapspy_ledger heapspy_report heapspy_scan GTest::gtest_main)
 target_compile_definitions(unit_tests PRIVATE
   SAMPLE_REPORT="${PROJECT_SOURCE_DIR}/tests/samples/report-1.json"

@@ -13,14 +13,15 @@ namespace heapspy {
 namespace {
 
 // A process made by hand: a page of globals with a main arena in it, and a heap of chunks.
-class Model {
+class MadeUpProcess {
  public:
   static constexpr Address globals{0x10000000};
   static constexpr Address roots = globals + 0xc00;
   static constexpr Address heap = globals + 0x1000;
   static constexpr std::uint64_t heap_size = 0x20000;
 
-  explicit Model(std::span<const std::uint64_t> chunk_sizes) : bytes(heap + heap_size - globals) {
+  explicit MadeUpProcess(std::span<const std::uint64_t> chunk_sizes)
+      : bytes(heap + heap_size - globals) {
     Address chunk = heap;
     for (const std::uint64_t size : chunk_sizes) {
       put(chunk + 8, size | 1);
@@ -69,39 +70,39 @@ class ScanFuzz : public Fuzz {
   static constexpr std::size_t count = 60;
 
   // Returns the length of the shortest path to each block, or 0.
-  std::vector<std::uint64_t> link_at_random(Model& model) {
+  std::vector<std::uint64_t> link_at_random(MadeUpProcess& model) {
     std::vector<std::vector<std::size_t>> edges(count);
-    for (std::size_t from = 0; from < count; ++from) {
+    for (std::size_t holder = 0; holder < count; ++holder) {
       for (std::uint64_t word = below(3); word > 0; --word) {
-        edges[from].push_back(below(count));
-        model.put(model.blocks[from] + 8 * word,
-                  model.blocks[edges[from].back()].value() + below(24));
+        edges[holder].push_back(below(count));
+        model.put(model.blocks[holder] + 8 * word,
+                  model.blocks[edges[holder].back()].value() + below(24));
       }
     }
     std::vector<std::uint64_t> distances(count);
     std::deque<std::size_t> waiting = {below(count)};
-    model.put(Model::roots, model.blocks[waiting.front()].value());
+    model.put(MadeUpProcess::roots, model.blocks[waiting.front()].value());
     for (distances[waiting.front()] = 1; !waiting.empty(); waiting.pop_front()) {
-      for (const std::size_t to : edges[waiting.front()]) {
-        if (distances[to] != 0) continue;
-        distances[to] = distances[waiting.front()] + 1;
-        waiting.push_back(to);
+      for (const std::size_t held : edges[waiting.front()]) {
+        if (distances[held] != 0) continue;
+        distances[held] = distances[waiting.front()] + 1;
+        waiting.push_back(held);
       }
     }
     return distances;
   }
 
-  Model random_heap() {
+  MadeUpProcess random_heap() {
     std::vector<std::uint64_t> sizes(count);
     for (std::uint64_t& size : sizes)
       size = below(20) == 0 ? 4096 + 16 * below(200) : 32 + 16 * below(40);
-    return Model(sizes);
+    return MadeUpProcess(sizes);
   }
 };
 
 TEST_F(ScanFuzz, AgreesWithASimpleSearch) {
   for (int round = 0; round < rounds() / 3; ++round) {
-    Model model = random_heap();
+    MadeUpProcess model = random_heap();
     const std::vector<std::uint64_t> distances = link_at_random(model);
     const ScanResult result = model.scan();
     ASSERT_TRUE(result.is_complete);
@@ -119,9 +120,11 @@ TEST_F(ScanFuzz, AgreesWithASimpleSearch) {
 
 TEST_F(ScanFuzz, ABrokenSizeNeverLosesAHeldBlock) {
   for (int round = 0; round < rounds() / 3; ++round) {
-    Model model = random_heap();
+    MadeUpProcess model = random_heap();
     const std::vector<std::uint64_t> distances = link_at_random(model);
-    damage(std::span(model.bytes).subspan(model.blocks[below(count)] - 8 - Model::globals, 8), 3);
+    damage(
+        std::span(model.bytes).subspan(model.blocks[below(count)] - 8 - MadeUpProcess::globals, 8),
+        3);
     const ScanResult result = model.scan();
     for (std::size_t block = 0; block < count; ++block) {
       ASSERT_TRUE(distances[block] == 0 || result.sites[block].lost_bytes == 0)
@@ -133,10 +136,10 @@ TEST_F(ScanFuzz, ABrokenSizeNeverLosesAHeldBlock) {
 TEST_F(ScanFuzz, AnyDamageGivesAResultOrAReason) {
   int results = 0;
   for (int round = 0; round < rounds(); ++round) {
-    Model model = random_heap();
+    MadeUpProcess model = random_heap();
     link_at_random(model);
     damage(std::span(model.bytes).first(round % 2 == 0 ? 0x900 : 0x4000), 40);
-    model.put(Model::globals + 16 + 8 * below(10), model.blocks[below(count)].value() - 16);
+    model.put(MadeUpProcess::globals + 16 + 8 * below(10), model.blocks[below(count)].value() - 16);
     try {
       EXPECT_LE(model.scan().lost_bytes, model.bytes.size());
       ++results;

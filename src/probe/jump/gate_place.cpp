@@ -5,11 +5,11 @@
 namespace heapspy {
 namespace {
 
-using Signature = std::remove_const_t<decltype(CallGate::signature)>;
+using GateSignature = std::remove_const_t<decltype(CallGate::signature)>;
 
-std::optional<Signature> start_of(const Target& target, const CodeCave& cave) {
+std::optional<GateSignature> start_of(const Target& target, const CodeCave& cave) {
   if (cave.range.size() < CallGate::size) return std::nullopt;
-  return target.process.read<Signature>(cave.range.start);
+  return target.process.read<GateSignature>(cave.range.start);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ StoppedThread::StoppedThread(Tid tid, const siginfo_t& cause, const MachineState
   // Tracing wakes a thread even for a signal that it ignores. Only SIGSTOP has earned its EINTR.
   const bool is_our_doing =
       kind_ == StopKind::interrupt || (kind_ == StopKind::signal && signal_ != SIGSTOP);
-  if (is_our_doing && state_.hide_interruption()) store_state();
+  if (is_our_doing) hide_interruption();
 }
 
 StoppedThread::StoppedThread(StoppedThread&& other) noexcept

@@ -48,6 +48,8 @@ class StoppedThread {
   void set_signal_mask(std::uint64_t mask);
   // True if it ran a trap instruction, and stopped before that could be reported.
   bool has_unreported_trap() const;
+  // Has a call that is about to return EINTR start again, unless a handler runs. False if none is.
+  bool hide_interruption() { return state_.hide_interruption() && store_state(); }
   void discard_signal() { signal_ = 0; }
 
   // From now on its new threads and children are traced too, and an exec is reported.

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -37,10 +38,40 @@ void for_each_task_without_allocating(const char* path, const Action& action) {
 }  // namespace
 
 TracedTasks::TracedTasks(Pause& pause) {
+  for (const StoppedThread& thread : pause.threads()) tasks_.insert(thread.tid());
   for (StoppedThread& thread : pause.take_threads()) {
-    tasks_.insert(thread.tid());
     thread.trace_spawns();
+    resume(std::move(thread));
+  }
+}
+
+// An ignored signal is queued for a traced process. It can wake one thread and be taken by another,
+// and the first then returns EINTR without ever stopping. So a thread that has been seen in a call
+// such as epoll_wait is stopped at each of its system calls.
+void TracedTasks::resume(StoppedThread thread) {
+  if (fails_after_any_wake_up(thread.state().call_number())) fragile_.insert(thread.tid());
+  if (tasks_.size() > 1 && fragile_.contains(thread.tid()) &&
+      thread.kind() != StopKind::job_control) {
+    std::move(thread).run_to_system_call();
+  } else {
     std::move(thread).resume();
+  }
+}
+
+void TracedTasks::ask_to_stop(Tid tid) {
+  wanted_.insert(tid);
+  interrupt(tid);
+}
+
+// A call starts again only by way of an ordinary stop, and only there can a thread be let go.
+void TracedTasks::pass_system_call(StoppedThread thread) {
+  const bool was_woken =
+      fails_after_any_wake_up(thread.state().call_number()) && thread.hide_interruption();
+  if (was_woken || wanted_.contains(thread.tid())) {
+    interrupt(thread.tid());
+    std::move(thread).run_to_next_stop();
+  } else {
+    std::move(thread).run_to_system_call();
   }
 }
 
@@ -52,7 +83,11 @@ std::vector<StoppedThread> TracedTasks::await_stops(Seconds timeout) {
 }
 
 void TracedTasks::collect(std::vector<StoppedThread>& stops) {
-  for (siginfo_t report = next_report(); report.si_pid > 0; report = next_report()) {
+  // A thread that makes calls without end must not keep the others' stops from being returned.
+  std::size_t turns = 4 * tasks_.size() + 16;
+  for (; turns > 0; --turns) {
+    const siginfo_t report = next_report();
+    if (report.si_pid <= 0) return;
     const Tid tid{report.si_pid};
     if (tasks_.insert(tid).second) unannounced_.insert(tid);
     if (report.si_code != CLD_TRAPPED) {
@@ -61,6 +96,11 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
     }
     auto thread = StoppedThread::find(tid);
     if (!thread) continue;
+    if (thread->kind() == StopKind::system_call) {
+      pass_system_call(std::move(*thread));
+      continue;
+    }
+    wanted_.erase(tid);
     if (thread->kind() == StopKind::spawn) {
       const auto child = thread->other_task();
       if (child && unannounced_.erase(*child) == 0) tasks_.insert(*child);
@@ -75,6 +115,8 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
 
 void TracedTasks::forget(Tid tid) {
   tasks_.erase(tid);
+  fragile_.erase(tid);
+  wanted_.erase(tid);
   exited_.push_back(tid);
 }
 

@@ -20,16 +20,22 @@ class TracedTasks {
   // The tasks that have exited since the last call.
   std::vector<Tid> take_exited() { return std::exchange(exited_, {}); }
 
+  void resume(StoppedThread thread);
+  // It is then among the stops soon.
+  void ask_to_stop(Tid tid);
   void detach(StoppedThread thread) { tasks_.erase(thread.tid()); }
   const std::unordered_set<Tid>& tasks() const { return tasks_; }
 
  private:
   void collect(std::vector<StoppedThread>& stops);
+  void pass_system_call(StoppedThread thread);
   void forget(Tid tid);
 
   StayAwake awake_;
   std::unordered_set<Tid> tasks_;
   std::unordered_set<Tid> unannounced_;  // Seen before their parent's report of them.
+  std::unordered_set<Tid> fragile_;
+  std::unordered_set<Tid> wanted_;
   std::vector<Tid> exited_;
 };
 

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +13,10 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
+
+
+# Under nohup, heapspy would rightly ignore it too.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def closed(schema):

@@ -111,7 +111,7 @@ LEAKS = [
     Case("jq's ltrimstr", jq(10), "jq_next"),
     Case(
         "redis's scripts",
-        talking_to(lambda _: Redis(), lambda n: b"EVAL \"return '%d%s'\" 0\r\n" % (n, b"x" * 2000)),
+        talking_to(lambda _: Redis(), lambda n: b'EVAL "return %d" 0\r\n' % n),
         "luaCreateFunction",
         "readQueryFromClient",
     ),

@@ -35,6 +35,13 @@ void drop(const void* block) {
   used(junk.data());
 }
 
+// Where the allocator's stale copies of the pointer are beyond the caller's red zone.
+[[gnu::noinline]] void* allocate_deep_down() {
+  std::array<char, 512> padding{};
+  used(padding.data());
+  return used(std::calloc(1, 40));
+}
+
 Node* new_node(Node* next) {
   auto* const node = static_cast<Node*>(used(std::calloc(1, sizeof(Node))));
   node->next = next;
@@ -109,8 +116,10 @@ SITE void hold_in_epoll(long /*index*/) {
   require(epoll_ctl(poller, EPOLL_CTL_ADD, dup(STDIN_FILENO), &event) == 0, "epoll_ctl");
 }
 SITE void* hold_in_register(void* /*argument*/) {
-  void* block = std::calloc(1, 40);
+  const std::uintptr_t hidden = used(~reinterpret_cast<std::uintptr_t>(allocate_deep_down()));
   wipe_stack();
+  std::uintptr_t block = ~used(hidden);
+  block = used(block);
   is_holding = true;
   while (true) block = used(block);
 }

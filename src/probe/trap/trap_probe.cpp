@@ -66,6 +66,7 @@ void TrapProbe::pump(Seconds timeout) {
   const Stopwatch holding;
   for (const Tid tid : tasks_->take_exited()) {
     known_.erase(tid);
+    guests_.erase(tid);
     calls_->on_thread_exit(tid);
   }
   for (StoppedThread& thread : stops) {
@@ -82,22 +83,17 @@ void TrapProbe::pump(Seconds timeout) {
 void TrapProbe::hold_still(const StillWork& work) {
   constexpr int most_attempts = 20;
   const Stopwatch holding;
-  if (!gathered_) gathered_.emplace();
   const absl::Cleanup release = [&] {
     release_gathered();
     context_.target.longest_pause = std::max(context_.target.longest_pause, holding.elapsed());
   };
   for (int attempt = 1;; ++attempt) {
-    const auto may_go_first = [pid = context_.target.process.pid()](Tid tid) {
-      return !is_sent_signals(pid, tid);
-    };
-    if (!stop_tasks(Seconds(0.25), may_go_first) || !stop_tasks(Seconds(0.25), any_task))
-      throw TargetError("a thread does not stop", "");
+    if (!gather()) throw TargetError("a thread does not stop", "");
     if (attempt == most_attempts) break;
     const auto moved = std::erase_if(*gathered_, [&](StoppedThread& thread) {
       if (thread.kind() != StopKind::interrupt || !work.is_bad_place(thread.state().pc()))
         return false;
-      std::move(thread).resume();
+      tasks_->resume(std::move(thread));
       return true;
     });
     if (moved == 0) break;
@@ -105,6 +101,15 @@ void TrapProbe::hold_still(const StillWork& work) {
   }
   events_ended_ = work.ends_events;
   work.run(*gathered_);
+}
+
+bool TrapProbe::gather() {
+  constexpr Seconds patience{0.25};
+  if (!gathered_) gathered_.emplace();
+  const auto may_go_first = [pid = context_.target.process.pid()](Tid tid) {
+    return !is_sent_signals(pid, tid);
+  };
+  return stop_tasks(patience, may_go_first) && stop_tasks(patience, any_task);
 }
 
 void TrapProbe::release_gathered() {
@@ -119,6 +124,7 @@ void TrapProbe::release_gathered() {
 void TrapProbe::handle(StoppedThread thread) {
   if (thread.kind() == StopKind::exec || (!known_.contains(thread.tid()) && !welcome(thread))) {
     known_.erase(thread.tid());
+    guests_.erase(thread.tid());
     calls_->on_thread_exit(thread.tid());
     tasks_->detach(std::move(thread));
     return;
@@ -167,6 +173,8 @@ bool TrapProbe::welcome(const StoppedThread& thread) {
     }
   }
   known_.insert(thread.tid());
+  guests_.erase(thread.tid());
+  if (group != context_.target.process.pid()) guests_.insert(thread.tid());
   return true;
 }
 
@@ -184,10 +192,10 @@ void TrapProbe::retry_held() {
 }
 
 void TrapProbe::go_on(StoppedThread thread) {
-  if (gathered_) {
+  if (gathered_ && !guests_.contains(thread.tid())) {
     gathered_->push_back(std::move(thread));
-  } else if (!leaving_ || !may_detach_(thread.tid())) {
-    std::move(thread).resume();
+  } else if (!leaving_) {
+    tasks_->resume(std::move(thread));
   } else if (thread.kind() != StopKind::breakpoint && thread.has_unreported_trap()) {
     std::move(thread).run_to_next_stop();
   } else {
@@ -216,7 +224,7 @@ bool TrapProbe::stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_
           (!good_moment.passed() && is_bad_moment_to_stop(blocking_call_of(tid).value_or(-1)))) {
         continue;
       }
-      interrupt(tid);
+      tasks_->ask_to_stop(tid);
       interrupted.insert(tid);
     }
   }
@@ -231,9 +239,9 @@ Leftovers TrapProbe::detach() {
   sites_->forget_unloaded_code();
   sites_->lift_all();
   fault_point_in_cleanup("trap.lifted");
-  may_detach_ = [&](Tid tid) { return is_sent_signals(process.pid(), tid); };
-  stop_tasks(Seconds(0.25), may_detach_);
-  may_detach_ = any_task;
+  // Let go one by one, a thread that is still traced could have a SIGCHLD wake one that is not.
+  gather();
+  release_gathered();
   if (!stop_tasks(Seconds(5), any_task)) {
     leftovers_.emplace_back("A thread would not stop, and stays traced until heapspy exits.");
   }

@@ -40,6 +40,7 @@ class TrapProbe final : public Probe {
   void go_on(StoppedThread thread);
   void retry_held();
   bool stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_wanted);
+  bool gather();
   void release_gathered();
 
   ProbeContext context_;
@@ -47,13 +48,14 @@ class TrapProbe final : public Probe {
   std::optional<CallTracker> calls_;
   std::optional<TracedTasks> tasks_;
   std::unordered_set<Tid> known_;
+  std::unordered_set<Tid> guests_;  // Those of them that are children, in the same memory.
   std::vector<Held> held_;
   // While this is set, threads that stop are kept stopped.
   std::optional<std::vector<StoppedThread>> gathered_;
   std::optional<ExitCall> exit_call_;
   bool events_ended_ = false;
   bool leaving_ = false;
-  std::function<bool(Tid)> may_detach_;
+
   Leftovers leftovers_;
   ProbeStatistics statistics_;
 };

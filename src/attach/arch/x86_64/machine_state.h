@@ -43,6 +43,7 @@ struct MachineState {
   Address trap_address() const { return pc() - 1; }
 
   bool in_system_call() const { return static_cast<long>(regs.orig_rax) >= 0; }
+  long call_number() const { return static_cast<long>(regs.orig_rax); }
   long call_result() const { return static_cast<long>(regs.rax); }
   Restart restart() const;
   // False if it is in a system call that no allocator makes.

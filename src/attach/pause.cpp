@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <map>
+#include <memory>
 #include <unordered_set>
 
 #include "attach/obstacle.h"
@@ -147,7 +148,16 @@ void Pause::take_hold_of(Tid tid) {
   stopping_.push_back(tid);
 }
 
-void Pause::move_on_from(const BadPlace& is_bad_place) {
+std::unique_ptr<Pause> Pause::avoiding(const BadPlace& is_bad_place, const Process& process,
+                                       Seconds& longest, const std::function<void()>& meanwhile) {
+  constexpr int most_pauses = 5;
+  for (int count = 1;; ++count, nap(longest_moving_on)) {
+    auto pause = std::make_unique<Pause>(process, longest, meanwhile);
+    if (pause->move_on_from(is_bad_place) || count == most_pauses) return pause;
+  }
+}
+
+bool Pause::move_on_from(const BadPlace& is_bad_place) {
   const Deadline deadline(longest_moving_on);
   // On a busy machine a thread may not get to run at once.
   for (Seconds time(10e-6); !deadline.passed(); time *= 1.5) {
@@ -157,7 +167,7 @@ void Pause::move_on_from(const BadPlace& is_bad_place) {
       std::move(thread).run_to_next_stop();
       return true;
     });
-    if (stopping_.empty()) return;
+    if (stopping_.empty()) return true;
     nap(std::min(time, deadline.remaining()));
     for (const Tid tid : stopping_) interrupt(tid);
     collect_stops(longest_hold_for_straggler);
@@ -166,6 +176,8 @@ void Pause::move_on_from(const BadPlace& is_bad_place) {
     collect_stops(give_up_after);
     throw TargetError("a thread does not stop", "try again");
   }
+  return std::ranges::none_of(
+      threads_, [&](const StoppedThread& thread) { return is_bad_place(thread.state().pc()); });
 }
 
 // Ends when no thread has stopped for `patience`.

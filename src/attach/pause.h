@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <unordered_set>
 #include <vector>
@@ -25,16 +26,20 @@ class Pause {
   Pause& operator=(const Pause&) = delete;
   ~Pause();
 
+  // Threads that are in a bad place run on a little. If that does not get them out, as on a busy
+  // machine, there is another pause, but the last of a few is taken as it is.
+  static std::unique_ptr<Pause> avoiding(
+      const BadPlace& is_bad_place, const Process& process, Seconds& longest,
+      const std::function<void()>& meanwhile = [] {});
+
   const Process& process() const { return process_; }
   std::span<StoppedThread> threads() { return threads_; }
 
   // For a caller that goes on tracing them.
   std::vector<StoppedThread> take_threads() { return std::exchange(threads_, {}); }
 
-  // Lets the threads that are in such a place run a little, until none is or 10 ms have passed.
-  void move_on_from(const BadPlace& is_bad_place);
-
  private:
+  bool move_on_from(const BadPlace& is_bad_place);
   void await_good_moment(const std::function<void()>& meanwhile);
   bool try_to_stop_all();
   void interrupt_new_threads();

@@ -151,6 +151,7 @@ void write_stats(const TextPage& page, const Report::Process& process) {
             "by function (+allocated -freed)");
   for (const Report::SizeRow* row : rows) {
     std::vector<std::string> calls;
+    calls.reserve(row->functions.size());
     for (const Report::FunctionCalls& each : row->functions) {
       calls.push_back(each.function +
                       (each.allocated > 0 ? fmt::format(" +{}", each.allocated) : "") +

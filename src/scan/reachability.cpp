@@ -87,7 +87,8 @@ void Reachability::set_holder(Cell cell, Cell holder) {
 
 void Reachability::note_progress(std::uint64_t work) {
   constexpr std::uint64_t work_between_reports = 1 << 12;
-  if ((work_since_report_ += work) < work_between_reports) return;
+  work_since_report_ += work;
+  if (work_since_report_ < work_between_reports) return;
   work_since_report_ = 0;
   progress_("marking", static_cast<double>(marked_) / std::max(index_.size(), 1U));
 }

@@ -31,6 +31,7 @@ std::optional<Address> stack_bottom(const Snapshot& snapshot, Address thread_poi
 // The stacks that the C library keeps for reuse after their threads have ended.
 std::vector<AddressRange> find_spare_stacks(const Snapshot& snapshot) {
   std::vector<Address> in_use;
+  in_use.reserve(snapshot.threads.size());
   for (const Snapshot::Thread& thread : snapshot.threads) in_use.push_back(thread.thread_pointer);
   std::ranges::sort(in_use);
   std::vector<AddressRange> stacks;

@@ -59,6 +59,19 @@ std::optional<ReferenceLog::Object> with_first_reference(Address address,
   return object;
 }
 
+std::map<Address, ReferenceLog::Object> unbalanced_objects(const Observations& seen,
+                                                           Seconds min_age) {
+  std::map<Address, ReferenceLog::Object> left;
+  for (const auto& [address, object] : seen.references->objects()) {
+    if (object.balance < 0 ||
+        (min_age > Seconds::zero() && seen.watched - object.first_seen < min_age))
+      continue;
+    if (auto kept = object.balance > 0 ? object : with_first_reference(address, object, seen))
+      left[address] = std::move(*kept);
+  }
+  return left;
+}
+
 }  // namespace
 
 std::vector<Report::FreedAt> describe_frees(const Lifetimes& lifetimes, std::uint32_t site,
@@ -131,22 +144,15 @@ Report::Stats describe_stats(const Observations& seen) {
 void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer, Report& report) {
   const ReferenceLog& log = *seen.references;
   std::map<StackId, Report::Stack> names;
-  std::map<Address, const ReferenceLog::Object*> left;
-  std::deque<ReferenceLog::Object> amendments;
-  for (const auto& [address, object] : log.objects()) {
-    if (object.balance < 0 ||
-        (min_age > Seconds::zero() && seen.watched - object.first_seen < min_age))
-      continue;
-    auto amended = object.balance == 0 ? with_first_reference(address, object, seen) : std::nullopt;
-    if (object.balance == 0 && !amended) continue;
-    left[address] = amended ? &amendments.emplace_back(std::move(*amended)) : &object;
-    for (const ReferenceLog::Total& total : object.totals) {
-      if (!names.contains(total.stack)) names[total.stack] = namer.name(total.stack);
-    }
-  }
+  const std::map<Address, ReferenceLog::Object> left = unbalanced_objects(seen, min_age);
   const auto name = [&](StackId stack) -> const Report::Stack& {
     return names.contains(stack) ? names[stack] : names[stack] = namer.name(stack);
   };
+
+  // Every frame has to be in the report before they are numbered.
+  for (const auto& [address, object] : left) {
+    for (const ReferenceLog::Total& total : object.totals) name(total.stack);
+  }
 
   struct Story {
     Report::ReferenceGroup group;
@@ -159,21 +165,22 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
   std::map<std::pair<std::uint32_t, Address>, Story> stories;
   for (const auto& [address, object] : left) {
     std::vector<ReferenceTotal> totals;
-    for (const ReferenceLog::Total& total : object->totals) {
+    totals.reserve(object.totals.size());
+    for (const ReferenceLog::Total& total : object.totals) {
       totals.push_back({name(total.stack), total.change > 0, total.is_birth, total.times,
                         total.last_turn, log.reclaimed_after(total.stack) > 0});
     }
     const ReferenceTotal& get = totals.at(find_unanswered_get(report, ids, totals).value_or(0));
     const std::size_t blamed = first_own_frame(report, get.stack);
-    Story& story = stories[{ids.place[get.stack.at(blamed)], object->type}];
+    Story& story = stories[{ids.place[get.stack.at(blamed)], object.type}];
     const Report::Reference& member =
-        story.members.emplace_back(describe_object(address, *object, log, name));
+        story.members.emplace_back(describe_object(address, object, log, name));
     if (story.members.size() == 1)
       story.group = {.type = member.type, .blamed_frame = blamed, .stack = get.stack};
-    story.group.older_objects += object->is_older ? 1 : 0;
-    story.group.estimated |= object->weight != 1;
-    story.objects += object->weight;
-    story.missing_puts += static_cast<double>(object->balance) * object->weight;
+    story.group.older_objects += object.is_older ? 1 : 0;
+    story.group.estimated |= object.weight != 1;
+    story.objects += object.weight;
+    story.missing_puts += static_cast<double>(object.balance) * object.weight;
     story.is_proven = get.is_proven;
   }
 

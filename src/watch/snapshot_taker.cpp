@@ -55,9 +55,7 @@ class SnapshotTaker {
     if (terms_.probe != nullptr) {
       terms_.probe->hold_still(work);
     } else {
-      Pause pause(target_.process, target_.longest_pause);
-      pause.move_on_from(heap_code);
-      work.run(pause.threads());
+      work.run(Pause::avoiding(heap_code, target_.process, target_.longest_pause)->threads());
     }
   }
 

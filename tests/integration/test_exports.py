@@ -32,9 +32,8 @@ def sum_of(source, field):
 def read_with_speedscope(browser, path):
     """Has the application import the file, and then export what it made of it."""
     script = path.with_suffix(".js")
-    script.write_text(
-        f'speedscope.loadFileFromBase64("{path.name}", "{base64.b64encode(path.read_bytes()).decode()}")'
-    )
+    content = base64.b64encode(path.read_bytes()).decode()
+    script.write_text(f'speedscope.loadFileFromBase64("{path.name}", "{content}")')
     page = ROOT / "tests/node_modules/speedscope/dist/release/index.html"
     browser.get("about:blank")
     browser.get(f"{page.as_uri()}#localProfilePath={script}")
@@ -43,7 +42,8 @@ def read_with_speedscope(browser, path):
         """
         HTMLAnchorElement.prototype.click = () => {};
         URL.createObjectURL = (blob) => blob.text().then(arguments[0]);
-        [...document.querySelectorAll("div")].findLast((div) => div.textContent.endsWith("Export")).click();"""
+        const parts = [...document.querySelectorAll("div")];
+        parts.findLast((div) => div.textContent.endsWith("Export")).click();"""
     )
     browser.get_log("browser")
     return json.loads(exported)

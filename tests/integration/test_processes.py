@@ -53,6 +53,7 @@ def test_a_worker_leaks_and_is_respawned(start, spy, kind):
     assert {site["pid"] for site in leaks(report)} == {first, second}
     assert [finding["processes"] for finding in report["findings"]] == [2]
     assert len(report["processes"]) == 6
+    assert all(inspection.code(pid) == code for pid in [master.pid, second, *healthy])
 
 
 def test_following_goes_on_across_exec(start, spy):

@@ -152,7 +152,8 @@ def watch(case: Case, seed: int) -> Report:
         pid, set_going = case.start(stack)
         with Spy(pid, "-d", SECONDS, "--seed", seed) as spy:
             set_going()
-            return spy.report()
+            report = spy.report()
+    return report
 
 
 def watch_all(runs: Iterable[tuple[Case, int]]) -> list[Report]:

@@ -41,7 +41,7 @@ struct Polygon : Shape {
 }  // namespace
 
 std::list<std::string> g_history;
-std::deque<std::vector<char>> g_queue;
+std::deque<std::vector<char>> g_queue;  // NOLINT(bugprone-throwing-static-initialization)
 std::map<long, std::string> g_index;
 
 // A wrapper whose name does not give it away.

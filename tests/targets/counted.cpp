@@ -79,7 +79,7 @@ SITE void resize(void* block) {
 
 namespace {
 
-Object* old_object = make_object();
+Object* old_object;
 pthread_key_t key;
 
 void* work_in_thread(void* /*argument*/) {
@@ -126,6 +126,7 @@ void obey(Command command, long index) {
 }  // namespace
 
 int main() {
+  old_object = make_object();
   pthread_key_create(&key, free_at_thread_exit);
   serve([](Command command) {
     for (long index = 0; index < command.number; ++index) obey(command, index);

@@ -79,7 +79,7 @@ SITE void* make_name() {
 SITE void lose_records(long /*index*/) {
   auto** const record = static_cast<void**>(used(std::calloc(1, 80)));
   record[3] = make_name();
-  drop(record);
+  drop(static_cast<const void*>(record));
 }
 SITE void hold_in_list(long /*index*/) {
   g_sessions = new_node(g_sessions);
@@ -89,7 +89,7 @@ SITE void hold_objects(long index) {
 }
 SITE void hold_by_interior(long index) {
   static std::array<char*, most> insides;
-  used(insides.data())[index] = static_cast<char*>(std::calloc(1, 24)) + 16;
+  used(insides.data())[index] = static_cast<char*>(used(std::calloc(1, 24))) + 16;
 }
 SITE void hold_by_tag(long index) {
   static std::array<std::uint64_t, most> boxes;

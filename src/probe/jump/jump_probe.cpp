@@ -85,14 +85,14 @@ void JumpProbe::pump(Seconds timeout) {
 void JumpProbe::hold_still(const StillWork& work) {
   holding_still_ = true;
   const absl::Cleanup reset = [this] { holding_still_ = false; };
-  Pause pause(context_.target.process, context_.target.longest_pause, [this] { drain(); });
-  pause.move_on_from(work.is_bad_place);
+  const auto pause = Pause::avoiding(work.is_bad_place, context_.target.process,
+                                     context_.target.longest_pause, [this] { drain(); });
   drain();
   if (work.ends_events) disarm();
-  work.run(pause.threads());
+  work.run(pause->threads());
 }
 
-void JumpProbe::disarm() {
+void JumpProbe::disarm() const {
   context_.target.process.try_write(stub_.address + offsetof(stub::Region, own.armed),
                                     bytes_of(std::uint8_t{0}));
 }
@@ -153,7 +153,7 @@ void JumpProbe::handle(Delivery& delivery) {
   }
 }
 
-void JumpProbe::handle_exit(const Delivery& delivery) {
+void JumpProbe::handle_exit(const Delivery& delivery) const {
   const Record& record = delivery.record();
   // A child of vfork runs in the same memory.
   if (!delivery.thread_waits() || !attached_ || holding_still_ ||

@@ -35,14 +35,14 @@ class JumpProbe final : public Probe {
  private:
   stub::Shared& shared() const { return stub_.region->shared(); }
   void arm();
-  void disarm();
+  void disarm() const;
   void drain();
   void handle(Delivery& delivery);
   void handle_sample(Delivery& delivery, const Hook& hook);
   void handle_reference(Delivery& delivery, const Hook& hook);
   double probability_of(const stub::Record& record, const Hook& hook) const;
   const Backtrace* callers_of(Delivery& delivery);
-  void handle_exit(const Delivery& delivery);
+  void handle_exit(const Delivery& delivery) const;
   void follow_loader();
   const Backtrace& unwind(Delivery& delivery);
   void report_missed_frees();

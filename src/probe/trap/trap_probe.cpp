@@ -30,7 +30,7 @@ TrapProbe::TrapProbe(const ProbeContext& context) : context_(context) {
 TrapProbe::~TrapProbe() {
   try {
     detach();
-  } catch (const std::exception&) {
+  } catch (...) {
     TrapJournal::restore_target_after_crash();
   }
 }

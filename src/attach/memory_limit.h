@@ -6,16 +6,9 @@
 #include <string_view>
 
 #include "base/ids.h"
+#include "base/process_figures.h"
 
 namespace heapspy {
-
-// The limit of the control group, among a process's own and those above it, with the least room.
-struct MemoryLimit {
-  std::uint64_t limit = 0;
-  std::uint64_t used = 0;  // Without the file cache, which the kernel takes back first.
-
-  std::uint64_t room() const { return limit - std::min(limit, used); }
-};
 
 // From the contents of /proc/PID/cgroup, and the folder in which the groups are mounted.
 std::optional<MemoryLimit> find_memory_limit(std::string_view groups, const std::string& mount);

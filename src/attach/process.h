@@ -10,17 +10,9 @@
 #include "base/descriptor.h"
 #include "base/ids.h"
 #include "base/memory_reader.h"
+#include "base/process_figures.h"
 
 namespace heapspy {
-
-enum class ProcessEnd : std::uint8_t { exited, exec };
-
-struct MemoryUsage {
-  std::uint64_t resident = 0;
-  std::uint64_t shared = 0;     // The part of that in shared memory, such as the stub's.
-  std::uint64_t anonymous = 0;  // Resident or swapped out.
-  std::uint64_t data = 0;       // Private and writable, whether touched or not.
-};
 
 // One address space of a running process. Reads and writes go through a descriptor that is bound
 // to that address space, so they cannot reach a new program after an exec, or a reused pid.

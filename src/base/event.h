@@ -8,10 +8,11 @@
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/ids.h"
+#include "base/process_figures.h"
 
 namespace heapspy {
 
-// What a probe saw the target do. Events about one address come in the order that they happened.
+// What the target was seen to do. Events about one address come in the order that they happened.
 
 // The position of a hooked function in its probe's list.
 enum class FunctionId : std::uint8_t {};
@@ -30,6 +31,13 @@ struct Allocated {
   StackId stack{};
   bool is_mapping = false;  // It then takes up whole pages.
   FunctionId function{};
+  Address collector;  // Stands for the garbage collector that will free it, if one will.
+};
+
+// What is left of this collector's blocks from before `horizon` has survived a collection.
+struct Collected {
+  Address collector;
+  Seconds horizon{};
 };
 
 // Sampled as its block would have been.
@@ -79,8 +87,28 @@ struct ReferenceChanged {
   Address type;
 };
 
-using Event = std::variant<Allocated, AllocationFailed, Freed, ResizeBegan, ResizeEnded,
-                           FreesMissed, ReferenceChanged>;
+// The gets and puts of these objects are no longer all reported.
+struct ObjectsAbandoned {
+  std::vector<Address> objects;  // Sorted.
+};
+
+// To bound the ledger, some live samples are dropped, and others stand for more blocks.
+struct Thinned {
+  struct Change {
+    Address address;
+    double weight = 0;  // 0 if it is dropped.
+  };
+  std::vector<Change> changes;
+};
+
+// The size of the whole process has changed.
+struct SizeChanged {
+  MemoryUsage usage;
+};
+
+using Event =
+    std::variant<Allocated, AllocationFailed, Freed, ResizeBegan, ResizeEnded, FreesMissed,
+                 ReferenceChanged, Collected, ObjectsAbandoned, Thinned, SizeChanged>;
 
 class EventSink {
  public:

@@ -9,7 +9,7 @@ enum class Pid : int {};
 enum class Tid : int {};
 
 // A file of code that the target has or had loaded. Ids are never reused within a watch.
-enum class ModuleId : std::uint32_t { none = 0 };
+enum class ModuleId : std::uint32_t { none = 0, script = ~0U };
 
 // An interned call stack.
 enum class StackId : std::uint32_t {};

@@ -129,6 +129,8 @@ void add_allocators(CLI::App& app, HookOptions& hooks) {
   app.add_flag_callback(
          "--no-mmap", [&hooks] { hooks.mappings = false; }, "Do not hook mmap, munmap and mremap")
       ->group("Allocators");
+  app.add_flag("--lua", hooks.lua, "Add Lua frames to stacks, and hook LuaJIT's own allocator")
+      ->group("Allocators");
 }
 
 // "ref", "Widget::ref@2" or "acquire@ret".

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <span>
 
+#include "ledger/survivors.h"
+
 namespace heapspy {
 namespace {
 
@@ -64,14 +66,20 @@ std::optional<Growth> growth_before_exit(const Ledger::Site& site, Series series
                                                static_cast<double>(site.allocated.samples)});
 }
 
-std::optional<Growth> judge(Assessment& site, const Reach& reach, const Criteria& criteria) {
+std::optional<Growth> judge(Assessment& site, std::uint32_t index,
+                            const CollectorSurvivors& survivors, const Criteria& criteria) {
+  const Reach reach = index < criteria.reach.size() ? criteria.reach[index] : Reach{};
   const Ledger::Site& facts = *site.site;
   site.live_bounds = confidence_bounds(facts.live, facts.allocated.interval());
   const double freed = facts.allocated.bytes - facts.live.bytes - facts.unknown_bytes;
   const bool mostly_freed = freed >= facts.allocated.bytes / 2;
   const Series series = facts.history.series(criteria.now);
-  auto growth = growth_before_exit(facts, series, criteria);
-  if (!growth) growth = suspect_growth(site, series, criteria);
+  std::optional<Growth> growth = survivors.growth_of(index);
+  if (!growth && !survivors.hides_garbage(facts)) {
+    growth = growth_before_exit(facts, series, criteria);
+    if (!growth) growth = suspect_growth(site, series, criteria);
+  }
+  site.awaits_collection = facts.live.samples > 0 && !survivors.can_judge(facts);
   if (facts.live.samples > 0) site.growth_bytes_per_second = recent_slope(series);
   if (growth) site.growth_bytes_per_second = growth->bytes_per_second;
 
@@ -140,6 +148,11 @@ class ClassGrowth {
   std::array<double, std::tuple_size_v<decltype(HeapCensus::in_use_by_class)>> change_{};
 };
 
+// A collector's heap is either not glibc's, or holds more garbage at one moment than at another.
+bool is_in_census(const Ledger::Site& facts, const Evidence& site) {
+  return !facts.is_mapping && !facts.collector && facts.live.bytes > 0 && site.usable_bytes > 0;
+}
+
 // Lost sites take their share of each size class's growth first, and then the growing ones whose
 // own growth fits it best. One for which too little is left may be replacing older blocks.
 void compare_with_census(std::vector<Assessment>& sites, const std::vector<Evidence>& evidence,
@@ -149,14 +162,13 @@ void compare_with_census(std::vector<Assessment>& sites, const std::vector<Evide
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;
     const Evidence& site = evidence[index];
-    if (facts.is_mapping || facts.live.bytes <= 0) continue;
+    if (!is_in_census(facts, site)) continue;
     if (sites[index].verdict == Verdict::lost) classes.claim(site, site.usable_bytes);
   }
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;
     const Evidence& site = evidence[index];
-    if (facts.is_mapping || facts.live.bytes <= 0 || sites[index].verdict != Verdict::growing)
-      continue;
+    if (!is_in_census(facts, site) || sites[index].verdict != Verdict::growing) continue;
     const double grown =
         site.usable_bytes * std::clamp(site.growth->bytes / facts.live.bytes, 1e-6, 1.0);
     by_fit.insert(
@@ -176,10 +188,13 @@ void compare_with_census(std::vector<Assessment>& sites, const std::vector<Evide
 // The heap grows in steps, so a small rise need not show in the size of the process. Once a scan
 // has picked out what is lost, there is less harm in doubting the rest.
 void compare_with_process(std::vector<Assessment>& sites, const std::vector<Evidence>& evidence,
-                          const Criteria& criteria) {
+                          const Criteria& criteria, bool has_census) {
   const double noticeable = criteria.reach.empty() ? 512 << 10 : 32 << 10;
   for (std::size_t index = 0; index < sites.size(); ++index) {
-    if (sites[index].verdict != Verdict::growing || sites[index].site->is_mapping) continue;
+    const Ledger::Site& facts = *sites[index].site;
+    if (sites[index].verdict != Verdict::growing || facts.is_mapping ||
+        (has_census && !facts.collector))
+      continue;
     const double grown = evidence[index].growth->bytes;
     if (grown >= noticeable && *criteria.process_growth < grown / 4)
       leave_undecided(sites[index], 4 * grown, criteria);
@@ -193,15 +208,12 @@ std::vector<Assessment> assess(const Ledger& ledger, const Criteria& criteria) {
   for (const Ledger::Site& site : ledger.sites()) sites.emplace_back().site = &site;
   std::vector<Evidence> evidence(sites.size());
   measure_blocks(ledger, criteria, sites, evidence);
-  for (std::size_t index = 0; index < sites.size(); ++index) {
-    evidence[index].growth = judge(
-        sites[index], index < criteria.reach.size() ? criteria.reach[index] : Reach{}, criteria);
-  }
-  if (criteria.heap_before != nullptr && criteria.heap_after != nullptr) {
-    compare_with_census(sites, evidence, criteria);
-  } else if (criteria.process_growth) {
-    compare_with_process(sites, evidence, criteria);
-  }
+  const CollectorSurvivors survivors(ledger, criteria.now, criteria.min_age);
+  for (std::uint32_t index = 0; index < sites.size(); ++index)
+    evidence[index].growth = judge(sites[index], index, survivors, criteria);
+  const bool has_census = criteria.heap_before != nullptr && criteria.heap_after != nullptr;
+  if (has_census) compare_with_census(sites, evidence, criteria);
+  if (criteria.process_growth) compare_with_process(sites, evidence, criteria, has_census);
   return sites;
 }
 

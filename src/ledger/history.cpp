@@ -1,6 +1,7 @@
 #include "ledger/history.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace heapspy {
 namespace {
@@ -39,6 +40,20 @@ void History::advance_to(Seconds time) {
     open_ = closed_.back();
     closed_.pop_back();
   }
+}
+
+std::optional<History> History::restored(State state) {
+  constexpr int most_doublings = 40;
+  const bool is_in_order = std::ranges::adjacent_find(state.closed, std::greater_equal(),
+                                                      &Period::index) == state.closed.end() &&
+                           (state.closed.empty() || state.closed.back().index < state.open.index);
+  if (!is_in_order || state.open.index >= most_periods || state.doublings > most_doublings)
+    return std::nullopt;
+  History history;
+  history.closed_ = std::move(state.closed);
+  history.open_ = state.open;
+  history.doublings_ = state.doublings;
+  return history;
 }
 
 void History::record(Seconds time, double amount, double variance) {

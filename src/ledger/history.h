@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/clock.h"
@@ -31,7 +32,7 @@ class History {
   // The floor of the latest period in which anything happened.
   double recent_floor() const { return open_.floor.amount; }
 
- private:
+  // All that it knows, for a copy elsewhere.
   struct Level {
     float amount = 0;
     float variance = 0;
@@ -41,7 +42,16 @@ class History {
     Level floor;
     Level last;
   };
+  struct State {
+    std::vector<Period> closed;
+    Period open;
+    std::uint8_t doublings = 0;
+  };
+  State state() const { return {closed_, open_, doublings_}; }
+  // Empty unless a history could have that state.
+  static std::optional<History> restored(State state);
 
+ private:
   void advance_to(Seconds time);
 
   std::vector<Period> closed_;

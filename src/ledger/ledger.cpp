@@ -1,6 +1,7 @@
 #include "ledger/ledger.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base_arch/registers.h"
 
@@ -77,12 +78,23 @@ void Ledger::apply(Seconds time, const Allocated& event) {
   if (is_new) {
     sites_.emplace_back().stack = event.stack;
     sites_.back().is_mapping = event.is_mapping;
+    sites_.back().first_seen = time;
   }
+  if (Site& site = sites_[place->second];
+      event.collector && std::exchange(site.collector, event.collector) != event.collector)
+    ++site.collector_changes;
   const Block block{size, place->second, time, 1 / event.probability};
   sites_[block.site].allocated.add(block.size, block.weight);
   count_in(time, block);
   put(time, {event.address, block});
   ++samples_;
+}
+
+void Ledger::apply(Seconds time, const Collected& event) {
+  constexpr std::size_t most_collectors = 1 << 16;
+  if (collections_.size() >= most_collectors) collections_.clear();
+  Collections& collections = collections_[event.collector];
+  collections = {std::min(event.horizon, time), collections.count + 1};
 }
 
 void Ledger::apply(Seconds time, const Freed& event) {
@@ -133,7 +145,7 @@ void Ledger::apply(Seconds time, const FreesMissed& event) {
 }
 
 // Priority sampling: a block is kept with a chance in proportion to the bytes that it stands for.
-std::vector<Address> Ledger::thin(Seconds time, std::size_t count, std::mt19937_64& random) {
+Thinned Ledger::plan_thinning(std::size_t count, std::mt19937_64& random) const {
   const std::size_t share = fair_share(sites_, count);
   std::vector<double> thresholds;
   for (const Site& site : sites_) {
@@ -148,24 +160,46 @@ std::vector<Address> Ledger::thin(Seconds time, std::size_t count, std::mt19937_
   // The table's own order differs from run to run, and a seed should not.
   std::ranges::sort(light, {}, &PlacedBlock::address);
 
-  // All that are kept gain weight before any is dropped, so that no history shows a fall.
-  std::vector<PlacedBlock> unlucky;
-  for (PlacedBlock& placed : light) {
-    const double chance = stands_for(placed.block) / thresholds[placed.block.site];
-    if (std::bernoulli_distribution(chance)(random)) {
-      placed.block.weight /= chance;
-      count_in(time, placed.block);
-      put(time, placed);
-    } else {
-      unlucky.push_back(placed);
+  Thinned plan;
+  plan.changes.reserve(light.size());
+  for (const auto& [address, block] : light) {
+    const double chance = stands_for(block) / thresholds[block.site];
+    plan.changes.push_back(
+        {address, std::bernoulli_distribution(chance)(random) ? block.weight / chance : 0});
+  }
+  return plan;
+}
+
+// All that are kept gain weight before any is dropped, so that no history shows a fall.
+void Ledger::apply(Seconds time, const Thinned& event) {
+  for (const bool drops : {false, true}) {
+    for (const auto [address, weight] : event.changes) {
+      if ((weight == 0) != drops) continue;
+      std::optional<Block> block = mappings_.find(address);
+      if (!block) block = blocks_.find(address);
+      if (block && drops) apply(time, Freed{address, length_of(*block)});
+      if (!block || drops) continue;
+      block->weight = weight;
+      count_in(time, *block);
+      put(time, {address, *block});
     }
   }
-  std::vector<Address> dropped;
-  for (const auto& [address, block] : unlucky) {
-    apply(time, Freed{address, length_of(block)});
-    if (length_of(block) == 0) dropped.push_back(address);
-  }
-  return dropped;
+}
+
+bool Ledger::restore(Site site) {
+  if (!site_of_.emplace(site.stack, sites_.size()).second) return false;
+  site.live = {};
+  samples_ += site.allocated.samples;
+  sites_.push_back(std::move(site));
+  return true;
+}
+
+bool Ledger::restore(const PlacedBlock& placed) {
+  const auto& [address, block] = placed;
+  if (block.site >= sites_.size() || address + length_of(block) < address) return false;
+  sites_[block.site].live.add(block.size, block.weight);
+  put(block.birth, placed);
+  return true;
 }
 
 std::vector<StackId> Ledger::uncertain_holders(std::size_t count) const {

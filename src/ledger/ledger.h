@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <random>
 #include <vector>
@@ -25,19 +26,37 @@ class Ledger final : public EventSink {
     Tally allocated;
     double unknown_bytes = 0;  // In blocks whose free may have been missed. Never counted as live.
     History history;           // Of `live`.
+    Seconds first_seen{};
+    // That of its latest block, and how often that has changed.
+    Address collector;
+    std::uint32_t collector_changes = 0;
+  };
+
+  struct Collections {
+    Seconds horizon{};
+    std::uint64_t count = 0;
   };
 
   void accept(Seconds time, const Event& event) override;
 
-  // Drops blocks at random until about `count` are left, from the sites that have the most, and
-  // raises the weights of the rest so that estimates stay unbiased. Returns those dropped.
-  std::vector<Address> thin(Seconds time, std::size_t count, std::mt19937_64& random);
+  // Chooses blocks to drop at random until about `count` are left, from the sites that have the
+  // most, and raises the weights of the rest so that estimates stay unbiased.
+  Thinned plan_thinning(std::size_t count, std::mt19937_64& random) const;
+
+  // For a copy of another ledger: its sites in order, and then its blocks. These return false if
+  // they do not fit what is there.
+  bool restore(Site site);
+  bool restore(const PlacedBlock& placed);
+  void restore(Address collector, Collections collections) {
+    collections_[collector] = collections;
+  }
 
   // The sites that hold the most while not being recorded in full.
   std::vector<StackId> uncertain_holders(std::size_t count) const;
 
   const std::deque<Site>& sites() const { return sites_; }
   std::optional<Block> heap_block_at(Address address) const { return blocks_.find(address); }
+  const std::map<Address, Collections>& collections() const { return collections_; }
   const MappingTable& mappings() const { return mappings_; }
   std::size_t live_samples() const { return blocks_.size() + mappings_.size(); }
   template <typename Visit>
@@ -53,8 +72,9 @@ class Ledger final : public EventSink {
   void apply(Seconds time, const ResizeBegan& event);
   void apply(Seconds time, const ResizeEnded& event);
   void apply(Seconds time, const FreesMissed& event);
-  void apply(Seconds /*time*/, const AllocationFailed& /*event*/) {}
-  void apply(Seconds /*time*/, const ReferenceChanged& /*event*/) {}
+  void apply(Seconds time, const Collected& event);
+  void apply(Seconds time, const Thinned& event);
+  void apply(Seconds /*time*/, const auto& /*about_something_else*/) {}
 
   // These keep the tables. The blocks that come out of them are still counted.
   void put(Seconds time, const PlacedBlock& placed);
@@ -68,6 +88,7 @@ class Ledger final : public EventSink {
   absl::flat_hash_map<StackId, std::uint32_t> site_of_;
   BlockTable blocks_;
   MappingTable mappings_;
+  std::map<Address, Collections> collections_;
   // Blocks in the middle of a realloc, by address and thread. They still count as live.
   absl::flat_hash_map<std::pair<Address, std::uint64_t>, std::vector<PlacedBlock>> resizing_;
   std::uint64_t samples_ = 0;

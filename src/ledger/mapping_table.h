@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "ledger/block_table.h"
@@ -24,6 +25,10 @@ class MappingTable {
   // The range must have been cut first.
   void put(Address address, const Block& block) { mappings_[address] = block; }
   Cut cut(AddressRange range);
+  std::optional<Block> find(Address start) const {
+    const auto found = mappings_.find(start);
+    return found != mappings_.end() ? std::optional(found->second) : std::nullopt;
+  }
   std::size_t size() const { return mappings_.size(); }
 
   template <typename Visit>

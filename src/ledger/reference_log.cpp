@@ -22,6 +22,9 @@ void ReferenceLog::accept(Seconds time, const Event& event) {
     reclaim(began->address);
   } else if (const auto* const gap = std::get_if<FreesMissed>(&event)) {
     keep_only([&](Address object) { return std::ranges::binary_search(gap->survivors, object); });
+  } else if (const auto* const abandoned = std::get_if<ObjectsAbandoned>(&event)) {
+    keep_only(
+        [&](Address object) { return !std::ranges::binary_search(abandoned->objects, object); });
   }
 }
 
@@ -82,8 +85,6 @@ ReferenceLog::Object* ReferenceLog::history_for(Seconds time, const ReferenceCha
     has_all_ = false;
     return nullptr;
   }
-  if (!type_names_.contains(event.type))
-    type_names_[event.type] = event.type ? terms_.name_type(event.type) : "";
   objects_are_freed_ |= ledger_.heap_block_at(event.object).has_value();
   Object& object = objects_[event.object];
   object.weight = 1 / event.probability;

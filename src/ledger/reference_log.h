@@ -40,16 +40,14 @@ class ReferenceLog final : public EventSink {
   struct Terms {
     bool sees_every_block = false;
     bool has_older_objects = true;
-    std::function<std::string(Address)> name_type = [](Address) { return ""; };
   };
 
-  ReferenceLog(const Ledger& ledger, Terms terms) : ledger_(ledger), terms_(std::move(terms)) {}
+  ReferenceLog(const Ledger& ledger, Terms terms) : ledger_(ledger), terms_(terms) {}
 
   void accept(Seconds time, const Event& event) override;
-  void keep_only(const std::function<bool(Address)>& is_whole);
 
   const absl::flat_hash_map<Address, Object>& objects() const { return objects_; }
-  const std::string& type_name(Address type) const { return type_names_.at(type); }
+
   // How many reclaimed objects had a get from this stack.
   std::uint64_t reclaimed_after(StackId stack) const;
   // True if a put from here has always been the last on its object, and one more than its gets. It
@@ -60,6 +58,7 @@ class ReferenceLog final : public EventSink {
 
  private:
   void apply(Seconds time, const ReferenceChanged& event);
+  void keep_only(const std::function<bool(Address)>& is_whole);
   Object* history_for(Seconds time, const ReferenceChanged& event);
   void add(Object& object, const Entry& entry, bool is_birth);
   bool reclaim(Address address);
@@ -70,7 +69,7 @@ class ReferenceLog final : public EventSink {
   absl::flat_hash_map<Address, Object> objects_;
   absl::flat_hash_map<StackId, std::uint64_t> reclaimed_;
   absl::flat_hash_map<StackId, bool> is_always_surplus_;
-  std::map<Address, std::string> type_names_;
+
   std::size_t entries_ = 0;
   bool objects_are_freed_ = false;
   bool misses_births_ = false;

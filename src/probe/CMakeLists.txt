@@ -1,11 +1,12 @@
-heapspy_layer(probe USES base attach symbols unwind PUBLIC absl::flat_hash_set)
+heapspy_layer(probe USES base attach symbols unwind runtime PUBLIC absl::flat_hash_set)
 file(GLOB kinds CONFIGURE_DEPENDS jump/*.cpp trap/*.cpp)
 target_sources(heapspy_probe PRIVATE ${kinds})
 
 # The stub's slow path runs inside the target: no library, no data of its own, no vector
 # registers, and the same bytes at any address.
 add_executable(heapspy_stub stub/slow_path.cpp)
-target_include_directories(heapspy_stub PRIVATE ${PROJECT_BINARY_DIR}/layers/probe)
+target_include_directories(heapspy_stub PRIVATE
+  ${PROJECT_BINARY_DIR}/layers/probe ${PROJECT_BINARY_DIR}/layers/base)
 target_compile_options(heapspy_stub PRIVATE
   -O2 -ffreestanding -fpie -fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector
   -fno-asynchronous-unwind-tables -fno-jump-tables -fno-sanitize=all -mgeneral-regs-only

@@ -5,15 +5,25 @@
 
 namespace heapspy {
 
+const Callers& CallReporter::callers_of_sample(const Hook& hook, SampledCall call,
+                                               const Backtrace& trace) {
+  if (context_.hooks.runtimes().is_empty()) return native_callers(trace);
+  call.function = hook.entry;
+  call.can_resize = hook.signature.resizes();
+  mixed_ = trace;
+  return callers_ = {&mixed_, context_.hooks.runtimes().read(call, mixed_)};
+}
+
 std::optional<StackId> CallReporter::allocated(const Call& call, Address block, std::uint64_t size,
                                                double probability) {
-  const StackId stack = context_.stacks.intern(call.hook.entry, *call.callers);
-  if (context_.hooks.is_allocators_own(call.hook, stack, *call.callers)) return std::nullopt;
+  if (call.callers->reading.is_internal) return std::nullopt;
+  const StackId stack = context_.stacks.intern(call.hook.entry, *call.callers->trace);
+  if (context_.hooks.is_allocators_own(call.hook, stack, *call.callers->trace)) return std::nullopt;
   const FunctionId function = context_.hooks.id_of(call.hook);
   if (block) {
     const bool is_mapping = call.hook.signature.kind == Signature::Kind::mapping;
-    context_.events.accept(call.time,
-                           Allocated{block, size, probability, stack, is_mapping, function});
+    context_.events.accept(call.time, Allocated{block, size, probability, stack, is_mapping,
+                                                function, call.callers->reading.collector});
   } else {
     context_.events.accept(call.time, AllocationFailed{size, probability, function});
   }
@@ -23,16 +33,16 @@ std::optional<StackId> CallReporter::allocated(const Call& call, Address block, 
 void CallReporter::released(const Call& call, Signature::Release release) {
   const Address address(release.address);
   FreeingCall freeing{context_.hooks.id_of(call.hook)};
-  if (call.callers != nullptr && call.callers->depth > 0) {
+  if (call.callers != nullptr && call.callers->trace->depth > 0) {
     constexpr std::size_t most_threads = 1 << 16;
     if (last_frees_.size() > most_threads) last_frees_.clear();
     // One way of freeing may end in a jump to another, as delete does to free.
-    const Address caller = call.callers->frames().front();
+    const Address caller = call.callers->trace->frames().front();
     const LastFree last = std::exchange(last_frees_[call.thread], {&call.hook, address, caller});
     const bool is_passed_on =
         last.hook != &call.hook && last.address == address && last.caller == caller;
     if (!is_passed_on && !context_.hooks.is_allocators_own_free(call.hook, caller)) {
-      freeing.stack = context_.stacks.intern(call.hook.entry, *call.callers);
+      freeing.stack = context_.stacks.intern(call.hook.entry, *call.callers->trace);
     }
   }
   if (call.hook.signature.resizes()) {
@@ -49,7 +59,7 @@ void CallReporter::referenced(const Call& call, ReferenceChanged event) {
   // The type system also makes things that are not counted this way, such as GParamSpecs.
   if (event.kind == birth && event.count != 1U) return;
   if (event.count) *event.count += event.kind == get ? 1 : event.kind == put ? -1 : 0;
-  event.stack = context_.stacks.intern(call.hook.entry, *call.callers);
+  event.stack = context_.stacks.intern(call.hook.entry, *call.callers->trace);
   context_.events.accept(call.time, event);
 }
 

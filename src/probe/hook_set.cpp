@@ -54,11 +54,12 @@ void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t
 }  // namespace
 
 HookSet::HookSet(Target& target, DebugFiles& debug_files, HookOptions options,
-                 std::size_t patch_length)
+                 std::size_t patch_length, ScriptFrames& script_frames)
     : target_(target),
       debug_files_(debug_files),
       options_(std::move(options)),
-      patch_length_(patch_length) {
+      patch_length_(patch_length),
+      runtimes_({target.modules, target.unwinder, script_frames}, options_.lua) {
   hooks_.reserve(most_hooks);
   for (const Module* module : target.modules.loaded()) examine(*module, true);
   if (target.process.is_gone()) throw TargetGone();
@@ -81,6 +82,22 @@ void HookSet::examine(const Module& module, bool may_refuse) {
     inner_code_.push_back({module.id, range, false});
   for (ModuleHooks::Candidate& candidate : found.candidates)
     add(module, std::move(candidate), may_refuse);
+  // Being nested keeps the mappings that it makes from being counted too.
+  if (const auto own = runtimes_.examine(module)) {
+    add(module,
+        {{.name = own->name,
+          .signature = {.size = own->size_argument, .pointer = own->block_argument, .nests = true},
+          .module = module.id,
+          .entry = own->code.start},
+         own->code.size()},
+        false);
+  }
+}
+
+std::vector<std::string> HookSet::blind_spots() const {
+  std::vector<std::string> all = blind_spots_;
+  std::ranges::move(runtimes_.blind_spots(), std::back_inserter(all));
+  return all;
 }
 
 void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool may_refuse) {

@@ -10,6 +10,7 @@
 #include "base/event.h"
 #include "probe/module_hooks.h"
 #include "probe/target.h"
+#include "runtime/runtimes.h"
 #include "symbols/debug_files.h"
 
 namespace heapspy {
@@ -19,7 +20,8 @@ class HookSet {
  public:
   // Throws a TargetError if there is no allocator, or one of its functions cannot take a patch of
   // `patch_length` bytes.
-  HookSet(Target& target, DebugFiles& debug_files, HookOptions options, std::size_t patch_length);
+  HookSet(Target& target, DebugFiles& debug_files, HookOptions options, std::size_t patch_length,
+          ScriptFrames& script_frames);
 
   std::span<const Hook> all() const { return hooks_; }
   // Looks at the modules that were loaded since the last look, and returns the hooks that they add.
@@ -27,7 +29,9 @@ class HookSet {
 
   // The one that the program most likely uses.
   std::string allocator() const;
-  const std::vector<std::string>& blind_spots() const { return blind_spots_; }
+  Runtimes& runtimes() { return runtimes_; }
+
+  std::vector<std::string> blind_spots() const;
   void add_blind_spot(std::string sentence) { blind_spots_.push_back(std::move(sentence)); }
 
   FunctionId id_of(const Hook& hook) const {
@@ -49,6 +53,7 @@ class HookSet {
   DebugFiles& debug_files_;
   HookOptions options_;
   std::size_t patch_length_;
+  Runtimes runtimes_;
   std::set<ModuleId> examined_;
   std::vector<Hook> hooks_;
   std::vector<const Allocator*> allocators_;

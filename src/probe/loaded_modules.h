@@ -22,6 +22,8 @@ class LoadedModules final : public CodeMap {
   // By address.
   std::vector<const Module*> loaded() const;
   bool is_loaded(ModuleId id) const;
+  // Ids run from 1 to this.
+  std::size_t count() const { return all_.size(); }
   // Loaded or not. Null for ModuleId::none.
   const Module* module(ModuleId id) const;
 

@@ -49,14 +49,6 @@ struct ProbeContext {
   std::function<void(const ExitCall&)> on_exit = [](const ExitCall&) {};
 };
 
-struct ProbeStatistics {
-  std::uint64_t dropped_events = 0;
-  std::uint64_t unread_stacks = 0;  // The thread could not wait any longer for heapspy.
-  // What all of the target's threads have lost: to samples, as measured, and to every other call.
-  Seconds sampling_time{};
-  Seconds fast_path_time{};
-};
-
 // What is left in the target after a detach, in words. Empty if it was verified to be nothing.
 using Leftovers = std::vector<std::string>;
 

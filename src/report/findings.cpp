@@ -108,10 +108,12 @@ class Grouper {
     const auto outermost = std::find_if(frames.rbegin(), frames.rend(), [&](std::uint32_t index) {
       return !is_in_runtime(frame(index));
     });
-    if (!site.stack_complete || outermost == frames.rend()) return std::nullopt;
+    if (!site.stack_complete || outermost == frames.rend() || site.garbage_collected)
+      return std::nullopt;
     const auto call = std::ranges::find(frames, frame(*outermost).module,
                                         [&](std::uint32_t index) { return frame(index).module; });
-    if (call == frames.begin() || is_in_runtime(frame(call[-1])) || !mostly_leaks(call[-1]))
+    if (call == frames.begin() || frame(call[-1]).language || is_in_runtime(frame(call[-1])) ||
+        !mostly_leaks(call[-1]))
       return std::nullopt;
     return key(ids_.place[*call], ids_.function[call[-1]]);
   }
@@ -190,7 +192,9 @@ class Grouper {
 void name_after(Report::Finding& finding, const Report& report, const Site& site) {
   for (std::size_t depth = blamed_frame(report, site); depth < site.stack.size(); ++depth) {
     const Report::Frame& frame = report.frames[site.stack[depth]];
-    if (!frame.function || (depth != blamed_frame(report, site) && is_in_runtime(frame))) continue;
+    if ((!frame.function && !frame.language) ||
+        (depth != blamed_frame(report, site) && is_in_runtime(frame)))
+      continue;
     finding.function = frame.function;
     finding.file = frame.file;
     finding.line = frame.line;

@@ -136,6 +136,9 @@ void for_each_field(Is<Report::Frame> auto& frame, const auto& field) {
   field("file", frame.file);
   field("line", frame.line);
   field("inlined", frame.inlined);
+  field("language", frame.language);
+  field("approximate", frame.approximate);
+
   field("module", frame.module);
   field("offset", frame.offset);
   field("source", frame.source);
@@ -166,7 +169,9 @@ void for_each_field(Is<Report::Site> auto& site, const auto& field) {
   field("allocated_blocks", site.allocated_blocks);
   field("growth_bytes_per_second", site.growth_bytes_per_second);
   field("resident_bytes", site.resident_bytes);
+  field("garbage_collected", site.garbage_collected);
   field("samples", site.samples);
+
   field("suspect_bytes", site.suspect_bytes);
   field("unknown_bytes", site.unknown_bytes);
   field("oldest_age_seconds", site.oldest_age_seconds);

@@ -153,6 +153,8 @@ std::string shortened(std::string text, std::size_t width) {
 }
 
 std::string frame_name(const Report::Frame& frame, bool in_full) {
+  if (!frame.function && frame.language)
+    return fmt::format("{}:{}", base_name(frame.file.value_or("?")), frame.line.value_or(0));
   if (!frame.function) return address_text(frame, false);
   return in_full ? *frame.function : brief_name(*frame.function);
 }
@@ -161,6 +163,9 @@ std::string frame_text(const Report::Frame& frame, bool in_full) {
   std::string source =
       frame.file ? std::string(in_full ? *frame.file : base_name(*frame.file)) : "";
   if (frame.file && frame.line) source += fmt::format(":{}", *frame.line);
+  if (frame.language)
+    return fmt::format("{} {} {}", frame.function.value_or("a function"),
+                       frame.approximate ? "near" : "at", source);
   if (!frame.function) return address_text(frame, in_full) + (frame.file ? " at " + source : "");
   return fmt::format("{} {}{}", in_full ? *frame.function : brief_name(*frame.function),
                      frame.file ? "at " + source : "in " + address_text(frame, in_full),
@@ -174,7 +179,8 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
     return report.frames[index].function && !is_in_runtime(report.frames[index]);
   });
   const std::string text = frame_text(report.frames[frames.front()], in_full);
-  return report.frames[frames.front()].function || named == frames.end()
+  return report.frames[frames.front()].function || report.frames[frames.front()].language ||
+                 named == frames.end()
              ? text
              : fmt::format("{}, under {}", text, brief_name(*report.frames[*named].function));
 }

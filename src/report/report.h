@@ -144,6 +144,8 @@ struct Report {
     std::optional<std::string> file;
     std::optional<int> line;
     std::optional<bool> inlined;
+    std::optional<std::string> language;  // Only for a script.
+    std::optional<bool> approximate;
     std::optional<std::string> module;
     std::uint64_t offset = 0;
     std::optional<std::string> source;    // The text of the line, where a finding blames it.
@@ -175,6 +177,7 @@ struct Report {
     std::uint64_t allocated_blocks = 0;
     double growth_bytes_per_second = 0;
     std::optional<std::uint64_t> resident_bytes;  // Only for mappings.
+    std::optional<bool> garbage_collected;
     std::optional<std::uint64_t> samples;
     std::optional<std::uint64_t> suspect_bytes;
     std::optional<std::uint64_t> unknown_bytes;

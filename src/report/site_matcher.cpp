@@ -20,7 +20,7 @@ std::uint32_t SiteMatcher::intern(std::string text) {
 }
 
 std::vector<SiteMatcher::FrameKey> SiteMatcher::keys_of(const Report& report) {
-  std::map<std::string_view, std::string> build_ids;
+  std::map<std::string, std::string> build_ids;
   if (report.modules) {
     for (const Report::Module& module : *report.modules) build_ids[module.path] = module.build_id;
   }

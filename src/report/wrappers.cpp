@@ -18,7 +18,7 @@ bool is_runtime_library(std::string_view path) {
   const std::string_view name = base_name(path);
   return std::ranges::any_of(
       std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-", "libjemalloc", "libtcmalloc",
-                 "libmimalloc", "libglib-2.0", "libgobject-2.0"},
+                 "libmimalloc", "libglib-2.0", "libgobject-2.0", "liblua"},
       [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
@@ -57,6 +57,7 @@ bool is_in_runtime(const Report::Frame& frame) {
 std::size_t first_own_frame(const Report& report, std::span<const std::uint32_t> stack) {
   for (std::size_t depth = 1; depth < stack.size(); ++depth) {
     const Report::Frame& frame = report.frames[stack[depth]];
+    if (frame.language) return depth;
     if (!is_in_runtime(frame) && !is_in_standard_header(frame) &&
         !(frame.function && has_wrapper_name(*frame.function)))
       return depth;
@@ -64,10 +65,18 @@ std::size_t first_own_frame(const Report& report, std::span<const std::uint32_t>
   return stack.size() > 1 ? 1 : 0;
 }
 
+std::size_t first_own_frame(const Report& report, const Report::Site& site) {
+  // A collector's object is the script's to let go of, whoever made it.
+  for (std::size_t depth = 0; site.garbage_collected && depth < site.stack.size(); ++depth) {
+    if (report.frames[site.stack[depth]].language) return depth;
+  }
+  return first_own_frame(report, site.stack);
+}
+
 std::size_t blamed_frame(const Report& report, const Report::Site& site) {
   return site.blamed_frame && *site.blamed_frame < site.stack.size()
              ? *site.blamed_frame
-             : first_own_frame(report, site.stack);
+             : first_own_frame(report, site);
 }
 
 FrameIds::FrameIds(const Report& report) {
@@ -82,7 +91,9 @@ FrameIds::FrameIds(const Report& report) {
     const Key exactly{module, text(frame.function), text(frame.file),
                       frame.line ? *frame.line : frame.offset};
     place.push_back(places.try_emplace(exactly, places.size()).first->second);
-    const Key roughly = frame.function ? Key{module, *frame.function, "", 0} : exactly;
+    const Key roughly =
+        frame.function ? Key{module, *frame.function, frame.language ? text(frame.file) : "", 0}
+                       : exactly;
     function.push_back(functions.try_emplace(roughly, functions.size()).first->second);
   }
 }
@@ -102,7 +113,7 @@ Wrappers::Wrappers(const Report& report, const FrameIds& ids, Verdict leak)
 
 std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site) const {
   constexpr std::size_t deepest_wrapping = 5;
-  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site.stack));
+  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site));
   return own.first(std::min(own.size(), deepest_wrapping));
 }
 
@@ -115,11 +126,13 @@ std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
     const auto next = nodes_[node].callers.find(ids_.place[frames[depth]]);
     const bool is_alone = next == nodes_[node].callers.end();
     const bool parts = is_alone || nodes_[next->second].healthy_sites < nodes_[node].healthy_sites;
-    if (parts && !is_in_runtime(report_.frames[frames[depth]])) parting = depth;
+    const Report::Frame& frame = report_.frames[frames[depth]];
+    if (parts && (site.garbage_collected ? frame.language.has_value() : !is_in_runtime(frame)))
+      parting = depth;
     if (is_alone) break;
     node = next->second;
   }
-  return first_own_frame(report_, site.stack) + parting;
+  return first_own_frame(report_, site) + parting;
 }
 
 }  // namespace heapspy

@@ -13,6 +13,7 @@ bool is_in_runtime(const Report::Frame& frame);
 
 // The position of the innermost frame that is not, going by its name, a mere way of getting memory.
 std::size_t first_own_frame(const Report& report, std::span<const std::uint32_t> stack);
+std::size_t first_own_frame(const Report& report, const Report::Site& site);
 
 // The frame that best names the site.
 std::size_t blamed_frame(const Report& report, const Report::Site& site);

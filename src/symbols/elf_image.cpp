@@ -2,8 +2,10 @@
 
 #include <elfutils/libdwelf.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <gelf.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace heapspy {
@@ -69,6 +71,25 @@ ByteView ElfImage::constant_bytes_at(std::uint64_t address) const {
     }
   }
   return {};
+}
+
+std::vector<std::uint64_t> ElfImage::find_constant(std::string_view wanted) const {
+  constexpr std::size_t most_places = 64;
+  constexpr std::size_t stretch = 1 << 20;
+  std::vector<std::uint64_t> places;
+  for (const Segment& segment : segments_) {
+    const ByteView bytes = constant_bytes_at(segment.address);
+    for (std::size_t from = 0; from < bytes.size() && places.size() < most_places;) {
+      const ByteView part =
+          bytes.subspan(from, std::min(bytes.size() - from, stretch + wanted.size()));
+      const auto* const found = static_cast<const std::uint8_t*>(
+          memmem(part.data(), part.size(), wanted.data(), wanted.size()));
+      from += found != nullptr ? found - part.data() + 1 : stretch;
+      if (found != nullptr) places.push_back(segment.address + from - 1);
+      if (file_ && found == nullptr) MappedFile::drop_pages(part);
+    }
+  }
+  return places;
 }
 
 std::optional<Section> ElfImage::section(std::string_view name) const {

@@ -60,6 +60,8 @@ class ElfImage {
   ByteView file_bytes() const { return bytes_; }
   // From `address` to the end of its segment's bytes in the file, if the segment is read-only.
   ByteView constant_bytes_at(std::uint64_t address) const;
+  // Where these bytes are in the read-only segments, up to a few dozen places.
+  std::vector<std::uint64_t> find_constant(std::string_view wanted) const;
   std::optional<Section> section(std::string_view name) const;
 
   bool has_dwarf() const {

@@ -36,6 +36,14 @@ MappedFile::~MappedFile() {
   munmap(bytes_.data(), bytes_.size());
 }
 
+void MappedFile::drop_pages(std::span<const std::uint8_t> part) {
+  const std::size_t page = getpagesize();
+  const std::size_t skipped =
+      std::min(-reinterpret_cast<std::uintptr_t>(part.data()) % page, part.size());
+  madvise(const_cast<std::uint8_t*>(part.data()) + skipped, (part.size() - skipped) / page * page,
+          MADV_DONTNEED);
+}
+
 bool MappedFile::repair_fault(void* address) {
   return std::ranges::any_of(all_files(), [address](const MappedFile* file) {
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) -

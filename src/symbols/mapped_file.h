@@ -21,6 +21,9 @@ class MappedFile {
 
   std::span<std::uint8_t> bytes() const { return bytes_; }
 
+  // Gives back the memory of a part that has only been read.
+  static void drop_pages(std::span<const std::uint8_t> part);
+
   // For a SIGBUS handler. False if the address is in no MappedFile.
   static bool repair_fault(void* address);
 

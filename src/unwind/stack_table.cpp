@@ -40,19 +40,24 @@ StackId StackTable::intern(Address function, const Backtrace& callers) {
   if (!id) id = insert(function, innermost(4), false, capacity_ + capacity_ / 4);
   if (!id) id = insert(function, innermost(1), false, capacity_ + capacity_ / 2);
   if (!id) id = insert(function, {}, false, std::numeric_limits<std::uint32_t>::max());
-  return recent_[key] = id.value_or(StackId{incomplete_root});
+  return recent_[key] = id.value_or(StackId{StackTree::incomplete_root});
+}
+
+StackTable::Node StackTable::node_for(std::uint32_t parent, Address address) {
+  if ((address.value() & Backtrace::script_bit) != 0)
+    return {parent, ModuleId::script, address.value() - Backtrace::script_bit};
+  const Module* const module = code_.module_at(address);
+  return module != nullptr ? Node{parent, module->id, module->file_address(address)}
+                           : Node{parent, ModuleId::none, address.value()};
 }
 
 std::optional<StackId> StackTable::insert(Address function, std::span<const Address> callers,
                                           bool complete, std::size_t limit) {
   const bool has_room = count_ < limit && nodes_.size() < limit * nodes_per_stack;
   const std::size_t nodes_before = nodes_.size();
-  std::uint32_t parent = complete ? complete_root : incomplete_root;
+  std::uint32_t parent = complete ? StackTree::complete_root : StackTree::incomplete_root;
   for (std::size_t left = callers.size() + 1; left > 0; --left) {
-    const Address address = left > 1 ? callers[left - 2] : function;
-    const Module* const module = code_.module_at(address);
-    const Node node = module != nullptr ? Node{parent, module->id, module->file_address(address)}
-                                        : Node{parent, ModuleId::none, address.value()};
+    const Node node = node_for(parent, left > 1 ? callers[left - 2] : function);
     if (const auto found = children_.find(node); found != children_.end()) {
       parent = found->second;
       continue;
@@ -63,16 +68,6 @@ std::optional<StackId> StackTable::insert(Address function, std::span<const Addr
   }
   if (nodes_.size() != nodes_before) ++count_;
   return StackId{parent};
-}
-
-StackTable::Stack StackTable::stack(StackId id) const {
-  Stack stack;
-  std::uint32_t index = raw(id);
-  for (; index > incomplete_root; index = nodes_[index].parent) {
-    stack.frames.push_back({nodes_[index].module, nodes_[index].offset});
-  }
-  stack.complete = index == complete_root;
-  return stack;
 }
 
 }  // namespace heapspy

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <set>
@@ -82,6 +83,21 @@ Rule UnwindTables::rule_at(Address pc) const {
   }
   const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
   return simplify(frame.get());
+}
+
+AddressRange UnwindTables::function_at(Address pc) const {
+  const auto start_of = [this](std::size_t number) {
+    IndexEntry entry{};
+    std::memcpy(&entry, &index_[number * sizeof entry], sizeof entry);
+    return index_base_ + entry.function;
+  };
+  const std::size_t count = index_.size() / sizeof(IndexEntry);
+  std::size_t after = 0;
+  for (std::size_t step = std::bit_floor(count); step > 0; step /= 2) {
+    if (after + step <= count && start_of(after + step - 1) <= pc) after += step;
+  }
+  if (after == 0 || !module_.range.contains(pc)) return {};
+  return {start_of(after - 1), after < count ? start_of(after) : module_.range.end};
 }
 
 bool UnwindTables::use_linker_index() {

@@ -38,6 +38,10 @@ class UnwindTables {
   // Taken from the table itself: one observed step cannot tell a fixed frame from one with alloca.
   Rule rule_at(Address pc) const;
 
+  // From the start of the function that holds the address to the start of the next. Empty if the
+  // index does not tell.
+  AddressRange function_at(Address pc) const;
+
   // The sorted index that libunwind searches: pairs of 32-bit offsets from `index_base`, to a
   // function and to its entry in .eh_frame.
   ByteView index() const { return index_; }

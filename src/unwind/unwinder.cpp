@@ -76,6 +76,7 @@ Unwinder::Progress Unwinder::walk(const Registers& registers, StackMemory& stack
     if (trace_.depth == Backtrace::deepest) break;
     // Some ways of starting a thread end the chain with a return address of zero.
     if (!(frame.registers.pc() + 1)) return Progress::complete;
+    trace_.stack_pointers.at(trace_.depth) = frame.registers.sp();
     trace_.addresses.at(trace_.depth++) = frame.registers.pc();
     progress = finished ? Progress::complete : step_slowly(frame, stack);
   }
@@ -90,6 +91,7 @@ bool Unwinder::follow_rules(FrameState& frame, StackMemory& stack) {
   while (depth < Backtrace::deepest) {
     const Address pc(position.pc);
     rule = rules_.find(pc);
+    trace_.stack_pointers[depth] = Address(position.sp);
     if (!is_simple(rule) || !apply(rule, position, stack)) break;
     trace_.addresses[depth++] = pc;
   }

@@ -4,24 +4,12 @@
 #include <map>
 #include <span>
 
+#include "unwind/backtrace.h"
 #include "unwind/code_map.h"
 #include "unwind/libunwind_stepper.h"
 #include "unwind/rule_cache.h"
 
 namespace heapspy {
-
-// Code addresses, innermost first. Each lies inside the instruction that its frame is running.
-struct Backtrace {
-  static constexpr std::size_t deepest = 512;
-
-  std::array<Address, deepest> addresses;
-  std::size_t depth = 0;
-  bool complete = false;  // It reaches the start of the thread.
-  bool crosses_signal = false;
-  Address last_sp;  // What lies above this, in an incomplete stack, is unexplored.
-
-  std::span<const Address> frames() const { return std::span(addresses).first(depth); }
-};
 
 // Registers and stack memory to a backtrace. libunwind takes the first step from each code
 // address; where the unwind table gives a simple rule that agrees, later steps use the rule.

@@ -1,1 +1,1 @@
-heapspy_layer(watch USES base attach symbols unwind probe ledger scan report)
+heapspy_layer(watch USES base attach symbols unwind probe ledger scan record report)

@@ -4,16 +4,10 @@
 
 #include "attach/memory_map.h"
 #include "base/heap_census.h"
+#include "base/process_figures.h"
 #include "report/report.h"
 
 namespace heapspy {
-
-// A process's resident memory, by what it is mapped as. heapspy's own is left out.
-struct ResidentSplit {
-  std::uint64_t files = 0;  // With shared memory.
-  std::uint64_t stacks = 0;
-  std::uint64_t anonymous = 0;  // All the rest, the heap included.
-};
 
 ResidentSplit split_resident(std::span<const MappingUsage> usage);
 

@@ -14,7 +14,7 @@
 namespace heapspy {
 namespace {
 
-Report::Frame bare_frame(const Module* module, std::uint64_t offset) {
+Report::Frame bare_frame(const KnownModule* module, std::uint64_t offset) {
   Report::Frame frame;
   if (module != nullptr) frame.module = module->path;
   frame.offset = offset;
@@ -42,61 +42,83 @@ std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& n
   return frames;
 }
 
-FrameNamer::FrameNamer(Observations& seen, std::vector<Report::Frame>& frames)
-    : seen_(seen), frames_(frames) {
+FrameNamer::FrameNamer(const Observations& seen, const NameSources& sources,
+                       std::vector<Report::Frame>& frames)
+    : seen_(seen), sources_(sources), frames_(frames) {
   // A hooked function goes by the name that programs call it by.
-  for (const Hook& hook : seen.hooks ? seen.hooks->all() : std::span<const Hook>()) {
-    const Module* const module = seen.target.modules.module(hook.module);
-    const std::uint64_t offset = module->file_address(hook.entry);
-    named_[{module->id, offset}] = {static_cast<std::uint32_t>(frames_.size()), 1};
-    set_function(frames_.emplace_back(bare_frame(module, offset)), hook.name);
+  for (const auto& [name, module, offset] : seen.functions) {
+    named_[{module, offset}] = {static_cast<std::uint32_t>(frames_.size()), 1};
+    set_function(frames_.emplace_back(bare_frame(seen.module(module), offset)), name);
   }
 }
 
 const PerfMap& FrameNamer::perf_map() {
   if (perf_map_) return *perf_map_;
   constexpr std::size_t largest = 1 << 30;
-  const auto file = MappedFile::map(seen_.debug_files.open_in_target(
-      fmt::format("/tmp/perf-{}.map", seen_.inner_pid.value_or(0))));
+  const auto file = MappedFile::map(sources_.debug_files.open_in_target(
+      fmt::format("/tmp/perf-{}.map", sources_.inner_pid.value_or(0))));
   const ByteView bytes = file ? file->bytes() : ByteView();
   return perf_map_.emplace(std::string_view(reinterpret_cast<const char*>(bytes.data()),
                                             std::min(bytes.size(), largest)));
 }
 
+Report::Frame FrameNamer::script_frame(std::uint64_t index) const {
+  const ScriptFrames& scripts = seen_.script_frames;
+  if (index >= scripts.frames().size()) return {};
+  const auto [function, line, is_approximate] = scripts.frames()[index];
+  Report::Frame frame{.file = scripts.functions().at(function).file,
+                      .language = scripts.functions().at(function).language};
+  if (frame.file->empty()) frame.file.reset();
+  if (const auto name = scripts.names().find(function); name != scripts.names().end())
+    frame.function = name->second;
+  if (line > 0) frame.line = line;
+  if (is_approximate) frame.approximate = true;
+  return frame;
+}
+
 std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
-  const Module* const module = seen_.target.modules.module(location.module);
+  if (location.module == ModuleId::script) return {script_frame(location.offset)};
+  const KnownModule* const module = seen_.module(location.module);
   Report::Frame frame = bare_frame(module, location.offset);
-  if (module == nullptr || !module->image) {
+  if (module == nullptr || module->segments.empty()) {
     set_function(frame,
                  perf_map().name_at(location.offset + (module != nullptr ? module->bias : 0)));
     return {frame};
   }
-  const auto known = seen_.known_frames.find({module->path, location.offset});
-  if (known != seen_.known_frames.end()) return known->second;
-  if (std::string id = module->image->build_id(); !id.empty()) frame.build_id = std::move(id);
-  return name_frame(frame, names_of(*module));
-}
-
-ModuleNames& FrameNamer::names_of(const Module& module) {
-  return names_.try_emplace(module.id, module, seen_.debug_files).first->second;
-}
-
-const Module* FrameNamer::module_with_data(Address address) const {
-  for (const Module* module : seen_.target.modules.loaded()) {
-    const auto holds_it = [&](const Segment& segment) {
-      return module->file_address(address) - segment.address < segment.memory_size;
-    };
-    if (module->image && std::ranges::any_of(module->image->segments(), holds_it)) return module;
+  if (sources_.known_frames != nullptr) {
+    const auto known = sources_.known_frames->find({module->path, location.offset});
+    if (known != sources_.known_frames->end()) return known->second;
   }
-  return nullptr;
+  if (!module->build_id.empty()) frame.build_id = module->build_id;
+  return name_frame(frame, names_of(location.module));
+}
+
+ModuleNames& FrameNamer::names_of(ModuleId id) {
+  if (const auto known = names_.find(id); known != names_.end()) return known->second;
+  return names_
+      .try_emplace(id, Module{.path = seen_.module(id)->path, .image = sources_.image_of(id)},
+                   sources_.debug_files)
+      .first->second;
+}
+
+ModuleId FrameNamer::module_with_data(Address address) const {
+  for (std::uint32_t index = 0; index < seen_.modules.size(); ++index) {
+    const KnownModule& module = seen_.modules[index];
+    if (module.is_loaded && std::ranges::any_of(module.segments, [address](AddressRange segment) {
+          return segment.contains(address);
+        }))
+      return ModuleId{index + 1};
+  }
+  return ModuleId::none;
 }
 
 std::optional<std::string> FrameNamer::name_variable(Address address) {
-  const Module* const module = module_with_data(address);
+  const ModuleId id = module_with_data(address);
+  const KnownModule* const module = seen_.module(id);
   if (module == nullptr) return std::nullopt;
-  const Symbol* const symbol = names_of(*module).symbol_at(module->file_address(address));
-  if (symbol == nullptr)
-    return fmt::format("{}+{:#x}", base_name(module->path), module->file_address(address));
+  const std::uint64_t offset = address.value() - module->bias;
+  const Symbol* const symbol = names_of(id).symbol_at(offset);
+  if (symbol == nullptr) return fmt::format("{}+{:#x}", base_name(module->path), offset);
   constexpr std::string_view anonymous = "(anonymous namespace)::";
   // GCC numbers the static variables of C functions, as in "cache.0".
   std::string name = demangle(symbol->name.substr(0, symbol->name.find('.', 1)));
@@ -120,7 +142,7 @@ Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
       span.first = static_cast<std::uint32_t>(frames_.size());
       std::ranges::move(frames_at(location), std::back_inserter(frames_));
       span.count = static_cast<std::uint32_t>(frames_.size()) - span.first;
-      seen_.debug_files.tell(fmt::format("naming code: {} frames so far", frames_.size()));
+      sources_.debug_files.tell(fmt::format("naming code: {} frames so far", frames_.size()));
     }
     for (std::uint32_t index = 0; index < span.count; ++index)
       indices.push_back(span.first + index);
@@ -129,7 +151,7 @@ Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
 }
 
 std::optional<std::string> FrameNamer::missing_names(const Report::Frame& frame) const {
-  if (frame.file) return std::nullopt;
+  if (frame.file || frame.language) return std::nullopt;
   if (!frame.module) {
     if (frame.function) return std::nullopt;
     return "Generated code has no names. Have the runtime write a perf map (node "
@@ -137,7 +159,7 @@ std::optional<std::string> FrameNamer::missing_names(const Report::Frame& frame)
   }
   if (!frame.build_id)
     return fmt::format("{} has no line numbers for this code. Build it with -g.", *frame.module);
-  const auto rejected = seen_.debug_files.rejected_for(*frame.build_id);
+  const auto rejected = sources_.debug_files.rejected_for(*frame.build_id);
   return fmt::format(
       "{} has no line numbers. They are in the debug file with build id {}{}. Install its debug "
       "package, or use --debug-dir or --debuginfod, which also work on a saved report.",

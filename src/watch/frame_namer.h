@@ -2,26 +2,40 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "record/observations.h"
 #include "report/report.h"
 #include "symbols/module_names.h"
 #include "symbols/perf_map.h"
-#include "watch/observations.h"
 
 namespace heapspy {
 
 // What `names` knows of a frame: more than one, innermost first, where calls were inlined.
 std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& names);
 
+// By module and offset, from an earlier report.
+using KnownFrames = std::map<std::pair<std::string, std::uint64_t>, std::vector<Report::Frame>>;
+
+struct NameSources {
+  DebugFiles& debug_files;
+  // The module's file, or null.
+  std::function<std::shared_ptr<ElfImage>(ModuleId)> image_of;
+  std::optional<std::uint32_t> inner_pid;  // Which names its perf map.
+  const KnownFrames* known_frames = nullptr;
+};
+
 // Turns code locations into a report's frames, naming each only once.
 class FrameNamer {
  public:
-  FrameNamer(Observations& seen, std::vector<Report::Frame>& frames);
+  FrameNamer(const Observations& seen, const NameSources& sources,
+             std::vector<Report::Frame>& frames);
 
   // Indices into the frames; more of them than locations, where calls were inlined.
   Report::Stack name(std::span<const CodeLocation> stack);
@@ -43,10 +57,12 @@ class FrameNamer {
 
   std::vector<Report::Frame> frames_at(CodeLocation location);
   const PerfMap& perf_map();
-  const Module* module_with_data(Address address) const;
-  ModuleNames& names_of(const Module& module);
+  Report::Frame script_frame(std::uint64_t index) const;
+  ModuleId module_with_data(Address address) const;
+  ModuleNames& names_of(ModuleId id);
 
-  Observations& seen_;
+  const Observations& seen_;
+  const NameSources& sources_;
   std::vector<Report::Frame>& frames_;
   std::optional<PerfMap> perf_map_;
   std::map<ModuleId, ModuleNames> names_;

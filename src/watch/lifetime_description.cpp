@@ -21,11 +21,13 @@ std::uint64_t counted(SizeTable::Count amount) {
 }
 
 Report::Reference describe_object(Address address, const ReferenceLog::Object& object,
-                                  const ReferenceLog& log,
+                                  const Observations& seen,
                                   const std::function<const Report::Stack&(StackId)>& name) {
   Report::Reference reference{.object = address.value(),
                               .balance = static_cast<std::uint64_t>(object.balance)};
-  if (!log.type_name(object.type).empty()) reference.type = log.type_name(object.type);
+  if (const auto type = seen.type_names.find(object.type);
+      type != seen.type_names.end() && !type->second.empty())
+    reference.type = type->second;
   if (object.is_older) reference.older_than_attach = true;
   for (const auto* entries : {&object.first, &object.latest}) {
     for (const ReferenceLog::Entry& entry : *entries)
@@ -89,21 +91,22 @@ std::vector<Report::FreedAt> describe_frees(const Lifetimes& lifetimes, std::uin
 
 void add_errors(const Observations& seen, FrameNamer& namer, Report& report) {
   auto& errors = report.errors.emplace();
-  if (seen.statistics.dropped_events > 0 && !seen.lifetimes->misuses().empty()) {
+  if (seen.statistics.dropped_events + seen.events_in_gaps > 0 &&
+      !seen.lifetimes->misuses().empty()) {
     report.warnings.emplace_back(
         "Double frees are not reported, since a missed allocation would look like one.");
     return;
   }
   for (const auto& [misuse, times] : seen.lifetimes->misuses()) {
     errors.push_back({misuse.is_resize ? ErrorKind::realloc_after_free : ErrorKind::double_free,
-                      raw(seen.target.process.pid()), times, namer.name(misuse.allocated_at),
+                      raw(seen.terms.pid), times, namer.name(misuse.allocated_at),
                       namer.name(misuse.freed_at), namer.name(misuse.stack)});
   }
 }
 
 Report::Stats describe_stats(const Observations& seen) {
   const SizeTable& table = seen.lifetimes->sizes();
-  Report::Stats stats{.estimated = seen.statistics.dropped_events > 0};
+  Report::Stats stats{.estimated = seen.statistics.dropped_events + seen.events_in_gaps > 0};
   std::map<SizeTable::Sizes, SizeTable::Count> live;
   seen.ledger.for_each_block([&](Address /*address*/, const Block& block) {
     if (!seen.ledger.sites()[block.site].is_mapping)
@@ -118,7 +121,7 @@ Report::Stats describe_stats(const Observations& seen) {
     Report::SizeRow row{.size = sizes.first, .live_bytes = counted(live[sizes])};
     if (sizes.second != sizes.first) row.largest_size = sizes.second;
     for (const auto& [function, calls] : functions) {
-      const std::string name = demangle(seen.hooks->all()[raw(function)].name);
+      const std::string name = demangle(seen.functions.at(raw(function)).name);
       if (calls.failed > 0)
         stats.failures.push_back({row.size, row.largest_size, name, counted(calls.failed)});
       if (calls.allocated + calls.freed > 0)
@@ -174,7 +177,7 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
     const std::size_t blamed = first_own_frame(report, get.stack);
     Story& story = stories[{ids.place[get.stack.at(blamed)], object.type}];
     const Report::Reference& member =
-        story.members.emplace_back(describe_object(address, object, log, name));
+        story.members.emplace_back(describe_object(address, object, seen, name));
     if (story.members.size() == 1)
       story.group = {.type = member.type, .blamed_frame = blamed, .stack = get.stack};
     story.group.older_objects += object.is_older ? 1 : 0;
@@ -193,7 +196,7 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
   auto& references = report.references.emplace();
   for (const auto& [weight, story] : worst_first) {
     for (Report::Reference& member : story->members) {
-      member.pid = raw(seen.target.process.pid());
+      member.pid = raw(seen.terms.pid);
       member.group = groups.size();
       references.push_back(std::move(member));
     }

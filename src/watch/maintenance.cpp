@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "attach/obstacle.h"
 #include "attach/pause.h"
 #include "base/error.h"
@@ -19,13 +21,14 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
   refuse_if_watched(target, pieces);
   DebugFiles debug_files(debug_search);
   debug_files.add_root(target.process.open_root());
-  const HookSet hooks(target, debug_files, {}, jump_length);
+  ScriptFrames script_frames;
+  const HookSet hooks(target, debug_files, {}, jump_length, script_frames);
   check_stub_fits(target, hooks.all());
 
   std::vector<std::string> lines = {
       fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",
                   raw(*pid), hooks.all().size(), hooks.allocator())};
-  lines.insert(lines.end(), hooks.blind_spots().begin(), hooks.blind_spots().end());
+  std::ranges::move(hooks.blind_spots(), std::back_inserter(lines));
   if (!pieces.empty()) {
     lines.emplace_back("It holds the dormant stub of an earlier heapspy, which attaching removes.");
   }

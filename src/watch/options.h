@@ -35,7 +35,6 @@ struct WatchOptions {
       return function.signature.counts_references();
     });
   }
-  bool is_exact() const { return sampling.interval == 0; }
 };
 
 }  // namespace heapspy

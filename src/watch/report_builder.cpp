@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "ledger/assessment.h"
 #include "report/findings.h"
+#include "watch/accounting.h"
 #include "watch/diagnosis.h"
 #include "watch/frame_namer.h"
 #include "watch/lifetime_description.h"
@@ -44,21 +45,19 @@ const HeapCensus* census_of(const Observations& seen) {
   return seen.scan && seen.scan->is_complete && seen.uses_glibc() ? &seen.scan->census : nullptr;
 }
 
-std::vector<Assessment> assess_sites(const Observations& seen, const WatchOptions& options) {
+std::vector<Assessment> assess_sites(const Observations& seen) {
   std::vector<Reach> reach;
   if (seen.scan) {
     for (const SiteFate& fate : seen.scan->sites)
       reach.push_back({fate.checked_bytes, fate.lost_bytes});
   }
   Criteria criteria{.now = seen.watched,
-                    .min_age = options.min_age,
+                    .min_age = seen.terms.min_age,
                     .has_exited = seen.end == ProcessEnd::exited,
                     .reach = reach};
-  if (!options.is_from_start) criteria.process_growth = seen.memory.bytes_grown(seen.watched);
+  if (!seen.terms.is_from_start) criteria.process_growth = seen.memory.bytes_grown(seen.watched);
   // A pool of the user's own grows in blocks of other sizes.
-  if (seen.heap_before && seen.scanned_at == seen.watched &&
-      std::ranges::all_of(options.hooks.private_functions, &Signature::counts_references,
-                          &AllocatorFunction::signature)) {
+  if (seen.heap_before && seen.scanned_at == seen.watched && !seen.terms.has_own_pool) {
     criteria.heap_before = &*seen.heap_before;
     criteria.heap_after = census_of(seen);
   }
@@ -67,16 +66,18 @@ std::vector<Assessment> assess_sites(const Observations& seen, const WatchOption
 
 class ReportBuilder {
  public:
-  ReportBuilder(Observations& seen, const WatchOptions& options)
+  ReportBuilder(const Observations& seen, const NameSources& names)
       : seen_(seen),
-        options_(options),
-        assessments_(assess_sites(seen, options)),
-        namer_(seen, report_.frames) {}
+        terms_(seen.terms),
+        debug_files_(names.debug_files),
+        assessments_(assess_sites(seen)),
+        namer_(seen, names, report_.frames) {}
 
   Report build(RunningWatch::Detail detail) && {
     const bool is_watch = !seen_.is_only_scanned;
-    report_.watch.longest_pause_ms = rounded(seen_.target.longest_pause.count() * 1000, 1000);
+    report_.watch.longest_pause_ms = rounded(seen_.longest_pause.count() * 1000, 1000);
     report_.warnings = seen_.leftovers;
+    std::ranges::copy(seen_.recording_warnings, std::back_inserter(report_.warnings));
     if (is_watch) describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
     if (seen_.scan) add_fates(*seen_.scan, namer_, report_.sites);
@@ -92,12 +93,12 @@ class ReportBuilder {
       process.wait_seconds = time_to_decide();
     name_stacks(detail);
     if (detail == RunningWatch::Detail::every_site) {
-      if (options_.sampling.wants_free_stacks) add_errors(seen_, namer_, report_);
-      if (options_.sampling.wants_failures) process.stats = describe_stats(seen_);
-      if (seen_.references) add_references(seen_, options_.min_age, namer_, report_);
+      if (terms_.wants_free_stacks) add_errors(seen_, namer_, report_);
+      if (terms_.wants_stats) process.stats = describe_stats(seen_);
+      if (seen_.references) add_references(seen_, terms_.min_age, namer_, report_);
     }
     rank(report_);
-    add_source_lines(report_, seen_.debug_files);
+    add_source_lines(report_, debug_files_);
     list_modules();
     warn_of_gaps();
     warn_of_other_processes();
@@ -131,11 +132,11 @@ class ReportBuilder {
                                          : choose_largest();
     std::size_t index = 0;
     std::erase_if(report_.sites, [&](Report::Site& site) {
-      const StackTable::Stack stack =
-          wanted[index] ? seen_.stacks.stack(assessments_[index].site->stack) : StackTable::Stack();
+      const StackTree::Stack stack =
+          wanted[index] ? seen_.stacks.stack(assessments_[index].site->stack) : StackTree::Stack();
       site.stack_complete = stack.complete;
       site.stack = namer_.name(stack.frames);
-      if (options_.sampling.wants_free_stacks && wanted[index])
+      if (terms_.wants_free_stacks && wanted[index])
         site.freed_at = describe_frees(*seen_.lifetimes, static_cast<std::uint32_t>(index), namer_);
       return !wanted[index++];
     });
@@ -147,30 +148,29 @@ class ReportBuilder {
       if (frame.module) used.insert(*frame.module);
     }
     report_.modules.emplace();
-    for (const Module* module : seen_.target.modules.loaded()) {
-      std::string build_id = module->image ? module->image->build_id() : "";
-      if (!build_id.empty() && used.erase(module->path) != 0)
-        report_.modules->push_back({module->path, std::move(build_id)});
+    for (const KnownModule& module : seen_.modules) {
+      if (module.is_loaded && !module.build_id.empty() && used.erase(module.path) != 0)
+        report_.modules->push_back({module.path, module.build_id});
     }
   }
 
   void describe_watch() {
     Report::Watch& watch = report_.watch;
-    const std::uint64_t interval = options_.sampling.interval.value_or(0);
+    const std::uint64_t interval = terms_.interval.value_or(0);
     watch.seconds = rounded(seen_.watched.count(), 1000);
-    watch.breakpoints = options_.breakpoints;
+    watch.breakpoints = terms_.uses_traps ? Breakpoints::trap : Breakpoints::jump;
     if (seen_.is_attached) watch.in_progress = true;
     watch.samples = seen_.ledger.samples();
-    watch.dropped_events = seen_.statistics.dropped_events;
-    watch.exact = options_.is_exact() && watch.dropped_events == 0;
+    watch.dropped_events = seen_.statistics.dropped_events + seen_.events_in_gaps;
+    watch.exact = terms_.interval == 0U && watch.dropped_events == 0;
     // Threads that run side by side each lose only their own part.
-    const Seconds running = std::max({seen_.watched, seen_.memory.processor_time(), Seconds(1e-3)});
+    const Seconds running = std::max({seen_.watched, seen_.processor_time, Seconds(1e-3)});
     const auto share = [&](Seconds lost) { return rounded(std::min(1.0, lost / running), 1e6); };
     watch.sampling_overhead = share(seen_.statistics.sampling_time);
     watch.overhead = share(seen_.statistics.sampling_time + seen_.statistics.fast_path_time);
-    watch.seed = options_.sampling.seed;
+    watch.seed = terms_.seed;
     if (interval != 0) watch.sample_interval = interval;
-    if (options_.min_age > Seconds::zero()) watch.min_age_seconds = options_.min_age.count();
+    if (terms_.min_age > Seconds::zero()) watch.min_age_seconds = terms_.min_age.count();
     watch.smallest_leak_blocks = fewest_visible_blocks;
     watch.smallest_leak_bytes_per_second = rounded(
         smallest_visible_leak(seen_.ledger, seen_.watched, static_cast<double>(interval)), 10);
@@ -179,7 +179,7 @@ class ReportBuilder {
   Report::Site describe_site(const Assessment& assessment) {
     const Ledger::Site& facts = *assessment.site;
     Report::Site site;
-    site.pid = raw(options_.pid);
+    site.pid = raw(terms_.pid);
     site.verdict = assessment.verdict;
     site.live_bytes = whole(facts.live.bytes);
     site.live_bytes_low = whole(assessment.live_bounds.low);
@@ -193,6 +193,7 @@ class ReportBuilder {
       site.resident_bytes =
           whole(facts.live.bytes * (share != seen_.resident_shares.end() ? share->second : 1));
     }
+    if (facts.collector) site.garbage_collected = true;
     site.samples = facts.allocated.samples;
     if (report_.watch.min_age_seconds) site.suspect_bytes = whole(assessment.suspect_bytes);
     if (facts.unknown_bytes > 0) site.unknown_bytes = whole(facts.unknown_bytes);
@@ -209,7 +210,7 @@ class ReportBuilder {
 
   // The largest site that is in doubt sets it.
   double time_to_decide() const {
-    const Seconds usual = std::max(4 * seen_.watched, Seconds(10) + 2 * options_.min_age);
+    const Seconds usual = std::max(4 * seen_.watched, Seconds(10) + 2 * terms_.min_age);
     const auto largest = std::ranges::max_element(assessments_, {}, [](const Assessment& site) {
       return site.verdict == Verdict::undecided ? site.site->live.bytes : 0;
     });
@@ -219,9 +220,9 @@ class ReportBuilder {
 
   Report::Memory describe_memory(const MemoryUsage& first) const {
     const std::optional<Growth> growth = seen_.memory.growth(seen_.watched);
-    const Series series = seen_.memory.series(seen_.watched);
+    const Series series = seen_.memory.anonymous.series(seen_.watched);
     Report::Memory memory{.resident_bytes_start = first.resident,
-                          .resident_bytes_end = seen_.memory.last().resident,
+                          .resident_bytes_end = seen_.memory.last.resident,
                           .growth_bytes_per_second =
                               rounded(growth ? growth->bytes_per_second : recent_slope(series), 10),
                           .history = curve_of(series)};
@@ -248,12 +249,12 @@ class ReportBuilder {
 
   Report::Process describe_process() {
     Report::Process process{
-        .pid = raw(options_.pid), .command = seen_.command, .allocator = seen_.allocator};
+        .pid = raw(terms_.pid), .command = terms_.command, .allocator = seen_.allocator};
     process.seconds = report_.watch.seconds;
     if (seen_.end) process.end = *seen_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
     if ((!seen_.end || !seen_.leftovers.empty()) && !seen_.is_attached)
       process.restored = seen_.leftovers.empty();
-    if (const auto first = seen_.memory.first()) process.memory = describe_memory(*first);
+    if (const auto first = seen_.memory.first) process.memory = describe_memory(*first);
     process.scan = describe_scan(seen_, namer_);
     return process;
   }
@@ -268,7 +269,7 @@ class ReportBuilder {
       return format_count(static_cast<double>(amount), noun);
     };
     const ProbeStatistics& statistics = seen_.statistics;
-    std::ranges::copy(seen_.hooks->blind_spots(), std::back_inserter(report_.warnings));
+    std::ranges::copy(seen_.blind_spots, std::back_inserter(report_.warnings));
     warn_if(seen_.ledger.samples() == 0,
             "No allocation was sampled, so nothing is known about leaks.");
     warn_if(seen_.absent > Seconds::zero(), "heapspy itself was stopped or starved for {}.",
@@ -281,9 +282,14 @@ class ReportBuilder {
         statistics.unread_stacks > 0,
         "The stack is cut short in {}, because the thread could not wait for heapspy to read it.",
         count(statistics.unread_stacks, "sample"));
-    warn_if(seen_.stacks.shortened() > 0,
+    warn_if(seen_.has_shortened_stacks,
             "There were too many different stacks to keep, so later ones have only their innermost "
             "frames.");
+    const auto uncollected = std::ranges::count(assessments_, true, &Assessment::awaits_collection);
+    warn_if(uncollected > 0,
+            "The garbage collector has not run often enough to judge {}. Watch for longer, or have "
+            "the script collect.",
+            count(uncollected, "site"));
     const auto replacing =
         std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks);
     warn_if(replacing > 0,
@@ -312,12 +318,13 @@ class ReportBuilder {
     warn_if(!pids.empty(),
             "Its children ({}{}) were not watched. Use --follow-children, or --pid for one.",
             fmt::join(pids, ", "), pids.size() < seen_.children.size() ? ", ..." : "");
-    warn_if(seen_.end == ProcessEnd::exec && !options_.follow_children,
+    warn_if(seen_.end == ProcessEnd::exec && !terms_.follows_children,
             "The program that it went on to run was not watched. Use --follow-children.");
   }
 
-  Observations& seen_;
-  const WatchOptions& options_;
+  const Observations& seen_;
+  const WatchTerms& terms_;
+  const DebugFiles& debug_files_;
   std::vector<Assessment> assessments_;
   Report report_;
   FrameNamer namer_;
@@ -325,8 +332,9 @@ class ReportBuilder {
 
 }  // namespace
 
-Report build_report(Observations& seen, const WatchOptions& options, RunningWatch::Detail detail) {
-  return ReportBuilder(seen, options).build(detail);
+Report build_report(const Observations& seen, const NameSources& names,
+                    RunningWatch::Detail detail) {
+  return ReportBuilder(seen, names).build(detail);
 }
 
 }  // namespace heapspy

@@ -51,7 +51,8 @@ ScanRequest Scanner::make_request() const {
   request.tracked = [&ledger, latest = seen_.watched - options_.min_age,
                      all = options_.min_age == Seconds::zero()](const auto& visit) {
     ledger.for_each_block([&](Address address, const Block& block) {
-      if (!ledger.sites()[block.site].is_mapping && (all || block.birth <= latest))
+      const Ledger::Site& site = ledger.sites()[block.site];
+      if (!site.is_mapping && !site.collector && (all || block.birth <= latest))
         visit({address, block.size, block.weight, block.site});
     });
   };

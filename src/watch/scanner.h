@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "scan/scan.h"
-#include "watch/observations.h"
 #include "watch/snapshot_taker.h"
+#include "watch/subject.h"
 
 namespace heapspy {
 
 // Decides when and how the heap is scanned, and keeps the results in the observations.
 class Scanner {
  public:
-  Scanner(Observations& seen, const WatchOptions& options, Console& console)
+  Scanner(Subject& seen, const WatchOptions& options, Console& console)
       : seen_(seen), options_(options), console_(console) {}
 
   // Before the breakpoints go in, to compare with afterwards.
@@ -29,7 +29,7 @@ class Scanner {
   bool scan(const SnapshotTerms& terms);
   void collect_clone();
 
-  Observations& seen_;
+  Subject& seen_;
   const WatchOptions& options_;
   Console& console_;
   std::optional<ExitCall> first_exit_call_;

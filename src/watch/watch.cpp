@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <memory>
 #include <random>
 #include <string>
@@ -20,10 +21,10 @@
 #include "probe/jump/jump_probe.h"
 #include "probe/jump/removal.h"
 #include "probe/trap/trap_probe.h"
-#include "watch/observations.h"
 #include "watch/report_builder.h"
 #include "watch/scanner.h"
 #include "watch/signals.h"
+#include "watch/subject.h"
 
 namespace heapspy {
 namespace {
@@ -54,7 +55,7 @@ class Watch final : public RunningWatch {
     if (detail == Detail::every_site) seen_.known_frames.clear();
     seen_.watched = clock_.elapsed();
     take_stock();
-    return build_report(seen_, options_, detail);
+    return build_report(seen_, seen_.name_sources(), detail);
   }
 
   void remember_names(const Report& report) override {
@@ -64,7 +65,8 @@ class Watch final : public RunningWatch {
       std::vector<Report::Frame> at_one_address;
       for (const std::uint32_t index : site.stack) {
         const Report::Frame& frame = at_one_address.emplace_back(report.frames[index]);
-        if (!frame.inlined)
+        if (frame.language) at_one_address.clear();
+        if (!frame.inlined && !frame.language)
           seen_.known_frames.try_emplace({frame.module.value_or(""), frame.offset},
                                          std::exchange(at_one_address, {}));
       }
@@ -91,8 +93,7 @@ class Watch final : public RunningWatch {
     // Another Ctrl-C now gives up on the scan, and on slow sources of names.
     clear_finish_request();
     if (!has_exit_time_) seen_.watched = clock_.elapsed();
-    seen_.memory.read(seen_.target.process, seen_.watched,
-                      options_.breakpoints == Breakpoints::jump);
+    seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
     seen_.measure_residency();
     scanner_.scan_finally(probe_.get(), [this] { detach(); });
     for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
@@ -103,7 +104,7 @@ class Watch final : public RunningWatch {
     fault_point_in_cleanup("report");
 
     console_.restart_progress();
-    Report report = build_report(seen_, options_);
+    Report report = build_report(seen_, seen_.name_sources());
     console_.clear_progress();
     return report;
   }
@@ -120,11 +121,11 @@ class Watch final : public RunningWatch {
     HookOptions hooks = options_.hooks;
     hooks.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
     seen_.hooks.emplace(target, seen_.debug_files, hooks,
-                        traps ? sizeof trap_instruction : jump_length);
+                        traps ? sizeof trap_instruction : jump_length, seen_.script_frames);
     const ProbeContext context{target,
                                *seen_.hooks,
                                options_.sampling,
-                               seen_.stacks,
+                               seen_.stack_table,
                                seen_,
                                clock_,
                                [this](const ExitCall& call) { on_exit(call); }};
@@ -132,7 +133,7 @@ class Watch final : public RunningWatch {
     // A refusal leaves the process untouched.
     if (!traps) check_stub_fits(target, seen_.hooks->all());
     scanner_.count_heap_before();
-    seen_.memory.read(target.process, Seconds::zero(), false);
+    seen_.measure_size(Seconds::zero(), false);
     if (traps) {
       console_.say(trap_warning);
       probe_ = std::make_unique<TrapProbe>(context);
@@ -143,8 +144,8 @@ class Watch final : public RunningWatch {
     seen_.is_attached = true;
     console_.say(fmt::format(
         "attached to {} (pid {}), watching {} {}",
-        seen_.command.empty() ? "?" : base_name(seen_.command.front()), raw(options_.pid),
-        seen_.hooks->allocator(),
+        seen_.terms.command.empty() ? "?" : base_name(seen_.terms.command.front()),
+        raw(options_.pid), seen_.hooks->allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
 
@@ -160,12 +161,12 @@ class Watch final : public RunningWatch {
       }
       probe_->pump(std::min(poll_period, duration - clock_.elapsed()));
       bound_ledger();
+      seen_.hooks->runtimes().catch_up(seen_.target.process, clock_.elapsed(), seen_);
       if (next_poll.passed()) {
         next_poll = Deadline(poll_period / 2);
         if (seen_.target.process.is_gone()) return;
         if (has_exit_time_) continue;
-        seen_.memory.read(seen_.target.process, clock_.elapsed(),
-                          options_.breakpoints == Breakpoints::jump);
+        seen_.measure_size(clock_.elapsed(), options_.breakpoints == Breakpoints::jump);
         for (Spectator* const spectator : spectators_) spectator->take_turn(*this);
       }
       if (next_review.passed()) {
@@ -179,22 +180,32 @@ class Watch final : public RunningWatch {
   void on_exit(const ExitCall& call) {
     seen_.watched = clock_.elapsed();
     has_exit_time_ = call.is_last;
-    seen_.memory.read(seen_.target.process, seen_.watched,
-                      options_.breakpoints == Breakpoints::jump);
+    seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
     seen_.measure_residency();
     scanner_.scan_at_exit(*probe_, call);
   }
 
   void bound_ledger() {
     if (options_.sampling.interval || seen_.ledger.live_samples() < thin_at_) return;
-    probe_->forget(seen_.ledger.thin(clock_.elapsed(), most_live_samples * 3 / 4, random_));
+    const Event plan = seen_.ledger.plan_thinning(most_live_samples * 3 / 4, random_);
+    seen_.accept(clock_.elapsed(), plan);
+    std::vector<Address> dropped;
+    for (const auto [address, weight] : std::get<Thinned>(plan).changes) {
+      if (weight == 0) dropped.push_back(address);
+    }
+    probe_->forget(dropped);
     thin_at_ = std::max(most_live_samples, seen_.ledger.live_samples() * 5 / 4);
   }
 
   void take_stock() {
     seen_.statistics = probe_->statistics();
-    if (seen_.references)
-      seen_.references->keep_only([this](Address object) { return probe_->still_follows(object); });
+    if (!seen_.references) return;
+    ObjectsAbandoned abandoned;
+    for (const auto& [object, history] : seen_.references->objects()) {
+      if (!probe_->still_follows(object)) abandoned.objects.push_back(object);
+    }
+    std::ranges::sort(abandoned.objects);
+    if (!abandoned.objects.empty()) seen_.accept(clock_.elapsed(), abandoned);
   }
 
   void review() {
@@ -238,7 +249,7 @@ class Watch final : public RunningWatch {
   const WatchOptions& options_;
   Console& console_;
   Spectators spectators_;
-  Observations seen_;
+  Subject seen_;
   Scanner scanner_;
   Stopwatch clock_;
   std::mt19937_64 random_;
@@ -261,19 +272,19 @@ Report watch(const WatchOptions& options, Console& console, Spectators spectator
 }
 
 Report scan_process(const WatchOptions& options, Console& console) {
-  Observations seen(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
+  Subject seen(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
   seen.is_only_scanned = true;
   check_right_to_trace(seen.target.process);
   remove_stub(seen.target);
   seen.allocator = name_allocator(seen.target, seen.debug_files);
-  seen.memory.read(seen.target.process, Seconds::zero(), false);
+  seen.measure_size(Seconds::zero(), false);
   Scanner(seen, options, console).scan_finally(nullptr, [] {});
   if (seen.scan_obstacle)
     throw TargetError(
         fmt::format("cannot scan process {}: {}", raw(options.pid), *seen.scan_obstacle), "");
   // A static program without symbols is known by its heap alone.
   if (seen.allocator == "custom" && seen.scan->is_complete) seen.allocator = "glibc";
-  return build_report(seen, options);
+  return build_report(seen, seen.name_sources());
 }
 
 }  // namespace heapspy

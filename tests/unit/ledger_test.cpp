@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base_arch/registers.h"
@@ -112,7 +113,9 @@ TEST(Ledger, ThinningIsUnbiasedAndSparesSmallSites) {
       ledger.accept(
           {}, Allocated{Address(16 * n), n % 2 == 0 ? 10U : 190U, 1, StackId{n > 2000 ? 1U : 0U}});
     }
-    const std::size_t dropped = ledger.thin({}, 300, random).size();
+    const Thinned plan = ledger.plan_thinning(300, random);
+    ledger.accept({}, plan);
+    const std::size_t dropped = std::ranges::count(plan.changes, 0, &Thinned::Change::weight);
     EXPECT_EQ(dropped + ledger.live_samples(), 2010U);
     EXPECT_LT(ledger.live_samples(), 370U);
     EXPECT_EQ(live_bytes(ledger, StackId{1}), 1000);

@@ -65,6 +65,7 @@ void JumpProbe::arm() {
                            static_cast<std::uint64_t>(tick_clock_.ticks_per_second() / 1e6));
   hints_.emplace(context_.target, stub_, settings_);
   shared().settings = settings_;
+  script_hints_.emplace(context_.target, shared()).announce(context_.hooks.runtimes());
   if (settings_.mode == stub::Mode::exact) {
     shared().tracked.counters.fill(stub::TrackedBlocks::report_all);
   }
@@ -125,6 +126,7 @@ void JumpProbe::handle(Delivery& delivery) {
   const Address address(record.address);
   switch (record.kind) {
     case Record::Kind::allocated:
+    case Record::Kind::allocated_with_state:
       handle_sample(delivery, hook);
       break;
     case Record::Kind::referenced:
@@ -139,9 +141,9 @@ void JumpProbe::handle(Delivery& delivery) {
     case Record::Kind::freed:
     case Record::Kind::resize_began: {
       const bool has_stack = record.stack_size != 0 || delivery.was_to_wait();
-      reporter_.released(
-          {hook, event_time_, record.thread_pointer, has_stack ? callers_of(delivery) : nullptr},
-          {record.address, record.size});
+      reporter_.released({hook, event_time_, record.thread_pointer,
+                          has_stack ? callers_of(delivery, hook) : nullptr},
+                         {record.address, record.size});
       break;
     }
     case Record::Kind::resize_released:
@@ -177,15 +179,36 @@ void JumpProbe::follow_loader() {
     }
   }
   hints_->forget_unloaded_code();
+  script_hints_->announce(context_.hooks.runtimes());
 }
 
-const Backtrace& JumpProbe::unwind(Delivery& delivery) {
-  Unwinder& unwinder = context_.target.unwinder;
-  const Registers registers = caller_registers(delivery.record());
+// The stub has no unwind table, so a stack that passes through it ends there. Such a call came from
+// another hooked function, and this is null.
+const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
+  const Record& record = delivery.record();
+  const Registers registers = caller_registers(record);
+  const auto look = [&](StackMemory& stack, const MemoryReader* state) -> const Callers* {
+    const Backtrace& trace = context_.target.unwinder.unwind(registers, stack);
+    if (!hook.signature.counts_references() && trace.depth > 0 && !trace.complete &&
+        !trace.crosses_signal && stub_.is_in_island(trace.frames().back()))
+      return nullptr;
+    if (record.kind != Record::Kind::allocated && record.kind != Record::Kind::allocated_with_state)
+      return &reporter_.native_callers(trace);
+    return &reporter_.callers_of_sample(hook,
+                                        {.memory = &context_.target.process,
+                                         .state = state,
+                                         .caller = registers,
+                                         .old_block = Address(record.other),
+                                         .new_block = Address(record.address)},
+                                        trace);
+  };
+  const absl::Cleanup learn = [&] {
+    if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
+  };
   if (delivery.thread_waits()) {
     StackMemory live(context_.target.process);
-    const Backtrace& trace = unwinder.unwind(registers, live);
-    if (delivery.release_thread()) return trace;
+    const Callers* const callers = look(live, &context_.target.process);
+    if (delivery.release_thread()) return callers;
   }
   const ByteView copy = delivery.stack();
   constexpr std::size_t worth_prefetching = 2048;
@@ -193,26 +216,21 @@ const Backtrace& JumpProbe::unwind(Delivery& delivery) {
     __builtin_prefetch(&copy[at]);
   }
   StackMemory stack(registers.sp(), copy);
-  const Backtrace& trace = unwinder.unwind(registers, stack);
-  if (delivery.was_to_wait() && !trace.complete) ++unread_stacks_;
-  return trace;
-}
-
-// The stub has no unwind table, so a stack that passes through it ends there. Such a call came from
-// another hooked function, and this is null.
-const Backtrace* JumpProbe::callers_of(Delivery& delivery) {
-  const Backtrace& trace = unwind(delivery);
-  if (delivery.was_to_wait()) hints_->note_unknown_stack(delivery.record());
-  const bool is_nested = trace.depth > 0 && !trace.complete && !trace.crosses_signal &&
-                         stub_.is_in_island(trace.frames().back());
-  return is_nested ? nullptr : &trace;
+  std::optional<CopiedState> state;
+  if (!delivery.state().empty() && !delivery.was_to_wait()) state.emplace(delivery);
+  const Callers* const callers = look(stack, state ? &*state : nullptr);
+  if (delivery.was_to_wait() && callers != nullptr && !callers->trace->complete) ++unread_stacks_;
+  return callers;
 }
 
 double JumpProbe::probability_of(const Record& record, const Hook& hook) const {
   const std::uint64_t size = hook.signature.chance_size(record.size);
   if (!pacer_) return sampling_probability(size, settings_.fixed_interval);
-  return std::ldexp(sampling_probability(size, stub::interval_of(record.level)),
-                    -std::min<int>(record.thinning, 64));
+  const auto [coarse_level, level, thinning] = record.odds;
+  return std::ldexp(
+      sampling_probability(size, stub::interval_of(coarse_level)) *
+          sampling_probability(stub::size_after(coarse_level, size), stub::interval_of(level)),
+      -std::min<int>(thinning, 64));
 }
 
 void JumpProbe::handle_reference(Delivery& delivery, const Hook& hook) {
@@ -224,10 +242,10 @@ void JumpProbe::handle_reference(Delivery& delivery, const Hook& hook) {
     event.probability = probability_of(record, hook);
   if (hook.signature.result == Signature::Result::gobject) {
     event.count = static_cast<std::uint32_t>(record.size);
-    event.type = Address(record.type);
+    event.type = Address(record.other);
   }
-  reporter_.referenced({hook, event_time_, record.thread_pointer, &unwind(delivery)}, event);
-  if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
+  reporter_.referenced({hook, event_time_, record.thread_pointer, callers_of(delivery, hook)},
+                       event);
 }
 
 bool JumpProbe::still_follows(Address object) const {
@@ -238,7 +256,7 @@ bool JumpProbe::still_follows(Address object) const {
 void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
   const Record& record = delivery.record();
   const Address address(record.address);
-  const Backtrace* const callers = callers_of(delivery);
+  const Callers* const callers = callers_of(delivery, hook);
   const double probability = probability_of(record, hook);
   const auto stack = callers != nullptr
                          ? reporter_.allocated({hook, event_time_, record.thread_pointer, callers},
@@ -246,7 +264,9 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
                          : std::nullopt;
   if (!stack) return;
   if (pacer_) {
-    pacer_->note_sample(record.context, *stack);
+    pacer_->note_sample(std::uint32_t{record.lane} << stub::Lane::context_bits | record.context,
+                        *stack);
+    script_hints_->learn(delivery, callers->reading);
     hints_->note_call_site(Address(record.return_address - 1));
   }
   estimated_allocations_ += 1 / probability;

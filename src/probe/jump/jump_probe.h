@@ -8,6 +8,7 @@
 #include "probe/jump/install.h"
 #include "probe/jump/pacer.h"
 #include "probe/jump/queue_reader.h"
+#include "probe/jump/script_hints.h"
 #include "probe/jump/stack_hints.h"
 #include "probe/jump/tick_clock.h"
 #include "probe/probe.h"
@@ -41,10 +42,10 @@ class JumpProbe final : public Probe {
   void handle_sample(Delivery& delivery, const Hook& hook);
   void handle_reference(Delivery& delivery, const Hook& hook);
   double probability_of(const stub::Record& record, const Hook& hook) const;
-  const Backtrace* callers_of(Delivery& delivery);
+  const Callers* callers_of(Delivery& delivery, const Hook& hook);
   void handle_exit(const Delivery& delivery) const;
   void follow_loader();
-  const Backtrace& unwind(Delivery& delivery);
+
   void report_missed_frees();
 
   ProbeContext context_;
@@ -54,6 +55,7 @@ class JumpProbe final : public Probe {
   stub::Settings settings_{};
   std::optional<QueueReader> reader_;
   std::optional<StackHints> hints_;
+  std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
   bool attached_ = true;
   bool draining_ = false;

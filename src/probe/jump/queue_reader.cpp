@@ -26,6 +26,11 @@ Delivery::Delivery(Queue& queue, std::uint32_t index, Record::Phase phase)
   const ByteView rest =
       ByteView(queue.stacks).subspan(record_.stack_offset % Queue::stack_capacity);
   stack_ = rest.first(std::min<std::size_t>(rest.size(), record_.stack_size));
+  if (record_.kind != Record::Kind::allocated_with_state ||
+      stack_.size() < stub::StatePiece::capacity)
+    return;
+  state_ = stack_.last(stub::StatePiece::capacity);
+  stack_ = stack_.first(stack_.size() - state_.size());
 }
 
 bool Delivery::release_thread() {

@@ -17,6 +17,8 @@ class Delivery {
   const stub::Record& record() const { return record_; }
   // The top of the thread's stack; all of it, unless the thread was to wait.
   ByteView stack() const { return stack_; }
+  // Pieces of a runtime's state, if it took any along.
+  ByteView state() const { return state_; }
   bool was_to_wait() const { return phase_ != stub::Record::ready; }
   bool thread_waits() const { return phase_ == stub::Record::waiting; }
 
@@ -33,6 +35,7 @@ class Delivery {
   stub::Record::Phase phase_;
   stub::Record record_;
   ByteView stack_;
+  ByteView state_;
 };
 
 // heapspy's end of the queue. A writer may be held up, for ever, between reserving a record and

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <vector>
@@ -79,6 +80,13 @@ std::optional<std::string> objection_to_installing(Target& target) {
       {"futex", [] { return can_use_futex(FUTEX_WAIT) && can_use_futex(FUTEX_WAKE); }},
   };
   for (Rehearsal& call : unmapping_calls()) calls.push_back(std::move(call));
+  return SeccompFilters(target.process, target.longest_pause).objection_to(calls);
+}
+
+std::optional<std::string> objection_to_reading_itself(Target& target) {
+  const std::array<Rehearsal, 1> calls = {
+      {{"process_vm_readv",
+        [] { return syscall(SYS_process_vm_readv, 1, 0L, 0L, 0L, 0L, 0L) == 0; }}}};
   return SeccompFilters(target.process, target.longest_pause).objection_to(calls);
 }
 

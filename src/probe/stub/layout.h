@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/thread_shape.h"
 #include "probe/stub/signature.h"
 
 namespace heapspy::stub {
@@ -84,6 +85,13 @@ struct Settings {
   std::uint32_t quota;  // Samples for each context in each round.
   bool is_busy;         // Not every allocation can be recorded.
 
+  // The code of language runtimes. A sample from under one takes a copy of its threads along, if
+  // `own_pid` is set, or else waits while they are read.
+  std::uint64_t runtime_start;
+  std::uint64_t runtime_size;
+  ThreadShape thread_shape;
+  std::uint32_t own_pid;
+
   // What is known of stacks, so that they can be copied without a fault.
   std::uint64_t main_stack_top;
   std::uint64_t main_thread_pointer;
@@ -121,6 +129,42 @@ constexpr std::uint32_t lane_of(std::uint64_t thread_pointer) {
 // to its function's own return address. That tells apart the callers of a wrapper like xmalloc.
 inline constexpr std::size_t caller_slots = 4096;
 
+// Under a runtime, one native context serves every line of the script. These are the words that
+// heapspy has found to tell the lines apart, each at its hash.
+inline constexpr std::size_t position_slots = 1024;
+
+constexpr std::size_t position_slot(std::uint64_t word) {
+  return (word ^ word >> 2 ^ word >> 12) % position_slots;
+}
+
+// Where a runtime's threads are, for the calls with one return address and stack height, beyond
+// the registers: up to four words of the native stack, counted from 1.
+struct ThreadPlaces {
+  static constexpr std::size_t slots = 4096;
+  static constexpr std::uint64_t unknown = ~0ULL;  // The next sample has to wait.
+  static constexpr std::uint64_t none = ~1ULL;     // No script is running.
+
+  static constexpr std::size_t slot_of(std::uint64_t return_address, std::uint32_t stack_size) {
+    return (return_address * 31 + stack_size / 8) % (slots - 3);
+  }
+};
+
+// Copies of a runtime's state follow the stack's, each after one of these. The last has no size.
+struct StatePiece {
+  static constexpr std::uint32_t capacity = 8192;
+
+  std::uint64_t address;
+  std::uint64_t size;
+};
+
+// The chance that a sample had: one for each of two intervals, the first of which is 0 unless
+// there is a runtime, and one in 2^thinning.
+struct Odds {
+  std::uint8_t coarse_level;
+  std::uint8_t level;
+  std::uint8_t thinning;
+};
+
 struct Record {
   enum class Kind : std::uint8_t {
     allocated,
@@ -130,7 +174,8 @@ struct Record {
     resize_failed,
     code_changed,
     exiting,
-    referenced
+    referenced,
+    allocated_with_state,
   };
   // The low bits of `state`. The rest counts laps of the ring.
   enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };
@@ -138,18 +183,18 @@ struct Record {
   alignas(cache_line) std::uint32_t state;
   Kind kind;
   std::uint8_t hook;
-  std::uint8_t level;
-  std::uint8_t thinning;  // It had one more chance in 2^thinning to be dropped.
-  std::uint32_t context;
+  Odds odds;
+  std::uint8_t lane;
+  std::uint16_t context;
   std::uint32_t thread_id;
   std::uint32_t stack_offset;
   std::uint32_t stack_size;
   std::uint64_t ticks;
   std::uint64_t thread_pointer;
   std::uint64_t address;
-  std::uint64_t size;  // Or a GObject's count.
-  std::uint64_t type;
-  std::uint64_t sp;  // Of the caller, and where the copy of the stack starts.
+  std::uint64_t size;   // Or a GObject's count.
+  std::uint64_t other;  // The block that was resized, or a GObject's class.
+  std::uint64_t sp;     // Of the caller, and where the copy of the stack starts.
   std::uint64_t return_address;
   std::array<std::uint64_t, 6> callee_saved;
 };
@@ -225,6 +270,8 @@ struct Shared {
   std::array<std::uint8_t, 1U << lane_bits> lane_in_use;
   alignas(page) std::array<std::uint64_t, caller_slots> callers;
   std::array<std::uint64_t, stack_slots> stacks;
+  std::array<std::uint64_t, position_slots> positions;
+  std::array<std::uint64_t, ThreadPlaces::slots> thread_places;
   Queue queue;
   alignas(page) TrackedBlocks tracked;
   alignas(page) std::array<Lane, 1U << lane_bits> lanes;
@@ -254,9 +301,9 @@ struct Call {
   // Kept by the slow path while the real function runs.
   bool sampled;
   bool resizing;
-  std::uint8_t level;
-  std::uint8_t thinning;
-  std::uint32_t context;
+  Odds odds;
+  std::uint16_t context;
+
   // rax, r10 and r11, if the fast path of a private function has saved them.
   std::array<std::uint64_t, 3> scratch;
 

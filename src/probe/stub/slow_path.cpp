@@ -3,6 +3,7 @@
 
 #include "probe/stub/queue_writer.h"
 #include "probe/stub/sampler.h"
+#include "probe/stub/script_context.h"
 #include "probe/stub/tracked_blocks.h"
 
 namespace heapspy::stub {
@@ -85,20 +86,40 @@ class SlowPath {
   }
 
   bool is_sampled() {
-    const auto context =
-        static_cast<std::uint32_t>((call_.countdown - lane_.countdowns.data()) % Lane::contexts);
-    const Decision decision = decide(settings_, lane_,
-                                     {.context = context,
-                                      .countdown_seen = call_.countdown_seen,
-                                      .size = signature_.size_in(call_.arguments),
-                                      .pressure = pressure_on(shared_, start_),
-                                      .costly = whole_stack_size() == 0});
-    call_.level = decision.level;
-    call_.thinning = decision.thinning;
-    call_.context = lane_of(thread_) << Lane::context_bits | context;
+    Trigger trigger{.context = static_cast<std::uint32_t>(
+                        (call_.countdown - lane_.countdowns.data()) % Lane::contexts),
+                    .countdown_seen = call_.countdown_seen,
+                    .size = signature_.size_in(call_.arguments),
+                    .pressure = pressure_on(shared_, start_),
+                    .costly = whole_stack_size() == 0,
+                    .is_coarse = settings_.runtime_size != 0 && settings_.mode == Mode::budget};
+    Decision decision = decide(settings_, lane_, trigger);
     // A hooked function that jumps to another has had this block's one chance.
-    const bool is_nested = call_.return_address - call_.island < island_size;
-    return decision.sampled && !is_nested;
+    if (!decision.sampled || call_.return_address - call_.island < island_size) return false;
+    const std::uint8_t coarse_level = trigger.is_coarse ? decision.level : 0;
+    if (trigger.is_coarse) {
+      // A runtime frees by resizing to nothing.
+      if (signature_.resizes() && trigger.size == 0) return false;
+      trigger.is_coarse = false;
+      trigger.context =
+          context_in_script(shared_, call_, stack_words(), lane_.salt + trigger.context);
+      trigger.size = size_after(coarse_level, trigger.size);
+      decision = count_down(settings_, lane_, trigger);
+    }
+    call_.odds = {coarse_level, decision.level, decision.thinning};
+    call_.context = static_cast<std::uint16_t>(trigger.context);
+    return decision.sampled;
+  }
+
+  // Of an unknown stack only this page is safe to read.
+  std::uint32_t readable_stack_size() const {
+    const std::uint32_t whole = whole_stack_size();
+    return whole != 0 ? whole : static_cast<std::uint32_t>(-caller_sp() % page);
+  }
+
+  StackWords stack_words() const {
+    return {&target_memory<std::uint64_t>(caller_sp()),
+            readable_stack_size() / sizeof(std::uint64_t)};
   }
 
   // The bytes from here to the top of the stack, if they are sure to be readable; else 0.
@@ -152,25 +173,33 @@ class SlowPath {
   std::uint32_t report_with_stack(Record::Kind kind, bool is_last_resort,
                                   const Describe& describe) {
     const std::uint64_t sp = caller_sp();
-    const std::uint32_t whole = whole_stack_size();
-    // Of an unknown stack only this page is safe. It serves if heapspy does not come in time.
-    const auto copied = whole != 0 ? whole : static_cast<std::uint32_t>(-sp % page);
-    Record* const record = writer_.reserve(kind, copied, is_last_resort);
+    // If the thread waits, the copy serves when heapspy does not come in time.
+    const std::uint32_t copied = readable_stack_size();
+    const bool is_in_script =
+        kind == Record::Kind::allocated && is_under_runtime(settings_, call_, stack_words());
+    bool waits = whole_stack_size() == 0;
+    const bool takes_state = is_in_script && !waits && settings_.own_pid != 0;
+    Record* const record =
+        writer_.reserve(takes_state ? Record::Kind::allocated_with_state : kind,
+                        copied + (takes_state ? StatePiece::capacity : 0), is_last_resort);
     if (record == nullptr) return 0;
-    copy_memory(&shared_.queue.stacks[record->stack_offset % Queue::stack_capacity],
-                &target_memory<char>(sp), copied);
+    std::uint8_t* const copy = &shared_.queue.stacks[record->stack_offset % Queue::stack_capacity];
+    copy_memory(copy, &target_memory<char>(sp), copied);
+    if (is_in_script)
+      waits = !takes_state || !copy_script_state(shared_, call_, stack_words(), copy + copied);
     describe_call(*record);
-    record->level = call_.level;
-    record->thinning = call_.thinning;
+    record->odds = call_.odds;
+    record->lane = static_cast<std::uint8_t>(lane_of(thread_));
     record->context = call_.context;
     describe(*record);
-    writer_.commit(*record, whole == 0 ? settings_.longest_wait_for_sample : 0);
+    writer_.commit(*record, waits ? settings_.longest_wait_for_sample : 0);
     return copied + 1;
   }
 
   std::uint32_t report_sample(std::uint64_t block) {
     return report_with_stack(Record::Kind::allocated, true, [&](Record& record) {
       record.address = block;
+      record.other = signature_.release_in(call_.arguments).address;
       record.size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
       if (block != 0) track_if_on_heap(block);
     });
@@ -211,7 +240,7 @@ class SlowPath {
                 record.address = object;
                 record.context = load(state);
                 if (signature_.result == Signature::Result::gobject) {
-                  record.type = target_memory<std::uint64_t>(object);
+                  record.other = target_memory<std::uint64_t>(object);
                   record.size = target_memory<std::uint32_t>(object + sizeof object);
                 } else {
                   track(shared_.tracked, object);  // Its free ends its history.

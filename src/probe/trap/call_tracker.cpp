@@ -115,9 +115,9 @@ const Backtrace& CallTracker::unwind(const Call& call) const {
   return context_.target.unwinder.unwind(call.caller, memory);
 }
 
-CallReporter::Call CallTracker::describe(Tid tid, const Call& call, bool with_stack) const {
+CallReporter::Call CallTracker::describe(Tid tid, const Call& call, bool with_stack) {
   return {*call.hook, context_.clock.elapsed(), static_cast<std::uint64_t>(tid),
-          with_stack ? &unwind(call) : nullptr};
+          with_stack ? &reporter_.native_callers(unwind(call)) : nullptr};
 }
 
 void CallTracker::report_reference(Tid tid, const Call& call, Address object) {
@@ -153,8 +153,16 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
       block == 0 && context_.sampling.wants_failures && signature.expects_block(call.arguments);
   if (const std::uint64_t size = signature.size_in(call.arguments);
       (block != 0 || has_failed) && is_sampled(size)) {
-    reporter_.allocated(describe(thread.tid(), call, true), Address(block),
-                        signature.size_of(call.arguments, block, load),
+    CallReporter::Call sample = describe(thread.tid(), call, false);
+    sample.callers = &reporter_.callers_of_sample(
+        *call.hook,
+        {.memory = &target.process,
+         .state = &target.process,
+         .caller = call.caller,
+         .old_block = Address(signature.release_in(call.arguments).address),
+         .new_block = Address(block)},
+        unwind(call));
+    reporter_.allocated(sample, Address(block), signature.size_of(call.arguments, block, load),
                         sampling_probability(size, interval_));
   }
   end_resize(thread.tid(), call, signature.released_old_block(call.arguments, block));

@@ -41,7 +41,7 @@ class CallTracker {
   const Hook* hook_at(Address address) const;
   void follow_loader();
   const Backtrace& unwind(const Call& call) const;
-  CallReporter::Call describe(Tid tid, const Call& call, bool with_stack) const;
+  CallReporter::Call describe(Tid tid, const Call& call, bool with_stack);
   void report_reference(Tid tid, const Call& call, Address object);
   void end_resize(Tid tid, const Call& call, bool released) const;
   void finish(const StoppedThread& thread, const Call& call);

@@ -1,29 +1,21 @@
 #include "probe_arch/memory_reads.h"
 
-#include <Zydis/Zydis.h>
-
-#include <array>
+#include "base_arch/disassembler.h"
 
 namespace heapspy {
 
 MemoryReads find_memory_reads(ByteView code, Address from) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  ZydisDecodedInstruction instruction;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
   MemoryReads reads;
-  while (!code.empty() && ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(),
-                                                              &instruction, operands.data()))) {
-    code = code.subspan(instruction.length);
-    from = from + instruction.length;
-    const ZydisDecodedOperand& source = operands[1];
-    if (instruction.mnemonic != ZYDIS_MNEMONIC_MOV || source.type != ZYDIS_OPERAND_TYPE_MEMORY)
-      continue;
+  x86::for_each_instruction(code, from, [&](const x86::Instruction& instruction) {
+    const ZydisDecodedOperand& source = instruction.operands[1];
+    if (instruction.decoded.mnemonic != ZYDIS_MNEMONIC_MOV ||
+        source.type != ZYDIS_OPERAND_TYPE_MEMORY)
+      return;
     const bool is_variable = source.mem.base == ZYDIS_REGISTER_RIP;
     if (is_variable && source.size == 64)
-      reads.pointer_variables.push_back(from + source.mem.disp.value);
+      reads.pointer_variables.push_back(instruction.end + source.mem.disp.value);
     if (!is_variable && source.size == 32) reads.int_fields.push_back(source.mem.disp.value);
-  }
+  });
   return reads;
 }
 

@@ -25,7 +25,23 @@ inline void copy_memory(void* to, const void* from, std::size_t size) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
-// The only system call that the stub makes.
+// Reads the process's own memory with no risk of a fault. Returns how much it got.
+inline std::size_t copy_carefully(std::uint32_t own_pid, void* to, std::uint64_t from,
+                                  std::size_t size) {
+  const std::array<std::uint64_t, 4> places = {reinterpret_cast<std::uint64_t>(to), size, from,
+                                               size};
+  long result = __NR_process_vm_readv;
+  register const void* source asm("r10") = &places[2];
+  register long source_count asm("r8") = 1;
+  register long flags asm("r9") = 0;
+  asm volatile("syscall"
+               : "+a"(result)
+               : "D"(own_pid), "S"(places.data()), "d"(1L), "r"(source), "r"(source_count),
+                 "r"(flags)
+               : "rcx", "r11", "memory");
+  return result > 0 ? result : 0;
+}
+
 inline long futex(std::uint32_t& word, long operation, long value, const void* timeout) {
   long number = __NR_futex;
   register const void* fourth asm("r10") = timeout;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+
+#include <cstdint>
+#include "base/clock.h"
+
+namespace heapspy {
+
+enum class ProcessEnd : std::uint8_t { exited, exec };
+
+struct MemoryUsage {
+  std::uint64_t resident = 0;
+  std::uint64_t shared = 0;     // The part of that in shared memory, such as the stub's.
+  std::uint64_t anonymous = 0;  // Resident or swapped out.
+  std::uint64_t data = 0;       // Private and writable, whether touched or not.
+
+  bool operator==(const MemoryUsage&) const = default;
+};
+
+// The limit of the control group, among a process's own and those above it, with the least room.
+struct MemoryLimit {
+  std::uint64_t limit = 0;
+  std::uint64_t used = 0;  // Without the file cache, which the kernel takes back first.
+
+  std::uint64_t room() const { return limit - std::min(limit, used); }
+};
+
+// A process's resident memory, by what it is mapped as. heapspy's own is left out.
+struct ResidentSplit {
+  std::uint64_t files = 0;  // With shared memory.
+  std::uint64_t stacks = 0;
+  std::uint64_t anonymous = 0;  // All the rest, the heap included.
+};
+
+struct ProbeStatistics {
+  std::uint64_t dropped_events = 0;
+  std::uint64_t unread_stacks = 0;  // The thread could not wait any longer for heapspy.
+  // What all of the target's threads have lost: to samples, as measured, and to every other call.
+  Seconds sampling_time{};
+  Seconds fast_path_time{};
+};
+
+}  // namespace heapspy

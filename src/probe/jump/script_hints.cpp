@@ -1,0 +1,84 @@
+#include "probe/jump/script_hints.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include <cstdint>
+#include "attach/procfs.h"
+#include "probe/jump/rehearsals.h"
+
+namespace heapspy {
+
+CopiedState::CopiedState(const Delivery& delivery)
+    : pieces_{{Address(delivery.record().sp), delivery.stack()}} {
+  for (ByteView rest = delivery.state(); rest.size() >= sizeof(stub::StatePiece);) {
+    stub::StatePiece piece{};
+    std::memcpy(&piece, rest.data(), sizeof piece);
+    rest = rest.subspan(sizeof piece);
+    if (piece.size == 0 || piece.size > rest.size()) break;
+    pieces_.emplace_back(Address(piece.address), rest.first(piece.size));
+    rest = rest.subspan(piece.size);
+  }
+}
+
+std::size_t CopiedState::read_some(Address address, std::span<std::byte> into) const {
+  std::size_t most = 0;
+  for (const auto& [start, bytes] : pieces_) {
+    if (address - start >= bytes.size()) continue;
+    const ByteView rest = bytes.subspan(address - start);
+    if (rest.size() <= most) continue;
+    most = std::min(rest.size(), into.size());
+    std::memcpy(into.data(), rest.data(), most);
+    if (most == into.size()) break;
+  }
+  return most;
+}
+
+void ScriptHints::announce(const Runtimes& runtimes) {
+  if (runtimes.is_empty()) return;
+  stub::Settings& settings = shared_.settings;
+  settings.thread_shape = runtimes.thread_shape();
+  // Whoever has given up the budget gets the surer way, which is to wait.
+  if (!std::exchange(has_tried_copying_, true) && settings.mode == stub::Mode::budget &&
+      !objection_to_reading_itself(target_)) {
+    stub::store(settings.own_pid, TaskStatus::read(leader_of(target_.process.pid()))
+                                      .value_or(TaskStatus(""))
+                                      .inner_id()
+                                      .value_or(0));
+  }
+  stub::store(settings.runtime_start, runtimes.code().start.value());
+  stub::store(settings.runtime_size, runtimes.code().size());
+}
+
+void ScriptHints::learn(const Delivery& delivery, const RuntimeReading& reading) {
+  using stub::ThreadPlaces;
+  const stub::Record& record = delivery.record();
+  if (const std::uint64_t word = reading.position.value())
+    stub::store(shared_.positions.at(stub::position_slot(word)), word);
+  if (record.kind != stub::Record::Kind::allocated_with_state) return;
+
+  const ByteView stack = delivery.stack();
+  std::uint64_t& places = shared_.thread_places.at(
+      ThreadPlaces::slot_of(record.return_address, static_cast<std::uint32_t>(stack.size())));
+  if (reading.lacks_state) stub::store(places, ThreadPlaces::unknown);
+  if (reading.lacks_state || !delivery.was_to_wait()) return;
+  std::uint64_t found = 0;
+  for (const Address thread : reading.threads) {
+    if (std::ranges::count(record.callee_saved, thread.value()) != 0) continue;
+    // The outermost copy of the pointer is the least likely to be a stale one.
+    for (std::size_t word = std::min<std::size_t>(stack.size() / sizeof thread, 0xfff0); word > 0;
+         --word) {
+      if (std::memcmp(&stack[(word - 1) * sizeof thread], &thread, sizeof thread) != 0) continue;
+      found = found << 16 | word;
+      break;
+    }
+  }
+  constexpr std::size_t most_places = 4;
+  stub::store(places, reading.threads.empty()                ? ThreadPlaces::none
+                      : reading.threads.size() > most_places ? ThreadPlaces::unknown
+                                                             : found);
+}
+
+}  // namespace heapspy

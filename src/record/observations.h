@@ -1,0 +1,115 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <cstdint>
+#include "base/script_frames.h"
+#include "base/stack_tree.h"
+#include "ledger/lifetimes.h"
+#include "ledger/memory_gauge.h"
+#include "ledger/reference_log.h"
+#include "scan/scan_result.h"
+
+namespace heapspy {
+
+// What was watched, and how. It never changes.
+struct WatchTerms {
+  Pid pid{};
+  std::vector<std::string> command;
+  bool uses_traps = false;
+  std::optional<std::uint64_t> interval;  // As in SamplingPolicy.
+  std::uint64_t seed = 0;
+  Seconds min_age{};
+  bool is_from_start = false;
+  bool follows_children = false;
+  bool has_own_pool = false;
+  bool wants_free_stacks = false;
+  bool wants_stats = false;
+  bool counts_references = false;
+};
+
+struct KnownModule {
+  std::string path;
+  std::string build_id;
+  std::uint64_t bias = 0;
+  bool is_loaded = false;
+  std::vector<AddressRange> segments;  // In the target. None if its file could not be read.
+};
+
+struct HookedFunction {
+  std::string name;
+  ModuleId module = ModuleId::none;
+  std::uint64_t offset = 0;
+};
+
+// How the watch stands.
+struct WatchStatus {
+  Seconds watched{};
+  bool is_attached = false;
+  std::optional<ProcessEnd> end;
+  std::string allocator;
+
+  ProbeStatistics statistics;
+  Seconds processor_time{};  // That the target's threads have run meanwhile.
+  Seconds longest_pause{};
+  Seconds absent{};  // While heapspy itself was stopped or starved.
+  bool has_shortened_stacks = false;
+
+  std::optional<ResidentSplit> split_before;
+  std::optional<ResidentSplit> split;
+  std::optional<MemoryLimit> limit;
+  // For sites of mappings, as last measured.
+  std::map<StackId, double> resident_shares;
+};
+
+// What changes only now and then.
+struct WatchNotes {
+  std::vector<std::string> blind_spots;
+  std::vector<std::string> leftovers;
+  std::vector<Pid> children;
+  std::map<Address, std::string> type_names;
+
+  std::optional<HeapCensus> heap_before;
+  std::optional<ScanResult> scan;
+  Seconds scanned_at{};
+  std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
+};
+
+// All that a watch has learned about one process, first-hand or from a recording. A report is made
+// from this.
+struct Observations : EventSink, WatchStatus, WatchNotes {
+  explicit Observations(WatchTerms its_terms);
+  Observations(const Observations&) = delete;
+  Observations& operator=(const Observations&) = delete;
+  ~Observations() override = default;
+
+  void accept(Seconds time, const Event& event) override;
+
+  // Null if there is no such module.
+  const KnownModule* module(ModuleId id) const {
+    return raw(id) - 1 < modules.size() ? &modules[raw(id) - 1] : nullptr;
+  }
+  bool uses_glibc() const { return allocator == "glibc"; }
+
+  const WatchTerms terms;
+  bool is_only_scanned = false;
+  std::vector<KnownModule> modules;
+  std::vector<HookedFunction> functions;  // By FunctionId.
+  StackTree stacks;
+  ScriptFrames script_frames;
+
+  std::uint64_t event_count = 0;
+  Ledger ledger;
+  std::optional<Lifetimes> lifetimes;
+  std::optional<ReferenceLog> references;
+  MemoryGauge memory;
+
+  // What a recording lacks.
+  std::uint64_t events_in_gaps = 0;
+  std::vector<std::string> recording_warnings;
+};
+
+}  // namespace heapspy

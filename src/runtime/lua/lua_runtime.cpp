@@ -1,0 +1,180 @@
+#include "runtime/lua/lua_runtime.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <cstdint>
+#include "runtime/lua/function_names.h"
+
+namespace heapspy::lua {
+namespace {
+
+// "@path" and "=name" are names. Anything else is the source itself, of which Lua too shows a line.
+std::string chunk_text(const PagedMemory& memory, Address chunk) {
+  constexpr std::size_t longest_path = 1024;
+  constexpr std::size_t longest_source = 40;
+  const std::uint8_t first = memory.byte(chunk + string_text);
+  if (first == '@' || first == '=') return memory.text(chunk + string_text + 1, longest_path);
+  const std::string source = memory.text(chunk + string_text, longest_source);
+  return fmt::format("[string \"{}\"]", source.substr(0, source.find('\n')));
+}
+
+}  // namespace
+
+ByteView LuaRuntime::code_of(AddressRange range) const {
+  const ByteView rest = module_.image->constant_bytes_at(module_.file_address(range.start));
+  return rest.first(std::min<std::uint64_t>(rest.size(), range.size()));
+}
+
+std::vector<Address> LuaRuntime::saved_words(const SampledCall& call, const Backtrace& trace,
+                                             std::size_t depth) const {
+  std::vector<Address> words;
+  words.reserve((depth + 1) * Registers::callee_saved.size());
+  for (const auto number : Registers::callee_saved)
+    words.emplace_back(call.caller.values.at(number));
+  for (std::size_t frame = 0; frame < depth && frame + 1 < trace.depth; ++frame) {
+    Address slot = trace.stack_pointers.at(frame + 1) - 2 * sizeof(Address);
+    for (std::size_t left = Registers::callee_saved.size();
+         left > 0 && slot >= trace.stack_pointers.at(frame); --left, slot = slot - sizeof(Address))
+      words.push_back(state().pointer(slot));
+  }
+  return words;
+}
+
+RuntimeReading LuaRuntime::read(const SampledCall& call, Backtrace& trace) {
+  constexpr std::size_t most_collectors = 1024;
+  const Owner owner = owner_of(call, trace);
+  if (owner == Owner::allocator) return {.is_internal = true};
+  RuntimeReading reading;
+  Address vm;
+  if (call.state != nullptr) {
+    memory_.objects.start(*call.memory);
+    memory_.state.start_without_pages(call.state == call.memory ? memory_.objects : *call.state);
+    MixedStack stack = walk(call, trace, owner);
+    write_frames(stack, trace);
+    gather_name_roots(stack);
+    reading.position = stack.position;
+    reading.threads = std::move(stack.threads);
+    reading.lacks_state = stack.lacks_thread && call.state != call.memory;
+    vm = stack.vm;
+    if (vm) last_vm_ = vm;
+    if (vm && collectors_.size() < most_collectors) collectors_.try_emplace(vm);
+    samples_without_vm_ += !vm && (stack.lacks_thread || allocator()) ? 1 : 0;
+  } else if (std::ranges::any_of(trace.frames(),
+                                 [this](Address frame) { return module_.range.contains(frame); })) {
+    trace.complete = false;
+  }
+  // In a program with Lua linked in, other code may also call realloc through a pointer.
+  const bool is_certain = vm || allocator() || call.state != call.memory;
+  if (owner == Owner::collector && is_certain)
+    reading.collector = last_vm_ ? last_vm_ : module_.range.start;
+  return reading;
+}
+
+std::optional<std::uint32_t> LuaRuntime::function_of(const Prototype& prototype) {
+  // An address may hold another prototype by the next sample.
+  const auto [entry, is_new] = functions_in_sample_.try_emplace(prototype.address);
+  if (is_new)
+    entry->second = context_.frames.intern(
+        {"lua", chunk_text(memory(), prototype.chunk), prototype.first_line, prototype.last_line});
+  return entry->second;
+}
+
+void LuaRuntime::write_frames(const MixedStack& stack, Backtrace& trace) {
+  functions_in_sample_.clear();
+  trace.depth = 0;
+  trace.complete = false;
+  const Call* previous = nullptr;
+  for (const MixedFrame& frame : stack.frames) {
+    if (trace.depth == Backtrace::deepest) return;
+    const Call* const call = std::get_if<Call>(&frame);
+    const Call* const callee = std::exchange(previous, call);
+    if (call == nullptr) {
+      trace.addresses.at(trace.depth++) = std::get<Address>(frame);
+      continue;
+    }
+    // Recursion from one line is one frame, or each depth would be a site of its own.
+    if (callee != nullptr && callee->pc == call->pc && call->pc) continue;
+    const auto function = function_of(call->prototype);
+    const int line =
+        call->pc ? objects().line_at(call->prototype, call->prototype.index_before(call->pc)) : 0;
+    const auto index = function ? context_.frames.intern(ScriptFrames::Frame{
+                                      *function, std::max(line, 0), call->is_approximate})
+                                : std::nullopt;
+    if (!index) return;
+    trace.addresses.at(trace.depth++) = Address(Backtrace::script_bit | *index);
+    if (call->prototype.first_line == 0) context_.frames.name(*function, "main chunk");
+  }
+  trace.complete = stack.is_complete;
+}
+
+// Only the locals have to be read while the thread waits.
+void LuaRuntime::gather_name_roots(const MixedStack& stack) {
+  constexpr int most_searches = 3;
+  constexpr std::size_t most_roots = 2000;
+  if (!unnamed_.empty()) return;
+  for (const auto& [prototype, function] : functions_in_sample_) {
+    if (function && !context_.frames.names().contains(*function) &&
+        name_searches_[*function] < most_searches) {
+      ++name_searches_[*function];
+      unnamed_[prototype] = *function;
+    }
+  }
+  if (unnamed_.empty()) return;
+  // Outer functions define, and inner ones only borrow.
+  for (auto frame = stack.frames.rbegin();
+       frame != stack.frames.rend() && name_roots_.size() < most_roots; ++frame) {
+    const Call* const call = std::get_if<Call>(&*frame);
+    if (call == nullptr) continue;
+    if (call->pc) std::ranges::copy(objects().locals(*call), std::back_inserter(name_roots_));
+    name_roots_.push_back({{}, {Value::Kind::lua_function, call->closure}});
+  }
+  name_roots_.push_back({{}, objects().registry(stack.vm)});
+}
+
+void LuaRuntime::find_names() {
+  std::set<Address> wanted;
+  for (const auto& [prototype, function] : unnamed_) wanted.insert(prototype);
+  for (auto& [prototype, name] :
+       find_function_names(objects(), std::exchange(name_roots_, {}), wanted))
+    context_.frames.name(unnamed_.at(prototype), std::move(name));
+  unnamed_.clear();
+}
+
+void LuaRuntime::catch_up(const MemoryReader& memory, Seconds now, EventSink& events) {
+  if (!unnamed_.empty()) {
+    memory_.objects.start(memory);
+    find_names();
+  }
+  if (!next_look_.passed()) return;
+  const Stopwatch looking;
+  for (auto entry = collectors_.begin(); entry != collectors_.end();) {
+    auto& [vm, collector] = *entry;
+    memory_.objects.start(memory);
+    const auto state = objects().collector_of(vm);
+    if (state && collector.state && *state != *collector.state) {
+      // An incremental collector has just ended its marking, so the cycle before is all swept.
+      events.accept(
+          now, Collected{vm, state->is_incremental ? collector.last_cycle : collector.last_look});
+      collector.last_cycle = collector.last_look;
+    }
+    collector.state = state;
+    collector.last_look = now;
+    entry = state ? std::next(entry) : collectors_.erase(entry);
+  }
+  next_look_ = Deadline(std::max(Seconds(0.005), 100 * looking.elapsed()));
+}
+
+std::optional<std::string> LuaRuntime::obstacle() const {
+  constexpr std::uint64_t enough = 8;
+  if (last_vm_ || samples_without_vm_ < enough) return std::nullopt;
+  return "this build has a layout that heapspy does not know";
+}
+
+}  // namespace heapspy::lua

@@ -1,0 +1,73 @@
+#include "runtime/runtimes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "runtime/lua_build.h"
+
+namespace heapspy {
+
+std::optional<RuntimeAllocator> Runtimes::examine(const Module& module) {
+  const std::optional<std::string> build = find_lua_build(module);
+  if (!build) return std::nullopt;
+  const Found& found = found_.emplace_back(
+      Found{*build, &module, wants_lua_ ? open_lua(*build, module, context_) : nullptr});
+  if (!found.runtime) return std::nullopt;
+  code_ = is_empty() ? module.range
+                     : AddressRange{std::min(code_.start, module.range.start),
+                                    std::max(code_.end, module.range.end)};
+  return found.runtime->allocator();
+}
+
+ThreadShape Runtimes::thread_shape() const {
+  const auto first =
+      std::ranges::find_if(found_, [](const Found& found) { return found.runtime != nullptr; });
+  return first != found_.end() ? first->runtime->thread_shape() : ThreadShape{};
+}
+
+bool Runtimes::is_usable(const Found& found) {
+  return found.runtime && context_.code.module_at(found.module->range.start) == found.module;
+}
+
+RuntimeReading Runtimes::read(const SampledCall& call, Backtrace& trace) {
+  // The innermost on the stack has it.
+  for (const Address frame : trace.frames()) {
+    for (const Found& found : found_) {
+      if (found.module->range.contains(frame) && is_usable(found))
+        return found.runtime->read(call, trace);
+    }
+  }
+  // Generated code, with no unwind table, may have called the allocator.
+  const auto any =
+      std::ranges::find_if(found_, [this](const Found& found) { return is_usable(found); });
+  return any != found_.end() ? any->runtime->read(call, trace) : RuntimeReading{};
+}
+
+void Runtimes::catch_up(const MemoryReader& memory, Seconds now, EventSink& events) {
+  for (const Found& found : found_) {
+    if (found.runtime) found.runtime->catch_up(memory, now, events);
+  }
+}
+
+std::vector<std::string> Runtimes::blind_spots() const {
+  std::vector<std::string> sentences;
+  if (wants_lua_ && found_.empty()) sentences.emplace_back("--lua found no Lua VM in the process.");
+  for (const Found& found : found_) {
+    const std::string what = fmt::format("{} in {}", found.name, base_name(found.module->path));
+    if (!wants_lua_) {
+      sentences.push_back(fmt::format("There is {}. Use --lua to see Lua lines{}.", what,
+                                      found.name.starts_with("LuaJIT") ? " and its own heap" : ""));
+    } else if (const auto obstacle =
+                   found.runtime ? found.runtime->obstacle() : known_lua_builds()) {
+      sentences.push_back(fmt::format("Stacks have no frames of {}: {}.", what, *obstacle));
+    }
+  }
+  return sentences;
+}
+
+}  // namespace heapspy

@@ -27,14 +27,24 @@ LuaRuntime::Owner PucRuntime::owner_of(const SampledCall& call, const Backtrace&
              : Owner::program;
 }
 
+bool PucRuntime::has_interpreters_message(AddressRange function) const {
+  
+  const std::vector<Address> taken = find_addresses_taken(code_of(function), function.start);
+  return std::ranges::find_first_of(taken, interpreter_messages_) != taken.end();
+}
+
 bool PucRuntime::is_interpreter(Address pc) {
   constexpr std::uint64_t smallest = 2048;
   const AddressRange function = function_at(pc);
   if (function.size() < smallest) return false;
   const auto [entry, is_new] = is_interpreter_.try_emplace(function.start);
   if (is_new) {
-    const std::vector<Address> taken = find_addresses_taken(code_of(function), function.start);
-    entry->second = std::ranges::find_first_of(taken, interpreter_messages_) != taken.end();
+    // The message may be in a helper that was not inlined.
+    entry->second = has_interpreters_message(function) ||
+        std::ranges::any_of(find_calls(code_of(function), function.start), [this](const CallInstruction& made) {
+          const AddressRange helper = module().range.contains(made.target) ? function_at(made.target) : AddressRange();
+ return helper.size() < smallest && has_interpreters_message(helper);
+        });
   }
   return entry->second;
 }

@@ -27,7 +27,7 @@ function Record.new(n)
 end
 
 function Record:describe(n)
-  return string.format("%0200d", n) -- size: describe
+  return string.format("%099d", n) -- size: describe
 end
 local record = Record.new(0)
 

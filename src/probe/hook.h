@@ -29,6 +29,7 @@ struct Hook {
   // The user's own function. Its callers may know which registers it leaves alone, and may pass
   // arguments on the stack.
   bool is_private = false;
+  bool serves_scripts = false;  // Its contexts go by stub::Positions too.
 
   bool runs_exit_handlers() const { return name == "exit"; }
 };

@@ -127,6 +127,7 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
   if (hook.signature.kind == Kind::heap) {
     inner_code_.push_back({module.id, {hook.entry, hook.entry + size}, hook.signature.allocates()});
   }
+  hook.serves_scripts = options_.lua;
   hooks_.push_back(std::move(hook));
 }
 

@@ -226,11 +226,8 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
 double JumpProbe::probability_of(const Record& record, const Hook& hook) const {
   const std::uint64_t size = hook.signature.chance_size(record.size);
   if (!pacer_) return sampling_probability(size, settings_.fixed_interval);
-  const auto [coarse_level, level, thinning] = record.odds;
-  return std::ldexp(
-      sampling_probability(size, stub::interval_of(coarse_level)) *
-          sampling_probability(stub::size_after(coarse_level, size), stub::interval_of(level)),
-      -std::min<int>(thinning, 64));
+  return std::ldexp(sampling_probability(size, stub::interval_of(record.odds.level)),
+                    -std::min<int>(record.odds.thinning, 64));
 }
 
 void JumpProbe::handle_reference(Delivery& delivery, const Hook& hook) {
@@ -264,9 +261,13 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
                          : std::nullopt;
   if (!stack) return;
   if (pacer_) {
-    pacer_->note_sample(std::uint32_t{record.lane} << stub::Lane::context_bits | record.context,
-                        *stack);
-    script_hints_->learn(delivery, callers->reading);
+    const std::uint32_t context =
+        std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
+    pacer_->note_sample(context, *stack);
+    script_hints_->learn_threads(delivery, callers->reading);
+    // That line leaves the context, and those that remain may be rare.
+    if (script_hints_->learn_position(delivery, callers->reading.position))
+      pacer_->start_afresh(context);
     hints_->note_call_site(Address(record.return_address - 1));
   }
   estimated_allocations_ += 1 / probability;

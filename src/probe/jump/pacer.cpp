@@ -118,6 +118,13 @@ void Pacer::note_sample(std::uint32_t context, StackId stack) {
   stub::store(samples, stub::load(samples) | Lane::favoured);
 }
 
+void Pacer::start_afresh(std::uint32_t context) {
+  stub::store(shared_.lanes.at(context / Lane::contexts % shared_.lanes.size())
+                  .countdowns.at(context % Lane::contexts),
+              0);
+  stub::store(samples_of(context), 0);
+}
+
 void Pacer::advance(std::uint64_t now) {
   if (relearning_ && (now - last_shuffle_) / settings_.ticks_per_microsecond >= relearning_us) {
     relearning_ = false;

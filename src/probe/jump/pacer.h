@@ -24,6 +24,7 @@ class Pacer {
 
   void favour(std::span<const StackId> stacks);
   void note_sample(std::uint32_t context, StackId stack);
+  void start_afresh(std::uint32_t context);
   // `now` is in ticks.
   void advance(std::uint64_t now);
 

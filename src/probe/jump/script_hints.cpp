@@ -52,11 +52,42 @@ void ScriptHints::announce(const Runtimes& runtimes) {
   stub::store(settings.runtime_size, runtimes.code().size());
 }
 
-void ScriptHints::learn(const Delivery& delivery, const RuntimeReading& reading) {
+bool ScriptHints::learn_position(const Delivery& delivery, Address position) {
+  using stub::Positions;
+  const stub::Record& record = delivery.record();
+  // The fast path reads that word unchecked, so the stack's bounds have to be known.
+  if (!position || record.kind != stub::Record::Kind::allocated_with_state) return false;
+  const ByteView stack = delivery.stack();
+  const auto holds_it = [&](std::uint64_t place) {
+    if (place < record.callee_saved.size())
+      return record.callee_saved.at(place) == position.value();
+    const std::uint64_t word = place - Positions::first_stack_word;
+    return word < stack.size() / sizeof position &&
+           std::memcmp(&stack[word * sizeof position], &position, sizeof position) == 0;
+  };
+  const std::uint64_t key = Positions::key_of(record.sp, record.return_address);
+  std::uint64_t& entry = shared_.positions.places.at(Positions::slot_of_key(key));
+  const std::uint64_t known = stub::load(entry) ^ key;
+  const bool is_placed = known < Positions::place_count && holds_it(known);
+  if (!is_placed) {
+    // The outermost copy is the least likely to be a stale one.
+    std::uint64_t place = Positions::place_count - 1;
+    while (place > 0 && !holds_it(place)) --place;
+    if (!holds_it(place)) return false;
+    stub::store(entry, key | place);
+  }
+  std::uint64_t& value = shared_.positions.values.at(Positions::slot_of_value(position.value()));
+  const bool is_new = (stub::load(value) != position.value() || !is_placed) &&
+                      separated_.insert({key, position}).second;
+  constexpr std::size_t most_remembered = 20000;
+  if (separated_.size() > most_remembered) separated_.clear();
+  stub::store(value, position.value());
+  return is_new;
+}
+
+void ScriptHints::learn_threads(const Delivery& delivery, const RuntimeReading& reading) {
   using stub::ThreadPlaces;
   const stub::Record& record = delivery.record();
-  if (const std::uint64_t word = reading.position.value())
-    stub::store(shared_.positions.at(stub::position_slot(word)), word);
   if (record.kind != stub::Record::Kind::allocated_with_state) return;
 
   const ByteView stack = delivery.stack();

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include <set>
 #include "probe/jump/queue_reader.h"
 #include "probe/target.h"
 #include "runtime/runtimes.h"
@@ -28,12 +29,15 @@ class ScriptHints {
 
   // Again whenever code has been loaded.
   void announce(const Runtimes& runtimes);
-  void learn(const Delivery& delivery, const RuntimeReading& reading);
+  void learn_threads(const Delivery& delivery, const RuntimeReading& reading);
+  // True if the line now has a context of its own, and had none before.
+  bool learn_position(const Delivery& delivery, Address position);
 
  private:
   Target& target_;
   stub::Shared& shared_;
   bool has_tried_copying_ = false;
+  std::set<std::pair<std::uint64_t, Address>> separated_;
 };
 
 }  // namespace heapspy

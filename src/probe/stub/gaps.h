@@ -53,10 +53,4 @@ constexpr std::uint64_t interval_of(int level) {
   return level == 0 ? 0 : 1ULL << (level < longest_level ? level : longest_level);
 }
 
-// A block that has been picked at one interval goes on to the next with the bytes that it stands
-// for.
-constexpr std::uint64_t size_after(int coarse_level, std::uint64_t size) {
-  return size > interval_of(coarse_level) ? size : interval_of(coarse_level);
-}
-
 }  // namespace heapspy::stub

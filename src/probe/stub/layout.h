@@ -129,13 +129,30 @@ constexpr std::uint32_t lane_of(std::uint64_t thread_pointer) {
 // to its function's own return address. That tells apart the callers of a wrapper like xmalloc.
 inline constexpr std::size_t caller_slots = 4096;
 
-// Under a runtime, one native context serves every line of the script. These are the words that
-// heapspy has found to tell the lines apart, each at its hash.
-inline constexpr std::size_t position_slots = 1024;
+// Under a runtime, one native context serves every line of the script. So the fast path also takes
+// in a word that tells the lines apart, once heapspy has said where it is and which values it has.
+struct Positions {
+  static constexpr std::uint32_t multiplier = 0x61c88647;
+  static constexpr int value_bits = 10;
+  static constexpr std::size_t place_slots = 4096;
+  static constexpr int place_shift = 38;
+  // A place counts words: the callee-saved registers, a gap, and then the caller's stack.
+  static constexpr std::uint64_t first_stack_word = 11;
+  static constexpr std::uint64_t place_count = 256;
 
-constexpr std::size_t position_slot(std::uint64_t word) {
-  return (word ^ word >> 2 ^ word >> 12) % position_slots;
-}
+  static constexpr std::uint64_t key_of(std::uint64_t caller_sp, std::uint64_t return_address) {
+    return caller_sp << 17 | (return_address & 0xfff) << 8;
+  }
+  static constexpr std::size_t slot_of_key(std::uint64_t key) {
+    return (key * multiplier >> place_shift) % place_slots;
+  }
+  static constexpr std::size_t slot_of_value(std::uint64_t value) {
+    return static_cast<std::uint32_t>(value) * multiplier >> (32 - value_bits);
+  }
+
+  std::array<std::uint64_t, place_slots> places;  // Each is a key, plus a place.
+  std::array<std::uint64_t, 1U << value_bits> values;
+};
 
 // Where a runtime's threads are, for the calls with one return address and stack height, beyond
 // the registers: up to four words of the native stack, counted from 1.
@@ -157,10 +174,8 @@ struct StatePiece {
   std::uint64_t size;
 };
 
-// The chance that a sample had: one for each of two intervals, the first of which is 0 unless
-// there is a runtime, and one in 2^thinning.
+// The chance that a sample had: that of its interval, and one in 2^thinning.
 struct Odds {
-  std::uint8_t coarse_level;
   std::uint8_t level;
   std::uint8_t thinning;
 };
@@ -270,7 +285,7 @@ struct Shared {
   std::array<std::uint8_t, 1U << lane_bits> lane_in_use;
   alignas(page) std::array<std::uint64_t, caller_slots> callers;
   std::array<std::uint64_t, stack_slots> stacks;
-  std::array<std::uint64_t, position_slots> positions;
+  Positions positions;
   std::array<std::uint64_t, ThreadPlaces::slots> thread_places;
   Queue queue;
   alignas(page) TrackedBlocks tracked;

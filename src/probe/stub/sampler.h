@@ -59,9 +59,6 @@ struct Trigger {
   std::uint64_t size;
   std::uint64_t pressure;
   bool costly;  // The thread would have to wait for its stack to be read.
-  // It only picks the calls that are worth telling apart by their place in a script. That is cheap,
-  // so it may pick many more than a quota of samples.
-  bool is_coarse = false;
 };
 
 // Decides whether the block is sampled, and starts the context's next countdown.
@@ -88,12 +85,6 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
     return {.sampled = true};
   }
 
-  constexpr std::uint64_t picks_per_sample = 32;
-  if (trigger.is_coarse && next_random(lane.random) % picks_per_sample != 0) {
-    restart(level, draw(level));
-    return {.sampled = true, .level = level};
-  }
-
   // A context that passes its quota for the round has its interval doubled, again and again. But
   // a quiet process is recorded in full, bursts and all, while the budget has plenty to spare.
   std::uint16_t& samples = lane.samples[trigger.context];
@@ -108,7 +99,6 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
     next_level = scale < longest_level ? scale + 1 : longest_level;
   }
   restart(next_level, draw(next_level));
-  if (trigger.is_coarse) return {.sampled = true, .level = level};
 
   // As the credit runs out, samples are thinned as if no interval were shorter than a floor. Hot
   // contexts meet the floor first, which leaves the last of the credit to cold ones.
@@ -120,17 +110,6 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
                                                              : 48);
   const bool kept = thinning == 0 || next_random(lane.random) >> (64 - thinning) == 0;
   return {.sampled = kept, .level = level, .thinning = static_cast<std::uint8_t>(thinning)};
-}
-
-// What the fast path does, for a context that only the slow path can tell.
-inline Decision count_down(const Settings& settings, Lane& lane, Trigger trigger) {
-  std::uint64_t& countdown = lane.countdowns[trigger.context];
-  trigger.countdown_seen = load(countdown);
-  if (trigger.countdown_seen >> Countdown::bytes_shift < sampling_size(trigger.size))
-    return decide(settings, lane, trigger);
-  store(countdown,
-        trigger.countdown_seen - (sampling_size(trigger.size) << Countdown::bytes_shift));
-  return {};
 }
 
 }  // namespace heapspy::stub

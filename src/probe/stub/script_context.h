@@ -4,7 +4,6 @@
 
 #include <span>
 
-#include "probe/stub/gaps.h"
 #include "probe/stub/state_copier.h"
 
 namespace heapspy::stub {
@@ -20,20 +19,6 @@ inline bool is_under_runtime(const Settings& settings, const Call& call, StackWo
   for (std::size_t index = 0; settings.runtime_size != 0 && !found && index < stack.size(); ++index)
     found = is_its_code(stack[index]);
   return found;
-}
-
-// A context for each line of the script, as far as heapspy has learned to tell them apart.
-inline std::uint32_t context_in_script(const Shared& shared, const Call& call, StackWords stack,
-                                       std::uint64_t native_context) {
-  constexpr std::size_t searched = 96;
-  std::uint64_t mix = native_context;
-  const auto take_in = [&](std::uint64_t word) {
-    if (word != 0 && load(shared.positions[position_slot(word)]) == word) mix = mix * 31 + word;
-  };
-  for (const std::uint64_t word : call.callee_saved) take_in(word);
-  for (std::size_t index = 0; index < stack.size() && index < searched; ++index)
-    take_in(stack[index]);
-  return static_cast<std::uint32_t>(next_random(mix) % Lane::contexts);
 }
 
 // Fills StatePiece::capacity bytes. False if the thread has to wait after all.

@@ -86,29 +86,20 @@ class SlowPath {
   }
 
   bool is_sampled() {
-    Trigger trigger{.context = static_cast<std::uint32_t>(
-                        (call_.countdown - lane_.countdowns.data()) % Lane::contexts),
-                    .countdown_seen = call_.countdown_seen,
-                    .size = signature_.size_in(call_.arguments),
-                    .pressure = pressure_on(shared_, start_),
-                    .costly = whole_stack_size() == 0,
-                    .is_coarse = settings_.runtime_size != 0 && settings_.mode == Mode::budget};
-    Decision decision = decide(settings_, lane_, trigger);
-    // A hooked function that jumps to another has had this block's one chance.
-    if (!decision.sampled || call_.return_address - call_.island < island_size) return false;
-    const std::uint8_t coarse_level = trigger.is_coarse ? decision.level : 0;
-    if (trigger.is_coarse) {
-      // A runtime frees by resizing to nothing.
-      if (signature_.resizes() && trigger.size == 0) return false;
-      trigger.is_coarse = false;
-      trigger.context =
-          context_in_script(shared_, call_, stack_words(), lane_.salt + trigger.context);
-      trigger.size = size_after(coarse_level, trigger.size);
-      decision = count_down(settings_, lane_, trigger);
-    }
-    call_.odds = {coarse_level, decision.level, decision.thinning};
+    const Trigger trigger{.context = static_cast<std::uint32_t>(
+                              (call_.countdown - lane_.countdowns.data()) % Lane::contexts),
+                          .countdown_seen = call_.countdown_seen,
+                          .size = signature_.size_in(call_.arguments),
+                          .pressure = pressure_on(shared_, start_),
+                          .costly = whole_stack_size() == 0};
+    const Decision decision = decide(settings_, lane_, trigger);
+    call_.odds = {decision.level, decision.thinning};
     call_.context = static_cast<std::uint16_t>(trigger.context);
-    return decision.sampled;
+    // A runtime frees by resizing to nothing.
+    const bool only_frees = settings_.runtime_size != 0 && trigger.size == 0 &&
+                            signature_.release_in(call_.arguments).address != 0;
+    // A hooked function that jumps to another has had this block's one chance.
+    return decision.sampled && !only_frees && call_.return_address - call_.island >= island_size;
   }
 
   // Of an unknown stack only this page is safe to read.

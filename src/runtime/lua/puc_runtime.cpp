@@ -28,7 +28,6 @@ LuaRuntime::Owner PucRuntime::owner_of(const SampledCall& call, const Backtrace&
 }
 
 bool PucRuntime::has_interpreters_message(AddressRange function) const {
-  
   const std::vector<Address> taken = find_addresses_taken(code_of(function), function.start);
   return std::ranges::find_first_of(taken, interpreter_messages_) != taken.end();
 }
@@ -40,11 +39,14 @@ bool PucRuntime::is_interpreter(Address pc) {
   const auto [entry, is_new] = is_interpreter_.try_emplace(function.start);
   if (is_new) {
     // The message may be in a helper that was not inlined.
-    entry->second = has_interpreters_message(function) ||
-        std::ranges::any_of(find_calls(code_of(function), function.start), [this](const CallInstruction& made) {
-          const AddressRange helper = module().range.contains(made.target) ? function_at(made.target) : AddressRange();
- return helper.size() < smallest && has_interpreters_message(helper);
-        });
+    entry->second =
+        has_interpreters_message(function) ||
+        std::ranges::any_of(
+            find_calls(code_of(function), function.start), [this](const CallInstruction& made) {
+              const AddressRange helper =
+                  module().range.contains(made.target) ? function_at(made.target) : AddressRange();
+              return helper.size() < smallest && has_interpreters_message(helper);
+            });
   }
   return entry->second;
 }
@@ -67,13 +69,16 @@ std::vector<PucRuntime::Thread> PucRuntime::find_threads(const SampledCall& call
     if (!jump && !unprotected && !read_runs(word, call).runs.empty()) unprotected = word;
     if (jump - sp > largest_stack) continue;
     while (state().pointer(jump) > jump) jump = state().pointer(jump);
-    // The host may have called the main thread's outermost function without protection.
-    by_end[word == its_vm - layout_.thread.size && its_vm == vm ? Address(~0ULL) : jump] = word;
+    by_end[jump] = word;
   }
   if (unprotected) by_end.emplace(Address(~0ULL), *unprotected);
   std::vector<Thread> threads;
   threads.reserve(by_end.size());
   for (const auto& [end, thread] : by_end) threads.push_back({thread, end});
+  // The host may have called the main thread's outermost function without protection.
+  if (!threads.empty() &&
+      objects_.vm_of(threads.back().address) == threads.back().address + layout_.thread.size)
+    threads.back().native_end = Address(~0ULL);
   return threads;
 }
 

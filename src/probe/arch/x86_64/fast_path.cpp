@@ -95,10 +95,50 @@ class HookWriter {
     op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rsp));
   }
 
+  // Adds the script's position to r10, if it is a known one. It works in the red zone.
+  void add_position() {
+    using stub::Positions;
+    const auto eax = reg(ZYDIS_REGISTER_EAX);
+    const auto r10d = reg(ZYDIS_REGISTER_R10D);
+    constexpr std::uint64_t first_place = 8 - 8 * Positions::first_stack_word;
+    constexpr std::uint64_t kept = first_place + 8 * Registers::callee_saved.size();
+    Assembler::Label unknown;
+    Assembler::Label known;
+    out_.mov(frame(kept), reg(r10));
+    for (std::size_t n = 0; n < Registers::callee_saved.size(); ++n)
+      out_.mov(frame(first_place + 8 * n), reg(Registers::callee_saved.at(n)));
+    // Positions::key_of
+    out_.lea(reg(r10), frame(8));
+    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(17));
+    out_.mov(reg(rax), frame(0));
+    op(ZYDIS_MNEMONIC_AND, eax, imm(0xfff));
+    op(ZYDIS_MNEMONIC_SHL, eax, imm(8));
+    op(ZYDIS_MNEMONIC_OR, reg(r10), reg(rax));
+    out_.emit(ZYDIS_MNEMONIC_IMUL, {reg(rax), reg(r10), imm(Positions::multiplier)});
+    op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(Positions::place_shift));
+    op(ZYDIS_MNEMONIC_AND, eax, imm(Positions::place_slots - 1));
+    op(ZYDIS_MNEMONIC_XOR, reg(r10),
+       mem(reg(r11), reg(rax), 8, offsetof(Region, shared.positions.places)));
+    op(ZYDIS_MNEMONIC_CMP, reg(r10), imm(Positions::place_count));
+    out_.branch(ZYDIS_MNEMONIC_JNB, unknown, ZYDIS_BRANCH_WIDTH_8);
+    out_.mov(reg(r10), mem(reg(rsp), reg(r10), 8, first_place));
+    out_.emit(ZYDIS_MNEMONIC_IMUL, {eax, r10d, imm(Positions::multiplier)});
+    op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - Positions::value_bits));
+    op(ZYDIS_MNEMONIC_CMP, reg(r10),
+       mem(reg(r11), reg(rax), 8, offsetof(Region, shared.positions.values)));
+    out_.branch(ZYDIS_MNEMONIC_JZ, known, ZYDIS_BRANCH_WIDTH_8);
+    out_.bind(unknown);
+    op(ZYDIS_MNEMONIC_XOR, r10d, r10d);
+    out_.bind(known);
+    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(10));
+    op(ZYDIS_MNEMONIC_ADD, reg(r10), frame(kept));
+  }
+
   void count_down() {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     constexpr std::uint64_t lanes = offsetof(Region, shared.lanes);
     identify_context();
+    if (hook_.serves_scripts) add_position();
     // stub::lane_of
     out_.emit(ZYDIS_MNEMONIC_IMUL,
               {eax, mem(reg(ZYDIS_REGISTER_NONE), 0, 4), imm(stub::lane_multiplier)},

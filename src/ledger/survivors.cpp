@@ -66,7 +66,11 @@ std::optional<Growth> CollectorSurvivors::growth_of(std::uint32_t site) const {
   const bool is_even = early >= all.bytes / 3 - chance / 4 &&
                        quarters[3].bytes >= all.bytes / 8 - chance / 3 &&
                        std::ranges::count(quarters, 0U, &Tally::samples) == 0;
-  if (!is_even || all.samples < fewest_samples) return std::nullopt;
+  // Where next to nothing is freed, a few heavy samples cannot make it uneven.
+  const bool keeps_all =
+      facts.live.samples >= facts.allocated.samples - facts.allocated.samples / 20 &&
+      quarters[3].samples > 0 && std::ranges::count(quarters, 0U, &Tally::samples) <= 1;
+  if ((!is_even && !keeps_all) || all.samples < fewest_samples) return std::nullopt;
   return Growth{all.bytes / span.count(), all.bytes};
 }
 

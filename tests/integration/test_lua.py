@@ -1,4 +1,6 @@
+import json
 import re
+
 import shutil
 import subprocess
 from collections import Counter
@@ -6,7 +8,7 @@ from collections import Counter
 import pytest
 
 from support.lua import LuaNginx
-from support.processes import BUILD, ROOT, TARGETS
+from support.processes import BUILD, HEAPSPY, ROOT, TARGETS, Child, wait_until
 from support.reports import leaks, line_of
 
 SCRIPTS = ROOT / "tests" / "targets" / "lua"
@@ -35,6 +37,24 @@ def lua(start):
     return run
 
 
+@pytest.fixture
+def first_report_of_a_leak(keep, tmp_path):
+    def watch(target):
+        path = tmp_path / "report.json"
+        options = ["--lua", "--snapshot-every", "0.5s", "--json", path]
+        keep(Child([HEAPSPY, "--pid", getattr(target, "pid", target), *options]))
+        latest = {}
+
+        def has_finding():
+            latest.update(json.loads(path.read_text()) if path.exists() else {})
+            return latest.get("findings")
+
+        wait_until(has_finding, "a leak is found")
+        return latest
+
+    return watch
+
+
 def lua_frames(site):
     return [frame for frame in site["stack"] if frame.get("language") == "lua"]
 
@@ -56,8 +76,8 @@ def marked(script, mark):
         ("luajit-openresty", "table"),
     ],
 )
-def test_the_function_that_keeps_objects_is_first(lua, spy, vm, kept):
-    report = spy(lua(vm, "leaks.lua", kept), "--lua", "-d", 4).report()
+def test_the_function_that_keeps_objects_is_first(lua, first_report_of_a_leak, vm, kept):
+    report = first_report_of_a_leak(lua(vm, "leaks.lua", kept))
     first = report["findings"][0]
     assert (first["verdict"], first["function"]) == ("growing", "keep_" + kept)
     assert first["file"] == str(SCRIPTS / "leaks.lua")
@@ -72,10 +92,10 @@ def test_a_collectors_sawtooth_is_no_leak(lua, spy, vm, ballast):
     assert leaks(report) == []
 
 
-def test_a_leak_in_an_nginx_worker_is_first(keep, spy, tmp_path):
+def test_a_leak_in_an_nginx_worker_is_first(keep, first_report_of_a_leak, tmp_path):
     server = keep(LuaNginx(tmp_path, SCRIPTS / "handler.lua"))
-    keep(server.load(30))
-    report = spy(server.workers()[0], "--lua", "-d", 4).report()
+    keep(server.load(70))
+    report = first_report_of_a_leak(server.workers()[0])
     assert [finding["function"] for finding in report["findings"]] == ["remember"]
     assert server.answers()
 
@@ -147,7 +167,7 @@ def test_lines_on_traces_are_those_of_the_interpreter_or_marked(lua, record, vm)
     report = run(vm)
     certain = blocks_by_line(report, True)
     for mark in ("fields", "list", "twin", "text", "new", "describe", "key"):
-        assert truth[marked("lines.lua", "size: " + mark)] >= 1000
+        assert truth[marked("lines.lua", "makes " + mark)] >= 1000
     # The compiler allocates a little for itself.
     assert all(blocks <= truth[line] + 30 for line, blocks in certain.items())
     assert sum(certain.values()) >= 0.75 * sum(blocks_by_line(report, False).values())

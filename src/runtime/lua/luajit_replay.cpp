@@ -13,6 +13,7 @@ namespace {
 
 // The bytecode's operations that matter here. Those from `move` to `load_nils` give a result.
 enum Operation : std::uint8_t {
+  last_comparison = 11,
   copy_if_true = 12,
   copy_if_false = 13,
   if_true = 14,
@@ -41,6 +42,7 @@ enum Operation : std::uint8_t {
   return_some = 74,
   return_none = 75,
   return_one = 76,
+  for_start = 77,
   loop = 85,
   interpreted_loop = 86,
   jump = 88,
@@ -66,17 +68,19 @@ bool never_allocates(std::string_view builtin) {
 
 class Replay {
  public:
-  explicit Replay(const JitObjects& objects)
-      : objects_(objects), memory_(objects.memory()), frames_(objects) {}
+  Replay(const JitObjects& objects, Address goal)
+      : objects_(objects), memory_(objects.memory()), frames_(objects), goal_(goal) {}
 
   std::vector<JitAllocation> run(const JitPlace& start) {
     constexpr int most_steps = 1000;
-    paths_ = {start};
+    paths_ = {{start, {}}};
     for (int steps = 0; !paths_.empty() && steps < most_steps;) {
-      place_ = std::move(paths_.back());
+      std::tie(place_, on_path_) = std::move(paths_.back());
       paths_.pop_back();
-      for (bool goes_on = enter_function(); goes_on && steps < most_steps; ++steps)
+      for (bool goes_on = enter_function(); goes_on && place_.pc != goal_ && steps < most_steps;
+           ++steps)
         goes_on = step();
+      if (!goal_ || place_.pc == goal_) keep_path();
     }
     return std::move(found_);
   }
@@ -96,11 +100,24 @@ class Replay {
   }
 
   void note(Kind kind, std::uint64_t table_sizes = 0) {
-    const auto is_same = [&](const JitAllocation& other) {
-      return other.place.pc == place_.pc && other.place.base == place_.base &&
-             link_of(other.place) == link_of(place_);
-    };
-    if (std::ranges::none_of(found_, is_same)) found_.push_back({kind, place_, table_sizes});
+    on_path_.push_back({kind, place_, table_sizes});
+  }
+
+  void keep_path() {
+    for (const JitAllocation& made : on_path_) {
+      const auto is_same = [&](const JitAllocation& other) {
+        return other.place.pc == made.place.pc && other.place.base == made.place.base &&
+               link_of(other.place) == link_of(made.place);
+      };
+      if (std::ranges::none_of(found_, is_same)) found_.push_back(made);
+    }
+  }
+
+  // The jump that follows a test is taken on one path, and skipped on this one.
+  bool go_both_ways() {
+    paths_.emplace_back(place_, on_path_);
+    place_.pc = place_.pc + instruction_size;
+    return true;
   }
 
   static std::uint64_t link_of(const JitPlace& place) {
@@ -162,6 +179,9 @@ class Replay {
     const auto code = memory_.get<Bytecode>(place_.pc);
     place_.pc = place_.pc + instruction_size;
     if (!prototype_.has_run(place_.pc)) return false;
+    if (goal_ && code.operation <= last_comparison) return go_both_ways();
+    if (goal_ && code.operation >= for_start && code.operation < loop && place_.pc != goal_)
+      jump_by(code);
     switch (code.operation) {
       case copy_if_true:
       case copy_if_false:
@@ -170,9 +190,7 @@ class Replay {
       case if_true:
       case if_false:
         // A value's type decides these, and the trace has checked that already.
-        paths_.push_back(place_);
-        place_.pc = place_.pc + instruction_size;
-        return true;
+        return go_both_ways();
       case close_upvalues:
       case jump:
         return jump_by(code);
@@ -202,7 +220,7 @@ class Replay {
     const std::uint8_t operation = code.operation;
     if (operation == set_global || (operation >= set_first && operation <= set_last)) {
       note(Kind::new_key);
-      return false;
+      return static_cast<bool>(goal_);
     }
     if (operation == concatenate) note(Kind::other);
     if (operation == copy_table) note(Kind::copied_table);
@@ -233,7 +251,9 @@ class Replay {
   const PagedMemory& memory_;
   JitFrames frames_;
 
-  std::vector<JitPlace> paths_;
+  Address goal_;
+  std::vector<std::pair<JitPlace, std::vector<JitAllocation>>> paths_;
+  std::vector<JitAllocation> on_path_;
   JitPlace place_;
   Prototype prototype_;
   Address closure_;
@@ -243,8 +263,9 @@ class Replay {
 
 }  // namespace
 
-std::vector<JitAllocation> replay_bytecode(const JitPlace& start, const JitObjects& objects) {
-  return Replay(objects).run(start);
+std::vector<JitAllocation> replay_bytecode(const JitPlace& start, const JitObjects& objects,
+                                           Address goal) {
+  return Replay(objects, goal).run(start);
 }
 
 }  // namespace heapspy::lua

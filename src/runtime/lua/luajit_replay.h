@@ -25,6 +25,8 @@ struct JitAllocation {
 // A trace records its place only after branches and stores. This follows the bytecode from such a
 // place to the next, into and out of inlined calls, and lists what may allocate on the way.
 // `start` has the pc of the next instruction to run.
-std::vector<JitAllocation> replay_bytecode(const JitPlace& start, const JitObjects& objects);
+// With a `goal`, it passes comparisons and stores too, and keeps the paths that lead to that pc.
+std::vector<JitAllocation> replay_bytecode(const JitPlace& start, const JitObjects& objects,
+                                           Address goal);
 
 }  // namespace heapspy::lua

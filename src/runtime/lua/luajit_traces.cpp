@@ -143,21 +143,27 @@ std::optional<JitPlace> JitTraces::work_out(const Header& trace, Address base,
   constexpr std::uint64_t slot_size = JitObjects::slot_size;
   TraceSnapshot snapshot{};
   std::uint64_t end = trace.code_size;
+  Address end_pc;
+  // A snapshot's entries are followed by its pc and its base.
+  const auto last_word_of = [&](const TraceSnapshot& which) {
+    return memory_.get<std::uint64_t>(trace.entries + (which.first_entry + which.entry_count) *
+                                                          sizeof(std::uint32_t));
+  };
   for (std::uint64_t number = 0; number < trace.snapshot_count; ++number) {
     const auto next = memory_.get<TraceSnapshot>(trace.snapshots + number * sizeof(TraceSnapshot));
     if (next.code_offset < snapshot.code_offset || next.code_offset > trace.code_size)
       return std::nullopt;
     if (next.code_offset >= return_address - trace.code) {
       end = next.code_offset;
+      end_pc = Address(last_word_of(next) >> 8);
       break;
     }
     snapshot = next;
   }
 
-  // Each entry gives a slot and the instruction whose result belongs there. The last has the pc.
+  // Each entry gives a slot and the instruction whose result belongs there.
   const Address entries = trace.entries + snapshot.first_entry * sizeof(std::uint32_t);
-  const auto last =
-      memory_.get<std::uint64_t>(entries + snapshot.entry_count * sizeof(std::uint32_t));
+  const std::uint64_t last = last_word_of(snapshot);
   JitPlace place{.base = base + (last & 0xff) * slot_size, .pc = Address(last >> 8)};
   for (std::uint64_t number = 0; number < snapshot.entry_count; ++number) {
     constexpr std::uint32_t is_unchanged = 0x40000;
@@ -180,9 +186,17 @@ std::optional<JitPlace> JitTraces::work_out(const Header& trace, Address base,
     const auto prototype = objects_.prototype_before(each.pc);
     return prototype ? objects_.line_at(*prototype, prototype->index_before(each.pc)) : 0;
   };
-  if (auto found = match(find_calls(memory_.read_bytes(start, end - snapshot.code_offset), start),
-                         return_address, helpers, replay_bytecode(place, objects_), line_of))
-    return found;
+  const auto calls = find_calls(memory_.read_bytes(start, end - snapshot.code_offset), start);
+  const auto try_for = [&](Address goal) {
+    return match(calls, return_address, helpers, replay_bytecode(place, objects_, goal), line_of);
+  };
+  // Neither a comparison of constants nor a store that no check follows leaves a snapshot.
+  const auto on_way_to_next = end_pc ? try_for(end_pc) : std::nullopt;
+  if (on_way_to_next && !on_way_to_next->is_approximate) return on_way_to_next;
+  if (auto near = try_for({})) {
+    near->is_approximate |= on_way_to_next.has_value();
+    return near;
+  }
   place.pc = place.pc + instruction_size;
   place.is_approximate = true;
   return place;

@@ -1,33 +1,34 @@
--- Each marked line allocates a size that no other line does, which shows where a sample is from.
+-- The marked lines allocate the same whether or not they are compiled.
 local sink = {}
 local Record = {}
 Record.__index = Record
 
 local function fields(n)
-  return {a = n, b = n, c = n, d = n, e = n} -- size: fields
+  return {a = n, b = n, c = n, d = n, e = n} -- makes fields
 end
 
 local function list(n)
-  return {n, n, n, n, n} -- size: list
+  return {n, n, n, n, n} -- makes list
 end
 
 local function twin(n)
-  local made = {n, n, n, n, n, n, n} -- size: twin
+  local made = {n, n, n, n, n, n, n} -- makes twin
   return made
 end
 
 local function text(n)
   local prefix = "a string of its very own length, numbered "
-  return prefix .. (1000000 + n) -- size: text
+  return prefix .. (1000000 + n) -- makes text
 end
 
 function Record.new(n)
-  local self = {n, n, n, n, n, n, n, n, n} -- size: new
+  local self = {n, n, n, n, n, n, n, n, n} -- makes new
   return setmetatable(self, Record)
 end
 
 function Record:describe(n)
-  return string.format("%099d", n) -- size: describe
+  local made = string.format("%099d", n) -- makes describe
+  return made
 end
 local record = Record.new(0)
 
@@ -44,7 +45,7 @@ local function step(n)
   end
   local grown = {}
   sink[slot + 6] = grown
-  grown[n + 0.5] = true -- size: key
+  grown[n + 0.5] = true -- makes key
 end
 
 io.stdout:setvbuf("line")

@@ -4,6 +4,8 @@ project(heapspy VERSION 0.1.0 LANGUAGES CXX)
 option(HEAPSPY_WERROR "Treat compiler warnings as errors" OFF)
 option(HEAPSPY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BUILD_TESTING "Build the tests and benchmarks" OFF)
+option(HEAPSPY_STATIC "Link statically, as scripts/build-static does" OFF)
+option(HEAPSPY_SERVE "Build heapspy-http, for --serve" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -23,6 +25,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers
                     $<$<BOOL:${HEAPSPY_WERROR}>:-Werror>)
 
+if(HEAPSPY_STATIC)
+  include(cmake/Static.cmake)
+endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 

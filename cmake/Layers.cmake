@@ -1,6 +1,9 @@
 # What all of heapspy's own code is built with. The programs that it watches in tests are not.
 add_library(heapspy_options INTERFACE)
 target_compile_definitions(heapspy_options INTERFACE NDEBUG)
+if(HEAPSPY_STATIC)
+  target_link_options(heapspy_options INTERFACE -static -s LINKER:--gc-sections)
+endif()
 if(HEAPSPY_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(heapspy_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)

@@ -1,5 +1,8 @@
 include(GNUInstallDirs)
 install(TARGETS heapspy)
+if(HEAPSPY_SERVE)
+  install(TARGETS heapspy-http)
+endif()
 install(FILES heapspy.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES heapspy.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME heapspy)
@@ -9,6 +12,7 @@ foreach(folder vendor-completions site-functions)
 endforeach()
 install(FILES ../README.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
+install(DIRECTORY fleet TYPE DOC)
 install(FILES ../third_party/charts/LICENSES TYPE DOC RENAME third-party-licenses)
 
 set(CPACK_GENERATOR DEB)

@@ -22,16 +22,20 @@ void fail_to_read(std::string_view name, std::string_view why) {
   throw UsageError(fmt::format("cannot read '{}': {}", name, why));
 }
 
-InputFile::InputFile(const std::string& path, std::uint64_t largest_size)
-    : name_(path == "-" ? "standard input" : path), largest_size_(largest_size) {
+InputFile::InputFile(const std::string& path) : name_(path == "-" ? "standard input" : path) {
   struct stat status{};
   if (path != "-" && stat(path.c_str(), &status) != 0) fail(errno_text(errno));
   if (S_ISDIR(status.st_mode)) fail(errno_text(EISDIR));
-  if (std::cmp_greater(status.st_size, largest_size))
-    fail("it is larger than the limit of " + format_bytes(static_cast<double>(largest_size)));
+  size_ = status.st_size;
   stream_ = path == "-" ? std::make_unique<std::istream>(std::cin.rdbuf())
                         : std::make_unique<std::ifstream>(path, std::ios::binary);
   if (!*stream_) fail(errno_text(errno));
+}
+
+void InputFile::limit_size(std::uint64_t largest_size) {
+  largest_size_ = largest_size;
+  if (size_ > largest_size)
+    fail("it is larger than the limit of " + format_bytes(static_cast<double>(largest_size)));
   if (const int first = stream_->peek(); first == 0xff || first == 0xfe) convert_from_utf16();
 }
 

@@ -11,10 +11,16 @@ namespace heapspy {
 // A file that the user names. "-" is standard input. Failures are UsageErrors that name it.
 class InputFile {
  public:
-  InputFile(const std::string& path, std::uint64_t largest_size);
+  explicit InputFile(const std::string& path);
+  InputFile(const std::string& path, std::uint64_t largest_size) : InputFile(path) {
+    limit_size(largest_size);
+  }
+
+  // Before any of it is read.
+  void limit_size(std::uint64_t largest_size);
 
   const std::string& name() const { return name_; }
-  // As UTF-8, if it starts with the mark of UTF-16; else as it is.
+  // As it is; but as UTF-8 if it starts with the mark of UTF-16, once its size has been limited.
   std::istream& stream() { return *stream_; }
   // All of it, without a byte-order mark, and with each line ending in \n alone.
   std::string text();
@@ -26,7 +32,8 @@ class InputFile {
   void convert_from_utf16();
 
   std::string name_;
-  std::uint64_t largest_size_;
+  std::uint64_t size_ = 0;
+  std::uint64_t largest_size_ = 0;
   std::unique_ptr<std::istream> stream_;
 };
 

@@ -26,6 +26,7 @@ constexpr const char* examples = R"(Examples:
   heapspy report leak.json -v                 show a saved report in full
   heapspy report leak.json --format html -o leak.html
   heapspy diff old.json new.json --fail-on-leak
+  heapspy --pid 1234 --serve 9464             offer /metrics, and the report, over HTTP
   heapspy doctor --pid 1234                   say whether attaching would work
 
 Exit status: 0 done; 1 a leak, with --fail-on-leak; 2 bad usage or a file error;
@@ -46,19 +47,50 @@ void add_files(CLI::App& app, ReportCommand& command, const std::string& name, i
   add_debug_search(app, command.debug_search);
 }
 
+void check(const Presentation& presentation) {
+  if (presentation.json_path == "-" && presentation.format != Format::text &&
+      presentation.output == "-")
+    throw UsageError("--json - and --format both want standard output; give -o FILE");
+}
+
+void check(const Audience& audience, const Presentation& presentation) {
+  if (audience.snapshot_period && presentation.json_path.value_or("-") == "-")
+    throw UsageError("--snapshot-every needs --json FILE");
+  check(presentation);
+}
+
+void check_recording(const std::optional<std::string>& recording, const Presentation& presentation,
+                     bool has_report) {
+  if (recording == "-" && has_report && presentation.uses_standard_output())
+    throw UsageError("--record - and the report both want standard output; give -o FILE");
+  if (recording && recording != "-" &&
+      (recording == presentation.json_path || recording == presentation.output))
+    throw UsageError("the recording and the report need different files");
+}
+
 void check(const WatchCommand& command) {
   if (command.options.pid == Pid{} && !command.name && command.program.empty()) {
     throw UsageError(
         fmt::format("say which process to {}, with --pid or --name (see heapspy --help)",
                     command.only_scans ? "scan" : "watch"));
   }
-  if (command.snapshot_period && command.json_path.value_or("-") == "-")
-    throw UsageError("--snapshot-every needs --json FILE");
-  if (command.json_path == "-" && command.presentation.format != Format::text &&
-      command.presentation.output == "-") {
-    throw UsageError("--json - and --format both want standard output; give -o FILE");
-  }
+  if (command.recording == "-" && !command.program.empty())
+    throw UsageError("under run, standard output is the program's; give --record FILE");
+  check_recording(command.recording, command.presentation, command.presentation.is_asked_for());
+  check(command.audience, command.presentation);
 }
+
+void check(const CollectCommand& command) {
+  if (command.recording && command.recording->starts_with("tcp://"))
+    throw UsageError("collect can --record only to a file");
+  check_recording(command.recording, command.presentation, true);
+  check(command.audience, command.presentation);
+}
+
+void check(const ReportCommand& command) {
+  check(command.presentation);
+}
+void check(const auto& /*simple_command*/) {}
 
 // Holds what the options are parsed into.
 class CommandLine {
@@ -71,10 +103,7 @@ class CommandLine {
     auto& watch = commands_[&app_].emplace<WatchCommand>();
     add_target(app_, watch, "watch");
     add_watch(app_, watch);
-    app_.add_flag_callback(
-            "--no-live", [&watch] { watch.wants_live_view = false; },
-            "Print plain lines while watching, even on a terminal")
-        ->group("Report");
+    add_no_live(app_, watch.audience);
     app_.footer(examples);
   }
 
@@ -95,7 +124,7 @@ class CommandLine {
       throw UsageError(fmt::format("{} cannot come before '{}' (see heapspy --help)",
                                    option->get_name(), chosen->get_name()));
     }
-    if (const auto* const watch = std::get_if<WatchCommand>(&commands_.at(chosen))) check(*watch);
+    std::visit([](const auto& command) { check(command); }, commands_.at(chosen));
     return commands_.at(chosen);
   }
 
@@ -110,7 +139,7 @@ class CommandLine {
     using enum ReportCommand::Action;
     const auto [run_app, run] =
         add("run", "Start a program, and watch it from its first allocation",
-            WatchCommand{.wants_live_view = false});
+            WatchCommand{.audience = {.wants_live_view = false}});
     add_watch(run_app, run);
     run_app.add_option("PROGRAM", run.program, "The program and its arguments, after --")
         ->type_name("")
@@ -124,13 +153,17 @@ class CommandLine {
     add_scan(scan_app, scan);
 
     const auto [report_app, report] =
-        add("report", "Show a saved report, in any format", ReportCommand{show});
-    add_files(report_app, report, "FILE", 1, "A report from --json; - is standard input");
+        add("report", "Show a saved report or a recording, in any format", ReportCommand{show});
+    add_files(report_app, report, "FILE", 1, "From --json or --record; - is standard input");
     const auto [diff_app, comparison] =
         add("diff", "Say which leaks are new, worse or fixed", ReportCommand{diff});
     add_files(diff_app, comparison, "FILES", 2, "The old report and the new one");
     const auto [merge_app, sum] = add("merge", "Add reports up", ReportCommand{merge});
     add_files(merge_app, sum, "FILES", -1, "Any number of reports");
+
+    const auto [collect_app, collection] =
+        add("collect", "Receive a recording from a device, and report on it", CollectCommand{});
+    add_collect(collect_app, collection);
 
     const auto [doctor_app, doctor] =
         add("doctor", "Say whether attaching would work, and if not, why", DoctorCommand{});

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "remote/collector.h"
 #include "report/formats.h"
 #include "watch/options.h"
 
@@ -14,9 +15,22 @@ namespace heapspy {
 struct Presentation {
   Format format = Format::text;
   std::string output = "-";
+  std::optional<std::string> json_path;
   TextOptions text;
   std::vector<std::string> suppression_files;
   bool fail_on_leak = false;
+
+  bool is_asked_for() const {
+    return json_path || format != Format::text || output != "-" || fail_on_leak;
+  }
+  bool uses_standard_output() const { return output == "-" || json_path == "-"; }
+};
+
+// Who gets to see the report before the end.
+struct Audience {
+  std::optional<Seconds> snapshot_period;
+  std::optional<Endpoint> server;
+  bool wants_live_view = true;
 };
 
 struct WatchCommand {
@@ -25,9 +39,15 @@ struct WatchCommand {
   std::optional<std::string> name;
   std::vector<std::string> program;
   bool only_scans = false;
-  std::optional<std::string> json_path;
-  std::optional<Seconds> snapshot_period;
-  bool wants_live_view = true;
+  std::optional<std::string> recording;
+  Audience audience;
+  Presentation presentation;
+};
+
+struct CollectCommand {
+  CollectOptions options;
+  std::optional<std::string> recording;
+  Audience audience;
   Presentation presentation;
 };
 
@@ -54,7 +74,7 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command =
-    std::variant<WatchCommand, ReportCommand, DoctorCommand, CleanCommand, PrintCommand>;
+using Command = std::variant<WatchCommand, CollectCommand, ReportCommand, DoctorCommand,
+                             CleanCommand, PrintCommand>;
 
 }  // namespace heapspy

@@ -13,12 +13,13 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "command_line.h"
-#include "live/live_view.h"
+#include "gallery.h"
 #include "presenter.h"
+#include "remote/recording_report.h"
 #include "report/diff.h"
-#include "report/json_reader.h"
 #include "report/merge.h"
 #include "watch/maintenance.h"
+#include "watch/recorder.h"
 #include "watch/renaming.h"
 #include "watch/signals.h"
 #include "watch/supervisor.h"
@@ -34,36 +35,51 @@ ExitStatus print_lines(const std::vector<std::string>& lines) {
   return ExitStatus::done;
 }
 
-RunResult carry_out(const WatchCommand& command, const Presenter& presenter) {
-  Console console;
-  const auto prepare = [&](Report& report) { presenter.apply_suppressions(report); };
-  ReportSaver saver(
-      [&](Report report) {
-        prepare(report);
-        return "saved " + presenter.save_json(report);
-      },
-      command.snapshot_period, console);
-  LiveView view(console, saver, prepare);
-  std::vector<Spectator*> spectators;
-  if (command.program.empty() || command.snapshot_period) spectators.push_back(&saver);
-  if (command.wants_live_view) spectators.push_back(&view);
+RunResult carry_out(const WatchCommand& command, const Presenter& presenter, Console& console,
+                    bool wants_report) {
+  const bool is_run = !command.program.empty();
+  Audience audience = command.audience;
+  audience.wants_live_view &= !command.recording;
+  const bool saves_at_signal = !is_run || audience.snapshot_period;
+  const Gallery gallery(audience, presenter, console, saves_at_signal);
 
-  if (!command.program.empty())
-    return run_and_watch(command.program, command.options, console, spectators);
   WatchOptions options = command.options;
+  options.wants_report = wants_report;
   if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
+  if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
+  if (is_run)
+    return run_and_watch(command.program, options, console, gallery.spectators(), saves_at_signal);
   take_over_signals();
   if (command.only_scans) return {scan_process(options, console)};
-  return {options.follow_children ? watch_family(options, console, spectators)
-                                  : watch(options, console, spectators)};
+  return {options.follow_children ? watch_family(options, console, gallery.spectators())
+                                  : watch(options, console, gallery.spectators())};
 }
 
 ExitStatus run(const WatchCommand& command) {
-  const Presenter presenter(command.presentation, command.json_path);
-  auto [report, program_status] = carry_out(command, presenter);
+  const Presenter presenter(command.presentation);
+  Console console;
+  const bool wants_report = !command.recording || command.presentation.is_asked_for();
+  auto [report, program_status] = carry_out(command, presenter, console, wants_report);
   presenter.apply_suppressions(report);
-  const ExitStatus status = presenter.present(report);
+  ExitStatus status = wants_report ? presenter.present(report) : ExitStatus::done;
+  for (const std::string& warning : report.warnings) {
+    const bool is_failure = warning.find(Recorder::incomplete) != std::string::npos;
+    if (is_failure || !wants_report) console.say(warning);
+    if (is_failure) status = ExitStatus::usage;
+  }
   return program_status != 0 ? static_cast<ExitStatus>(program_status) : status;
+}
+
+ExitStatus run(const CollectCommand& command) {
+  const Presenter presenter(command.presentation);
+  Console console;
+  const Gallery gallery(command.audience, presenter, console, true);
+  CollectOptions options = command.options;
+  if (command.recording) options.copy = std::make_shared<Destination>(*command.recording);
+  take_over_signals();
+  Report report = collect(options, console, gallery.spectators());
+  presenter.apply_suppressions(report);
+  return presenter.present(report);
 }
 
 ExitStatus run(const ReportCommand& command) {
@@ -76,12 +92,13 @@ ExitStatus run(const ReportCommand& command) {
   };
   if (command.action == ReportCommand::Action::merge) {
     Merger merger(Merger::Sites::added_up);
-    for (const std::string& input : command.inputs) merger.add(read_json_file(input));
+    for (const std::string& input : command.inputs) merger.add(read_saved_file(input, debug_files));
     return presenter.present(finish(std::move(merger).finish()));
   }
-  Report report = finish(read_json_file(command.inputs.front()));
+  Report report = finish(read_saved_file(command.inputs.front(), debug_files));
   if (command.action == ReportCommand::Action::diff)
-    report = compare(std::move(report), finish(read_json_file(command.inputs.back())));
+    report =
+        compare(std::move(report), finish(read_saved_file(command.inputs.back(), debug_files)));
   return presenter.present(report);
 }
 

@@ -21,6 +21,7 @@ namespace heapspy {
 namespace {
 
 constexpr const char* times = "a time such as 90, 1.5s, 500ms, 10m or 2h";
+constexpr const char* addresses = "HOST:PORT, [IPV6]:PORT, or a PORT on loopback";
 
 // An option whose value `parse` turns down, by returning nothing, unless it is `wanted`.
 template <typename Value, typename Parse>
@@ -189,6 +190,16 @@ void add_lifetimes(CLI::App& app, WatchOptions& options) {
       ->group(group);
 }
 
+void add_audience(CLI::App& app, Audience& audience) {
+  add_parsed(app, "--snapshot-every", "TIME", audience.snapshot_period, parse_length, times,
+             "Rewrite the --json file this often. SIGUSR1 does it at once")
+      ->group("Report");
+  add_parsed(
+      app, "--serve", "ADDRESS", audience.server, Endpoint::parse, addresses,
+      "Offer the report, /metrics and /debug/pprof/heap over HTTP.\nA port alone is on loopback")
+      ->group("Other machines");
+}
+
 }  // namespace
 
 CLI::Option* add_pid(CLI::App& app, std::optional<Pid>& pid, const std::string& help) {
@@ -209,6 +220,10 @@ void add_target(CLI::App& app, WatchCommand& command, const std::string& verb) {
 void add_presentation(CLI::App& app, Presentation& presentation) {
   const std::string group = "Report";
   const auto parse_count = [](std::string_view text) { return parse_integer<std::size_t>(text); };
+  app.add_option("--json", presentation.json_path,
+                 "Also write the report as JSON; - prints it in place of the text")
+      ->type_name("FILE")
+      ->group(group);
   add_choice(app, "--format", "FORMAT", presentation.format, words_for(Format{}),
              "text (default), json, html, folded, pprof, speedscope or massif")
       ->group(group);
@@ -263,10 +278,6 @@ void add_scan(CLI::App& app, WatchCommand& command) {
   app.add_flag("--show-contents", scan.show_contents,
                "Put the first bytes of lost blocks in the report. They may\nbe secrets")
       ->group("Scan");
-  app.add_option("--json", command.json_path,
-                 "Also write the report as JSON; - prints it in place of the text")
-      ->type_name("FILE")
-      ->group("Report");
   add_presentation(app, command.presentation);
   add_debug_search(app, command.options.debug_search);
 }
@@ -294,8 +305,31 @@ void add_watch(CLI::App& app, WatchCommand& command) {
   add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
              "Do not suspect blocks that are younger than this")
       ->group("Report");
-  add_parsed(app, "--snapshot-every", "TIME", command.snapshot_period, parse_length, times,
-             "Rewrite the --json file this often. SIGUSR1 does it at once")
+  app.add_option("--record", command.recording,
+                 "Stream raw events to a FILE, to - or to tcp://HOST:PORT, for\n`report` or "
+                 "`collect`. Makes no report here, unless asked to")
+      ->type_name("WHERE")
+      ->group("Other machines");
+  add_audience(app, command.audience);
+}
+
+void add_collect(CLI::App& app, CollectCommand& command) {
+  add_parsed(app, "--listen", "HOST:PORT", command.options.address, Endpoint::parse, addresses,
+             "Where to listen. Nothing is encrypted or authenticated")
+      ->required();
+  add_parsed(app, "-d,--duration", "TIME", command.options.duration, parse_length, times,
+             "Stop after this long (default: when all recordings have ended)");
+  app.add_option("--record", command.recording, "Also save what is received")->type_name("FILE");
+  add_presentation(app, command.presentation);
+  add_audience(app, command.audience);
+  add_no_live(app, command.audience);
+  add_debug_search(app, command.options.debug_search);
+}
+
+void add_no_live(CLI::App& app, Audience& audience) {
+  app.add_flag_callback(
+         "--no-live", [&audience] { audience.wants_live_view = false; },
+         "Print plain lines while watching, even on a terminal")
       ->group("Report");
 }
 

@@ -14,11 +14,8 @@
 
 namespace heapspy {
 
-Presenter::Presenter(const Presentation& presentation, const std::optional<std::string>& json_path)
-    : presentation_(presentation),
-      json_path_(json_path),
-      json_(json_path),
-      output_(presentation.output) {
+Presenter::Presenter(const Presentation& presentation)
+    : presentation_(presentation), json_(presentation.json_path), output_(presentation.output) {
   for (const std::string& path : presentation.suppression_files)
     std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
   if (presentation.format == Format::pprof && output_.is_standard_output() &&
@@ -32,8 +29,8 @@ void Presenter::apply_suppressions(Report& report) const {
 }
 
 std::string Presenter::save_json(const Report& report) const {
-  const std::string path = json_path_.value_or("-") != "-"
-                               ? *json_path_
+  const std::string path = presentation_.json_path.value_or("-") != "-"
+                               ? *presentation_.json_path
                                : fmt::format("heapspy-{}.json", report.processes.at(0).pid);
   OutputFile(path).write([&](const Writer& write) { write_json(report, write); });
   return path;

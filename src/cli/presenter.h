@@ -15,8 +15,7 @@ enum class ExitStatus : std::uint8_t { done = 0, leak = 1, usage = 2, cannot_ins
 // found on construction, before any process is touched.
 class Presenter {
  public:
-  explicit Presenter(const Presentation& presentation,
-                     const std::optional<std::string>& json_path = {});
+  explicit Presenter(const Presentation& presentation);
 
   void apply_suppressions(Report& report) const;
   // For a report so far. Returns the name of the file.
@@ -26,7 +25,7 @@ class Presenter {
  private:
   const Presentation& presentation_;
   std::vector<SuppressionRule> rules_;
-  std::optional<std::string> json_path_;
+
   std::optional<OutputFile> json_;
   OutputFile output_;
 };

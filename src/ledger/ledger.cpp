@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base_arch/registers.h"
-
 namespace heapspy {
 namespace {
 
@@ -63,7 +61,7 @@ std::vector<PlacedBlock> Ledger::take(Seconds time, Address address, std::uint64
     const auto block = blocks_.take(address);
     return block ? std::vector{PlacedBlock{address, *block}} : std::vector<PlacedBlock>();
   }
-  MappingTable::Cut cut = mappings_.cut({address, (address + length).align_up(page_size)});
+  MappingTable::Cut cut = mappings_.cut({address, (address + length).align_up(page_bytes_)});
   for (const Block& part : cut.kept) count_in(time, part);
   for (const PlacedBlock& part : cut.removed) count_in(time, part.block);
   for (const Block& whole : cut.before) count_out(time, whole);
@@ -72,7 +70,7 @@ std::vector<PlacedBlock> Ledger::take(Seconds time, Address address, std::uint64
 
 void Ledger::apply(Seconds time, const Allocated& event) {
   const std::uint64_t size =
-      event.is_mapping ? Address(event.size).align_up(page_size).value() : event.size;
+      event.is_mapping ? Address(event.size).align_up(page_bytes_).value() : event.size;
   if (event.is_mapping && event.address + size <= event.address) return;
   const auto [place, is_new] = site_of_.try_emplace(event.stack, sites_.size());
   if (is_new) {

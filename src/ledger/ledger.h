@@ -37,6 +37,9 @@ class Ledger final : public EventSink {
     std::uint64_t count = 0;
   };
 
+  // Mappings take up whole pages, of the size that the target's machine has.
+  explicit Ledger(std::uint64_t page_bytes = 4096) : page_bytes_(page_bytes) {}
+
   void accept(Seconds time, const Event& event) override;
 
   // Chooses blocks to drop at random until about `count` are left, from the sites that have the
@@ -65,6 +68,7 @@ class Ledger final : public EventSink {
     mappings_.for_each(visit);
   }
   std::uint64_t samples() const { return samples_; }
+  std::size_t resizes_under_way() const { return resizing_.size(); }
 
  private:
   void apply(Seconds time, const Allocated& event);
@@ -84,6 +88,7 @@ class Ledger final : public EventSink {
   void count_in(Seconds time, const Block& block);
   void count_out(Seconds time, const Block& block);
 
+  std::uint64_t page_bytes_;
   std::deque<Site> sites_;
   absl::flat_hash_map<StackId, std::uint32_t> site_of_;
   BlockTable blocks_;

@@ -28,6 +28,12 @@ void ReferenceLog::accept(Seconds time, const Event& event) {
   }
 }
 
+void ReferenceLog::resume_after_gap() {
+  keep_only([](Address /*object*/) { return false; });
+  misses_births_ = true;
+  has_all_ = false;
+}
+
 void ReferenceLog::keep_only(const std::function<bool(Address)>& is_whole) {
   absl::erase_if(objects_, [&](const auto& entry) {
     if (is_whole(entry.first)) return false;

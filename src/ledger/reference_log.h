@@ -45,6 +45,8 @@ class ReferenceLog final : public EventSink {
   ReferenceLog(const Ledger& ledger, Terms terms) : ledger_(ledger), terms_(terms) {}
 
   void accept(Seconds time, const Event& event) override;
+  // Any event may have been missed, so only objects that are born from now on are followed.
+  void resume_after_gap();
 
   const absl::flat_hash_map<Address, Object>& objects() const { return objects_; }
 
@@ -55,6 +57,9 @@ class ReferenceLog final : public EventSink {
   bool drops_first_reference(StackId put) const;
   // False if some objects were left out, for the budget or for memory.
   bool has_all() const { return has_all_; }
+  std::uint64_t memory_used() const {
+    return objects_.size() * sizeof(Object) + entries_ * sizeof(Total);
+  }
 
  private:
   void apply(Seconds time, const ReferenceChanged& event);

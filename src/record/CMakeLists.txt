@@ -1,1 +1,1 @@
-heapspy_layer(record USES base ledger scan PRIVATE ZLIB::ZLIB)
+heapspy_layer(record USES base ledger scan PRIVATE ZLIB::ZLIB Threads::Threads)

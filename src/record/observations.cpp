@@ -2,7 +2,8 @@
 
 namespace heapspy {
 
-Observations::Observations(WatchTerms its_terms) : terms(std::move(its_terms)) {
+Observations::Observations(WatchTerms its_terms)
+    : terms(std::move(its_terms)), ledger(terms.page_bytes) {
   const bool sees_every_block = terms.interval.value_or(terms.uses_traps ? 0 : 1) == 0;
   if (terms.wants_free_stacks || terms.wants_stats) lifetimes.emplace(ledger, sees_every_block);
   if (terms.counts_references)

@@ -29,6 +29,8 @@ struct WatchTerms {
   bool wants_free_stacks = false;
   bool wants_stats = false;
   bool counts_references = false;
+  std::uint32_t page_bytes = 4096;
+  std::uint32_t word_bytes = 8;
 };
 
 struct KnownModule {

@@ -214,9 +214,14 @@ Report read_json(std::istream& input, const std::string& name) {
   }
 }
 
-Report read_json_file(const std::string& path) {
-  InputFile file(path, largest_report);
+Report read_json(InputFile& file) {
+  file.limit_size(largest_report);
   return read_json(file.stream(), file.name());
+}
+
+Report read_json_file(const std::string& path) {
+  InputFile file(path);
+  return read_json(file);
 }
 
 }  // namespace heapspy

@@ -113,6 +113,16 @@ std::shared_ptr<ElfImage> DebugFiles::find(const Module& module) {
   return find(build_id, std::move(hints));
 }
 
+std::shared_ptr<ElfImage> DebugFiles::find_copy(const std::string& path,
+                                                const std::string& build_id,
+                                                const Test& looks_alike) {
+  const auto is_right = [&](const ElfImage& image) {
+    return image.build_id() == build_id && (!build_id.empty() || looks_alike(image));
+  };
+  auto copy = try_paths({path}, is_right, build_id);
+  return copy ? copy : find(build_id, {});
+}
+
 std::optional<std::string> DebugFiles::rejected_for(const std::string& build_id) const {
   const auto found = rejected_.find(build_id);
   return found != rejected_.end() ? std::optional(found->second) : std::nullopt;

@@ -38,14 +38,17 @@ class DebugFiles {
   std::shared_ptr<ElfImage> find(const Module& module);
   // `hints` are paths at which it may be.
   std::shared_ptr<ElfImage> find(const std::string& build_id, std::vector<std::string> hints);
+  // For a module on another machine: a copy of it, or else its debug file. One without a build id
+  // is looked for by its path and name alone, and has to pass the test.
+  using Test = std::function<bool(const ElfImage&)>;
+  std::shared_ptr<ElfImage> find_copy(const std::string& path, const std::string& build_id,
+                                      const Test& looks_alike);
 
   // A file that was found where one for this build id should be, and belongs to another build.
   std::optional<std::string> rejected_for(const std::string& build_id) const;
   bool tell(const std::string& message) const { return !progress_ || progress_(message); }
 
  private:
-  using Test = std::function<bool(const ElfImage&)>;
-
   std::shared_ptr<ElfImage> try_paths(const std::vector<std::string>& paths, const Test& is_right,
                                       const std::string& build_id);
   const std::multimap<std::string, std::string>& index();

@@ -42,6 +42,21 @@ std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& n
   return frames;
 }
 
+void remember_frames(const Report& report, KnownFrames& known) {
+  constexpr std::size_t most_known = 20000;
+  if (known.size() > most_known) known.clear();
+  for (const Report::Site& site : report.sites) {
+    std::vector<Report::Frame> at_one_address;
+    for (const std::uint32_t index : site.stack) {
+      const Report::Frame& frame = at_one_address.emplace_back(report.frames[index]);
+      if (frame.language) at_one_address.clear();
+      if (!frame.inlined && !frame.language)
+        known.try_emplace({frame.module.value_or(""), frame.offset},
+                          std::exchange(at_one_address, {}));
+    }
+  }
+}
+
 FrameNamer::FrameNamer(const Observations& seen, const NameSources& sources,
                        std::vector<Report::Frame>& frames)
     : seen_(seen), sources_(sources), frames_(frames) {

@@ -22,6 +22,7 @@ std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& n
 
 // By module and offset, from an earlier report.
 using KnownFrames = std::map<std::pair<std::string, std::uint64_t>, std::vector<Report::Frame>>;
+void remember_frames(const Report& report, KnownFrames& known);
 
 struct NameSources {
   DebugFiles& debug_files;

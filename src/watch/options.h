@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 
 #include "base/clock.h"
 #include "base/ids.h"
 #include "probe/probe.h"
+#include "record/destination.h"
 #include "report/report.h"
 
 namespace heapspy {
@@ -29,6 +31,12 @@ struct WatchOptions {
   Seconds min_age{};
   ScanOptions scan;
   bool is_from_start = false;  // heapspy started the program, and it has not run yet.
+  std::shared_ptr<Destination> recording;
+  bool wants_report =
+      true;  // If not, it has only the process and the warnings about the recording.
+
+  // A device that only records has little memory to spare.
+  std::size_t table_size(std::size_t usual) const { return wants_report ? usual : usual / 8; }
 
   bool counts_references() const {
     return std::ranges::any_of(hooks.private_functions, [](const AllocatorFunction& function) {

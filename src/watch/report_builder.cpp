@@ -56,8 +56,9 @@ std::vector<Assessment> assess_sites(const Observations& seen) {
                     .has_exited = seen.end == ProcessEnd::exited,
                     .reach = reach};
   if (!seen.terms.is_from_start) criteria.process_growth = seen.memory.bytes_grown(seen.watched);
-  // A pool of the user's own grows in blocks of other sizes.
-  if (seen.heap_before && seen.scanned_at == seen.watched && !seen.terms.has_own_pool) {
+  // A pool of the user's own grows in blocks of other sizes, and so does a 32-bit heap.
+  if (seen.heap_before && seen.scanned_at == seen.watched && !seen.terms.has_own_pool &&
+      seen.terms.word_bytes == 8) {
     criteria.heap_before = &*seen.heap_before;
     criteria.heap_after = census_of(seen);
   }

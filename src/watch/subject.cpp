@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include <unistd.h>
 #include <cstdint>
 #include "attach/memory_limit.h"
 #include "attach/procfs.h"
@@ -15,7 +16,7 @@ namespace {
 
 // Under the budget, heapspy's own memory is bounded too.
 std::size_t most_stacks(const WatchOptions& options) {
-  return options.sampling.interval ? 2'000'000 : 20'000;
+  return options.sampling.interval ? 2'000'000 : options.table_size(20'000);
 }
 
 WatchTerms terms_of(const WatchOptions& options) {
@@ -32,7 +33,9 @@ WatchTerms terms_of(const WatchOptions& options) {
                                    &AllocatorFunction::signature),
           .wants_free_stacks = options.sampling.wants_free_stacks,
           .wants_stats = options.sampling.wants_failures,
-          .counts_references = options.counts_references()};
+          .counts_references = options.counts_references(),
+          .page_bytes = static_cast<std::uint32_t>(getpagesize()),
+          .word_bytes = sizeof(void*)};
 }
 
 }  // namespace

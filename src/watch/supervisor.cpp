@@ -45,6 +45,7 @@ class Supervisor final : public RunningWatch {
       while (!(outcome = first.take_outcome())) nap(check_period);
       throw TargetError(std::get<std::string>(*outcome), "");
     }
+    if (options.recording) options.recording->mark_as_used();
     if (options.follow_children) start_watchers();
     clock_ = Stopwatch();
     console.say(fmt::format("attached to process {}{}", raw(options.pid),
@@ -143,9 +144,7 @@ class Supervisor final : public RunningWatch {
         member.watcher.reset();
         if (Report* const report = std::get_if<Report>(&*outcome)) {
           member.failures = 0;
-          // A child that merely went on to exec is not worth a mention.
-          if (pid == options_.pid || !report->sites.empty() ||
-              report->processes.front().end == WatchEnd::detached) {
+          if (pid == options_.pid || is_worth_mention(*report)) {
             reports_.emplace(std::pair(pid != options_.pid, pid), std::move(*report));
           }
         } else {
@@ -168,11 +167,7 @@ class Supervisor final : public RunningWatch {
     Report whole = std::move(merger).finish();
     whole.watch.seconds = std::max(whole.watch.seconds, std::round(watched.count() * 1000) / 1000);
     std::ranges::move(failures_, std::back_inserter(whole.warnings));
-    if (follows_) {
-      whole.warnings.emplace_back(
-          "A process is watched from some tens of milliseconds after its fork or exec, so what it "
-          "allocated before that is missing, and so are processes that did not live that long.");
-    }
+    if (follows_) whole.warnings.emplace_back(late_attach_warning);
     return whole;
   }
 
@@ -199,12 +194,12 @@ Report watch_family(const WatchOptions& options, Console& console, Spectators sp
 }
 
 RunResult run_and_watch(std::span<const std::string> command, WatchOptions options,
-                        Console& console, Spectators spectators) {
+                        Console& console, Spectators spectators, bool keeps_save_signal) {
   ChildProcess program = ChildProcess::launch_stopped(command);
   options.pid = program.pid();
   options.is_from_start = true;
   pass_signals_to(program.pid());
-  if (!spectators.empty()) take_over_save_signal();
+  if (keeps_save_signal) take_over_save_signal();
   std::optional<Supervisor> supervisor;
   try {
     supervisor.emplace(options, console);

@@ -21,6 +21,8 @@
 #include "probe/jump/jump_probe.h"
 #include "probe/jump/removal.h"
 #include "probe/trap/trap_probe.h"
+#include "watch/own_memory.h"
+#include "watch/recorder.h"
 #include "watch/report_builder.h"
 #include "watch/scanner.h"
 #include "watch/signals.h"
@@ -33,7 +35,7 @@ constexpr Seconds poll_period{0.02};
 constexpr Seconds review_period{0.5};
 constexpr Seconds noticeable_absence{0.5};
 // With more, the stub's table of sampled blocks would slow every free down.
-constexpr std::size_t most_live_samples = 65536;
+constexpr std::size_t usual_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
 
 class Watch final : public RunningWatch {
@@ -52,6 +54,7 @@ class Watch final : public RunningWatch {
 
   Report report_so_far(Detail detail) override {
     console_.fall_silent();
+    seen_.listener = nullptr;  // This is a forked copy.
     if (detail == Detail::every_site) seen_.known_frames.clear();
     seen_.watched = clock_.elapsed();
     take_stock();
@@ -59,18 +62,7 @@ class Watch final : public RunningWatch {
   }
 
   void remember_names(const Report& report) override {
-    constexpr std::size_t most_known = 20000;
-    if (seen_.known_frames.size() > most_known) seen_.known_frames.clear();
-    for (const Report::Site& site : report.sites) {
-      std::vector<Report::Frame> at_one_address;
-      for (const std::uint32_t index : site.stack) {
-        const Report::Frame& frame = at_one_address.emplace_back(report.frames[index]);
-        if (frame.language) at_one_address.clear();
-        if (!frame.inlined && !frame.language)
-          seen_.known_frames.try_emplace({frame.module.value_or(""), frame.offset},
-                                         std::exchange(at_one_address, {}));
-      }
-    }
+    remember_frames(report, seen_.known_frames);
   }
 
   std::string scan() override {
@@ -95,6 +87,7 @@ class Watch final : public RunningWatch {
     if (!has_exit_time_) seen_.watched = clock_.elapsed();
     seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
     seen_.measure_residency();
+    if (!options_.wants_report) shed_memory();
     scanner_.scan_finally(probe_.get(), [this] { detach(); });
     for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
     if (failure && !seen_.end)
@@ -104,7 +97,10 @@ class Watch final : public RunningWatch {
     fault_point_in_cleanup("report");
 
     console_.restart_progress();
-    Report report = build_report(seen_, seen_.name_sources());
+    const std::optional<std::string> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
+    Report report = options_.wants_report ? build_report(seen_, seen_.name_sources())
+                                          : Report{.processes = {{.pid = raw(options_.pid)}}};
+    if (unrecorded) report.warnings.push_back(*unrecorded);
     console_.clear_progress();
     return report;
   }
@@ -142,6 +138,8 @@ class Watch final : public RunningWatch {
     }
     clock_ = Stopwatch();
     seen_.is_attached = true;
+    if (options_.recording) recorder_.emplace(seen_, *options_.recording, console_);
+    if (!options_.wants_report) shed_memory();
     console_.say(fmt::format(
         "attached to {} (pid {}), watching {} {}",
         seen_.terms.command.empty() ? "?" : base_name(seen_.terms.command.front()),
@@ -187,14 +185,14 @@ class Watch final : public RunningWatch {
 
   void bound_ledger() {
     if (options_.sampling.interval || seen_.ledger.live_samples() < thin_at_) return;
-    const Event plan = seen_.ledger.plan_thinning(most_live_samples * 3 / 4, random_);
+    const Event plan = seen_.ledger.plan_thinning(most_live_samples_ * 3 / 4, random_);
     seen_.accept(clock_.elapsed(), plan);
     std::vector<Address> dropped;
     for (const auto [address, weight] : std::get<Thinned>(plan).changes) {
       if (weight == 0) dropped.push_back(address);
     }
     probe_->forget(dropped);
-    thin_at_ = std::max(most_live_samples, seen_.ledger.live_samples() * 5 / 4);
+    thin_at_ = std::max(most_live_samples_, seen_.ledger.live_samples() * 5 / 4);
   }
 
   void take_stock() {
@@ -217,6 +215,10 @@ class Watch final : public RunningWatch {
       seen_.measure_residency();
       seen_.measure_memory();
       next_residency_ = Deadline(measuring.elapsed() * 100);
+    }
+    if (recorder_ && !has_exit_time_) {
+      seen_.watched = clock_.elapsed();
+      recorder_->keep_up();
     }
     if (!console_.wants_progress()) return;
     double live = 0;
@@ -254,9 +256,11 @@ class Watch final : public RunningWatch {
   Stopwatch clock_;
   std::mt19937_64 random_;
   Deadline next_residency_{Seconds::zero()};
-  std::size_t thin_at_ = most_live_samples;
+  std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
+  std::size_t thin_at_ = most_live_samples_;
   bool has_exit_time_ = false;
   std::unique_ptr<Probe> probe_;
+  std::optional<Recorder> recorder_;
 };
 
 }  // namespace

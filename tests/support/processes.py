@@ -140,11 +140,11 @@ class Program(Child):
 
 
 class Spy(Child):
-    """heapspy, watching a process."""
+    """heapspy, watching a process. Without one, the options start with a command."""
 
     def __init__(
         self,
-        pid: int,
+        pid: int | None,
         *options: object,
         wait: bool = True,
         prefix: Sequence[object] = (),
@@ -153,7 +153,7 @@ class Spy(Child):
     ) -> None:
         self._output = tempfile.TemporaryFile()
         super().__init__(
-            [*prefix, program, "--pid", pid, "--json", "-", *options],
+            [*prefix, program, *(["--pid", pid] if pid else []), *options, "--json", "-"],
             env,
             stdin=subprocess.DEVNULL,
             stdout=self._output,

@@ -2,9 +2,10 @@ find_package(GTest REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit_tests ${sources})
 heapspy_unite(unit_tests)
-target_link_libraries(unit_tests PRIVATE heapspy_probe heapspy_ledger heapspy_report heapspy_scan GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE heapspy_watch GTest::gtest_main)
 target_compile_definitions(unit_tests PRIVATE
   SAMPLE_REPORT="${PROJECT_SOURCE_DIR}/tests/samples/report-1.json"
+  SAMPLE_RECORDING="${PROJECT_SOURCE_DIR}/tests/samples/recording-1.rec"
   SAMPLE_PROGRAM="$<TARGET_FILE:deep_stacks>")
 add_dependencies(unit_tests deep_stacks)
 

@@ -38,7 +38,7 @@ class PucRuntime final : public LuaRuntime {
   MixedStack walk(const SampledCall& call, const Backtrace& trace, Owner owner) override;
 
   bool has_interpreters_message(AddressRange function) const;
-bool is_interpreter(Address pc);
+  bool is_interpreter(Address pc);
   std::vector<Thread> find_threads(const SampledCall& call, std::span<const Address> words,
                                    Address& vm);
   Runs read_runs(Address thread, const SampledCall& call);

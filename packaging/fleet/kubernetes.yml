@@ -1,0 +1,38 @@
+# heapspy beside a service, in one pod. Its image needs only the two files from scripts/build-static:
+#   FROM scratch
+#   COPY heapspy heapspy-http /
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: my-service
+spec:
+  selector:
+    matchLabels:
+      app: my-service
+  template:
+    metadata:
+      labels:
+        app: my-service
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+        # For Pyroscope.
+        profiles.grafana.com/memory.scrape: "true"
+        profiles.grafana.com/memory.port: "9464"
+    spec:
+      shareProcessNamespace: true
+      containers:
+        - name: service
+          image: my-service:latest
+        # It ends when the service does, or is not there yet, and is then started again.
+        - name: heapspy
+          image: heapspy:latest
+          # The whole cluster can read this port, unless a NetworkPolicy says otherwise.
+          command: ["/heapspy", "--name", "my-service", "--serve", "0.0.0.0:9464"]
+          ports:
+            - name: heapspy
+              containerPort: 9464
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities:
+              add: ["SYS_PTRACE"]

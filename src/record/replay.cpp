@@ -1,0 +1,245 @@
+#include "record/replay.h"
+
+#include <algorithm>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace heapspy {
+namespace {
+
+constexpr std::uint16_t deepest_stack = 2048;
+constexpr double heaviest_sample = 1e15;
+
+void expect(bool condition, const char* fault) {
+  if (!condition) throw BadEntry(fault);
+}
+
+bool is_weight(double weight) {
+  return weight >= 1 && weight <= heaviest_sample;
+}
+bool is_chance(double probability) {
+  return probability > 0 && is_weight(1 / probability);
+}
+
+History history_from(const History::State& state) {
+  std::optional<History> history = History::restored(state);
+  expect(history.has_value(), "a history is out of order");
+  return std::move(*history);
+}
+
+std::uint64_t weight_of(const Ledger& ledger) {
+  return 1024ULL * ledger.sites().size() + 64ULL * ledger.live_samples() +
+         128ULL * (ledger.resizes_under_way() + ledger.collections().size());
+}
+
+}  // namespace
+
+void Replay::apply(Entry entry) {
+  expect(seen_ || std::holds_alternative<CheckpointBegan>(entry),
+         "it does not start with a checkpoint");
+  if (std::holds_alternative<WatchNotes>(entry)) {
+    std::string bytes;
+    append_entry(bytes, entry);
+    notes_bytes_ = 8ULL * bytes.size();
+  }
+  std::visit(
+      [this]<typename Kind>(Kind& kind) {
+        if constexpr (std::is_constructible_v<Event, Kind>) {
+          take_event(std::move(kind));
+        } else {
+          take(std::move(kind));
+        }
+      },
+      entry);
+}
+
+std::uint64_t Replay::weight() const {
+  constexpr std::uint64_t when_empty = 64 << 10;
+  if (!seen_) return when_empty;
+  return when_empty + table_bytes_ + notes_bytes_ + 32ULL * depths_.size() +
+         weight_of(seen_->ledger) +
+         (checkpoint_ && checkpoint_->ledger ? weight_of(*checkpoint_->ledger) : 0) +
+         (seen_->references ? seen_->references->memory_used() : 0);
+}
+
+void Replay::take(TimeStep step) {
+  constexpr std::int64_t latest = 1'000'000'000'000'000;
+  expect(raw(step) <= latest - since_.time.count() && raw(step) >= -latest - since_.time.count(),
+         "a time is out of range");
+  since_.time += std::chrono::microseconds(raw(step));
+}
+
+bool Replay::is_stack(StackId stack) const {
+  return raw(stack) < depths_.size() && depths_[raw(stack)] > 0;
+}
+
+bool Replay::fits(const FreeingCall& call) const {
+  return is_function(call.function) && (!call.stack || raw(*call.stack) < depths_.size());
+}
+
+bool Replay::fits(const Event& event) const {
+  if (const auto* const made = std::get_if<Allocated>(&event))
+    return is_chance(made->probability) && is_stack(made->stack) && is_function(made->function);
+  if (const auto* const freed = std::get_if<Freed>(&event)) return fits(freed->call);
+  if (const auto* const began = std::get_if<ResizeBegan>(&event)) return fits(began->call);
+  if (const auto* const failed = std::get_if<AllocationFailed>(&event))
+    return is_chance(failed->probability) && is_function(failed->function);
+  if (const auto* const changed = std::get_if<ReferenceChanged>(&event)) {
+    return changed->kind == ReferenceChanged::Kind::death ||
+           (changed->kind < ReferenceChanged::Kind::death && is_chance(changed->probability) &&
+            is_stack(changed->stack));
+  }
+  const auto* const thinned = std::get_if<Thinned>(&event);
+  return thinned == nullptr ||
+         std::ranges::all_of(thinned->changes, [](const Thinned::Change& change) {
+           return change.weight == 0 || is_weight(change.weight);
+         });
+}
+
+void Replay::take_event(const Event& event) {
+  expect(has_ledger_ && !checkpoint_ && fits(event), "an event does not fit what came before");
+  seen_->accept(since_.time, event);
+  seen_->watched = std::max<Seconds>(seen_->watched, since_.time);
+}
+
+void Replay::take(const CheckpointBegan& checkpoint) {
+  const WatchTerms& terms = checkpoint.terms;
+  expect(std::has_single_bit(terms.page_bytes) && terms.min_age >= Seconds::zero(),
+         "the watch's terms are impossible");
+  if (!seen_) {
+    seen_ = std::make_unique<Observations>(terms);
+    seen_->is_attached = true;
+    for (const std::string& word : terms.command) table_bytes_ += sizeof word + word.size();
+  }
+  expect(checkpoint.event_count >= seen_->event_count, "a checkpoint goes back in time");
+  since_ = {};
+  checkpoint_ = Checkpoint{checkpoint.event_count};
+  if (!has_ledger_ || checkpoint.event_count != seen_->event_count)
+    checkpoint_->ledger.emplace(seen_->terms.page_bytes);
+}
+
+void Replay::take(const SiteSoFar& site) {
+  expect(checkpoint_ && is_stack(site.stack), "a site does not fit what came before");
+  expect(
+      !checkpoint_->ledger || checkpoint_->ledger->restore(Ledger::Site{site.stack,
+                                                                        site.is_mapping,
+                                                                        {},
+                                                                        site.allocated,
+                                                                        site.unknown_bytes,
+                                                                        history_from(site.history),
+                                                                        site.first_seen,
+                                                                        site.collector,
+                                                                        site.collector_changes}),
+      "a site comes twice");
+}
+
+void Replay::take(const PlacedBlock& placed) {
+  expect(checkpoint_ && is_weight(placed.block.weight) &&
+             (!checkpoint_->ledger || checkpoint_->ledger->restore(placed)),
+         "a block does not fit what came before");
+}
+
+void Replay::take(const CollectorSoFar& collector) {
+  if (checkpoint_ && checkpoint_->ledger)
+    checkpoint_->ledger->restore(collector.collector, {collector.horizon, collector.count});
+}
+
+void Replay::take(const CheckpointEnded& checkpoint) {
+  expect(checkpoint_.has_value(), "a checkpoint ends twice");
+  if (std::optional<Ledger>& ledger = checkpoint_->ledger) {
+    expect(ledger->sites().size() >= seen_->ledger.sites().size(), "a checkpoint has lost sites");
+    seen_->memory = {checkpoint.first_size, checkpoint.last_size, checkpoint.most_grown,
+                     history_from(checkpoint.anonymous), history_from(checkpoint.address_space)};
+    // The first one comes before any allocation, unless the start has been missed.
+    if (has_ledger_ || ledger->samples() > 0) {
+      constexpr std::size_t most_listed = 5;
+      if (++gap_count_ <= most_listed) gaps_.push_back({seen_->watched, checkpoint.time});
+      seen_->events_in_gaps += checkpoint_->event_count - seen_->event_count;
+      if (seen_->lifetimes) seen_->lifetimes->accept(checkpoint.time, FreesMissed{});
+      if (seen_->references) seen_->references->resume_after_gap();
+    }
+    seen_->ledger = std::move(*ledger);
+    seen_->event_count = checkpoint_->event_count;
+    seen_->watched = std::max(seen_->watched, checkpoint.time);
+  }
+  has_ledger_ = true;
+  checkpoint_.reset();
+}
+
+void Replay::take(const StackTree::Node& node) {
+  expect(node.parent < depths_.size() && depths_[node.parent] < deepest_stack,
+         "a stack has no start, or is too deep");
+  if (since_.nodes++ < depths_.size()) return;
+  depths_.push_back(static_cast<std::uint16_t>(depths_[node.parent] + 1));
+  seen_->stacks.nodes.push_back(node);
+}
+
+void Replay::take(KnownModule module) {
+  expect(module.build_id.find_first_not_of("0123456789abcdef") == std::string::npos,
+         "a build id is not hexadecimal");
+  if (since_.modules++ < seen_->modules.size()) return;
+  table_bytes_ += sizeof module + module.path.size() + module.build_id.size() +
+                  module.segments.size() * sizeof(AddressRange);
+  module.is_loaded = true;
+  seen_->modules.push_back(std::move(module));
+}
+
+void Replay::take(HookedFunction function) {
+  if (since_.functions++ < seen_->functions.size()) return;
+  table_bytes_ += sizeof function + function.name.size();
+  seen_->functions.push_back(std::move(function));
+}
+
+void Replay::take(const ScriptFrames::Function& function) {
+  const std::size_t known = seen_->script_frames.functions().size();
+  if (seen_->script_frames.intern(function) == known)
+    table_bytes_ += 2 * (sizeof function + function.file.size() + function.language.size());
+}
+
+void Replay::take(const ScriptFrames::Frame& frame) {
+  expect(frame.function < seen_->script_frames.functions().size(),
+         "a script's frame has no function");
+  const std::size_t known = seen_->script_frames.frames().size();
+  if (seen_->script_frames.intern(frame) == known) table_bytes_ += 6 * sizeof frame;
+}
+
+void Replay::take(ScriptFunctionName name) {
+  expect(name.function < seen_->script_frames.functions().size(), "a name has no function");
+  if (!seen_->script_frames.names().contains(name.function))
+    table_bytes_ += 2 * sizeof name + name.name.size();
+  seen_->script_frames.name(name.function, std::move(name.name));
+}
+
+void Replay::take(const UnloadedModules& unloaded) {
+  for (const ModuleId id : unloaded.modules) {
+    if (seen_->module(id) != nullptr) seen_->modules[raw(id) - 1].is_loaded = false;
+  }
+}
+
+void Replay::take(WatchStatus status) {
+  constexpr std::size_t longest_name = 256;
+  expect(status.end <= ProcessEnd::exec && status.watched >= Seconds::zero() &&
+             status.allocator.size() <= longest_name &&
+             status.resident_shares.size() <= seen_->ledger.sites().size(),
+         "the status is impossible");
+  static_cast<WatchStatus&>(*seen_) = std::move(status);
+}
+
+void Replay::take(WatchNotes notes) {
+  const std::size_t sites = seen_->ledger.sites().size();
+  expect(!notes.scan || (notes.scan->sites.size() <= sites &&
+                         std::ranges::all_of(notes.scan->sites,
+                                             [&](const SiteFate& fate) {
+                                               return fate.lost_through.value_or(0) < sites;
+                                             })),
+         "the scan names a site that is not there");
+  static_cast<WatchNotes&>(*seen_) = std::move(notes);
+}
+
+void Replay::take(WatchEnded /*end*/) {
+  has_ended_ = true;
+}
+
+}  // namespace heapspy

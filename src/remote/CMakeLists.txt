@@ -1,0 +1,1 @@
+heapspy_layer(remote USES watch)

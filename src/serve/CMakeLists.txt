@@ -1,0 +1,7 @@
+heapspy_layer(serve USES watch)
+
+if(HEAPSPY_SERVE)
+  add_executable(heapspy-http front/main.cpp)
+  set_target_properties(heapspy-http PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(heapspy-http PRIVATE heapspy_base heapspy_httplib)
+endif()

@@ -1,0 +1,118 @@
+// The part of --serve that faces the network. As a program of its own it needs no privileges, and
+// its libraries take none of heapspy's memory.
+
+#include <fcntl.h>
+#include <httplib.h>
+#include <sys/stat.h>
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "protocol.h"
+
+namespace heapspy {
+namespace {
+
+struct Answer {
+  bool is_page = false;
+  std::string text;
+};
+
+Answer ask_heapspy(Content content) {
+  char byte = static_cast<char>(content);
+  struct stat status{};
+  if (write(FrontProtocol::requests, &byte, 1) != 1 ||
+      read(FrontProtocol::answers, &byte, 1) != 1 || fstat(FrontProtocol::body, &status) != 0)
+    return {false, "The watch has ended."};
+  std::string text(status.st_size, '\0');
+  text.resize(std::max<ssize_t>(0, pread(FrontProtocol::body, text.data(), text.size(), 0)));
+  return {byte == FrontProtocol::is_page, std::move(text)};
+}
+
+bool is_on_loopback() {
+  sockaddr_in6 address{};
+  socklen_t size = sizeof address;
+  getsockname(FrontProtocol::listener, reinterpret_cast<sockaddr*>(&address), &size);
+  if (address.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&address.sin6_addr);
+  sockaddr_in older{};
+  std::memcpy(&older, &address, sizeof older);
+  return ntohl(older.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+bool is_numeric_or_local(std::string_view host) {
+  if (host.starts_with('[')) return true;
+  const std::string_view name = take_until(host, ':');
+  return name == "localhost" || name.find_first_not_of("0123456789.") == std::string_view::npos;
+}
+
+void refuse(httplib::Response& response, int status, const std::string& why) {
+  response.status = status;
+  response.set_content(why + "\n", "text/plain; charset=utf-8");
+}
+
+class Front final : public httplib::Server {
+ public:
+  Front() {
+    fcntl(FrontProtocol::listener, F_SETFL, 0);
+    svr_sock_ = FrontProtocol::listener;
+    set_keep_alive_max_count(1);
+    set_default_headers({{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}});
+    // Everything is answered before routing, so no request's body is ever read.
+    set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+      answer(request, response);
+      return HandlerResponse::Handled;
+    });
+  }
+
+ private:
+  void answer(const httplib::Request& request, httplib::Response& response) {
+    const auto* const route = std::ranges::find(routes, request.path, &Route::path);
+    if (request.method != "GET" && request.method != "HEAD") {
+      response.set_header("Allow", "GET, HEAD");
+      refuse(response, 405, "heapspy is read-only.");
+    } else if (is_on_loopback() && !is_numeric_or_local(request.get_header_value("Host"))) {
+      // A web page could otherwise point its own name at loopback, and read the report.
+      refuse(response, 403, "On loopback, ask for localhost or for the address itself.");
+    } else if (route == routes.end()) {
+      refuse(response, 404, "There are /, /metrics, /debug/pprof/heap and /report.json.");
+    } else if (const Answer page = recent(route->content); page.is_page) {
+      response.set_content(page.text, route->content_type);
+    } else {
+      refuse(response, 503, page.text);
+    }
+  }
+
+  Answer recent(Content content) {
+    constexpr Seconds freshness{1};
+    const std::scoped_lock lock(one_at_a_time_);
+    Kept& kept = kept_[content];
+    if (kept.stale.passed()) kept = {ask_heapspy(content), Deadline(freshness)};
+    return kept.answer;
+  }
+
+  struct Kept {
+    Answer answer;
+    Deadline stale{Seconds::zero()};
+  };
+  std::mutex one_at_a_time_;
+  std::map<Content, Kept> kept_;
+};
+
+}  // namespace
+
+}  // namespace heapspy
+
+int main() {
+  using heapspy::FrontProtocol;
+  if (write(FrontProtocol::requests, &FrontProtocol::ready, 1) != 1) {
+    static_cast<void>(std::fputs("heapspy-http is started by heapspy --serve\n", stderr));
+    return 2;
+  }
+  return heapspy::Front().listen_after_bind() ? 0 : 1;
+}

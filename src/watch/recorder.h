@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "record/outlet.h"
+#include "record/transcript.h"
+#include "watch/console.h"
+#include "watch/subject.h"
+
+namespace heapspy {
+
+// Records a watch. When the destination fails or falls behind, events are left out, and a
+// checkpoint makes up for them once it is back.
+class Recorder final : public EventSink {
+ public:
+  Recorder(Subject& seen, Destination& destination, Console& console);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder() override { seen_.listener = nullptr; }
+
+  void accept(Seconds time, const Event& event) override;
+  // A few times a second.
+  void keep_up();
+  // After the detach. Returns a warning if the end could not be delivered.
+  std::optional<std::string> finish();
+
+  // That warning has these words in it.
+  static constexpr std::string_view incomplete = "The recording is incomplete";
+
+ private:
+  void write_checkpoint();
+  // Returns true if it has started afresh.
+  bool resume_if_possible(const Outlet::State& state);
+
+  Subject& seen_;
+  const Destination& destination_;
+  Console& console_;
+  Outlet outlet_;
+  Transcript transcript_;
+  std::size_t backlog_ = 0;
+  std::size_t largest_backlog_ = 0;
+  bool is_in_gap_ = false;
+  bool has_told_of_gap_ = false;
+  Deadline next_notice_{Seconds::zero()};
+  Deadline next_status_{Seconds::zero()};
+};
+
+}  // namespace heapspy

@@ -112,7 +112,15 @@ def test_every_page_agrees_with_the_ledger(start, spy, kind, validate, tmp_path)
     live = [value for name, value in checked_metrics(address).items() if "verdict=" in name]
     assert sum(live) == sum(site["live_bytes"] for site in report["sites"])
     top = subprocess.check_output(
-        ["go", "tool", "pprof", "-top", "-cum", "-unit=B", f"http://{address}/debug/pprof/heap"],
+        [
+            "go",
+            "tool",
+            "pprof",
+            "-top",
+            "-nodefraction=0",
+            "-unit=B",
+            f"http://{address}/debug/pprof/heap",
+        ],
         env={"PATH": "/usr/bin:/usr/local/go/bin", "HOME": tmp_path},
         text=True,
     )

@@ -15,7 +15,8 @@ class LuaNginx(HttpServer):
         port = free_port()
         modules = "/usr/lib/nginx/modules"
         (folder / "nginx.conf").write_text(
-            f"load_module {modules}/ndk_http_module.so; load_module {modules}/ngx_http_lua_module.so;"
+            f"load_module {modules}/ndk_http_module.so;"
+            f"load_module {modules}/ngx_http_lua_module.so;"
             f"daemon off; pid {folder}/pid; error_log stderr; events {{}}"
             f"http {{ access_log off; init_by_lua_block {{ handle = dofile('{handler}') }}"
             f"server {{ listen 127.0.0.1:{port};"

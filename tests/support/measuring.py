@@ -1,0 +1,55 @@
+"""What the benchmarks run, and how they measure it."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from support import inspection
+from support.processes import HEAPSPY, Report
+from support.twins import Workload
+
+PYTHON_WORK = """
+import sys
+print("ready", flush=True)
+for line in sys.stdin:
+    for n in range(4000):
+        record = {"id": n + 1000, "name": "user" + str(n), "tags": [n * 0.5, (n, n)]}
+        sum(len(str(value)) for value in record.values())
+    print("done", flush=True)
+"""
+PYTHON = Workload(["/usr/bin/python3", "-c", PYTHON_WORK], "work", env={"PYTHONMALLOC": "malloc"})
+SQLITE = Workload(
+    ["/usr/bin/sqlite3", "-cmd", ".print ready", ":memory:"],
+    "CREATE TABLE t(a PRIMARY KEY, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 "
+    "FROM n WHERE i < 3000) INSERT INTO t SELECT printf('key %d', i), hex(zeroblob(i % 99)) FROM n;"
+    "CREATE TEMP TABLE c AS SELECT count(DISTINCT upper(a || b)) AS x FROM t; DROP TABLE t;"
+    "DROP TABLE c; SELECT 'done';",
+)
+BARE = Workload(["workload", 1, 0], "work 200000", 200_000)
+
+
+def table(heading: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
+    print("\n| " + " | ".join(heading) + " |\n|" + "---|" * len(heading), flush=True)
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def peak_memory(pid: int) -> int:
+    return int(inspection.status(pid)["VmHWM"].split()[0]) << 10
+
+
+def timed(*arguments: object) -> tuple[Report, float, int]:
+    """heapspy's report, its time and its peak memory."""
+    with tempfile.NamedTemporaryFile() as saved:
+        start = time.perf_counter()
+        command = [str(word) for word in (HEAPSPY, *arguments, "--json", saved.name)]
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        usage = os.wait4(child.pid, 0)[2]
+        seconds = time.perf_counter() - start
+        return json.loads(Path(saved.name).read_text()), seconds, usage.ru_maxrss << 10

@@ -111,7 +111,7 @@ void Replay::take(const CheckpointBegan& checkpoint) {
   if (!seen_) {
     seen_ = std::make_unique<Observations>(terms);
     seen_->is_attached = true;
-    for (const std::string& word : terms.command) table_bytes_ += sizeof word + word.size();
+    for (const std::string& word : terms.command) table_bytes_ += sizeof(std::string) + word.size();
   }
   expect(checkpoint.event_count >= seen_->event_count, "a checkpoint goes back in time");
   since_ = {};

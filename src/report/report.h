@@ -1,6 +1,6 @@
 #pragma once
 
-// The result of a watch. Every renderer reads only this; docs/report.md explains each field.
+// The result of a watch. Every renderer reads only this; docs/formats.md explains each field.
 
 #include <array>
 #include <cstdint>

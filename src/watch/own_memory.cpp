@@ -8,6 +8,8 @@
 #include <span>
 
 #include "base/address.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 
 namespace heapspy {
 
@@ -28,6 +30,13 @@ void shed_memory() {
         return 0;
       },
       nullptr);
+}
+
+std::uint64_t own_resident_bytes() {
+  const std::string sizes = read_file("/proc/self/statm").value_or("");
+  std::string_view rest = sizes;
+  take_until(rest, ' ');
+  return parse_integer<std::uint64_t>(take_until(rest, ' ')).value_or(0) * getpagesize();
 }
 
 }  // namespace heapspy

@@ -14,6 +14,8 @@ namespace heapspy {
 SnapshotTerms Scanner::usual_terms() const {
   SnapshotTerms terms;
   if (options_.scan.when != ScanOptions::When::always) terms.max_pause = options_.scan.max_pause;
+  constexpr std::uint64_t on_a_device = 14 << 20;
+  if (terms.max_pause && !options_.wants_report) terms.max_own_memory = on_a_device;
   terms.may_clone = options_.breakpoints == Breakpoints::jump;
   return terms;
 }
@@ -100,7 +102,10 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   if (!call.is_last && std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
     return;
   const bool is_same_thread = first_exit_call_->thread_pointer == call.thread_pointer;
-  scan({.may_clone = false, .exiting = is_same_thread ? first_exit_call_ : call, .probe = &probe});
+  scan({.max_own_memory = usual_terms().max_own_memory,
+        .may_clone = false,
+        .exiting = is_same_thread ? first_exit_call_ : call,
+        .probe = &probe});
   has_scanned_at_exit_ = call.is_last;
 }
 

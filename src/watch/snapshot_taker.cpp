@@ -18,6 +18,7 @@
 #include "base/units.h"
 #include "probe/jump/gate_place.h"
 #include "probe/jump/rehearsals.h"
+#include "watch/own_memory.h"
 #include "watch/signals.h"
 #include "watch/snapshot_builder.h"
 
@@ -110,6 +111,7 @@ class SnapshotTaker {
     require_time_in_place();
     job_(builder_->build(target_.process), [&](std::string_view /*stage*/, double /*share*/) {
       if (finish_is_requested()) throw ScanAbandoned("it was interrupted");
+      check_own_memory();
       if (fits(stopped.elapsed() * 1.25)) return;
       throw ScanAbandoned(
           fmt::format("it did not fit in --max-pause, and {}", objection_.value_or("")));
@@ -125,7 +127,14 @@ class SnapshotTaker {
     clone_ = RemoteCalls(target_.process, *thread, *gate_).clone();
   }
 
+  void check_own_memory() const {
+    if (!terms_.max_own_memory || own_resident_bytes() <= *terms_.max_own_memory) return;
+    throw ScanAbandoned(
+        "it needs more memory than heapspy takes on a device; allow that with --scan always");
+  }
+
   void check_on_clone(std::string_view stage, double share) {
+    check_own_memory();
     if (!next_check_.passed()) return;
     next_check_ = Deadline(Seconds(0.02));
     if (finish_is_requested()) throw ScanAbandoned("it was interrupted");

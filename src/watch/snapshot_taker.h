@@ -14,6 +14,7 @@ namespace heapspy {
 
 struct SnapshotTerms {
   std::optional<Seconds> max_pause;
+  std::optional<std::uint64_t> max_own_memory;
   bool may_clone = true;
   bool ends_events = false;
   std::optional<ExitCall> exiting;

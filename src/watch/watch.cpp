@@ -87,7 +87,7 @@ class Watch final : public RunningWatch {
     if (!has_exit_time_) seen_.watched = clock_.elapsed();
     seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
     seen_.measure_residency();
-    if (!options_.wants_report) shed_memory();
+    economise();
     scanner_.scan_finally(probe_.get(), [this] { detach(); });
     for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
     if (failure && !seen_.end)
@@ -128,7 +128,9 @@ class Watch final : public RunningWatch {
     seen_.allocator = seen_.hooks->allocator();
     // A refusal leaves the process untouched.
     if (!traps) check_stub_fits(target, seen_.hooks->all());
+    economise();
     scanner_.count_heap_before();
+    economise();
     seen_.measure_size(Seconds::zero(), false);
     if (traps) {
       console_.say(trap_warning);
@@ -139,7 +141,7 @@ class Watch final : public RunningWatch {
     clock_ = Stopwatch();
     seen_.is_attached = true;
     if (options_.recording) recorder_.emplace(seen_, *options_.recording, console_);
-    if (!options_.wants_report) shed_memory();
+    economise();
     console_.say(fmt::format(
         "attached to {} (pid {}), watching {} {}",
         seen_.terms.command.empty() ? "?" : base_name(seen_.terms.command.front()),
@@ -175,11 +177,16 @@ class Watch final : public RunningWatch {
     }
   }
 
+  void economise() const {
+    if (!options_.wants_report) shed_memory();
+  }
+
   void on_exit(const ExitCall& call) {
     seen_.watched = clock_.elapsed();
     has_exit_time_ = call.is_last;
     seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
     seen_.measure_residency();
+    economise();
     scanner_.scan_at_exit(*probe_, call);
   }
 

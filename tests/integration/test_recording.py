@@ -6,7 +6,9 @@ import re
 import shutil
 import signal
 import socket
+import struct
 import subprocess
+import zlib
 
 import pytest
 
@@ -304,3 +306,27 @@ def test_a_refused_attach_leaves_an_older_recording_as_it_was(start, tmp_path):
     gone.finish()
     assert heapspy("-p", gone.pid, "--record", tmp_path / "rec").returncode == 3
     assert (tmp_path / "rec").read_bytes() == SAMPLE.read_bytes()
+
+
+@pytest.mark.parametrize("scan", ["auto", "always"])
+def test_a_device_scans_a_large_heap_only_when_told_to(start, keep, tmp_path, scan):
+    target = start("many_stacks")
+    target.ask("hold 2000000")
+    assert keep(Device(target, tmp_path / "rec", "--scan", scan)).finish() == 0
+    report = report_on(tmp_path / "rec")
+    assert ("scan" in report["processes"][0]) == (scan == "always")
+    assert warned(report, "allow that with --scan always") == (scan == "auto")
+
+
+def test_the_documented_format_is_the_one_that_is_written():
+    rest, entries = SAMPLE.read_bytes(), b""
+    while rest:
+        magic, version, _, length, _, _, checksum = struct.unpack("<4sBBHQII", rest[:24])
+        payload = rest[24 : 24 + length]
+        assert (magic, version, checksum) == (b"\x89HSR", 1, zlib.crc32(rest[:20] + payload))
+        rest, entries = rest[24 + length :], entries + payload
+    command = ["protoc", "--decode", "heapspy.recording.Entries", "recording.proto"]
+    text = subprocess.check_output(command, input=entries, cwd=ROOT / "docs").decode()
+    # Fields that the schema lacks would be shown by their numbers.
+    assert not re.search(r"^ *\d+[: ]", text, re.MULTILINE)
+    assert text.count("\nallocated {") == report_on(SAMPLE)["watch"]["samples"]

@@ -1,11 +1,11 @@
 #include "probe/trap/trap_journal.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 
 #include "attach/traced_tasks.h"
 
@@ -65,7 +65,7 @@ std::optional<Address> TrapJournal::original_of(Address pc) const {
 
 bool TrapJournal::undo(Tid task, bool copies_too) const {
   std::array<char, 32> path{};
-  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/mem", raw(task));
+  static_cast<void>(std::snprintf(path.data(), path.size(), "/proc/%d/mem", raw(task)));
   const Descriptor memory(open(path.data(), O_RDWR | O_CLOEXEC));
   bool restored = static_cast<bool>(memory);
   // The latest first: where code was replaced, a place can have had two traps.

@@ -166,6 +166,13 @@ bool JitRuntime::add_run(Walk& walk, Address entry, std::optional<Address> trace
   return is_whole && place.base >= bottom;
 }
 
+// Null unless the native frame is running Lua.
+Address JitRuntime::entry_for(Address pc, Address sp, bool is_generated) const {
+  if (is_generated || interpreter_.contains(pc)) return find_entry_above(sp);
+  const bool may_be_interpreter = interpreter_.size() == 0 && module().range.contains(pc);
+  return may_be_interpreter && thread_entered_at(sp) ? sp : Address();
+}
+
 LuaRuntime::MixedStack JitRuntime::walk(const SampledCall& call, const Backtrace& trace,
                                         Owner owner) {
   constexpr int most_restarts = 4;
@@ -182,11 +189,7 @@ LuaRuntime::MixedStack JitRuntime::walk(const SampledCall& call, const Backtrace
     const Address sp = native->stack_pointers.at(frame);
     const bool is_generated =
         !module().range.contains(pc) && context().code.module_at(pc) == nullptr;
-    const bool may_be_interpreter =
-        interpreter_.size() == 0 ? module().range.contains(pc) : interpreter_.contains(pc);
-    const Address entry = is_generated || interpreter_.contains(pc)     ? find_entry_above(sp)
-                          : may_be_interpreter && thread_entered_at(sp) ? sp
-                                                                        : Address();
+    const Address entry = entry_for(pc, sp, is_generated);
     if (!entry) {
       walk.stack.frames.emplace_back(pc);
       walk.stack.lacks_thread |= is_generated || interpreter_.contains(pc);

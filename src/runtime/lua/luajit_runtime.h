@@ -28,6 +28,7 @@ class JitRuntime final : public LuaRuntime {
   void learn_interpreter(Address vm);
   Address thread_entered_at(Address frame) const;
   Address find_entry_above(Address sp) const;
+  Address entry_for(Address pc, Address sp, bool is_generated) const;
   bool add_run(Walk& walk, Address entry, std::optional<Address> trace_return);
 
   JitObjects objects_{vm_memory()};

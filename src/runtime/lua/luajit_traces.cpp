@@ -191,7 +191,7 @@ std::optional<JitPlace> JitTraces::work_out(const Header& trace, Address base,
     return match(calls, return_address, helpers, replay_bytecode(place, objects_, goal), line_of);
   };
   // Neither a comparison of constants nor a store that no check follows leaves a snapshot.
-  const auto on_way_to_next = end_pc ? try_for(end_pc) : std::nullopt;
+  auto on_way_to_next = end_pc ? try_for(end_pc) : std::nullopt;
   if (on_way_to_next && !on_way_to_next->is_approximate) return on_way_to_next;
   if (auto near = try_for({})) {
     near->is_approximate |= on_way_to_next.has_value();

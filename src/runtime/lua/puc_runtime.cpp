@@ -11,6 +11,15 @@
 #include "runtime_arch/code_facts.h"
 
 namespace heapspy::lua {
+namespace {
+
+// The stack or 5.1's array of calls may be the very block that has just moved. While it
+// moves, 5.4.6 and later have offsets into the stack.
+Address after_move(const SampledCall& call, Address start, Address pointer) {
+  return !start || start == call.old_block ? call.new_block + (pointer - start) : pointer;
+}
+
+}  // namespace
 
 PucRuntime::PucRuntime(const Module& module, const RuntimeContext& context, const PucLayout& layout)
     : LuaRuntime(module, context), layout_(layout), objects_(vm_memory(), layout) {
@@ -105,6 +114,14 @@ std::optional<Prototype> PucRuntime::prototype_running(Address closure, Address 
                                       : std::nullopt;
 }
 
+std::optional<Call> PucRuntime::call_of(Address closure, Address saved_pc, Address base) {
+  const auto prototype = prototype_running(closure, saved_pc);
+  if (!prototype) return std::nullopt;
+  const Address pc = saved_pc == prototype->code.start ? saved_pc + instruction_size : saved_pc;
+  if (!prototype->has_run(pc)) return std::nullopt;
+  return Call{.prototype = *prototype, .pc = pc, .closure = closure, .base = base};
+}
+
 PucRuntime::Runs PucRuntime::read_runs(Address thread, const SampledCall& call) {
   // 5.1 keeps its records of calls in an array, and 5.4 in a list.
   constexpr std::uint64_t array_start = 80;
@@ -112,10 +129,10 @@ PucRuntime::Runs PucRuntime::read_runs(Address thread, const SampledCall& call) 
   constexpr std::uint64_t innermost_pc = 48;
   constexpr std::uint64_t link = 16;
   const bool is_array = layout_.is_5_1;
-  // The stack or that array may be the very block that has just moved. While it moves, 5.4.6 and
-  // later have offsets into the stack.
+  const std::uint64_t function_in_record = is_array ? 8 : 0;
+  const std::uint64_t pc_in_record = is_array ? 24 : 32;
   const auto moved = [&](Address start, Address pointer) {
-    return !start || start == call.old_block ? call.new_block + (pointer - start) : pointer;
+    return after_move(call, start, pointer);
   };
   const Address stack = state().pointer(thread + layout_.thread.stack);
   const Address array = state().pointer(thread + array_start);
@@ -129,24 +146,19 @@ PucRuntime::Runs PucRuntime::read_runs(Address thread, const SampledCall& call) 
     const Address next = is_array ? record - array_step : state().pointer(record + link);
     found.is_whole =
         is_array ? record == moved(array, array) : !next && record - thread < layout_.thread.size;
-    const Address slot = moved(stack, state().pointer(record + (is_array ? 8 : 0)));
+    const Address slot = moved(stack, state().pointer(record + function_in_record));
     if (found.is_whole || !objects_.holds_function(slot)) break;
 
     const Value function = objects_.value_at(state(), slot);
     if (function.address) {
-      const Address saved = state().pointer(!is_array             ? record + 32
-                                            : record == innermost ? thread + innermost_pc
-                                                                  : record + 24);
-      const auto prototype = prototype_running(function.address, saved);
-      if (!prototype) break;
-      const Call frame{
-          .prototype = *prototype,
-          .pc = saved == prototype->code.start ? saved + instruction_size : saved,
-          .closure = function.address,
-          .base = is_array ? moved(stack, state().pointer(record)) : slot + PucObjects::slot_size};
-      if (!prototype->has_run(frame.pc)) break;
-      if (!callee || was_called_from_native(callee, frame)) found.runs.emplace_back();
-      found.runs.back().push_back(frame);
+      const Address saved_pc =
+          record == innermost && is_array ? thread + innermost_pc : record + pc_in_record;
+      const std::optional<Call> frame =
+          call_of(function.address, state().pointer(saved_pc),
+                  is_array ? moved(stack, state().pointer(record)) : slot + PucObjects::slot_size);
+      if (!frame) break;
+      if (!callee || was_called_from_native(callee, *frame)) found.runs.emplace_back();
+      found.runs.back().push_back(*frame);
       found.starts_in_lua |= record == innermost;
     }
     callee = function.address ? record : Address();
@@ -169,58 +181,74 @@ Address PucRuntime::recover_pc(Call& innermost, std::vector<Address> words,
   return innermost.pc;
 }
 
+struct PucRuntime::Walk {
+  const Backtrace& trace;
+  std::deque<std::size_t> interpreters;  // Their native frames, from `frame` on.
+  std::size_t frame = 0;
+  MixedStack stack;
+
+  bool is_within(std::size_t native, const Thread& thread) const {
+    return native < trace.depth && trace.stack_pointers.at(native) < thread.native_end;
+  }
+};
+
+// Returns false if the stack has to end here.
+bool PucRuntime::add_thread(Walk& walk, const Thread& thread, Runs found) {
+  MixedStack& stack = walk.stack;
+  const auto add_run = [&] {
+    std::ranges::copy(found.runs.front(), std::back_inserter(stack.frames));
+    found.runs.pop_front();
+  };
+  for (; walk.is_within(walk.frame, thread); ++walk.frame) {
+    if (walk.interpreters.empty() || walk.interpreters.front() != walk.frame) {
+      stack.frames.emplace_back(walk.trace.addresses.at(walk.frame));
+      continue;
+    }
+    if (found.runs.empty()) {
+      // The interpreters further in may then be running a thread that was not found.
+      if (found.is_whole) stack.frames = {};
+      stack.lacks_thread = true;
+      return false;
+    }
+    add_run();
+    walk.interpreters.pop_front();
+    // After a yield, the calls further out have no native frames.
+    const bool is_last =
+        walk.interpreters.empty() || !walk.is_within(walk.interpreters.front(), thread);
+    while (is_last && walk.trace.complete && !found.runs.empty()) add_run();
+    if (found.runs.empty() && !found.is_whole) return false;
+  }
+  return found.runs.empty();
+}
+
 LuaRuntime::MixedStack PucRuntime::walk(const SampledCall& call, const Backtrace& trace,
                                         Owner owner) {
-  std::vector<std::size_t> interpreters;
-  for (std::size_t frame = 0; frame < trace.depth; ++frame) {
-    if (is_interpreter(trace.addresses.at(frame))) interpreters.push_back(frame);
+  Walk walk{trace};
+  auto& [native, interpreters, frame, stack] = walk;
+  for (std::size_t index = 0; index < trace.depth; ++index) {
+    if (is_interpreter(trace.addresses.at(index))) interpreters.push_back(index);
   }
-  MixedStack stack;
   const std::vector<Thread> threads = find_threads(
       call, saved_words(call, trace, interpreters.empty() ? 2 : interpreters.back()), stack.vm);
 
-  std::size_t frame = 0;
-  auto interpreter = interpreters.begin();
   for (const Thread& thread : threads) {
     stack.threads.push_back(thread.address);
     Runs found = read_runs(thread.address, call);
-    const auto add_run = [&] {
-      std::ranges::copy(found.runs.front(), std::back_inserter(stack.frames));
-      found.runs.pop_front();
-    };
     if (frame == 0 && !found.runs.empty() && !interpreters.empty()) {
       Call& innermost = found.runs.front().front();
       stack.position = !found.starts_in_lua
                            ? innermost.pc
-                           : recover_pc(innermost, saved_words(call, trace, *interpreter),
-                                        trace.stack_pointers.at(*interpreter));
+                           : recover_pc(innermost, saved_words(call, trace, interpreters.front()),
+                                        trace.stack_pointers.at(interpreters.front()));
       // The VM's helpers say nothing, and would make several sites of one line.
-      if (found.starts_in_lua && owner == Owner::collector) frame = *interpreter;
+      if (found.starts_in_lua && owner == Owner::collector) frame = interpreters.front();
     }
-    for (; frame < trace.depth && trace.stack_pointers.at(frame) < thread.native_end; ++frame) {
-      if (interpreter == interpreters.end() || *interpreter != frame) {
-        stack.frames.emplace_back(trace.addresses.at(frame));
-        continue;
-      }
-      if (found.runs.empty()) {
-        // The interpreters further in may then be running a thread that was not found.
-        if (found.is_whole) stack.frames = {};
-        stack.lacks_thread = true;
-        return stack;
-      }
-      add_run();
-      // After a yield, the calls further out have no native frames.
-      const bool is_last = ++interpreter == interpreters.end() ||
-                           trace.stack_pointers.at(*interpreter) >= thread.native_end;
-      while (is_last && trace.complete && !found.runs.empty()) add_run();
-      if (found.runs.empty() && !found.is_whole) return stack;
-    }
-    if (!found.runs.empty()) return stack;
+    if (!add_thread(walk, thread, std::move(found))) return std::move(stack);
   }
-  stack.lacks_thread = interpreter != interpreters.end();
+  stack.lacks_thread = !interpreters.empty();
   stack.is_complete = trace.complete && !stack.lacks_thread;
   for (; frame < trace.depth; ++frame) stack.frames.emplace_back(trace.addresses.at(frame));
-  return stack;
+  return std::move(stack);
 }
 
 }  // namespace heapspy::lua

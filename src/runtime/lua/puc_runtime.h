@@ -33,6 +33,8 @@ class PucRuntime final : public LuaRuntime {
     bool is_whole = false;
   };
 
+  struct Walk;
+
   const Objects& objects() const override { return objects_; }
   Owner owner_of(const SampledCall& call, const Backtrace& trace) override;
   MixedStack walk(const SampledCall& call, const Backtrace& trace, Owner owner) override;
@@ -42,6 +44,8 @@ class PucRuntime final : public LuaRuntime {
   std::vector<Thread> find_threads(const SampledCall& call, std::span<const Address> words,
                                    Address& vm);
   Runs read_runs(Address thread, const SampledCall& call);
+  static bool add_thread(Walk& walk, const Thread& thread, Runs found);
+  std::optional<Call> call_of(Address closure, Address saved_pc, Address base);
   std::optional<Prototype> prototype_running(Address closure, Address pc);
   bool was_called_from_native(Address record, const Call& caller) const;
   Address recover_pc(Call& innermost, std::vector<Address> words, Address interpreter_sp) const;

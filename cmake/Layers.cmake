@@ -2,7 +2,9 @@
 add_library(heapspy_options INTERFACE)
 target_compile_definitions(heapspy_options INTERFACE NDEBUG)
 if(HEAPSPY_STATIC)
-  target_link_options(heapspy_options INTERFACE -static -s LINKER:--gc-sections)
+  # libunwind's archive has a runtime for exceptions too. The compiler's has to be found first.
+  target_link_options(heapspy_options INTERFACE
+    -static -s LINKER:--gc-sections LINKER:-u,_Unwind_Resume -lgcc_eh)
 endif()
 if(HEAPSPY_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)

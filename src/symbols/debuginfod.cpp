@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 
+#include <sys/auxv.h>
 #include <cstdlib>
 #include <memory>
 
@@ -27,6 +28,7 @@ Function* load(const char* name) {
 }  // namespace
 
 void require_debuginfod() {
+  if (getauxval(AT_BASE) == 0) throw UsageError("a statically linked heapspy has no --debuginfod");
   CLIENT(debuginfod_begin);
   const char* const servers = std::getenv("DEBUGINFOD_URLS");
   if (servers == nullptr || *servers == '\0')

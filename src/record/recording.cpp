@@ -100,6 +100,11 @@ bool Recording::is_empty() const {
                               [](const Stream& stream) { return stream.replay.seen() != nullptr; });
 }
 
+bool Recording::has_ended(StreamId stream) const {
+  const auto found = by_id_.find(stream);
+  return found != by_id_.end() && found->second->replay.has_ended();
+}
+
 bool Recording::has_ended() const {
   return !is_empty() && std::ranges::all_of(streams_, [](const Stream& stream) {
     return stream.replay.has_ended();

@@ -28,6 +28,7 @@ class Recording {
   std::vector<const Observations*> processes();
   bool is_empty() const;
   bool has_ended() const;
+  bool has_ended(StreamId stream) const;
   // It then takes no more.
   bool is_full() const { return weight_ > memory_limit_; }
 

@@ -123,6 +123,8 @@ class Collector final : public RunningWatch {
     const ssize_t count = read(connection.socket.get(), buffer.data(), buffer.size());
     if (count <= 0) {
       connection.is_over = count == 0 || (errno != EAGAIN && errno != EINTR);
+      if (connection.is_over && connection.stream && !recording_.has_ended(*connection.stream))
+        console_.say("a device has gone before the end of its watch; waiting for it, until Ctrl-C");
       return;
     }
     try {

@@ -37,6 +37,12 @@ Report report_on_process(const Observations& seen, DebugFiles& debug_files,
   return build_report(seen, {debug_files, image_of, std::nullopt, known_frames}, detail);
 }
 
+bool starts_like_json(std::istream& input) {
+  constexpr std::string_view first_bytes = "{[\xef\xfe\xff";  // With those of byte-order marks.
+  const int first = (input >> std::ws).peek();
+  return input.eof() || first_bytes.find(static_cast<char>(first)) != std::string_view::npos;
+}
+
 void read_chunks(InputFile& file, Recording& recording) {
   constexpr std::uint64_t longest_damage = 64 << 20;
   const auto add = [&](const Chunk& chunk) { recording.add(chunk); };
@@ -77,12 +83,14 @@ Report report_on(Recording& recording, DebugFiles& debug_files, RunningWatch::De
 
 Report read_saved_file(const std::string& path, DebugFiles& debug_files) {
   InputFile file(path);
-  if (file.stream().peek() != static_cast<std::uint8_t>(Chunk::magic.front()))
-    return read_json(file);
+  if (starts_like_json(file.stream())) return read_json(file);
+  // A login script may have printed something before it.
   Recording recording;
   read_chunks(file, recording);
   if (recording.is_empty())
-    file.fail("it is not a recording, or is cut off or damaged before its first checkpoint ends");
+    file.fail(
+        "it is not valid JSON, nor a recording; or it is one that is cut off or damaged at its "
+        "start");
   return report_on(recording, debug_files);
 }
 

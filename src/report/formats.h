@@ -20,6 +20,8 @@ void render(const Report& report, Format format, const TextOptions& options, con
 void write_html(const Report& report, const Writer& write);
 void write_folded(const Report& report, const Writer& write);
 void write_pprof(const Report& report, const Writer& write);
+void write_current_pprof(const Report& report,
+                         const Writer& write);  // With the time, for scrapers.
 void write_speedscope(const Report& report, const Writer& write);
 void write_massif(const Report& report, const Writer& write);
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <span>
@@ -25,7 +26,8 @@ class Profile {
  public:
   explicit Profile(const Report& report) : report_(report) { text(""); }
 
-  std::string encode() && {
+  std::string encode(std::chrono::nanoseconds since_1970 = {}) && {
+    if (since_1970.count() > 0) out_.add_int64(time_nanos, since_1970.count());
     add_type(sample_type, "alloc_objects", "count");
     add_type(sample_type, "alloc_space", "bytes");
     add_type(sample_type, "inuse_objects", "count");
@@ -52,6 +54,7 @@ class Profile {
     location = 4,
     function = 5,
     string_table = 6,
+    time_nanos = 9,
     duration_nanos = 10,
     period_type = 11,
     period = 12,
@@ -169,6 +172,10 @@ void write_gzipped(std::string bytes, const Writer& write) {
 
 void write_pprof(const Report& report, const Writer& write) {
   write_gzipped(Profile(report).encode(), write);
+}
+
+void write_current_pprof(const Report& report, const Writer& write) {
+  write_gzipped(Profile(report).encode(std::chrono::system_clock::now().time_since_epoch()), write);
 }
 
 }  // namespace heapspy

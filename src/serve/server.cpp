@@ -1,15 +1,10 @@
 #include "serve/server.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include <fmt/format.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <algorithm>
 #include <array>
@@ -28,17 +23,6 @@
 namespace heapspy {
 namespace {
 
-void give_up_privileges() {
-  constexpr uid_t nobody = 65534;
-  // It may lack the right to change user, and still have that to trace.
-  if (geteuid() == 0 && setgroups(0, nullptr) == 0 && setgid(nobody) == 0) [[maybe_unused]]
-    const int result = setuid(nobody);
-  __user_cap_header_struct self{_LINUX_CAPABILITY_VERSION_3, 0};
-  const std::array<__user_cap_data_struct, 2> none{};
-  syscall(SYS_capset, &self, none.data());
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-}
-
 Descriptor open_front_program() {
   std::error_code unknown;
   const std::string path =
@@ -49,7 +33,7 @@ Descriptor open_front_program() {
 }
 
 // In the order of Content.
-constexpr std::array page_writers = {write_html, write_metrics, write_pprof, write_json};
+constexpr std::array page_writers = {write_html, write_metrics, write_current_pprof, write_json};
 
 void empty(const Descriptor& file) {
   if (ftruncate(file.get(), 0) == 0) lseek(file.get(), 0, SEEK_SET);
@@ -62,7 +46,7 @@ Server::Server(Endpoint address, ReportFeed::Prepare prepare, Console& console)
   constexpr Seconds patience{30};
   const Descriptor program = open_front_program();
   const Descriptor listener = address.listen(patience);
-  front_.emplace([&, parent = Pid{getpid()}] { return become_front(program, listener, parent); });
+  front_.emplace([&] { return become_front(program, listener); });
   requests_.input = {};
   char byte = 0;
   if (read(requests_.output.get(), &byte, 1) != 1)
@@ -70,16 +54,8 @@ Server::Server(Endpoint address, ReportFeed::Prepare prepare, Console& console)
   console.say("serving on http://" + address.text() + "/");
 }
 
-int Server::become_front(const Descriptor& program, const Descriptor& listener, Pid parent) const {
+int Server::become_front(const Descriptor& program, const Descriptor& listener) const {
   setpgid(0, 0);  // Ctrl-C is for its parent.
-  give_up_privileges();
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != raw(parent)) return 1;
-  // The target may share its control group.
-  constexpr rlim_t most_memory = 1 << 30;
-  const rlimit memory{most_memory, most_memory};
-  setrlimit(RLIMIT_DATA, &memory);
-
   // Each is first moved out of the way of the others' places.
   const auto moved = [](const Descriptor& file) {
     return fcntl(file.get(), F_DUPFD_CLOEXEC, FrontProtocol::body + 1);

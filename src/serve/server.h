@@ -24,7 +24,7 @@ class Server final : public Spectator {
   void end() override;
 
  private:
-  int become_front(const Descriptor& program, const Descriptor& listener, Pid parent) const;
+  int become_front(const Descriptor& program, const Descriptor& listener) const;
   void start_page(Content content, RunningWatch& watch);
   void answer(const BackgroundJob::Outcome& outcome);
 

@@ -276,6 +276,8 @@ def test_a_recording_that_is_cut_or_damaged(tmp_path):
     middle = len(whole) // 2
     path.write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
     assert warned(report_on(path), "fails its checksum")
+    path.write_bytes(b"\nWelcome to the board\n" + whole)
+    assert report_on(path) == report_on(SAMPLE)
     path.write_bytes(whole[:30])
     result = heapspy("report", path)
     assert result.returncode == 2 and "cut off" in result.stderr

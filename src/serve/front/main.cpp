@@ -2,8 +2,13 @@
 // its libraries take none of heapspy's memory.
 
 #include <fcntl.h>
+#include <grp.h>
 #include <httplib.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -18,6 +23,26 @@
 
 namespace heapspy {
 namespace {
+
+// Returns false if heapspy has gone.
+bool confine_self() {
+  const pid_t parent = getppid();
+  constexpr uid_t nobody = 65534;
+  // It may lack the right to change user, and still have that to trace.
+  if (geteuid() == 0 && setgroups(0, nullptr) == 0 && setgid(nobody) == 0) [[maybe_unused]]
+    const int result = setuid(nobody);
+  __user_cap_header_struct self{_LINUX_CAPABILITY_VERSION_3, 0};
+  const std::array<__user_cap_data_struct, 2> none{};
+  syscall(SYS_capset, &self, none.data());
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+
+  // The target may share its control group.
+  constexpr rlim_t most_memory = 1 << 30;
+  const rlimit memory{most_memory, most_memory};
+  setrlimit(RLIMIT_DATA, &memory);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // A change of user would clear it.
+  return getppid() == parent;
+}
 
 struct Answer {
   bool is_page = false;
@@ -61,6 +86,8 @@ class Front final : public httplib::Server {
   Front() {
     fcntl(FrontProtocol::listener, F_SETFL, 0);
     svr_sock_ = FrontProtocol::listener;
+    // The library would start one for each processor, and their stacks count against the limit.
+    new_task_queue = [] { return new httplib::ThreadPool(8); };
     set_keep_alive_max_count(1);
     set_default_headers({{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}});
     // Everything is answered before routing, so no request's body is ever read.
@@ -110,7 +137,7 @@ class Front final : public httplib::Server {
 
 int main() {
   using heapspy::FrontProtocol;
-  if (write(FrontProtocol::requests, &FrontProtocol::ready, 1) != 1) {
+  if (!heapspy::confine_self() || write(FrontProtocol::requests, &FrontProtocol::ready, 1) != 1) {
     static_cast<void>(std::fputs("heapspy-http is started by heapspy --serve\n", stderr));
     return 2;
   }

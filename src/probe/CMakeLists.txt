@@ -21,3 +21,8 @@ add_custom_command(OUTPUT ${blob} DEPENDS heapspy_stub
   COMMAND ${CMAKE_OBJCOPY} -O binary -j .text $<TARGET_FILE:heapspy_stub> ${blob})
 set_source_files_properties(jump/stub_blob.cpp PROPERTIES
   OBJECT_DEPENDS ${blob} COMPILE_DEFINITIONS HEAPSPY_STUB_BLOB="${blob}")
+
+# Clang would reject every header that so much as mentions long double.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND HEAPSPY_ARCH STREQUAL x86_64)
+  target_compile_options(heapspy_stub PRIVATE -m80387)
+endif()

@@ -16,15 +16,11 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-set(HEAPSPY_ARCH ${CMAKE_SYSTEM_PROCESSOR})
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/probe/arch/${HEAPSPY_ARCH})
-  message(FATAL_ERROR "heapspy does not support ${HEAPSPY_ARCH} processors")
-endif()
-
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers
                     $<$<BOOL:${HEAPSPY_WERROR}>:-Werror>)
 
+include(cmake/Processor.cmake)
 if(HEAPSPY_STATIC)
   include(cmake/Static.cmake)
 endif()

@@ -24,14 +24,15 @@ endfunction()
 # Headers in arch/<processor>/ are included as "<name>_arch/file.h".
 function(heapspy_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES;PUBLIC;PRIVATE")
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp arch/${HEAPSPY_ARCH}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp arch/${HEAPSPY_ARCH}/*.cpp
+       arch/${HEAPSPY_ARCH_FAMILY}/*.cpp)
   add_library(heapspy_${name} STATIC ${sources})
   heapspy_unite(heapspy_${name})
 
   set(includes ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${includes})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${includes}/${name} SYMBOLIC)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/arch)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/arch/${HEAPSPY_ARCH})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/arch/${HEAPSPY_ARCH} ${includes}/${name}_arch
          SYMBOLIC)
   endif()

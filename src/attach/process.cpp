@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <utility>
 
 #include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach_arch/machine_state.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -96,6 +98,24 @@ std::size_t Process::read_some(Address address, std::span<std::byte> into) const
 bool Process::try_write(Address address, ByteView bytes) const {
   return pwrite(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address.value())) ==
          std::ssize(bytes);
+}
+
+bool Process::try_write_instruction(Address address, ByteView bytes) const {
+  return write_instruction(memory_, address, bytes);
+}
+
+bool write_instruction(const Descriptor& memory, Address address, ByteView bytes) {
+  const Address start = address.align_down(code_store_size);
+  const auto offset = static_cast<off_t>(start.value());
+  std::array<std::uint8_t, code_store_size> unit{};
+  if (bytes.size() < unit.size()) {
+    if (pread(memory.get(), unit.data(), unit.size(), offset) != std::ssize(unit)) return false;
+    std::ranges::copy(
+        bytes.first(std::min<std::size_t>(bytes.size(), start + unit.size() - address)),
+        unit.begin() + (address - start));
+    bytes = unit;
+  }
+  return pwrite(memory.get(), bytes.data(), bytes.size(), offset) == std::ssize(bytes);
 }
 
 void Process::write(Address address, ByteView bytes) const {

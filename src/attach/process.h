@@ -41,6 +41,8 @@ class Process final : public MemoryReader {
   std::size_t read_some(Address address, std::span<std::byte> into) const override;
   // Writes to read-only code too. Safe in a signal handler.
   bool try_write(Address address, ByteView bytes) const;
+  // For an instruction that a thread may be running.
+  bool try_write_instruction(Address address, ByteView bytes) const;
   void write(Address address, ByteView bytes) const;
 
   // The file that is mapped, which may no longer be the one that its path names.
@@ -54,5 +56,8 @@ class Process final : public MemoryReader {
   Address main_stack_top_;
   Descriptor memory_;
 };
+
+// The same, through any /proc/PID/mem. Safe in a signal handler.
+bool write_instruction(const Descriptor& memory, Address address, ByteView bytes);
 
 }  // namespace heapspy

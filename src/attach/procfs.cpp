@@ -57,7 +57,8 @@ bool TaskStatus::has_exited() const {
 }
 
 std::optional<std::uint32_t> TaskStatus::inner_id() const {
-  const std::string_view ids = field("NSpid");
+  // A kernel without namespaces has only the one.
+  const std::string_view ids = field(field("NSpid").empty() ? "Pid" : "NSpid");
   return parse_integer<std::uint32_t>(ids.substr(ids.rfind('\t') + 1));
 }
 

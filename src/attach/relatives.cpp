@@ -10,7 +10,7 @@
 #include <set>
 
 #include "attach/procfs.h"
-#include "attach_arch/machine_state.h"
+#include "attach/system_calls.h"
 #include "base/clock.h"
 
 namespace heapspy {

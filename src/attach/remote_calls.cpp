@@ -38,33 +38,73 @@ MachineState leave_restartable_sequence(const Process& process, const StoppedThr
   return state;
 }
 
-}  // namespace
-
-StoppedThread* RemoteCalls::choose_thread(std::span<StoppedThread> threads) {
-  // If heapspy dies, a thread that waits for signals is the hardest to put back faithfully.
-  const auto cost = [](const StoppedThread& thread) {
-    if (thread.kind() != StopKind::interrupt && thread.kind() != StopKind::job_control) return 2;
-    return thread.state().restart() == Restart::same_call_unless_handled ? 1 : 0;
-  };
-  const auto best = std::ranges::min_element(threads, {}, cost);
-  return best != threads.end() && cost(*best) < 2 ? &*best : nullptr;
+void await_stop(StoppedThread& thread) {
+  const Tid tid = thread.tid();
+  const Deadline deadline(Seconds(10));
+  while (!deadline.passed()) {
+    if (auto stopped = StoppedThread::find(tid)) {
+      thread = std::move(*stopped);
+      return;
+    }
+    if (await_thread_change(Seconds(0.002))) continue;
+    const auto status = TaskStatus::read(tid);
+    if (!status || status->has_exited()) throw TargetGone();
+  }
+  throw TargetError(fmt::format("thread {} does not run", raw(tid)), "thaw its cgroup");
 }
 
-RemoteCalls::RemoteCalls(const Process& process, StoppedThread& thread, Address gate)
+bool is_between_signals(const StoppedThread& thread) {
+  return thread.kind() == StopKind::interrupt || thread.kind() == StopKind::job_control;
+}
+
+// Has the kernel restart the thread's call, and stops it again. Its registers then say how.
+void restart_once(StoppedThread& thread) {
+  std::move(thread).run_to_system_call();
+  await_stop(thread);
+  if (thread.kind() != StopKind::system_call) return;
+  interrupt(thread.tid());
+  std::move(thread).run_to_next_stop();
+  await_stop(thread);
+}
+
+}  // namespace
+
+std::optional<RemoteCalls::Loan> RemoteCalls::arrange(const Process& process,
+                                                      std::span<StoppedThread> threads,
+                                                      std::span<const Address> gates) {
+  // If heapspy dies, a thread that waits for signals is the hardest to put back faithfully.
+  for (const bool may_wait_for_signals : {false, true}) {
+    for (StoppedThread& thread : threads) {
+      const bool waits = thread.state().restart() == Restart::same_call_unless_handled;
+      if (waits != may_wait_for_signals || !is_between_signals(thread)) continue;
+      const auto gate = std::ranges::find_if(
+          gates, [&](Address place) { return CallGate::suits(place, thread.state(), process); });
+      if (gate == gates.end()) continue;
+      if (thread.kind() == StopKind::interrupt && thread.state().may_hide_continuation())
+        restart_once(thread);
+      if (is_between_signals(thread)) return Loan{thread, *gate};
+    }
+  }
+  return std::nullopt;
+}
+
+RemoteCalls::RemoteCalls(const Process& process, Loan loan)
     : process_(process),
-      thread_(thread),
-      place_(gate),
-      original_(leave_restartable_sequence(process, thread)),
-      signal_mask_(thread.signal_mask()),
-      gate_(gate, original_, signal_mask_),
-      covered_(process.read_bytes(gate, gate_.code().size())) {
-  process.write(gate, gate_.code());
+      thread_(loan.thread),
+      place_(loan.gate),
+      signal_mask_(thread_.signal_mask()),
+      gate_(place_, leave_restartable_sequence(process, thread_), signal_mask_),
+      covered_(process.read_bytes(place_, gate_.code().size())) {
+  constexpr std::size_t largest_set = 16 << 10;
+  if (set_lost_in_calls && !thread_.state().in_system_call())
+    lost_registers_ = thread_.register_set(*set_lost_in_calls, largest_set);
+  process.write(place_, gate_.code());
   try {
     fault_point("gate.written");
     // The registers go first: from here on, the gate's tail restores the mask.
-    thread.set_state(gate_.leaving());
+    thread_.set_state(gate_.leaving());
     fault_point("gate.entered");
-    thread.set_signal_mask(~0ULL);
+    thread_.set_signal_mask(~0ULL);
     fault_point("gate.masked");
   } catch (...) {
     restore();
@@ -126,27 +166,12 @@ void RemoteCalls::advance_to_system_call() {
   // SIGSTOP cannot be masked. It is passed on, and the thread joins the stop when it is detached.
   do {
     std::move(thread_).run_to_system_call();
-    await_stop();
+    await_stop(thread_);
     if (const auto child =
             thread_.kind() == StopKind::spawn ? thread_.other_task() : std::nullopt) {
       clone_ = std::make_unique<MemoryClone>(Pid{raw(*child)});
     }
   } while (thread_.kind() != StopKind::system_call);
-}
-
-void RemoteCalls::await_stop() {
-  const Tid tid = thread_.tid();
-  const Deadline deadline(Seconds(10));
-  while (!deadline.passed()) {
-    if (auto stopped = StoppedThread::find(tid)) {
-      thread_ = std::move(*stopped);
-      return;
-    }
-    if (await_thread_change(Seconds(0.002))) continue;
-    const auto status = TaskStatus::read(tid);
-    if (!status || status->has_exited()) throw TargetGone();
-  }
-  throw TargetError(fmt::format("thread {} does not run", raw(tid)), "thaw its cgroup");
 }
 
 void RemoteCalls::restore() noexcept {
@@ -160,14 +185,15 @@ void RemoteCalls::restore() noexcept {
     // The kernel restarts an interrupted call only on its way out of signal handling, so the
     // thread has to be stopped there again before its registers go back.
     thread_.set_state(gate_.leaving());
-    while (thread_.kind() != StopKind::interrupt && thread_.kind() != StopKind::job_control) {
+    while (!is_between_signals(thread_)) {
       interrupt(thread_.tid());
       std::move(thread_).run_to_next_stop();
-      await_stop();
+      await_stop(thread_);
     }
+    if (!lost_registers_.empty()) thread_.set_register_set(*set_lost_in_calls, lost_registers_);
     thread_.set_signal_mask(signal_mask_);
     fault_point_in_cleanup("gate.unmasked");
-    thread_.set_state(original_);
+    thread_.set_state(gate_.original());
     fault_point_in_cleanup("gate.left");
     process_.write(place_, covered_);
   } catch (const std::exception&) {

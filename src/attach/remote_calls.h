@@ -2,11 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
+#include "attach/call_gate.h"
 #include "attach/memory_clone.h"
 #include "attach/pause.h"
-#include "attach_arch/call_gate.h"
 
 namespace heapspy {
 
@@ -14,11 +15,17 @@ namespace heapspy {
 // it ends. The target is valid after every step, so heapspy may be killed at any of them.
 class RemoteCalls {
  public:
-  // Null if every thread is about to take a signal; another pause will find one that is not.
-  static StoppedThread* choose_thread(std::span<StoppedThread> threads);
+  struct Loan {
+    StoppedThread& thread;
+    Address gate;
+  };
 
-  // `gate` is CallGate::size bytes of executable memory that the target does not use.
-  RemoteCalls(const Process& process, StoppedThread& thread, Address gate);
+  // Each of `gates` is CallGate::size bytes of executable memory that the target does not use.
+  // Empty if no thread suits any, as when each is about to take a signal; another pause may do.
+  static std::optional<Loan> arrange(const Process& process, std::span<StoppedThread> threads,
+                                     std::span<const Address> gates);
+
+  RemoteCalls(const Process& process, Loan loan);
   RemoteCalls(const RemoteCalls&) = delete;
   RemoteCalls& operator=(const RemoteCalls&) = delete;
   ~RemoteCalls();
@@ -41,16 +48,15 @@ class RemoteCalls {
  private:
   long run(const MachineState& start);
   void advance_to_system_call();
-  void await_stop();
   void restore() noexcept;
 
   const Process& process_;
   StoppedThread& thread_;
   Address place_;
-  MachineState original_;
   std::uint64_t signal_mask_;
   CallGate gate_;
   Bytes covered_;
+  Bytes lost_registers_;
   int descriptor_ = -1;
   std::unique_ptr<MemoryClone> clone_;
 };

@@ -56,7 +56,8 @@ void Residency::find_occupied(const Mapping& mapping, std::vector<AddressRange>&
   std::vector<std::uint64_t> entries(
       std::min<std::uint64_t>(mapping.range.size() / page_size, 8192));
   for (Address page = mapping.range.start; page < mapping.range.end;) {
-    const std::size_t count = std::min(entries.size(), (mapping.range.end - page) / page_size);
+    const std::size_t count =
+        std::min<std::uint64_t>(entries.size(), (mapping.range.end - page) / page_size);
     const std::span batch = std::span(entries).first(count);
     const auto offset = static_cast<off_t>(page.value() / page_size * sizeof(std::uint64_t));
     // What cannot be told is taken to be occupied.

@@ -1,7 +1,5 @@
 #include "attach/stopped_thread.h"
 
-#include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -17,13 +15,8 @@ namespace {
 constexpr long basic_options = PTRACE_O_TRACESYSGOOD;
 constexpr int system_call_code = SIGTRAP | 0x80;
 
-template <typename Argument, typename Data>
-long request(int what, Tid tid, Argument argument, Data data) {
-  return ptrace(static_cast<__ptrace_request>(what), raw(tid), argument, data);
-}
-
 bool is_from_trap_instruction(const siginfo_t& info) {
-  return info.si_signo == SIGTRAP && info.si_code == SI_KERNEL;
+  return info.si_signo == SIGTRAP && info.si_code == trap_signal_code;
 }
 
 StopKind classify(const siginfo_t& info) {
@@ -53,18 +46,16 @@ sigset_t only_sigchld() {
 
 std::optional<StoppedThread> StoppedThread::find(Tid tid) {
   siginfo_t cause{};
+  if (trace_request(PTRACE_GETSIGINFO, tid, 0L, &cause) != 0) return std::nullopt;
+  const StopKind kind = classify(cause);
   MachineState state;
-  iovec buffer{&state.regs, sizeof state.regs};
-  if (request(PTRACE_GETSIGINFO, tid, 0L, &cause) != 0 ||
-      request(PTRACE_GETREGSET, tid, long{NT_PRSTATUS}, &buffer) != 0) {
-    return std::nullopt;
-  }
-  return StoppedThread(tid, cause, state);
+  if (!state.load(tid, kind)) return std::nullopt;
+  return StoppedThread(tid, kind, cause.si_signo, state);
 }
 
-StoppedThread::StoppedThread(Tid tid, const siginfo_t& cause, const MachineState& state)
-    : tid_(tid), kind_(classify(cause)), state_(state) {
-  if (kind_ == StopKind::signal || kind_ == StopKind::breakpoint) signal_ = cause.si_signo;
+StoppedThread::StoppedThread(Tid tid, StopKind kind, int signal, const MachineState& state)
+    : tid_(tid), kind_(kind), state_(state) {
+  if (kind_ == StopKind::signal || kind_ == StopKind::breakpoint) signal_ = signal;
   // Tracing wakes a thread even for a signal that it ignores. Only SIGSTOP has earned its EINTR.
   const bool is_our_doing =
       kind_ == StopKind::interrupt || (kind_ == StopKind::signal && signal_ != SIGSTOP);
@@ -92,7 +83,9 @@ StoppedThread::~StoppedThread() {
 }
 
 void StoppedThread::go_on(int request_kind) {
-  if (std::exchange(held_, false)) request(request_kind, tid_, 0L, long{signal_});
+  if (!std::exchange(held_, false)) return;
+  if (state_.reveal_interruption(tid_, signal_)) store_state();
+  trace_request(request_kind, tid_, 0L, long{signal_});
 }
 
 void StoppedThread::resume() && {
@@ -107,12 +100,6 @@ void StoppedThread::run_to_system_call() && {
   go_on(PTRACE_SYSCALL);
 }
 
-bool StoppedThread::store_state() const {
-  MachineState copy = state_;
-  iovec buffer{&copy.regs, sizeof copy.regs};
-  return request(PTRACE_SETREGSET, tid_, long{NT_PRSTATUS}, &buffer) == 0;
-}
-
 void StoppedThread::set_state(const MachineState& state) {
   state_ = state;
   if (!store_state()) throw TargetGone();
@@ -125,34 +112,45 @@ bool StoppedThread::set_pc(Address pc) {
 
 std::optional<Tid> StoppedThread::other_task() const {
   unsigned long message = 0;
-  if (request(PTRACE_GETEVENTMSG, tid_, 0L, &message) != 0) return std::nullopt;
+  if (trace_request(PTRACE_GETEVENTMSG, tid_, 0L, &message) != 0) return std::nullopt;
   return Tid{static_cast<int>(message)};
 }
 
 Bytes StoppedThread::vector_registers() const {
   constexpr std::size_t enough = 2688;  // For AVX-512. Matrix tiles, beyond that, hold no pointers.
-  Bytes bytes(enough);
+  return register_set(vector_register_set, enough);
+}
+
+Bytes StoppedThread::register_set(int set, std::size_t largest_size) const {
+  Bytes bytes(largest_size);
   iovec buffer{bytes.data(), bytes.size()};
-  const bool known = request(PTRACE_GETREGSET, tid_, long{vector_register_set}, &buffer) == 0;
+  const bool known = trace_request(PTRACE_GETREGSET, tid_, long{set}, &buffer) == 0;
   bytes.resize(known ? buffer.iov_len : 0);
   return bytes;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the thread.
+void StoppedThread::set_register_set(int set, Bytes registers) {
+  iovec buffer{registers.data(), registers.size()};
+  if (trace_request(PTRACE_SETREGSET, tid_, long{set}, &buffer) != 0) throw TargetGone();
+}
+
 std::uint64_t StoppedThread::signal_mask() const {
   std::uint64_t mask = 0;
-  if (request(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();
+  if (trace_request(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();
   return mask;
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the thread.
 void StoppedThread::set_signal_mask(std::uint64_t mask) {
-  if (request(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();
+  if (trace_request(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) != 0) throw TargetGone();
 }
 
 bool StoppedThread::has_unreported_trap() const {
   std::array<siginfo_t, 8> queued{};
   __ptrace_peeksiginfo_args window{.off = 0, .flags = 0, .nr = queued.size()};
-  for (long count = 0; (count = request(PTRACE_PEEKSIGINFO, tid_, &window, queued.data())) > 0;
+  for (long count = 0;
+       (count = trace_request(PTRACE_PEEKSIGINFO, tid_, &window, queued.data())) > 0;
        window.off += count) {
     for (const siginfo_t& info : std::span(queued).first(count)) {
       if (is_from_trap_instruction(info)) return true;
@@ -162,13 +160,13 @@ bool StoppedThread::has_unreported_trap() const {
 }
 
 void StoppedThread::trace_spawns() const {
-  request(PTRACE_SETOPTIONS, tid_, 0L,
-          basic_options | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-              PTRACE_O_TRACEEXEC);
+  trace_request(PTRACE_SETOPTIONS, tid_, 0L,
+                basic_options | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                    PTRACE_O_TRACEEXEC);
 }
 
 void StoppedThread::report_exec() const {
-  request(PTRACE_SETOPTIONS, tid_, 0L, basic_options | PTRACE_O_TRACEEXEC);
+  trace_request(PTRACE_SETOPTIONS, tid_, 0L, basic_options | PTRACE_O_TRACEEXEC);
 }
 
 int seize(Tid tid) {
@@ -178,11 +176,11 @@ int seize(Tid tid) {
     return std::signal(SIGCHLD, SIG_DFL) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
   }();
   static_cast<void>(listening);
-  return request(PTRACE_SEIZE, tid, 0L, basic_options) == 0 ? 0 : errno;
+  return trace_request(PTRACE_SEIZE, tid, 0L, basic_options) == 0 ? 0 : errno;
 }
 
 bool interrupt(Tid tid) {
-  return request(PTRACE_INTERRUPT, tid, 0L, 0L) == 0;
+  return trace_request(PTRACE_INTERRUPT, tid, 0L, 0L) == 0;
 }
 
 bool reap_if_exited(Tid tid) {

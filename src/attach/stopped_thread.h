@@ -4,22 +4,13 @@
 #include <cstdint>
 #include <optional>
 
+#include "attach/trace_request.h"
 #include "attach_arch/machine_state.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/memory_reader.h"
 
 namespace heapspy {
-
-enum class StopKind : std::uint8_t {
-  interrupt,    // We asked for it, or the thread is new.
-  job_control,  // The whole process is stopped, by SIGSTOP or the like.
-  signal,       // A signal is about to be delivered.
-  breakpoint,   // The same, for a SIGTRAP from a trap instruction.
-  system_call,
-  spawn,  // It has made a thread or a process.
-  exec,
-};
 
 // A traced thread in a ptrace stop. It holds the signal that the thread was about to take, which
 // is passed on when it goes on; and it goes on, untraced, when this is destroyed.
@@ -44,12 +35,15 @@ class StoppedThread {
   // The thread or process that a `spawn` made, or the id that the thread had before an `exec`.
   std::optional<Tid> other_task() const;
   Bytes vector_registers() const;
+  // Empty if the processor has no such set.
+  Bytes register_set(int set, std::size_t largest_size) const;
+  void set_register_set(int set, Bytes registers);
   std::uint64_t signal_mask() const;
   void set_signal_mask(std::uint64_t mask);
   // True if it ran a trap instruction, and stopped before that could be reported.
   bool has_unreported_trap() const;
   // Has a call that is about to return EINTR start again, unless a handler runs. False if none is.
-  bool hide_interruption() { return state_.hide_interruption() && store_state(); }
+  bool hide_interruption() { return state_.hide_interruption(tid_, signal_) && store_state(); }
   void discard_signal() { signal_ = 0; }
 
   // From now on its new threads and children are traced too, and an exec is reported.
@@ -63,9 +57,9 @@ class StoppedThread {
   void keep_stopped() && { held_ = false; }
 
  private:
-  StoppedThread(Tid tid, const siginfo_t& cause, const MachineState& state);
+  StoppedThread(Tid tid, StopKind kind, int signal, const MachineState& state);
   void go_on(int request);
-  bool store_state() const;
+  bool store_state() const { return state_.store(tid_); }
 
   Tid tid_;
   StopKind kind_;

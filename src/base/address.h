@@ -1,10 +1,15 @@
 #pragma once
 
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
 namespace heapspy {
+
+// heapspy inspects only programs for the processor that it was built for.
+using MachineWord = std::uintptr_t;
+inline constexpr std::size_t word_size = sizeof(MachineWord);
 
 // An address in the target. Never a pointer that heapspy itself can follow.
 class Address {

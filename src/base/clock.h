@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <ctime>
 
 namespace heapspy {
@@ -29,9 +30,9 @@ class Deadline {
 };
 
 inline timespec to_timespec(Seconds time) {
-  constexpr long billion = 1'000'000'000;
-  const long nanoseconds = time.count() > 0 ? static_cast<long>(time.count() * billion) : 0;
-  return {nanoseconds / billion, nanoseconds % billion};
+  constexpr std::int64_t billion = 1'000'000'000;
+  const auto nanoseconds = time.count() > 0 ? static_cast<std::int64_t>(time.count() * billion) : 0;
+  return {static_cast<time_t>(nanoseconds / billion), static_cast<long>(nanoseconds % billion)};
 }
 
 // Returns early if a signal is caught.

@@ -33,6 +33,11 @@ class MemoryReader {
     return value;
   }
 
+  // Null if it cannot be read.
+  Address read_pointer(Address address) const {
+    return Address(read<MachineWord>(address).value_or(0));
+  }
+
   // Shorter than `count` if the memory ends.
   Bytes read_bytes(Address address, std::size_t count) const {
     Bytes bytes(count);

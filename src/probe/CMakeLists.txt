@@ -1,6 +1,11 @@
 heapspy_layer(probe USES base attach symbols unwind runtime PUBLIC absl::flat_hash_set)
-file(GLOB kinds CONFIGURE_DEPENDS jump/*.cpp trap/*.cpp)
-target_sources(heapspy_probe PRIVATE ${kinds})
+file(GLOB traps CONFIGURE_DEPENDS trap/*.cpp)
+target_sources(heapspy_probe PRIVATE ${traps})
+if(NOT HEAPSPY_HAS_JUMPS)
+  return()
+endif()
+file(GLOB jumps CONFIGURE_DEPENDS jump/*.cpp)
+target_sources(heapspy_probe PRIVATE ${jumps})
 
 # The stub's slow path runs inside the target: no library, no data of its own, no vector
 # registers, and the same bytes at any address.
@@ -10,7 +15,7 @@ target_include_directories(heapspy_stub PRIVATE
 target_compile_options(heapspy_stub PRIVATE
   -O2 -ffreestanding -fpie -fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector
   -fno-asynchronous-unwind-tables -fno-jump-tables -fno-sanitize=all -mgeneral-regs-only
-  -U_GLIBCXX_ASSERTIONS)
+  -U_GLIBCXX_ASSERTIONS ${HEAPSPY_STUB_OPTIONS})
 set(stub_script ${CMAKE_CURRENT_SOURCE_DIR}/stub/blob.ld)
 target_link_options(heapspy_stub PRIVATE
   -nostdlib -static -fno-sanitize=all LINKER:--build-id=none LINKER:-T,${stub_script})

@@ -1,5 +1,7 @@
 #include "probe/allocators.h"
 
+#include <typeinfo>
+
 namespace heapspy {
 namespace {
 
@@ -119,8 +121,9 @@ const std::vector<AllocatorFunction>& operator_functions() {
   static const std::vector<AllocatorFunction> functions = [] {
     const std::string aligned = "St11align_val_t";
     const std::string nothrow = "RKSt9nothrow_t";
+    const std::string size = typeid(std::size_t).name();
     std::vector<AllocatorFunction> all;
-    for (const std::string name : {"_Znwm", "_Znam"}) {
+    for (const std::string& name : {"_Znw" + size, "_Zna" + size}) {
       all.push_back({name, {.size = 1}, like_malloc});
       all.push_back({name + aligned, {.size = 1}, like_memalign});
       for (const std::string& form : {nothrow, aligned + nothrow})
@@ -128,7 +131,7 @@ const std::vector<AllocatorFunction>& operator_functions() {
     }
     for (const std::string name : {"_ZdlPv", "_ZdaPv"}) {
       for (const std::string& form :
-           {std::string(), std::string("m"), aligned, "m" + aligned, nothrow, aligned + nothrow}) {
+           {std::string(), size, aligned, size + aligned, nothrow, aligned + nothrow}) {
         all.push_back({name + form, frees});
       }
     }
@@ -140,6 +143,7 @@ const std::vector<AllocatorFunction>& operator_functions() {
 const std::vector<AllocatorFunction>& mapping_functions() {
   static const std::vector<AllocatorFunction> functions = {
       {"mmap", {.kind = Kind::mapping, .size = 2}},
+      {"mmap64", {.kind = Kind::mapping, .size = 2}},
       {"munmap", {.kind = Kind::mapping, .pointer = 1}},
       {"mremap", {.kind = Kind::mapping, .size = 3, .pointer = 1}},
   };

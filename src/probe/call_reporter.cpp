@@ -19,6 +19,7 @@ std::optional<StackId> CallReporter::allocated(const Call& call, Address block, 
   if (call.callers->reading.is_internal) return std::nullopt;
   const StackId stack = context_.stacks.intern(call.hook.entry, *call.callers->trace);
   if (context_.hooks.is_allocators_own(call.hook, stack, *call.callers->trace)) return std::nullopt;
+  context_.hooks.note_end_of(*call.callers->trace);
   const FunctionId function = context_.hooks.id_of(call.hook);
   if (block) {
     const bool is_mapping = call.hook.signature.kind == Signature::Kind::mapping;

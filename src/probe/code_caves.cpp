@@ -13,8 +13,8 @@ Bytes CodeCave::original_bytes(std::size_t count) const {
   const std::uint64_t address = module->file_address(range.start);
   for (const Segment& segment : module->image->segments()) {
     if (!segment.executable || address - segment.address >= segment.file_size + page_size) continue;
-    const ByteView rest =
-        file.subspan(std::min(file.size(), segment.file_offset + address - segment.address));
+    const ByteView rest = file.subspan(
+        std::min<std::uint64_t>(file.size(), segment.file_offset + address - segment.address));
     std::ranges::copy(rest.first(std::min(count, rest.size())), bytes.begin());
   }
   return bytes;

@@ -33,16 +33,14 @@ GObjectTypes::GObjectTypes(const Target& target)
 std::string GObjectTypes::name_of_class(Address type_class) const {
   constexpr Address plain_object(20 << 2);  // A fundamental type is a small number.
   constexpr std::size_t longest = 128;
-  const auto pointer_at = [this](Address address) {
-    return process_.read<Address>(address).value_or(Address());
-  };
+  const auto pointer_at = [this](Address address) { return process_.read_pointer(address); };
   const Address type = pointer_at(type_class);
   if (type == plain_object) return "GObject";
   for (const std::uint64_t offset : quark_offsets_) {
     const std::uint32_t quark = process_.read<std::uint32_t>(type + offset).value_or(0);
     for (const Address table : quark_tables_) {
       const Bytes text =
-          process_.read_bytes(pointer_at(pointer_at(table) + quark * sizeof(Address)), longest);
+          process_.read_bytes(pointer_at(pointer_at(table) + quark * word_size), longest);
       const auto end = std::ranges::find_if(text, [](int letter) {
         return std::isalnum(letter) == 0 && letter != '_' && letter != '-' && letter != '+';
       });

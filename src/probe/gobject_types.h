@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "probe/memory_reads.h"
 #include "probe/target.h"
-#include "probe_arch/memory_reads.h"
 
 namespace heapspy {
 

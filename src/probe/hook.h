@@ -23,7 +23,8 @@ struct Hook {
   Signature signature;
   ModuleId module = ModuleId::none;
   Address entry;
-  Address patch;  // Where the breakpoint goes: at the entry, or just after it.
+  Address patch;  // Points to where the breakpoint goes: at the entry, or just after it.
+  Bytes landing;  // What comes before that.
   Bytes code;     // What was found there.
   std::optional<StandIn> stand_in;
   // The user's own function. Its callers may know which registers it leaves alone, and may pass

@@ -41,13 +41,15 @@ std::string likeliest_of(std::span<const Allocator* const> allocators) {
 void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t patch_length) {
   const Bytes code = process.read_bytes(hook.entry, size + longest_displacement);
   const std::size_t offset = patch_offset(code);
-  hook.patch = hook.entry + offset;
+  hook.patch = hook.patch + offset;
+  hook.landing.assign(code.begin(), code.begin() + static_cast<std::ptrdiff_t>(offset));
+  const Address place = instruction_at(hook.patch);
   check_patchable(code, size, patch_length);
   // heapspy's death could tear such a write in two.
-  if (hook.patch.align_down(page_size) != (hook.patch + patch_length - 1).align_down(page_size)) {
+  if (place.align_down(page_size) != (place + patch_length - 1).align_down(page_size)) {
     throw Immovable("it starts at the very end of a page");
   }
-  hook.code = process.read_bytes(hook.patch, longest_displacement);
+  hook.code = process.read_bytes(place, longest_displacement);
   displace(hook.code, hook.patch, patch_length, hook.patch);
 }
 
@@ -61,6 +63,8 @@ HookSet::HookSet(Target& target, DebugFiles& debug_files, HookOptions options,
       patch_length_(patch_length),
       runtimes_({target.modules, target.unwinder, script_frames}, options_.lua) {
   hooks_.reserve(most_hooks);
+  target.unwinder.look_for_debug_files(
+      [&debug_files](const Module& module) { return debug_files.find(module); });
   for (const Module* module : target.modules.loaded()) examine(*module, true);
   if (target.process.is_gone()) throw TargetGone();
   refuse_if_incomplete();
@@ -88,7 +92,8 @@ void HookSet::examine(const Module& module, bool may_refuse) {
         {{.name = own->name,
           .signature = {.size = own->size_argument, .pointer = own->block_argument, .nests = true},
           .module = module.id,
-          .entry = own->code.start},
+          .entry = own->code.start,
+          .patch = own->code.start},
          own->code.size()},
         false);
   }
@@ -98,6 +103,17 @@ std::vector<std::string> HookSet::blind_spots() const {
   std::vector<std::string> all = blind_spots_;
   std::ranges::move(runtimes_.blind_spots(), std::back_inserter(all));
   return all;
+}
+
+void HookSet::note_end_of(const Backtrace& callers) {
+  if (missing_table_advice.empty() || callers.complete || callers.depth == 0) return;
+  const Address end = callers.frames().back();
+  const Module* const module = target_.modules.module_at(end);
+  if (module != nullptr && target_.unwinder.lacks_table(end) &&
+      lacking_tables_.insert(module->id).second) {
+    add_blind_spot(fmt::format("Some stacks end in {}, which has no unwind table there. {}.",
+                               module->path, missing_table_advice));
+  }
 }
 
 void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool may_refuse) {
@@ -115,7 +131,7 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
     // Without a function that frees, every block would look leaked.
     if (may_refuse && hook.signature.kind != Kind::loader && hook.signature.kind != Kind::exit) {
       throw TargetError(problem, hook.signature.kind == Kind::mapping ? "use --no-mmap"
-                                 : patch_length_ > 1                  ? "try --breakpoints trap"
+                                 : patch_length_ > trap_length        ? "try --breakpoints trap"
                                                                       : "");
     }
     add_blind_spot(fmt::format("heapspy {}.", problem));

@@ -33,6 +33,8 @@ class HookSet {
 
   std::vector<std::string> blind_spots() const;
   void add_blind_spot(std::string sentence) { blind_spots_.push_back(std::move(sentence)); }
+  // Adds one if the stack ends for want of an unwind table.
+  void note_end_of(const Backtrace& callers);
 
   FunctionId id_of(const Hook& hook) const {
     return FunctionId{static_cast<std::uint8_t>(&hook - hooks_.data())};
@@ -55,6 +57,7 @@ class HookSet {
   std::size_t patch_length_;
   Runtimes runtimes_;
   std::set<ModuleId> examined_;
+  std::set<ModuleId> lacking_tables_;
   std::vector<Hook> hooks_;
   std::vector<const Allocator*> allocators_;
   std::vector<std::string> blind_spots_;

@@ -167,6 +167,7 @@ class Finder {
     candidate.hook.signature = function.signature;
     candidate.hook.module = module_.id;
     candidate.hook.entry = entry;
+    candidate.hook.patch = entry + symbol.mode;
     return &candidate.hook;
   }
 

@@ -21,7 +21,7 @@ struct HookOptions {
 // What one module offers to hook, going by its symbols alone.
 struct ModuleHooks {
   struct Candidate {
-    Hook hook;  // Its patch and code are not filled in.
+    Hook hook;  // Its code is not filled in, and its patch points to its entry.
     std::uint64_t size = 0;
   };
 

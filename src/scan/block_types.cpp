@@ -14,7 +14,7 @@ bool BlockTypes::is_constant(Address address) const {
 const BlockType& BlockTypes::of_first_word(Address word) {
   static const BlockType none;
   constexpr std::size_t most_known = 1 << 16;
-  if (word.value() % 8 != 0 || !is_constant(word)) return none;
+  if (word.value() % word_size != 0 || !is_constant(word)) return none;
   if (const auto found = known_.find(word); found != known_.end()) return found->second;
   return known_.size() < most_known ? known_[word] = examine(word) : none;
 }
@@ -23,17 +23,19 @@ const BlockType& BlockTypes::of_first_word(Address word) {
 // which holds a pointer to its name.
 BlockType BlockTypes::examine(Address vtable) const {
   struct Words {
-    std::uint64_t offset;
-    Address type_info;
-    Address first_function;
+    MachineWord offset;
+    MachineWord type_info;
+    MachineWord first_function;
   };
   const MemoryReader& memory = *snapshot_.memory;
-  const auto words = memory.read<Words>(vtable - 16);
-  const Mapping* const code = words ? find_mapping(snapshot_.map, words->first_function) : nullptr;
+  const auto words = memory.read<Words>(vtable - 2 * word_size);
+  const Mapping* const code =
+      words ? find_mapping(snapshot_.map, Address(words->first_function)) : nullptr;
   if (code == nullptr || !code->executable || words->offset != 0) return {};
-  if (!words->type_info) return {vtable, ""};
-  const Address name = memory.read<Address>(words->type_info + 8).value_or(Address());
-  if (!is_constant(words->type_info) || !is_constant(name)) return {};
+  const Address type_info(words->type_info);
+  if (!type_info) return {vtable, ""};
+  const Address name = memory.read_pointer(type_info + word_size);
+  if (!is_constant(type_info) || !is_constant(name)) return {};
   constexpr std::size_t longest = 1024;
   const Bytes text = memory.read_bytes(name, longest);
   std::string mangled(text.begin(), std::ranges::find(text, 0));

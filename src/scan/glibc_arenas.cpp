@@ -6,31 +6,33 @@
 #include <vector>
 
 #include "base_arch/registers.h"
-#include "scan/memory_window.h"
+#include "scan/glibc_chunks.h"
 
 namespace heapspy {
 namespace {
 
 // In malloc_state, from its array of bins. Only what comes before `top` differs between releases.
-constexpr std::uint64_t top_before_bins = 16;
-constexpr std::uint64_t last_bin = 126 * 16;
-constexpr std::uint64_t next_arena = 2048;
-constexpr std::uint64_t system_memory = 2072;
-constexpr std::uint64_t arena_end = 2088;
+constexpr std::uint64_t top_before_bins = 2 * word_size;
+constexpr std::uint64_t last_bin = 126 * chunk_header;
+constexpr std::uint64_t next_arena = last_bin + chunk_header + 4 * sizeof(int);
+constexpr std::uint64_t system_memory = next_arena + 3 * word_size;
+constexpr std::uint64_t arena_end = system_memory + 2 * word_size;
 
 struct Layout {
-  std::uint64_t bins;
+  std::uint64_t before_top;
   std::uint64_t fast_bins;
+  std::uint64_t bins = Address(before_top).align_up(word_size).value() + top_before_bins;
 };
 // From 2.27, and from 2.43.
-constexpr std::array<Layout, 2> layouts = {{{112, 10}, {24, 0}}};
+constexpr std::array<Layout, 2> layouts = {
+    {{3 * sizeof(int) + 10 * word_size, 10}, {2 * sizeof(int), 0}}};
 
 // A thread arena's heaps are aligned to their largest size, and start with these words.
-constexpr std::uint64_t heap_alignment = 64 << 20;
+constexpr std::uint64_t heap_alignment = word_size == 8 ? 64 << 20 : 1 << 20;
 struct HeapInfo {
-  Address arena;
-  Address previous;
-  std::uint64_t size;
+  MachineWord arena;
+  MachineWord previous;
+  MachineWord size;
 };
 
 constexpr std::size_t most_arenas = 1 << 14;
@@ -43,8 +45,9 @@ class ArenaFinder {
   GlibcArenas find() && {
     // The last bin is never used, and an empty bin's two links point just before it.
     for_each_data_word([&](Address address, ByteView rest) {
-      const std::uint64_t empty = address.value() - 16;
-      if (MemoryWindow::word_at(rest, 0) != empty || MemoryWindow::word_at(rest, 8) != empty)
+      const std::uint64_t empty = address.value() - chunk_header;
+      if (MemoryWindow::word_at(rest, 0) != empty ||
+          MemoryWindow::word_at(rest, word_size) != empty)
         return;
       for (const Layout& layout : layouts) try_main_arena(address - last_bin - layout.bins, layout);
     });
@@ -70,21 +73,20 @@ class ArenaFinder {
     constexpr std::uint64_t largest = 64 << 20;
     constexpr std::size_t look_ahead = 48;
     for (const AddressRange range : snapshot_.initialised_globals.ranges()) {
-      const Address start = range.start.align_down(8);
+      const Address start = range.start.align_down(word_size);
       const Bytes data = memory_.read_bytes(start, std::min(range.size(), largest) + look_ahead);
-      for (std::size_t offset = 0; offset + look_ahead <= data.size(); offset += 8) {
+      for (std::size_t offset = 0; offset + look_ahead <= data.size(); offset += word_size) {
         visit(start + offset, ByteView(data).subspan(offset));
       }
     }
   }
 
-  std::uint64_t word(Address address) const {
-    return memory_.read<std::uint64_t>(address).value_or(0);
-  }
+  std::uint64_t word(Address address) const { return memory_.read_pointer(address).value(); }
 
   std::optional<HeapInfo> heap_of(Address arena, Address inside) const {
     const auto heap = memory_.read<HeapInfo>(inside.align_down(heap_alignment));
-    return heap && heap->arena == arena && heap->size <= heap_alignment ? heap : std::nullopt;
+    return heap && heap->arena == arena.value() && heap->size <= heap_alignment ? heap
+                                                                                : std::nullopt;
   }
 
   void try_main_arena(Address main, const Layout& layout) {
@@ -102,7 +104,7 @@ class ArenaFinder {
     const Address bins = arena + layout.bins;
     const Address top(word(bins - top_before_bins));
     for (std::uint64_t index = 1; index <= layout.fast_bins; ++index) {
-      found_.fast_bins.emplace_back(word(bins - top_before_bins - 8 * index));
+      found_.fast_bins.emplace_back(word(bins - top_before_bins - word_size * index));
     }
     // While a process has one thread, glibc takes no locks.
     const bool is_locked = memory_.read<int>(arena) != 0 || snapshot_.threads.size() == 1;
@@ -116,8 +118,8 @@ class ArenaFinder {
     };
     if (is_main) {
       const std::uint64_t size = word(bins + system_memory);
-      const Address end = top + (word(top + 8) & ~7ULL);
-      if (size != 0) add({end - size, end}, (end - size).align_up(16), top);
+      const Address end = top + (word(top + word_size) & ~7ULL);
+      if (size != 0) add({end - size, end}, (end - size).align_up(chunk_header), top);
       return;
     }
     // The arena follows the header of its first heap.
@@ -130,9 +132,10 @@ class ArenaFinder {
         return;
       }
       add({start, start + heap->size},
-          start == first_heap ? (bins + arena_end).align_up(16) : start + (arena - first_heap),
+          start == first_heap ? (bins + arena_end).align_up(chunk_header)
+                              : start + (arena - first_heap),
           inside == top ? top : Address());
-      inside = heap->previous;
+      inside = Address(heap->previous);
     }
   }
 
@@ -151,7 +154,7 @@ class ArenaFinder {
         const Mapping* const mapping = find_mapping(snapshot_.map, page);
         const bool may_hold_one = mapping != nullptr && mapping->inode == 0 && mapping->writable;
         const auto header =
-            may_hold_one ? memory_.read<std::array<std::uint64_t, 2>>(page) : std::nullopt;
+            may_hold_one ? memory_.read<std::array<MachineWord, 2>>(page) : std::nullopt;
         const std::uint64_t stated = header ? (*header)[1] - is_mapped : 0;
         // Since 2.42 the size leaves out the header.
         const std::uint64_t size = stated % page_size == 0 ? stated : stated + sizeof *header;
@@ -168,10 +171,12 @@ class ArenaFinder {
     bool is_on_record = chunks.empty();
     for_each_data_word([&](Address /*address*/, ByteView rest) {
       // n_mmaps, three more ints, and mmapped_mem. Since 2.35 another int comes first.
-      const std::uint64_t ints = MemoryWindow::word_at(rest, 0);
-      is_on_record |= (static_cast<std::uint32_t>(ints) == chunks.size() &&
-                       MemoryWindow::word_at(rest, 16) == total) ||
-                      (ints >> 32 == chunks.size() && MemoryWindow::word_at(rest, 24) == total);
+      for (std::size_t first = 0; first < word_size; first += sizeof(int)) {
+        const Address sum = Address(first + 4 * sizeof(int)).align_up(word_size);
+        is_on_record |=
+            static_cast<std::uint32_t>(MemoryWindow::word_at(rest, first)) == chunks.size() &&
+            MemoryWindow::word_at(rest, sum.value()) == total;
+      }
     });
     if (is_on_record) found_.segments.insert(found_.segments.end(), chunks.begin(), chunks.end());
     found_.is_complete &= is_on_record;

@@ -12,13 +12,14 @@ namespace heapspy {
 
 // A thread's cache is itself a chunk: a count for each bin, and then the head of each bin's list.
 struct GlibcChunks::CacheLayout {
-  std::uint64_t chunk_size;
   std::size_t bins;
   std::size_t count_width;
   bool counts_room;  // Rather than chunks.
+  std::uint64_t chunk_size =
+      Address(bins * (count_width + word_size) + word_size).align_up(chunk_header).value();
 
   std::uint64_t head(ByteView cache, std::size_t bin) const {
-    return MemoryWindow::word_at(cache, bins * count_width + 8 * bin);
+    return MemoryWindow::word_at(cache, bins * count_width + word_size * bin);
   }
   std::uint64_t count(ByteView cache, std::size_t bin) const {
     return MemoryWindow::word_at(cache, bin * count_width) & ((1U << 8 * count_width) - 1);
@@ -30,14 +31,14 @@ namespace {
 constexpr std::uint64_t previous_in_use = 1;
 constexpr std::uint64_t is_mapped = 2;
 constexpr std::uint64_t flag_bits = 7;
-constexpr std::uint64_t smallest_chunk = 32;
+constexpr std::uint64_t smallest_chunk = 2 * chunk_header;
 constexpr std::size_t small_cache_bins = 64;
 
 }  // namespace
 
 bool GlibcChunks::walk(const GlibcSegment& segment, const std::function<void(Address)>& progress) {
   // A block may use the first word of the next chunk's header.
-  index_.begin_segment(segment.is_mapped_chunk ? 0 : 8);
+  index_.begin_segment(segment.is_mapped_chunk ? 0 : word_size);
   if (segment.is_mapped_chunk) {
     index_.add({segment.first_chunk + chunk_header, segment.extent.end}, CellState::unreached);
     return true;
@@ -52,7 +53,7 @@ bool GlibcChunks::add_chunks(const GlibcSegment& segment,
   constexpr BlockIndex::Cell chunks_between_reports = 1 << 14;
   const Address end = segment.extent.end;
   if (!memory_.read<char>(end - 1) || end - segment.first_chunk < smallest_chunk) return false;
-  std::uint64_t head = window_.word(segment.first_chunk + 8);
+  std::uint64_t head = window_.word(segment.first_chunk + word_size);
   for (Address chunk = segment.first_chunk;;) {
     const std::uint64_t size = head & ~flag_bits;
     if (chunk == segment.top) {
@@ -60,13 +61,14 @@ bool GlibcChunks::add_chunks(const GlibcSegment& segment,
       index_.add({chunk + chunk_header, end}, CellState::free);
       return true;
     }
-    if (size == 0 || size % 16 != 0 || size > end - chunk - chunk_header || (head & is_mapped) != 0)
+    if (size == 0 || size % chunk_header != 0 || size > end - chunk - chunk_header ||
+        (head & is_mapped) != 0)
       return false;
     const Address block = chunk + chunk_header;
     note_if_like_a_cache(block, size);
     chunk = chunk + size;
     const ByteView next = window_.view(chunk, chunk_header);
-    head = MemoryWindow::word_at(next, 8);
+    head = MemoryWindow::word_at(next, word_size);
     // An older heap ends with a fence post, and a chunk of no size.
     if (!segment.top && chunk + chunk_header == end) return head == previous_in_use;
     const bool is_in_use = (head & previous_in_use) != 0;
@@ -80,14 +82,15 @@ bool GlibcChunks::add_chunks(const GlibcSegment& segment,
 void GlibcChunks::note_if_like_a_cache(Address block, std::uint64_t chunk_size) {
   // Up to 2.29, up to 2.41, and since.
   static constexpr std::array<CacheLayout, 3> layouts = {
-      {{0x250, 64, 1, false}, {0x290, 64, 2, false}, {0x300, 76, 2, true}}};
+      {{64, 1, false}, {64, 2, false}, {76, 2, true}}};
   const auto* const layout = std::ranges::find(layouts, chunk_size, &CacheLayout::chunk_size);
   if (layout == layouts.end()) return;
-  const ByteView cache = window_.view(block, chunk_size - 8);
+  const ByteView cache = window_.view(block, chunk_size - word_size);
   bool holds_any = false;
   for (std::size_t bin = 0; bin < small_cache_bins; ++bin) {
     const std::uint64_t head = layout->head(cache, bin);
-    if (head % 16 != 0 || (!layout->counts_room && (head == 0) != (layout->count(cache, bin) == 0)))
+    if (head % chunk_header != 0 ||
+        (!layout->counts_room && (head == 0) != (layout->count(cache, bin) == 0)))
       return;
     holds_any |= head != 0;
   }
@@ -106,7 +109,7 @@ std::optional<std::vector<BlockIndex::Cell>> GlibcChunks::follow(Address block,
     if (repeats || (!cells.empty() && cell_size != size)) break;
     size = cell_size;
     cells.push_back(*cell);
-    const std::uint64_t link = memory_.read<std::uint64_t>(block).value_or(1);
+    const std::uint64_t link = memory_.read<MachineWord>(block).value_or(1);
     if (link == 0 || !reveal_link(block, link)) return cells;
     block = reveal_link(block, link) + link_bias;
     if (cell = index_.block_at(block); !cell)
@@ -118,18 +121,18 @@ std::optional<std::vector<BlockIndex::Cell>> GlibcChunks::follow(Address block,
 std::optional<std::vector<BlockIndex::Cell>> GlibcChunks::cached_in(
     const Candidate& candidate) const {
   const CacheLayout& layout = *candidate.layout;
-  const Bytes cache = memory_.read_bytes(candidate.block, layout.chunk_size - 8);
-  if (cache.size() != layout.chunk_size - 8) return std::nullopt;
+  const Bytes cache = memory_.read_bytes(candidate.block, layout.chunk_size - word_size);
+  if (cache.size() != layout.chunk_size - word_size) return std::nullopt;
   std::vector<BlockIndex::Cell> all;
   for (std::size_t bin = 0; bin < small_cache_bins; ++bin) {
     const Address head(layout.head(cache, bin));
     if (!head) continue;
     const auto first = index_.block_at(head);
-    if (!first || index_.contents(*first).size() + 8 != smallest_chunk + 16 * bin)
+    if (!first || index_.contents(*first).size() + word_size != smallest_chunk + chunk_header * bin)
       return std::nullopt;
     const auto list = follow(head, 0);
     // The second word of a cached block is a key, which catches double frees.
-    if (!list || (layout.counts_room ? memory_.read<std::uint64_t>(head + 8) == 0U
+    if (!list || (layout.counts_room ? memory_.read<MachineWord>(head + word_size) == 0U
                                      : list->size() != layout.count(cache, bin))) {
       return std::nullopt;
     }

@@ -16,7 +16,7 @@ constexpr Address reveal_link(Address place, std::uint64_t link) {
   return Address(link ^ place.value() >> 12);
 }
 // From a chunk to the block in it.
-inline constexpr std::uint64_t chunk_header = 16;
+inline constexpr std::uint64_t chunk_header = 2 * word_size;
 
 // Walks glibc's chunks into an index.
 class GlibcChunks {

@@ -67,7 +67,7 @@ std::optional<Heap> try_to_walk(const Snapshot& snapshot, GlibcArenas& arenas,
     heap.index.begin_segment(0);
     for (; next != others.end() && next->start < limit; ++next) {
       heap.index.add(*next, CellState::unreached);
-      ranges.push_back({next->start.align_up(8), next->end.align_down(8)});
+      ranges.push_back({next->start.align_up(word_size), next->end.align_down(word_size)});
     }
   };
   GlibcChunks chunks(snapshot, heap.index);

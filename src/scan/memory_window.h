@@ -24,10 +24,10 @@ class MemoryWindow {
     return {view.data() + view.size(), buffer_.data() + filled_};
   }
 
-  std::uint64_t word(Address address) { return word_at(view(address, sizeof(std::uint64_t)), 0); }
+  std::uint64_t word(Address address) { return word_at(view(address, word_size), 0); }
 
   static std::uint64_t word_at(ByteView bytes, std::size_t offset) {
-    std::uint64_t word = 0;
+    MachineWord word = 0;
     std::memcpy(&word, &bytes[offset], sizeof word);
     return word;
   }

@@ -38,8 +38,7 @@ PathFinder::Start PathFinder::start_of(Cell cell) {
 
 HoldingPath::Step PathFinder::describe(Cell cell) {
   const AddressRange contents = index_.contents(cell);
-  return {contents.size(),
-          types_.of_first_word(memory_.read<Address>(contents.start).value_or(Address()))};
+  return {contents.size(), types_.of_first_word(memory_.read_pointer(contents.start))};
 }
 
 HoldingPath PathFinder::typical_path(std::span<const Cell> cells) {

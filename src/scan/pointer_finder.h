@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base_arch/registers.h"
 #include "scan/block_index.h"
 #include "scan/glibc_chunks.h"
 #include "scan/memory_window.h"
@@ -10,7 +11,7 @@ namespace heapspy {
 
 // Finds whatever may be a pointer to a block. Too many can only hide a leak, and too few would
 // invent one, so these all count:
-//   - an aligned word that points anywhere into a block, whatever tag is in its top 17 bits;
+//   - an aligned word that points anywhere into a block, whatever tag is in its top bits;
 //   - a word at any alignment that points to a block's start, as in a packed structure;
 //   - a block's first word, if it is the link of a free list that was not recognised.
 // Each function calls visit(cell, where).
@@ -23,16 +24,17 @@ class PointerFinder {
   template <typename Visit>
   void in_bytes(ByteView bytes, std::size_t count, Address address, bool may_hold_chunks,
                 const Visit& visit) const {
-    for (std::size_t offset = 0; offset < count && offset + 8 <= bytes.size(); offset += 8) {
+    for (std::size_t offset = 0; offset < count && offset + word_size <= bytes.size();
+         offset += word_size) {
       const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
       if (const Address target(word & address_bits); is_near(target)) {
         const auto place = index_.find(target);
         if (place && is_block(index_.state(place->cell))) visit(place->cell, address + offset);
       }
       if (may_hold_chunks) if_start(Address(word) + chunk_header, address + offset, visit);
-      if (offset + 16 > bytes.size()) continue;
+      if (offset + 2 * word_size > bytes.size()) continue;
 #pragma GCC unroll 7
-      for (std::size_t shift = 1; shift < 8; ++shift) {
+      for (std::size_t shift = 1; shift < word_size; ++shift) {
         if_start(Address(MemoryWindow::word_at(bytes, offset + shift)), address + offset, visit);
       }
     }
@@ -41,10 +43,11 @@ class PointerFinder {
   // All of the range can be read.
   template <typename Visit>
   void in_range(AddressRange range, bool may_hold_chunks, const Visit& visit) {
-    constexpr std::uint64_t step = MemoryWindow::capacity - 8;
+    constexpr std::size_t step = MemoryWindow::capacity - word_size;
     constexpr std::size_t piece = 256;
-    for (Address from = range.start.align_up(8); from < range.end; from = from + step) {
-      const ByteView bytes = window_.view(from, std::min(range.end - from, step + 8));
+    for (Address from = range.start.align_up(word_size); from < range.end; from = from + step) {
+      const ByteView bytes =
+          window_.view(from, std::min<std::uint64_t>(range.end - from, step + word_size));
       const ByteView ahead(bytes.data(), bytes.size() + window_.after(bytes).size());
       for (std::size_t start = 0; start < std::min(bytes.size(), step); start += piece) {
         const std::size_t count = std::min({piece, bytes.size() - start, step - start});
@@ -53,7 +56,7 @@ class PointerFinder {
         streak_ = goes_on ? streak_ + 1 : 0;
         const std::size_t first = streak_ > 2 ? start + piece : start;
         const std::size_t end = streak_ >= 2 ? start + count + piece : start + count;
-        for (std::size_t offset = first; offset < end; offset += 8) prefetch(ahead, offset);
+        for (std::size_t offset = first; offset < end; offset += word_size) prefetch(ahead, offset);
         in_bytes(bytes.subspan(start), count, from + start, may_hold_chunks, visit);
         scanned_until_ = from + start + count;
       }
@@ -64,7 +67,7 @@ class PointerFinder {
   std::size_t estimate(AddressRange range) {
     const ByteView bytes = window_.view(range.start, range.size());
     std::size_t count = 0;
-    for (std::size_t offset = 0; offset + 8 <= bytes.size(); offset += 8)
+    for (std::size_t offset = 0; offset + word_size <= bytes.size(); offset += word_size)
       count += is_near(Address(MemoryWindow::word_at(bytes, offset))) ? 1 : 0;
     return count;
   }
@@ -80,8 +83,8 @@ class PointerFinder {
                                  });
     }
     const std::uint64_t at_hand =
-        std::min({contents.size(), recent_.size(), MemoryWindow::capacity});
-    if (at_hand >= 8 && contents.start + 8 <= recent_.end) {
+        std::min<std::uint64_t>({contents.size(), recent_.size(), MemoryWindow::capacity});
+    if (at_hand >= word_size && contents.start + word_size <= recent_.end) {
       const ByteView bytes =
           window_.view(contents.start, std::min(at_hand, recent_.end - contents.start));
       const Address link = reveal_link(contents.start, MemoryWindow::word_at(bytes, 0));
@@ -97,10 +100,8 @@ class PointerFinder {
   }
 
  private:
-  static constexpr std::uint64_t address_bits = (1ULL << 47) - 1;
-
   void prefetch(ByteView bytes, std::size_t offset) const {
-    if (offset + 8 > bytes.size()) return;
+    if (offset + word_size > bytes.size()) return;
     if (const Address target(MemoryWindow::word_at(bytes, offset) & address_bits); is_near(target))
       index_.prefetch(target);
   }
@@ -109,7 +110,7 @@ class PointerFinder {
 
   template <typename Visit>
   [[gnu::always_inline]] void if_start(Address target, Address where, const Visit& visit) const {
-    if (!is_near(target) || target.value() % 8 != 0) [[likely]]
+    if (!is_near(target) || target.value() % word_size != 0) [[likely]]
       return;
     if (const auto cell = index_.block_at(target)) visit(*cell, where);
   }

@@ -11,19 +11,45 @@
 namespace heapspy {
 namespace {
 
-// The C library's record of a thread lies at its thread pointer, and fits in this.
-constexpr std::uint64_t control_block_size = page_size;
+// The C library's record of a thread fits in this.
+constexpr std::uint64_t control_block_size = 512 * word_size;
+
+Address control_block_of(Address thread_pointer) {
+  return thread_pointer - (control_block_ends_at_thread_pointer ? control_block_size : 0);
+}
 
 // A thread's stack has a guard below it, and a control block that says where that starts.
-std::optional<Address> stack_bottom(const Snapshot& snapshot, Address thread_pointer) {
-  const Mapping* const stack = find_mapping(snapshot.map, thread_pointer);
+std::optional<Address> stack_bottom(const Snapshot& snapshot, Address control_block) {
+  const Mapping* const stack = find_mapping(snapshot.map, control_block);
   const Mapping* const guard =
       stack != nullptr ? find_mapping(snapshot.map, stack->range.start - 1) : nullptr;
   if (guard == nullptr || guard->readable) return std::nullopt;
-  const Bytes block = snapshot.memory->read_bytes(thread_pointer, control_block_size);
-  for (std::size_t offset = 0; offset + 8 <= block.size(); offset += 8) {
+  const Bytes block = snapshot.memory->read_bytes(control_block, control_block_size);
+  for (std::size_t offset = 0; offset + word_size <= block.size(); offset += word_size) {
     if (guard->range.contains(Address(MemoryWindow::word_at(block, offset))))
       return stack->range.start;
+  }
+  return std::nullopt;
+}
+
+// Where a control block starts, or a little below, if there is one at the top of this stack.
+std::optional<Address> find_control_block(const Snapshot& snapshot, AddressRange stack) {
+  constexpr std::uint64_t searched = 4096;
+  const Address start = stack.end - searched;
+  const Bytes top = snapshot.memory->read_bytes(start, searched);
+  for (std::size_t offset = 0; offset + 3 * word_size <= top.size(); offset += word_size) {
+    const auto word = [&](int index) {
+      return MemoryWindow::word_at(top, offset + index * word_size);
+    };
+    const Address place = start + offset;
+    if constexpr (control_block_ends_at_thread_pointer) {
+      // It has the start of the guard, the size of guard and stack, and the size of the guard.
+      constexpr std::uint64_t before_those = 640 + 72 * word_size;
+      if (word(0) + word(1) == stack.end.value() && word(0) + word(2) == stack.start.value())
+        return place - before_those;
+    } else if (offset % 64 == 0 && word(0) == place.value() && word(2) == place.value()) {
+      return place;
+    }
   }
   return std::nullopt;
 }
@@ -37,21 +63,14 @@ std::vector<AddressRange> find_spare_stacks(const Snapshot& snapshot) {
   std::vector<AddressRange> stacks;
   for (std::size_t index = 1; index < snapshot.map.size(); ++index) {
     const Mapping& mapping = snapshot.map[index];
-    const Address last_page = mapping.range.end - page_size;
     if (snapshot.map[index - 1].readable || mapping.inode != 0 ||
-        !snapshot.occupied.contains(last_page))
+        !snapshot.occupied.contains(mapping.range.end - page_size))
       continue;
-    // A control block starts with its own address.
-    const Bytes top = snapshot.memory->read_bytes(last_page, page_size);
-    for (std::size_t offset = 0; offset + 24 <= top.size(); offset += 64) {
-      const Address block = last_page + offset;
-      if (MemoryWindow::word_at(top, offset) != block.value() ||
-          MemoryWindow::word_at(top, offset + 16) != block.value() ||
-          std::ranges::binary_search(in_use, block)) {
-        continue;
-      }
-      if (const auto bottom = stack_bottom(snapshot, block)) stacks.push_back({*bottom, block});
-    }
+    const auto block = find_control_block(snapshot, mapping.range);
+    if (!block) continue;
+    const auto user = std::ranges::lower_bound(in_use, *block);
+    if (user != in_use.end() && *user < mapping.range.end) continue;
+    if (const auto bottom = stack_bottom(snapshot, *block)) stacks.push_back({*bottom, *block});
   }
   return stacks;
 }
@@ -94,7 +113,7 @@ class RootFinder {
     const auto add_own = [&](RootKind kind, AddressRange range, bool may_hold_chunks = false) {
       add(candidates_, {kind, thread.tid, range, {}, may_hold_chunks});
     };
-    const Address sp = thread.sp.align_down(8);
+    const Address sp = thread.sp.align_down(word_size);
     constexpr std::uint64_t allocator_frames = 1024;
     if (thread.may_be_allocating) add_own(RootKind::registers, {sp, sp + allocator_frames}, true);
 
@@ -102,23 +121,28 @@ class RootFinder {
     const bool is_main_stack = stack != nullptr && stack->path == "[stack]";
     const bool is_own_stack = stack != nullptr && stack->range.contains(thread.thread_pointer) &&
                               sp < thread.thread_pointer;
-    const Address control_block_end = thread.thread_pointer + control_block_size;
-    if (is_own_stack) {
-      const Address top = std::clamp(thread.stack_top, sp, thread.thread_pointer).align_down(8);
-      add_own(RootKind::stack, {sp, top});
-      add_own(RootKind::thread_local_data, {top, control_block_end});
+    constexpr std::uint64_t usual_thread_data = 16 << 10;
+    const Address control_block = control_block_of(thread.thread_pointer);
+    const Mapping* const data = find_mapping(snapshot_.map, thread.thread_pointer);
+    AddressRange own{control_block, control_block + control_block_size};
+    if (control_block_ends_at_thread_pointer) {
+      own.end = own.end + usual_thread_data;
     } else {
-      constexpr std::uint64_t usual_thread_data = 16 << 10;
-      const Mapping* const data = find_mapping(snapshot_.map, thread.thread_pointer);
-      if (data != nullptr) {
-        add_own(RootKind::thread_local_data,
-                {std::max(data->range.start, thread.thread_pointer - usual_thread_data),
-                 std::min(data->range.end, control_block_end)});
-      }
+      own.start = own.start - usual_thread_data;
     }
+    own = data != nullptr ? AddressRange{std::max(data->range.start, own.start),
+                                         std::min(data->range.end, own.end)}
+                          : AddressRange{};
+    if (is_own_stack) {
+      const Address top =
+          std::clamp(thread.stack_top, sp, thread.thread_pointer).align_down(word_size);
+      add_own(RootKind::stack, {sp, top});
+      own.start = top;
+    }
+    add_own(RootKind::thread_local_data, own);
     if (is_main_stack) add_own(RootKind::stack, {sp, stack->range.end});
     if (!thread.has_frames_below &&
-        (is_main_stack || (is_own_stack && stack_bottom(snapshot_, thread.thread_pointer)))) {
+        (is_main_stack || (is_own_stack && stack_bottom(snapshot_, control_block)))) {
       claimed_.push_back({stack->range.start, sp});
     }
   }

@@ -72,7 +72,7 @@ class Scan {
 
   Shape shape_of(Cell cell) {
     const AddressRange contents = heap_.index.contents(cell);
-    const Address first_word = snapshot_.memory->read<Address>(contents.start).value_or(Address());
+    const Address first_word = snapshot_.memory->read_pointer(contents.start);
     return {contents.size(), types_.of_first_word(first_word).vtable};
   }
 

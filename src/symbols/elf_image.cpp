@@ -30,11 +30,17 @@ bool ElfImage::parse(std::span<std::uint8_t> bytes) {
   if (!elf_ || elf_kind(handle()) != ELF_K_ELF || elf_getphdrnum(handle(), &count) != 0) {
     return false;
   }
+  if (GElf_Ehdr header{}; gelf_getehdr(handle(), &header) != nullptr) {
+    entry_point_ = header.e_entry;
+    is_for_arm_ = header.e_machine == EM_ARM;
+  }
   constexpr std::size_t most_segments = 256;
   for (int index = 0; index < static_cast<int>(std::min(count, most_segments)); ++index) {
     GElf_Phdr header{};
     if (gelf_getphdr(handle(), index, &header) == nullptr) return false;
     if (header.p_type == PT_GNU_EH_FRAME) unwind_index_ = header.p_vaddr;
+    if (header.p_type == PT_ARM_EXIDX && is_for_arm_)
+      exception_index_ = Segment{.address = header.p_vaddr, .memory_size = header.p_memsz};
     if (header.p_type != PT_LOAD) continue;
     const std::uint64_t offset = std::min<std::uint64_t>(header.p_offset, bytes.size());
     segments_.push_back({.address = header.p_vaddr,
@@ -124,11 +130,13 @@ void ElfImage::for_each_symbol(const std::function<void(const Symbol&)>& visit) 
       // The full table spells out versions, as in "malloc@@GLIBC_2.2.5".
       constexpr std::size_t longest_name = 16384;
       const std::string_view versioned(name, strnlen(name, longest_name));
+      const std::uint8_t mode = is_for_arm_ && kind == STT_FUNC ? entry.st_value % 2 : 0;
       visit({.name = versioned.substr(0, versioned.find('@')),
-             .address = entry.st_value,
+             .address = entry.st_value - mode,
              .size = entry.st_size,
              .is_function = kind == STT_FUNC,
-             .is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL});
+             .is_global = GELF_ST_BIND(entry.st_info) != STB_LOCAL,
+             .mode = mode});
     }
   }
 }

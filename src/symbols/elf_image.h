@@ -39,6 +39,7 @@ struct Symbol {
   std::uint64_t size = 0;
   bool is_function = false;
   bool is_global = false;
+  std::uint8_t mode = 0;  // What a pointer to it adds to its address: 1 for Thumb code.
 };
 
 // In hexadecimal. Empty unless the size is a plausible one.
@@ -54,6 +55,9 @@ class ElfImage {
   Elf* handle() const { return elf_.get(); }
   const std::vector<Segment>& segments() const { return segments_; }
   std::optional<std::uint64_t> unwind_index_address() const { return unwind_index_; }
+  // The .ARM.exidx table.
+  const std::optional<Segment>& exception_index() const { return exception_index_; }
+  std::uint64_t entry_point() const { return entry_point_; }
   // Empty if there is none.
   std::string build_id() const;
 
@@ -81,6 +85,10 @@ class ElfImage {
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   std::vector<Segment> segments_;
   std::optional<std::uint64_t> unwind_index_;
+  std::optional<Segment> exception_index_;
+  std::uint64_t entry_point_ = 0;
+  // The file may be from another machine than this one.
+  bool is_for_arm_ = false;
 };
 
 }  // namespace heapspy

@@ -34,7 +34,7 @@ class Rebuilder {
       if (segment.p_type == PT_DYNAMIC) read_dynamic(segment);
       if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
       if (segment.p_offset > largest_image || segment.p_filesz > largest_image) return std::nullopt;
-      bytes_.resize(std::max(bytes_.size(), segment.p_offset + segment.p_filesz));
+      bytes_.resize(std::max<std::size_t>(bytes_.size(), segment.p_offset + segment.p_filesz));
       memory_.read_some(
           Address(bias_ + segment.p_vaddr),
           std::as_writable_bytes(std::span(bytes_).subspan(segment.p_offset, segment.p_filesz)));
@@ -47,7 +47,8 @@ class Rebuilder {
  private:
   void read_dynamic(const SegmentHeader& segment) {
     constexpr std::size_t most_entries = 1024;
-    std::vector<ElfW(Dyn)> entries(std::min(most_entries, segment.p_filesz / sizeof(ElfW(Dyn))));
+    std::vector<ElfW(Dyn)> entries(
+        std::min<std::size_t>(most_entries, segment.p_filesz / sizeof(ElfW(Dyn))));
     memory_.read_some(Address(bias_ + segment.p_vaddr), std::as_writable_bytes(std::span(entries)));
     for (const auto& entry : entries) dynamic_.emplace(entry.d_tag, entry.d_un.d_val);
   }

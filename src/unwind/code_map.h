@@ -1,8 +1,14 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+
 #include "symbols/module.h"
 
 namespace heapspy {
+
+// Null if the module has no separate file of debug information.
+using DebugFileFinder = std::function<std::shared_ptr<ElfImage>(const Module&)>;
 
 // What code lies where in the target.
 class CodeMap {

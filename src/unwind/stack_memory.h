@@ -20,14 +20,16 @@ class StackMemory {
   bool read(Address address, std::uint64_t& word) {
     if (!holds(address) && !fetch(address)) [[unlikely]]
       return false;
-    std::memcpy(&word, window_.data() + (address - start_), sizeof word);
+    MachineWord value = 0;
+    std::memcpy(&value, window_.data() + (address - start_), sizeof value);
+    word = value;
     return true;
   }
 
  private:
   bool holds(Address address) const {
     const std::uint64_t offset = address - start_;
-    return offset < window_.size() && window_.size() - offset >= sizeof(std::uint64_t);
+    return offset < window_.size() && window_.size() - offset >= word_size;
   }
   bool fetch(Address address);
 

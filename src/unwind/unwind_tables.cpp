@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -16,73 +15,46 @@ namespace {
 
 constexpr std::uint8_t relative_to_itself = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
 
-// Where the caller's value of a register is.
-struct Saved {
-  enum class Where : std::uint8_t { undefined, unchanged, in_frame, elsewhere } where;
-  std::int64_t offset = 0;
-};
+using Where = FrameLayout::Saved::Where;
 
-Saved locate(Dwarf_Frame* frame, int number) {
-  std::array<Dwarf_Op, 3> storage{};
-  Dwarf_Op* operations = nullptr;
-  std::size_t count = 0;
-  if (dwarf_frame_register(frame, number, storage.data(), &operations, &count) != 0) {
-    return {Saved::Where::elsewhere};
-  }
-  if (count == 0)
-    return {operations == nullptr ? Saved::Where::unchanged : Saved::Where::undefined};
-  if (count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
-      operations[1].atom == DW_OP_plus_uconst) {
-    return {Saved::Where::in_frame, static_cast<std::int64_t>(operations[1].number)};
-  }
-  return {Saved::Where::elsewhere};
-}
-
-Rule simplify(Dwarf_Frame* frame) {
-  const Rule complex{.kind = Rule::Kind::complex};
-  bool is_signal_frame = false;
-  const Saved return_address =
-      locate(frame, dwarf_frame_info(frame, nullptr, nullptr, &is_signal_frame));
-  if (return_address.where == Saved::Where::undefined) return {.kind = Rule::Kind::outermost};
-
-  Dwarf_Op* end = nullptr;
-  std::size_t count = 0;
-  if (is_signal_frame || dwarf_frame_cfa(frame, &end, &count) != 0 || count != 1 ||
-      end->atom != DW_OP_bregx ||
-      (end->number != Registers::stack_pointer && end->number != Registers::frame_pointer)) {
-    return complex;
-  }
-  const Saved frame_pointer = locate(frame, Registers::frame_pointer);
-  const auto frame_end = static_cast<std::int64_t>(end->number2);
-  if (return_address.where != Saved::Where::in_frame ||
-      (frame_pointer.where != Saved::Where::in_frame &&
-       frame_pointer.where != Saved::Where::unchanged) ||
-      !std::in_range<std::int32_t>(frame_end) ||
+Rule simplify(const FrameLayout& layout) {
+  const auto& return_address = layout.return_address();
+  const auto& frame_pointer = layout.saved[Registers::frame_pointer];
+  if (return_address.where == Where::undefined) return {.kind = Rule::Kind::outermost};
+  if (layout.is_signal_frame ||
+      (layout.base != Registers::stack_pointer && layout.base != Registers::frame_pointer) ||
+      return_address.where != Where::in_frame ||
+      (frame_pointer.where != Where::in_frame && frame_pointer.where != Where::unchanged) ||
+      layout.frame_end < 0 || layout.frame_end > Rule::largest_frame ||
       !std::in_range<std::int16_t>(frame_pointer.offset) ||
-      !std::in_range<std::int8_t>(return_address.offset)) {
-    return complex;
+      !std::in_range<std::int16_t>(return_address.offset)) {
+    return {.kind = Rule::Kind::complex};
   }
-  return {.frame_end = static_cast<std::int32_t>(frame_end),
+  return {.frame_end = static_cast<std::uint32_t>(layout.frame_end) & Rule::largest_frame,
+          .kind = layout.base == Registers::stack_pointer ? Rule::Kind::from_stack_pointer
+                                                          : Rule::Kind::from_frame_pointer,
           .frame_pointer = static_cast<std::int16_t>(frame_pointer.offset),
-          .return_address = static_cast<std::int8_t>(return_address.offset),
-          .kind = end->number == Registers::stack_pointer ? Rule::Kind::from_stack_pointer
-                                                          : Rule::Kind::from_frame_pointer};
+          .return_address = static_cast<std::int16_t>(return_address.offset)};
 }
 
 }  // namespace
 
-UnwindTables::UnwindTables(const Module& module)
-    : module_(module), cfi_(dwarf_getcfi_elf(module.image->handle()), dwarf_cfi_end) {
+UnwindTables::UnwindTables(const Module& module, const DebugFileFinder& find_debug_file)
+    : module_(module),
+      cfi_(dwarf_getcfi_elf(module.image->handle()), dwarf_cfi_end),
+      other_tables_(module, find_debug_file) {
   if (!use_linker_index()) build_index();
 }
 
+std::optional<FrameLayout> UnwindTables::layout_at(Address pc) const {
+  const std::uint64_t address = module_.file_address(pc);
+  const auto layout = other_tables_.layout_at(address);
+  return layout ? layout : read_frame_layout(cfi_.get(), address);
+}
+
 Rule UnwindTables::rule_at(Address pc) const {
-  Dwarf_Frame* found = nullptr;
-  if (!cfi_ || dwarf_cfi_addrframe(cfi_.get(), module_.file_address(pc), &found) != 0) {
-    return {.kind = Rule::Kind::missing};
-  }
-  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
-  return simplify(frame.get());
+  const auto layout = layout_at(pc);
+  return layout ? simplify(*layout) : Rule{.kind = Rule::Kind::missing};
 }
 
 AddressRange UnwindTables::function_at(Address pc) const {

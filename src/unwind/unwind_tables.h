@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "symbols/module.h"
+#include "unwind_arch/other_tables.h"
 
 namespace heapspy {
 
@@ -17,24 +18,28 @@ struct Rule {
     from_stack_pointer,
     from_frame_pointer,
     outermost,
-    complex,   // libunwind has to work it out each time.
+    complex,   // The stepper has to work it out each time.
     no_table,  // Such as generated code, which may keep a frame pointer.
     missing,
   };
 
-  std::int32_t frame_end = 0;      // From the register to the caller's stack pointer.
-  std::int16_t frame_pointer = 0;  // From there to the saved frame pointer; 0 if unchanged.
-  std::int8_t return_address = 0;  // From there to the return address.
-  Kind kind = Kind::unknown;
+  static constexpr std::uint32_t largest_frame = (1 << 24) - 1;
+
+  std::uint32_t frame_end : 24 = 0;  // From the register to the caller's stack pointer.
+  Kind kind : 8 = Kind::unknown;
+  std::int16_t frame_pointer = 0;   // From there to the saved frame pointer; 0 if unchanged.
+  std::int16_t return_address = 0;  // From there to the return address.
 };
 
-// One module's .eh_frame.
+// One module's .eh_frame, and whatever else the processor has for the purpose.
 class UnwindTables {
  public:
-  explicit UnwindTables(const Module& module);
+  explicit UnwindTables(const Module& module, const DebugFileFinder& find_debug_file = {});
 
   const Module& module() const { return module_; }
 
+  // Empty if no table covers the address.
+  std::optional<FrameLayout> layout_at(Address pc) const;
   // Taken from the table itself: one observed step cannot tell a fixed frame from one with alloca.
   Rule rule_at(Address pc) const;
 
@@ -58,6 +63,7 @@ class UnwindTables {
 
   const Module& module_;
   std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> cfi_;
+  OtherTables other_tables_;
   std::vector<IndexEntry> built_index_;
   ByteView index_;
   Address index_base_;

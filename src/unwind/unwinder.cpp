@@ -24,8 +24,8 @@ void move_to(FrameState& frame, Position position) {
   frame.registers.values[Registers::program_counter] = position.pc;
   frame.registers.values[Registers::stack_pointer] = position.sp;
   frame.registers.values[Registers::frame_pointer] = position.fp;
-  frame.known = 1U << Registers::program_counter | 1U << Registers::stack_pointer |
-                1U << Registers::frame_pointer;
+  frame.known = 1ULL << Registers::program_counter | 1ULL << Registers::stack_pointer |
+                1ULL << Registers::frame_pointer;
 }
 
 bool is_simple(Rule rule) {
@@ -41,12 +41,12 @@ bool is_simple(Rule rule) {
       (rule.frame_pointer != 0 && !stack.read(end + rule.frame_pointer, fp))) {
     return false;
   }
-  position = {return_address - 1, end.value(), fp};
+  position = {instruction_at(Address(return_address)).value() - 1, end.value(), fp};
   return true;
 }
 
 constexpr Rule frame_pointer_chain{
-    .frame_end = 16, .frame_pointer = -16, .return_address = -8, .kind = from_frame_pointer};
+    .frame_end = 16, .kind = from_frame_pointer, .frame_pointer = -16, .return_address = -8};
 
 }  // namespace
 
@@ -113,21 +113,11 @@ Unwinder::Progress Unwinder::step_slowly(FrameState& frame, StackMemory& stack) 
   }
   if (rule.kind == outermost) return Progress::complete;
 
-  Position predicted = position_of(frame);
-  if (rule.kind == no_table) {
-    if (certain_depth_ == 0) {
-      certain_depth_ = trace_.depth;
-      certain_sp_ = frame.registers.sp();
-    }
-    if (!apply(frame_pointer_chain, predicted, stack) || predicted.pc + 1 == 0) {
-      return Progress::stuck;
-    }
-    move_to(frame, predicted);
-    return Progress::going;
-  }
+  if (rule.kind == no_table) return step_by_frame_pointer(frame, stack);
   if (rule.kind == missing || tables == nullptr) return Progress::stuck;
 
-  const Progress progress = step_with_libunwind(frame, stack, *tables);
+  Position predicted = position_of(frame);
+  const Progress progress = step_by_table(frame, stack, *tables);
   if (is_new && is_simple(rule) && progress == Progress::going) {
     const bool agrees = apply(rule, predicted, stack) && predicted == position_of(frame);
     rules_.add(pc, agrees ? rule : Rule{.kind = complex});
@@ -135,20 +125,43 @@ Unwinder::Progress Unwinder::step_slowly(FrameState& frame, StackMemory& stack) 
   return progress;
 }
 
-Unwinder::Progress Unwinder::step_with_libunwind(FrameState& frame, StackMemory& stack,
-                                                 const UnwindTables& tables) {
-  using enum LibunwindStepper::Outcome;
-  const auto outcome = libunwind_.step(frame, stack, tables);
-  if (outcome == failed) return frame.known.all() ? Progress::stuck : Progress::needs_all_registers;
-  trace_.crosses_signal |= outcome == interrupted_code;
-  return outcome == LibunwindStepper::Outcome::outermost ? Progress::complete : Progress::going;
+Unwinder::Progress Unwinder::step_by_frame_pointer(FrameState& frame, StackMemory& stack) {
+  if (certain_depth_ == 0) {
+    certain_depth_ = trace_.depth;
+    certain_sp_ = frame.registers.sp();
+  }
+  Position caller = position_of(frame);
+  if (frame_record == FrameRecord::none || !apply(frame_pointer_chain, caller, stack) ||
+      caller.pc + 1 == 0) {
+    return Progress::stuck;
+  }
+  // This frame's end is then not known. The caller's own record tells where its frame lies.
+  if (frame_record == FrameRecord::anywhere_in_frame) {
+    const UnwindTables* const tables = tables_at(Address(caller.pc));
+    const Rule rule = tables != nullptr ? tables->rule_at(Address(caller.pc)) : Rule{};
+    if (rule.kind == from_stack_pointer) {
+      if (rule.frame_pointer == 0) return Progress::stuck;
+      caller.sp = caller.fp - rule.frame_pointer - rule.frame_end;
+    }
+  }
+  move_to(frame, caller);
+  return Progress::going;
+}
+
+Unwinder::Progress Unwinder::step_by_table(FrameState& frame, StackMemory& stack,
+                                           const UnwindTables& tables) {
+  const StepOutcome outcome = stepper_.step(frame, stack, tables);
+  if (outcome == StepOutcome::failed)
+    return frame.known.all() ? Progress::stuck : Progress::needs_all_registers;
+  trace_.crosses_signal |= outcome == StepOutcome::interrupted_code;
+  return outcome == StepOutcome::outermost ? Progress::complete : Progress::going;
 }
 
 const UnwindTables* Unwinder::tables_at(Address pc) {
   const Module* const module = code_.module_at(pc);
   forget_unloaded_code();
   if (module == nullptr || !module->image) return nullptr;
-  return &tables_.try_emplace(module->id, *module).first->second;
+  return &tables_.try_emplace(module->id, *module, find_debug_file_).first->second;
 }
 
 void Unwinder::forget_unloaded_code() {
@@ -156,7 +169,7 @@ void Unwinder::forget_unloaded_code() {
   generation_ = code_.generation();
   rules_.clear();
   tables_.clear();
-  libunwind_.forget_all();
+  stepper_.forget_all();
 }
 
 std::optional<std::uint64_t> Unwinder::return_address_offset(Address pc) {

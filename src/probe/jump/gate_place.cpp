@@ -1,6 +1,6 @@
 #include "probe/jump/gate_place.h"
 
-#include "attach_arch/call_gate.h"
+#include "attach/call_gate.h"
 
 namespace heapspy {
 namespace {
@@ -21,12 +21,13 @@ std::vector<CodeCave> find_abandoned_gates(const Target& target) {
   return caves;
 }
 
-std::optional<Address> find_gate_place(const Target& target) {
+std::vector<Address> find_gate_places(const Target& target) {
+  std::vector<Address> places;
   for (const CodeCave& cave : find_code_caves(target.modules)) {
     const auto start = start_of(target, cave);
-    if (start && *start != CallGate::signature) return cave.range.start;
+    if (start && *start != CallGate::signature) places.push_back(cave.range.start);
   }
-  return std::nullopt;
+  return places;
 }
 
 }  // namespace heapspy

@@ -10,7 +10,7 @@ namespace heapspy {
 // The caves in which a killed heapspy left its call gate.
 std::vector<CodeCave> find_abandoned_gates(const Target& target);
 
-// A free cave that can hold a call gate, if there is one.
-std::optional<Address> find_gate_place(const Target& target);
+// The free caves that can hold a call gate.
+std::vector<Address> find_gate_places(const Target& target);
 
 }  // namespace heapspy

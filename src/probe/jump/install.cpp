@@ -16,6 +16,7 @@
 #include "probe/jump/rehearsals.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/stack_check.h"
+#include "probe/jump/start.h"
 
 namespace heapspy {
 namespace {
@@ -29,9 +30,9 @@ std::string process_name(const Target& target) {
   return fmt::format("process {}", raw(target.process.pid()));
 }
 
-Address require_gate_place(const Target& target) {
-  const auto gate = find_gate_place(target);
-  if (gate) return *gate;
+std::vector<Address> require_gate_places(const Target& target) {
+  std::vector<Address> gates = find_gate_places(target);
+  if (!gates.empty()) return gates;
   if (target.process.is_gone()) throw TargetGone();
   throw TargetError(process_name(target) + " has no spare code bytes to set up the stub from",
                     "use --breakpoints trap");
@@ -39,7 +40,7 @@ Address require_gate_place(const Target& target) {
 
 void require_allowed_calls(Target& target) {
   const bool has_descriptor = target.process.can_open_descriptor();
-  if (!has_descriptor || !target.process.can_map(sizeof(stub::Region) + 2 * stub::island_size)) {
+  if (!has_descriptor || !target.process.can_map(stub::region_size + 2 * stub::island_size)) {
     throw TargetError(fmt::format("{} is at its {} limit", process_name(target),
                                   has_descriptor ? "address-space" : "descriptor"),
                       "raise that with prlimit, or use --breakpoints trap");
@@ -68,16 +69,16 @@ void map_at(RemoteCalls& calls, Address address, std::uint64_t size, std::uint64
 void map_region(RemoteCalls& calls, Address region, int placing) {
   constexpr int read_write = PROT_READ | PROT_WRITE;
   const Address own = region + offsetof(stub::Region, own);
-  map_at(calls, region, sizeof(stub::Region), read_write, MAP_SHARED | placing, 0);
-  map_at(calls, own, stub::page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
-  if (calls.call(SYS_madvise, {own.value(), stub::page, MADV_WIPEONFORK}) != 0) {
+  map_at(calls, region, stub::region_size, read_write, MAP_SHARED | placing, 0);
+  map_at(calls, own, stub::largest_page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
+  if (calls.call(SYS_madvise, {own.value(), stub::largest_page, MADV_WIPEONFORK}) != 0) {
     throw TargetError("the kernel lacks MADV_WIPEONFORK", "use --breakpoints trap");
   }
 }
 
 void map_stub(RemoteCalls& calls, const StubPlan& plan, InstalledStub& stub) {
   const auto offset_of = [](std::size_t island) {
-    return sizeof(stub::Region) + island * stub::island_size;
+    return stub::region_size + island * stub::island_size;
   };
   // The file is filled first, so that any mapping of it has a header for `clean` to read.
   const Descriptor file = calls.create_memory_file();
@@ -122,15 +123,9 @@ void apply(Pause& pause, const StubPlan::Patch& patch) {
   fault_point("install.patched");
 }
 
-// The stub reads through it. Just after an exec there is none yet.
-bool has_thread_pointer(Pause& pause) {
-  const Address pointer = pause.threads().front().state().thread_pointer();
-  return pause.process().read<std::uint64_t>(pointer) == pointer.value();
-}
-
 // False if this is a bad moment, and nothing was changed.
 bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
-  const Address gate = require_gate_place(target);
+  const std::vector<Address> gates = require_gate_places(target);
   Pause pause(target.process, target.longest_pause);
   for (const StubPlan::Patch& patch : plan.patches) {
     if (target.process.read_bytes(patch.prologue.original.start, jump_length) == patch.original) {
@@ -140,13 +135,15 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
       refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
     throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
   }
-  StoppedThread* const thread = RemoteCalls::choose_thread(pause.threads());
-  if (thread == nullptr || !has_thread_pointer(pause) ||
+  // The stub reads through the thread pointer.
+  if (!pause.threads().front().state().has_thread_pointer(target.process) ||
       will_return_into(target, pause, insides_of_patches(plan))) {
     return false;
   }
+  const auto loan = RemoteCalls::arrange(target.process, pause.threads(), gates);
+  if (!loan) return false;
   {
-    RemoteCalls calls(target.process, *thread, gate);
+    RemoteCalls calls(target.process, *loan);
     map_stub(calls, plan, stub);
   }
   target.process.write(plan.region + offsetof(stub::Region, own.claimed),
@@ -164,7 +161,7 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
 
 void check_stub_fits(Target& target, std::span<const Hook> hooks) {
   require_allowed_calls(target);
-  require_gate_place(target);
+  require_gate_places(target);
   plan_stub(target, hooks, {});
 }
 

@@ -24,9 +24,6 @@ struct InstalledStub {
   bool is_in_island(Address code) const;
 };
 
-// Throws what install_stub would refuse for, as far as that can be known without trying.
-void check_stub_fits(Target& target, std::span<const Hook> hooks);
-
 // Maps the stub, or more islands if it is there already, and patches the hooked functions. A new
 // stub is not armed yet. The target is valid after every step; if this throws, remove_stub takes
 // out whatever went in.

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "probe/jump/removal.h"
+#include "probe/jump/start.h"
 #include "probe/stub/gaps.h"
 #include "probe/stub/tracked_blocks.h"
 
@@ -34,6 +36,10 @@ Registers caller_registers(const Record& record) {
 }
 
 }  // namespace
+
+std::unique_ptr<Probe> start_jump_probe(const ProbeContext& context) {
+  return std::make_unique<JumpProbe>(context);
+}
 
 JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
   try {
@@ -71,6 +77,8 @@ void JumpProbe::arm() {
   }
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
   reader_.emplace(shared().queue);
+  // A thread that finds the stub armed has to find all of the above.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   fault_point("install.ready");
   context_.target.process.write(stub_.address + offsetof(stub::Region, own.armed),
                                 bytes_of(std::uint8_t{1}));

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base_arch/registers.h"
-#include "probe_arch/fast_path.h"
+#include "probe/jump/fast_path.h"
 
 namespace heapspy {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe_arch/primitives.h"
+#include "probe/stub/kernel_calls.h"
 
 namespace heapspy {
 namespace {

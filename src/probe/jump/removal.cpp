@@ -18,6 +18,7 @@
 #include "probe/jump/gate_place.h"
 #include "probe/jump/rehearsals.h"
 #include "probe/jump/stack_check.h"
+#include "probe/stub/layout.h"
 
 namespace heapspy {
 namespace {
@@ -103,10 +104,10 @@ class Remover {
     }
     if (traces.pieces.empty() && clones_.empty()) return std::nullopt;
     if (objection_) return objection_;
-    const auto gate = find_gate_place(target_);
-    StoppedThread* const thread = RemoteCalls::choose_thread(pause.threads());
-    if (!gate || thread == nullptr) return "no thread was free to unmap it";
-    RemoteCalls calls(target_.process, *thread, *gate);
+    const auto loan =
+        RemoteCalls::arrange(target_.process, pause.threads(), find_gate_places(target_));
+    if (!loan) return "no thread was free to unmap it";
+    RemoteCalls calls(target_.process, *loan);
     for (const StubPiece& piece : traces.pieces) {
       const long result = calls.call(SYS_munmap, {piece.range.start.value(), piece.range.size()});
       if (result != 0) return "munmap failed: " + errno_text(static_cast<int>(-result));

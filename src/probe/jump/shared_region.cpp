@@ -18,11 +18,11 @@ namespace {
 // page, just below its region. This replaces the C library's list, which heapspy does not use.
 robust_list_head owned_regions = {
     .list = {&owned_regions.list},
-    .futex_offset = stub::page + offsetof(stub::Region, header.owner),
+    .futex_offset = stub::largest_page + offsetof(stub::Region, header.owner),
     .list_op_pending = nullptr,
 };
 
-constexpr std::size_t mapped_size = stub::page + sizeof(stub::Region);
+constexpr std::size_t mapped_size = stub::largest_page + stub::region_size;
 
 [[noreturn]] void fail(int code) {
   throw TargetError("heapspy cannot set up its shared memory: " + errno_text(code),
@@ -44,15 +44,15 @@ SharedRegion::SharedRegion(const Descriptor& file, std::uint64_t file_size) {
   constexpr int access = PROT_READ | PROT_WRITE;
   void* const start = mmap(nullptr, mapped_size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail(errno);
-  void* const region = static_cast<char*>(start) + stub::page;
-  if (mmap(region, sizeof(stub::Region), access, MAP_SHARED | MAP_FIXED, file.get(), 0) != region) {
+  void* const region = static_cast<char*>(start) + stub::largest_page;
+  if (mmap(region, stub::region_size, access, MAP_SHARED | MAP_FIXED, file.get(), 0) != region) {
     const int code = errno;
     munmap(start, mapped_size);
     fail(code);
   }
   region_ = static_cast<stub::Region*>(region);
   region_->header.magic = stub::Header::region_magic;
-  region_->header.size = sizeof(stub::Region);
+  region_->header.size = stub::region_size;
   list_node().next = owned_regions.list.next;
   stub::store(owned_regions.list.next, &list_node());
   stub::store(region_->header.owner, gettid());
@@ -67,7 +67,7 @@ SharedRegion::~SharedRegion() {
 }
 
 robust_list& SharedRegion::list_node() const {
-  return *reinterpret_cast<robust_list*>(reinterpret_cast<char*>(region_) - stub::page);
+  return *reinterpret_cast<robust_list*>(reinterpret_cast<char*>(region_) - stub::largest_page);
 }
 
 void SharedRegion::populate() const {

@@ -23,16 +23,23 @@ class ThreadCheck {
   bool will_return() const {
     constexpr std::uint64_t quick_scan = 64 << 10;
     constexpr std::uint64_t thorough_scan = 1 << 20;
-    if (scan(state_.sp(), quick_scan, 0) == Scan::clear) return false;
+    const Registers registers = state_.general();
+    const bool is_linked = Registers::link && leads_there(registers.values.at(*Registers::link));
+    if (!is_linked && scan(state_.sp(), quick_scan, 0) == Scan::clear) return false;
     StackMemory stack(target_.process);
-    const Backtrace& trace = target_.unwinder.unwind(state_.general(), stack);
+    const Backtrace& trace = target_.unwinder.unwind(registers, stack);
     for (std::size_t index = 1; index < trace.depth; ++index) {
       if (any_contains(ranges_, trace.addresses.at(index))) return true;
     }
-    return !trace.complete && scan(trace.last_sp, thorough_scan, 0) == Scan::found;
+    return !trace.complete && ((is_linked && trace.depth <= 1) ||
+                               scan(trace.last_sp, thorough_scan, 0) == Scan::found);
   }
 
  private:
+  bool leads_there(std::uint64_t word) const {
+    return any_contains(ranges_, instruction_at(Address(word)));
+  }
+
   // The nearest thing above `sp` that no stack can extend past.
   Address top_above(Address sp) const {
     const Mapping* const mapping = find_mapping(target_.modules.memory_map(), sp);
@@ -53,7 +60,7 @@ class ThreadCheck {
 
     Scan result = size > limit && got == limit ? Scan::unfinished : Scan::clear;
     for (std::size_t index = 0; index < words.size() && result != Scan::found; ++index) {
-      if (any_contains(ranges_, Address(words[index]))) return Scan::found;
+      if (leads_there(words[index])) return Scan::found;
       // A handler may run on a stack of its own.
       const auto interrupted = interrupted_sp(std::span(words).subspan(index));
       if (interrupted && *interrupted - sp >= got) {

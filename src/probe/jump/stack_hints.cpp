@@ -1,6 +1,7 @@
 #include "probe/jump/stack_hints.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "attach/procfs.h"
 #include "base/text.h"
@@ -9,11 +10,12 @@ namespace heapspy {
 namespace {
 
 // The C library keeps a thread's id in its control block, at a place that depends on the build.
-std::uint64_t find_thread_id_offset(const Process& process, const InstalledStub::Thread& thread) {
+std::int64_t find_thread_id_offset(const Process& process, const InstalledStub::Thread& thread) {
   const auto status = TaskStatus::read(thread.tid);
   const auto id = status ? status->inner_id() : std::nullopt;
-  constexpr std::uint64_t searched = 1024;
-  for (std::uint64_t offset = 0; id && offset < searched; offset += sizeof(std::uint64_t)) {
+  constexpr std::int64_t searched = 2304;
+  constexpr std::int64_t step = control_block_ends_at_thread_pointer ? -8 : 8;
+  for (std::int64_t offset = 0; id && std::abs(offset) < searched; offset += step) {
     if (process.read<std::uint32_t>(thread.state.thread_pointer() + offset) == id) return offset;
   }
   return 0;
@@ -93,7 +95,7 @@ void StackHints::note_call_site(Address call) {
   const auto offset = target_.unwinder.return_address_offset(call);
   if (!offset || *offset > largest_frame) return;
   caller_slot_taken_[slot] = true;
-  stub::store(shared_.callers.at(slot), return_address ^ (*offset + sizeof return_address));
+  stub::store(shared_.callers.at(slot), return_address ^ (*offset + Registers::pushed_by_call));
 }
 
 }  // namespace heapspy

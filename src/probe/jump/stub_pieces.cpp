@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "attach/remote_calls.h"
+#include "probe/stub/layout.h"
 #include "probe_arch/displaced_code.h"
 
 namespace heapspy {
@@ -22,7 +23,7 @@ bool covers_only_ours(AddressRange range, const MemoryMap& map) {
     const Mapping* const mapping = find_mapping(map, next);
     if (mapping == nullptr) return false;
     if (!is_ours(*mapping) &&
-        mapping->range != AddressRange{private_page, private_page + stub::page}) {
+        mapping->range != AddressRange{private_page, private_page + stub::largest_page}) {
       return false;
     }
     next = mapping->range.end;

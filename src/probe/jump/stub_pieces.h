@@ -5,7 +5,6 @@
 
 #include "attach/memory_map.h"
 #include "base/memory_reader.h"
-#include "probe/stub/layout.h"
 
 namespace heapspy {
 

@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "base/error.h"
+#include "probe/jump/fast_path.h"
 #include "probe/jump/placement.h"
 #include "probe/jump/stub_blob.h"
-#include "probe_arch/fast_path.h"
 
 namespace heapspy {
 namespace {
@@ -18,7 +18,8 @@ using IslandPlacer = std::function<std::optional<Address>(AddressRange near)>;
 
 void append_aligned(Bytes& image, ByteView piece) {
   image.insert(image.end(), piece.begin(), piece.end());
-  image.resize(Address(image.size()).align_up(stub::cache_line).value(), trap_instruction);
+  const ByteView trap = trap_instruction(Address());
+  while (image.size() % stub::cache_line != 0) image.push_back(trap[image.size() % trap.size()]);
 }
 
 void add_island(StubPlan& plan, Address address, std::span<const Hook> hooks) {
@@ -51,13 +52,13 @@ void add_island(StubPlan& plan, Address address, std::span<const Hook> hooks) {
 // Hooks that follow each other and lie close together share an island.
 std::optional<StubPlan> lay_out(Address region, std::span<const Hook> hooks,
                                 const IslandPlacer& place, std::size_t first_hook = 0) {
-  constexpr std::uint64_t neighbourhood = 256 << 20;
+  using stub::neighbourhood;
   StubPlan plan;
   plan.region = region;
   plan.first_hook = first_hook;
   while (!hooks.empty()) {
     const Address first = hooks.front().patch;
-    // The displaced code may address any data of its module.
+    // The displaced code has to reach what it did before.
     const AddressRange near{first - std::min(first.value(), neighbourhood), first + neighbourhood};
     std::size_t count = 1;
     while (count < std::min(hooks.size(), hooks_per_island) && near.contains(hooks[count].patch)) {
@@ -78,7 +79,7 @@ std::optional<StubPlan> lay_out(Address region, std::span<const Hook> hooks,
 std::optional<StubPlan> plan_reuse(const Process& process, std::span<const Hook> hooks,
                                    std::span<const StubPiece> leftovers) {
   const auto region = std::ranges::find(leftovers, true, &StubPiece::is_region);
-  if (region == leftovers.end() || region->range.size() != sizeof(stub::Region)) return {};
+  if (region == leftovers.end() || region->range.size() != stub::region_size) return {};
   std::size_t next_hook = 0;
   auto plan = lay_out(region->range.start, hooks, [&](AddressRange) -> std::optional<Address> {
     for (const StubPiece& piece : leftovers) {
@@ -100,7 +101,7 @@ std::optional<StubPlan> plan_reuse(const Process& process, std::span<const Hook>
 StubPlan plan_afresh(Target& target, std::span<const Hook> hooks, std::optional<Address> region,
                      std::size_t first_hook) {
   Placement placement(target.modules.memory_map());
-  if (!region) region = placement.take(sizeof(stub::Region));
+  if (!region) region = placement.take(stub::region_size);
   const auto place = [&](AddressRange near) { return placement.take(stub::island_size, near); };
   if (auto plan = region ? lay_out(*region, hooks, place, first_hook) : std::nullopt) return *plan;
   throw TargetError("the process has no free address space near its allocator",

@@ -15,12 +15,14 @@
 
 #include "base/thread_shape.h"
 #include "probe/stub/signature.h"
+#include "probe_arch/stub_sizes.h"
 
 namespace heapspy::stub {
 
+// Each side sets its flag with `replace` and then loads the other's, so acquiring is not enough.
 template <typename Word>
 Word load(const Word& word) {
-  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+  return __atomic_load_n(&word, __ATOMIC_SEQ_CST);
 }
 template <typename Word, typename Value>
 void store(Word& word, Value value) {
@@ -37,6 +39,7 @@ Word add(Word& word, Value amount) {
 }
 
 inline constexpr std::size_t cache_line = 64;
+// The smallest. What is mapped comes in units of `largest_page`.
 inline constexpr std::size_t page = 4096;
 
 // Starts every island and region. It is all that `heapspy clean` has to go by, perhaps in a later
@@ -95,8 +98,8 @@ struct Settings {
   // What is known of stacks, so that they can be copied without a fault.
   std::uint64_t main_stack_top;
   std::uint64_t main_thread_pointer;
-  std::uint64_t smallest_stack;    // Other threads own this much below their thread pointer.
-  std::uint64_t thread_id_offset;  // From the thread pointer.
+  std::uint64_t smallest_stack;   // Other threads own this much below their thread pointer.
+  std::int64_t thread_id_offset;  // From the thread pointer.
 };
 
 // A countdown is one word: the bytes left, above a byte that says how they were drawn.
@@ -211,7 +214,7 @@ struct Record {
   std::uint64_t other;  // The block that was resized, or a GObject's class.
   std::uint64_t sp;     // Of the caller, and where the copy of the stack starts.
   std::uint64_t return_address;
-  std::array<std::uint64_t, 6> callee_saved;
+  std::array<std::uint64_t, callee_saved_count> callee_saved;
 };
 
 // Records and stack copies, in two rings that one compare-and-swap reserves together.
@@ -294,16 +297,21 @@ struct Shared {
 };
 
 struct Region {
-  alignas(page) Header header;
-  alignas(page) Private own;
-  alignas(page) Shared shared;
+  Header header;
+  std::array<std::uint8_t, largest_page - sizeof(Header)> rest_of_header_page;
+  Private own;
+  std::array<std::uint8_t, largest_page - sizeof(Private)> rest_of_private_page;
+  Shared shared;
 };
 
-// The slow path's stack frame, just below the hooked call's return address.
+inline constexpr std::size_t region_size =
+    (sizeof(Region) + largest_page - 1) & ~(largest_page - 1);
+
+// The slow path's stack frame. It ends where the hooked function's caller has its stack pointer.
 struct Call {
   // Saved by the fast path.
   Arguments arguments;
-  std::array<std::uint64_t, 6> callee_saved;
+  std::array<std::uint64_t, callee_saved_count> callee_saved;
   std::uint64_t* countdown;  // Null unless one ran out.
   std::uint64_t countdown_seen;
   std::uint64_t island;
@@ -319,13 +327,10 @@ struct Call {
   Odds odds;
   std::uint16_t context;
 
-  // rax, r10 and r11, if the fast path of a private function has saved them.
-  std::array<std::uint64_t, 3> scratch;
+  std::array<std::uint64_t, scratch_count> scratch;
 
   std::uint64_t return_address;
 };
-
-inline constexpr std::size_t island_size = 64U << 10;
 
 enum class Moment : std::uint8_t { before_call, after_call };
 

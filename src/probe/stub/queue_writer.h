@@ -3,8 +3,8 @@
 // The target's end of the queue. It takes no lock, so a signal handler can enter it anew, and it
 // never waits without a deadline.
 
+#include "probe/stub/kernel_calls.h"
 #include "probe/stub/layout.h"
-#include "probe_arch/primitives.h"
 
 namespace heapspy::stub {
 

@@ -82,7 +82,7 @@ class SlowPath {
   }
   std::uint64_t caller_sp() const { return reinterpret_cast<std::uint64_t>(&call_ + 1); }
   std::uint32_t thread_id() const {
-    return target_memory<std::uint32_t>(thread_ + settings_.thread_id_offset % page);
+    return target_memory<std::uint32_t>(thread_ + settings_.thread_id_offset % std::int64_t{page});
   }
 
   bool is_sampled() {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "probe/stub/kernel_calls.h"
 #include "probe/stub/layout.h"
-#include "probe_arch/primitives.h"
 
 namespace heapspy::stub {
 

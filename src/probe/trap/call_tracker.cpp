@@ -27,20 +27,48 @@ bool CallTracker::is_sampled(std::uint64_t size) {
 }
 
 // An exception or a longjmp leaves a call without passing its return address.
-bool CallTracker::is_still_on_stack(const Call& call, Address sp) const {
-  const Address slot = call.caller.sp() - sizeof(std::uint64_t);
-  return sp <= slot &&
-         context_.target.process.read<std::uint64_t>(slot) == call.return_address.value();
+bool CallTracker::is_still_on_stack(const Call& call, const Registers& now) const {
+  const auto is_its_return = [&](std::uint64_t word) {
+    return instruction_at(Address(word)) == instruction_at(call.return_address);
+  };
+  if (now.sp() > call.caller.sp() - Registers::pushed_by_call) return false;
+  if (Registers::link && is_its_return(now.values.at(*Registers::link))) return true;
+  // A function saves the link register where it likes.
+  constexpr std::uint64_t searched = Registers::link ? 4096 : word_size;
+  std::vector<MachineWord> frame(std::min(searched, call.caller.sp() - now.sp()) / word_size);
+  context_.target.process.read_some(call.caller.sp() - frame.size() * word_size,
+                                    std::as_writable_bytes(std::span(frame)));
+  return std::ranges::any_of(frame, is_its_return);
+}
+
+// At a function's entry.
+CallTracker::Call CallTracker::read_call(const Hook& hook, const Registers& registers) const {
+  const auto on_stack = [&](std::uint64_t offset) {
+    return context_.target.process.read_pointer(registers.sp() + offset);
+  };
+  Arguments arguments{};
+  constexpr std::size_t in_registers = Registers::arguments.size();
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    if (index < in_registers) {
+      arguments.at(index) = registers.values.at(Registers::arguments.at(index));
+    } else if (hook.is_private) {
+      arguments.at(index) = on_stack((index - in_registers) * word_size).value();
+    }
+  }
+  const Address return_address =
+      Registers::link ? without_signature(Address(registers.values.at(*Registers::link)))
+                      : on_stack(0);
+  return {&hook, arguments, registers.in_caller(return_address), return_address};
 }
 
 void CallTracker::on_trap(const StoppedThread& thread, Address address) {
   Calls& calls = calls_[thread.tid()];
-  const Address sp = thread.state().sp();
+  const Registers registers = thread.state().general();
   while (!calls.empty()) {
     const Call& call = calls.back();
-    if (call.return_address == address && call.caller.sp() == sp) {
+    if (call.return_address == address && call.caller.sp() == registers.sp()) {
       finish(thread, call);
-    } else if (is_still_on_stack(call, sp)) {
+    } else if (is_still_on_stack(call, registers)) {
       break;
     }
     pop(calls);
@@ -66,10 +94,6 @@ void CallTracker::follow_loader() {
 
 void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& calls) {
   const Registers registers = thread.state().general();
-  Arguments arguments{};
-  for (std::size_t index = 0; index < arguments.size(); ++index) {
-    arguments.at(index) = registers.values.at(Registers::arguments.at(index));
-  }
   const Signature& signature = hook.signature;
   if (signature.kind == Signature::Kind::loader) {
     follow_loader();
@@ -81,9 +105,8 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
                   .caller = registers};
     return;
   }
-  const Address return_address(
-      context_.target.process.read<std::uint64_t>(registers.sp()).value_or(0));
-  const Call call{&hook, arguments, registers.in_caller(return_address), return_address};
+  const Call call = read_call(hook, registers);
+  const Arguments& arguments = call.arguments;
   if (signature.counts_references() && signature.pointer != 0) {
     report_reference(thread.tid(), call, Address(arguments.at(signature.pointer - 1)));
     return;
@@ -102,7 +125,7 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
         release);
   }
   if (!wants_result) return;
-  if (sites_.acquire(return_address)) {
+  if (sites_.acquire(call.return_address)) {
     calls.push_back(call);
   } else {
     ++dropped_;
@@ -124,8 +147,8 @@ void CallTracker::report_reference(Tid tid, const Call& call, Address object) {
   if (!object) return;
   ReferenceChanged event{.object = object};
   if (call.hook->signature.result == Signature::Result::gobject) {
-    event.type = context_.target.process.read<Address>(object).value_or(Address());
-    event.count = context_.target.process.read<std::uint32_t>(object + sizeof object).value_or(0);
+    event.type = context_.target.process.read_pointer(object);
+    event.count = context_.target.process.read<std::uint32_t>(object + word_size).value_or(0);
   }
   reporter_.referenced(describe(tid, call, true), event);
 }
@@ -141,7 +164,7 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
   Target& target = context_.target;
   const Signature& signature = call.hook->signature;
   const auto load = [&](std::uint64_t at) {
-    return target.process.read<std::uint64_t>(Address(at)).value_or(0);
+    return target.process.read_pointer(Address(at)).value();
   };
   const std::uint64_t block = signature.block_from(
       call.arguments, thread.state().general().values[Registers::result], load);

@@ -45,7 +45,8 @@ class CallTracker {
   void report_reference(Tid tid, const Call& call, Address object);
   void end_resize(Tid tid, const Call& call, bool released) const;
   void finish(const StoppedThread& thread, const Call& call);
-  bool is_still_on_stack(const Call& call, Address sp) const;
+  Call read_call(const Hook& hook, const Registers& registers) const;
+  bool is_still_on_stack(const Call& call, const Registers& now) const;
   bool is_sampled(std::uint64_t size);
   void pop(Calls& calls);
   void emit(const Event& event) const;

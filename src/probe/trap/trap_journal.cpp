@@ -27,24 +27,25 @@ TrapJournal::~TrapJournal() {
   active = nullptr;
 }
 
-bool TrapJournal::record_trap(Address address, std::uint8_t original) {
-  if (changes_.size() == capacity) return false;
-  changes_.push_back({.address = address, .is_trap = true, .size = 1, .original = {original}});
+bool TrapJournal::record(Address address, bool is_trap, ByteView covered) {
+  Change change{.address = address,
+                .is_trap = is_trap,
+                .size = static_cast<std::uint8_t>(covered.size()),
+                .original = {}};
+  if (changes_.size() == capacity || covered.size() > change.original.size()) return false;
+  std::ranges::copy(covered, change.original.begin());
+  changes_.push_back(change);
   return true;
+}
+
+bool TrapJournal::record_trap(Address address, ByteView covered) {
+  return record(address, true, covered);
 }
 
 bool TrapJournal::record_copy(Address address, ByteView covered,
                               std::span<const DisplacedCode::Equivalent> equivalents) {
-  Change change{.address = address,
-                .is_trap = false,
-                .size = static_cast<std::uint8_t>(covered.size()),
-                .original = {}};
-  if (changes_.size() == capacity || equivalents_.size() + equivalents.size() > capacity ||
-      covered.size() > change.original.size()) {
+  if (equivalents_.size() + equivalents.size() > capacity || !record(address, false, covered))
     return false;
-  }
-  std::ranges::copy(covered, change.original.begin());
-  changes_.push_back(change);
   equivalents_.insert(equivalents_.end(), equivalents.begin(), equivalents.end());
   return true;
 }
@@ -70,12 +71,17 @@ bool TrapJournal::undo(Tid task, bool copies_too) const {
   bool restored = static_cast<bool>(memory);
   // The latest first: where code was replaced, a place can have had two traps.
   for (auto change = changes_.rbegin(); change != changes_.rend(); ++change) {
-    const auto offset = static_cast<off_t>(change->address.value());
-    auto found = change->original;
-    const auto look = [&] { return pread(memory.get(), found.data(), change->size, offset) > 0; };
-    if (!look() || !(change->is_trap ? found[0] == trap_instruction : copies_too)) continue;
-    restored &= pwrite(memory.get(), change->original.data(), change->size, offset) > 0 && look() &&
-                found == change->original;
+    const Address place = instruction_at(change->address);
+    const ByteView original = ByteView(change->original).first(change->size);
+    decltype(change->original) found{};
+    const auto holds = [&](ByteView bytes) {
+      return pread(memory.get(), found.data(), change->size, static_cast<off_t>(place.value())) >
+                 0 &&
+             std::ranges::equal(ByteView(found).first(bytes.size()), bytes);
+    };
+    if (change->is_trap ? !holds(trap_instruction(change->address)) : !copies_too || !holds({}))
+      continue;
+    restored &= write_instruction(memory, place, original) && holds(original);
   }
   return restored;
 }

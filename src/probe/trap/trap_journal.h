@@ -21,7 +21,7 @@ class TrapJournal {
   ~TrapJournal();
 
   // Call these before the change. False if the journal is full.
-  bool record_trap(Address address, std::uint8_t original);
+  bool record_trap(Address address, ByteView covered);
   bool record_copy(Address address, ByteView covered,
                    std::span<const DisplacedCode::Equivalent> equivalents);
   // For code that has been unloaded.
@@ -44,6 +44,7 @@ class TrapJournal {
     std::array<std::uint8_t, longest_displacement> original;
   };
 
+  bool record(Address address, bool is_trap, ByteView covered);
   bool undo(Tid task, bool copies_too) const;
 
   Pid pid_;

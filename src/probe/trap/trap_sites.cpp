@@ -1,10 +1,18 @@
 #include "probe/trap/trap_sites.h"
 
+#include <algorithm>
 #include <set>
 
 #include "attach/procfs.h"
 
 namespace heapspy {
+namespace {
+
+ByteView covered_by_trap(Address address, ByteView code) {
+  return code.first(trap_instruction(address).size());
+}
+
+}  // namespace
 
 TrapSites::TrapSites(Target& target) : target_(target), journal_(target.process.pid()) {
   for (const CodeCave& cave : find_code_caves(target.modules))
@@ -25,21 +33,26 @@ bool TrapSites::acquire(Address address) {
     return true;
   }
   // Code can be replaced while it holds no trap. Traps nearby are not part of it.
-  Bytes code = target_.process.read_bytes(address, longest_displacement);
-  if (code.empty() || code.front() == trap_instruction) return false;
-  for (auto near = sites_.upper_bound(address);
-       near != sites_.end() && near->first - address < code.size(); ++near) {
-    if (near->second.needs > 0) code[near->first - address] = near->second.code.front();
+  const Address place = instruction_at(address);
+  const ByteView trap = trap_instruction(address);
+  Bytes code = target_.process.read_bytes(place, longest_displacement);
+  if (code.size() < trap.size() || std::ranges::equal(covered_by_trap(address, code), trap))
+    return false;
+  for (auto near = sites_.upper_bound(address); near != sites_.end(); ++near) {
+    const std::uint64_t offset = instruction_at(near->first) - place;
+    const ByteView original = covered_by_trap(near->first, near->second.code);
+    if (offset + original.size() > code.size()) break;
+    if (near->second.needs > 0) std::ranges::copy(original, &code[offset]);
   }
   if (known == sites_.end() || known->second.code != code) {
-    if (!journal_.record_trap(address, code.front())) return false;
+    if (!journal_.record_trap(address, covered_by_trap(address, code))) return false;
     const Module* const module = target_.modules.module_at(address);
     sites_[address] = {.module = module != nullptr ? module->id : ModuleId::none,
                        .code = std::move(code),
                        .needs = 0,
                        .copy = {}};
   }
-  if (!target_.process.try_write(address, bytes_of(trap_instruction))) return false;
+  if (!target_.process.try_write_instruction(place, trap)) return false;
   sites_[address].needs = 1;
   return true;
 }
@@ -47,9 +60,12 @@ bool TrapSites::acquire(Address address) {
 void TrapSites::release(Address address) {
   const auto site = sites_.find(address);
   if (site == sites_.end() || site->second.needs == 0) return;
-  if (--site->second.needs == 0) {
-    target_.process.try_write(address, bytes_of(site->second.code.front()));
-  }
+  if (--site->second.needs == 0) lift(address, site->second);
+}
+
+void TrapSites::lift(Address address, const Site& site) const {
+  target_.process.try_write_instruction(instruction_at(address),
+                                        covered_by_trap(address, site.code));
 }
 
 std::optional<Address> TrapSites::way_past(Address address) {
@@ -72,9 +88,9 @@ bool TrapSites::occupy(Cave& cave, const DisplacedCode& copy) {
 
 std::optional<Address> TrapSites::make_copy(Address address, const Site& site) {
   for (Cave& cave : caves_) {
-    const Address place = cave.free.start;
     try {
-      if (occupy(cave, displace(site.code, address, 1, place))) return place;
+      const DisplacedCode copy = displace(site.code, address, trap_length, cave.free.start);
+      if (occupy(cave, copy)) return copy.entry();
     } catch (const Immovable&) {
       continue;  // Another cave may be near enough.
     }
@@ -113,8 +129,7 @@ void TrapSites::forget_unloaded_code() {
 
 void TrapSites::lift_all() {
   for (auto& [address, site] : sites_) {
-    if (std::exchange(site.needs, 0) == 0) continue;
-    target_.process.try_write(address, bytes_of(site.code.front()));
+    if (std::exchange(site.needs, 0) != 0) lift(address, site);
   }
 }
 

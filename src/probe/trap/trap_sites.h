@@ -52,6 +52,7 @@ class TrapSites {
     AddressRange free;
   };
 
+  void lift(Address address, const Site& site) const;
   bool occupy(Cave& cave, const DisplacedCode& copy);
   std::optional<Address> make_copy(Address address, const Site& site);
 

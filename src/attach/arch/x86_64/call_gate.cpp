@@ -1,4 +1,4 @@
-#include "attach_arch/call_gate.h"
+#include "attach/call_gate.h"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -74,6 +74,11 @@ void emit_return(Assembler& code, const MachineState& original) {
 
 }  // namespace
 
+bool CallGate::suits(Address /*place*/, const MachineState& /*original*/,
+                     const MemoryReader& /*memory*/) {
+  return true;
+}
+
 CallGate::CallGate(Address place, const MachineState& original, std::uint64_t signal_mask)
     : original_(original) {
   Assembler code(place);
@@ -138,18 +143,6 @@ MachineState CallGate::calling(long call, const CallArguments& arguments, int de
   state.regs.r10 = arguments[3];
   state.regs.r8 = arguments[4];
   state.regs.r9 = arguments[5];
-  return state;
-}
-
-MachineState CallGate::cloning(std::uint64_t flags) const {
-  MachineState state = calling(SYS_clone, {flags}, -1);
-  state.set_pc(clone_entry_);
-  return state;
-}
-
-MachineState CallGate::opening(long call, const CallArguments& arguments) const {
-  MachineState state = calling(call, arguments, -1);
-  state.set_pc(open_entry_);
   return state;
 }
 

@@ -3,28 +3,15 @@
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 
 namespace heapspy {
-namespace {
-
-// The kernel's own error codes, which only a tracer ever sees.
-constexpr long erestartsys = 512;
-constexpr long erestartnointr = 513;
-constexpr long erestartnohand = 514;
-constexpr long erestart_restartblock = 516;
-
-bool is_one_of(long call, std::initializer_list<long> calls) {
-  return std::ranges::find(calls, call) != calls.end();
-}
-
-}  // namespace
 
 Registers MachineState::general() const {
-  return {{regs.rax, regs.rdx, regs.rcx, regs.rbx, regs.rsi, regs.rdi, regs.rbp, regs.rsp, regs.r8,
-           regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15, regs.rip}};
+  return {.values = {regs.rax, regs.rdx, regs.rcx, regs.rbx, regs.rsi, regs.rdi, regs.rbp, regs.rsp,
+                     regs.r8, regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15,
+                     regs.rip}};
 }
 
 Restart MachineState::restart() const {
@@ -42,31 +29,11 @@ Restart MachineState::restart() const {
   }
 }
 
-bool MachineState::hide_interruption() {
+bool MachineState::hide_interruption(Tid /*tid*/, int /*signal*/) {
   // close has released its descriptor even when it returns EINTR.
   if (!in_system_call() || call_result() != -EINTR || regs.orig_rax == SYS_close) return false;
   regs.rax = static_cast<std::uint64_t>(-erestartnohand);
   return true;
-}
-
-bool starts_task(long call) {
-  return is_one_of(call, {SYS_vfork, SYS_clone, SYS_clone3});
-}
-
-bool is_bad_moment_to_stop(long call) {
-  return starts_task(call) ||
-         is_one_of(call, {SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile});
-}
-
-bool fails_after_any_wake_up(long call) {
-  return is_one_of(call, {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
-                          SYS_semop, SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter});
-}
-
-bool MachineState::may_be_allocating() const {
-  return !in_system_call() ||
-         is_one_of(static_cast<long>(regs.orig_rax), {SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap,
-                                                      SYS_mprotect, SYS_madvise, SYS_futex});
 }
 
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words) {

@@ -3,12 +3,15 @@
 #include <elf.h>
 #include <sys/user.h>
 
+#include <csignal>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
 
-#include "base/address.h"
+#include "attach/system_calls.h"
+#include "attach/trace_request.h"
+#include "base/memory_reader.h"
 #include "base_arch/registers.h"
 
 namespace heapspy {
@@ -20,22 +23,26 @@ inline constexpr int native_elf_class = ELFCLASS64;
 // Bytes below the stack pointer that a function may use.
 inline constexpr std::uint64_t red_zone = 128;
 inline constexpr int vector_register_set = NT_X86_XSTATE;
-
-// What the kernel does with an interrupted system call when its thread goes on.
-enum class Restart : std::uint8_t {
-  none,
-  same_call,
-  same_call_unless_handled,  // EINTR if a signal handler runs.
-  continuation,              // restart_syscall(2), which remembers the time left.
-};
+// A register set that a system call does not preserve.
+inline constexpr std::optional<int> set_lost_in_calls;
+inline constexpr int trap_signal_code = SI_KERNEL;
+// Code that is being run changes all at once only if this many aligned bytes are written.
+inline constexpr std::size_t code_store_size = 1;
 
 // A stopped thread's registers, as ptrace gives them.
 struct MachineState {
   user_regs_struct regs{};
 
+  bool load(Tid tid, StopKind /*kind*/) { return read_register_set(tid, NT_PRSTATUS, regs); }
+  bool store(Tid tid) const { return write_register_set(tid, NT_PRSTATUS, regs); }
+
   Address pc() const { return Address(regs.rip); }
   Address sp() const { return Address(regs.rsp); }
   Address thread_pointer() const { return Address(regs.fs_base); }
+  // Just after an exec there is none yet.
+  bool has_thread_pointer(const MemoryReader& memory) const {
+    return memory.read<Address>(thread_pointer()) == thread_pointer();
+  }
   void set_pc(Address pc) { regs.rip = pc.value(); }
   Registers general() const;
 
@@ -47,18 +54,17 @@ struct MachineState {
   long call_result() const { return static_cast<long>(regs.rax); }
   Restart restart() const;
   // False if it is in a system call that no allocator makes.
-  bool may_be_allocating() const;
+  bool may_be_allocating() const {
+    return !in_system_call() || is_made_by_allocators(call_number());
+  }
 
   // epoll_wait and a few other calls return EINTR after any ptrace stop. This has the kernel
   // restart such a call instead, unless a handler runs. False if there is no such call.
-  bool hide_interruption();
+  bool hide_interruption(Tid tid, int signal);
+  // These two are for kernels that settle a restart before the stop. This one does it afterwards.
+  static bool reveal_interruption(Tid /*tid*/, int /*signal*/) { return false; }
+  static bool may_hide_continuation() { return false; }
 };
-
-bool starts_task(long call);
-// True for a call that a stop would cut short, or that keeps its thread from stopping.
-bool is_bad_moment_to_stop(long call);
-// True for a call that returns EINTR even if no signal handler runs.
-bool fails_after_any_wake_up(long call);
 
 // If `words` start with a signal frame, the stack pointer that the signal interrupted.
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words);

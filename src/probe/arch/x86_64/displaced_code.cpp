@@ -124,16 +124,6 @@ class Mover {
 
 }  // namespace
 
-std::optional<Address> DisplacedCode::original_of(Address copy) const {
-  const auto found = std::ranges::find(equivalents, copy, &Equivalent::copy);
-  return found != equivalents.end() ? std::optional(found->original) : std::nullopt;
-}
-
-std::optional<Address> DisplacedCode::copy_of(Address address) const {
-  const auto found = std::ranges::find(equivalents, address, &Equivalent::original);
-  return found != equivalents.end() ? std::optional(found->copy) : std::nullopt;
-}
-
 DisplacedCode displace(ByteView code, Address from, std::size_t length, Address to) {
   Mover mover(to);
   std::size_t offset = 0;
@@ -177,6 +167,11 @@ void check_patchable(ByteView code, std::size_t size, std::size_t length) {
     }
     offset += instruction->length;
   }
+}
+
+ByteView trap_instruction(Address /*place*/) {
+  static constexpr std::uint8_t int3 = 0xcc;
+  return bytes_of(int3);
 }
 
 Bytes jump_instruction(Address from, Address to) {

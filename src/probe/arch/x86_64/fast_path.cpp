@@ -1,7 +1,7 @@
 // At a function's entry the ABI leaves rax, r10, r11 and the flags free; nothing else is touched.
 // For a private function the three registers are put back too.
 
-#include "probe_arch/fast_path.h"
+#include "probe/jump/fast_path.h"
 
 #include <cstring>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "probe_arch/memory_reads.h"
+#include "probe/memory_reads.h"
 
 #include "base_arch/disassembler.h"
 

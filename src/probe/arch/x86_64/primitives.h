@@ -1,9 +1,6 @@
 #pragma once
 
-// What the stub needs of the processor and the kernel, with no C library. errno is never touched.
-
-#include <asm/unistd.h>
-#include <linux/futex.h>
+// What the stub needs of the processor. errno is never touched.
 
 #include <array>
 #include <cstddef>
@@ -25,42 +22,17 @@ inline void copy_memory(void* to, const void* from, std::size_t size) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
-// Reads the process's own memory with no risk of a fault. Returns how much it got.
-inline std::size_t copy_carefully(std::uint32_t own_pid, void* to, std::uint64_t from,
-                                  std::size_t size) {
-  const std::array<std::uint64_t, 4> places = {reinterpret_cast<std::uint64_t>(to), size, from,
-                                               size};
-  long result = __NR_process_vm_readv;
-  register const void* source asm("r10") = &places[2];
-  register long source_count asm("r8") = 1;
-  register long flags asm("r9") = 0;
+inline long system_call(long call, const std::array<std::uint64_t, 6>& arguments) {
+  // No function may be called once a register is in use.
+  const auto [first, second, third, fourth, fifth, sixth] = arguments;
+  register std::uint64_t r10 asm("r10") = fourth;
+  register std::uint64_t r8 asm("r8") = fifth;
+  register std::uint64_t r9 asm("r9") = sixth;
   asm volatile("syscall"
-               : "+a"(result)
-               : "D"(own_pid), "S"(places.data()), "d"(1L), "r"(source), "r"(source_count),
-                 "r"(flags)
+               : "+a"(call)
+               : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
                : "rcx", "r11", "memory");
-  return result > 0 ? result : 0;
-}
-
-inline long futex(std::uint32_t& word, long operation, long value, const void* timeout) {
-  long number = __NR_futex;
-  register const void* fourth asm("r10") = timeout;
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(&word), "S"(operation), "d"(value), "r"(fourth)
-               : "rcx", "r11", "memory");
-  return number;
-}
-
-// For less than a second. Returns early if the word is not `expected`, or a signal is caught.
-inline void sleep_on(std::uint32_t& word, std::uint32_t expected, std::uint64_t microseconds) {
-  const std::array<std::uint64_t, 2> timeout = {0, microseconds * 1000};
-  futex(word, FUTEX_WAIT, expected, timeout.data());
-}
-
-// Returns how many were woken.
-inline long wake(std::uint32_t& word, long count = INT32_MAX) {
-  return futex(word, FUTEX_WAKE, count, nullptr);
+  return call;
 }
 
 }  // namespace heapspy::stub

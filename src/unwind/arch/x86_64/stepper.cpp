@@ -1,4 +1,4 @@
-#include "unwind/libunwind_stepper.h"
+#include "unwind_arch/stepper.h"
 
 #include <libunwind-ptrace.h>
 
@@ -82,8 +82,8 @@ unw_addr_space_t create_space() {
   return unw_create_addr_space(&accessors, 0);
 }
 
-LibunwindStepper::Outcome take_step(unw_cursor_t& cursor, FrameState& next) {
-  using enum LibunwindStepper::Outcome;
+StepOutcome take_step(unw_cursor_t& cursor, FrameState& next) {
+  using enum StepOutcome;
   const int result = unw_step(&cursor);
   if (result <= 0) return result == 0 ? outermost : failed;
   for (int number = 0; number < Registers::count; ++number) {
@@ -97,28 +97,27 @@ LibunwindStepper::Outcome take_step(unw_cursor_t& cursor, FrameState& next) {
 
 }  // namespace
 
-LibunwindStepper::LibunwindStepper(Pid pid)
+Stepper::Stepper(Pid pid)
     : space_(create_space(), unw_destroy_addr_space),
       ptrace_context_(_UPT_create(raw(pid)), _UPT_destroy) {
   if (!space_ || !ptrace_context_) throw std::bad_alloc();
   unw_set_caching_policy(space_.get(), UNW_CACHE_GLOBAL);
 }
 
-LibunwindStepper::Outcome LibunwindStepper::step(FrameState& frame, StackMemory& stack,
-                                                 const UnwindTables& tables) {
+StepOutcome Stepper::step(FrameState& frame, StackMemory& stack, const UnwindTables& tables) {
   Step step{frame, stack, tables};
   current = &step;
   unw_cursor_t cursor;
   FrameState caller;
-  const Outcome outcome = unw_init_remote(&cursor, space_.get(), ptrace_context_.get()) == 0
-                              ? take_step(cursor, caller)
-                              : Outcome::failed;
+  const StepOutcome outcome = unw_init_remote(&cursor, space_.get(), ptrace_context_.get()) == 0
+                                  ? take_step(cursor, caller)
+                                  : StepOutcome::failed;
   current = nullptr;
-  if (outcome == Outcome::caller || outcome == Outcome::interrupted_code) frame = caller;
+  if (outcome == StepOutcome::caller || outcome == StepOutcome::interrupted_code) frame = caller;
   return outcome;
 }
 
-void LibunwindStepper::forget_all() {
+void Stepper::forget_all() {
   unw_flush_cache(space_.get(), 0, 0);
 }
 

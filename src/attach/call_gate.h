@@ -20,6 +20,9 @@ class CallGate {
   // The gate starts with this, which is also a name for system calls that need one.
   static constexpr std::array<std::uint8_t, 8> signature = {'h', 'e', 'a', 'p', 's', 'p', 'y', 0};
 
+  // False if a gate there could not put this thread back as it was.
+  static bool suits(Address place, const MachineState& original, const MemoryReader& memory);
+
   CallGate(Address place, const MachineState& original, std::uint64_t signal_mask);
 
   const Bytes& code() const { return code_; }
@@ -31,6 +34,8 @@ class CallGate {
   // The child goes nowhere near the tail: it takes the signature as its name, and exits.
   MachineState cloning(std::uint64_t flags) const;
   MachineState leaving() const;
+  // The state to give it at the end.
+  const MachineState& original() const { return original_; }
 
  private:
   MachineState original_;

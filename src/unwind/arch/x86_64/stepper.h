@@ -1,11 +1,8 @@
 #pragma once
 
-#include <bitset>
-#include <cstdint>
 #include <memory>
 
 #include "base/ids.h"
-#include "base_arch/registers.h"
 #include "unwind/stack_memory.h"
 #include "unwind/unwind_tables.h"
 
@@ -13,22 +10,14 @@ struct unw_addr_space;
 
 namespace heapspy {
 
-// A frame's registers. Its pc is inside the instruction being run: a return address, less one.
-struct FrameState {
-  Registers registers;
-  std::bitset<Registers::count> known;
-};
-
 // One step at a time with libunwind-ptrace. Three of its accessors are replaced, since the
 // originals read a word with each system call, need the thread in a ptrace stop, and look files up
 // by path in heapspy's own root.
-class LibunwindStepper {
+class Stepper {
  public:
-  enum class Outcome : std::uint8_t { caller, interrupted_code, outermost, failed };
+  explicit Stepper(Pid pid);
 
-  explicit LibunwindStepper(Pid pid);
-
-  Outcome step(FrameState& frame, StackMemory& stack, const UnwindTables& tables);
+  StepOutcome step(FrameState& frame, StackMemory& stack, const UnwindTables& tables);
   void forget_all();
 
  private:

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "attach/arch/arm_family/machine_state.h"

@@ -1,0 +1,32 @@
+#pragma once
+
+// What matters to a tracer about system calls, by their numbers.
+
+#include <cstdint>
+
+namespace heapspy {
+
+// The kernel's own error codes, which only a tracer ever sees.
+inline constexpr long erestartsys = 512;
+inline constexpr long erestartnointr = 513;
+inline constexpr long erestartnohand = 514;
+inline constexpr long erestart_restartblock = 516;
+
+// What the kernel does with an interrupted system call when its thread goes on.
+enum class Restart : std::uint8_t {
+  none,
+  same_call,
+  same_call_unless_handled,  // EINTR if a signal handler runs.
+  continuation,              // restart_syscall(2), which remembers the time left.
+};
+
+bool starts_task(long call);
+// True for a call that a stop would cut short, or that keeps its thread from stopping.
+bool is_bad_moment_to_stop(long call);
+// True for a call that returns EINTR even if no signal handler runs.
+bool fails_after_any_wake_up(long call);
+// True for a call that returns EINTR after any handler, whatever SA_RESTART says.
+bool fails_after_any_handler(long call);
+bool is_made_by_allocators(long call);
+
+}  // namespace heapspy

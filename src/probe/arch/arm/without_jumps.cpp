@@ -1,0 +1,46 @@
+// 32-bit ARM has trap breakpoints only. This answers in place of the jump folder, which is not
+// built: there is never a stub to find or to remove.
+
+#include "base/error.h"
+#include "probe/jump/gate_place.h"
+#include "probe/jump/rehearsals.h"
+#include "probe/jump/removal.h"
+#include "probe/jump/start.h"
+
+namespace heapspy {
+namespace {
+
+[[noreturn]] void refuse_jumps() {
+  throw TargetError("there are no jump breakpoints on 32-bit ARM", "use --breakpoints trap");
+}
+
+}  // namespace
+
+void check_stub_fits(Target& /*target*/, std::span<const Hook> /*hooks*/) {
+  refuse_jumps();
+}
+
+std::unique_ptr<Probe> start_jump_probe(const ProbeContext& /*context*/) {
+  refuse_jumps();
+}
+
+std::vector<StubPiece> find_stub_pieces(const MemoryReader& /*memory*/, const MemoryMap& /*map*/) {
+  return {};
+}
+
+void refuse_if_watched(const Target& /*target*/, std::span<const StubPiece> /*pieces*/,
+                       std::uint64_t /*own_inode*/) {}
+
+Removal remove_stub(Target& /*target*/, const RemovalOptions& /*options*/) {
+  return {};
+}
+
+std::vector<Address> find_gate_places(const Target& /*target*/) {
+  return {};
+}
+
+std::optional<std::string> objection_to_cloning(Target& /*target*/) {
+  return "no clone of it can be made on 32-bit ARM";
+}
+
+}  // namespace heapspy

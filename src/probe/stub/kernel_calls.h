@@ -1,0 +1,37 @@
+#pragma once
+
+// What the stub needs of the kernel, with no C library.
+
+#include <asm/unistd.h>
+#include <linux/futex.h>
+
+#include "probe_arch/primitives.h"
+
+namespace heapspy::stub {
+
+inline std::uint64_t as_argument(const void* pointer) {
+  return reinterpret_cast<std::uint64_t>(pointer);
+}
+
+// Reads the process's own memory with no risk of a fault. Returns how much it got.
+inline std::size_t copy_carefully(std::uint32_t own_pid, void* to, std::uint64_t from,
+                                  std::size_t size) {
+  const std::array<std::uint64_t, 2> local = {as_argument(to), size};
+  const std::array<std::uint64_t, 2> remote = {from, size};
+  const long result = system_call(__NR_process_vm_readv,
+                                  {own_pid, as_argument(&local), 1, as_argument(&remote), 1, 0});
+  return result > 0 ? result : 0;
+}
+
+// For less than a second. Returns early if the word is not `expected`, or a signal is caught.
+inline void sleep_on(std::uint32_t& word, std::uint32_t expected, std::uint64_t microseconds) {
+  const std::array<std::uint64_t, 2> timeout = {0, microseconds * 1000};
+  system_call(__NR_futex, {as_argument(&word), FUTEX_WAIT, expected, as_argument(&timeout)});
+}
+
+// Returns how many were woken.
+inline long wake(std::uint32_t& word, std::uint32_t count = INT32_MAX) {
+  return system_call(__NR_futex, {as_argument(&word), FUTEX_WAKE, count});
+}
+
+}  // namespace heapspy::stub

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "unwind/arch/arm_family/stepper.h"

@@ -8,8 +8,9 @@
 #include "attach/pause.h"
 #include "base/error.h"
 #include "probe/hook_set.h"
-#include "probe/jump/install.h"
 #include "probe/jump/removal.h"
+#include "probe/jump/start.h"
+#include "probe_arch/displaced_code.h"
 
 namespace heapspy {
 
@@ -23,7 +24,7 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
   debug_files.add_root(target.process.open_root());
   ScriptFrames script_frames;
   const HookSet hooks(target, debug_files, {}, jump_length, script_frames);
-  check_stub_fits(target, hooks.all());
+  if (has_jump_breakpoints) check_stub_fits(target, hooks.all());
 
   std::vector<std::string> lines = {
       fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "probe/probe.h"
+#include "probe_arch/displaced_code.h"
 #include "record/destination.h"
 #include "report/report.h"
 
@@ -23,7 +24,7 @@ struct ScanOptions {
 struct WatchOptions {
   Pid pid{};
   std::optional<Seconds> duration;
-  Breakpoints breakpoints = Breakpoints::jump;
+  Breakpoints breakpoints = has_jump_breakpoints ? Breakpoints::jump : Breakpoints::trap;
   bool follow_children = false;
   DebugSearch debug_search;
   HookOptions hooks;

@@ -60,12 +60,12 @@ std::size_t SnapshotBuilder::Memory::read_some(Address address, std::span<std::b
     const Address copy_start =
         copy != copies_by_end.end() ? copy->first - copy->second.size() : Address(~0ULL);
     if (copy != copies_by_end.end() && from >= copy_start) {
-      rest = rest.first(std::min(rest.size(), copy->first - from));
+      rest = rest.first(std::min<std::uint64_t>(rest.size(), copy->first - from));
       std::memcpy(rest.data(), &copy->second[from - copy_start], rest.size());
       done += rest.size();
       continue;
     }
-    rest = rest.first(std::min(rest.size(), copy_start - from));
+    rest = rest.first(std::min<std::uint64_t>(rest.size(), copy_start - from));
     const std::size_t count = source->read_some(from, rest);
     done += count;
     if (count == 0 || count < rest.size()) break;
@@ -141,7 +141,8 @@ void SnapshotBuilder::find_globals() {
     for (const Segment& segment : module->image->segments()) {
       if (!segment.writable) continue;
       const Address start = module->at(segment.address);
-      all.push_back({start.align_down(8), (start + segment.memory_size).align_up(8)});
+      all.push_back(
+          {start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
       snapshot_.occupied.for_each_part_of(
           {start, start + segment.file_size}, [&](AddressRange part) {
             // A structure may start on a page that was never written.

@@ -87,8 +87,8 @@ class SnapshotTaker {
     // Each page that the process writes to meanwhile is copied.
     if (memory_to_spare(target_.process.pid()) < anonymous_ / 2 + least_spare_memory)
       return "memory is too short for a clone of it";
-    gate_ = find_gate_place(target_);
-    if (!gate_) return "it has no spare code bytes to make a clone from";
+    gates_ = find_gate_places(target_);
+    if (gates_.empty()) return "it has no spare code bytes to make a clone from";
     return objection_to_cloning(target_);
   }
 
@@ -120,11 +120,11 @@ class SnapshotTaker {
 
   void try_to_clone(std::span<StoppedThread> threads) {
     objection_ = "the kernel would not clone it";
-    StoppedThread* const thread = RemoteCalls::choose_thread(threads);
-    if (thread == nullptr) return;
+    const auto loan = RemoteCalls::arrange(target_.process, threads, gates_);
+    if (!loan) return;
     builder_->copy_what_is_not_inherited();
     may_have_cloned_ = true;
-    clone_ = RemoteCalls(target_.process, *thread, *gate_).clone();
+    clone_ = RemoteCalls(target_.process, *loan).clone();
   }
 
   void check_own_memory() const {
@@ -154,7 +154,7 @@ class SnapshotTaker {
   std::uint64_t anonymous_ = 0;
   std::uint64_t not_inherited_ = 0;
   std::optional<std::string> objection_;
-  std::optional<Address> gate_;
+  std::vector<Address> gates_;
   std::optional<SnapshotBuilder> builder_;
   std::unique_ptr<MemoryClone> clone_;
   bool may_have_cloned_ = false;

@@ -17,9 +17,8 @@
 #include "base/fault_point.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "probe/jump/install.h"
-#include "probe/jump/jump_probe.h"
 #include "probe/jump/removal.h"
+#include "probe/jump/start.h"
 #include "probe/trap/trap_probe.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
@@ -116,8 +115,8 @@ class Watch final : public RunningWatch {
     const bool traps = options_.breakpoints == Breakpoints::trap;
     HookOptions hooks = options_.hooks;
     hooks.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
-    seen_.hooks.emplace(target, seen_.debug_files, hooks,
-                        traps ? sizeof trap_instruction : jump_length, seen_.script_frames);
+    seen_.hooks.emplace(target, seen_.debug_files, hooks, traps ? trap_length : jump_length,
+                        seen_.script_frames);
     const ProbeContext context{target,
                                *seen_.hooks,
                                options_.sampling,
@@ -136,7 +135,7 @@ class Watch final : public RunningWatch {
       console_.say(trap_warning);
       probe_ = std::make_unique<TrapProbe>(context);
     } else {
-      probe_ = std::make_unique<JumpProbe>(context);
+      probe_ = start_jump_probe(context);
     }
     clock_ = Stopwatch();
     seen_.is_attached = true;

@@ -9,14 +9,34 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
+from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
 
 
 # Under nohup, heapspy would rightly ignore it too.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+NEEDS = {
+    "jumps": ("jump breakpoints", HAS_JUMPS),
+    "x86": ("an x86-64 processor", IS_X86),
+    "tools": ("programs or libraries that an emulated machine lacks", not IS_EMULATED),
+}
+
+
+def pytest_configure(config):
+    for mark, (what, _) in NEEDS.items():
+        config.addinivalue_line("markers", f"{mark}: needs {what}")
+
+
+def pytest_runtest_setup(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    if "build" in item.fixturenames:
+        marks.add("tools")
+    for mark, (what, is_here) in NEEDS.items():
+        if mark in marks and not is_here:
+            pytest.skip(f"needs {what}")
 
 
 def closed(schema):
@@ -64,7 +84,7 @@ def spy(keep):
     )
 
 
-@pytest.fixture(params=["jump", "trap"])
+@pytest.fixture(params=[pytest.param("jump", marks=pytest.mark.jumps), "trap"])
 def kind(request):
     return request.param
 
@@ -133,6 +153,10 @@ def saved(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser():
+    # An emulated machine does not have these.
+    from selenium import webdriver
+    from selenium.webdriver.chrome.service import Service
+
     options = webdriver.ChromeOptions()
     options.binary_location = "/usr/bin/chromium"
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

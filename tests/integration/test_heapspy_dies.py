@@ -32,6 +32,7 @@ def clean(target):
 
 @pytest.mark.parametrize("call", ["read", "nanosleep", "epoll_wait", "sigsuspend"])
 @pytest.mark.parametrize("action", [signal.SIGKILL, "fail"])
+@pytest.mark.jumps
 def test_every_step_can_be_the_last(start, spy, call, action):
     target = start("blocked", call)
 
@@ -61,6 +62,7 @@ def test_every_step_can_be_the_last(start, spy, call, action):
 
 
 @pytest.mark.parametrize("call", ["pause", "poll", "select"])
+@pytest.mark.jumps
 def test_a_signal_during_set_up_still_wakes_the_thread_after_a_kill(start, spy, call):
     target = start("blocked", call)
     wait_until(lambda: inspection.status(target.pid)["State"].startswith("S"), "it blocks")
@@ -71,6 +73,7 @@ def test_a_signal_during_set_up_still_wakes_the_thread_after_a_kill(start, spy, 
 
 
 @pytest.mark.parametrize("action", [signal.SIGKILL, signal.SIGSEGV, signal.SIGSTOP])
+@pytest.mark.jumps
 def test_a_busy_target_survives_every_step(start, spy, action):
     target = start("turmoil")
     target.ask("check")
@@ -85,6 +88,7 @@ def test_a_busy_target_survives_every_step(start, spy, action):
     assert inspection.code(target.pid) == code and inspection.stub_mappings(target.pid) == []
 
 
+@pytest.mark.jumps
 def test_a_kill_at_random_instants(start, spy):
     target = start("turmoil")
     target.ask("check")
@@ -98,6 +102,7 @@ def test_a_kill_at_random_instants(start, spy):
     assert inspection.code(target.pid) == code and inspection.descriptors(target.pid) == descriptors
 
 
+@pytest.mark.jumps
 def test_clean_reaches_children_and_a_new_attach_cleans_too(start, spy):
     target = start("family")
     code = inspection.code(target.pid)

@@ -79,6 +79,7 @@ def test_every_kind_of_call(start, spy, kind):
 @pytest.mark.parametrize(
     "name, command", [("every_call", "run 3"), ("many_stacks", "stacks 300"), ("rhythm", "run 2")]
 )
+@pytest.mark.jumps
 def test_both_kinds_of_breakpoint_give_the_same_ledger(start, spy, name, command):
     def ledger(kind):
         report, _ = exact_run(start, spy, kind, name, command)
@@ -129,6 +130,7 @@ RHYTHM = {"small_blocks": (1024, 16), "medium_blocks": (16, 1024), "large_block"
 
 
 @pytest.mark.parametrize("options", [("--sample-interval", "288k"), ()], ids=["fixed", "budget"])
+@pytest.mark.jumps
 def test_a_rhythm_does_not_fool_the_sampler(start, spy, options):
     periods, seeds = 400, 40
     target = start("rhythm")
@@ -165,6 +167,7 @@ def test_a_seed_repeats_a_run(start, spy, kind):
 
 
 @pytest.mark.parametrize("options", [(), ("--exact", "--top", 1)], ids=["budget", "exact"])
+@pytest.mark.jumps
 def test_a_new_leak_shows_after_very_many_stacks(start, spy, options):
     target = start("many_stacks")
     watch = spy(target, *options, "--duration", 3)
@@ -176,6 +179,7 @@ def test_a_new_leak_shows_after_very_many_stacks(start, spy, options):
 
 
 @pytest.mark.parametrize("options", [("--exact",), ("--sample-interval", 64)])
+@pytest.mark.jumps
 def test_missed_frees_are_stated_and_never_a_leak(start, spy, options):
     target = start("many_stacks")
     watch = spy(target, *options)

@@ -144,6 +144,7 @@ def test_other_builds(start, build, scan, recipe):
 @pytest.mark.parametrize(
     "library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 )
+@pytest.mark.tools
 def test_other_allocators_have_their_samples_checked(start, record, scan, library):
     target = start("holdings", env={"LD_PRELOAD": library})
     report = record(target, "pointers 2000", *(f"{way} 300" for way in HELD[:5]))
@@ -181,6 +182,7 @@ def test_a_stopped_process_is_scanned_and_stays_stopped(start, scan):
     assert inspection.children(target.pid) == []
 
 
+@pytest.mark.jumps
 def test_a_clone_ends_when_heapspy_is_killed_and_clean_collects_it(start, spy):
     target = start("holdings")
     target.ask("list 10")
@@ -195,6 +197,7 @@ def test_a_clone_ends_when_heapspy_is_killed_and_clean_collects_it(start, spy):
     assert inspection.children(target.pid) == []
 
 
+@pytest.mark.jumps
 def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record):
     target = start("large_heap", "list", 1_000_000)
     report = record(target, "go", options=["--max-pause", "1ms"])
@@ -208,6 +211,7 @@ def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record):
     assert 999 <= totals(forced)["lost_blocks"] <= 1000
 
 
+@pytest.mark.tools
 def test_the_time_until_the_memory_limit(start, spy):
     own = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     version_1 = "memory" in own
@@ -242,6 +246,7 @@ def test_the_time_until_the_memory_limit(start, spy):
 @pytest.mark.parametrize(
     "name, command, text", valgrind.PROGRAMS, ids=lambda value: str(value)[:12]
 )
+@pytest.mark.tools
 def test_lost_bytes_at_exit_agree_with_valgrind(name, command, text):
     ours, certain = valgrind.compare_losses(command, text)
     assert 0.98 * certain <= ours <= certain
@@ -262,6 +267,7 @@ def test_run_fails_on_a_single_lost_block(kind):
     assert (status("pointers 1\n"), status("list 100\n")) == (1, 0)
 
 
+@pytest.mark.tools
 def test_a_list_that_is_freed_at_exit_was_growing(tmp_path):
     source = """#include <list>
         #include <unistd.h>

@@ -52,6 +52,7 @@ def test_an_idle_process_is_the_same_afterwards_and_its_heap_is_never_touched(st
     assert target.ask("hello") == "ok" and target.finish() == 0
 
 
+@pytest.mark.jumps
 def test_a_watch_with_jumps_leaves_the_process_untraced(start, spy):
     target = start("idle")
     spy(target)
@@ -126,6 +127,7 @@ def test_registers_flags_red_zone_and_errno_are_kept(start, spy, kind):
 
 
 @pytest.mark.parametrize("way", ["park", "slow"])
+@pytest.mark.jumps
 def test_a_thread_stuck_in_the_stub_leaves_one_mapping_that_is_reused(start, spy, way):
     target = start("stuck")
     code = inspection.code(target.pid)
@@ -225,6 +227,7 @@ def test_exceptions_longjmp_fibers_and_cancellation(start, spy, kind):
 
 
 @pytest.mark.parametrize("entry", ["with_endbr", "early_branch", "rip_relative", "early_call"])
+@pytest.mark.x86
 def test_awkward_entries_are_hooked(start, spy, kind, entry):
     target = start("odd_entries")
     watch = spy(
@@ -245,6 +248,7 @@ def test_awkward_entries_are_hooked(start, spy, kind, entry):
         ("--free", "one_byte_tight", "it is too short to hold a jump"),
     ],
 )
+@pytest.mark.x86
 def test_entries_that_cannot_take_a_jump_are_refused_by_name(start, spy, option, name, why):
     target = start("odd_entries")
     code = inspection.code(target.pid)
@@ -255,6 +259,7 @@ def test_entries_that_cannot_take_a_jump_are_refused_by_name(start, spy, option,
     assert target.ask("run 3") == "done" and watch.finish()["processes"][0]["restored"]
 
 
+@pytest.mark.x86
 def test_a_thread_stopped_inside_the_first_five_bytes(start, spy):
     target = start("odd_entries")
     target.ask("spin")

@@ -13,6 +13,7 @@ from support.reports import functions
 
 
 @pytest.mark.parametrize("options", [(), ("--exact",)], ids=["budget", "exact"])
+@pytest.mark.jumps
 def test_noise_in_the_shared_memory(start, spy, options):
     target = start("hostile")
     code = inspection.code(target.pid)

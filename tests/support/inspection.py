@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,18 +57,20 @@ def threads(pid: int) -> list[int]:
 
 
 def children(pid: int) -> list[int]:
-    return [
-        int(word)
-        for tid in threads(pid)
-        for word in Path(f"/proc/{pid}/task/{tid}/children").read_text().split()
-    ]
+    found: list[int] = []
+    for tid in threads(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found += map(int, Path(f"/proc/{pid}/task/{tid}/children").read_text().split())
+    return found
 
 
 def memory_clones(pid: int) -> list[str]:
-    found = subprocess.run(
-        ["pgrep", "-P", str(pid), "-x", "heapspy"], capture_output=True, text=True, check=False
-    )
-    return found.stdout.split()
+    found = []
+    for child in children(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if status(child)["Name"] == "heapspy":
+                found.append(str(child))
+    return found
 
 
 def status(pid: int) -> dict[str, str]:

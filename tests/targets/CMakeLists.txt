@@ -7,6 +7,9 @@ function(heapspy_target name source)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(NOT HEAPSPY_ARCH STREQUAL x86_64)
+  list(FILTER sources EXCLUDE REGEX "/(odd_entries|generated_code)\\.cpp$")
+endif()
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   heapspy_target(${name} ${source})
@@ -14,15 +17,21 @@ endforeach()
 
 enable_language(C)
 heapspy_target(plain_leaker plain_leaker.c)
-pkg_check_modules(gobject REQUIRED IMPORTED_TARGET gobject-2.0)
-heapspy_target(gobjects gobjects.c)
-target_link_libraries(gobjects PRIVATE PkgConfig::gobject)
 foreach(name plugin_a plugin_b)
   add_library(${name} MODULE plugin.c)
   target_compile_options(${name} PRIVATE -O2 -g)
   target_compile_definitions(${name} PRIVATE NAME=${name})
 endforeach()
 target_compile_options(allocator_calls PRIVATE -fsized-deallocation)
+
+# The rest need libraries that an emulated machine lacks.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+pkg_check_modules(gobject REQUIRED IMPORTED_TARGET gobject-2.0)
+heapspy_target(gobjects gobjects.c)
+target_link_libraries(gobjects PRIVATE PkgConfig::gobject)
 
 # For each Lua: a module, and programs that have the VM as a library and linked in.
 foreach(lua lua5.1 lua5.4 luajit)

@@ -7,7 +7,7 @@
 namespace {
 
 std::size_t huge() {
-  return used(std::size_t{1} << 62);
+  return used(std::size_t{3} << (8 * sizeof(std::size_t) - 2));
 }
 
 void* from_before;

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "processor.h"
 #include "target.h"
 
 struct Node {
@@ -94,7 +95,7 @@ SITE void hold_by_interior(long index) {
 SITE void hold_by_tag(long index) {
   static std::array<std::uint64_t, most> boxes;
   used(boxes.data())[index] =
-      reinterpret_cast<std::uint64_t>(std::calloc(1, 40)) | 0xfff9800000000001;
+      reinterpret_cast<std::uintptr_t>(std::calloc(1, 40)) | (~address_bits ^ 6ULL << 48) | 1;
 }
 SITE void hold_packed(long index) {
   static char* const bytes = static_cast<char*>(std::calloc(most, 9));

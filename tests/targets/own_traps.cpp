@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "processor.h"
 #include "target.h"
 
 namespace {
@@ -9,10 +10,16 @@ volatile sig_atomic_t traps;
 }
 
 int main() {
-  static_cast<void>(std::signal(SIGTRAP, [](int) { traps = traps + 1; }));
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int, siginfo_t*, void* context) {
+    traps = traps + 1;
+    interrupted_pc(context) += trap_length_to_skip;
+  };
+  sigaction(SIGTRAP, &action, nullptr);
   serve([](Command command) {
     for (long round = 0; round < command.number; ++round) {
-      asm volatile("int3");
+      trap();
       std::free(used(std::malloc(10)));
     }
     say("traps", traps);

@@ -1,5 +1,6 @@
 // A pool of its own, fed by malloc. "run N" takes N blocks and gives back every other one.
 
+#include "processor.h"
 #include "target.h"
 
 class Pool {
@@ -27,16 +28,7 @@ SITE void use_pool(Pool& pool, long count) {
     void* const block =
         used(&pool)->take(used(64), used(1), used(2), used(3), used(4), used(5), used(6));
     // A compiler that can see the function keeps values in the registers that it leaves alone.
-    long kept = index;
-    if (index % 2 == 0) {
-      asm volatile(
-          "mov %0, %%r10; mov %0, %%r11; mov %0, %%rax; call give_back; add %%r10, %%rax; sub "
-          "%%r11, %%rax; mov %%rax, %0"
-          : "+b"(kept)
-          : "D"(block)
-          : "rax", "r10", "r11", "memory", "cc");
-    }
-    require(kept == index, "registers are kept");
+    if (index % 2 == 0) require(give_back_keeping(block, index) == index, "registers are kept");
   }
 }
 

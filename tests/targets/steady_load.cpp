@@ -63,8 +63,13 @@ SITE void grow_buffer(long step) {
 }
 SITE void grow_private_heap(long /*step*/) {
   constexpr std::size_t size = 65536;
+#ifdef SYS_mmap2
+  constexpr long map = SYS_mmap2;
+#else
+  constexpr long map = SYS_mmap;
+#endif
   const long pages =
-      syscall(SYS_mmap, 0L, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+      syscall(map, 0L, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
   std::memset(reinterpret_cast<void*>(pages), 1, size);
 }
 

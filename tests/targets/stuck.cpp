@@ -2,11 +2,11 @@
 // stub. "slow" leaves another inside an allocator call. "release" lets them go on.
 
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include <atomic>
 #include <csignal>
 
+#include "processor.h"
 #include "target.h"
 
 namespace {
@@ -24,7 +24,7 @@ void wait_at_gate() {
 }
 
 void park_if_in_stub(int /*signal*/, siginfo_t* /*info*/, void* context) {
-  const std::uintptr_t pc = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+  const std::uintptr_t pc = interrupted_pc(context);
   if (stub_start != 0 && pc - stub_start < 65536) {
     stub_start = 0;
     wait_at_gate();
@@ -42,14 +42,15 @@ void* allocate(void* /*argument*/) {
 // realloc reads the old block, and faults on it until it is let through.
 void* resize_slowly(void* /*argument*/) {
   static char* page;
+  static const std::size_t size = getpagesize();
   static_cast<void>(std::signal(SIGSEGV, [](int) {
     wait_at_gate();
-    mprotect(page, 4096, PROT_READ | PROT_WRITE);
+    mprotect(page, size, PROT_READ | PROT_WRITE);
   }));
-  page = static_cast<char*>(std::aligned_alloc(4096, 8192));
-  used(std::malloc(8192));
-  mprotect(page, 4096, PROT_NONE);
-  std::free(used(std::realloc(used(page), 100'000)));
+  page = static_cast<char*>(std::aligned_alloc(size, size + 4096));
+  used(std::malloc(size + 4096));
+  mprotect(page, size, PROT_NONE);
+  std::free(used(std::realloc(used(page), 120'000)));
   return nullptr;
 }
 

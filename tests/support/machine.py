@@ -1,0 +1,11 @@
+"""What the machine under the tests can do. scripts/test-arm runs them on emulated ones."""
+
+import os
+import platform
+import struct
+
+IS_X86 = platform.machine() == "x86_64"
+IS_EMULATED = "EMULATED" in os.environ
+WORD = struct.calcsize("P")
+PAGE = os.sysconf("SC_PAGESIZE")
+HAS_JUMPS = WORD == 8

@@ -83,8 +83,11 @@ def test_every_kind_of_call(start, spy, kind):
 def test_both_kinds_of_breakpoint_give_the_same_ledger(start, spy, name, command):
     def ledger(kind):
         report, _ = exact_run(start, spy, kind, name, command)
+        # A frame has its line's text only if a finding blames it, which depends on timing.
         return {
-            str(site["stack"]): [site[field] for field in (*FIGURES, "stack_complete")]
+            str([{**frame, "source": None} for frame in site["stack"]]): [
+                site[field] for field in (*FIGURES, "stack_complete")
+            ]
             for site in report["sites"]
         }
 

@@ -16,7 +16,7 @@ using CallArguments = std::array<std::uint64_t, 6>;
 // It touches no flags, vector registers or stack.
 class CallGate {
  public:
-  static constexpr std::size_t size = 368;
+  static constexpr std::size_t size = call_gate_size;
   // The gate starts with this, which is also a name for system calls that need one.
   static constexpr std::array<std::uint8_t, 8> signature = {'h', 'e', 'a', 'p', 's', 'p', 'y', 0};
 

@@ -10,6 +10,7 @@
 namespace heapspy {
 
 inline constexpr std::uint64_t red_zone = 0;
+inline constexpr std::size_t call_gate_size = 272;
 inline constexpr int trap_signal_code = TRAP_BRKPT;
 // The kernel copies anything shorter byte by byte.
 inline constexpr std::size_t code_store_size = 4;

@@ -22,6 +22,7 @@ inline constexpr int native_elf_class = ELFCLASS64;
 
 // Bytes below the stack pointer that a function may use.
 inline constexpr std::uint64_t red_zone = 128;
+inline constexpr std::size_t call_gate_size = 368;
 inline constexpr int vector_register_set = NT_X86_XSTATE;
 // A register set that a system call does not preserve.
 inline constexpr std::optional<int> set_lost_in_calls;

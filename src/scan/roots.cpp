@@ -54,6 +54,22 @@ std::optional<Address> find_control_block(const Snapshot& snapshot, AddressRange
   return std::nullopt;
 }
 
+// A stack ends with its mapping, unless the kernel has merged that with the next. A thread that
+// ends gives back all but its top few pages, so the end is then soon after the first that is
+// occupied.
+std::vector<Address> likely_stack_ends(const Snapshot& snapshot, AddressRange mapping) {
+  constexpr std::size_t most_tried = 16;
+  std::vector<Address> ends;
+  if (snapshot.occupied.contains(mapping.end - page_size)) ends.push_back(mapping.end);
+  snapshot.occupied.for_each_part_of(mapping, [&](AddressRange part) {
+    for (Address end = part.start + page_size; end <= part.end && ends.size() < most_tried;
+         end = end + page_size) {
+      ends.push_back(end);
+    }
+  });
+  return ends;
+}
+
 // The stacks that the C library keeps for reuse after their threads have ended.
 std::vector<AddressRange> find_spare_stacks(const Snapshot& snapshot) {
   std::vector<Address> in_use;
@@ -63,14 +79,16 @@ std::vector<AddressRange> find_spare_stacks(const Snapshot& snapshot) {
   std::vector<AddressRange> stacks;
   for (std::size_t index = 1; index < snapshot.map.size(); ++index) {
     const Mapping& mapping = snapshot.map[index];
-    if (snapshot.map[index - 1].readable || mapping.inode != 0 ||
-        !snapshot.occupied.contains(mapping.range.end - page_size))
-      continue;
-    const auto block = find_control_block(snapshot, mapping.range);
-    if (!block) continue;
-    const auto user = std::ranges::lower_bound(in_use, *block);
+    if (snapshot.map[index - 1].readable || mapping.inode != 0) continue;
+    const auto user = std::ranges::lower_bound(in_use, mapping.range.start);
     if (user != in_use.end() && *user < mapping.range.end) continue;
-    if (const auto bottom = stack_bottom(snapshot, *block)) stacks.push_back({*bottom, *block});
+    for (const Address end : likely_stack_ends(snapshot, mapping.range)) {
+      const auto block = find_control_block(snapshot, {mapping.range.start, end});
+      const auto bottom = block ? stack_bottom(snapshot, *block) : std::nullopt;
+      if (!bottom) continue;
+      stacks.push_back({*bottom, *block});
+      break;
+    }
   }
   return stacks;
 }

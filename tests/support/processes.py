@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 from typing import IO, Any, Callable, Mapping, Sequence, TypeVar
 
+from support.machine import IS_EMULATED
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 HEAPSPY = BUILD / "heapspy"
@@ -112,6 +114,8 @@ class Program(Child):
         try:
             while self.answer() != "ready":
                 pass
+            if IS_EMULATED:  # A busy program would leave heapspy little of the one processor.
+                os.setpriority(os.PRIO_PGRP, self.pid, 15)
         except BaseException:
             self.close()
             raise

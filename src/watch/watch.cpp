@@ -174,6 +174,8 @@ class Watch final : public RunningWatch {
       }
       if (turn.elapsed() > noticeable_absence) seen_.absent += turn.elapsed();
     }
+    // What is measured next has to know of the last events.
+    probe_->pump(Seconds::zero());
   }
 
   void economise() const {

@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 
+#include "base/address.h"
+
 namespace heapspy {
 
 using Arguments = std::array<std::uint64_t, 6>;
@@ -77,7 +79,7 @@ struct Signature {
   template <typename Load>
   constexpr std::uint64_t block_from(const Arguments& arguments, std::uint64_t returned,
                                      const Load& load) const {
-    if (kind == Kind::mapping) return returned != ~0ULL ? returned : 0;
+    if (kind == Kind::mapping) return returned != ~MachineWord{0} ? returned : 0;
     if (result == Result::size_reached)
       return returned >= size_in(arguments) ? arguments[pointer - 1] : 0;
     if (output == 0) return returned;
@@ -90,7 +92,7 @@ struct Signature {
                                   const Load& load) const {
     if (result != Result::string) return size_in(arguments);
     std::uint64_t end = block;
-    while ((load(end & ~7ULL) >> end % 8 * 8 & 0xff) != 0) ++end;
+    while ((load(end - end % word_size) >> end % word_size * 8 & 0xff) != 0) ++end;
     return end + 1 - block;
   }
 

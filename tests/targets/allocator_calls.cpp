@@ -3,6 +3,7 @@
 
 #include <new>
 
+#include "processor.h"
 #include "target.h"
 
 extern "C" {
@@ -83,7 +84,7 @@ SITE void large_block() {
 
 SITE bool catches_bad_alloc() {
   try {
-    operator delete(used(operator new(used(std::size_t{1} << 50))));
+    operator delete(used(operator new(used(impossible_size(50)))));
   } catch (const std::bad_alloc&) {
     return true;
   }

@@ -1,5 +1,6 @@
 // Objects with reference counts, and blocks that are freed in several ways, some of them wrong.
 
+#include "processor.h"
 #include "target.h"
 
 struct Object {
@@ -96,10 +97,10 @@ void make_tally() {
     std::free(used(std::malloc(30)));
     if (round % 4 != 0) std::free(used(std::realloc(zeroed, 500)));
   }
-  used(std::malloc(used(1UL << 40)));
+  used(std::malloc(used(impossible_size(40))));
   used(std::malloc(used(~0UL)));
-  used(std::calloc(used(1UL << 40), 1UL << 40));
-  used(std::realloc(used(std::malloc(7)), used(1UL << 40)));
+  used(std::calloc(used(impossible_size(40)), used(impossible_size(40))));
+  used(std::realloc(used(std::malloc(7)), used(impossible_size(40))));
 }
 
 void obey(Command command, long index) {

@@ -2,12 +2,13 @@
 
 #include <malloc.h>
 
+#include "processor.h"
 #include "target.h"
 
 namespace {
 
 std::size_t huge() {
-  return used(std::size_t{3} << (8 * sizeof(std::size_t) - 2));
+  return used(impossible_size(62));
 }
 
 void* from_before;

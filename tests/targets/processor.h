@@ -9,6 +9,8 @@
 
 #include <ucontext.h>
 
+#include <cstddef>
+
 #if defined(__x86_64__)
 #include "arch/x86_64.h"
 #elif defined(__aarch64__)
@@ -16,3 +18,8 @@
 #else
 #include "arch/arm.h"
 #endif
+
+// Two to that power, or with 32 bits another size that no allocator can give.
+constexpr std::size_t impossible_size(int power) {
+  return sizeof(std::size_t) == 8 ? std::size_t{1} << power : std::size_t{3} << 30;
+}

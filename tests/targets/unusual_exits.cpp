@@ -8,6 +8,7 @@
 #include <memory>
 #include <new>
 
+#include "processor.h"
 #include "target.h"
 
 namespace {
@@ -18,7 +19,7 @@ ucontext_t main_context;
 ucontext_t fiber_context;
 
 std::size_t too_much() {
-  return used(std::size_t{1} << 60);
+  return used(impossible_size(60));
 }
 
 }  // namespace

@@ -28,12 +28,16 @@
   .popsection
   .p2align 2
   label before_\name
-  push {r4, lr}
+  ldr r2, =return_address
+  mov r3, lr
+  str r3, [r2]
   ldr r3, =take
   .globl starts_with_\name
   label starts_with_\name
   \instruction
-  pop {r4, pc}
+  ldr r2, =return_address
+  ldr r2, [r2]
+  bx r2
   .ltorg
 .endm
 
@@ -53,6 +57,8 @@
 .section .data.rel.ro, "aw"
 .p2align 2
 functions_start:
+
+.lcomm return_address, 4
 
 .text
 code_start:

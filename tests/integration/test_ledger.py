@@ -94,6 +94,7 @@ def test_both_kinds_of_breakpoint_give_the_same_ledger(start, spy, name, command
     assert ledger("jump") == ledger("trap") != {}
 
 
+@pytest.mark.jumps
 def test_nested_calls_give_a_block_one_chance(start, spy):
     rounds = 4000
     target = start("every_call")

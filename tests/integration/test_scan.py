@@ -9,8 +9,13 @@ from pathlib import Path
 import pytest
 
 from support import inspection, valgrind
+from support.machine import PAGE, WORD, usable_size
 from support.processes import TARGETS, heapspy, wait_until
 from support.reports import sites_under, total, verdicts
+
+# What the blocks of tests/targets/holdings.cpp take up.
+POINTER, SESSION, NODE = usable_size(200), usable_size(WORD + 100), usable_size(WORD + 48)
+LARGE = (1 << 20) + PAGE - 2 * WORD
 
 HELD = [
     "list",
@@ -80,9 +85,9 @@ def test_dropped_blocks_are_lost_and_held_ones_never(start, record, kind):
     def holder(function):
         return max(sites_under(report, function), key=lambda site: site["live_blocks"])["held_by"]
 
-    assert holder("hold_objects") == ["g_objects", "Session of 120 B"]
+    assert holder("hold_objects") == ["g_objects", f"Session of {SESSION} B"]
     assert holder("hold_in_list")[0] == "g_sessions" and len(holder("hold_in_list")) == 2
-    assert holder("hold_in_list")[1].startswith("heap block of 56 B (a chain of ")
+    assert holder("hold_in_list")[1].startswith(f"heap block of {NODE} B (a chain of ")
     assert holder("hold_thread_local")[0].startswith("thread-local data of thread")
     assert holder("hold_on_stack")[0].startswith("stack of thread")
     assert holder("hold_in_register")[0].startswith("registers of thread")
@@ -101,7 +106,7 @@ def test_what_leaked_before_is_grouped_by_size_and_type(start, scan):
         target.ask(command)
     before = inspection.everything(target.pid)
     report = scan(target)
-    assert groups(report) == {(200, None): 101, (120, "Session"): 30, ((1 << 20) + 4080, None): 3}
+    assert groups(report) == {(POINTER, None): 101, (SESSION, "Session"): 30, (LARGE, None): 3}
     assert report["processes"][0]["diagnosis"] == "leak" and report["sites"] == []
     assert inspection.everything(target.pid) == before and inspection.children(target.pid) == []
 
@@ -129,7 +134,7 @@ def test_older_losses_are_shown_beside_their_site_and_set_no_headline(start, rec
     assert (site["live_blocks"], site["older_lost_blocks"], site["older_lost_bytes"]) == (
         20,
         300,
-        60000,
+        300 * POINTER,
     )
 
 

@@ -9,3 +9,8 @@ IS_EMULATED = "EMULATED" in os.environ
 WORD = struct.calcsize("P")
 PAGE = os.sysconf("SC_PAGESIZE")
 HAS_JUMPS = WORD == 8
+
+
+def usable_size(size: int) -> int:
+    """Of a block in glibc's heap."""
+    return max(4 * WORD, -(-(size + WORD) // (2 * WORD)) * 2 * WORD) - WORD

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support.machine import PAGE
 from support.processes import TARGETS, heapspy
 from support.reports import functions, sites_under, total
 
@@ -13,7 +14,6 @@ LIBRARIES = {
     "mimalloc": "libmimalloc.so.2",
 }
 BLOCKS_PER_ROUND = {"operators": 13, "standard": 6, "own_calls": 4}
-PAGE = 4096
 
 
 def check_calls(report, allocator, rounds, sites=BLOCKS_PER_ROUND):
@@ -172,7 +172,7 @@ def test_mappings_count_each_byte_once(start, record, kind):
         "not_remapped": 10,
         "overlaid": 10,
         "overlaid_by_file": 9,
-        "large_block": 2048,
+        "large_block": (8 << 20) / PAGE,
     }
     assert total(report, "half_touched", "resident_bytes") == 5 * PAGE
 

@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr std::size_t page = 4096;
+const std::size_t page = getpagesize();
 
 [[gnu::always_inline]] inline char* map(std::size_t pages, void* at = nullptr) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at != nullptr ? MAP_FIXED : 0);

@@ -2,8 +2,8 @@
 
 #include <map>
 #include <optional>
-#include <random>
 
+#include "base/random_seed.h"
 #include "probe/code_caves.h"
 #include "probe/target.h"
 #include "probe/trap/trap_journal.h"
@@ -61,7 +61,7 @@ class TrapSites {
   std::map<Address, Site> sites_;
   std::vector<Cave> caves_;
   std::optional<Address> marker_;
-  std::uint64_t last_marker_ = std::random_device()();
+  std::uint64_t last_marker_ = random_seed();
 };
 
 }  // namespace heapspy

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <random>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "option_groups.h"
 
 #include "base/error.h"
+#include "base/random_seed.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "probe/stub/gaps.h"
@@ -89,7 +89,7 @@ void add_sampling(CLI::App& app, SamplingPolicy& sampling) {
          "Record every allocation. A busy process slows down a lot")
       ->group(group)
       ->excludes(budget, interval);
-  sampling.seed = std::random_device()();
+  sampling.seed = static_cast<std::uint32_t>(random_seed());
   add_parsed(app, "--seed", "N", sampling.seed, parse_seed, "a whole number",
              "Seed of the sampler (default: random)")
       ->group(group);

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 #include <cstdint>
-#include <random>
 #include <utility>
 
+#include "base/random_seed.h"
 #include "base/units.h"
 #include "watch/signals.h"
 
@@ -13,11 +13,6 @@ namespace {
 
 constexpr Seconds status_period{1};
 
-StreamId new_stream_id() {
-  std::random_device random;
-  return StreamId{std::uniform_int_distribution<std::uint64_t>()(random)};
-}
-
 }  // namespace
 
 Recorder::Recorder(Subject& seen, Destination& destination, Console& console)
@@ -25,7 +20,7 @@ Recorder::Recorder(Subject& seen, Destination& destination, Console& console)
       destination_(destination),
       console_(console),
       outlet_(destination),
-      transcript_(seen, new_stream_id(),
+      transcript_(seen, StreamId{random_seed()},
                   [this](std::string chunk) { backlog_ = outlet_.send(std::move(chunk)); }) {
   write_checkpoint();
   seen.listener = this;

@@ -8,6 +8,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.machine import EXECUTES_DATA
+
 
 @dataclass(frozen=True)
 class Mapping:
@@ -41,6 +43,7 @@ def code(pid: int) -> dict[Mapping, str]:
         mapping: hashlib.sha1(read_memory(pid, mapping)).hexdigest()
         for mapping in mappings(pid)
         if "x" in mapping.permissions and "/" in mapping.path
+        if not (EXECUTES_DATA and "w" in mapping.permissions)
     }
 
 

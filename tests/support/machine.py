@@ -9,6 +9,8 @@ IS_EMULATED = "EMULATED" in os.environ
 WORD = struct.calcsize("P")
 PAGE = os.sysconf("SC_PAGESIZE")
 HAS_JUMPS = WORD == 8
+# ARMv5 cannot forbid it, so all that is readable is mapped as executable.
+EXECUTES_DATA = platform.machine().startswith("armv5")
 
 
 def usable_size(size: int) -> int:

@@ -121,7 +121,7 @@ SITE void* hold_in_register(void* /*argument*/) {
   wipe_stack();
   std::uintptr_t block = ~used(hidden);
   block = used(block);
-  is_holding = true;
+  is_holding.store(true, std::memory_order_relaxed);  // On ARMv5 a barrier would be a call.
   while (true) block = used(block);
 }
 SITE void hold_on_stack(void (*wait)()) {

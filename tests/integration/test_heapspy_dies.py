@@ -36,8 +36,13 @@ def clean(target):
 def test_every_step_can_be_the_last(start, spy, call, action):
     target = start("blocked", call)
 
+    def is_back_in_its_call():
+        # It also counts as asleep inside heapspy's last wait4, where all signals are masked.
+        status = inspection.status(target.pid)
+        return status["State"].startswith("S") and status["SigBlk"] != "fffffffffffbfeff"
+
     def state():
-        wait_until(lambda: inspection.status(target.pid)["State"].startswith("S"), "it blocks")
+        wait_until(is_back_in_its_call, "it blocks")
         return inspection.everything(target.pid)
 
     before = state()

@@ -287,8 +287,8 @@ void add_watch(CLI::App& app, WatchCommand& command) {
   add_parsed(app, "-d,--duration", "TIME", options.duration, parse_length, times,
              "Stop after this long (default: at Ctrl-C, or when it exits)");
   add_choice(app, "--breakpoints", "KIND", options.breakpoints, words_for(Breakpoints{}),
-             "jump (default): malloc jumps to a small stub that is mapped\n"
-             "  into the process. Fast, and safe even if heapspy is killed\n"
+             "jump (default, but absent on 32-bit ARM): malloc jumps to a\n"
+             "  small stub in the process. Fast, and safe if heapspy is killed\n"
              "trap: maps nothing, but stops a thread at every call, and a\n"
              "  SIGKILL of heapspy kills the process");
   app.add_flag("--follow-children", options.follow_children,

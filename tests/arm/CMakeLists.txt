@@ -1,9 +1,7 @@
 # The programs of tests/integration/test_arm.py.
-add_custom_target(arm_targets)
 function(arm_target name source)
   heapspy_target(${name} ${source} ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ../targets)
-  add_dependencies(arm_targets ${name})
 endfunction()
 
 enable_language(C ASM)

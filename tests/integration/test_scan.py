@@ -140,7 +140,9 @@ def test_older_losses_are_shown_beside_their_site_and_set_no_headline(start, rec
 
 @pytest.mark.parametrize("recipe", [["-static"], ["-static", "-s"], ["-no-pie"]], ids=" ".join)
 def test_other_builds(start, build, scan, recipe):
-    target = start(build("holdings.cpp", "g++", "-std=c++20", *recipe))
+    # These heaps are at low addresses. At some of them, other numbers look like pointers.
+    program = build("holdings.cpp", "g++", "-std=c++20", *recipe)
+    target = start(program, prefix=["setarch", "--addr-no-randomize"])
     for command in ("pointers 100", "list 100", "lost-objects 10", "cached 2"):
         target.ask(command)
     assert groups(scan(target)) == {(200, None): 100, (120, "Session"): 10}

@@ -150,7 +150,7 @@ void Pause::take_hold_of(Tid tid) {
 
 std::unique_ptr<Pause> Pause::avoiding(const BadPlace& is_bad_place, const Process& process,
                                        Seconds& longest, const std::function<void()>& meanwhile) {
-  constexpr int most_pauses = 5;
+  constexpr int most_pauses = 12;
   for (int count = 1;; ++count, nap(longest_moving_on)) {
     auto pause = std::make_unique<Pause>(process, longest, meanwhile);
     if (pause->move_on_from(is_bad_place) || count == most_pauses) return pause;

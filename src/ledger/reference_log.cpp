@@ -23,6 +23,7 @@ void ReferenceLog::accept(Seconds time, const Event& event) {
   } else if (const auto* const gap = std::get_if<FreesMissed>(&event)) {
     keep_only([&](Address object) { return std::ranges::binary_search(gap->survivors, object); });
   } else if (const auto* const abandoned = std::get_if<ObjectsAbandoned>(&event)) {
+    has_all_ = false;
     keep_only(
         [&](Address object) { return !std::ranges::binary_search(abandoned->objects, object); });
   }

@@ -75,6 +75,7 @@ class Probe {
 
   // False if some of its gets and puts may have gone unreported.
   virtual bool still_follows(Address /*object*/) const { return true; }
+  virtual bool has_followed_all() const { return true; }
 
   virtual ProbeStatistics statistics() const = 0;
 };

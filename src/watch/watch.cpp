@@ -211,7 +211,8 @@ class Watch final : public RunningWatch {
       if (!probe_->still_follows(object)) abandoned.objects.push_back(object);
     }
     std::ranges::sort(abandoned.objects);
-    if (!abandoned.objects.empty()) seen_.accept(clock_.elapsed(), abandoned);
+    if (!abandoned.objects.empty() || (seen_.references->has_all() && !probe_->has_followed_all()))
+      seen_.accept(clock_.elapsed(), abandoned);
   }
 
   void review() {

@@ -60,6 +60,13 @@ def test_a_busy_old_object_takes_bounded_room(start, record):
     assert blamed(report["reference_groups"][0])["function"] == "remember"
 
 
+def test_objects_that_never_get_a_history_are_owned_up_to(start, spy):
+    target = start("counted")
+    watch = spy(target, *COUNTS, "--max-overhead", 0.01)
+    target.ask("healthy 200000")
+    assert any("sample of the objects" in warning for warning in watch.finish()["warnings"])
+
+
 def test_under_the_budget_busy_objects_are_left_out_and_histories_stay_whole(start, spy):
     target = start("counted")
     watch = spy(target, *COUNTS)

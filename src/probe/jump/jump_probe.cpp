@@ -253,6 +253,10 @@ void JumpProbe::handle_reference(Delivery& delivery, const Hook& hook) {
                        event);
 }
 
+bool JumpProbe::has_followed_all() const {
+  return stub::load(shared().objects.has_given_up) == 0;
+}
+
 bool JumpProbe::still_follows(Address object) const {
   return stub::load(shared().objects.states.at(stub::TrackedBlocks::counter_of(object.value()))) !=
          stub::FollowedObjects::given_up;

@@ -31,6 +31,7 @@ class JumpProbe final : public Probe {
   void favour(std::span<const StackId> stacks) override;
   void forget(std::span<const Address> blocks) override;
   bool still_follows(Address object) const override;
+  bool has_followed_all() const override;
   ProbeStatistics statistics() const override;
 
  private:

@@ -270,6 +270,7 @@ struct FollowedObjects {
   enum State : std::uint8_t { followed, given_up, newborn };
 
   std::array<std::uint8_t, TrackedBlocks::counter_count> states;  // By TrackedBlocks::counter_of.
+  std::uint8_t has_given_up;  // On any, even before its first event.
 };
 
 // For a thread's id, modulo this: thread_key(), plus the pages below its thread pointer that

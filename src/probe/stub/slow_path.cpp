@@ -237,7 +237,10 @@ class SlowPath {
                   track(shared_.tracked, object);  // Its free ends its history.
                 }
               });
-    if (copied == 0) store(state, FollowedObjects::given_up);
+    if (copied == 0) {
+      store(state, FollowedObjects::given_up);
+      store(shared_.objects.has_given_up, std::uint8_t{1});
+    }
     return copied;
   }
 

@@ -102,7 +102,8 @@ def test_run_passes_on_streams_and_status(kind, tmp_path):
 
 
 def test_run_leaves_the_programs_signal_state_and_descriptors_alone():
-    probe = ["sh", "-c", "grep -E '^Sig(Blk|Ign|Pnd)' /proc/$$/status; ls /proc/$$/fd"]
+    # The shell blocks every signal while it forks, so its state is read after an exec.
+    probe = ["sh", "-c", "ls /proc/$$/fd; exec grep -E '^Sig(Blk|Ign|Pnd)' /proc/$$/status"]
     assert heapspy("run", "--", *probe).stdout.startswith(subprocess.check_output(probe, text=True))
 
 

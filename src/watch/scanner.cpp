@@ -74,6 +74,8 @@ ScanRequest Scanner::make_request() const {
 bool Scanner::scan(const SnapshotTerms& terms) {
   console_.restart_progress();
   const auto job = [this](const Snapshot& snapshot, const ScanProgress& progress) {
+    was_put_off_ = snapshot.allocator_is_busy && spare_attempts_ > 0;
+    if (was_put_off_) return;
     ScanResult result = scan_heap(snapshot, make_request(), progress);
     // What held a list is still worth knowing after it has been freed at exit.
     for (std::size_t site = 0; seen_.scan && site < seen_.scan->sites.size(); ++site) {
@@ -124,10 +126,15 @@ void Scanner::scan_finally(Probe* probe, const std::function<void()>& detach) {
   terms.probe = probe;
   terms.ends_events = true;
   terms.after_pause = detach;
-  if (!scan(terms)) return;
-  // Whatever the detach had to leave is tried again, and described again.
-  seen_.leftovers.clear();
-  collect_clone();
+  // With no ledger to keep in step, another moment is as good as this one.
+  spare_attempts_ = probe == nullptr ? 2 : 0;
+  do {
+    was_put_off_ = false;
+    if (!scan(terms)) continue;
+    // Whatever the detach had to leave is tried again, and described again.
+    seen_.leftovers.clear();
+    collect_clone();
+  } while (was_put_off_ && spare_attempts_-- > 0);
 }
 
 }  // namespace heapspy

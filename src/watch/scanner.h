@@ -34,6 +34,8 @@ class Scanner {
   Console& console_;
   std::optional<ExitCall> first_exit_call_;
   bool has_scanned_at_exit_ = false;
+  int spare_attempts_ = 0;
+  bool was_put_off_ = false;  // A thread was changing the heap.
 };
 
 }  // namespace heapspy

@@ -62,7 +62,8 @@ def test_redis_keeps_every_distinct_script(keep, spy):
     watch = spy(redis, "-d", 3)
     with socket.create_connection(("127.0.0.1", redis.port)) as client:
         for number in itertools.takewhile(lambda _: watch.is_running(), itertools.count()):
-            client.sendall(b'EVAL "return %d" 0\r\n' % number)
+            # A script's name is kept too, and would weigh as much as a tiny script's code.
+            client.sendall(b'EVAL "local t={%s} return %d" 0\r\n' % (b"1," * 100, number))
             client.recv(100)
     report = watch.report()
     check_whole(report, "jemalloc")

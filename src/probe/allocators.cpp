@@ -32,7 +32,7 @@ Allocator jemalloc() {
           .operator_markers = {"_Z13fallback_implILb0EEPvm", "_Z15fallbackNewImplILb0EEPvm",
                                "_Z7newImplILb0EEPvm"},
           .internals = {"pages_map", "pages_commit", "pages_decommit", "pages_purge"},
-          .library = "jemalloc"};
+          .file_name_part = "jemalloc"};
 }
 
 Allocator tcmalloc() {
@@ -42,7 +42,7 @@ Allocator tcmalloc() {
           .functions = {{"tc_free_sized", frees}, {"tc_malloc_skip_new_handler", allocates(1)}},
           .operator_markers = {"tc_new"},
           .internals = {"TCMalloc_SystemAlloc", "SysAllocator"},
-          .library = "tcmalloc"};
+          .file_name_part = "tcmalloc"};
 }
 
 // Its other entry points, such as strdup and mi_reallocarray, pass through these.
@@ -80,7 +80,7 @@ Allocator mimalloc() {
                         {"mi_free_size_aligned", frees}},
           .operator_markers = {},
           .internals = {"_mi_os_", "mi_os_", "mi_unix_mmap", "_mi_prim_"},
-          .library = "mimalloc"};
+          .file_name_part = "mimalloc"};
 }
 
 Allocator plain(std::string_view name, std::vector<std::string_view> markers) {

@@ -34,7 +34,7 @@ struct Allocator {
   // Parts of the names of its functions that map memory.
   std::vector<std::string_view> internals;
   // Part of the file name of a library that holds nothing else. Empty for a C library.
-  std::string_view library;
+  std::string_view file_name_part;
   // As a shared library it has no unwind tables, so every mapping that it makes is taken for its
   // own.
   bool is_opaque = false;

@@ -32,7 +32,7 @@ std::vector<std::shared_ptr<ElfImage>> symbol_sources(const Module& module, Debu
 // A C library's allocator is always there, so another one is there for a reason.
 std::string likeliest_of(std::span<const Allocator* const> allocators) {
   const auto rank = [](const Allocator* allocator) {
-    return allocator == &known_allocators().back() ? 1 : allocator->library.empty() ? 2 : 0;
+    return allocator == &known_allocators().back() ? 1 : allocator->file_name_part.empty() ? 2 : 0;
   };
   return allocators.empty() ? "custom" : std::string(std::ranges::min(allocators, {}, rank)->name);
 }

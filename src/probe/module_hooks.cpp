@@ -104,8 +104,8 @@ class Finder {
   void add_allocator(const Allocator& allocator, const std::string& prefix) {
     const std::size_t before = found_.candidates.size();
     const bool is_dedicated =
-        !allocator.library.empty() &&
-        base_name(module_.path).find(allocator.library) != std::string_view::npos;
+        !allocator.file_name_part.empty() &&
+        base_name(module_.path).find(allocator.file_name_part) != std::string_view::npos;
     const std::string own_prefix = prefix + std::string(allocator.prefix);
     for (AllocatorFunction function : standard_functions()) {
       // A malloc of which nothing is known may be a wrapper around another.

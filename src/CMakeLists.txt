@@ -1,4 +1,5 @@
 # In order of dependency: each layer uses only those before it.
-foreach(layer base attach symbols unwind runtime probe ledger scan record report watch remote serve live cli)
+foreach(layer base isa attach symbols unwind target runtime probe ledger scan record report analysis
+              watch serve live cli)
   add_subdirectory(${layer})
 endforeach()

@@ -1,1 +1,1 @@
-heapspy_layer(attach USES base)
+heapspy_layer(attach USES base isa)

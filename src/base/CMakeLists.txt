@@ -1,1 +1,1 @@
-heapspy_layer(base PUBLIC ${FMT_LIBRARY} ${ZYDIS_LIBRARY})
+heapspy_layer(base PUBLIC ${FMT_LIBRARY})

@@ -9,6 +9,12 @@ namespace heapspy {
 
 enum class ProcessEnd : std::uint8_t { exited, exec };
 
+// A process that a signal has ended.
+struct Death {
+  int signal = 0;
+  bool in_stub = false;  // The signal came from a fault in heapspy's code in the process.
+};
+
 struct MemoryUsage {
   std::uint64_t resident = 0;
   std::uint64_t shared = 0;     // The part of that in shared memory, such as the stub's.

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "remote/collector.h"
 #include "report/formats.h"
+#include "watch/collector.h"
 #include "watch/options.h"
 
 namespace heapspy {

@@ -8,6 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "analysis/diff.h"
+#include "analysis/merge.h"
+#include "analysis/recording_report.h"
+#include "analysis/renaming.h"
 #include "attach/process_search.h"
 #include "base/error.h"
 #include "base/output_file.h"
@@ -15,12 +19,8 @@
 #include "command_line.h"
 #include "gallery.h"
 #include "presenter.h"
-#include "remote/recording_report.h"
-#include "report/diff.h"
-#include "report/merge.h"
 #include "watch/maintenance.h"
 #include "watch/recorder.h"
-#include "watch/renaming.h"
 #include "watch/signals.h"
 #include "watch/supervisor.h"
 #include "watch/watch.h"

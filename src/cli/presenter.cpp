@@ -7,10 +7,10 @@
 #include <optional>
 #include <string>
 
+#include "analysis/diff.h"
+#include "analysis/suppression.h"
 #include "base/error.h"
-#include "report/diff.h"
 #include "report/json_writer.h"
-#include "report/suppression.h"
 
 namespace heapspy {
 

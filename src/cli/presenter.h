@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/suppression_file.h"
 #include "commands.h"
-#include "report/suppression_file.h"
 
 namespace heapspy {
 

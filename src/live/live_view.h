@@ -15,9 +15,7 @@ namespace heapspy {
 class LiveView final : public Spectator {
  public:
   LiveView(Console& console, ReportSaver& saver, ReportFeed::Prepare prepare)
-      : console_(console),
-        saver_(saver),
-        feed_(RunningWatch::Detail::largest_sites, std::move(prepare)) {}
+      : console_(console), saver_(saver), feed_(Detail::largest_sites, std::move(prepare)) {}
   LiveView(const LiveView&) = delete;
   LiveView& operator=(const LiveView&) = delete;
   ~LiveView() override { suspend(); }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "probe/memory_reads.h"
-#include "probe/target.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -9,9 +9,9 @@
 
 #include "base/event.h"
 #include "probe/module_hooks.h"
-#include "probe/target.h"
 #include "runtime/runtimes.h"
 #include "symbols/debug_files.h"
+#include "target/target.h"
 
 namespace heapspy {
 

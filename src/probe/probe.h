@@ -10,7 +10,7 @@
 #include "attach/pause.h"
 #include "base/event.h"
 #include "probe/hook_set.h"
-#include "probe/target.h"
+#include "target/target.h"
 #include "unwind/stack_table.h"
 
 namespace heapspy {

@@ -65,6 +65,7 @@ struct WatchStatus {
   std::optional<MemoryLimit> limit;
   // For sites of mappings, as last measured.
   std::map<StackId, double> resident_shares;
+  std::optional<Death> death;  // During the watch, or just after it.
 };
 
 // What changes only now and then.

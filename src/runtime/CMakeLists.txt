@@ -1,4 +1,4 @@
-heapspy_layer(runtime USES base symbols unwind PUBLIC absl::flat_hash_set)
+heapspy_layer(runtime USES base isa symbols unwind PUBLIC absl::flat_hash_set)
 
 # The layouts in there are those of 64-bit builds, and frames are placed by reading x86-64 code.
 if(HEAPSPY_ARCH STREQUAL x86_64)

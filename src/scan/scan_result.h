@@ -55,6 +55,10 @@ struct ScanResult {
   std::uint64_t indirectly_lost_bytes = 0;
   std::vector<LostGroup> lost_groups;  // The largest first.
   std::vector<SiteFate> sites;
+  bool was_stopped = false;  // The process was held for the whole scan.
+  // Nothing was seen to point to these, but the process changed too fast to confirm that.
+  std::uint64_t unchecked_bytes = 0;
+  std::uint64_t unchecked_blocks = 0;
 };
 
 }  // namespace heapspy

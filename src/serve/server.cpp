@@ -91,7 +91,7 @@ void Server::start_page(Content content, RunningWatch& watch) {
   making_ = Stopwatch();
   try {
     job_.emplace([&] {
-      Report report = watch.report_so_far(RunningWatch::Detail::every_site);
+      Report report = watch.report_so_far(Detail::every_site);
       prepare_(report);
       std::string text;
       page_writers.at(raw(content))(report, [&](std::string_view piece) { text += piece; });

@@ -1,2 +1,2 @@
-heapspy_layer(unwind USES base symbols PUBLIC absl::flat_hash_map
+heapspy_layer(unwind USES base isa symbols PUBLIC absl::flat_hash_map
               PRIVATE $<TARGET_NAME_IF_EXISTS:PkgConfig::libunwind>)

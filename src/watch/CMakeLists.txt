@@ -1,1 +1,1 @@
-heapspy_layer(watch USES base attach symbols unwind probe ledger scan record report)
+heapspy_layer(watch USES base attach symbols unwind target probe ledger scan record report analysis)

@@ -26,6 +26,10 @@ class Recorder final : public EventSink {
   // After the detach. Returns a warning if the end could not be delivered.
   std::optional<std::string> finish();
 
+  static void add_warning(Report& report, const std::string& warning) {
+    report.warnings.push_back(warning);
+  }
+
   // That warning has these words in it.
   static constexpr std::string_view incomplete = "The recording is incomplete";
 

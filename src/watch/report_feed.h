@@ -15,8 +15,7 @@ class ReportFeed {
   // Applies the user's suppressions and the like, in the background.
   using Prepare = std::function<void(Report&)>;
 
-  ReportFeed(RunningWatch::Detail detail, Prepare prepare)
-      : detail_(detail), prepare_(std::move(prepare)) {}
+  ReportFeed(Detail detail, Prepare prepare) : detail_(detail), prepare_(std::move(prepare)) {}
 
   // Set when a new one is ready.
   std::optional<Report> poll(RunningWatch& watch);
@@ -24,7 +23,7 @@ class ReportFeed {
   void stop() { job_.reset(); }
 
  private:
-  RunningWatch::Detail detail_;
+  Detail detail_;
   Prepare prepare_;
   std::optional<BackgroundJob> job_;
   Stopwatch making_;

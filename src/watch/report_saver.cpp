@@ -21,7 +21,7 @@ void ReportSaver::take_turn(RunningWatch& watch) {
   tells_of_success_ = std::exchange(is_requested_, false);
   begin();
   try {
-    job_.emplace([&] { return save_(watch.report_so_far(RunningWatch::Detail::every_site)); });
+    job_.emplace([&] { return save_(watch.report_so_far(Detail::every_site)); });
   } catch (const std::runtime_error& error) {
     console_.say(std::string("nothing was saved: ") + error.what());
   }

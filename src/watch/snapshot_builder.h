@@ -7,8 +7,8 @@
 
 #include "attach/memory_map.h"
 #include "probe/probe.h"
-#include "probe/target.h"
 #include "scan/snapshot.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "analysis/report_builder.h"
 #include "report/report.h"
 
 namespace heapspy {
@@ -10,8 +11,6 @@ namespace heapspy {
 // What can be asked of a watch while it goes on.
 class RunningWatch {
  public:
-  enum class Detail : std::uint8_t { every_site, largest_sites };
-
   virtual ~RunningWatch() = default;
 
   // This may take seconds, so it is for a BackgroundJob.

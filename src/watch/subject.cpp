@@ -8,8 +8,8 @@
 #include <cstdint>
 #include "attach/memory_limit.h"
 #include "attach/procfs.h"
+#include "attach/remote_calls.h"
 #include "attach/residency.h"
-#include "watch/accounting.h"
 
 namespace heapspy {
 namespace {
@@ -17,6 +17,24 @@ namespace {
 // Under the budget, heapspy's own memory is bounded too.
 std::size_t most_stacks(const WatchOptions& options) {
   return options.sampling.interval ? 2'000'000 : options.table_size(20'000);
+}
+
+ResidentSplit split_resident(std::span<const MappingUsage> usage) {
+  constexpr std::uint64_t largest_guard = 64 << 10;
+  ResidentSplit split;
+  const Mapping* below = nullptr;
+  for (const MappingUsage& entry : usage) {
+    const Mapping& mapping = entry.mapping;
+    const bool has_guard = below != nullptr && !below->readable && below->inode == 0 &&
+                           below->range.end == mapping.range.start &&
+                           below->range.size() <= largest_guard;
+    below = &mapping;
+    if (mapping.path == RemoteCalls::memory_file_path) continue;
+    const bool is_stack = mapping.path == "[stack]" || (has_guard && mapping.inode == 0);
+    (is_stack ? split.stacks : split.anonymous) += entry.anonymous;
+    split.files += entry.resident - std::min(entry.resident, entry.anonymous);
+  }
+  return split;
 }
 
 WatchTerms terms_of(const WatchOptions& options) {

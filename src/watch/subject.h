@@ -4,10 +4,10 @@
 #include <vector>
 
 #include <cstdint>
+#include "analysis/frame_namer.h"
 #include "probe/gobject_types.h"
 #include "probe/probe.h"
 #include "record/observations.h"
-#include "watch/frame_namer.h"
 #include "watch/options.h"
 
 namespace heapspy {

@@ -13,12 +13,12 @@
 #include <map>
 #include <optional>
 
+#include "analysis/merge.h"
 #include "attach/obstacle.h"
 #include "attach/procfs.h"
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "report/merge.h"
 #include "watch/signals.h"
 #include "watch/watch.h"
 #include "watch/watcher_process.h"

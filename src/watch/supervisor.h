@@ -13,15 +13,6 @@ namespace heapspy {
 // Watching more than one process, or one that heapspy starts. Each process gets a heapspy of its
 // own, forked from this one, so that every promise about one watch holds for all of them.
 
-inline constexpr std::string_view late_attach_warning =
-    "A process is watched from some tens of milliseconds after its fork or exec, so what it "
-    "allocated before that is missing, and so are processes that did not live that long.";
-
-// False for a child that merely went on to exec or exit.
-inline bool is_worth_mention(const Report& child) {
-  return !child.sites.empty() || child.processes.front().end == WatchEnd::detached;
-}
-
 // The process and its descendants, present and future, and whatever programs they exec.
 Report watch_family(const WatchOptions& options, Console& console, Spectators spectators);
 

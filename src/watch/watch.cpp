@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/report_builder.h"
 #include "attach/pause.h"
 #include "attach/procfs.h"
 #include "attach/relatives.h"
@@ -22,7 +23,6 @@
 #include "probe/trap/trap_probe.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
-#include "watch/report_builder.h"
 #include "watch/scanner.h"
 #include "watch/signals.h"
 #include "watch/subject.h"
@@ -96,10 +96,10 @@ class Watch final : public RunningWatch {
     fault_point_in_cleanup("report");
 
     console_.restart_progress();
-    const std::optional<std::string> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
+    const auto unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
     Report report = options_.wants_report ? build_report(seen_, seen_.name_sources())
                                           : Report{.processes = {{.pid = raw(options_.pid)}}};
-    if (unrecorded) report.warnings.push_back(*unrecorded);
+    if (unrecorded) Recorder::add_warning(report, *unrecorded);
     console_.clear_progress();
     return report;
   }

@@ -10,7 +10,7 @@
 
 #include "attach/pause.h"
 #include "base/text.h"
-#include "probe/target.h"
+#include "target/target.h"
 
 namespace heapspy {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "probe/target.h"
+#include "target/target.h"
 
 namespace heapspy {
 namespace {

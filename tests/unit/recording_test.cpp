@@ -12,13 +12,13 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/report_builder.h"
 #include "base/descriptor.h"
 #include "base/endpoint.h"
 #include "fuzzing.h"
 #include "record/recording.h"
 #include "record/transcript.h"
 #include "report/formats.h"
-#include "watch/report_builder.h"
 
 namespace heapspy {
 namespace {

@@ -5,14 +5,14 @@
 #include <string>
 #include <string_view>
 
+#include "analysis/diff.h"
+#include "analysis/merge.h"
+#include "analysis/suppression.h"
 #include "attach/memory_limit.h"
 #include "base/error.h"
 #include "fuzzing.h"
-#include "report/diff.h"
 #include "report/formats.h"
 #include "report/json_reader.h"
-#include "report/merge.h"
-#include "report/suppression.h"
 
 namespace heapspy {
 namespace {

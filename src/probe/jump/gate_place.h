@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "probe/code_caves.h"
-#include "probe/target.h"
+#include "target/code_caves.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "probe/target.h"
+#include "target/target.h"
 
 namespace heapspy {
 

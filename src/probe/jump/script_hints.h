@@ -5,8 +5,8 @@
 
 #include <set>
 #include "probe/jump/queue_reader.h"
-#include "probe/target.h"
 #include "runtime/runtimes.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "attach/pause.h"
-#include "probe/target.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "probe/jump/install.h"
-#include "probe/target.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -6,8 +6,8 @@
 #include "probe/hook.h"
 #include "probe/jump/stub_pieces.h"
 #include "probe/stub/layout.h"
-#include "probe/target.h"
 #include "probe_arch/displaced_code.h"
+#include "target/target.h"
 
 namespace heapspy {
 

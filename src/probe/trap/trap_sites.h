@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "base/random_seed.h"
-#include "probe/code_caves.h"
-#include "probe/target.h"
 #include "probe/trap/trap_journal.h"
 #include "probe_arch/displaced_code.h"
+#include "target/code_caves.h"
+#include "target/target.h"
 
 namespace heapspy {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "attach/trace_request.h"
-#include "base_arch/assembler.h"
+#include "isa_arch/assembler.h"
 
 namespace heapspy {
 

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <stdexcept>
 
-#include "base_arch/assembler.h"
+#include "isa_arch/assembler.h"
 
 namespace heapspy {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "base_arch/assembler.h"
+#include "isa_arch/assembler.h"
 
 namespace heapspy {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "base_arch/assembler.h"
+#include "isa_arch/assembler.h"
 
 namespace heapspy {
 

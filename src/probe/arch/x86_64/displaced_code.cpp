@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base_arch/assembler.h"
+#include "isa_arch/assembler.h"
 
 namespace heapspy {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/ids.h"
-#include "base_arch/assembler.h"
+#include "isa_arch/assembler.h"
 #include "probe/stub/gaps.h"
 #include "probe/stub/layout.h"
 

@@ -1,6 +1,6 @@
 #include "probe/memory_reads.h"
 
-#include "base_arch/disassembler.h"
+#include "isa_arch/disassembler.h"
 
 namespace heapspy {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <cstdint>
-#include "base_arch/disassembler.h"
+#include "isa_arch/disassembler.h"
 
 namespace heapspy {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base_arch/assembler.h"
 #include "base_arch/signal_frame.h"
+#include "isa_arch/assembler.h"
 
 namespace heapspy {
 

@@ -1,0 +1,185 @@
+#include "analysis/frame_namer.h"
+
+#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/text.h"
+#include "symbols/demangle.h"
+
+namespace heapspy {
+namespace {
+
+Report::Frame bare_frame(const KnownModule* module, std::uint64_t offset) {
+  Report::Frame frame;
+  if (module != nullptr) frame.module = module->path;
+  frame.offset = offset;
+  return frame;
+}
+
+void set_function(Report::Frame& frame, const std::string& symbol) {
+  if (symbol.empty()) return;
+  frame.function = demangle(symbol);
+  if (frame.function != symbol) frame.symbol = symbol;
+}
+
+}  // namespace
+
+std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& names) {
+  std::vector<Report::Frame> frames;
+  for (const SourceFrame& source : names.frames_at(frame.offset)) {
+    Report::Frame& named = frames.emplace_back(frame);
+    set_function(named, source.symbol);
+    if (!source.file.empty()) named.file = source.file;
+    if (source.line > 0) named.line = source.line;
+    if (source.inlined) named.inlined = true;
+    if (names.has_lines()) named.build_id.reset();
+  }
+  return frames;
+}
+
+void remember_frames(const Report& report, KnownFrames& known) {
+  constexpr std::size_t most_known = 20000;
+  if (known.size() > most_known) known.clear();
+  for (const Report::Site& site : report.sites) {
+    std::vector<Report::Frame> at_one_address;
+    for (const std::uint32_t index : site.stack) {
+      const Report::Frame& frame = at_one_address.emplace_back(report.frames[index]);
+      if (frame.language) at_one_address.clear();
+      if (!frame.inlined && !frame.language)
+        known.try_emplace({frame.module.value_or(""), frame.offset},
+                          std::exchange(at_one_address, {}));
+    }
+  }
+}
+
+FrameNamer::FrameNamer(const Observations& seen, const NameSources& sources,
+                       std::vector<Report::Frame>& frames)
+    : seen_(seen), sources_(sources), frames_(frames) {
+  // A hooked function goes by the name that programs call it by.
+  for (const auto& [name, module, offset] : seen.functions) {
+    named_[{module, offset}] = {static_cast<std::uint32_t>(frames_.size()), 1};
+    set_function(frames_.emplace_back(bare_frame(seen.module(module), offset)), name);
+  }
+}
+
+const PerfMap& FrameNamer::perf_map() {
+  if (perf_map_) return *perf_map_;
+  constexpr std::size_t largest = 1 << 30;
+  const auto file = MappedFile::map(sources_.debug_files.open_in_target(
+      fmt::format("/tmp/perf-{}.map", sources_.inner_pid.value_or(0))));
+  const ByteView bytes = file ? file->bytes() : ByteView();
+  return perf_map_.emplace(std::string_view(reinterpret_cast<const char*>(bytes.data()),
+                                            std::min(bytes.size(), largest)));
+}
+
+Report::Frame FrameNamer::script_frame(std::uint64_t index) const {
+  const ScriptFrames& scripts = seen_.script_frames;
+  if (index >= scripts.frames().size()) return {};
+  const auto [function, line, is_approximate] = scripts.frames()[index];
+  Report::Frame frame{.file = scripts.functions().at(function).file,
+                      .language = scripts.functions().at(function).language};
+  if (frame.file->empty()) frame.file.reset();
+  if (const auto name = scripts.names().find(function); name != scripts.names().end())
+    frame.function = name->second;
+  if (line > 0) frame.line = line;
+  if (is_approximate) frame.approximate = true;
+  return frame;
+}
+
+std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
+  if (location.module == ModuleId::script) return {script_frame(location.offset)};
+  const KnownModule* const module = seen_.module(location.module);
+  Report::Frame frame = bare_frame(module, location.offset);
+  if (module == nullptr || module->segments.empty()) {
+    set_function(frame,
+                 perf_map().name_at(location.offset + (module != nullptr ? module->bias : 0)));
+    return {frame};
+  }
+  if (sources_.known_frames != nullptr) {
+    const auto known = sources_.known_frames->find({module->path, location.offset});
+    if (known != sources_.known_frames->end()) return known->second;
+  }
+  if (!module->build_id.empty()) frame.build_id = module->build_id;
+  return name_frame(frame, names_of(location.module));
+}
+
+ModuleNames& FrameNamer::names_of(ModuleId id) {
+  if (const auto known = names_.find(id); known != names_.end()) return known->second;
+  return names_
+      .try_emplace(id, Module{.path = seen_.module(id)->path, .image = sources_.image_of(id)},
+                   sources_.debug_files)
+      .first->second;
+}
+
+ModuleId FrameNamer::module_with_data(Address address) const {
+  for (std::uint32_t index = 0; index < seen_.modules.size(); ++index) {
+    const KnownModule& module = seen_.modules[index];
+    if (module.is_loaded && std::ranges::any_of(module.segments, [address](AddressRange segment) {
+          return segment.contains(address);
+        }))
+      return ModuleId{index + 1};
+  }
+  return ModuleId::none;
+}
+
+std::optional<std::string> FrameNamer::name_variable(Address address) {
+  const ModuleId id = module_with_data(address);
+  const KnownModule* const module = seen_.module(id);
+  if (module == nullptr) return std::nullopt;
+  const std::uint64_t offset = address.value() - module->bias;
+  const Symbol* const symbol = names_of(id).symbol_at(offset);
+  if (symbol == nullptr) return fmt::format("{}+{:#x}", base_name(module->path), offset);
+  constexpr std::string_view anonymous = "(anonymous namespace)::";
+  // GCC numbers the static variables of C functions, as in "cache.0".
+  std::string name = demangle(symbol->name.substr(0, symbol->name.find('.', 1)));
+  return name.starts_with(anonymous) ? name.substr(anonymous.size()) : name;
+}
+
+std::optional<std::string> FrameNamer::name_type(const BlockType& type) {
+  constexpr std::string_view prefix = "vtable for ";
+  if (!type.vtable) return std::nullopt;
+  const std::string name = type.mangled.empty() ? name_variable(type.vtable).value_or("")
+                                                : demangle("_ZTV" + type.mangled);
+  return name.starts_with(prefix) ? std::optional(name.substr(prefix.size())) : std::nullopt;
+}
+
+Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
+  Report::Stack indices;
+  for (const CodeLocation location : stack) {
+    const auto [place, is_new] = named_.try_emplace({location.module, location.offset});
+    Span& span = place->second;
+    if (is_new) {
+      span.first = static_cast<std::uint32_t>(frames_.size());
+      std::ranges::move(frames_at(location), std::back_inserter(frames_));
+      span.count = static_cast<std::uint32_t>(frames_.size()) - span.first;
+      sources_.debug_files.tell(fmt::format("naming code: {} frames so far", frames_.size()));
+    }
+    for (std::uint32_t index = 0; index < span.count; ++index)
+      indices.push_back(span.first + index);
+  }
+  return indices;
+}
+
+std::optional<std::string> FrameNamer::missing_names(const Report::Frame& frame) const {
+  if (frame.file || frame.language) return std::nullopt;
+  if (!frame.module) {
+    if (frame.function) return std::nullopt;
+    return "Generated code has no names. Have the runtime write a perf map (node "
+           "--perf-basic-prof).";
+  }
+  if (!frame.build_id)
+    return fmt::format("{} has no line numbers for this code. Build it with -g.", *frame.module);
+  const auto rejected = sources_.debug_files.rejected_for(*frame.build_id);
+  return fmt::format(
+      "{} has no line numbers. They are in the debug file with build id {}{}. Install its debug "
+      "package, or use --debug-dir or --debuginfod, which also work on a saved report.",
+      *frame.module, *frame.build_id,
+      rejected ? fmt::format("; {} is from another build", *rejected) : "");
+}
+
+}  // namespace heapspy

@@ -1,0 +1,216 @@
+#include "analysis/lifetime_description.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/pairing.h"
+#include "analysis/rounding.h"
+#include "symbols/demangle.h"
+
+namespace heapspy {
+namespace {
+
+std::uint64_t counted(SizeTable::Count amount) {
+  return static_cast<std::uint64_t>(std::clamp(std::round(amount), 0.0L, 0x1p64L - 1));
+}
+
+Report::Reference describe_object(Address address, const ReferenceLog::Object& object,
+                                  const Observations& seen,
+                                  const std::function<const Report::Stack&(StackId)>& name) {
+  Report::Reference reference{.object = address.value(),
+                              .balance = static_cast<std::uint64_t>(object.balance)};
+  if (const auto type = seen.type_names.find(object.type);
+      type != seen.type_names.end() && !type->second.empty())
+    reference.type = type->second;
+  if (object.is_older) reference.older_than_attach = true;
+  for (const auto* entries : {&object.first, &object.latest}) {
+    for (const ReferenceLog::Entry& entry : *entries)
+      reference.events.push_back({entry.change, entry.count, name(entry.stack)});
+  }
+  if (reference.events.size() < object.turns) {
+    reference.omitted_events = object.turns - reference.events.size();
+    reference.omitted_after = object.first.size();
+  }
+  return reference;
+}
+
+// Gets and puts balance, and yet it lives on, if its creator has let go and someone else has not.
+// It is then given the reference that its creation must have taken.
+std::optional<ReferenceLog::Object> with_first_reference(Address address,
+                                                         ReferenceLog::Object object,
+                                                         const Observations& seen) {
+  const auto put = std::ranges::find_if(object.totals, [&](const ReferenceLog::Total& total) {
+    return total.change < 0 && seen.references->drops_first_reference(total.stack);
+  });
+  if (put == object.totals.end()) return std::nullopt;
+  object.totals.erase(put);
+  const auto block = seen.ledger.heap_block_at(address);
+  object.first.insert(object.first.begin(),
+                      {block ? seen.ledger.sites()[block->site].stack : StackId{}, 1, 0});
+  for (auto* entries : {&object.first, &object.latest}) {
+    for (ReferenceLog::Entry& entry : *entries) ++entry.count;
+  }
+  ++object.balance;
+  ++object.turns;
+  return object;
+}
+
+std::map<Address, ReferenceLog::Object> unbalanced_objects(const Observations& seen,
+                                                           Seconds min_age) {
+  std::map<Address, ReferenceLog::Object> left;
+  for (const auto& [address, object] : seen.references->objects()) {
+    if (object.balance < 0 ||
+        (min_age > Seconds::zero() && seen.watched - object.first_seen < min_age))
+      continue;
+    if (auto kept = object.balance > 0 ? object : with_first_reference(address, object, seen))
+      left[address] = std::move(*kept);
+  }
+  return left;
+}
+
+}  // namespace
+
+std::vector<Report::FreedAt> describe_frees(const Lifetimes& lifetimes, std::uint32_t site,
+                                            FrameNamer& namer) {
+  std::vector<Report::FreedAt> places;
+  const auto endings = lifetimes.endings_by_site().find(site);
+  if (endings == lifetimes.endings_by_site().end()) return places;
+  for (const auto& [stack, ending] : endings->second) {
+    places.push_back({whole(ending.blocks), rounded(ending.total_seconds / ending.blocks, 1e6),
+                      stack ? namer.name(*stack) : Report::Stack()});
+  }
+  std::ranges::stable_sort(places, std::greater(), &Report::FreedAt::blocks);
+  return places;
+}
+
+void add_errors(const Observations& seen, FrameNamer& namer, Report& report) {
+  auto& errors = report.errors.emplace();
+  if (seen.statistics.dropped_events + seen.events_in_gaps > 0 &&
+      !seen.lifetimes->misuses().empty()) {
+    report.warnings.emplace_back(
+        "Double frees are not reported, since a missed allocation would look like one.");
+    return;
+  }
+  for (const auto& [misuse, times] : seen.lifetimes->misuses()) {
+    errors.push_back({misuse.is_resize ? ErrorKind::realloc_after_free : ErrorKind::double_free,
+                      raw(seen.terms.pid), times, namer.name(misuse.allocated_at),
+                      namer.name(misuse.freed_at), namer.name(misuse.stack)});
+  }
+}
+
+Report::Stats describe_stats(const Observations& seen) {
+  const SizeTable& table = seen.lifetimes->sizes();
+  Report::Stats stats{.estimated = seen.statistics.dropped_events + seen.events_in_gaps > 0};
+  std::map<SizeTable::Sizes, SizeTable::Count> live;
+  seen.ledger.for_each_block([&](Address /*address*/, const Block& block) {
+    if (!seen.ledger.sites()[block.site].is_mapping)
+      live[table.row_for(block.size)] += static_cast<SizeTable::Count>(block.size) * block.weight;
+  });
+  for (const Ledger::Site& site : seen.ledger.sites())
+    stats.estimated |= site.allocated.blocks != static_cast<double>(site.allocated.samples);
+
+  SizeTable::Calls total;
+  SizeTable::Count zeroed = 0;
+  for (const auto& [sizes, functions] : table.rows()) {
+    Report::SizeRow row{.size = sizes.first, .live_bytes = counted(live[sizes])};
+    if (sizes.second != sizes.first) row.largest_size = sizes.second;
+    for (const auto& [function, calls] : functions) {
+      const std::string name = demangle(seen.functions.at(raw(function)).name);
+      if (calls.failed > 0)
+        stats.failures.push_back({row.size, row.largest_size, name, counted(calls.failed)});
+      if (calls.allocated + calls.freed > 0)
+        row.functions.push_back({name, counted(calls.allocated), counted(calls.freed)});
+      if (name.find("calloc") != std::string::npos || name.find("zalloc") != std::string::npos)
+        zeroed += calls.allocated_bytes;
+      row.allocated += counted(calls.allocated);
+      row.freed += counted(calls.freed);
+      total.allocated_bytes += calls.allocated_bytes;
+      total.freed_bytes += calls.freed_bytes;
+      total.failed += calls.failed;
+    }
+    stats.live_bytes += row.live_bytes;
+    if (!row.functions.empty()) stats.sizes.push_back(std::move(row));
+  }
+  stats.allocated_bytes = counted(total.allocated_bytes);
+  stats.zeroed_bytes = counted(zeroed);
+  stats.freed_bytes = counted(total.freed_bytes);
+  stats.failed_allocations = counted(total.failed);
+  return stats;
+}
+
+void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer, Report& report) {
+  const ReferenceLog& log = *seen.references;
+  std::map<StackId, Report::Stack> names;
+  const std::map<Address, ReferenceLog::Object> left = unbalanced_objects(seen, min_age);
+  const auto name = [&](StackId stack) -> const Report::Stack& {
+    return names.contains(stack) ? names[stack] : names[stack] = namer.name(stack);
+  };
+
+  // Every frame has to be in the report before they are numbered.
+  for (const auto& [address, object] : left) {
+    for (const ReferenceLog::Total& total : object.totals) name(total.stack);
+  }
+
+  struct Story {
+    Report::ReferenceGroup group;
+    double objects = 0;
+    double missing_puts = 0;
+    bool is_proven = false;
+    std::vector<Report::Reference> members;
+  };
+  const FrameIds ids(report);
+  std::map<std::pair<std::uint32_t, Address>, Story> stories;
+  for (const auto& [address, object] : left) {
+    std::vector<ReferenceTotal> totals;
+    totals.reserve(object.totals.size());
+    for (const ReferenceLog::Total& total : object.totals) {
+      totals.push_back({name(total.stack), total.change > 0, total.is_birth, total.times,
+                        total.last_turn, log.reclaimed_after(total.stack) > 0});
+    }
+    const ReferenceTotal& get = totals.at(find_unanswered_get(report, ids, totals).value_or(0));
+    const std::size_t blamed = first_own_frame(report, get.stack);
+    Story& story = stories[{ids.place[get.stack.at(blamed)], object.type}];
+    const Report::Reference& member =
+        story.members.emplace_back(describe_object(address, object, seen, name));
+    if (story.members.size() == 1)
+      story.group = {.type = member.type, .blamed_frame = blamed, .stack = get.stack};
+    story.group.older_objects += object.is_older ? 1 : 0;
+    story.group.estimated |= object.weight != 1;
+    story.objects += object.weight;
+    story.missing_puts += static_cast<double>(object.balance) * object.weight;
+    story.is_proven = get.is_proven;
+  }
+
+  // References that are merely held at the moment are few, or come from gets that are usually
+  // answered.
+  std::multimap<double, Story*, std::greater<>> worst_first;
+  for (auto& [key, story] : stories)
+    worst_first.emplace(story.missing_puts * (story.is_proven ? 1 : 4), &story);
+  auto& groups = report.reference_groups.emplace();
+  auto& references = report.references.emplace();
+  for (const auto& [weight, story] : worst_first) {
+    for (Report::Reference& member : story->members) {
+      member.pid = raw(seen.terms.pid);
+      member.group = groups.size();
+      references.push_back(std::move(member));
+    }
+    story->group.objects = whole(story->objects);
+    story->group.missing_puts = whole(story->missing_puts);
+    groups.push_back(std::move(story->group));
+  }
+  report.warnings.emplace_back(
+      "A get or a put that the compiler has inlined is not seen, and a reference that was rightly "
+      "held at the end is listed too.");
+  if (!log.has_all())
+    report.warnings.emplace_back(
+        "Only a sample of the objects was followed, to keep to the budget and to heapspy's memory; "
+        "busy ones are left out first. --exact follows more.");
+}
+
+}  // namespace heapspy

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/site_matcher.h"
+#include "report/report.h"
+
+namespace heapspy {
+
+inline constexpr std::string_view late_attach_warning =
+    "A process is watched from some tens of milliseconds after its fork or exec, so what it "
+    "allocated before that is missing, and so are processes that did not live that long.";
+
+// False for a child that merely went on to exec or exit.
+inline bool is_worth_mention(const Report& child) {
+  return !child.sites.empty() || child.processes.front().end == WatchEnd::detached;
+}
+
+// Makes one report of many, taking them one at a time. Costs are those of the watch that paid the
+// most.
+class Merger {
+ public:
+  enum class Sites : std::uint8_t { kept_apart, added_up };
+
+  explicit Merger(Sites sites) : sites_(sites) {}
+
+  void add(Report part);
+  Report finish() &&;
+
+ private:
+  using Adopt = std::function<void(Report::Stack&)>;
+
+  void add_sites(Report& part, const Adopt& adopt);
+  void add_lifetimes(Report& part, const Adopt& adopt);
+
+  Sites sites_;
+  Report whole_;
+  std::size_t parts_ = 0;
+  SiteMatcher matcher_;
+  std::map<std::size_t, std::size_t> site_of_;  // By the matcher's number.
+  std::uint32_t structures_ = 0;
+  std::map<std::string, std::vector<int>> warned_;
+  std::set<std::pair<std::string, std::string>> modules_;
+};
+
+}  // namespace heapspy

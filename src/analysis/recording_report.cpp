@@ -1,0 +1,96 @@
+#include "analysis/recording_report.h"
+
+#include <fcntl.h>
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "analysis/merge.h"
+#include "analysis/report_builder.h"
+#include "base/input_file.h"
+#include "report/json_reader.h"
+
+namespace heapspy {
+namespace {
+
+bool has_segments_of(const ElfImage& image, const KnownModule& module) {
+  return std::ranges::equal(image.segments(), module.segments,
+                            [&](const Segment& segment, AddressRange loaded) {
+                              return Address(segment.address + module.bias) == loaded.start &&
+                                     segment.memory_size == loaded.size();
+                            });
+}
+
+Report report_on_process(const Observations& seen, DebugFiles& debug_files, Detail detail,
+                         const KnownFrames* known_frames) {
+  const auto image_of = [&](ModuleId id) {
+    const KnownModule& module = *seen.module(id);
+    return debug_files.find_copy(module.path, module.build_id, [&](const ElfImage& image) {
+      return has_segments_of(image, module);
+    });
+  };
+  return build_report(seen, {debug_files, image_of, std::nullopt, known_frames}, detail);
+}
+
+bool starts_like_json(std::istream& input) {
+  constexpr std::string_view first_bytes = "{[\xef\xfe\xff";  // With those of byte-order marks.
+  const int first = (input >> std::ws).peek();
+  return input.eof() || first_bytes.find(static_cast<char>(first)) != std::string_view::npos;
+}
+
+void read_chunks(InputFile& file, Recording& recording) {
+  constexpr std::uint64_t longest_damage = 64 << 20;
+  const auto add = [&](const Chunk& chunk) { recording.add(chunk); };
+  ChunkFinder finder;
+  std::array<char, 65536> buffer{};
+  try {
+    while (finder.bytes_since_chunk() < longest_damage &&
+           file.stream().read(buffer.data(), buffer.size()).gcount() > 0)
+      finder.feed({buffer.data(), static_cast<std::size_t>(file.stream().gcount())}, add);
+    finder.finish(add);
+  } catch (const BadEntry& error) {
+    file.fail(error.what());
+  }
+}
+
+}  // namespace
+
+Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail,
+                 const KnownFrames* known_frames) {
+  debug_files.add_root(Descriptor::open("/", O_PATH));  // For the text of source lines.
+  const std::vector<const Observations*> processes = recording.processes();
+  const Observations& first = *processes.front();
+  if (processes.size() == 1 && !first.terms.follows_children)
+    return report_on_process(first, debug_files, detail, known_frames);
+
+  Merger merger(Merger::Sites::kept_apart);
+  for (const Observations* const seen : processes) {
+    // Two devices may have different builds at one path, so known frames would mislead.
+    Report part = report_on_process(*seen, debug_files, detail, nullptr);
+    if (!seen->terms.follows_children || seen->terms.pid == first.terms.pid ||
+        is_worth_mention(part))
+      merger.add(std::move(part));
+  }
+  Report whole = std::move(merger).finish();
+  if (first.terms.follows_children) whole.warnings.emplace_back(late_attach_warning);
+  return whole;
+}
+
+Report read_saved_file(const std::string& path, DebugFiles& debug_files) {
+  InputFile file(path);
+  if (starts_like_json(file.stream())) return read_json(file);
+  // A login script may have printed something before it.
+  Recording recording;
+  read_chunks(file, recording);
+  if (recording.is_empty())
+    file.fail(
+        "it is not valid JSON, nor a recording; or it is one that is cut off or damaged at its "
+        "start");
+  return report_on(recording, debug_files);
+}
+
+}  // namespace heapspy

@@ -1,0 +1,52 @@
+#include "analysis/renaming.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "analysis/findings.h"
+#include "analysis/frame_namer.h"
+#include "report/json_fields.h"
+
+namespace heapspy {
+
+void add_missing_names(Report& report, DebugFiles& debug_files) {
+  std::map<std::string, std::optional<ModuleNames>> names;
+  std::vector<Report::Frame> frames;
+  std::vector<std::vector<std::uint32_t>> replacements;
+  for (const Report::Frame& frame : report.frames) {
+    std::vector<Report::Frame> better = {frame};
+    if (frame.build_id) {
+      const auto [entry, is_new] = names.try_emplace(*frame.build_id);
+      const std::string path = frame.module.value_or("");
+      if (auto image = is_new ? debug_files.find(*frame.build_id, {path}) : nullptr) {
+        entry->second.emplace(Module{.path = path, .range = {}, .image = std::move(image)},
+                              debug_files);
+      }
+      if (auto& found = entry->second) better = name_frame(frame, *found);
+    }
+    std::vector<std::uint32_t>& indices = replacements.emplace_back();
+    for (Report::Frame& each : better) {
+      indices.push_back(static_cast<std::uint32_t>(frames.size()));
+      frames.push_back(std::move(each));
+    }
+  }
+  report.frames = std::move(frames);
+  for_each_stack(report, [&](Report::Stack& stack) {
+    for (const std::uint32_t old : std::exchange(stack, {}))
+      stack.insert(stack.end(), replacements[old].begin(), replacements[old].end());
+  });
+  if (report.reference_groups) {
+    for (Report::ReferenceGroup& group : *report.reference_groups)
+      group.blamed_frame = first_own_frame(report, group.stack);
+  }
+  std::erase_if(report.warnings, [&](const std::string& warning) {
+    return std::ranges::any_of(names, [&](const auto& entry) {
+      return entry.second && entry.second->has_lines() &&
+             warning.find(entry.first) != std::string::npos;
+    });
+  });
+  rank(report);
+}
+
+}  // namespace heapspy

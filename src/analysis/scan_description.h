@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/frame_namer.h"
+
+namespace heapspy {
+
+// Puts a scan's results into a report's words.
+
+// `sites` are in the ledger's order.
+void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site> sites);
+// Empty if no block was checked.
+std::optional<Report::Scan> describe_scan(const Observations& seen, FrameNamer& namer);
+// What the scan did not check, in sentences.
+std::vector<std::string> limits_of_scan(const Observations& seen);
+
+}  // namespace heapspy

@@ -1,0 +1,71 @@
+#include "analysis/source_lines.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/text.h"
+#include "report/phrases.h"
+#include "report/wrappers.h"
+#include "symbols/mapped_file.h"
+
+namespace heapspy {
+namespace {
+
+// The target chooses the path, and heapspy may be root: it must not quote just any file.
+bool is_source(const Descriptor& file) {
+  constexpr std::array endings = {".c",  ".cc",  ".cpp", ".cxx", ".h",
+                                  ".hh", ".hpp", ".rs",  ".lua", ".zig"};
+  std::error_code unknown;
+  const auto path =
+      std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), unknown);
+  return std::ranges::find(endings, path.extension()) != endings.end();
+}
+
+std::optional<struct stat> status_of(const Descriptor& file) {
+  struct stat status{};
+  return file && fstat(file.get(), &status) == 0 ? std::optional(status) : std::nullopt;
+}
+
+std::optional<std::string> text_of(const Report::Frame& frame, const DebugFiles& files) {
+  if (!frame.file || !frame.line || !frame.module) return std::nullopt;
+  const Descriptor file = files.open_in_target(*frame.file);
+  const auto source = status_of(file);
+  const auto program = status_of(files.open_in_target(*frame.module));
+  if (!source || !program || source->st_mtime > program->st_mtime ||
+      (source->st_mode & S_IROTH) == 0 || !is_source(file))
+    return std::nullopt;
+  const auto mapped = MappedFile::map(file);
+  if (!mapped) return std::nullopt;
+  constexpr std::size_t largest = 16 << 20;
+  std::string_view rest(reinterpret_cast<const char*>(mapped->bytes().data()),
+                        std::min(mapped->bytes().size(), largest));
+  for (int line = 1; line < *frame.line && !rest.empty(); ++line) take_until(rest, '\n');
+  std::string text(trim(take_until(rest, '\n')));
+  std::ranges::replace(text, '\t', ' ');
+  constexpr std::size_t longest = 84;
+  return text.empty() ? std::nullopt : std::optional(shortened(text, longest));
+}
+
+}  // namespace
+
+void add_source_lines(Report& report, const DebugFiles& files) {
+  constexpr std::size_t most = 100;
+  for (const Report::Finding& finding :
+       std::span(report.findings).first(std::min(most, report.findings.size()))) {
+    const Report::Site& site = report.sites[finding.sites.front()];
+    if (site.stack.empty()) continue;
+    Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
+    frame.source = text_of(frame, files);
+  }
+}
+
+}  // namespace heapspy

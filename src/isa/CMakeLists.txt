@@ -1,0 +1,1 @@
+heapspy_layer(isa USES base PUBLIC ${ZYDIS_LIBRARY})

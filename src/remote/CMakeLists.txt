@@ -1,1 +1,0 @@
-heapspy_layer(remote USES watch)

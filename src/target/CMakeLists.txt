@@ -1,0 +1,1 @@
+heapspy_layer(target USES base attach symbols unwind)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "attach/process.h"
+#include "target/loaded_modules.h"
+#include "unwind/unwinder.h"
+
+namespace heapspy {
+
+// A process, and what is needed to make sense of its code.
+struct Target {
+  explicit Target(Pid pid) : process(pid), modules(process), unwinder(pid, modules) {}
+  Target(const Target&) = delete;
+  Target& operator=(const Target&) = delete;
+
+  Process process;
+  LoadedModules modules;
+  Unwinder unwinder;
+  Seconds longest_pause{};
+};
+
+}  // namespace heapspy

@@ -19,11 +19,12 @@ function(heapspy_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${HEAPSPY_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# Makes the current folder the library heapspy_<name>. A layer's headers are reached through an
-# include directory that holds nothing else, so including a layer that is not in USES fails.
+# Makes the current folder the library heapspy_<name>. USES lists the layers that it includes, and
+# PRIVATE_USES those that only its .cpp files do, which its own users then cannot see.
+# scripts/check-layers holds every include to that. PUBLIC and PRIVATE are for other libraries.
 # Headers in arch/<processor>/ are included as "<name>_arch/file.h".
 function(heapspy_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 LAYER "" "" "USES;PRIVATE_USES;PUBLIC;PRIVATE")
   file(GLOB sources CONFIGURE_DEPENDS *.cpp arch/${HEAPSPY_ARCH}/*.cpp
        arch/${HEAPSPY_ARCH_FAMILY}/*.cpp)
   add_library(heapspy_${name} STATIC ${sources})
@@ -39,6 +40,7 @@ function(heapspy_layer name)
   target_include_directories(heapspy_${name} PUBLIC ${includes})
 
   list(TRANSFORM LAYER_USES PREPEND heapspy_)
+  list(TRANSFORM LAYER_PRIVATE_USES PREPEND heapspy_)
   target_link_libraries(heapspy_${name} PUBLIC heapspy_options ${LAYER_USES} ${LAYER_PUBLIC}
-                                        PRIVATE ${LAYER_PRIVATE})
+                                        PRIVATE ${LAYER_PRIVATE_USES} ${LAYER_PRIVATE})
 endfunction()

@@ -1,7 +1,6 @@
 #include "analysis/accounting.h"
 
 #include <algorithm>
-#include <span>
 
 namespace heapspy {
 

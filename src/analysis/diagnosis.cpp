@@ -1,7 +1,6 @@
 #include "analysis/diagnosis.h"
 
 #include <algorithm>
-#include <optional>
 
 namespace heapspy {
 namespace {
@@ -35,14 +34,14 @@ Diagnosis diagnose_watch(const DiagnosisFacts& facts) {
   const double leaking = lost.value_or(0) + growing.value_or(0);
   if (fragmentation_in(facts.process) > leaking * facts.watch.seconds)
     return Diagnosis::fragmentation;
-  // Small blocks take up to four times the bytes that were asked for.
+  // A request for 8 bytes takes 32, so sites may account for only 8 / 32 of what they cause.
   constexpr double explained_share = 0.25;
   if (facts.process_growth &&
       leaking + unclear < facts.process_growth->bytes_per_second * explained_share)
     return Diagnosis::unexplained;
   if (lost || growing) return lost >= growing ? Diagnosis::leak : Diagnosis::growth;
 
-  constexpr double negligible_bytes = 64 << 10;
+  constexpr double negligible_bytes = noticeable_bytes / 16;
   const bool knows_enough = !facts.process_growth && facts.watch.samples > 0 &&
                             facts.watch.seconds >= 1 && unclear_bytes < negligible_bytes &&
                             facts.watch.dropped_events == 0;

@@ -12,7 +12,7 @@
 namespace heapspy {
 namespace {
 
-// Two watches of the same leak differ by less.
+// Two watches of one leak, each within a fifth of the truth, differ by up to 1.2 / 0.8.
 constexpr double notable_ratio = 1.5;
 
 Report with_equal_sites_added_up(Report report) {

@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "base/text.h"
+#include "analysis/wrappers.h"
 
 namespace heapspy {
 namespace {
@@ -31,8 +31,8 @@ auto suspicion(const Site& site) {
                     site.allocated_bytes);
 }
 
-// Joins leaking sites that have one cause. They are the first sites of the report, and a group goes
-// by its first.
+// Joins leaking sites that have one cause, by union-find. Ranking has put those sites first, so
+// their indices count from 0. A group's leader is its lowest index.
 class Grouper {
  public:
   explicit Grouper(Report& report) : report_(report), ids_(report) {
@@ -124,19 +124,17 @@ class Grouper {
     std::map<std::pair<std::string_view, std::uint32_t>, std::size_t> first_with;
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
       const Site& site = report_.sites[index];
-      // Only a global is named by one word.
-      if (!site.held_by || site.held_by->empty() ||
-          site.held_by->front().find(' ') != std::string::npos)
-        continue;
+      if (!site.holder_path || !site.holder_path->variable) continue;
       const std::span<const std::uint32_t> frames = from_blame(site);
       for (const std::uint32_t function :
            functions_in(frames.first(std::min(frames.size(), closeness)))) {
-        join(index, first_with.try_emplace({site.held_by->front(), function}, index).first->second);
+        join(index,
+             first_with.try_emplace({*site.holder_path->variable, function}, index).first->second);
       }
     }
   }
 
-  // So many bugs under one function are less likely than one bug in it.
+  // Eight separate bugs under one function are less likely than one bug in that function.
   void join_crowds() {
     constexpr std::size_t crowd = 8;
     struct Caller {
@@ -188,7 +186,7 @@ class Grouper {
   std::vector<std::size_t> leaders_;
 };
 
-// Code without a name goes by its nearest caller that has one.
+// Names the finding after the blamed frame or, if that has no name, the nearest caller with one.
 void name_after(Report::Finding& finding, const Report& report, const Site& site) {
   for (std::size_t depth = blamed_frame(report, site); depth < site.stack.size(); ++depth) {
     const Report::Frame& frame = report.frames[site.stack[depth]];
@@ -220,7 +218,7 @@ void rank(Report& report) {
       if (site.leaks_in) {
         processes.insert(site.leaks_in->begin(), site.leaks_in->end());
       } else {
-        processes.insert(site.pid);
+        processes.insert(site.process.value_or(site.pid));
       }
     }
     if (report.processes.size() > 1) finding.processes = processes.size();

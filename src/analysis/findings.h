@@ -1,7 +1,6 @@
 #pragma once
 
 #include "report/report.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 

@@ -1,11 +1,8 @@
 #include "analysis/frame_namer.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "base/text.h"
@@ -57,13 +54,13 @@ void remember_frames(const Report& report, KnownFrames& known) {
   }
 }
 
-FrameNamer::FrameNamer(const Observations& seen, const NameSources& sources,
+FrameNamer::FrameNamer(const Observations& observed, const NameSources& sources,
                        std::vector<Report::Frame>& frames)
-    : seen_(seen), sources_(sources), frames_(frames) {
+    : observed_(observed), sources_(sources), frames_(frames) {
   // A hooked function goes by the name that programs call it by.
-  for (const auto& [name, module, offset] : seen.functions) {
+  for (const auto& [name, module, offset] : observed.functions) {
     named_[{module, offset}] = {static_cast<std::uint32_t>(frames_.size()), 1};
-    set_function(frames_.emplace_back(bare_frame(seen.module(module), offset)), name);
+    set_function(frames_.emplace_back(bare_frame(observed.module(module), offset)), name);
   }
 }
 
@@ -78,7 +75,7 @@ const PerfMap& FrameNamer::perf_map() {
 }
 
 Report::Frame FrameNamer::script_frame(std::uint64_t index) const {
-  const ScriptFrames& scripts = seen_.script_frames;
+  const ScriptFrames& scripts = observed_.script_frames;
   if (index >= scripts.frames().size()) return {};
   const auto [function, line, is_approximate] = scripts.frames()[index];
   Report::Frame frame{.file = scripts.functions().at(function).file,
@@ -93,7 +90,7 @@ Report::Frame FrameNamer::script_frame(std::uint64_t index) const {
 
 std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
   if (location.module == ModuleId::script) return {script_frame(location.offset)};
-  const KnownModule* const module = seen_.module(location.module);
+  const KnownModule* const module = observed_.module(location.module);
   Report::Frame frame = bare_frame(module, location.offset);
   if (module == nullptr || module->segments.empty()) {
     set_function(frame,
@@ -111,14 +108,14 @@ std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
 ModuleNames& FrameNamer::names_of(ModuleId id) {
   if (const auto known = names_.find(id); known != names_.end()) return known->second;
   return names_
-      .try_emplace(id, Module{.path = seen_.module(id)->path, .image = sources_.image_of(id)},
+      .try_emplace(id, Module{.path = observed_.module(id)->path, .image = sources_.image_of(id)},
                    sources_.debug_files)
       .first->second;
 }
 
 ModuleId FrameNamer::module_with_data(Address address) const {
-  for (std::uint32_t index = 0; index < seen_.modules.size(); ++index) {
-    const KnownModule& module = seen_.modules[index];
+  for (std::uint32_t index = 0; index < observed_.modules.size(); ++index) {
+    const KnownModule& module = observed_.modules[index];
     if (module.is_loaded && std::ranges::any_of(module.segments, [address](AddressRange segment) {
           return segment.contains(address);
         }))
@@ -129,7 +126,7 @@ ModuleId FrameNamer::module_with_data(Address address) const {
 
 std::optional<std::string> FrameNamer::name_variable(Address address) {
   const ModuleId id = module_with_data(address);
-  const KnownModule* const module = seen_.module(id);
+  const KnownModule* const module = observed_.module(id);
   if (module == nullptr) return std::nullopt;
   const std::uint64_t offset = address.value() - module->bias;
   const Symbol* const symbol = names_of(id).symbol_at(offset);
@@ -165,21 +162,15 @@ Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
   return indices;
 }
 
-std::optional<std::string> FrameNamer::missing_names(const Report::Frame& frame) const {
-  if (frame.file || frame.language) return std::nullopt;
-  if (!frame.module) {
-    if (frame.function) return std::nullopt;
-    return "Generated code has no names. Have the runtime write a perf map (node "
-           "--perf-basic-prof).";
-  }
-  if (!frame.build_id)
-    return fmt::format("{} has no line numbers for this code. Build it with -g.", *frame.module);
+std::optional<Notice> FrameNamer::missing_names(const Report::Frame& frame) const {
+  if (frame.file || frame.language || (frame.function && !frame.module)) return std::nullopt;
+  if (!frame.module) return Notice{NoticeKind::no_perf_map};
+  if (!frame.build_id) return Notice{NoticeKind::no_line_numbers, *frame.module};
   const auto rejected = sources_.debug_files.rejected_for(*frame.build_id);
-  return fmt::format(
-      "{} has no line numbers. They are in the debug file with build id {}{}. Install its debug "
-      "package, or use --debug-dir or --debuginfod, which also work on a saved report.",
-      *frame.module, *frame.build_id,
-      rejected ? fmt::format("; {} is from another build", *rejected) : "");
+  return Notice{.kind = NoticeKind::no_debug_file,
+                .subject = *frame.module,
+                .cause = rejected ? *rejected + " is from another build" : "",
+                .build_id = *frame.build_id};
 }
 
 }  // namespace heapspy

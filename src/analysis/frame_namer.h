@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "record/observations.h"
+#include "ledger/observations.h"
 #include "report/report.h"
 #include "symbols/module_names.h"
 #include "symbols/perf_map.h"
@@ -35,12 +35,12 @@ struct NameSources {
 // Turns code locations into a report's frames, naming each only once.
 class FrameNamer {
  public:
-  FrameNamer(const Observations& seen, const NameSources& sources,
+  FrameNamer(const Observations& observed, const NameSources& sources,
              std::vector<Report::Frame>& frames);
 
   // Indices into the frames; more of them than locations, where calls were inlined.
   Report::Stack name(std::span<const CodeLocation> stack);
-  Report::Stack name(StackId stack) { return name(seen_.stacks.stack(stack).frames); }
+  Report::Stack name(StackId stack) { return name(observed_.stacks.stack(stack).frames); }
 
   // "g_sessions" for a global, or module+offset. Empty if the address is in no module.
   std::optional<std::string> name_variable(Address address);
@@ -48,7 +48,7 @@ class FrameNamer {
   std::optional<std::string> name_type(const BlockType& type);
 
   // Which file would give the frame a line, and how to get it, if it lacks one.
-  std::optional<std::string> missing_names(const Report::Frame& frame) const;
+  std::optional<Notice> missing_names(const Report::Frame& frame) const;
 
  private:
   struct Span {
@@ -62,7 +62,7 @@ class FrameNamer {
   ModuleId module_with_data(Address address) const;
   ModuleNames& names_of(ModuleId id);
 
-  const Observations& seen_;
+  const Observations& observed_;
   const NameSources& sources_;
   std::vector<Report::Frame>& frames_;
   std::optional<PerfMap> perf_map_;

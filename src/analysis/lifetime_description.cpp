@@ -7,7 +7,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "analysis/pairing.h"
 #include "analysis/rounding.h"
@@ -21,12 +20,12 @@ std::uint64_t counted(SizeTable::Count amount) {
 }
 
 Report::Reference describe_object(Address address, const ReferenceLog::Object& object,
-                                  const Observations& seen,
+                                  const Observations& observed,
                                   const std::function<const Report::Stack&(StackId)>& name) {
   Report::Reference reference{.object = address.value(),
                               .balance = static_cast<std::uint64_t>(object.balance)};
-  if (const auto type = seen.type_names.find(object.type);
-      type != seen.type_names.end() && !type->second.empty())
+  if (const auto type = observed.type_names.find(object.type);
+      type != observed.type_names.end() && !type->second.empty())
     reference.type = type->second;
   if (object.is_older) reference.older_than_attach = true;
   for (const auto* entries : {&object.first, &object.latest}) {
@@ -40,19 +39,19 @@ Report::Reference describe_object(Address address, const ReferenceLog::Object& o
   return reference;
 }
 
-// Gets and puts balance, and yet it lives on, if its creator has let go and someone else has not.
-// It is then given the reference that its creation must have taken.
+// An object whose creation took a reference without a get shows a balance of 0 while one reference
+// is still held. This adds that first reference to its history.
 std::optional<ReferenceLog::Object> with_first_reference(Address address,
                                                          ReferenceLog::Object object,
-                                                         const Observations& seen) {
+                                                         const Observations& observed) {
   const auto put = std::ranges::find_if(object.totals, [&](const ReferenceLog::Total& total) {
-    return total.change < 0 && seen.references->drops_first_reference(total.stack);
+    return total.change < 0 && observed.references->drops_first_reference(total.stack);
   });
   if (put == object.totals.end()) return std::nullopt;
   object.totals.erase(put);
-  const auto block = seen.ledger.heap_block_at(address);
+  const auto block = observed.ledger.heap_block_at(address);
   object.first.insert(object.first.begin(),
-                      {block ? seen.ledger.sites()[block->site].stack : StackId{}, 1, 0});
+                      {block ? observed.ledger.sites()[block->site].stack : StackId{}, 1, 0});
   for (auto* entries : {&object.first, &object.latest}) {
     for (ReferenceLog::Entry& entry : *entries) ++entry.count;
   }
@@ -61,14 +60,14 @@ std::optional<ReferenceLog::Object> with_first_reference(Address address,
   return object;
 }
 
-std::map<Address, ReferenceLog::Object> unbalanced_objects(const Observations& seen,
+std::map<Address, ReferenceLog::Object> unbalanced_objects(const Observations& observed,
                                                            Seconds min_age) {
   std::map<Address, ReferenceLog::Object> left;
-  for (const auto& [address, object] : seen.references->objects()) {
+  for (const auto& [address, object] : observed.references->objects()) {
     if (object.balance < 0 ||
-        (min_age > Seconds::zero() && seen.watched - object.first_seen < min_age))
+        (min_age > Seconds::zero() && observed.watched - object.first_seen < min_age))
       continue;
-    if (auto kept = object.balance > 0 ? object : with_first_reference(address, object, seen))
+    if (auto kept = object.balance > 0 ? object : with_first_reference(address, object, observed))
       left[address] = std::move(*kept);
   }
   return left;
@@ -89,30 +88,28 @@ std::vector<Report::FreedAt> describe_frees(const Lifetimes& lifetimes, std::uin
   return places;
 }
 
-void add_errors(const Observations& seen, FrameNamer& namer, Report& report) {
+void add_errors(const Observations& observed, FrameNamer& namer, Report& report) {
   auto& errors = report.errors.emplace();
-  if (seen.statistics.dropped_events + seen.events_in_gaps > 0 &&
-      !seen.lifetimes->misuses().empty()) {
-    report.warnings.emplace_back(
-        "Double frees are not reported, since a missed allocation would look like one.");
+  if (observed.missed_events() > 0 && !observed.lifetimes->misuses().empty()) {
+    report.notices.push_back({NoticeKind::double_frees_unchecked});
     return;
   }
-  for (const auto& [misuse, times] : seen.lifetimes->misuses()) {
+  for (const auto& [misuse, times] : observed.lifetimes->misuses()) {
     errors.push_back({misuse.is_resize ? ErrorKind::realloc_after_free : ErrorKind::double_free,
-                      raw(seen.terms.pid), times, namer.name(misuse.allocated_at),
+                      raw(observed.config.pid), times, namer.name(misuse.allocated_at),
                       namer.name(misuse.freed_at), namer.name(misuse.stack)});
   }
 }
 
-Report::Stats describe_stats(const Observations& seen) {
-  const SizeTable& table = seen.lifetimes->sizes();
-  Report::Stats stats{.estimated = seen.statistics.dropped_events + seen.events_in_gaps > 0};
+Report::Stats describe_stats(const Observations& observed) {
+  const SizeTable& table = observed.lifetimes->sizes();
+  Report::Stats stats{.estimated = observed.missed_events() > 0};
   std::map<SizeTable::Sizes, SizeTable::Count> live;
-  seen.ledger.for_each_block([&](Address /*address*/, const Block& block) {
-    if (!seen.ledger.sites()[block.site].is_mapping)
+  observed.ledger.for_each_block([&](Address /*address*/, const Block& block) {
+    if (!observed.ledger.sites()[block.site].is_mapping)
       live[table.row_for(block.size)] += static_cast<SizeTable::Count>(block.size) * block.weight;
   });
-  for (const Ledger::Site& site : seen.ledger.sites())
+  for (const Ledger::Site& site : observed.ledger.sites())
     stats.estimated |= site.allocated.blocks != static_cast<double>(site.allocated.samples);
 
   SizeTable::Calls total;
@@ -121,7 +118,7 @@ Report::Stats describe_stats(const Observations& seen) {
     Report::SizeRow row{.size = sizes.first, .live_bytes = counted(live[sizes])};
     if (sizes.second != sizes.first) row.largest_size = sizes.second;
     for (const auto& [function, calls] : functions) {
-      const std::string name = demangle(seen.functions.at(raw(function)).name);
+      const std::string name = demangle(observed.functions.at(raw(function)).name);
       if (calls.failed > 0)
         stats.failures.push_back({row.size, row.largest_size, name, counted(calls.failed)});
       if (calls.allocated + calls.freed > 0)
@@ -144,10 +141,11 @@ Report::Stats describe_stats(const Observations& seen) {
   return stats;
 }
 
-void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer, Report& report) {
-  const ReferenceLog& log = *seen.references;
+void add_references(const Observations& observed, Seconds min_age, FrameNamer& namer,
+                    Report& report) {
+  const ReferenceLog& log = *observed.references;
   std::map<StackId, Report::Stack> names;
-  const std::map<Address, ReferenceLog::Object> left = unbalanced_objects(seen, min_age);
+  const std::map<Address, ReferenceLog::Object> left = unbalanced_objects(observed, min_age);
   const auto name = [&](StackId stack) -> const Report::Stack& {
     return names.contains(stack) ? names[stack] : names[stack] = namer.name(stack);
   };
@@ -157,7 +155,7 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
     for (const ReferenceLog::Total& total : object.totals) name(total.stack);
   }
 
-  struct Story {
+  struct Suspect {
     Report::ReferenceGroup group;
     double objects = 0;
     double missing_puts = 0;
@@ -165,7 +163,7 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
     std::vector<Report::Reference> members;
   };
   const FrameIds ids(report);
-  std::map<std::pair<std::uint32_t, Address>, Story> stories;
+  std::map<std::pair<std::uint32_t, Address>, Suspect> suspects;
   for (const auto& [address, object] : left) {
     std::vector<ReferenceTotal> totals;
     totals.reserve(object.totals.size());
@@ -175,42 +173,37 @@ void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer
     }
     const ReferenceTotal& get = totals.at(find_unanswered_get(report, ids, totals).value_or(0));
     const std::size_t blamed = first_own_frame(report, get.stack);
-    Story& story = stories[{ids.place[get.stack.at(blamed)], object.type}];
+    Suspect& suspect = suspects[{ids.place[get.stack.at(blamed)], object.type}];
     const Report::Reference& member =
-        story.members.emplace_back(describe_object(address, object, seen, name));
-    if (story.members.size() == 1)
-      story.group = {.type = member.type, .blamed_frame = blamed, .stack = get.stack};
-    story.group.older_objects += object.is_older ? 1 : 0;
-    story.group.estimated |= object.weight != 1;
-    story.objects += object.weight;
-    story.missing_puts += static_cast<double>(object.balance) * object.weight;
-    story.is_proven = get.is_proven;
+        suspect.members.emplace_back(describe_object(address, object, observed, name));
+    if (suspect.members.size() == 1)
+      suspect.group = {.type = member.type, .blamed_frame = blamed, .stack = get.stack};
+    suspect.group.older_objects += object.is_older ? 1 : 0;
+    suspect.group.estimated |= object.weight != 1;
+    suspect.objects += object.weight;
+    suspect.missing_puts += static_cast<double>(object.balance) * object.weight;
+    suspect.is_proven = get.is_proven;
   }
 
   // References that are merely held at the moment are few, or come from gets that are usually
   // answered.
-  std::multimap<double, Story*, std::greater<>> worst_first;
-  for (auto& [key, story] : stories)
-    worst_first.emplace(story.missing_puts * (story.is_proven ? 1 : 4), &story);
+  std::multimap<double, Suspect*, std::greater<>> worst_first;
+  for (auto& [key, suspect] : suspects)
+    worst_first.emplace(suspect.missing_puts * (suspect.is_proven ? 1 : 4), &suspect);
   auto& groups = report.reference_groups.emplace();
   auto& references = report.references.emplace();
-  for (const auto& [weight, story] : worst_first) {
-    for (Report::Reference& member : story->members) {
-      member.pid = raw(seen.terms.pid);
+  for (const auto& [weight, suspect] : worst_first) {
+    for (Report::Reference& member : suspect->members) {
+      member.pid = raw(observed.config.pid);
       member.group = groups.size();
       references.push_back(std::move(member));
     }
-    story->group.objects = whole(story->objects);
-    story->group.missing_puts = whole(story->missing_puts);
-    groups.push_back(std::move(story->group));
+    suspect->group.objects = whole(suspect->objects);
+    suspect->group.missing_puts = whole(suspect->missing_puts);
+    groups.push_back(std::move(suspect->group));
   }
-  report.warnings.emplace_back(
-      "A get or a put that the compiler has inlined is not seen, and a reference that was rightly "
-      "held at the end is listed too.");
-  if (!log.has_all())
-    report.warnings.emplace_back(
-        "Only a sample of the objects was followed, to keep to the budget and to heapspy's memory; "
-        "busy ones are left out first. --exact follows more.");
+  report.notices.push_back({NoticeKind::references_inexact});
+  if (!log.has_all()) report.notices.push_back({NoticeKind::references_sampled});
 }
 
 }  // namespace heapspy

@@ -11,8 +11,9 @@ namespace heapspy {
 // For the site with this index in the ledger.
 std::vector<Report::FreedAt> describe_frees(const Lifetimes& lifetimes, std::uint32_t site,
                                             FrameNamer& namer);
-void add_errors(const Observations& seen, FrameNamer& namer, Report& report);
-Report::Stats describe_stats(const Observations& seen);
-void add_references(const Observations& seen, Seconds min_age, FrameNamer& namer, Report& report);
+void add_errors(const Observations& observed, FrameNamer& namer, Report& report);
+Report::Stats describe_stats(const Observations& observed);
+void add_references(const Observations& observed, Seconds min_age, FrameNamer& namer,
+                    Report& report);
 
 }  // namespace heapspy

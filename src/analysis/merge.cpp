@@ -1,13 +1,9 @@
 #include "analysis/merge.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
+#include <cmath>
 #include <optional>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "analysis/findings.h"
 #include "report/json_fields.h"
@@ -15,17 +11,30 @@
 namespace heapspy {
 namespace {
 
-void add_watch(Report::Watch& total, const Report::Watch& part) {
-  total.seconds = std::max(total.seconds, part.seconds);
-  total.exact = total.exact && part.exact;
-  total.in_progress = std::max(total.in_progress, part.in_progress);
-  total.samples += part.samples;
-  total.dropped_events += part.dropped_events;
-  total.overhead = std::max(total.overhead, part.overhead);
-  total.sampling_overhead = std::max(total.sampling_overhead, part.sampling_overhead);
-  total.longest_pause_ms = std::max(total.longest_pause_ms, part.longest_pause_ms);
-  total.smallest_leak_bytes_per_second =
-      std::max(total.smallest_leak_bytes_per_second, part.smallest_leak_bytes_per_second);
+template <typename Value>
+void merge_value(Value& total, const Value& part, Merge rule) {
+  if constexpr (is_optional<Value>) {
+    if (rule == Merge::dropped) total.reset();
+    if (rule == Merge::dropped || rule == Merge::first || !part) return;
+    if (total) return merge_value(*total, *part, rule);
+    total = part;
+  } else if constexpr (std::is_scalar_v<Value>) {
+    if (rule == Merge::largest) total = std::max(total, part);
+    if (rule == Merge::smallest) total = std::min(total, part);
+    if constexpr (!std::is_enum_v<Value> && !std::same_as<Value, bool>) {
+      if (rule == Merge::sum) total += part;
+    }
+  } else if constexpr (List<Value>) {
+    if (rule == Merge::appended) total.insert(total.end(), part.begin(), part.end());
+  }
+}
+
+// Each by the rule that json_fields.h declares for it.
+template <typename Part>
+void merge_fields(Part& total, const Part& part) {
+  for_each_field(total, [&](const auto& field) {
+    merge_value(total.*field.member, part.*field.member, field.merge);
+  });
 }
 
 void add_site(Report::Site& total, const Report::Site& part) {
@@ -40,37 +49,15 @@ void add_site(Report::Site& total, const Report::Site& part) {
                                         above(part.live_bytes, part.live_bytes_low));
   const std::uint64_t above_by = margin(above(total.live_bytes_high, total.live_bytes),
                                         above(part.live_bytes_high, part.live_bytes));
-  total.live_bytes += part.live_bytes;
+  if (part.verdict < total.verdict) {
+    total.pid = part.pid;
+    total.process = part.process;
+  }
+  merge_fields(total, part);
+  if (!total.leaks_in && total.process != part.process) total.process.reset();
   total.live_bytes_low = above(total.live_bytes, below_by);
   total.live_bytes_high = total.live_bytes + above_by;
-  total.live_blocks += part.live_blocks;
-  total.allocated_bytes += part.allocated_bytes;
-  total.allocated_blocks += part.allocated_blocks;
-  total.growth_bytes_per_second += part.growth_bytes_per_second;
-  for (const auto field :
-       {&Report::Site::resident_bytes, &Report::Site::samples, &Report::Site::suspect_bytes,
-        &Report::Site::unknown_bytes, &Report::Site::lost_bytes,
-        &Report::Site::indirectly_lost_bytes, &Report::Site::older_lost_bytes,
-        &Report::Site::older_lost_blocks, &Report::Site::pinned_bytes}) {
-    if (part.*field) total.*field = (total.*field).value_or(0) + *(part.*field);
-  }
-  if (part.verdict < total.verdict) total.pid = part.pid;
-  total.verdict = std::min(total.verdict, part.verdict);
-  total.suppressed = total.suppressed && part.suppressed;
-  total.oldest_age_seconds = std::max(total.oldest_age_seconds, part.oldest_age_seconds);
-  total.mean_age_seconds.reset();
-  total.history.reset();
-  if (!total.held_by) total.held_by = part.held_by;
-  if (part.freed_at)
-    std::ranges::copy(
-        *part.freed_at,
-        std::back_inserter(total.freed_at ? *total.freed_at : total.freed_at.emplace()));
-  if (!part.leaks_in) return;
-  if (!total.leaks_in) total.leaks_in.emplace();
-  for (const std::uint32_t process : *part.leaks_in) {
-    if (total.leaks_in->empty() || total.leaks_in->back() != process)
-      total.leaks_in->push_back(process);
-  }
+  if (auto& list = total.leaks_in) list->erase(std::ranges::unique(*list).begin(), list->end());
 }
 
 }  // namespace
@@ -79,7 +66,7 @@ void Merger::add(Report part) {
   if (parts_++ == 0) {
     whole_.watch = part.watch;
   } else {
-    add_watch(whole_.watch, part.watch);
+    merge_fields(whole_.watch, part.watch);
   }
   std::vector<std::optional<std::uint32_t>> adopted(part.frames.size());
   const Adopt adopt = [&](Report::Stack& stack) {
@@ -93,9 +80,10 @@ void Merger::add(Report part) {
   };
   add_sites(part, adopt);
   add_lifetimes(part, adopt);
-  for (std::string& warning : part.warnings) {
-    std::vector<int>& pids = warned_[std::move(warning)];
-    if (part.processes.size() == 1) pids.push_back(part.processes.front().pid);
+  for (const Notice& notice : part.notices) {
+    Given& given = notices_[worded(notice).message];
+    if (given.notice.kind == NoticeKind::other) given.notice = worded(notice);
+    if (part.processes.size() == 1) given.pids.push_back(part.processes.front().pid);
   }
   for (const Report::Module& module : part.modules.value_or(std::vector<Report::Module>()))
     modules_.insert({module.path, module.build_id});
@@ -123,6 +111,7 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
   std::map<int, std::uint32_t> process_with;
   for (const Report::Process& process : part.processes)
     process_with.emplace(process.pid, &process - part.processes.data());
+  const auto first_process = static_cast<std::uint32_t>(whole_.processes.size());
   std::map<std::uint32_t, std::uint32_t> structures;
 
   for (std::size_t index = 0; index < part.sites.size(); ++index) {
@@ -131,11 +120,12 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
     if (site.structure)
       site.structure =
           structures_ + structures.try_emplace(*site.structure, structures.size()).first->second;
+    const std::uint32_t own_process = site.process.value_or(process_with[site.pid]);
+    if (site.process) *site.process += first_process;
     if (sites_ == Sites::added_up) {
-      if (is_leak(site.verdict) && !site.leaks_in) site.leaks_in = {process_with[site.pid]};
+      if (is_leak(site.verdict) && !site.leaks_in) site.leaks_in = {own_process};
       if (site.leaks_in) {
-        for (std::uint32_t& process : *site.leaks_in)
-          process += static_cast<std::uint32_t>(whole_.processes.size());
+        for (std::uint32_t& process : *site.leaks_in) process += first_process;
       }
       const auto [place, is_new] = site_of_.try_emplace(numbers[index], whole_.sites.size());
       if (!is_new) {
@@ -151,12 +141,10 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
 }
 
 Report Merger::finish() && {
-  for (const auto& [warning, pids] : warned_) {
+  for (auto& [message, given] : notices_) {
+    auto& [notice, pids] = given;
     const bool is_general = pids.empty() || pids.size() == whole_.processes.size();
-    whole_.warnings.push_back(is_general ? warning
-                              : pids.size() == 1
-                                  ? fmt::format("Process {}: {}", pids.front(), warning)
-                                  : fmt::format("{} processes: {}", pids.size(), warning));
+    whole_.notices.push_back(is_general ? notice : reported_by(std::move(pids), notice));
   }
   if (!modules_.empty()) whole_.modules.emplace();
   for (const auto& [path, build_id] : modules_) whole_.modules->push_back({path, build_id});

@@ -2,9 +2,7 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -12,10 +10,6 @@
 #include "report/report.h"
 
 namespace heapspy {
-
-inline constexpr std::string_view late_attach_warning =
-    "A process is watched from some tens of milliseconds after its fork or exec, so what it "
-    "allocated before that is missing, and so are processes that did not live that long.";
 
 // False for a child that merely went on to exec or exit.
 inline bool is_worth_mention(const Report& child) {
@@ -45,7 +39,12 @@ class Merger {
   SiteMatcher matcher_;
   std::map<std::size_t, std::size_t> site_of_;  // By the matcher's number.
   std::uint32_t structures_ = 0;
-  std::map<std::string, std::vector<int>> warned_;
+  struct Given {
+    Notice notice;
+    std::vector<int> pids;
+  };
+  // By message, so that no sentence is shown twice, even if one report knows no kind for it.
+  std::map<std::string, Given> notices_;
   std::set<std::pair<std::string, std::string>> modules_;
 };
 

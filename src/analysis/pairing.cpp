@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <tuple>
-#include <vector>
 
 namespace heapspy {
 namespace {

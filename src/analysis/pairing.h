@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "report/wrappers.h"
+#include "report/blame.h"
 
 namespace heapspy {
 

@@ -25,15 +25,15 @@ bool has_segments_of(const ElfImage& image, const KnownModule& module) {
                             });
 }
 
-Report report_on_process(const Observations& seen, DebugFiles& debug_files, Detail detail,
+Report report_on_process(const Observations& observed, DebugFiles& debug_files, Detail detail,
                          const KnownFrames* known_frames) {
   const auto image_of = [&](ModuleId id) {
-    const KnownModule& module = *seen.module(id);
+    const KnownModule& module = *observed.module(id);
     return debug_files.find_copy(module.path, module.build_id, [&](const ElfImage& image) {
       return has_segments_of(image, module);
     });
   };
-  return build_report(seen, {debug_files, image_of, std::nullopt, known_frames}, detail);
+  return build_report(observed, {debug_files, image_of, std::nullopt, known_frames}, detail);
 }
 
 bool starts_like_json(std::istream& input) {
@@ -64,19 +64,19 @@ Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail,
   debug_files.add_root(Descriptor::open("/", O_PATH));  // For the text of source lines.
   const std::vector<const Observations*> processes = recording.processes();
   const Observations& first = *processes.front();
-  if (processes.size() == 1 && !first.terms.follows_children)
+  if (processes.size() == 1 && !first.config.follows_children)
     return report_on_process(first, debug_files, detail, known_frames);
 
   Merger merger(Merger::Sites::kept_apart);
-  for (const Observations* const seen : processes) {
+  for (const Observations* const observed : processes) {
     // Two devices may have different builds at one path, so known frames would mislead.
-    Report part = report_on_process(*seen, debug_files, detail, nullptr);
-    if (!seen->terms.follows_children || seen->terms.pid == first.terms.pid ||
+    Report part = report_on_process(*observed, debug_files, detail, nullptr);
+    if (!observed->config.follows_children || observed->config.pid == first.config.pid ||
         is_worth_mention(part))
       merger.add(std::move(part));
   }
   Report whole = std::move(merger).finish();
-  if (first.terms.follows_children) whole.warnings.emplace_back(late_attach_warning);
+  if (first.config.follows_children) whole.notices.push_back({NoticeKind::late_attach});
   return whole;
 }
 

@@ -6,6 +6,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/frame_namer.h"
+#include "report/blame.h"
 #include "report/json_fields.h"
 
 namespace heapspy {
@@ -40,11 +41,10 @@ void add_missing_names(Report& report, DebugFiles& debug_files) {
     for (Report::ReferenceGroup& group : *report.reference_groups)
       group.blamed_frame = first_own_frame(report, group.stack);
   }
-  std::erase_if(report.warnings, [&](const std::string& warning) {
-    return std::ranges::any_of(names, [&](const auto& entry) {
-      return entry.second && entry.second->has_lines() &&
-             warning.find(entry.first) != std::string::npos;
-    });
+  std::erase_if(report.notices, [&](const Notice& notice) {
+    if (notice.kind != NoticeKind::no_debug_file) return false;
+    const std::optional<ModuleNames>& found = names[notice.build_id];
+    return found && found->has_lines();
   });
   rank(report);
 }

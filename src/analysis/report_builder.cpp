@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <set>
@@ -20,8 +21,8 @@
 #include "analysis/rounding.h"
 #include "analysis/scan_description.h"
 #include "analysis/source_lines.h"
-#include "base/units.h"
 #include "ledger/assessment.h"
+#include "report/blame.h"
 
 namespace heapspy {
 namespace {
@@ -40,75 +41,81 @@ Report::Curve curve_of(const Series& series) {
   return curve;
 }
 
-// Of the whole heap, if the allocator is glibc's and all of it was walked.
-const HeapCensus* census_of(const Observations& seen) {
-  return seen.scan && seen.scan->is_complete && seen.uses_glibc() ? &seen.scan->census : nullptr;
+// Null unless the whole heap was walked.
+const HeapCensus* census_of(const Observations& observed) {
+  return observed.scan && observed.scan->is_complete ? &observed.scan->census : nullptr;
 }
 
-std::vector<Assessment> assess_sites(const Observations& seen) {
+std::vector<Assessment> assess_sites(const Observations& observed) {
   std::vector<Reach> reach;
-  if (seen.scan) {
-    for (const SiteFate& fate : seen.scan->sites)
+  if (observed.scan) {
+    for (const SiteFate& fate : observed.scan->sites)
       reach.push_back({fate.checked_bytes, fate.lost_bytes});
   }
-  Criteria criteria{.now = seen.watched,
-                    .min_age = seen.terms.min_age,
-                    .has_exited = seen.end == ProcessEnd::exited,
+  Criteria criteria{.now = observed.watched,
+                    .min_age = observed.config.min_age,
+                    .has_exited = observed.end == ProcessEnd::exited,
                     .reach = reach};
-  if (!seen.terms.is_from_start) criteria.process_growth = seen.memory.bytes_grown(seen.watched);
+  if (!observed.config.is_from_start)
+    criteria.process_growth = observed.memory.bytes_grown(observed.watched);
   // A pool of the user's own grows in blocks of other sizes, and so does a 32-bit heap.
-  if (seen.heap_before && seen.scanned_at == seen.watched && !seen.terms.has_own_pool &&
-      seen.terms.word_bytes == 8) {
-    criteria.heap_before = &*seen.heap_before;
-    criteria.heap_after = census_of(seen);
+  if (observed.heap_before && observed.scanned_at == observed.watched &&
+      !observed.config.has_own_pool && observed.config.word_bytes == 8) {
+    criteria.heap_before = &*observed.heap_before;
+    criteria.heap_after = census_of(observed);
   }
-  return assess(seen.ledger, criteria);
+  return assess(observed.ledger, criteria);
 }
 
 class ReportBuilder {
  public:
-  ReportBuilder(const Observations& seen, const NameSources& names)
-      : seen_(seen),
-        terms_(seen.terms),
+  ReportBuilder(const Observations& observed, const NameSources& names)
+      : observed_(observed),
+        config_(observed.config),
         debug_files_(names.debug_files),
-        assessments_(assess_sites(seen)),
-        namer_(seen, names, report_.frames) {}
+        assessments_(assess_sites(observed)),
+        namer_(observed, names, report_.frames) {}
 
   Report build(Detail detail) && {
-    const bool is_watch = !seen_.is_only_scanned;
-    report_.watch.longest_pause_ms = rounded(seen_.longest_pause.count() * 1000, 1000);
-    report_.warnings = seen_.leftovers;
-    std::ranges::copy(seen_.recording_warnings, std::back_inserter(report_.warnings));
+    const bool is_watch = !observed_.is_only_scanned;
+    report_.watch.longest_pause_ms = rounded(observed_.longest_pause.count() * 1000, 1000);
+    for (const std::string& words : observed_.leftovers)
+      report_.notices.push_back({.kind = NoticeKind::leftover, .message = words});
+    std::ranges::copy_if(observed_.notices, std::back_inserter(report_.notices), is_leftover,
+                         &Notice::kind);
+    const bool has_leftovers = !report_.notices.empty();
+    std::ranges::copy(observed_.recording_notices, std::back_inserter(report_.notices));
     if (is_watch) describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
-    if (seen_.scan) add_fates(*seen_.scan, namer_, report_.sites);
+    if (observed_.scan) add_fates(*observed_.scan, namer_, report_.sites);
     Report::Process& process = report_.processes.emplace_back(describe_process());
-    std::ranges::move(limits_of_scan(seen_), std::back_inserter(report_.warnings));
+    if ((!observed_.end || has_leftovers) && !observed_.is_attached)
+      process.restored = !has_leftovers;
+    add_limits_of_scan(observed_, report_.notices);
     if (!is_watch) {
       process.diagnosis = diagnose_scan(process);
       return std::move(report_);
     }
-    process.diagnosis =
-        diagnose_watch({report_.watch, report_.sites, process, seen_.memory.growth(seen_.watched)});
-    if (process.diagnosis == Diagnosis::undecided && !seen_.end)
+    process.diagnosis = diagnose_watch(
+        {report_.watch, report_.sites, process, observed_.memory.growth(observed_.watched)});
+    if (process.diagnosis == Diagnosis::undecided && !observed_.end)
       process.wait_seconds = time_to_decide();
     name_stacks(detail);
     if (detail == Detail::every_site) {
-      if (terms_.wants_free_stacks) add_errors(seen_, namer_, report_);
-      if (terms_.wants_stats) process.stats = describe_stats(seen_);
-      if (seen_.references) add_references(seen_, terms_.min_age, namer_, report_);
+      if (config_.wants_free_stacks) add_errors(observed_, namer_, report_);
+      if (config_.wants_stats) process.stats = describe_stats(observed_);
+      if (observed_.references) add_references(observed_, config_.min_age, namer_, report_);
     }
     rank(report_);
     add_source_lines(report_, debug_files_);
     list_modules();
-    warn_of_gaps();
-    warn_of_other_processes();
-    warn_of_missing_names();
+    note_gaps();
+    note_missing_names();
     return std::move(report_);
   }
 
  private:
-  // The busiest sites are among the largest, since they show up wrappers.
+  // The busiest sites are chosen too, because wrappers are recognised by their healthy traffic.
   std::vector<bool> choose_largest() const {
     constexpr std::size_t most = 100;
     std::vector<bool> chosen(report_.sites.size());
@@ -132,12 +139,14 @@ class ReportBuilder {
         detail == Detail::every_site ? std::vector(report_.sites.size(), true) : choose_largest();
     std::size_t index = 0;
     std::erase_if(report_.sites, [&](Report::Site& site) {
-      const StackTree::Stack stack =
-          wanted[index] ? seen_.stacks.stack(assessments_[index].site->stack) : StackTree::Stack();
+      const StackTree::Stack stack = wanted[index]
+                                         ? observed_.stacks.stack(assessments_[index].site->stack)
+                                         : StackTree::Stack();
       site.stack_complete = stack.complete;
       site.stack = namer_.name(stack.frames);
-      if (terms_.wants_free_stacks && wanted[index])
-        site.freed_at = describe_frees(*seen_.lifetimes, static_cast<std::uint32_t>(index), namer_);
+      if (config_.wants_free_stacks && wanted[index])
+        site.freed_at =
+            describe_frees(*observed_.lifetimes, static_cast<std::uint32_t>(index), namer_);
       return !wanted[index++];
     });
   }
@@ -148,7 +157,7 @@ class ReportBuilder {
       if (frame.module) used.insert(*frame.module);
     }
     report_.modules.emplace();
-    for (const KnownModule& module : seen_.modules) {
+    for (const KnownModule& module : observed_.modules) {
       if (module.is_loaded && !module.build_id.empty() && used.erase(module.path) != 0)
         report_.modules->push_back({module.path, module.build_id});
     }
@@ -156,30 +165,33 @@ class ReportBuilder {
 
   void describe_watch() {
     Report::Watch& watch = report_.watch;
-    const std::uint64_t interval = terms_.interval.value_or(0);
-    watch.seconds = rounded(seen_.watched.count(), 1000);
-    watch.breakpoints = terms_.uses_traps ? Breakpoints::trap : Breakpoints::jump;
-    if (seen_.is_attached) watch.in_progress = true;
-    watch.samples = seen_.ledger.samples();
-    watch.dropped_events = seen_.statistics.dropped_events + seen_.events_in_gaps;
-    watch.exact = terms_.interval == 0U && watch.dropped_events == 0;
+    const std::uint64_t interval = config_.interval.value_or(0);
+    watch.seconds = rounded(observed_.watched.count(), 1000);
+    watch.breakpoints = config_.uses_traps ? Breakpoints::trap : Breakpoints::jump;
+    if (observed_.is_attached) watch.in_progress = true;
+    watch.samples = observed_.ledger.samples();
+    watch.dropped_events = observed_.missed_events();
+    watch.exact = config_.interval == 0U && watch.dropped_events == 0;
     // Threads that run side by side each lose only their own part.
-    const Seconds running = std::max({seen_.watched, seen_.processor_time, Seconds(1e-3)});
+    const Seconds running = std::max({observed_.watched, observed_.processor_time, Seconds(1e-3)});
     const auto share = [&](Seconds lost) { return rounded(std::min(1.0, lost / running), 1e6); };
-    watch.sampling_overhead = share(seen_.statistics.sampling_time);
-    watch.overhead = share(seen_.statistics.sampling_time + seen_.statistics.fast_path_time);
-    watch.seed = terms_.seed;
+    watch.sampling_overhead = share(observed_.statistics.sampling_time);
+    watch.overhead =
+        share(observed_.statistics.sampling_time + observed_.statistics.fast_path_time);
+    watch.seed = config_.seed;
     if (interval != 0) watch.sample_interval = interval;
-    if (terms_.min_age > Seconds::zero()) watch.min_age_seconds = terms_.min_age.count();
+    if (config_.min_age > Seconds::zero()) watch.min_age_seconds = config_.min_age.count();
     watch.smallest_leak_blocks = fewest_visible_blocks;
     watch.smallest_leak_bytes_per_second = rounded(
-        smallest_visible_leak(seen_.ledger, seen_.watched, static_cast<double>(interval)), 10);
+        smallest_visible_leak(observed_.ledger, observed_.watched, static_cast<double>(interval)),
+        10);
   }
 
   Report::Site describe_site(const Assessment& assessment) {
     const Ledger::Site& facts = *assessment.site;
     Report::Site site;
-    site.pid = raw(terms_.pid);
+    site.pid = raw(config_.pid);
+    site.process = 0;
     site.verdict = assessment.verdict;
     site.live_bytes = whole(facts.live.bytes);
     site.live_bytes_low = whole(assessment.live_bounds.low);
@@ -189,9 +201,9 @@ class ReportBuilder {
     site.allocated_blocks = whole(facts.allocated.blocks);
     site.growth_bytes_per_second = rounded(assessment.growth_bytes_per_second, 1000);
     if (facts.is_mapping) {
-      const auto share = seen_.resident_shares.find(facts.stack);
+      const auto share = observed_.resident_shares.find(facts.stack);
       site.resident_bytes =
-          whole(facts.live.bytes * (share != seen_.resident_shares.end() ? share->second : 1));
+          whole(facts.live.bytes * (share != observed_.resident_shares.end() ? share->second : 1));
     }
     if (facts.collector) site.garbage_collected = true;
     site.samples = facts.allocated.samples;
@@ -201,16 +213,16 @@ class ReportBuilder {
       site.oldest_age_seconds = rounded(assessment.oldest_age.count(), 1000);
       site.mean_age_seconds = rounded(assessment.mean_age.count(), 1000);
     }
-    Report::Curve history = curve_of(facts.history.series(seen_.watched));
+    Report::Curve history = curve_of(facts.history.series(observed_.watched));
     if (std::ranges::any_of(history, [](const auto& point) { return point[1] > 0; })) {
       site.history = std::move(history);
     }
     return site;
   }
 
-  // The largest site that is in doubt sets it.
+  // How long a watch would settle the largest undecided site.
   double time_to_decide() const {
-    const Seconds usual = std::max(4 * seen_.watched, Seconds(10) + 2 * terms_.min_age);
+    const Seconds usual = std::max(4 * observed_.watched, Seconds(10) + 2 * config_.min_age);
     const auto largest = std::ranges::max_element(assessments_, {}, [](const Assessment& site) {
       return site.verdict == Verdict::undecided ? site.site->live.bytes : 0;
     });
@@ -219,111 +231,98 @@ class ReportBuilder {
   }
 
   Report::Memory describe_memory(const MemoryUsage& first) const {
-    const std::optional<Growth> growth = seen_.memory.growth(seen_.watched);
-    const Series series = seen_.memory.anonymous.series(seen_.watched);
+    const std::optional<Growth> growth = observed_.memory.growth(observed_.watched);
+    const Series series = observed_.memory.anonymous.series(observed_.watched);
     Report::Memory memory{.resident_bytes_start = first.resident,
-                          .resident_bytes_end = seen_.memory.last.resident,
+                          .resident_bytes_end = observed_.memory.last.resident,
                           .growth_bytes_per_second =
                               rounded(growth ? growth->bytes_per_second : recent_slope(series), 10),
                           .history = curve_of(series)};
-    if (seen_.split) {
-      const MemoryState now{*seen_.split,
-                            seen_.scanned_at == seen_.watched ? census_of(seen_) : nullptr};
+    if (observed_.split) {
+      const MemoryState now{*observed_.split, observed_.scanned_at == observed_.watched
+                                                  ? census_of(observed_)
+                                                  : nullptr};
       memory.resident = describe_resident(now);
-      if (seen_.split_before) {
+      if (observed_.split_before) {
         memory.growth = account_for_growth(
-            {*seen_.split_before, seen_.heap_before ? &*seen_.heap_before : nullptr}, now,
-            report_.sites);
+            {*observed_.split_before, observed_.heap_before ? &*observed_.heap_before : nullptr},
+            now, report_.sites);
       }
     }
-    if (!seen_.limit) return memory;
-    memory.limit_bytes = seen_.limit->limit;
+    if (!observed_.limit) return memory;
+    memory.limit_bytes = observed_.limit->limit;
     double leaking = 0;
     for (const Report::Site& site : report_.sites)
       leaking += is_leak(site.verdict) ? site.resident_growth() : 0;
     const double rate = growth ? growth->bytes_per_second : leaking;
-    if (rate > 0 && !seen_.end)
-      memory.seconds_to_limit = rounded(static_cast<double>(seen_.limit->room()) / rate, 1);
+    if (rate > 0 && !observed_.end)
+      memory.seconds_to_limit = rounded(static_cast<double>(observed_.limit->room()) / rate, 1);
     return memory;
   }
 
   Report::Process describe_process() {
     Report::Process process{
-        .pid = raw(terms_.pid), .command = terms_.command, .allocator = seen_.allocator};
+        .pid = raw(config_.pid), .command = config_.command, .allocator = observed_.allocator};
     process.seconds = report_.watch.seconds;
-    if (seen_.end) process.end = *seen_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
-    if ((!seen_.end || !seen_.leftovers.empty()) && !seen_.is_attached)
-      process.restored = seen_.leftovers.empty();
-    if (const auto first = seen_.memory.first) process.memory = describe_memory(*first);
-    process.scan = describe_scan(seen_, namer_);
+    if (observed_.end)
+      process.end = *observed_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
+    if (observed_.is_only_scanned) process.kind = ProcessKind::scanned;
+    if (const auto death = observed_.death) {
+      const char* const name = sigabbrev_np(death->signal);
+      process.death = {
+          death->signal,
+          name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", death->signal),
+          death->in_stub};
+    }
+    if (const auto first = observed_.memory.first) process.memory = describe_memory(*first);
+    process.scan = describe_scan(observed_, namer_);
     return process;
   }
 
-  template <typename... Values>
-  void warn_if(bool condition, fmt::format_string<Values...> format, Values&&... values) {
-    if (condition) report_.warnings.push_back(fmt::format(format, std::forward<Values>(values)...));
-  }
-
-  void warn_of_gaps() {
-    const auto count = [](auto amount, std::string_view noun) {
-      return format_count(static_cast<double>(amount), noun);
+  void note_gaps() {
+    using enum NoticeKind;
+    const auto note_if = [&](bool condition, Notice notice) {
+      if (condition) report_.notices.push_back(std::move(notice));
     };
-    const ProbeStatistics& statistics = seen_.statistics;
-    std::ranges::copy(seen_.blind_spots, std::back_inserter(report_.warnings));
-    warn_if(seen_.ledger.samples() == 0,
-            "No allocation was sampled, so nothing is known about leaks.");
-    warn_if(seen_.absent > Seconds::zero(), "heapspy itself was stopped or starved for {}.",
-            format_duration(seen_.absent));
-    warn_if(statistics.dropped_events > 0,
-            "heapspy missed {}, so figures may be too low. A block whose free may have been missed "
-            "is not counted as live.",
-            count(statistics.dropped_events, "event"));
-    warn_if(
-        statistics.unread_stacks > 0,
-        "The stack is cut short in {}, because the thread could not wait for heapspy to read it.",
-        count(statistics.unread_stacks, "sample"));
-    warn_if(seen_.has_shortened_stacks,
-            "There were too many different stacks to keep, so later ones have only their innermost "
-            "frames.");
-    const auto uncollected = std::ranges::count(assessments_, true, &Assessment::awaits_collection);
-    warn_if(uncollected > 0,
-            "The garbage collector has not run often enough to judge {}. Watch for longer, or have "
-            "the script collect.",
-            count(uncollected, "site"));
-    const auto replacing =
-        std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks);
-    warn_if(replacing > 0,
-            "The heap did not grow along with {}, left undecided: new blocks may be replacing "
-            "ones from before the watch.",
-            count(replacing, "site"));
+    const auto note_any = [&](NoticeKind kind, std::uint64_t count) {
+      note_if(count > 0, {.kind = kind, .count = count});
+    };
+    for (const std::string& words : observed_.blind_spots)
+      report_.notices.push_back({.kind = blind_spot, .message = words});
+    for (const Notice& notice : observed_.notices) note_if(!is_leftover(notice.kind), notice);
+    const std::uint64_t dropped = observed_.statistics.dropped_events;
+    note_if(observed_.ledger.samples() == 0, {no_samples});
+    note_if(observed_.absent > Seconds::zero(),
+            {.kind = heapspy_absent, .seconds = observed_.absent.count()});
+    note_if(dropped > 0, {.kind = missed_events, .events = dropped});
+    note_any(unread_stacks, observed_.statistics.unread_stacks);
+    note_if(observed_.has_shortened_stacks, {too_many_stacks});
+    note_any(awaiting_collection,
+             std::ranges::count(assessments_, true, &Assessment::awaits_collection));
+    note_any(may_replace_older_blocks,
+             std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks));
+
+    constexpr std::size_t most_listed = 8;
+    Notice children{.kind = children_not_watched, .count = observed_.children.size()};
+    for (const Pid pid : observed_.children) {
+      if (children.pids.size() < most_listed) children.pids.push_back(raw(pid));
+    }
+    note_if(children.count > 0, children);
+    note_if(observed_.end == ProcessEnd::exec && !config_.follows_children, {exec_not_watched});
   }
 
-  void warn_of_missing_names() {
-    std::set<std::string> said;
+  void note_missing_names() {
     for (const Report::Finding& finding : report_.findings) {
       const Report::Site& site = report_.sites[finding.sites.front()];
-      const auto advice =
+      const auto notice =
           namer_.missing_names(report_.frames[site.stack[blamed_frame(report_, site)]]);
-      if (advice && said.insert(*advice).second) report_.warnings.push_back(*advice);
+      if (notice && std::ranges::count(report_.notices, *notice) == 0)
+        report_.notices.push_back(*notice);
     }
   }
 
-  void warn_of_other_processes() {
-    constexpr std::size_t most_listed = 8;
-    std::vector<int> pids;
-    for (const Pid pid :
-         std::span(seen_.children).first(std::min(most_listed, seen_.children.size()))) {
-      pids.push_back(raw(pid));
-    }
-    warn_if(!pids.empty(),
-            "Its children ({}{}) were not watched. Use --follow-children, or --pid for one.",
-            fmt::join(pids, ", "), pids.size() < seen_.children.size() ? ", ..." : "");
-    warn_if(seen_.end == ProcessEnd::exec && !terms_.follows_children,
-            "The program that it went on to run was not watched. Use --follow-children.");
-  }
-
-  const Observations& seen_;
-  const WatchTerms& terms_;
+  const Observations& observed_;
+  const WatchConfig& config_;
   const DebugFiles& debug_files_;
   std::vector<Assessment> assessments_;
   Report report_;
@@ -332,8 +331,8 @@ class ReportBuilder {
 
 }  // namespace
 
-Report build_report(const Observations& seen, const NameSources& names, Detail detail) {
-  return ReportBuilder(seen, names).build(detail);
+Report build_report(const Observations& observed, const NameSources& names, Detail detail) {
+  return ReportBuilder(observed, names).build(detail);
 }
 
 }  // namespace heapspy

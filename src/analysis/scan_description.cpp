@@ -3,46 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "analysis/rounding.h"
-#include "base/units.h"
+#include "report/phrases.h"
 
 namespace heapspy {
 namespace {
 
-std::string name_root(const HoldingPath& path, FrameNamer& namer) {
-  switch (path.root) {
-    case RootKind::global:
-      return namer.name_variable(path.address).value_or("global data");
-    case RootKind::thread_local_data:
-      return fmt::format("thread-local data of thread {}", raw(path.thread));
-    case RootKind::stack:
-      return fmt::format("stack of thread {}", raw(path.thread));
-    case RootKind::registers:
-      return fmt::format("registers of thread {}", raw(path.thread));
-    case RootKind::kernel:
-      return "an epoll registration";
-    case RootKind::other:
-      break;
-  }
-  return fmt::format("other memory at {:#x}", path.address.value());
-}
-
-std::vector<std::string> describe_path(const HoldingPath& path, FrameNamer& namer) {
-  std::vector<std::string> words = {name_root(path, namer)};
-  for (const HoldingPath::Step& step : path.steps) {
-    std::string text = fmt::format("{} of {}", namer.name_type(step.type).value_or("heap block"),
-                                   format_bytes(static_cast<double>(step.size)));
-    if (step.chain > 1)
-      text +=
-          fmt::format(" (a chain of {})", format_count(static_cast<double>(step.chain), "block"));
-    words.push_back(std::move(text));
-  }
-  return words;
+Report::HolderPath name_path(const HoldingPath& path, FrameNamer& namer) {
+  Report::HolderPath named{std::min(path.root, RootKind::other)};
+  if (named.root == RootKind::global) named.variable = namer.name_variable(path.address);
+  if (named.root == RootKind::other) named.address = path.address.value();
+  if (raw(path.thread) > 0) named.thread = raw(path.thread);
+  for (const HoldingPath::Step& step : path.steps)
+    named.steps.push_back({namer.name_type(step.type), step.size, step.chain});
+  return named;
 }
 
 std::optional<std::uint64_t> if_any(double amount) {
@@ -61,7 +37,7 @@ void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site
     site.older_lost_blocks = if_any(fate.older_lost_blocks);
     site.pinned_bytes = if_any(fate.pinned_bytes);
     if (fate.held_by && site.verdict != Verdict::lost)
-      site.held_by = describe_path(*fate.held_by, namer);
+      site.held_by = holder_words(site.holder_path.emplace(name_path(*fate.held_by, namer)));
     if (fate.lost_through && *fate.lost_through != index) {
       site.structure = sites[*fate.lost_through].structure =
           sites[*fate.lost_through].structure.value_or(*fate.lost_through);
@@ -69,16 +45,19 @@ void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site
   }
 }
 
-std::optional<Report::Scan> describe_scan(const Observations& seen, FrameNamer& namer) {
-  if (!seen.scan) return std::nullopt;
-  const ScanResult& result = *seen.scan;
+std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNamer& namer) {
+  if (!observed.scan) return std::nullopt;
+  const ScanResult& result = *observed.scan;
   Report::Scan scan{.lost_bytes = result.lost_bytes,
                     .lost_blocks = result.lost_blocks,
                     .in_use_bytes = result.census.in_use_bytes,
                     .allocator_free_bytes = result.census.free_bytes,
-                    .whole_heap = result.is_complete && seen.uses_glibc(),
+                    .whole_heap = result.is_complete,
                     .indirectly_lost_bytes = result.indirectly_lost_bytes,
-                    .in_use_blocks = result.census.in_use_blocks};
+                    .in_use_blocks = result.census.in_use_blocks,
+                    .stopped = result.was_stopped,
+                    .unchecked_bytes = result.unchecked_bytes,
+                    .unchecked_blocks = result.unchecked_blocks};
   auto& groups = scan.lost_groups.emplace();
   for (const LostGroup& group : result.lost_groups) {
     groups.push_back(
@@ -87,7 +66,7 @@ std::optional<Report::Scan> describe_scan(const Observations& seen, FrameNamer& 
       groups.back().contents = fmt::format("{:02x}", fmt::join(group.sample, ""));
   }
   if (*scan.whole_heap) return scan;
-  if (result.sites.empty() && (!seen.uses_glibc() || result.census.in_use_blocks == 0))
+  if (result.sites.empty() && (!result.has_walker || result.census.in_use_blocks == 0))
     return std::nullopt;
   SiteFate sampled;
   for (const SiteFate& fate : result.sites) {
@@ -101,30 +80,23 @@ std::optional<Report::Scan> describe_scan(const Observations& seen, FrameNamer& 
   return scan;
 }
 
-std::vector<std::string> limits_of_scan(const Observations& seen) {
-  std::vector<std::string> sentences;
-  if (seen.scan_obstacle && !seen.scan) {
-    sentences.push_back(
-        fmt::format("There was no scan, so lost memory is not told from held memory: {}.",
-                    *seen.scan_obstacle));
-  } else if (seen.scan_obstacle) {
-    sentences.push_back(fmt::format("The last scan was after {}; there was no later one: {}.",
-                                    format_duration(seen.scanned_at), *seen.scan_obstacle));
-  }
-  if (!seen.scan || (seen.scan->is_complete && seen.uses_glibc())) return sentences;
-  const std::string cause =
-      !seen.uses_glibc()
-          ? fmt::format("heapspy cannot walk the heap of {}",
-                        seen.allocator == "custom" ? "this allocator" : seen.allocator)
-      : seen.scan->is_glibc
-          ? "Part of the heap could not be walked, because it was being changed, is corrupt, or is "
-            "mixed with other memory"
-          : "glibc's heap is not in use yet, or has a layout that heapspy does not know";
-  sentences.push_back(
-      cause +
-      ". There, only blocks that a watch has sampled are checked: older ones and free memory are "
-      "not, and a stale pointer in free memory can hide a lost block.");
-  return sentences;
+void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notices) {
+  using enum NoticeKind;
+  const std::optional<ScanResult>& scan = observed.scan;
+  if (observed.scan_obstacle)
+    notices.push_back({.kind = scan ? stale_scan : no_scan,
+                       .cause = *observed.scan_obstacle,
+                       .obstacle = observed.scan_obstacle_kind,
+                       .seconds = observed.scanned_at.count()});
+  if (scan && !scan->is_complete)
+    notices.push_back({!scan->has_walker ? no_heap_walker
+                       : scan->is_glibc  ? heap_partly_walked
+                                         : heap_not_found,
+                       observed.allocator});
+  if (scan && scan->unchecked_blocks > 0)
+    notices.push_back({.kind = unchecked_blocks,
+                       .count = scan->unchecked_blocks,
+                       .bytes = scan->unchecked_bytes});
 }
 
 }  // namespace heapspy

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "analysis/frame_namer.h"
@@ -14,8 +13,8 @@ namespace heapspy {
 // `sites` are in the ledger's order.
 void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site> sites);
 // Empty if no block was checked.
-std::optional<Report::Scan> describe_scan(const Observations& seen, FrameNamer& namer);
-// What the scan did not check, in sentences.
-std::vector<std::string> limits_of_scan(const Observations& seen);
+std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNamer& namer);
+// What the scan did not check.
+void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notices);
 
 }  // namespace heapspy

@@ -4,12 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
 #include <span>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/text.h"
 

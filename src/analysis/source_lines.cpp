@@ -13,8 +13,8 @@
 #include <string_view>
 
 #include "base/text.h"
+#include "report/blame.h"
 #include "report/phrases.h"
-#include "report/wrappers.h"
 #include "symbols/mapped_file.h"
 
 namespace heapspy {

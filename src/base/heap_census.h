@@ -8,17 +8,21 @@
 
 namespace heapspy {
 
-// What a block of this size takes up in glibc's heap. A block's usable size gives the same.
-constexpr std::uint64_t chunk_size(std::uint64_t size) {
-  return std::max<std::uint64_t>(32, Address(size + 8).align_up(16).value());
+// Size classes let the growth of a heap be matched with that of its sites. Recordings hold counts
+// by class, so the boundaries cannot change. They lie at 24, 40, 56 and so on, which keeps a
+// request and its usable size in one class wherever blocks are aligned to 16 behind a header word.
+
+// The size rounded up to the next boundary.
+constexpr std::uint64_t nominal_size(std::uint64_t size) {
+  return std::max<std::uint64_t>(32, Address(size + 8).align_up(16).value()) - 8;
 }
 
-// One class for each chunk size up to 1 KiB, and then four for each doubling.
+// One class for each 16 bytes up to 1 KiB, and then four for each doubling.
 constexpr std::size_t size_class_of(std::uint64_t size) {
-  const std::uint64_t chunk = chunk_size(size);
-  if (chunk < 1024) return chunk / 16;
-  const std::size_t doublings = std::bit_width(chunk / 2048);
-  return 64 + 4 * doublings + (chunk >> (8 + doublings) & 3);
+  const std::uint64_t span = nominal_size(size) + 8;
+  if (span < 1024) return span / 16;
+  const std::size_t doublings = std::bit_width(span / 2048);
+  return 64 + 4 * doublings + (span >> (8 + doublings) & 3);
 }
 
 // The whole of an allocator's heap at one moment, in usable sizes.

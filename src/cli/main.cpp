@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -20,7 +19,6 @@
 #include "gallery.h"
 #include "presenter.h"
 #include "watch/maintenance.h"
-#include "watch/recorder.h"
 #include "watch/signals.h"
 #include "watch/supervisor.h"
 #include "watch/watch.h"
@@ -62,9 +60,9 @@ ExitStatus run(const WatchCommand& command) {
   auto [report, program_status] = carry_out(command, presenter, console, wants_report);
   presenter.apply_suppressions(report);
   ExitStatus status = wants_report ? presenter.present(report) : ExitStatus::done;
-  for (const std::string& warning : report.warnings) {
-    const bool is_failure = warning.find(Recorder::incomplete) != std::string::npos;
-    if (is_failure || !wants_report) console.say(warning);
+  for (const Notice& notice : report.notices) {
+    const bool is_failure = notice.kind == NoticeKind::recording_incomplete;
+    if (is_failure || !wants_report) console.say(worded(notice).message);
     if (is_failure) status = ExitStatus::usage;
   }
   return program_status != 0 ? static_cast<ExitStatus>(program_status) : status;

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <map>
 #include <numeric>
-#include <span>
 
 #include "ledger/survivors.h"
 
@@ -33,7 +32,7 @@ void measure_blocks(const Ledger& ledger, const Criteria& criteria, std::vector<
     const std::uint64_t size = std::min<std::uint64_t>(block.size, 1ULL << 62);
     sizes.smallest_class = std::min(sizes.smallest_class, size_class_of(size));
     sizes.largest_class = std::max(sizes.largest_class, size_class_of(size));
-    sizes.usable_bytes += static_cast<double>(chunk_size(size) - 8) * block.weight;
+    sizes.usable_bytes += static_cast<double>(nominal_size(size)) * block.weight;
   });
 }
 
@@ -100,7 +99,8 @@ std::optional<Growth> judge(Assessment& site, std::uint32_t index,
 void leave_undecided(Assessment& site, double older_bytes, const Criteria& criteria) {
   site.verdict = Verdict::undecided;
   site.may_replace_older_blocks = true;
-  // By then a cache would have replaced every older block, and levelled off.
+  // A cache replaces every older block in older_bytes / rate. Half as long again leaves the last
+  // third of the watch flat, which is what has_levelled_off looks for.
   if (site.growth_bytes_per_second > 0) {
     site.time_to_decide =
         std::max(2 * criteria.now, Seconds(1.5 * older_bytes / site.growth_bytes_per_second));
@@ -129,7 +129,7 @@ class ClassGrowth {
   }
 
  private:
-  // A mapped chunk is rounded up to pages, which can take it into the next class.
+  // Allocators round a large block up to pages, which can take it into the next class.
   template <typename Number, std::size_t Size>
   static std::span<Number> classes_of(std::span<Number, Size> all, const Evidence& site) {
     const std::size_t last =
@@ -148,7 +148,7 @@ class ClassGrowth {
   std::array<double, std::tuple_size_v<decltype(HeapCensus::in_use_by_class)>> change_{};
 };
 
-// A collector's heap is either not glibc's, or holds more garbage at one moment than at another.
+// A collector's heap is either not walked, or holds more garbage at one moment than at another.
 bool is_in_census(const Ledger::Site& facts, const Evidence& site) {
   return !facts.is_mapping && !facts.collector && facts.live.bytes > 0 && site.usable_bytes > 0;
 }
@@ -177,6 +177,7 @@ void compare_with_census(std::vector<Assessment>& sites, const std::vector<Evide
   for (const auto& [fit, candidate] : by_fit) {
     const auto [index, grown] = candidate;
     const Evidence& site = evidence[index];
+    // Real growth shows in full and replacement not at all, so half is the line between them.
     if (classes.unclaimed(site) >= grown / 2 || classes.older_bytes(site) < grown / 2) {
       classes.claim(site, grown);
     } else {
@@ -189,6 +190,7 @@ void compare_with_census(std::vector<Assessment>& sites, const std::vector<Evide
 // has picked out what is lost, there is less harm in doubting the rest.
 void compare_with_process(std::vector<Assessment>& sites, const std::vector<Evidence>& evidence,
                           const Criteria& criteria, bool has_census) {
+  // With steps of about 128 KiB, the quarter of 512 KiB that is demanded below is one whole step.
   const double noticeable = criteria.reach.empty() ? 512 << 10 : 32 << 10;
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;

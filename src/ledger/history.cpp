@@ -1,7 +1,6 @@
 #include "ledger/history.h"
 
 #include <algorithm>
-#include <optional>
 
 namespace heapspy {
 namespace {

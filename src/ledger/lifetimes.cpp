@@ -1,7 +1,6 @@
 #include "ledger/lifetimes.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 namespace heapspy {

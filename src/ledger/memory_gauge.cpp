@@ -1,7 +1,6 @@
 #include "ledger/memory_gauge.h"
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 namespace heapspy {

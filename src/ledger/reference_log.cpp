@@ -1,7 +1,6 @@
 #include "ledger/reference_log.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace heapspy {
 namespace {
@@ -98,8 +97,8 @@ ReferenceLog::Object* ReferenceLog::history_for(Seconds time, const ReferenceCha
   object.type = event.type;
   object.first_seen = time;
   object.is_older =
-      terms_.has_older_objects &&
-      (event.count ? !is_birth : terms_.sees_every_block && !is_in_known_block(event.object));
+      config_.has_older_objects &&
+      (event.count ? !is_birth : config_.sees_every_block && !is_in_known_block(event.object));
   return &object;
 }
 

@@ -37,12 +37,12 @@ class ReferenceLog final : public EventSink {
     bool is_older = false;
   };
 
-  struct Terms {
+  struct Config {
     bool sees_every_block = false;
     bool has_older_objects = true;
   };
 
-  ReferenceLog(const Ledger& ledger, Terms terms) : ledger_(ledger), terms_(terms) {}
+  ReferenceLog(const Ledger& ledger, Config config) : ledger_(ledger), config_(config) {}
 
   void accept(Seconds time, const Event& event) override;
   // Any event may have been missed, so only objects that are born from now on are followed.
@@ -70,7 +70,7 @@ class ReferenceLog final : public EventSink {
   bool is_in_known_block(Address address) const;
 
   const Ledger& ledger_;
-  Terms terms_;
+  Config config_;
   absl::flat_hash_map<Address, Object> objects_;
   absl::flat_hash_map<StackId, std::uint64_t> reclaimed_;
   absl::flat_hash_map<StackId, bool> is_always_surplus_;

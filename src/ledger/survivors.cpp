@@ -1,10 +1,7 @@
 #include "ledger/survivors.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstdint>
-#include <optional>
 
 namespace heapspy {
 
@@ -63,6 +60,7 @@ std::optional<Growth> CollectorSurvivors::growth_of(std::uint32_t site) const {
   constexpr std::uint64_t fewest_samples = 8;
   const double chance = std::sqrt(all.variance);
   const double early = quarters[0].bytes + quarters[1].bytes;
+  // An even leak has 1/2 in the first half and 1/4 in the last quarter; 1/3 and 1/8 leave slack.
   const bool is_even = early >= all.bytes / 3 - chance / 4 &&
                        quarters[3].bytes >= all.bytes / 8 - chance / 3 &&
                        std::ranges::count(quarters, 0U, &Tally::samples) == 0;

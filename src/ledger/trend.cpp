@@ -12,8 +12,8 @@ using Point = Series::Point;
 using Points = std::span<const Point>;
 
 constexpr Seconds shortest_growth{0.5};
-constexpr std::size_t fewest_points = 8;
-constexpr int fewest_steps = 4;
+constexpr std::size_t fewest_points = 8;  // Two in each quarter, to take the lowest of.
+constexpr int fewest_steps = 4;           // As many as quarters, so that one jump is no trend.
 
 Point lowest(Points points) {
   return points.empty() ? Point{} : std::ranges::min(points, {}, &Point::floor);
@@ -65,19 +65,23 @@ bool rises_throughout(Points points, double typical_bytes, bool early_blocks_sur
                             lowest(points.last(1 + points.size() / 48))};
   const double rise = marks[3].floor - marks[0].floor;
   const double last_rise = marks[3].floor - marks[2].floor;
-  // A count that wanders, or a collector's sawtooth, falls about as far as it climbs.
+  // Sampling noise reaches 3 standard deviations in 0.13% of flat sites. A count that wanders, or a
+  // collector's sawtooth, falls about as far as it climbs, so a rise must be twice the deepest
+  // fall.
   const Shape shape = shape_of(points);
   if (marks[1].floor <= marks[0].floor || marks[2].floor <= marks[1].floor || last_rise <= 0 ||
       rise < 3 * noise_between(marks[0], marks[3]) || shape.new_heights < fewest_steps ||
       rise < 2 * shape.deepest_fall) {
     return false;
   }
-  // A cache slows down as it fills. With few blocks, so can a leak, by chance.
+  // A cache slows down as it fills: the last of the three rises must be half their mean. With few
+  // blocks a leak slows by chance too: n blocks of b bytes vary by b * sqrt(n) = sqrt(rise * b).
   const double usual_rise = rise / 3;
   const double chance = std::min(std::sqrt(usual_rise * typical_bytes), usual_rise / 3);
   if (last_rise < usual_rise / 2 - chance) return false;
   // Where blocks come and go, chance alone can carry a plateau upwards: the chance of sampling,
-  // and that of their number.
+  // and that of their number, for which two readings differ by sqrt(2 * bytes * b). Two standard
+  // deviations let 2.3% of plateaus through.
   const double replaceable = early_blocks_survive ? points.front().floor : marks[3].floor;
   if (replaceable == 0) return true;
   const double wander = shape.deepest_fall > 0 ? std::sqrt(2 * replaceable * typical_bytes) : 0;
@@ -110,6 +114,8 @@ bool has_levelled_off(const Series& series) {
   const Points all = series.points;
   if (series.period * all.size() < 2 * shortest_growth) return false;
   const Point before = highest(all.first(all.size() * 2 / 3));
+  // The level must be known to a quarter, which takes 16 samples: 1 / sqrt(16). The last third may
+  // then pass it by a tenth, where a steady leak would pass it by half.
   return before.floor > 0 && std::sqrt(before.variance) <= before.floor / 4 &&
          highest(all).floor <= before.floor * 1.1 + std::sqrt(before.variance) / 2;
 }

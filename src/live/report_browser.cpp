@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "base/text.h"
+#include "report/blame.h"
 #include "report/phrases.h"
 #include "report/text_page.h"
 #include "report/words.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 namespace {

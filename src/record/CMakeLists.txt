@@ -1,1 +1,1 @@
-heapspy_layer(record USES base ledger scan PRIVATE ZLIB::ZLIB Threads::Threads)
+heapspy_layer(record USES base ledger PRIVATE ZLIB::ZLIB Threads::Threads)

@@ -30,20 +30,19 @@ void write_field(pbf_writer& out, std::uint32_t number, const Value& value);
 
 // A number or text that has its usual value is left out.
 template <typename Value>
-void write_unless_usual(pbf_writer& out, std::uint32_t number, const Value& value,
-                        const Value& usual) {
+void write_unless_usual(pbf_writer& out, RecordedField<const Value> field, const Value& usual) {
   if constexpr (!IsMessage<Value> && !IsOptional<Value> && !IsList<Value>) {
-    if (value == usual) return;
+    if (field.value == usual) return;
   }
-  write_field(out, number, value);
+  write_field(out, field.number, field.value);
 }
 
 template <typename Value, std::size_t... Positions>
 void write_fields(pbf_writer& out, const Value& value, std::index_sequence<Positions...> /*all*/) {
   [[maybe_unused]] static const Value usual{};
   [[maybe_unused]] const auto fields = recorded_fields(value);
-  (write_unless_usual(out, Positions + 1, std::get<Positions>(fields),
-                      std::get<Positions>(recorded_fields(usual))),
+  (write_unless_usual(out, std::get<Positions>(fields),
+                      std::get<Positions>(recorded_fields(usual)).value),
    ...);
 }
 
@@ -66,6 +65,8 @@ void write_field(pbf_writer& out, std::uint32_t number, const Value& value) {
     out.add_uint64(number, value.value());
   } else if constexpr (std::same_as<Value, Seconds>) {
     out.add_double(number, value.count());
+  } else if constexpr (std::same_as<Value, NoticeKind>) {
+    out.add_string(number, std::string(name_of(value)));
   } else if constexpr (std::is_enum_v<Value>) {
     write_field(out, number, raw(value));
   } else if constexpr (std::same_as<Value, double>) {
@@ -97,6 +98,8 @@ class EntryReader {
       constexpr double longest = 1e9;
       value = Seconds(read_new<double>(in));
       require(std::abs(value.count()) <= longest);
+    } else if constexpr (std::same_as<Value, NoticeKind>) {
+      value = notice_kind_named(read_new<std::string>(in));
     } else if constexpr (std::is_enum_v<Value>) {
       value = Value{read_new<std::underlying_type_t<Value>>(in)};
     } else {
@@ -143,10 +146,10 @@ class EntryReader {
   void read_message(pbf_reader in, Value& value) {
     std::size_t array_position = 0;  // No message has two arrays.
     while (in.next()) {
-      std::uint32_t number = 0;
       const bool is_known = std::apply(
-          [&](auto&... fields) {
-            return ((++number == in.tag() && (read_member(in, fields, array_position), true)) ||
+          [&](auto... fields) {
+            return ((fields.number == in.tag() &&
+                     (read_member(in, fields.value, array_position), true)) ||
                     ...);
           },
           recorded_fields(value));
@@ -180,7 +183,7 @@ class EntryReader {
 template <std::size_t... Kinds>
 std::optional<Entry> read_entry(pbf_reader in, std::index_sequence<Kinds...> /*all*/) {
   std::optional<Entry> entry;
-  ((in.tag() == Kinds + 1 &&
+  ((in.tag() == Entries::numbers[Kinds] &&
     (entry.emplace(EntryReader().read_new<std::variant_alternative_t<Kinds, Entry>>(in)), true)) ||
    ...);
   return entry;
@@ -200,11 +203,8 @@ bool skip_entry(pbf_reader& in) {
 
 void append_entry(std::string& bytes, const Entry& entry) {
   pbf_writer out(bytes);
-  std::visit(
-      [&](const auto& kind) {
-        write_field(out, static_cast<std::uint32_t>(entry.index() + 1), kind);
-      },
-      entry);
+  std::visit([&](const auto& kind) { write_field(out, Entries::numbers.at(entry.index()), kind); },
+             entry);
 }
 
 std::optional<Entry> take_entry(std::string_view& bytes) {

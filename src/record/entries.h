@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -8,19 +9,18 @@
 #include <variant>
 #include <vector>
 
-#include "record/observations.h"
+#include "ledger/observations.h"
 
 namespace heapspy {
 
 // What a recording's chunks carry. docs/recording.proto describes the same for other programs.
-// Positions here are numbers in the format, so new entries and fields go at the end.
 
 // Microseconds since the last step. Events happen at the sum of all steps since the checkpoint.
 enum class TimeStep : std::int64_t {};
 
 // All that is known so far follows, so a reader can start here.
 struct CheckpointBegan {
-  WatchTerms terms;
+  WatchConfig config;
   std::uint64_t event_count = 0;
 };
 
@@ -61,13 +61,32 @@ struct UnloadedModules {
 
 struct WatchEnded {};
 
-// The frequent ones come first, where their tags take one byte.
-using Entry =
-    std::variant<TimeStep, Allocated, AllocationFailed, Freed, ResizeBegan, ResizeEnded,
-                 FreesMissed, ReferenceChanged, Collected, ObjectsAbandoned, Thinned, SizeChanged,
-                 StackTree::Node, PlacedBlock, WatchStatus, CheckpointBegan, CheckpointEnded,
-                 SiteSoFar, CollectorSoFar, KnownModule, HookedFunction, ScriptFrames::Function,
-                 ScriptFrames::Frame, ScriptFunctionName, UnloadedModules, WatchNotes, WatchEnded>;
+// The numbers are those of the format: one is never changed, or used again.
+template <std::uint32_t Number, typename Kind>
+struct Numbered {
+  static constexpr std::uint32_t number = Number;
+  using Type = Kind;
+};
+
+template <typename... Rows>
+struct EntryTable {
+  using Variant = std::variant<typename Rows::Type...>;
+  static constexpr std::array numbers = {Rows::number...};
+};
+
+// The frequent ones are below 16, where a tag takes one byte.
+using Entries =
+    EntryTable<Numbered<1, TimeStep>, Numbered<2, Allocated>, Numbered<3, AllocationFailed>,
+               Numbered<4, Freed>, Numbered<5, ResizeBegan>, Numbered<6, ResizeEnded>,
+               Numbered<7, FreesMissed>, Numbered<8, ReferenceChanged>, Numbered<9, Collected>,
+               Numbered<10, ObjectsAbandoned>, Numbered<11, Thinned>, Numbered<12, SizeChanged>,
+               Numbered<13, StackTree::Node>, Numbered<14, PlacedBlock>, Numbered<15, WatchStatus>,
+               Numbered<16, CheckpointBegan>, Numbered<17, CheckpointEnded>,
+               Numbered<18, SiteSoFar>, Numbered<19, CollectorSoFar>, Numbered<20, KnownModule>,
+               Numbered<21, HookedFunction>, Numbered<22, ScriptFrames::Function>,
+               Numbered<23, ScriptFrames::Frame>, Numbered<24, ScriptFunctionName>,
+               Numbered<25, UnloadedModules>, Numbered<26, WatchNotes>, Numbered<27, WatchEnded>>;
+using Entry = Entries::Variant;
 
 // Bytes that no heapspy would have written.
 class BadEntry : public std::runtime_error {

@@ -7,166 +7,110 @@
 
 namespace heapspy {
 
-// The fields of each message of a recording, numbered from 1 in this order.
+// The fields of each message of a recording, with their numbers in docs/recording.proto. A number
+// is never changed, or used again.
 
-template <typename Given, typename Kind>
-concept Is = std::same_as<std::remove_const_t<Given>, Kind>;
+template <typename Value>
+struct RecordedField {
+  std::uint32_t number;
+  Value& value;
+};
 
-auto recorded_fields(Is<Allocated> auto& it) {
-  return std::tie(it.address, it.size, it.probability, it.stack, it.is_mapping, it.function,
-                  it.collector);
+template <std::uint32_t Number, typename Value>
+RecordedField<Value> at(Value& value) {
+  return {Number, value};
 }
-auto recorded_fields(Is<AllocationFailed> auto& it) {
-  return std::tie(it.size, it.probability, it.function);
-}
-auto recorded_fields(Is<FreeingCall> auto& it) {
-  return std::tie(it.function, it.stack);
-}
-auto recorded_fields(Is<Freed> auto& it) {
-  return std::tie(it.address, it.length, it.call);
-}
-auto recorded_fields(Is<ResizeBegan> auto& it) {
-  return std::tie(it.address, it.thread, it.length, it.call);
-}
-auto recorded_fields(Is<ResizeEnded> auto& it) {
-  return std::tie(it.address, it.thread, it.released);
-}
-auto recorded_fields(Is<FreesMissed> auto& it) {
-  return std::tie(it.survivors);
-}
-auto recorded_fields(Is<ReferenceChanged> auto& it) {
-  return std::tie(it.object, it.kind, it.stack, it.probability, it.needs_birth, it.count, it.type);
-}
-auto recorded_fields(Is<Collected> auto& it) {
-  return std::tie(it.collector, it.horizon);
-}
-auto recorded_fields(Is<ObjectsAbandoned> auto& it) {
-  return std::tie(it.objects);
-}
-auto recorded_fields(Is<Thinned::Change> auto& it) {
-  return std::tie(it.address, it.weight);
-}
-auto recorded_fields(Is<Thinned> auto& it) {
-  return std::tie(it.changes);
-}
-auto recorded_fields(Is<MemoryUsage> auto& it) {
-  return std::tie(it.resident, it.shared, it.anonymous, it.data);
-}
-auto recorded_fields(Is<SizeChanged> auto& it) {
-  return std::tie(it.usage);
-}
-auto recorded_fields(Is<StackTree::Node> auto& it) {
-  return std::tie(it.parent, it.module, it.offset);
-}
-auto recorded_fields(Is<Block> auto& it) {
-  return std::tie(it.size, it.site, it.birth, it.weight);
-}
-auto recorded_fields(Is<PlacedBlock> auto& it) {
-  return std::tie(it.address, it.block);
-}
-auto recorded_fields(Is<ProbeStatistics> auto& it) {
-  return std::tie(it.dropped_events, it.unread_stacks, it.sampling_time, it.fast_path_time);
-}
-auto recorded_fields(Is<ResidentSplit> auto& it) {
-  return std::tie(it.files, it.stacks, it.anonymous);
-}
-auto recorded_fields(Is<MemoryLimit> auto& it) {
-  return std::tie(it.limit, it.used);
-}
-auto recorded_fields(Is<WatchStatus> auto& it) {
-  return std::tie(it.watched, it.is_attached, it.end, it.allocator, it.statistics,
-                  it.processor_time, it.longest_pause, it.absent, it.has_shortened_stacks,
-                  it.split_before, it.split, it.limit, it.resident_shares);
-}
-auto recorded_fields(Is<WatchTerms> auto& it) {
-  return std::tie(it.pid, it.command, it.uses_traps, it.interval, it.seed, it.min_age,
-                  it.is_from_start, it.follows_children, it.has_own_pool, it.wants_free_stacks,
-                  it.wants_stats, it.counts_references, it.page_bytes, it.word_bytes);
-}
-auto recorded_fields(Is<CheckpointBegan> auto& it) {
-  return std::tie(it.terms, it.event_count);
-}
-auto recorded_fields(Is<History::Level> auto& it) {
-  return std::tie(it.amount, it.variance);
-}
-auto recorded_fields(Is<History::Period> auto& it) {
-  return std::tie(it.index, it.floor, it.last);
-}
-auto recorded_fields(Is<History::State> auto& it) {
-  return std::tie(it.closed, it.open, it.doublings);
-}
-auto recorded_fields(Is<CheckpointEnded> auto& it) {
-  return std::tie(it.first_size, it.last_size, it.most_grown, it.anonymous, it.address_space,
-                  it.time);
-}
-auto recorded_fields(Is<Tally> auto& it) {
-  return std::tie(it.bytes, it.blocks, it.variance, it.sampled_bytes, it.samples);
-}
-auto recorded_fields(Is<SiteSoFar> auto& it) {
-  return std::tie(it.stack, it.is_mapping, it.allocated, it.unknown_bytes, it.history,
-                  it.first_seen, it.collector, it.collector_changes);
-}
-auto recorded_fields(Is<CollectorSoFar> auto& it) {
-  return std::tie(it.collector, it.horizon, it.count);
-}
-auto recorded_fields(Is<AddressRange> auto& it) {
-  return std::tie(it.start, it.end);
-}
-auto recorded_fields(Is<KnownModule> auto& it) {
-  return std::tie(it.path, it.build_id, it.bias, it.segments);
-}
-auto recorded_fields(Is<HookedFunction> auto& it) {
-  return std::tie(it.name, it.module, it.offset);
-}
-auto recorded_fields(Is<ScriptFrames::Function> auto& it) {
-  return std::tie(it.language, it.file, it.first_line, it.last_line);
-}
-auto recorded_fields(Is<ScriptFrames::Frame> auto& it) {
-  return std::tie(it.function, it.line, it.is_approximate);
-}
-auto recorded_fields(Is<ScriptFunctionName> auto& it) {
-  return std::tie(it.function, it.name);
-}
-auto recorded_fields(Is<UnloadedModules> auto& it) {
-  return std::tie(it.modules);
-}
-auto recorded_fields(Is<HeapCensus> auto& it) {
-  return std::tie(it.in_use_bytes, it.in_use_blocks, it.free_bytes, it.resident_bytes,
-                  it.resident_free_bytes, it.in_use_by_class);
-}
-auto recorded_fields(Is<BlockType> auto& it) {
-  return std::tie(it.vtable, it.mangled);
-}
-auto recorded_fields(Is<HoldingPath::Step> auto& it) {
-  return std::tie(it.size, it.type, it.chain);
-}
-auto recorded_fields(Is<HoldingPath> auto& it) {
-  return std::tie(it.root, it.thread, it.address, it.steps);
-}
-auto recorded_fields(Is<SiteFate> auto& it) {
-  return std::tie(it.checked_bytes, it.lost_bytes, it.lost_blocks, it.indirectly_lost_bytes,
-                  it.pinned_bytes, it.held_by, it.lost_through, it.older_lost_bytes,
-                  it.older_lost_blocks);
-}
-auto recorded_fields(Is<LostGroup> auto& it) {
-  return std::tie(it.size, it.type, it.blocks, it.indirect_blocks, it.sample);
-}
-auto recorded_fields(Is<ScanResult> auto& it) {
-  return std::tie(it.is_glibc, it.is_complete, it.census, it.lost_bytes, it.lost_blocks,
-                  it.indirectly_lost_bytes, it.lost_groups, it.sites);
-}
-auto recorded_fields(Is<WatchNotes> auto& it) {
-  return std::tie(it.blind_spots, it.leftovers, it.children, it.type_names, it.heap_before, it.scan,
-                  it.scanned_at, it.scan_obstacle);
-}
-auto recorded_fields(Is<WatchEnded> auto& /*it*/) {
-  return std::tie();
-}
+
+#define HEAPSPY_MESSAGE(Type, ...)                   \
+  template <typename Given>                          \
+    requires std::same_as<const Given, const Type>   \
+  auto recorded_fields([[maybe_unused]] Given& it) { \
+    return std::make_tuple(__VA_ARGS__);             \
+  }
+
+HEAPSPY_MESSAGE(Allocated, at<1>(it.address), at<2>(it.size), at<3>(it.probability),
+                at<4>(it.stack), at<5>(it.is_mapping), at<6>(it.function), at<7>(it.collector))
+HEAPSPY_MESSAGE(AllocationFailed, at<1>(it.size), at<2>(it.probability), at<3>(it.function))
+HEAPSPY_MESSAGE(FreeingCall, at<1>(it.function), at<2>(it.stack))
+HEAPSPY_MESSAGE(Freed, at<1>(it.address), at<2>(it.length), at<3>(it.call))
+HEAPSPY_MESSAGE(ResizeBegan, at<1>(it.address), at<2>(it.thread), at<3>(it.length), at<4>(it.call))
+HEAPSPY_MESSAGE(ResizeEnded, at<1>(it.address), at<2>(it.thread), at<3>(it.released))
+HEAPSPY_MESSAGE(FreesMissed, at<1>(it.survivors))
+HEAPSPY_MESSAGE(ReferenceChanged, at<1>(it.object), at<2>(it.kind), at<3>(it.stack),
+                at<4>(it.probability), at<5>(it.needs_birth), at<6>(it.count), at<7>(it.type))
+HEAPSPY_MESSAGE(Collected, at<1>(it.collector), at<2>(it.horizon))
+HEAPSPY_MESSAGE(ObjectsAbandoned, at<1>(it.objects))
+HEAPSPY_MESSAGE(Thinned::Change, at<1>(it.address), at<2>(it.weight))
+HEAPSPY_MESSAGE(Thinned, at<1>(it.changes))
+HEAPSPY_MESSAGE(MemoryUsage, at<1>(it.resident), at<2>(it.shared), at<3>(it.anonymous),
+                at<4>(it.data))
+HEAPSPY_MESSAGE(SizeChanged, at<1>(it.usage))
+HEAPSPY_MESSAGE(StackTree::Node, at<1>(it.parent), at<2>(it.module), at<3>(it.offset))
+HEAPSPY_MESSAGE(Block, at<1>(it.size), at<2>(it.site), at<3>(it.birth), at<4>(it.weight))
+HEAPSPY_MESSAGE(PlacedBlock, at<1>(it.address), at<2>(it.block))
+HEAPSPY_MESSAGE(ProbeStatistics, at<1>(it.dropped_events), at<2>(it.unread_stacks),
+                at<3>(it.sampling_time), at<4>(it.fast_path_time))
+HEAPSPY_MESSAGE(ResidentSplit, at<1>(it.files), at<2>(it.stacks), at<3>(it.anonymous))
+HEAPSPY_MESSAGE(MemoryLimit, at<1>(it.limit), at<2>(it.used))
+HEAPSPY_MESSAGE(Death, at<1>(it.signal), at<2>(it.in_stub))
+HEAPSPY_MESSAGE(WatchStatus, at<1>(it.watched), at<2>(it.is_attached), at<3>(it.end),
+                at<4>(it.allocator), at<5>(it.statistics), at<6>(it.processor_time),
+                at<7>(it.longest_pause), at<8>(it.absent), at<9>(it.has_shortened_stacks),
+                at<10>(it.split_before), at<11>(it.split), at<12>(it.limit),
+                at<13>(it.resident_shares), at<14>(it.death))
+HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_traps),
+                at<4>(it.interval), at<5>(it.seed), at<6>(it.min_age), at<7>(it.is_from_start),
+                at<8>(it.follows_children), at<9>(it.has_own_pool), at<10>(it.wants_free_stacks),
+                at<11>(it.wants_stats), at<12>(it.counts_references), at<13>(it.page_bytes),
+                at<14>(it.word_bytes))
+HEAPSPY_MESSAGE(CheckpointBegan, at<1>(it.config), at<2>(it.event_count))
+HEAPSPY_MESSAGE(History::Level, at<1>(it.amount), at<2>(it.variance))
+HEAPSPY_MESSAGE(History::Period, at<1>(it.index), at<2>(it.floor), at<3>(it.last))
+HEAPSPY_MESSAGE(History::State, at<1>(it.closed), at<2>(it.open), at<3>(it.doublings))
+HEAPSPY_MESSAGE(CheckpointEnded, at<1>(it.first_size), at<2>(it.last_size), at<3>(it.most_grown),
+                at<4>(it.anonymous), at<5>(it.address_space), at<6>(it.time))
+HEAPSPY_MESSAGE(Tally, at<1>(it.bytes), at<2>(it.blocks), at<3>(it.variance),
+                at<4>(it.sampled_bytes), at<5>(it.samples))
+HEAPSPY_MESSAGE(SiteSoFar, at<1>(it.stack), at<2>(it.is_mapping), at<3>(it.allocated),
+                at<4>(it.unknown_bytes), at<5>(it.history), at<6>(it.first_seen),
+                at<7>(it.collector), at<8>(it.collector_changes))
+HEAPSPY_MESSAGE(CollectorSoFar, at<1>(it.collector), at<2>(it.horizon), at<3>(it.count))
+HEAPSPY_MESSAGE(AddressRange, at<1>(it.start), at<2>(it.end))
+HEAPSPY_MESSAGE(KnownModule, at<1>(it.path), at<2>(it.build_id), at<3>(it.bias), at<4>(it.segments))
+HEAPSPY_MESSAGE(HookedFunction, at<1>(it.name), at<2>(it.module), at<3>(it.offset))
+HEAPSPY_MESSAGE(ScriptFrames::Function, at<1>(it.language), at<2>(it.file), at<3>(it.first_line),
+                at<4>(it.last_line))
+HEAPSPY_MESSAGE(ScriptFrames::Frame, at<1>(it.function), at<2>(it.line), at<3>(it.is_approximate))
+HEAPSPY_MESSAGE(ScriptFunctionName, at<1>(it.function), at<2>(it.name))
+HEAPSPY_MESSAGE(UnloadedModules, at<1>(it.modules))
+HEAPSPY_MESSAGE(HeapCensus, at<1>(it.in_use_bytes), at<2>(it.in_use_blocks), at<3>(it.free_bytes),
+                at<4>(it.resident_bytes), at<5>(it.resident_free_bytes), at<6>(it.in_use_by_class))
+HEAPSPY_MESSAGE(BlockType, at<1>(it.vtable), at<2>(it.mangled))
+HEAPSPY_MESSAGE(HoldingPath::Step, at<1>(it.size), at<2>(it.type), at<3>(it.chain))
+HEAPSPY_MESSAGE(HoldingPath, at<1>(it.root), at<2>(it.thread), at<3>(it.address), at<4>(it.steps))
+HEAPSPY_MESSAGE(SiteFate, at<1>(it.checked_bytes), at<2>(it.lost_bytes), at<3>(it.lost_blocks),
+                at<4>(it.indirectly_lost_bytes), at<5>(it.pinned_bytes), at<6>(it.held_by),
+                at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks))
+HEAPSPY_MESSAGE(LostGroup, at<1>(it.size), at<2>(it.type), at<3>(it.blocks),
+                at<4>(it.indirect_blocks), at<5>(it.sample))
+HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.census),
+                at<4>(it.lost_bytes), at<5>(it.lost_blocks), at<6>(it.indirectly_lost_bytes),
+                at<7>(it.lost_groups), at<8>(it.sites), at<9>(it.was_stopped),
+                at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker))
+HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at<4>(it.cause),
+                at<5>(it.count), at<6>(it.bytes), at<7>(it.pids), at<8>(it.build_id),
+                at<9>(it.events), at<10>(it.seconds))
+HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
+                at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
+                at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices))
+HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.
 template <typename Pair>
-auto recorded_fields(Pair& it) -> decltype(std::tie(it.first, it.second)) {
-  return std::tie(it.first, it.second);
+auto recorded_fields(Pair& it)
+  requires requires { it.second; }
+{
+  return std::make_tuple(at<1>(it.first), at<2>(it.second));
 }
 
 }  // namespace heapspy

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/units.h"
-
 namespace heapspy {
 
 void Recording::add(const Chunk& chunk) {
@@ -50,54 +48,35 @@ void Recording::weigh(Stream& stream) {
   weight_ += weight - std::exchange(stream.weight, weight);
 }
 
-std::vector<std::string> Recording::warnings_for(const Stream& stream) const {
-  const Replay& replay = stream.replay;
-  const Observations& seen = *replay.seen();
-  std::vector<std::string> warnings;
-  if (replay.gap_count() > 0) {
-    std::vector<std::string> spans;
-    spans.reserve(replay.gaps().size());
-    for (const auto& [start, end] : replay.gaps())
-      spans.push_back(fmt::format("from {} to {}", format_duration(start), format_duration(end)));
-    warnings.push_back(
-        fmt::format("The recording has {}, of {}: {}{}. Live blocks and totals were sent again "
-                    "afterwards, and are right.{}",
-                    format_count(static_cast<double>(replay.gap_count()), "gap"),
-                    format_count(static_cast<double>(seen.events_in_gaps), "event"),
-                    fmt::join(spans, ", "), spans.size() < replay.gap_count() ? ", ..." : "",
-                    seen.lifetimes || seen.references
-                        ? " Free stacks, the size table and references lack that time."
-                        : ""));
-  }
-  const std::string time = format_duration(seen.watched);
+std::vector<Notice> Recording::notices_for(const Stream& stream) const {
+  using enum NoticeKind;
+  std::vector<Notice> notices;
+  if (stream.replay.gaps().count > 0) notices.push_back(stream.replay.gaps());
+  const double time = stream.replay.observed()->watched.count();
   if (is_full()) {
-    warnings.push_back(fmt::format(
-        "The recording was read only as far as {}, where it reached the limit of {} of memory.",
-        time, format_bytes(static_cast<double>(memory_limit_))));
+    notices.push_back({.kind = recording_too_large, .bytes = memory_limit_, .seconds = time});
   } else if (!stream.fault.empty()) {
-    warnings.push_back(fmt::format(
-        "The recording is damaged after {} ({}), so the report ends there.", time, stream.fault));
-  } else if (!replay.has_ended()) {
-    warnings.push_back(
-        fmt::format("The recording is cut off after {}, before the end of the watch.", time));
+    notices.push_back({.kind = recording_damaged, .cause = stream.fault, .seconds = time});
+  } else if (!stream.replay.has_ended()) {
+    notices.push_back({.kind = recording_cut_off, .seconds = time});
   }
-  return warnings;
+  return notices;
 }
 
 std::vector<const Observations*> Recording::processes() {
   std::vector<const Observations*> all;
   for (const Stream& stream : streams_) {
-    Observations* const seen = stream.replay.seen();
-    if (seen == nullptr) continue;
-    seen->recording_warnings = warnings_for(stream);
-    all.push_back(seen);
+    Observations* const observed = stream.replay.observed();
+    if (observed == nullptr) continue;
+    observed->recording_notices = notices_for(stream);
+    all.push_back(observed);
   }
   return all;
 }
 
 bool Recording::is_empty() const {
-  return std::ranges::none_of(streams_,
-                              [](const Stream& stream) { return stream.replay.seen() != nullptr; });
+  return std::ranges::none_of(
+      streams_, [](const Stream& stream) { return stream.replay.observed() != nullptr; });
 }
 
 bool Recording::has_ended(StreamId stream) const {

@@ -21,10 +21,10 @@ class Recording {
   explicit Recording(std::uint64_t memory_limit = usual_memory_limit)
       : memory_limit_(memory_limit) {}
 
-  // Throws a BadEntry if the chunk is in a later format. Other faults become warnings.
+  // Throws a BadEntry if the chunk is in a later format. Other faults become notices.
   void add(const Chunk& chunk);
 
-  // In the order in which they began, each with warnings of what it lacks.
+  // In the order in which they began, each with notices of what it lacks.
   std::vector<const Observations*> processes();
   bool is_empty() const;
   bool has_ended() const;
@@ -44,7 +44,7 @@ class Recording {
 
   void read(Stream& stream, std::string_view payload);
   void weigh(Stream& stream);
-  std::vector<std::string> warnings_for(const Stream& stream) const;
+  std::vector<Notice> notices_for(const Stream& stream) const;
 
   std::uint64_t memory_limit_;
   std::uint64_t weight_ = 0;

@@ -37,7 +37,7 @@ std::uint64_t weight_of(const Ledger& ledger) {
 }  // namespace
 
 void Replay::apply(Entry entry) {
-  expect(seen_ || std::holds_alternative<CheckpointBegan>(entry),
+  expect(observed_ || std::holds_alternative<CheckpointBegan>(entry),
          "it does not start with a checkpoint");
   if (std::holds_alternative<WatchNotes>(entry)) {
     std::string bytes;
@@ -57,11 +57,11 @@ void Replay::apply(Entry entry) {
 
 std::uint64_t Replay::weight() const {
   constexpr std::uint64_t when_empty = 64 << 10;
-  if (!seen_) return when_empty;
+  if (!observed_) return when_empty;
   return when_empty + table_bytes_ + notes_bytes_ + 32ULL * depths_.size() +
-         weight_of(seen_->ledger) +
+         weight_of(observed_->ledger) +
          (checkpoint_ && checkpoint_->ledger ? weight_of(*checkpoint_->ledger) : 0) +
-         (seen_->references ? seen_->references->memory_used() : 0);
+         (observed_->references ? observed_->references->memory_used() : 0);
 }
 
 void Replay::take(TimeStep step) {
@@ -100,24 +100,25 @@ bool Replay::fits(const Event& event) const {
 
 void Replay::take_event(const Event& event) {
   expect(has_ledger_ && !checkpoint_ && fits(event), "an event does not fit what came before");
-  seen_->accept(since_.time, event);
-  seen_->watched = std::max<Seconds>(seen_->watched, since_.time);
+  observed_->accept(since_.time, event);
+  observed_->watched = std::max<Seconds>(observed_->watched, since_.time);
 }
 
 void Replay::take(const CheckpointBegan& checkpoint) {
-  const WatchTerms& terms = checkpoint.terms;
-  expect(std::has_single_bit(terms.page_bytes) && terms.min_age >= Seconds::zero(),
-         "the watch's terms are impossible");
-  if (!seen_) {
-    seen_ = std::make_unique<Observations>(terms);
-    seen_->is_attached = true;
-    for (const std::string& word : terms.command) table_bytes_ += sizeof(std::string) + word.size();
+  const WatchConfig& config = checkpoint.config;
+  expect(std::has_single_bit(config.page_bytes) && config.min_age >= Seconds::zero(),
+         "the watch's settings are impossible");
+  if (!observed_) {
+    observed_ = std::make_unique<Observations>(config);
+    observed_->is_attached = true;
+    for (const std::string& word : config.command)
+      table_bytes_ += sizeof(std::string) + word.size();
   }
-  expect(checkpoint.event_count >= seen_->event_count, "a checkpoint goes back in time");
+  expect(checkpoint.event_count >= observed_->event_count, "a checkpoint goes back in time");
   since_ = {};
   checkpoint_ = Checkpoint{checkpoint.event_count};
-  if (!has_ledger_ || checkpoint.event_count != seen_->event_count)
-    checkpoint_->ledger.emplace(seen_->terms.page_bytes);
+  if (!has_ledger_ || checkpoint.event_count != observed_->event_count)
+    checkpoint_->ledger.emplace(observed_->config.page_bytes);
 }
 
 void Replay::take(const SiteSoFar& site) {
@@ -149,20 +150,25 @@ void Replay::take(const CollectorSoFar& collector) {
 void Replay::take(const CheckpointEnded& checkpoint) {
   expect(checkpoint_.has_value(), "a checkpoint ends twice");
   if (std::optional<Ledger>& ledger = checkpoint_->ledger) {
-    expect(ledger->sites().size() >= seen_->ledger.sites().size(), "a checkpoint has lost sites");
-    seen_->memory = {checkpoint.first_size, checkpoint.last_size, checkpoint.most_grown,
-                     history_from(checkpoint.anonymous), history_from(checkpoint.address_space)};
+    expect(ledger->sites().size() >= observed_->ledger.sites().size(),
+           "a checkpoint has lost sites");
+    observed_->memory = {checkpoint.first_size, checkpoint.last_size, checkpoint.most_grown,
+                         history_from(checkpoint.anonymous),
+                         history_from(checkpoint.address_space)};
     // The first one comes before any allocation, unless the start has been missed.
     if (has_ledger_ || ledger->samples() > 0) {
       constexpr std::size_t most_listed = 5;
-      if (++gap_count_ <= most_listed) gaps_.push_back({seen_->watched, checkpoint.time});
-      seen_->events_in_gaps += checkpoint_->event_count - seen_->event_count;
-      if (seen_->lifetimes) seen_->lifetimes->accept(checkpoint.time, FreesMissed{});
-      if (seen_->references) seen_->references->resume_after_gap();
+      if (++gaps_.count <= most_listed)
+        gaps_.spans.push_back({observed_->watched.count(), checkpoint.time.count()});
+      gaps_.events = observed_->events_in_gaps += checkpoint_->event_count - observed_->event_count;
+      if (observed_->lifetimes || observed_->references)
+        gaps_.subject = "Free stacks, the size table and references";
+      if (observed_->lifetimes) observed_->lifetimes->accept(checkpoint.time, FreesMissed{});
+      if (observed_->references) observed_->references->resume_after_gap();
     }
-    seen_->ledger = std::move(*ledger);
-    seen_->event_count = checkpoint_->event_count;
-    seen_->watched = std::max(seen_->watched, checkpoint.time);
+    observed_->ledger = std::move(*ledger);
+    observed_->event_count = checkpoint_->event_count;
+    observed_->watched = std::max(observed_->watched, checkpoint.time);
   }
   has_ledger_ = true;
   checkpoint_.reset();
@@ -173,48 +179,48 @@ void Replay::take(const StackTree::Node& node) {
          "a stack has no start, or is too deep");
   if (since_.nodes++ < depths_.size()) return;
   depths_.push_back(static_cast<std::uint16_t>(depths_[node.parent] + 1));
-  seen_->stacks.nodes.push_back(node);
+  observed_->stacks.nodes.push_back(node);
 }
 
 void Replay::take(KnownModule module) {
   expect(module.build_id.find_first_not_of("0123456789abcdef") == std::string::npos,
          "a build id is not hexadecimal");
-  if (since_.modules++ < seen_->modules.size()) return;
+  if (since_.modules++ < observed_->modules.size()) return;
   table_bytes_ += sizeof module + module.path.size() + module.build_id.size() +
                   module.segments.size() * sizeof(AddressRange);
   module.is_loaded = true;
-  seen_->modules.push_back(std::move(module));
+  observed_->modules.push_back(std::move(module));
 }
 
 void Replay::take(HookedFunction function) {
-  if (since_.functions++ < seen_->functions.size()) return;
+  if (since_.functions++ < observed_->functions.size()) return;
   table_bytes_ += sizeof function + function.name.size();
-  seen_->functions.push_back(std::move(function));
+  observed_->functions.push_back(std::move(function));
 }
 
 void Replay::take(const ScriptFrames::Function& function) {
-  const std::size_t known = seen_->script_frames.functions().size();
-  if (seen_->script_frames.intern(function) == known)
+  const std::size_t known = observed_->script_frames.functions().size();
+  if (observed_->script_frames.intern(function) == known)
     table_bytes_ += 2 * (sizeof function + function.file.size() + function.language.size());
 }
 
 void Replay::take(const ScriptFrames::Frame& frame) {
-  expect(frame.function < seen_->script_frames.functions().size(),
+  expect(frame.function < observed_->script_frames.functions().size(),
          "a script's frame has no function");
-  const std::size_t known = seen_->script_frames.frames().size();
-  if (seen_->script_frames.intern(frame) == known) table_bytes_ += 6 * sizeof frame;
+  const std::size_t known = observed_->script_frames.frames().size();
+  if (observed_->script_frames.intern(frame) == known) table_bytes_ += 6 * sizeof frame;
 }
 
 void Replay::take(ScriptFunctionName name) {
-  expect(name.function < seen_->script_frames.functions().size(), "a name has no function");
-  if (!seen_->script_frames.names().contains(name.function))
+  expect(name.function < observed_->script_frames.functions().size(), "a name has no function");
+  if (!observed_->script_frames.names().contains(name.function))
     table_bytes_ += 2 * sizeof name + name.name.size();
-  seen_->script_frames.name(name.function, std::move(name.name));
+  observed_->script_frames.name(name.function, std::move(name.name));
 }
 
 void Replay::take(const UnloadedModules& unloaded) {
   for (const ModuleId id : unloaded.modules) {
-    if (seen_->module(id) != nullptr) seen_->modules[raw(id) - 1].is_loaded = false;
+    if (observed_->module(id) != nullptr) observed_->modules[raw(id) - 1].is_loaded = false;
   }
 }
 
@@ -222,20 +228,34 @@ void Replay::take(WatchStatus status) {
   constexpr std::size_t longest_name = 256;
   expect(status.end <= ProcessEnd::exec && status.watched >= Seconds::zero() &&
              status.allocator.size() <= longest_name &&
-             status.resident_shares.size() <= seen_->ledger.sites().size(),
+             status.resident_shares.size() <= observed_->ledger.sites().size(),
          "the status is impossible");
-  static_cast<WatchStatus&>(*seen_) = std::move(status);
+  static_cast<WatchStatus&>(*observed_) = std::move(status);
+  // Release 0.1 had one walker, and called its walk complete whatever allocator was in use.
+  if (std::optional<ScanResult>& scan = observed_->scan) {
+    scan->has_walker |= observed_->allocator == "glibc";
+    scan->is_complete &= scan->has_walker;
+  }
 }
 
 void Replay::take(WatchNotes notes) {
-  const std::size_t sites = seen_->ledger.sites().size();
+  const std::size_t sites = observed_->ledger.sites().size();
   expect(!notes.scan || (notes.scan->sites.size() <= sites &&
                          std::ranges::all_of(notes.scan->sites,
                                              [&](const SiteFate& fate) {
                                                return fate.lost_through.value_or(0) < sites;
                                              })),
          "the scan names a site that is not there");
-  static_cast<WatchNotes&>(*seen_) = std::move(notes);
+  // The older lists repeat the notices in words, which serve only if a kind is not known here.
+  if (std::ranges::count(notes.notices, NoticeKind::other, &Notice::kind) > 0)
+    notes.notices.clear();
+  for (const Notice& notice : notes.notices) {
+    auto& words = is_leftover(notice.kind) ? notes.leftovers : notes.blind_spots;
+    if (!words.empty()) words.pop_back();
+  }
+  if (notes.scan_obstacle_kind > ScanObstacle::low_memory)
+    notes.scan_obstacle_kind = ScanObstacle::other;
+  static_cast<WatchNotes&>(*observed_) = std::move(notes);
 }
 
 void Replay::take(WatchEnded /*end*/) {

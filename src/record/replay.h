@@ -14,20 +14,14 @@ namespace heapspy {
 // lets in is fit for a report.
 class Replay {
  public:
-  struct Gap {
-    Seconds start{};
-    Seconds end{};
-  };
-
   // Throws a BadEntry, and is then as it was.
   void apply(Entry entry);
 
   // Null until a whole checkpoint has come.
-  Observations* seen() const { return has_ledger_ ? seen_.get() : nullptr; }
+  Observations* observed() const { return has_ledger_ ? observed_.get() : nullptr; }
   bool has_ended() const { return has_ended_; }
-  // The first few, and how many there were.
-  const std::vector<Gap>& gaps() const { return gaps_; }
-  std::uint64_t gap_count() const { return gap_count_; }
+  // Its count is 0 if there were none.
+  const Notice& gaps() const { return gaps_; }
   // Roughly, what it holds in memory.
   std::uint64_t weight() const;
 
@@ -51,18 +45,19 @@ class Replay {
   void take_event(const Event& event);
 
   bool is_stack(StackId stack) const;
-  bool is_function(FunctionId function) const { return raw(function) < seen_->functions.size(); }
+  bool is_function(FunctionId function) const {
+    return raw(function) < observed_->functions.size();
+  }
   bool fits(const FreeingCall& call) const;
   bool fits(const Event& event) const;
 
-  std::unique_ptr<Observations> seen_;
+  std::unique_ptr<Observations> observed_;
   std::vector<std::uint16_t> depths_{0, 0};  // Of the stack tree's nodes.
   std::uint64_t table_bytes_ = 0;
   std::uint64_t notes_bytes_ = 0;
   bool has_ledger_ = false;
   bool has_ended_ = false;
-  std::vector<Gap> gaps_;
-  std::uint64_t gap_count_ = 0;
+  Notice gaps_{NoticeKind::recording_gap};
 
   // A checkpoint repeats the tables from their starts.
   struct SinceCheckpoint {

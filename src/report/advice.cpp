@@ -4,11 +4,8 @@
 
 #include <algorithm>
 #include <set>
-#include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/units.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -36,7 +33,7 @@ std::string step_for_process(const Report& report, const Report::Process& proces
     return "Have the program call malloc_trim(0), which gives the holes back; or try "
            "MALLOC_ARENA_MAX=2, or another allocator.";
   }
-  if (report.is_only_a_scan()) {
+  if (process.kind == ProcessKind::scanned) {
     return fmt::format("Run heapspy --pid {} while it works, to see {}.", process.pid,
                        process.diagnosis == Diagnosis::leak
                            ? "which line loses such blocks"
@@ -56,34 +53,25 @@ std::string step_for_process(const Report& report, const Report::Process& proces
 
 }  // namespace
 
-std::vector<std::string> blind_spots(const Report& report) {
-  std::vector<std::string> sentences = report.warnings;
-  if (report.is_only_a_scan()) {
-    sentences.emplace_back(
-        "A scan has no stacks for its blocks, and cannot tell whether what is still held keeps "
-        "growing.");
-    return sentences;
-  }
+std::vector<Notice> all_notices(const Report& report) {
+  std::vector<Notice> notices = report.notices;
   std::set<std::string_view> allocators;
   for (const Report::Process& process : report.processes) allocators.insert(process.allocator);
-  sentences.push_back(
-      fmt::format("Only what was allocated during the watch, through {}, has a stack.",
-                  fmt::join(allocators, ", ")));
-  const Report::Watch& watch = report.watch;
-  if (!watch.smallest_leak_blocks || !watch.smallest_leak_bytes_per_second) return sentences;
-  const std::string few = count_text(*watch.smallest_leak_blocks, "block");
-  const std::string slow = rate_text(*watch.smallest_leak_bytes_per_second);
-  if (*watch.smallest_leak_bytes_per_second == 0) {
-    sentences.push_back(fmt::format("Steady growth of fewer than {} would not have shown.", few));
-  } else if (watch.sample_interval) {
-    sentences.push_back(fmt::format("A steady leak of under {} may not have shown.", slow));
+  if (report.is_only_a_scan()) {
+    notices.push_back({NoticeKind::scan_has_no_stacks});
   } else {
-    sentences.push_back(
-        fmt::format("A steady leak may not have shown if it was under {} on a quiet code path, or "
-                    "under {} on the busiest.",
-                    few, slow));
+    notices.push_back({NoticeKind::only_new_blocks, fmt::to_string(fmt::join(allocators, ", "))});
   }
-  return sentences;
+  const Report::Watch& watch = report.watch;
+  if (const auto rate = watch.smallest_leak_bytes_per_second; rate && watch.smallest_leak_blocks) {
+    // With a fixed interval, a quiet code path is sampled no better than a busy one.
+    notices.push_back(
+        {.kind = NoticeKind::detection_limit,
+         .count = watch.sample_interval && *rate != 0 ? 0 : *watch.smallest_leak_blocks,
+         .bytes_per_second = *rate});
+  }
+  for (Notice& notice : notices) notice = worded(std::move(notice));
+  return notices;
 }
 
 std::string next_step(const Report& report) {

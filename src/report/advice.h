@@ -7,8 +7,8 @@
 
 namespace heapspy {
 
-// What the watch could not see, in sentences.
-std::vector<std::string> blind_spots(const Report& report);
+// What the watch could not see, each with its message: the warnings, and then its standing limits.
+std::vector<Notice> all_notices(const Report& report);
 
 // What to do about the report.
 std::string next_step(const Report& report);

@@ -1,7 +1,5 @@
 #include "report/formats.h"
 
-#include <array>
-
 #include "base/ids.h"
 #include "report/json_writer.h"
 #include "report/text_writer.h"

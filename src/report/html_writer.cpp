@@ -10,11 +10,11 @@
 #include "base/embedded_file.h"
 #include "base/text.h"
 #include "report/advice.h"
+#include "report/blame.h"
 #include "report/formats.h"
 #include "report/phrases.h"
 #include "report/text_writer.h"
 #include "report/words.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 namespace {
@@ -87,10 +87,17 @@ void write_data(const Report& report, const Writer& write) {
   write_text_details(report, {.top = 20}, [&](std::string_view piece) { details += piece; });
   std::string lead;
   write_text_lead(report, {.top = 20}, [&](std::string_view piece) { lead += piece; });
+  Json deaths = Json::array();
+  for (const Report::Process& process : report.processes) {
+    if (process.death) deaths.push_back(printable(death_text(process)));
+  }
+  Json blind_spots = Json::array();
+  for (const Notice& notice : all_notices(report)) blind_spots.push_back(printable(notice.message));
   std::string head = embeddable({{"processes", describe_processes(report)},
                                  {"processCount", report.processes.size()},
                                  {"findings", describe_findings(report)},
-                                 {"blindSpots", printable_list(blind_spots(report))},
+                                 {"blindSpots", blind_spots},
+                                 {"deaths", deaths},
                                  {"lead", lead},
                                  {"details", details},
                                  {"cost", cost_text(report)},

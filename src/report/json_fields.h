@@ -1,7 +1,7 @@
 #pragma once
 
-// The JSON name of each field, listed once for both reading and writing. An optional field is
-// absent when it is empty.
+// The fields of each part of a report, listed once for reading, writing and merging. A field's JSON
+// name is its member's. An optional one is absent when it is empty.
 
 #include <concepts>
 #include <functional>
@@ -16,262 +16,116 @@ namespace heapspy {
 inline constexpr std::string_view json_format_name = "heapspy-report";
 inline constexpr std::uint64_t json_format_version = 1;
 
-template <typename Value, typename Part>
-concept Is = std::same_as<std::remove_const_t<Value>, Part>;
+// What becomes of a field when two watches, or two equal sites, are added up.
+enum class Merge : std::uint8_t { first, first_known, sum, largest, smallest, appended, dropped };
 
-void for_each_field(Is<Report::Watch> auto& watch, const auto& field) {
-  field("seconds", watch.seconds);
-  field("breakpoints", watch.breakpoints);
-  field("exact", watch.exact);
-  field("samples", watch.samples);
-  field("dropped_events", watch.dropped_events);
-  field("overhead", watch.overhead);
-  field("longest_pause_ms", watch.longest_pause_ms);
-  field("in_progress", watch.in_progress);
-  field("sampling_overhead", watch.sampling_overhead);
-  field("seed", watch.seed);
-  field("sample_interval", watch.sample_interval);
-  field("min_age_seconds", watch.min_age_seconds);
-  field("smallest_leak_bytes_per_second", watch.smallest_leak_bytes_per_second);
-  field("smallest_leak_blocks", watch.smallest_leak_blocks);
+enum class Presence : std::uint8_t {
+  always,
+  if_set,     // It is absent when it is 0 or empty.
+  inferable,  // Reports by release 0.1 lack it, and migration.cpp infers it.
+};
+
+template <typename Part, typename Member>
+struct Field {
+  const char* name;
+  Member Part::* member;
+  Merge merge = Merge::first;
+  Presence presence = Presence::always;
+};
+
+constexpr auto if_set(auto field) {
+  field.presence = Presence::if_set;
+  return field;
+}
+constexpr auto inferable(auto field) {
+  field.presence = Presence::inferable;
+  return field;
 }
 
-void for_each_field(Is<Report::Resident> auto& resident, const auto& field) {
-  field("heap_bytes", resident.heap_bytes);
-  field("allocator_free_bytes", resident.allocator_free_bytes);
-  field("anonymous_bytes", resident.anonymous_bytes);
-  field("stack_bytes", resident.stack_bytes);
-  field("file_bytes", resident.file_bytes);
-}
+// PART defines for_each_field(part, visit), which visits each of its Fields.
+#define PART(Type, ...)                                                \
+  void for_each_field(const Type& /*part*/, const auto& visit) {       \
+    using Part = Type;                                                 \
+    [&](const auto&... fields) { (visit(fields), ...); }(__VA_ARGS__); \
+  }
+#define FIELD(name, ...)                                \
+  Field<Part, decltype(Part::name)> {                   \
+    #name, &Part::name __VA_OPT__(, Merge::__VA_ARGS__) \
+  }
 
-void for_each_field(Is<Report::Growth> auto& growth, const auto& field) {
-  field("site_bytes", growth.site_bytes);
-  field("allocator_free_bytes", growth.allocator_free_bytes);
-  field("mapping_bytes", growth.mapping_bytes);
-  field("file_bytes", growth.file_bytes);
-  field("stack_bytes", growth.stack_bytes);
-  field("unexplained_bytes", growth.unexplained_bytes);
-}
+PART(Report::Watch, FIELD(seconds, largest), FIELD(breakpoints), FIELD(exact, smallest),
+     FIELD(samples, sum), FIELD(dropped_events, sum), FIELD(overhead, largest),
+     FIELD(longest_pause_ms, largest), FIELD(in_progress, largest),
+     FIELD(sampling_overhead, largest), FIELD(seed), FIELD(sample_interval), FIELD(min_age_seconds),
+     FIELD(smallest_leak_bytes_per_second, largest), FIELD(smallest_leak_blocks))
+PART(Report::Resident, FIELD(heap_bytes), FIELD(allocator_free_bytes), FIELD(anonymous_bytes),
+     FIELD(stack_bytes), FIELD(file_bytes))
+PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mapping_bytes),
+     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes))
+PART(Report::LostGroup, FIELD(size), FIELD(type), FIELD(blocks), FIELD(indirect_blocks),
+     FIELD(contents))
+PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
+     FIELD(allocator_free_bytes), FIELD(whole_heap), FIELD(indirectly_lost_bytes),
+     FIELD(in_use_blocks), FIELD(lost_groups), FIELD(stopped), FIELD(unchecked_bytes),
+     FIELD(unchecked_blocks))
+PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
+     FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
+     FIELD(limit_bytes), FIELD(seconds_to_limit))
+PART(Report::FunctionCalls, FIELD(function), FIELD(allocated), FIELD(freed))
+PART(Report::SizeRow, FIELD(size), FIELD(largest_size), FIELD(allocated), FIELD(freed),
+     FIELD(live_bytes), FIELD(functions))
+PART(Report::Failures, FIELD(size), FIELD(largest_size), FIELD(function), FIELD(calls))
+PART(Report::Stats, FIELD(estimated), FIELD(allocated_bytes), FIELD(zeroed_bytes),
+     FIELD(freed_bytes), FIELD(live_bytes), FIELD(failed_allocations), FIELD(sizes),
+     FIELD(failures))
+PART(Report::Death, FIELD(signal), FIELD(name), FIELD(in_stub))
+PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
+     FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
+     FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats))
+PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
+     FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
+     FIELD(build_id))
+PART(Report::Before, FIELD(verdict), FIELD(live_bytes), FIELD(growth_bytes_per_second))
+PART(Report::FreedAt, FIELD(blocks), FIELD(mean_lifetime_seconds), FIELD(stack))
+PART(Report::HolderPath::Step, FIELD(type), FIELD(size), FIELD(chain))
+PART(Report::HolderPath, FIELD(root), FIELD(variable), FIELD(thread), FIELD(address), FIELD(steps))
+PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
+     FIELD(suppressed, smallest), FIELD(live_bytes, sum), FIELD(live_bytes_low),
+     FIELD(live_bytes_high), FIELD(live_blocks, sum), FIELD(allocated_bytes, sum),
+     FIELD(allocated_blocks, sum), FIELD(growth_bytes_per_second, sum), FIELD(resident_bytes, sum),
+     FIELD(garbage_collected), FIELD(samples, sum), FIELD(suspect_bytes, sum),
+     FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
+     FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
+     FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum), FIELD(older_lost_blocks, sum),
+     FIELD(pinned_bytes, sum), FIELD(structure), FIELD(held_by, first_known),
+     inferable(FIELD(holder_path, first_known)), FIELD(blamed_frame), FIELD(leaks_in, appended),
+     FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
+PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
+     FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second), FIELD(change),
+     FIELD(before))
+PART(Report::Module, FIELD(path), FIELD(build_id))
+PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),
+     FIELD(live_bytes))
+PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed))
+PART(Report::Error, FIELD(kind), FIELD(pid), FIELD(times), FIELD(allocated_at), FIELD(freed_at),
+     FIELD(stack))
+PART(Report::ReferenceEvent, FIELD(change), FIELD(count), FIELD(stack))
+PART(Report::Reference, FIELD(object), FIELD(pid), FIELD(balance), FIELD(type),
+     FIELD(older_than_attach), FIELD(group), FIELD(omitted_events), FIELD(omitted_after),
+     FIELD(events))
+PART(Report::ReferenceGroup, FIELD(objects), FIELD(older_objects), FIELD(missing_puts),
+     FIELD(estimated), FIELD(type), FIELD(blamed_frame), FIELD(stack))
+PART(Notice, FIELD(kind), FIELD(message), if_set(FIELD(subject)), if_set(FIELD(cause)),
+     FIELD(obstacle), if_set(FIELD(build_id)), if_set(FIELD(count)), if_set(FIELD(events)),
+     if_set(FIELD(bytes)), if_set(FIELD(bytes_per_second)), if_set(FIELD(seconds)),
+     if_set(FIELD(spans)), if_set(FIELD(pids)), if_set(FIELD(reported_by)))
+// The notices and warnings are written from `all_notices`.
+PART(Report, FIELD(watch), FIELD(processes), FIELD(findings), FIELD(sites), FIELD(modules),
+     FIELD(suppressions), FIELD(comparison), FIELD(errors), FIELD(reference_groups),
+     FIELD(references))
 
-void for_each_field(Is<Report::LostGroup> auto& group, const auto& field) {
-  field("size", group.size);
-  field("type", group.type);
-  field("blocks", group.blocks);
-  field("indirect_blocks", group.indirect_blocks);
-  field("contents", group.contents);
-}
-
-void for_each_field(Is<Report::Scan> auto& scan, const auto& field) {
-  field("lost_bytes", scan.lost_bytes);
-  field("lost_blocks", scan.lost_blocks);
-  field("in_use_bytes", scan.in_use_bytes);
-  field("allocator_free_bytes", scan.allocator_free_bytes);
-  field("whole_heap", scan.whole_heap);
-  field("indirectly_lost_bytes", scan.indirectly_lost_bytes);
-  field("in_use_blocks", scan.in_use_blocks);
-  field("lost_groups", scan.lost_groups);
-}
-
-void for_each_field(Is<Report::Memory> auto& memory, const auto& field) {
-  field("resident_bytes_start", memory.resident_bytes_start);
-  field("resident_bytes_end", memory.resident_bytes_end);
-  field("growth_bytes_per_second", memory.growth_bytes_per_second);
-  field("history", memory.history);
-  field("resident", memory.resident);
-  field("growth", memory.growth);
-  field("limit_bytes", memory.limit_bytes);
-  field("seconds_to_limit", memory.seconds_to_limit);
-}
-
-void for_each_field(Is<Report::FunctionCalls> auto& calls, const auto& field) {
-  field("function", calls.function);
-  field("allocated", calls.allocated);
-  field("freed", calls.freed);
-}
-
-void for_each_field(Is<Report::SizeRow> auto& row, const auto& field) {
-  field("size", row.size);
-  field("largest_size", row.largest_size);
-  field("allocated", row.allocated);
-  field("freed", row.freed);
-  field("live_bytes", row.live_bytes);
-  field("functions", row.functions);
-}
-
-void for_each_field(Is<Report::Failures> auto& failures, const auto& field) {
-  field("size", failures.size);
-  field("largest_size", failures.largest_size);
-  field("function", failures.function);
-  field("calls", failures.calls);
-}
-
-void for_each_field(Is<Report::Stats> auto& stats, const auto& field) {
-  field("estimated", stats.estimated);
-  field("allocated_bytes", stats.allocated_bytes);
-  field("zeroed_bytes", stats.zeroed_bytes);
-  field("freed_bytes", stats.freed_bytes);
-  field("live_bytes", stats.live_bytes);
-  field("failed_allocations", stats.failed_allocations);
-  field("sizes", stats.sizes);
-  field("failures", stats.failures);
-}
-
-void for_each_field(Is<Report::Process> auto& process, const auto& field) {
-  field("pid", process.pid);
-  field("command", process.command);
-  field("allocator", process.allocator);
-  field("end", process.end);
-  field("diagnosis", process.diagnosis);
-  field("seconds", process.seconds);
-  field("restored", process.restored);
-  field("wait_seconds", process.wait_seconds);
-  field("memory", process.memory);
-  field("scan", process.scan);
-  field("stats", process.stats);
-}
-
-void for_each_field(Is<Report::Frame> auto& frame, const auto& field) {
-  field("function", frame.function);
-  field("symbol", frame.symbol);
-  field("file", frame.file);
-  field("line", frame.line);
-  field("inlined", frame.inlined);
-  field("language", frame.language);
-  field("approximate", frame.approximate);
-
-  field("module", frame.module);
-  field("offset", frame.offset);
-  field("source", frame.source);
-  field("build_id", frame.build_id);
-}
-
-void for_each_field(Is<Report::Before> auto& before, const auto& field) {
-  field("verdict", before.verdict);
-  field("live_bytes", before.live_bytes);
-  field("growth_bytes_per_second", before.growth_bytes_per_second);
-}
-
-void for_each_field(Is<Report::FreedAt> auto& place, const auto& field) {
-  field("blocks", place.blocks);
-  field("mean_lifetime_seconds", place.mean_lifetime_seconds);
-  field("stack", place.stack);
-}
-
-void for_each_field(Is<Report::Site> auto& site, const auto& field) {
-  field("pid", site.pid);
-  field("verdict", site.verdict);
-  field("suppressed", site.suppressed);
-  field("live_bytes", site.live_bytes);
-  field("live_bytes_low", site.live_bytes_low);
-  field("live_bytes_high", site.live_bytes_high);
-  field("live_blocks", site.live_blocks);
-  field("allocated_bytes", site.allocated_bytes);
-  field("allocated_blocks", site.allocated_blocks);
-  field("growth_bytes_per_second", site.growth_bytes_per_second);
-  field("resident_bytes", site.resident_bytes);
-  field("garbage_collected", site.garbage_collected);
-  field("samples", site.samples);
-
-  field("suspect_bytes", site.suspect_bytes);
-  field("unknown_bytes", site.unknown_bytes);
-  field("oldest_age_seconds", site.oldest_age_seconds);
-  field("mean_age_seconds", site.mean_age_seconds);
-  field("history", site.history);
-  field("lost_bytes", site.lost_bytes);
-  field("indirectly_lost_bytes", site.indirectly_lost_bytes);
-  field("older_lost_bytes", site.older_lost_bytes);
-  field("older_lost_blocks", site.older_lost_blocks);
-  field("pinned_bytes", site.pinned_bytes);
-  field("structure", site.structure);
-  field("held_by", site.held_by);
-  field("blamed_frame", site.blamed_frame);
-  field("leaks_in", site.leaks_in);
-  field("before", site.before);
-  field("freed_at", site.freed_at);
-  field("stack_complete", site.stack_complete);
-  field("stack", site.stack);
-}
-
-void for_each_field(Is<Report::Finding> auto& finding, const auto& field) {
-  field("verdict", finding.verdict);
-  field("function", finding.function);
-  field("file", finding.file);
-  field("line", finding.line);
-  field("sites", finding.sites);
-  field("processes", finding.processes);
-  field("live_bytes", finding.live_bytes);
-  field("growth_bytes_per_second", finding.growth_bytes_per_second);
-  field("change", finding.change);
-  field("before", finding.before);
-}
-
-void for_each_field(Is<Report::Module> auto& module, const auto& field) {
-  field("path", module.path);
-  field("build_id", module.build_id);
-}
-
-void for_each_field(Is<Report::Suppression> auto& suppression, const auto& field) {
-  field("rule", suppression.rule);
-  field("file", suppression.file);
-  field("line", suppression.line);
-  field("sites", suppression.sites);
-  field("leaking_sites", suppression.leaking_sites);
-  field("live_bytes", suppression.live_bytes);
-}
-
-void for_each_field(Is<Report::Comparison> auto& comparison, const auto& field) {
-  field("live_bytes_before", comparison.live_bytes_before);
-  field("by_bytes", comparison.by_bytes);
-  field("fixed", comparison.fixed);
-}
-
-void for_each_field(Is<Report::Error> auto& error, const auto& field) {
-  field("kind", error.kind);
-  field("pid", error.pid);
-  field("times", error.times);
-  field("allocated_at", error.allocated_at);
-  field("freed_at", error.freed_at);
-  field("stack", error.stack);
-}
-
-void for_each_field(Is<Report::ReferenceEvent> auto& event, const auto& field) {
-  field("change", event.change);
-  field("count", event.count);
-  field("stack", event.stack);
-}
-
-void for_each_field(Is<Report::Reference> auto& reference, const auto& field) {
-  field("object", reference.object);
-  field("pid", reference.pid);
-  field("balance", reference.balance);
-  field("type", reference.type);
-  field("older_than_attach", reference.older_than_attach);
-  field("group", reference.group);
-  field("omitted_events", reference.omitted_events);
-  field("omitted_after", reference.omitted_after);
-  field("events", reference.events);
-}
-
-void for_each_field(Is<Report::ReferenceGroup> auto& group, const auto& field) {
-  field("objects", group.objects);
-  field("older_objects", group.older_objects);
-  field("missing_puts", group.missing_puts);
-  field("estimated", group.estimated);
-  field("type", group.type);
-  field("blamed_frame", group.blamed_frame);
-  field("stack", group.stack);
-}
-
-// Those that follow the sites.
-void for_each_later_field(Is<Report> auto& report, const auto& field) {
-  field("warnings", report.warnings);
-  field("modules", report.modules);
-  field("suppressions", report.suppressions);
-  field("comparison", report.comparison);
-  field("errors", report.errors);
-  field("reference_groups", report.reference_groups);
-  field("references", report.references);
-}
+#undef FIELD
+#undef PART
 
 template <typename Value>
 inline constexpr bool is_optional = false;
@@ -284,18 +138,14 @@ concept List = !std::same_as<Value, std::string> && requires(Value list) { list.
 // Visits every stack inside a part of a report.
 template <typename Value>
 void for_each_stack(Value& value, const std::function<void(Report::Stack&)>& visit) {
-  const auto descend = [&](const char* /*name*/, auto& field) { for_each_stack(field, visit); };
   if constexpr (std::same_as<Value, Report::Stack>) {
     visit(value);
-  } else if constexpr (std::same_as<Value, Report>) {
-    for_each_stack(value.sites, visit);
-    for_each_later_field(value, descend);
   } else if constexpr (is_optional<Value>) {
     if (value) for_each_stack(*value, visit);
   } else if constexpr (List<Value>) {
     for (auto& item : value) for_each_stack(item, visit);
   } else if constexpr (std::is_class_v<Value> && !std::same_as<Value, std::string>) {
-    for_each_field(value, descend);
+    for_each_field(value, [&](const auto& field) { for_each_stack(value.*field.member, visit); });
   }
 }
 

@@ -1,9 +1,6 @@
 #include "report/json_reader.h"
 
-#include <fmt/core.h>
-
 #include <fmt/format.h>
-#include <cerrno>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -11,6 +8,7 @@
 #include "base/error.h"
 #include "base/input_file.h"
 #include "report/json_fields.h"
+#include "report/migration.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -88,14 +86,21 @@ class Reader {
                  ""};
     }
     if (site_flaw_) throw Flaw(*site_flaw_);
-    decode_field(rest, "watch", report_.watch);
-    decode_field(rest, "processes", report_.processes);
-    decode_field(rest, "findings", report_.findings);
-    for_each_later_field(report_,
-                         [&](const char* name, auto& field) { decode_field(rest, name, field); });
-    std::vector<Report::Site> not_objects;
-    decode_field(rest, "sites", not_objects);
+    // `rest` has only those sites that are no objects, for which decoding complains.
+    std::vector<Report::Site> sites = std::exchange(report_.sites, {});
+    decode(rest, report_);
+    report_.sites = std::move(sites);
     check_findings();
+    std::vector<std::string> warnings;
+    std::optional<std::vector<Notice>> notices;
+    decode_field(rest, "warnings", warnings);
+    decode_field(rest, "notices", notices);
+    if (notices) {
+      std::erase_if(*notices, [](const Notice& notice) { return !is_warning(notice.kind); });
+      report_.notices = std::move(*notices);
+    } else {
+      migrate(report_, warnings);
+    }
     return std::move(report_);
   }
 
@@ -109,18 +114,20 @@ class Reader {
     // Whether this is a report at all, and of which version, is the better thing to complain of.
     try {
       if (!site_flaw_)
-        within("sites", [&] { within(report_.sites.size(), [&] { add_site(parsed); }); });
+        within("sites", [&] {
+          within(std::ssize(report_.sites), [&] { decode(parsed, report_.sites.emplace_back()); });
+        });
     } catch (const Flaw& flaw) {
       site_flaw_ = flaw;
     }
     return false;
   }
 
-  template <typename Field>
-  void decode_field(const Json& object, const char* name, Field& field) {
+  template <typename Value>
+  void decode_field(const Json& object, const char* name, Value& field) {
     within(name, [&] {
       const auto found = object.find(name);
-      if constexpr (is_optional<Field>) {
+      if constexpr (is_optional<Value>) {
         if (found != object.end() && !found->is_null()) decode(*found, field.emplace());
       } else {
         if (found == object.end()) throw Flaw{"is missing", ""};
@@ -131,7 +138,10 @@ class Reader {
 
   template <typename Value>
   void decode(const Json& json, Value& value) {
-    if constexpr (std::is_enum_v<Value>) {
+    if constexpr (std::same_as<Value, NoticeKind>) {
+      if (!json.is_string()) expected("a string");
+      value = notice_kind_named(json.get<std::string>());
+    } else if constexpr (std::is_enum_v<Value>) {
       value = decode_word<Value>(json);
     } else if constexpr (std::same_as<Value, bool>) {
       if (!json.is_boolean()) expected("true or false");
@@ -158,8 +168,10 @@ class Reader {
       }
     } else {
       if (!json.is_object()) expected("an object");
-      for_each_field(value,
-                     [&](const char* name, auto& field) { decode_field(json, name, field); });
+      for_each_field(value, [&](const auto& field) {
+        if (field.presence == Presence::always || json.contains(field.name))
+          decode_field(json, field.name, value.*field.member);
+      });
     }
   }
 
@@ -172,12 +184,6 @@ class Reader {
       if (is_new) within(stack.size(), [&] { decode(frame, report_.frames.emplace_back()); });
       stack.push_back(place->second);
     }
-  }
-
-  void add_site(const Json& json) {
-    Report::Site site;
-    decode(json, site);
-    report_.sites.push_back(std::move(site));
   }
 
   void check_findings() const {

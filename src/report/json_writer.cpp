@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "report/advice.h"
 #include "report/json_fields.h"
 #include "report/words.h"
 
@@ -14,6 +15,13 @@ namespace heapspy {
 namespace {
 
 using Json = nlohmann::json;
+
+template <typename Value>
+bool is_unset(const Value& value) {
+  if constexpr (std::is_arithmetic_v<Value>) return value == Value{};
+  if constexpr (requires { value.empty(); }) return value.empty();
+  return false;
+}
 
 // Writes as it goes, since a report can hold more than a whole document in memory could.
 class JsonWriter {
@@ -24,23 +32,25 @@ class JsonWriter {
   void document() {
     write_(fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {}", json_format_name,
                        json_format_version));
-    const auto section = [this](const char* name, const auto& content) {
-      field(",\n  ", name, content, ": ");
-    };
-    section("watch", report_.watch);
-    section("processes", report_.processes);
-    section("findings", report_.findings);
-    section("sites", report_.sites);
-    for_each_later_field(report_, section);
+    for_each_field(report_, [this](const auto& each) {
+      field(",\n  ", each.name, report_.*each.member, ": ");
+    });
+    const std::vector<Notice> notices = all_notices(report_);
+    std::vector<std::string> warnings;
+    for (const Notice& notice : notices) {
+      if (is_warning(notice.kind)) warnings.push_back(notice.message);
+    }
+    field(",\n  ", "warnings", warnings, ": ");
+    if (!report_.is_migrated) field(",\n  ", "notices", notices, ": ");
     write_("\n}\n");
   }
 
  private:
   // False if there was nothing to write.
-  template <typename Field>
-  bool field(std::string_view before, const char* name, const Field& content,
+  template <typename Value>
+  bool field(std::string_view before, const char* name, const Value& content,
              std::string_view colon) {
-    if constexpr (is_optional<Field>) {
+    if constexpr (is_optional<Value>) {
       return content && field(before, name, *content, colon);
     } else {
       write_(fmt::format("{}\"{}\"{}", before, name, colon));
@@ -76,7 +86,9 @@ class JsonWriter {
 
   template <typename Value>
   void value(const Value& content) {
-    if constexpr (std::is_enum_v<Value>) {
+    if constexpr (std::same_as<Value, NoticeKind>) {
+      write_(fmt::format("\"{}\"", name_of(content)));
+    } else if constexpr (std::is_enum_v<Value>) {
       write_(fmt::format("\"{}\"", word_for(content)));
     } else if constexpr (std::is_arithmetic_v<Value> || std::same_as<Value, std::string>) {
       write_(Json(content).dump(-1, ' ', true, Json::error_handler_t::replace));
@@ -87,8 +99,11 @@ class JsonWriter {
     } else {
       ++objects_open_;
       const char* before = "{";
-      for_each_field(content, [&](const char* name, const auto& part) {
-        if (field(before, name, part, ":")) before = ",";
+      for_each_field(content, [&](const auto& each) {
+        const auto& part = content.*each.member;
+        if (each.presence == Presence::inferable && report_.is_migrated) return;
+        if (each.presence == Presence::if_set && is_unset(part)) return;
+        if (field(before, each.name, part, ":")) before = ",";
       });
       write_("}");
       --objects_open_;

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/text.h"
+#include "report/blame.h"
 #include "report/formats.h"
 #include "report/phrases.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 namespace {

@@ -9,14 +9,11 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/blame.h"
 #include "report/words.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 namespace {
@@ -65,7 +62,7 @@ struct Rates {
 Rates rates_of(const Report& report, const Report::Process& process) {
   Rates rates;
   for (const Report::Site& site : report.sites) {
-    if (site.pid != process.pid) continue;
+    if (!report.is_site_of(process, site)) continue;
     rates.saw_any = true;
     if (!is_leak(site.verdict)) continue;
     rates.leaking += site.resident_growth();
@@ -192,14 +189,23 @@ std::string title_text(const Report& report, const Report::Process& process) {
     words.front() = std::string(base_name(words.front()));
   const std::string who =
       fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44), process.pid);
-  if (report.is_only_a_scan()) return who + ", scanned";
+  if (process.kind == ProcessKind::scanned) return who + ", scanned";
   return fmt::format("{}, watched for {}{}", who,
                      format_duration(Seconds(process.seconds.value_or(report.watch.seconds))),
                      report.watch.in_progress ? " so far" : endings.at(raw(process.end)));
 }
 
+std::string death_text(const Report::Process& process) {
+  if (!process.death) return "";
+  return fmt::format(
+      "Process {} was killed by {}{}.", process.pid, process.death->name,
+      process.death->in_stub
+          ? " in heapspy's stub. That is a bug in heapspy: please report it, with this report"
+          : "");
+}
+
 std::string diagnosis_text(const Report& report, const Report::Process& process) {
-  if (report.is_only_a_scan()) return scan_diagnosis(process);
+  if (process.kind == ProcessKind::scanned) return scan_diagnosis(process);
   std::string text = watch_diagnosis(process, rates_of(report, process));
   if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
     text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
@@ -216,7 +222,7 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
     return static_cast<double>(bytes.value_or(0));
   };
   std::vector<std::string> sentences;
-  if (process.seconds != 0.0) {
+  if (process.kind == ProcessKind::watched) {
     const Report::Growth growth = memory.growth.value_or(Report::Growth{});
     const std::string parts =
         list_parts({{growth.site_bytes, "in blocks"},
@@ -280,6 +286,24 @@ std::vector<std::string> site_sentences(const Report::Site& site) {
   if (site.held_by)
     sentences.push_back(fmt::format("Held by {}", fmt::join(*site.held_by, " -> ")));
   return sentences;
+}
+
+std::vector<std::string> holder_words(const Report::HolderPath& path) {
+  const std::string of_thread = fmt::format(" of thread {}", path.thread.value_or(0));
+  // In the order of RootKind.
+  const std::array<std::string, 6> roots = {
+      path.variable.value_or("global data"),
+      "thread-local data" + of_thread,
+      "stack" + of_thread,
+      "registers" + of_thread,
+      "an epoll registration",
+      fmt::format("other memory at {:#x}", path.address.value_or(0))};
+  std::vector words = {roots.at(raw(path.root))};
+  for (const auto& [type, size, chain] : path.steps) {
+    words.push_back(fmt::format("{} of {}", type.value_or("heap block"), bytes_text(size)));
+    if (chain > 1) words.back() += fmt::format(" (a chain of {})", count_text(chain, "block"));
+  }
+  return words;
 }
 
 std::string cost_text(const Report& report) {

@@ -1,13 +1,17 @@
 #pragma once
 
-// The result of a watch. Every renderer reads only this; docs/formats.md explains each field.
+// The result of a watch. Every renderer reads only this; docs/report.schema.json explains
+// each field.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/notice.h"
+#include "base/scan_result.h"
 #include "base/verdict.h"
 
 namespace heapspy {
@@ -15,9 +19,8 @@ namespace heapspy {
 enum class Breakpoints : std::uint8_t { jump, trap };
 enum class WatchEnd : std::uint8_t { detached, exited, exec };
 enum class Diagnosis : std::uint8_t { leak, growth, fragmentation, unexplained, steady, undecided };
-
+enum class ProcessKind : std::uint8_t { watched, scanned };
 enum class Change : std::uint8_t { appeared, worse, same, better, fixed };
-
 enum class ErrorKind : std::uint8_t { double_free, realloc_after_free };
 
 struct Report {
@@ -89,6 +92,9 @@ struct Report {
     std::optional<std::uint64_t> indirectly_lost_bytes;
     std::optional<std::uint64_t> in_use_blocks;
     std::optional<std::vector<LostGroup>> lost_groups;
+    std::optional<bool> stopped;
+    std::optional<std::uint64_t> unchecked_bytes;
+    std::optional<std::uint64_t> unchecked_blocks;
   };
 
   struct FunctionCalls {
@@ -124,13 +130,21 @@ struct Report {
     std::vector<Failures> failures;
   };
 
+  struct Death {
+    int signal = 0;
+    std::string name;
+    bool in_stub = false;
+  };
+
   struct Process {
     int pid = 0;
+    ProcessKind kind = ProcessKind::watched;
     std::vector<std::string> command;
     std::string allocator;
     WatchEnd end = WatchEnd::detached;
     Diagnosis diagnosis = Diagnosis::undecided;
     std::optional<double> seconds;
+    std::optional<Death> death;
     std::optional<bool> restored;
     std::optional<double> wait_seconds;
     std::optional<Memory> memory;
@@ -165,8 +179,24 @@ struct Report {
     Stack stack;
   };
 
+  // The way from a root to a site's blocks.
+  struct HolderPath {
+    struct Step {
+      std::optional<std::string> type;
+      std::uint64_t size = 0;
+      std::uint64_t chain = 1;
+    };
+    RootKind root = RootKind::other;
+    std::optional<std::string> variable;
+    std::optional<int> thread;
+    std::optional<std::uint64_t> address;
+    std::vector<Step> steps;
+  };
+
   struct Site {
     int pid = 0;
+    // An index. Release 0.1 saved none, and a healthy site of several processes has none.
+    std::optional<std::uint32_t> process;
     Verdict verdict = Verdict::undecided;
     bool suppressed = false;
     std::uint64_t live_bytes = 0;
@@ -190,10 +220,10 @@ struct Report {
     std::optional<std::uint64_t> older_lost_blocks;
     std::optional<std::uint64_t> pinned_bytes;
     std::optional<std::uint32_t> structure;  // The same for sites whose blocks are lost together.
-    std::optional<std::vector<std::string>> held_by;
+    std::optional<HolderPath> holder_path;
+    std::optional<std::vector<std::string>> held_by;  // The same in words, only for showing.
     std::optional<std::size_t> blamed_frame;
-    std::optional<std::vector<std::uint32_t>>
-        leaks_in;  // Indices of processes, if it adds several up.
+    std::optional<std::vector<std::uint32_t>> leaks_in;  // Processes, if it adds several up.
     std::optional<Before> before;
     std::optional<std::vector<FreedAt>> freed_at;
     bool stack_complete = false;
@@ -284,15 +314,26 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<Site> sites;
   std::vector<Frame> frames;
-  std::vector<std::string> warnings;
+  std::vector<Notice> notices;  // Only warnings. `all_notices` adds the rest.
   std::optional<std::vector<Module>> modules;
   std::optional<std::vector<Suppression>> suppressions;
   std::optional<Comparison> comparison;
   std::optional<std::vector<Error>> errors;
   std::optional<std::vector<ReferenceGroup>> reference_groups;
   std::optional<std::vector<Reference>> references;
+  // It was saved by release 0.1, so kinds and holder paths are inferred. They are not written back.
+  bool is_migrated = false;
 
-  bool is_only_a_scan() const { return watch.seconds == 0 && !watch.seed && sites.empty(); }
+  bool is_only_a_scan() const {
+    return std::ranges::count(processes, ProcessKind::watched, &Process::kind) == 0 &&
+           sites.empty();
+  }
+  // `process` is one of `processes`.
+  bool is_site_of(const Process& process, const Site& site) const {
+    const auto index = static_cast<std::uint32_t>(&process - processes.data());
+    return (site.process ? site.process == index : site.pid == process.pid) ||
+           (site.leaks_in && std::ranges::binary_search(*site.leaks_in, index));
+  }
 };
 
 }  // namespace heapspy

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "base/units.h"
+#include "report/blame.h"
 #include "report/phrases.h"
 #include "report/words.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 namespace {

@@ -1,9 +1,6 @@
 #include "report/text_page.h"
 
-#include <algorithm>
-#include <span>
 #include <string>
-#include <string_view>
 
 #include "base/text.h"
 #include "report/phrases.h"

@@ -12,10 +12,10 @@
 
 #include "base/text.h"
 #include "report/advice.h"
+#include "report/blame.h"
 #include "report/phrases.h"
 #include "report/text_lifetimes.h"
 #include "report/words.h"
-#include "report/wrappers.h"
 
 namespace heapspy {
 namespace {
@@ -25,6 +25,11 @@ class TextWriter {
   explicit TextWriter(const TextPage& page) : page_(page), report_(page.report()) {}
 
   void write() const {
+    for (const Report::Process& process : report_.processes) {
+      if (!process.death) continue;
+      page_.paragraph("", death_text(process));
+      page_.line("");
+    }
     if (report_.comparison) {
       comparison(*report_.comparison);
     } else {
@@ -162,11 +167,11 @@ class TextWriter {
   void lost_blocks(const Report::Process& process) const {
     if (!process.scan || !process.scan->lost_groups) return;
     const Report::Scan& scan = *process.scan;
-    const std::string heading =
-        fmt::format("Lost in the whole heap{}: {} in {}. {}",
-                    report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
-                    bytes_text(scan.lost_bytes), count_text(scan.lost_blocks, "block"),
-                    report_.is_only_a_scan() ? "These blocks have no stacks."
+    const std::string heading = fmt::format(
+        "Lost in the whole heap{}: {} in {}. {}",
+        report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
+        bytes_text(scan.lost_bytes), count_text(scan.lost_blocks, "block"),
+        process.kind == ProcessKind::scanned ? "These blocks have no stacks."
                                              : "Those from before the watch have no stacks.");
     section(heading, *scan.lost_groups, "group", [&](const Report::LostGroup& group) {
       page_.line("  {:>9}  {} of {}{}{}", bytes_text(group.size * group.blocks),
@@ -190,7 +195,7 @@ class TextWriter {
   void pinning_sites(const Report::Process& process) const {
     std::vector<const Report::Site*> sites;
     for (const Report::Site& site : report_.sites) {
-      if (process.diagnosis == Diagnosis::fragmentation && site.pid == process.pid &&
+      if (process.diagnosis == Diagnosis::fragmentation && report_.is_site_of(process, site) &&
           site.pinned_bytes)
         sites.push_back(&site);
     }
@@ -238,13 +243,13 @@ class TextWriter {
 
   void closing() const {
     constexpr std::size_t most_blind_spots = 20;
-    const std::vector<std::string> sentences = blind_spots(report_);
+    const std::vector<Notice> notices = all_notices(report_);
     const std::size_t shown =
-        page_.is_verbose() ? sentences.size() : std::min(sentences.size(), most_blind_spots);
+        page_.is_verbose() ? notices.size() : std::min(notices.size(), most_blind_spots);
     page_.line("Blind spots");
-    for (const std::string& sentence : std::span(sentences).first(shown))
-      page_.paragraph("  - ", sentence);
-    if (shown < sentences.size()) page_.line("  ... and {} more", sentences.size() - shown);
+    for (const Notice& notice : std::span(notices).first(shown))
+      page_.paragraph("  - ", notice.message);
+    if (shown < notices.size()) page_.line("  ... and {} more", notices.size() - shown);
     page_.line("");
     page_.paragraph("", cost_text(report_));
     const auto count = [&](bool restored) {

@@ -27,11 +27,19 @@ constexpr auto words_for(WatchEnd /*type*/) {
 constexpr auto words_for(Diagnosis /*type*/) {
   return word_list("leak", "growth", "fragmentation", "unexplained", "steady", "undecided");
 }
-
+constexpr auto words_for(ProcessKind /*type*/) {
+  return word_list("watched", "scanned");
+}
+constexpr auto words_for(RootKind /*type*/) {
+  return word_list("global", "thread-local", "stack", "registers", "kernel", "other");
+}
+constexpr auto words_for(ScanObstacle /*type*/) {
+  return word_list("other", "disabled", "process-ended", "interrupted", "pause-too-long",
+                   "low-memory");
+}
 constexpr auto words_for(ErrorKind /*type*/) {
   return word_list("double-free", "realloc-after-free");
 }
-
 constexpr auto words_for(Change /*type*/) {
   return word_list("new", "worse", "same", "better", "fixed");
 }

@@ -2,19 +2,10 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <string>
-
+#include "base/scan_result.h"
 #include "scan/snapshot.h"
 
 namespace heapspy {
-
-// The C++ type of a block that starts with a pointer to a vtable.
-struct BlockType {
-  Address vtable;       // Null for any other block.
-  std::string mangled;  // Empty without run-time type information.
-
-  auto operator<=>(const BlockType&) const = default;
-};
 
 class BlockTypes {
  public:

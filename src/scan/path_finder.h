@@ -5,8 +5,8 @@
 #include <array>
 #include <span>
 
+#include "base/scan_result.h"
 #include "scan/reachability.h"
-#include "scan/scan_result.h"
 
 namespace heapspy {
 

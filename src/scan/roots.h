@@ -2,12 +2,10 @@
 
 #include <vector>
 
+#include "base/scan_result.h"
 #include "scan/heap.h"
 
 namespace heapspy {
-
-// In the order in which a path from them says the most.
-enum class RootKind : std::uint8_t { global, thread_local_data, stack, registers, kernel, other };
 
 struct Root {
   RootKind kind = RootKind::other;

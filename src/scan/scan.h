@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/scan_result.h"
 #include "scan/heap.h"
-#include "scan/scan_result.h"
 
 namespace heapspy {
 

@@ -1,4 +1,4 @@
-heapspy_layer(serve USES watch)
+heapspy_layer(serve USES base report watch)
 
 if(HEAPSPY_SERVE)
   add_executable(heapspy-http front/main.cpp)

@@ -76,10 +76,10 @@ class Collector final : public RunningWatch {
   };
 
   void begin() {
-    const WatchTerms& terms = recording_.processes().front()->terms;
+    const WatchConfig& config = recording_.processes().front()->config;
     console_.say(fmt::format("receiving {} (pid {})",
-                             terms.command.empty() ? "?" : base_name(terms.command.front()),
-                             raw(terms.pid)));
+                             config.command.empty() ? "?" : base_name(config.command.front()),
+                             raw(config.pid)));
     for (Spectator* const spectator : spectators_) spectator->begin();
   }
 

@@ -19,26 +19,26 @@ Recorder::Recorder(Subject& seen, Destination& destination, Console& console)
     : seen_(seen),
       destination_(destination),
       console_(console),
-      outlet_(destination),
-      transcript_(seen, StreamId{random_seed()},
-                  [this](std::string chunk) { backlog_ = outlet_.send(std::move(chunk)); }) {
+      queue_(destination),
+      writer_(seen, StreamId{random_seed()},
+              [this](std::string chunk) { backlog_ = queue_.send(std::move(chunk)); }) {
   write_checkpoint();
   seen.listener = this;
 }
 
 void Recorder::write_checkpoint() {
   seen_.take_notes();
-  transcript_.write_checkpoint();
+  writer_.write_checkpoint();
   // Under the budget, heapspy's own memory counts for more than a gap does.
-  largest_backlog_ = backlog_ + (seen_.terms.interval ? 32 << 20 : 512 << 10);
+  largest_backlog_ = backlog_ + (seen_.config.interval ? 32 << 20 : 512 << 10);
 }
 
 void Recorder::accept(Seconds time, const Event& event) {
   is_in_gap_ |= backlog_ > largest_backlog_;
-  if (!is_in_gap_) transcript_.accept(time, event);
+  if (!is_in_gap_) writer_.accept(time, event);
 }
 
-bool Recorder::resume_if_possible(const Outlet::State& state) {
+bool Recorder::resume_if_possible(const SendQueue::State& state) {
   is_in_gap_ |= state.failure.has_value();
   if (!is_in_gap_) return false;
   if (!has_told_of_gap_ && next_notice_.passed()) {
@@ -49,41 +49,41 @@ bool Recorder::resume_if_possible(const Outlet::State& state) {
     next_notice_ = Deadline(between_notices);
   }
   if (!state.can_resume || state.backlog > 0) return false;
-  transcript_.flush();
-  outlet_.resume();
+  writer_.flush();
+  queue_.resume();
   write_checkpoint();
   is_in_gap_ = false;
   return true;
 }
 
 void Recorder::keep_up() {
-  const Outlet::State state = outlet_.state();
+  const SendQueue::State state = queue_.state();
   if (state.is_closed) request_finish();
   if (resume_if_possible(state) || is_in_gap_) return;
   if (state.is_settled && std::exchange(has_told_of_gap_, false))
     console_.say("the recording goes on");
-  if (transcript_.is_checkpoint_due() && state.backlog == 0) {
+  if (writer_.is_checkpoint_due() && state.backlog == 0) {
     write_checkpoint();
   } else if (next_status_.passed() && state.backlog <= largest_backlog_) {
     next_status_ = Deadline(status_period);
     seen_.take_notes();
-    transcript_.write_status();
+    writer_.write_status();
   }
-  transcript_.flush();
+  writer_.flush();
 }
 
-std::optional<std::string> Recorder::finish() {
+std::optional<Notice> Recorder::finish() {
   constexpr Seconds patience{20};
   seen_.take_notes();
-  if (!is_in_gap_) transcript_.write_end();
+  if (!is_in_gap_) writer_.write_end();
   int attempts_left = destination_.collector() ? 5 : 1;
   Deadline deadline(patience);
   const Deadline grace(Seconds(0.5));
-  Outlet::State state;
+  SendQueue::State state;
   console_.restart_progress();
   while (!deadline.passed() && !state.is_closed) {
     const std::uint64_t sent_before = state.sent;
-    state = outlet_.state();
+    state = queue_.state();
     if (state.is_settled && !state.failure && !is_in_gap_) {
       console_.say(fmt::format("recorded {} in {} to {}",
                                format_count(static_cast<double>(seen_.event_count), "event"),
@@ -93,7 +93,7 @@ std::optional<std::string> Recorder::finish() {
     if (state.failure && attempts_left == 0) break;
     if (resume_if_possible(state)) {
       --attempts_left;
-      transcript_.write_end();
+      writer_.write_end();
     }
     if (state.sent != sent_before) deadline = Deadline(patience);
     // A Ctrl-C that gave up on the scan should not cost the recording its end.
@@ -103,8 +103,9 @@ std::optional<std::string> Recorder::finish() {
           fmt::format("waiting to send the rest to {}; Ctrl-C gives up", destination_.name()));
     nap(Seconds(0.005));
   }
-  return fmt::format("{}: its end could not be written to {} ({}).", incomplete,
-                     destination_.name(), state.failure.value_or("it is taken too slowly"));
+  return worded({.kind = NoticeKind::recording_incomplete,
+                 .subject = destination_.name(),
+                 .cause = state.failure.value_or("it is taken too slowly")});
 }
 
 }  // namespace heapspy

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <string_view>
 
-#include "record/outlet.h"
-#include "record/transcript.h"
+#include "record/recording_writer.h"
+#include "record/send_queue.h"
 #include "watch/console.h"
 #include "watch/subject.h"
 
@@ -23,26 +21,19 @@ class Recorder final : public EventSink {
   void accept(Seconds time, const Event& event) override;
   // A few times a second.
   void keep_up();
-  // After the detach. Returns a warning if the end could not be delivered.
-  std::optional<std::string> finish();
-
-  static void add_warning(Report& report, const std::string& warning) {
-    report.warnings.push_back(warning);
-  }
-
-  // That warning has these words in it.
-  static constexpr std::string_view incomplete = "The recording is incomplete";
+  // After the detach. Returns a notice if the end could not be delivered.
+  std::optional<Notice> finish();
 
  private:
   void write_checkpoint();
   // Returns true if it has started afresh.
-  bool resume_if_possible(const Outlet::State& state);
+  bool resume_if_possible(const SendQueue::State& state);
 
   Subject& seen_;
   const Destination& destination_;
   Console& console_;
-  Outlet outlet_;
-  Transcript transcript_;
+  SendQueue queue_;
+  RecordingWriter writer_;
   std::size_t backlog_ = 0;
   std::size_t largest_backlog_ = 0;
   bool is_in_gap_ = false;

@@ -82,6 +82,11 @@ bool Scanner::scan(const SnapshotTerms& terms) {
       if (result.sites[site].checked_bytes == 0)
         result.sites[site].held_by = std::move(seen_.scan->sites[site].held_by);
     }
+    // A static program without symbols is known by its heap alone.
+    if (seen_.is_only_scanned && seen_.allocator == "custom" && result.is_complete)
+      seen_.allocator = "glibc";
+    result.has_walker = seen_.uses_glibc();
+    result.is_complete &= result.has_walker;
     seen_.scan = std::move(result);
     seen_.scanned_at = seen_.watched;
   };

@@ -37,7 +37,7 @@ ResidentSplit split_resident(std::span<const MappingUsage> usage) {
   return split;
 }
 
-WatchTerms terms_of(const WatchOptions& options) {
+WatchConfig terms_of(const WatchOptions& options) {
   return {.pid = options.pid,
           .command = read_command(options.pid),
           .uses_traps = options.breakpoints == Breakpoints::trap,

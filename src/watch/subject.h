@@ -5,9 +5,9 @@
 
 #include <cstdint>
 #include "analysis/frame_namer.h"
+#include "ledger/observations.h"
 #include "probe/gobject_types.h"
 #include "probe/probe.h"
-#include "record/observations.h"
 #include "watch/options.h"
 
 namespace heapspy {
@@ -27,6 +27,7 @@ struct Subject final : Observations {
   void take_notes();
 
   NameSources name_sources();
+  bool uses_glibc() const { return allocator == "glibc"; }
 
   Target target;
   DebugFiles debug_files;

@@ -131,7 +131,8 @@ class Supervisor final : public RunningWatch {
     member.next_attempt = Deadline(check_period * (1U << ++member.failures));
     const bool is_final = member.failures == most_attempts || !options_.follow_children;
     if (is_final && find_live_thread(pid)) {
-      failures_.push_back(fmt::format("Process {} was not watched: {}.", raw(pid), why));
+      failures_.push_back(
+          worded({.kind = NoticeKind::process_not_watched, .cause = why, .pids = {raw(pid)}}));
     }
   }
 
@@ -161,13 +162,13 @@ class Supervisor final : public RunningWatch {
 
   Report combine(Seconds watched) {
     if (reports_.empty())
-      throw TargetError("the watch was lost", failures_.empty() ? "" : failures_.front());
+      throw TargetError("the watch was lost", failures_.empty() ? "" : failures_.front().message);
     Merger merger(Merger::Sites::kept_apart);
     for (auto& [order, report] : reports_) merger.add(std::move(report));
     Report whole = std::move(merger).finish();
     whole.watch.seconds = std::max(whole.watch.seconds, std::round(watched.count() * 1000) / 1000);
-    std::ranges::move(failures_, std::back_inserter(whole.warnings));
-    if (follows_) whole.warnings.emplace_back(late_attach_warning);
+    std::ranges::move(failures_, std::back_inserter(whole.notices));
+    if (follows_) whole.notices.push_back({NoticeKind::late_attach});
     return whole;
   }
 
@@ -180,7 +181,7 @@ class Supervisor final : public RunningWatch {
   std::map<Pid, Member> members_;
   std::uint64_t attaches_ = 1;
   std::multimap<std::pair<bool, Pid>, Report> reports_;
-  std::vector<std::string> failures_;
+  std::vector<Notice> failures_;
 };
 
 }  // namespace

@@ -99,7 +99,7 @@ class Watch final : public RunningWatch {
     const auto unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
     Report report = options_.wants_report ? build_report(seen_, seen_.name_sources())
                                           : Report{.processes = {{.pid = raw(options_.pid)}}};
-    if (unrecorded) Recorder::add_warning(report, *unrecorded);
+    if (unrecorded) report.notices.push_back(*unrecorded);
     console_.clear_progress();
     return report;
   }
@@ -143,7 +143,7 @@ class Watch final : public RunningWatch {
     economise();
     console_.say(fmt::format(
         "attached to {} (pid {}), watching {} {}",
-        seen_.terms.command.empty() ? "?" : base_name(seen_.terms.command.front()),
+        seen_.config.command.empty() ? "?" : base_name(seen_.config.command.front()),
         raw(options_.pid), seen_.hooks->allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
@@ -295,8 +295,6 @@ Report scan_process(const WatchOptions& options, Console& console) {
   if (seen.scan_obstacle)
     throw TargetError(
         fmt::format("cannot scan process {}: {}", raw(options.pid), *seen.scan_obstacle), "");
-  // A static program without symbols is known by its heap alone.
-  if (seen.allocator == "custom" && seen.scan->is_complete) seen.allocator = "glibc";
   return build_report(seen, seen.name_sources());
 }
 

@@ -110,15 +110,17 @@ def test_the_wanted_file_is_named_and_a_saved_report_can_use_it(start, spy, tmp_
     assert build_id in advice and "service.debug is from another build" in advice
     assert "function" not in report["findings"][0]
 
+    assert report["notices"][0].items() >= {"kind": "no-debug-file", "build_id": build_id}.items()
     (tmp_path / "saved.json").write_text(json.dumps(report))
+    del report["notices"]
+    (tmp_path / "old.json").write_text(json.dumps(report))
     by_id = tmp_path / "root/usr/lib/debug/.build-id" / build_id[:2]
     by_id.mkdir(parents=True)
     shutil.copy(tmp_path / "elsewhere" / "service.debug", by_id / f"{build_id[2:]}.debug")
     for option in (["--debug-dir", tmp_path / "elsewhere"], ["--sysroot", tmp_path / "root"]):
-        named = json.loads(
-            heapspy("report", tmp_path / "saved.json", "--format", "json", *option).stdout
-        )
-        assert named["findings"][0]["function"] == "inlined_copy" and named["warnings"] == []
+        for saved in (tmp_path / "saved.json", tmp_path / "old.json"):
+            named = json.loads(heapspy("report", saved, "--format", "json", *option).stdout)
+            assert named["findings"][0]["function"] == "inlined_copy" and named["warnings"] == []
 
 
 def test_dwarf_that_is_shared_between_files(start, build, record, tmp_path):

@@ -320,8 +320,8 @@ def test_a_device_scans_a_large_heap_only_when_told_to(start, keep, tmp_path, sc
     assert warned(report, "allow that with --scan always") == (scan == "auto")
 
 
-def test_the_documented_format_is_the_one_that_is_written():
-    rest, entries = SAMPLE.read_bytes(), b""
+def decoded(path):
+    rest, entries = path.read_bytes(), b""
     while rest:
         magic, version, _, length, _, _, checksum = struct.unpack("<4sBBHQII", rest[:24])
         payload = rest[24 : 24 + length]
@@ -331,4 +331,51 @@ def test_the_documented_format_is_the_one_that_is_written():
     text = subprocess.check_output(command, input=entries, cwd=ROOT / "docs").decode()
     # Fields that the schema lacks would be shown by their numbers.
     assert not re.search(r"^ *\d+[: ]", text, re.MULTILINE)
-    assert text.count("\nallocated {") == report_on(SAMPLE)["watch"]["samples"]
+    assert text.count("\nallocated {") == report_on(path)["watch"]["samples"]
+    return text
+
+
+def test_the_documented_format_is_that_of_the_sample():
+    decoded(SAMPLE)
+
+
+@pytest.mark.jumps
+@pytest.mark.parametrize(
+    "program, command, options, fields",
+    [
+        (["counted"], "objects 50", ["--refcount", "object_get:object_put"], ["reference_changed"]),
+        (["corpus", "pointer", "list"], "go", ["--show-contents"], ["has_walker", "heap_before"]),
+        (["luajit_shared", LUA / "lines.lua"], "100", ["--lua"], ["script_frame"]),
+    ],
+    ids=["references", "scan", "lua"],
+)
+def test_the_documented_format_is_the_one_that_is_written(
+    start, spy, tmp_path, program, command, options, fields
+):
+    target = start(*program)
+    always = ["--exact", "--free-stacks", "--stats", "--min-age", "1ms", "--scan", "always"]
+    watch = spy(target, "--record", tmp_path / "rec", *always, *options)
+    target.ask(command)
+    watch.finish()
+    text = decoded(tmp_path / "rec")
+    assert [field for field in fields if not re.search(rf"^ *{field}[: ]", text, re.M)] == []
+
+
+def test_the_documents_have_every_field_that_the_code_can_write():
+    """Including those that only a rare event fills in."""
+    proto = (ROOT / "docs" / "recording.proto").read_text()
+    documented = set(re.findall(r"(\w+) = (\d+)[; ]", proto))
+    code = (ROOT / "src" / "record" / "entry_fields.h").read_text()
+    written = {(name, number) for number, name in re.findall(r"at<(\d+)>\(it\.(\w+)\)", code)}
+    named_otherwise = {"survivors", "objects", "config", "first", "second"}
+    assert {name for name, _ in written - documented} <= named_otherwise and len(written) > 100
+
+    schema = json.loads((ROOT / "docs" / "report.schema.json").read_text())
+    parts = [
+        part["properties"] for part in (schema, *schema["$defs"].values()) if "required" in part
+    ]
+    assert all(field.get("description") for part in parts for field in part.values())
+    code = (ROOT / "src" / "report" / "json_fields.h").read_text()
+    lists = [set(re.findall(r"FIELD\((\w+)", part)) for part in code.split("\nPART(")[1:]]
+    lists[-1] |= {"format", "version", "warnings", "notices"}
+    assert sorted(map(sorted, lists)) == sorted(map(sorted, parts))

@@ -4,6 +4,7 @@ add_executable(unit_tests ${sources})
 heapspy_unite(unit_tests)
 target_link_libraries(unit_tests PRIVATE heapspy_watch GTest::gtest_main)
 target_compile_definitions(unit_tests PRIVATE
+  REPORT_SCHEMA="${PROJECT_SOURCE_DIR}/docs/report.schema.json"
   SAMPLE_REPORT="${PROJECT_SOURCE_DIR}/tests/samples/report-1.json"
   SAMPLE_RECORDING="${PROJECT_SOURCE_DIR}/tests/samples/recording-1.rec"
   SAMPLE_PROGRAM="$<TARGET_FILE:deep_stacks>")

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <map>
 #include <numeric>
@@ -17,7 +18,7 @@
 #include "base/endpoint.h"
 #include "fuzzing.h"
 #include "record/recording.h"
-#include "record/transcript.h"
+#include "record/recording_writer.h"
 #include "report/formats.h"
 
 namespace heapspy {
@@ -27,15 +28,15 @@ namespace {
 class RecordingFuzz : public Fuzz {
  protected:
   RecordingFuzz() {
-    seen_.modules.push_back(
+    observed_.modules.push_back(
         {"/nowhere/program", "00112233", 0x1000, true, {{Address(0x1000), Address(0x9000)}}});
-    seen_.functions.push_back({"malloc", ModuleId{1}, 16});
-    seen_.allocator = "glibc";
-    transcript_.write_checkpoint();
+    observed_.functions.push_back({"malloc", ModuleId{1}, 16});
+    observed_.allocator = "glibc";
+    writer_.write_checkpoint();
   }
 
   Event any_event() {
-    std::vector<StackTree::Node>& nodes = seen_.stacks.nodes;
+    std::vector<StackTree::Node>& nodes = observed_.stacks.nodes;
     if (nodes.size() < 4 || below(40) == 0)
       nodes.push_back({static_cast<std::uint32_t>(below(nodes.size())), ModuleId{1}, below(9999)});
     const StackId stack{static_cast<std::uint32_t>(2 + below(nodes.size() - 2))};
@@ -52,7 +53,7 @@ class RecordingFuzz : public Fuzz {
       case 4:
         return AllocationFailed{below(99)};
       case 5:
-        return Collected{Address(8), seen_.watched};
+        return Collected{Address(8), observed_.watched};
       case 6:
       case 7:
       case 8:
@@ -65,9 +66,9 @@ class RecordingFuzz : public Fuzz {
 
   void happen(int count, bool is_written = true) {
     const auto accept = [&](const Event& event) {
-      seen_.watched = time_ += std::chrono::microseconds(below(9000));
-      seen_.accept(seen_.watched, event);
-      if (is_written) transcript_.accept(seen_.watched, event);
+      observed_.watched = time_ += std::chrono::microseconds(below(9000));
+      observed_.accept(observed_.watched, event);
+      if (is_written) writer_.accept(observed_.watched, event);
     };
     for (; count > 0; --count) {
       const Event event = any_event();
@@ -75,16 +76,16 @@ class RecordingFuzz : public Fuzz {
       if (const auto* const began = std::get_if<ResizeBegan>(&event))
         accept(ResizeEnded{began->address, 1, below(2) == 0});
     }
-    transcript_.flush();
+    writer_.flush();
   }
 
   void end() {
-    seen_.scan.emplace().sites.resize(seen_.ledger.sites().size(),
-                                      {.checked_bytes = 9,
-                                       .lost_bytes = 5,
-                                       .held_by = HoldingPath{.steps = {{24}}},
-                                       .lost_through = 0});
-    transcript_.write_end();
+    observed_.scan.emplace().sites.resize(observed_.ledger.sites().size(),
+                                          {.checked_bytes = 9,
+                                           .lost_bytes = 5,
+                                           .held_by = HoldingPath{.steps = {{24}}},
+                                           .lost_through = 0});
+    writer_.write_end();
   }
 
   std::string bytes() const {
@@ -103,57 +104,57 @@ class RecordingFuzz : public Fuzz {
   }
 
   // What does not depend on the order in which numbers were added up.
-  static std::string ledger_of(const Observations& seen) {
+  static std::string ledger_of(const Observations& observed) {
     std::map<Address, std::tuple<std::uint64_t, std::uint32_t, double>> blocks;
-    seen.ledger.for_each_block([&](Address address, const Block& block) {
-      blocks.insert({address + (seen.ledger.sites()[block.site].is_mapping ? 1 : 0),
+    observed.ledger.for_each_block([&](Address address, const Block& block) {
+      blocks.insert({address + (observed.ledger.sites()[block.site].is_mapping ? 1 : 0),
                      {block.size, block.site, block.weight}});
     });
     std::string text;
     for (const auto& [address, block] : blocks)
       text += std::to_string(address.value()) + testing::PrintToString(block);
-    for (const Ledger::Site& site : seen.ledger.sites()) {
+    for (const Ledger::Site& site : observed.ledger.sites()) {
       text += testing::PrintToString(
           std::tuple(raw(site.stack), site.live.bytes, site.allocated.bytes));
-      for (const Series::Point& point : site.history.series(seen.watched).points)
+      for (const Series::Point& point : site.history.series(observed.watched).points)
         text += std::to_string(point.floor);
     }
     return text;
   }
 
-  Observations seen_{{.pid = Pid{7},
-                      .command = {"program", ""},
-                      .interval = 0,
-                      .wants_free_stacks = true,
-                      .wants_stats = true,
-                      .counts_references = true}};
+  Observations observed_{{.pid = Pid{7},
+                          .command = {"program", ""},
+                          .interval = 0,
+                          .wants_free_stacks = true,
+                          .wants_stats = true,
+                          .counts_references = true}};
   std::vector<std::string> chunks_;
-  Transcript transcript_{seen_, StreamId{1},
-                         [this](std::string chunk) { chunks_.push_back(std::move(chunk)); }};
+  RecordingWriter writer_{observed_, StreamId{1},
+                          [this](std::string chunk) { chunks_.push_back(std::move(chunk)); }};
   std::chrono::microseconds time_{};
 };
 
 TEST_F(RecordingFuzz, CheckpointsAndRepeatedChunksChangeNothing) {
   happen(500);
-  transcript_.write_checkpoint();
+  writer_.write_checkpoint();
   chunks_.push_back(chunks_[1]);
   happen(500);
   end();
   Recording recording = read(bytes());
   const Observations& copy = *recording.processes().at(0);
-  EXPECT_EQ(ledger_of(copy), ledger_of(seen_));
-  EXPECT_EQ(copy.terms.command, seen_.terms.command);
-  EXPECT_EQ(copy.references->objects().size(), seen_.references->objects().size());
-  EXPECT_EQ(copy.recording_warnings, std::vector<std::string>());
+  EXPECT_EQ(ledger_of(copy), ledger_of(observed_));
+  EXPECT_EQ(copy.config.command, observed_.config.command);
+  EXPECT_EQ(copy.references->objects().size(), observed_.references->objects().size());
+  EXPECT_EQ(copy.recording_notices, std::vector<Notice>());
 }
 
 TEST_F(RecordingFuzz, ACheckpointMakesUpForWhateverWasLost) {
   happen(300);
   happen(300, false);
-  transcript_.write_checkpoint();
+  writer_.write_checkpoint();
   happen(900);
   const std::size_t before_last = chunks_.size();
-  transcript_.write_checkpoint();
+  writer_.write_checkpoint();
   happen(100);
   end();
   const std::vector<std::string> whole = chunks_;
@@ -162,10 +163,10 @@ TEST_F(RecordingFuzz, ACheckpointMakesUpForWhateverWasLost) {
     chunks_[index].resize(below(chunks_[index].size()));
     Recording recording = read(bytes());
     const Observations& copy = *recording.processes().at(0);
-    EXPECT_EQ(ledger_of(copy), ledger_of(seen_));
+    EXPECT_EQ(ledger_of(copy), ledger_of(observed_));
     EXPECT_GE(copy.events_in_gaps, 300U);
-    ASSERT_EQ(copy.recording_warnings.size(), 1U);
-    EXPECT_TRUE(copy.recording_warnings[0].starts_with("The recording has"));
+    ASSERT_EQ(copy.recording_notices.size(), 1U);
+    EXPECT_TRUE(worded(copy.recording_notices[0]).message.starts_with("The recording has"));
   }
 }
 
@@ -173,7 +174,7 @@ TEST_F(RecordingFuzz, ReadsUpToACutAtAnyByte) {
   std::vector<std::pair<std::size_t, std::uint64_t>> events_by_size{{bytes().size(), 0}};
   for (int part = 0; part < 5; ++part) {
     happen(4);
-    events_by_size.emplace_back(bytes().size(), seen_.event_count);
+    events_by_size.emplace_back(bytes().size(), observed_.event_count);
   }
   end();
   const std::string all = bytes();
@@ -184,15 +185,15 @@ TEST_F(RecordingFuzz, ReadsUpToACutAtAnyByte) {
     ASSERT_EQ(recording.is_empty(), next == events_by_size.begin());
     if (recording.is_empty()) continue;
     EXPECT_EQ(recording.processes()[0]->event_count, std::prev(next)->second);
-    EXPECT_TRUE(
-        recording.processes()[0]->recording_warnings.at(0).starts_with("The recording is cut off"));
+    EXPECT_TRUE(worded(recording.processes()[0]->recording_notices.at(0))
+                    .message.starts_with("The recording is cut off"));
   }
 }
 
 TEST_F(RecordingFuzz, WhateverPassesTheChecksumGivesAReport) {
   happen(60);
   happen(20, false);
-  transcript_.write_checkpoint();
+  writer_.write_checkpoint();
   happen(20);
   end();
   const std::array sources = {bytes(), read_file(SAMPLE_RECORDING).value_or("")};
@@ -207,9 +208,10 @@ TEST_F(RecordingFuzz, WhateverPassesTheChecksumGivesAReport) {
     });
     if (recording.is_empty()) continue;
     // Real debug files would take most of the time.
-    for (const Observations* const seen : recording.processes()) {
+    for (const Observations* const observed : recording.processes()) {
       DebugFiles nowhere;
-      const Report report = build_report(*seen, {nowhere, [](ModuleId /*id*/) { return nullptr; }});
+      const Report report =
+          build_report(*observed, {nowhere, [](ModuleId /*id*/) { return nullptr; }});
       std::size_t size = 0;
       render(report, static_cast<Format>(below(2)), {.verbose = true},
              [&](std::string_view piece) { size += piece.size(); });
@@ -222,13 +224,61 @@ TEST_F(RecordingFuzz, WhateverPassesTheChecksumGivesAReport) {
 TEST_F(RecordingFuzz, StopsAtItsMemoryLimitAndSaysSo) {
   for (std::uint64_t block = 1; block < 20000; ++block) {
     if (block == 1) happen(1);
-    transcript_.accept({}, Allocated{Address(block * 16), 8, 1, StackId{2}});
+    writer_.accept({}, Allocated{Address(block * 16), 8, 1, StackId{2}});
   }
   end();
   Recording recording = read(bytes(), 256 << 10);
   EXPECT_LT(recording.processes().at(0)->ledger.live_samples(), 4096U);
-  EXPECT_NE(recording.processes()[0]->recording_warnings.at(0).find("limit of 256 KiB"),
-            std::string::npos);
+  EXPECT_NE(
+      worded(recording.processes()[0]->recording_notices.at(0)).message.find("limit of 256 KiB"),
+      std::string::npos);
+}
+
+TEST_F(RecordingFuzz, NoticesADeathAndUncheckedBlocksReachTheReport) {
+  happen(20);
+  observed_.notices = {{.kind = NoticeKind::ended_early, .cause = "why"},
+                       {.kind = NoticeKind::traps_left, .pids = {7}}};
+  observed_.blind_spots = {"Only words."};
+  observed_.death = {SIGSEGV, true};
+  observed_.scan = {.is_complete = true,
+                    .was_stopped = true,
+                    .unchecked_bytes = 48,
+                    .unchecked_blocks = 2,
+                    .has_walker = true};
+  writer_.write_end();
+  Recording recording = read(bytes());
+  DebugFiles nowhere;
+  const Report report = build_report(*recording.processes().at(0),
+                                     {nowhere, [](ModuleId /*id*/) { return nullptr; }});
+  std::vector<NoticeKind> kinds;
+  kinds.reserve(report.notices.size());
+  for (const Notice& notice : report.notices) kinds.push_back(notice.kind);
+  using enum NoticeKind;
+  EXPECT_EQ(kinds, (std::vector{traps_left, unchecked_blocks, references_inexact, blind_spot,
+                                ended_early}));
+  EXPECT_EQ(report.processes[0].restored, false);
+  const std::string death =
+      "Process 7 was killed by SIGSEGV in heapspy's stub. That is a bug in heapspy";
+  for (const auto& [format, words] : std::vector<std::pair<Format, std::string>>{
+           {Format::text, death},
+           {Format::html, death},
+           {Format::text, "The scan left 48 B in 2 blocks unchecked"},
+           {Format::json, R"("death":{"signal":11,"name":"SIGSEGV","in_stub":true})"},
+           {Format::json, R"("stopped":true,"unchecked_bytes":48,"unchecked_blocks":2)"}}) {
+    std::string text;
+    render(report, format, {}, [&](std::string_view piece) { text += piece; });
+    EXPECT_NE(text.find(words), std::string::npos) << words;
+  }
+}
+
+TEST_F(RecordingFuzz, AnOldWalkIsCompleteOnlyUnderItsOwnAllocator) {
+  observed_.scan = {.is_complete = true};
+  writer_.write_status();
+  writer_.flush();
+  EXPECT_TRUE(read(bytes()).processes().at(0)->scan->is_complete);
+  observed_.allocator = "jemalloc";
+  writer_.write_checkpoint();
+  EXPECT_FALSE(read(bytes()).processes().at(0)->scan->is_complete);
 }
 
 TEST(Recording, PassesOverLaterEntriesAndRefusesALaterFormat) {

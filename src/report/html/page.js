@@ -29,6 +29,7 @@
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
 
   function showText() {
+    for (const death of report.deaths) byId("processes").append(element("h1", "lost", death));
     for (const process of report.processes) {
       const memory = process.memory.map((sentence) => element("p", "", sentence));
       const title = element("p", "quiet", process.title);

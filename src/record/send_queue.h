@@ -10,7 +10,7 @@
 namespace heapspy {
 
 // Sends chunks from a thread of its own, so that no disk, pipe or network keeps the watch waiting.
-class Outlet {
+class SendQueue {
  public:
   struct State {
     std::size_t backlog = 0;
@@ -22,11 +22,11 @@ class Outlet {
     bool is_settled = false;  // All has been written and, over TCP, acknowledged.
   };
 
-  explicit Outlet(Destination& destination);
-  Outlet(const Outlet&) = delete;
-  Outlet& operator=(const Outlet&) = delete;
+  explicit SendQueue(Destination& destination);
+  SendQueue(const SendQueue&) = delete;
+  SendQueue& operator=(const SendQueue&) = delete;
   // Does not wait.
-  ~Outlet();
+  ~SendQueue();
 
   // Returns the backlog.
   std::size_t send(std::string chunk);

@@ -1,13 +1,25 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/heap_census.h"
-#include "scan/block_types.h"
-#include "scan/roots.h"
+#include "base/ids.h"
+#include "base/memory_reader.h"
 
 namespace heapspy {
+
+// The C++ type of a block that starts with a pointer to a vtable.
+struct BlockType {
+  Address vtable;       // Null for any other block.
+  std::string mangled;  // Empty without run-time type information.
+
+  auto operator<=>(const BlockType&) const = default;
+};
+
+// In the order in which a path from them says the most. Recordings have these numbers.
+enum class RootKind : std::uint8_t { global, thread_local_data, stack, registers, kernel, other };
 
 // The way from a root to a block.
 struct HoldingPath {
@@ -46,8 +58,8 @@ struct LostGroup {
 };
 
 struct ScanResult {
-  bool is_glibc = false;
-  bool is_complete = false;  // Every part of glibc's heap was walked.
+  bool is_glibc = false;     // A walker recognised a heap.
+  bool is_complete = false;  // The whole heap of the allocator in use was walked.
   // These three are about what was walked.
   HeapCensus census;
   std::uint64_t lost_bytes = 0;
@@ -59,6 +71,7 @@ struct ScanResult {
   // Nothing was seen to point to these, but the process changed too fast to confirm that.
   std::uint64_t unchecked_bytes = 0;
   std::uint64_t unchecked_blocks = 0;
+  bool has_walker = false;  // heapspy knows how to walk the heap of the allocator in use.
 };
 
 }  // namespace heapspy

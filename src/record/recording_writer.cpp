@@ -1,16 +1,16 @@
-#include "record/transcript.h"
+#include "record/recording_writer.h"
 
 #include <algorithm>
 #include <variant>
 
 namespace heapspy {
 
-void Transcript::send(std::string_view payload) {
+void RecordingWriter::send(std::string_view payload) {
   size_ += Chunk::header_size + payload.size();
   send_(Chunk{stream_, sequence_++, std::exchange(starts_checkpoint_, false), payload}.bytes());
 }
 
-void Transcript::write(const Entry& entry) {
+void RecordingWriter::write(const Entry& entry) {
   append_entry(pending_, entry);
   std::string_view rest = pending_;
   for (; rest.size() >= Chunk::largest_payload; rest.remove_prefix(Chunk::largest_payload))
@@ -18,69 +18,75 @@ void Transcript::write(const Entry& entry) {
   pending_.erase(0, pending_.size() - rest.size());
 }
 
-void Transcript::flush() {
+void RecordingWriter::flush() {
   if (!pending_.empty()) send(pending_);
   pending_.clear();
 }
 
-void Transcript::write_new_code() {
+void RecordingWriter::write_new_code() {
   const auto write_new = [this](const auto& table, std::size_t& written) {
     while (written < table.size()) write(table[written++]);
   };
-  write_new(seen_.modules, written_.modules);
-  write_new(seen_.functions, written_.functions);
-  write_new(seen_.script_frames.functions(), written_.script_functions);
-  write_new(seen_.script_frames.frames(), written_.script_frames);
-  write_new(seen_.stacks.nodes, written_.nodes);
+  write_new(observed_.modules, written_.modules);
+  write_new(observed_.functions, written_.functions);
+  write_new(observed_.script_frames.functions(), written_.script_functions);
+  write_new(observed_.script_frames.frames(), written_.script_frames);
+  write_new(observed_.stacks.nodes, written_.nodes);
 }
 
-void Transcript::accept(Seconds time, const Event& event) {
+void RecordingWriter::accept(Seconds time, const Event& event) {
   write_new_code();
   const auto now = std::chrono::round<std::chrono::microseconds>(time);
   if (now != written_.time) write(TimeStep{(now - std::exchange(written_.time, now)).count()});
   std::visit([this](const auto& kind) { write(kind); }, event);
 }
 
-void Transcript::write_status() {
+void RecordingWriter::write_status() {
   write_new_code();
-  for (const auto& [function, name] : seen_.script_frames.names()) {
+  for (const auto& [function, name] : observed_.script_frames.names()) {
     if (written_.script_names.insert(function).second) write(ScriptFunctionName{function, name});
   }
   UnloadedModules unloaded;
-  for (std::uint32_t index = 0; index < seen_.modules.size(); ++index) {
-    if (!seen_.modules[index].is_loaded) unloaded.modules.push_back(ModuleId{index + 1});
+  for (std::uint32_t index = 0; index < observed_.modules.size(); ++index) {
+    if (!observed_.modules[index].is_loaded) unloaded.modules.push_back(ModuleId{index + 1});
   }
   std::string notes;
   append_entry(notes, unloaded);
-  append_entry(notes, static_cast<const WatchNotes&>(seen_));
+  WatchNotes copy = observed_;
+  // Readers that know nothing of notices find their words at the ends of the older lists.
+  for (Notice& notice : copy.notices) {
+    notice = worded(notice);
+    (is_leftover(notice.kind) ? copy.leftovers : copy.blind_spots).push_back(notice.message);
+  }
+  append_entry(notes, std::move(copy));
   if (const std::size_t hash = std::hash<std::string>()(notes);
       std::exchange(written_.notes_hash, hash) != hash)
     pending_ += notes;
-  write(static_cast<const WatchStatus&>(seen_));
+  write(static_cast<const WatchStatus&>(observed_));
 }
 
-void Transcript::write_ledger() {
-  for (const Ledger::Site& site : seen_.ledger.sites()) {
+void RecordingWriter::write_ledger() {
+  for (const Ledger::Site& site : observed_.ledger.sites()) {
     write(SiteSoFar{site.stack, site.is_mapping, site.allocated, site.unknown_bytes,
                     site.history.state(), site.first_seen, site.collector, site.collector_changes});
   }
-  seen_.ledger.for_each_block(
+  observed_.ledger.for_each_block(
       [this](Address address, const Block& block) { write(PlacedBlock{address, block}); });
-  for (const auto& [collector, collections] : seen_.ledger.collections())
+  for (const auto& [collector, collections] : observed_.ledger.collections())
     write(CollectorSoFar{collector, collections.horizon, collections.count});
 }
 
-void Transcript::write_checkpoint() {
+void RecordingWriter::write_checkpoint() {
   flush();
   const std::uint64_t start = size_;
   starts_checkpoint_ = true;
   written_ = {};
-  write(CheckpointBegan{seen_.terms, seen_.event_count});
+  write(CheckpointBegan{observed_.config, observed_.event_count});
   write_new_code();
   write_ledger();
-  const MemoryGauge& memory = seen_.memory;
+  const MemoryGauge& memory = observed_.memory;
   write(CheckpointEnded{memory.first, memory.last, memory.most_grown, memory.anonymous.state(),
-                        memory.address_space.state(), seen_.watched});
+                        memory.address_space.state(), observed_.watched});
   write_status();
   flush();
 
@@ -88,11 +94,11 @@ void Transcript::write_checkpoint() {
   next_checkpoint_ = size_ + std::max(closest, 50 * (size_ - start));
 }
 
-bool Transcript::is_checkpoint_due() const {
+bool RecordingWriter::is_checkpoint_due() const {
   return size_ >= next_checkpoint_;
 }
 
-void Transcript::write_end() {
+void RecordingWriter::write_end() {
   write_status();
   write(WatchEnded{});
   flush();

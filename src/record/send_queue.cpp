@@ -1,4 +1,4 @@
-#include "record/outlet.h"
+#include "record/send_queue.h"
 
 #include <linux/sockios.h>
 #include <algorithm>
@@ -18,7 +18,7 @@
 
 namespace heapspy {
 
-class Outlet::Sender {
+class SendQueue::Sender {
  public:
   explicit Sender(Destination& destination)
       : collector_(destination.collector()), output_(destination.use()) {}
@@ -104,7 +104,7 @@ class Outlet::Sender {
   Descriptor output_;
 };
 
-Outlet::Outlet(Destination& destination) : sender_(std::make_shared<Sender>(destination)) {
+SendQueue::SendQueue(Destination& destination) : sender_(std::make_shared<Sender>(destination)) {
   // The thread inherits the mask. Its SIGPIPE and SIGXFSZ then become errors of the write.
   sigset_t all;
   sigset_t before;
@@ -114,13 +114,13 @@ Outlet::Outlet(Destination& destination) : sender_(std::make_shared<Sender>(dest
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-Outlet::~Outlet() {
+SendQueue::~SendQueue() {
   const std::scoped_lock lock(sender_->mutex);
   sender_->is_abandoned = true;
   sender_->changed.notify_one();
 }
 
-std::size_t Outlet::send(std::string chunk) {
+std::size_t SendQueue::send(std::string chunk) {
   const std::scoped_lock lock(sender_->mutex);
   State& state = sender_->state;
   if (state.failure) return 0;
@@ -131,12 +131,12 @@ std::size_t Outlet::send(std::string chunk) {
   return state.backlog;
 }
 
-Outlet::State Outlet::state() const {
+SendQueue::State SendQueue::state() const {
   const std::scoped_lock lock(sender_->mutex);
   return sender_->state;
 }
 
-void Outlet::resume() {
+void SendQueue::resume() {
   const std::scoped_lock lock(sender_->mutex);
   if (sender_->state.can_resume) sender_->state.failure.reset();
 }

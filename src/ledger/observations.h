@@ -1,22 +1,23 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <cstdint>
+#include "base/notice.h"
+#include "base/scan_result.h"
 #include "base/script_frames.h"
 #include "base/stack_tree.h"
 #include "ledger/lifetimes.h"
 #include "ledger/memory_gauge.h"
 #include "ledger/reference_log.h"
-#include "scan/scan_result.h"
 
 namespace heapspy {
 
 // What was watched, and how. It never changes.
-struct WatchTerms {
+struct WatchConfig {
   Pid pid{};
   std::vector<std::string> command;
   bool uses_traps = false;
@@ -70,6 +71,8 @@ struct WatchStatus {
 
 // What changes only now and then.
 struct WatchNotes {
+  std::vector<Notice> notices;  // Blind spots, and what the detach has left.
+  // The same where they are known only by their words, as in recordings by release 0.1.
   std::vector<std::string> blind_spots;
   std::vector<std::string> leftovers;
   std::vector<Pid> children;
@@ -79,12 +82,13 @@ struct WatchNotes {
   std::optional<ScanResult> scan;
   Seconds scanned_at{};
   std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
+  ScanObstacle scan_obstacle_kind = ScanObstacle::other;
 };
 
 // All that a watch has learned about one process, first-hand or from a recording. A report is made
 // from this.
 struct Observations : EventSink, WatchStatus, WatchNotes {
-  explicit Observations(WatchTerms its_terms);
+  explicit Observations(WatchConfig its_config);
   Observations(const Observations&) = delete;
   Observations& operator=(const Observations&) = delete;
   ~Observations() override = default;
@@ -95,9 +99,9 @@ struct Observations : EventSink, WatchStatus, WatchNotes {
   const KnownModule* module(ModuleId id) const {
     return raw(id) - 1 < modules.size() ? &modules[raw(id) - 1] : nullptr;
   }
-  bool uses_glibc() const { return allocator == "glibc"; }
+  std::uint64_t missed_events() const { return statistics.dropped_events + events_in_gaps; }
 
-  const WatchTerms terms;
+  const WatchConfig config;
   bool is_only_scanned = false;
   std::vector<KnownModule> modules;
   std::vector<HookedFunction> functions;  // By FunctionId.
@@ -112,7 +116,7 @@ struct Observations : EventSink, WatchStatus, WatchNotes {
 
   // What a recording lacks.
   std::uint64_t events_in_gaps = 0;
-  std::vector<std::string> recording_warnings;
+  std::vector<Notice> recording_notices;
 };
 
 }  // namespace heapspy

@@ -14,12 +14,12 @@
 namespace heapspy {
 
 // Writes down what a watch observes, as chunks.
-class Transcript final : public EventSink {
+class RecordingWriter final : public EventSink {
  public:
   using Send = std::function<void(std::string chunk)>;
 
-  Transcript(const Observations& seen, StreamId stream, Send send)
-      : seen_(seen), stream_(stream), send_(std::move(send)) {}
+  RecordingWriter(const Observations& observed, StreamId stream, Send send)
+      : observed_(observed), stream_(stream), send_(std::move(send)) {}
 
   // Comes first, and after any event or chunk has been left out.
   void write_checkpoint();
@@ -40,7 +40,7 @@ class Transcript final : public EventSink {
   void write_ledger();
   void send(std::string_view payload);
 
-  const Observations& seen_;
+  const Observations& observed_;
   StreamId stream_;
   Send send_;
   std::string pending_;

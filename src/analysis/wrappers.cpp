@@ -1,0 +1,50 @@
+#include "analysis/wrappers.h"
+
+namespace heapspy {
+namespace {
+
+bool frees_its_blocks(const Report::Site& site) {
+  return !is_leak(site.verdict) && site.allocated_bytes > 0 &&
+         site.live_bytes + site.unknown_bytes.value_or(0) <= site.allocated_bytes / 2;
+}
+
+}  // namespace
+
+Wrappers::Wrappers(const Report& report, const FrameIds& ids, Verdict leak)
+    : report_(report), ids_(ids) {
+  for (const Report::Site& site : report.sites) {
+    if (!frees_its_blocks(site) && (leak != Verdict::lost || site.lost_bytes != 0U)) continue;
+    std::uint32_t node = 0;
+    for (const std::uint32_t frame : candidates_in(site)) {
+      node = nodes_[node].callers.try_emplace(ids.place[frame], nodes_.size()).first->second;
+      if (node == nodes_.size()) nodes_.emplace_back();
+      ++nodes_[node].healthy_sites;
+    }
+  }
+}
+
+std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site) const {
+  constexpr std::size_t deepest_wrapping = 5;
+  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site));
+  return own.first(std::min(own.size(), deepest_wrapping));
+}
+
+// The last frame at which healthy traffic parts from this site's.
+std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
+  const std::span<const std::uint32_t> frames = candidates_in(site);
+  std::size_t parting = 0;
+  std::uint32_t node = 0;
+  for (std::size_t depth = 0; depth < frames.size(); ++depth) {
+    const auto next = nodes_[node].callers.find(ids_.place[frames[depth]]);
+    const bool is_alone = next == nodes_[node].callers.end();
+    const bool parts = is_alone || nodes_[next->second].healthy_sites < nodes_[node].healthy_sites;
+    const Report::Frame& frame = report_.frames[frames[depth]];
+    if (parts && (site.garbage_collected ? frame.language.has_value() : !is_in_runtime(frame)))
+      parting = depth;
+    if (is_alone) break;
+    node = next->second;
+  }
+  return first_own_frame(report_, site) + parting;
+}
+
+}  // namespace heapspy

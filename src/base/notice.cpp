@@ -1,0 +1,187 @@
+#include "base/notice.h"
+
+#include <fmt/format.h>
+
+#include "base/ids.h"
+#include "base/units.h"
+
+namespace heapspy {
+namespace {
+
+struct Wording {
+  std::string_view name;  // Scripts and saved files rely on it.
+  std::string words;
+};
+
+std::string spans_text(const Notice& notice) {
+  std::vector<std::string> parts;
+  parts.reserve(notice.spans.size());
+  for (const auto& [from, to] : notice.spans)
+    parts.push_back("from " + format_duration(Seconds(from)) + " to " +
+                    format_duration(Seconds(to)));
+  return fmt::format("{}{}", fmt::join(parts, ", "), parts.size() < notice.count ? ", ..." : "");
+}
+
+Wording wording_of(const Notice& it) {
+  using enum NoticeKind;
+  using fmt::format;
+  const auto count = [](std::uint64_t amount, std::string_view noun) {
+    return format_count(static_cast<double>(amount), noun);
+  };
+  const std::string bytes = format_bytes(static_cast<double>(it.bytes));
+  const std::string rate = format_bytes(it.bytes_per_second) + "/s";
+  const std::string time = format_duration(Seconds(it.seconds));
+  const std::string pids = fmt::to_string(fmt::join(it.pids, ", "));
+  const auto stub_stays = [&](std::string_view allocator) {
+    return format(
+        "The dormant stub ({0}) stays mapped in process {1}, {2}, because {3}. It does no harm; "
+        "`heapspy clean --pid {1}` or the next attach deals with it.",
+        bytes, pids, allocator, it.cause);
+  };
+  const std::string only_samples =
+      ". There, only blocks that a watch has sampled are checked: older ones and free memory are "
+      "not, and a stale pointer in free memory can hide a lost block.";
+
+  // One kind to a line reads best.
+  // clang-format off
+  switch (it.kind) {
+    case leftover: return {"leftover", it.cause};
+    case detach_failed: return {"detach-failed", format("The detach failed: {}.", it.cause)};
+    case stub_left: return {"stub-left", stub_stays("with the allocator restored")};
+    case patches_left: return {"patches-left",
+        stub_stays("and its allocator still jumps through it")};
+    case traps_left: return {"traps-left", format("The code of process {} could not be fully "
+        "restored; it will die if it meets a trap.", pids)};
+    case stub_left_in_child: return {"stub-left-in-child",
+        format("Process {} inherited the dormant stub, and keeps it: {}.", pids, it.cause)};
+    case traps_left_in_child: return {"traps-left-in-child",
+        format("Child {} inherited traps that could not be lifted: {}.", pids, it.cause)};
+    case thread_still_traced: return {"thread-still-traced",
+        "A thread would not stop, and stays traced until heapspy exits."};
+
+    case blind_spot: return {"blind-spot", it.cause};
+    case function_not_watched: return {"function-not-watched", format("heapspy {}.", it.cause)};
+    case allocator_not_watched: return {"allocator-not-watched",
+        format("An allocator that was loaded later is not watched: {}.", it.cause)};
+    case no_trap_for_function: return {"no-trap-for-function",
+        it.subject + " was loaded later, and could not be given a trap."};
+    case no_unwind_table: return {"no-unwind-table",
+        format("Some stacks end in {}, which has no unwind table there. {}.", it.subject, it.cause)};
+    case no_lua_found: return {"no-lua-found", "--lua found no Lua VM in the process."};
+    case lua_not_asked_for: return {"lua-not-asked-for", format("There is {}. Use --lua to see "
+        "Lua lines{}.", it.subject, it.subject.starts_with("LuaJIT") ? " and its own heap" : "")};
+    case no_lua_frames: return {"no-lua-frames",
+        format("Stacks have no frames of {}: {}.", it.subject, it.cause)};
+    case ended_early: return {"ended-early", format("The watch ended early: {}.", it.cause)};
+
+    case no_samples: return {"no-samples",
+        "No allocation was sampled, so nothing is known about leaks."};
+    case heapspy_absent: return {"heapspy-absent",
+        format("heapspy itself was stopped or starved for {}.", time)};
+    case missed_events: return {"missed-events", format("heapspy missed {}, so figures may be too "
+        "low. A block whose free may have been missed is not counted as live.",
+        count(it.events, "event"))};
+    case unread_stacks: return {"unread-stacks", format("The stack is cut short in {}, because the "
+        "thread could not wait for heapspy to read it.", count(it.count, "sample"))};
+    case too_many_stacks: return {"too-many-stacks", "There were too many different stacks to "
+        "keep, so later ones have only their innermost frames."};
+    case awaiting_collection: return {"awaiting-collection", format("The garbage collector has not "
+        "run often enough to judge {}. Watch for longer, or have the script collect.",
+        count(it.count, "site"))};
+    case may_replace_older_blocks: return {"may-replace-older-blocks", format("The heap did not "
+        "grow along with {}, left undecided: new blocks may be replacing ones from before the "
+        "watch.", count(it.count, "site"))};
+    case double_frees_unchecked: return {"double-frees-unchecked",
+        "Double frees are not reported, since a missed allocation would look like one."};
+    case references_inexact: return {"references-inexact", "A get or a put that the compiler has "
+        "inlined is not seen, and a reference that was rightly held at the end is listed too."};
+    case references_sampled: return {"references-sampled", "Only a sample of the objects was "
+        "followed, to keep to the budget and to heapspy's memory; busy ones are left out first. "
+        "--exact follows more."};
+    case no_scan: return {"no-scan",
+        format("There was no scan, so lost memory is not told from held memory: {}.", it.cause)};
+    case stale_scan: return {"stale-scan",
+        format("The last scan was after {}; there was no later one: {}.", time, it.cause)};
+    case no_heap_walker: return {"no-heap-walker", "heapspy cannot walk the heap of " +
+        (it.subject == "custom" ? "this allocator" : it.subject) + only_samples};
+    case heap_not_found: return {"heap-not-found", it.subject +
+        "'s heap is not in use yet, or has a layout that heapspy does not know" + only_samples};
+    case heap_partly_walked: return {"heap-partly-walked", "Part of the heap could not be walked, "
+        "because it was being changed, is corrupt, or is mixed with other memory" + only_samples};
+    case unchecked_blocks: return {"unchecked-blocks", format("The scan left {} in {} unchecked, "
+        "neither lost nor held: the process changed too fast to confirm that nothing points "
+        "there. --scan-stopped settles it.", bytes, count(it.count, "block"))};
+    case no_perf_map: return {"no-perf-map", "Generated code has no names. Have the runtime write "
+        "a perf map (node --perf-basic-prof)."};
+    case no_line_numbers: return {"no-line-numbers",
+        format("{} has no line numbers for this code. Build it with -g.", it.subject)};
+    case no_debug_file: return {"no-debug-file", format("{} has no line numbers. They are in the "
+        "debug file with build id {}{}{}. Install its debug package, or use --debug-dir or "
+        "--debuginfod, which also work on a saved report.",
+        it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause)};
+    case children_not_watched: return {"children-not-watched", format("Its children ({}{}) were "
+        "not watched. Use --follow-children, or --pid for one.",
+        pids, it.pids.size() < it.count ? ", ..." : "")};
+    case exec_not_watched: return {"exec-not-watched",
+        "The program that it went on to run was not watched. Use --follow-children."};
+    case process_not_watched: return {"process-not-watched",
+        format("Process {} was not watched: {}.", pids, it.cause)};
+    case late_attach: return {"late-attach", "A process is watched from some tens of milliseconds "
+        "after its fork or exec, so what it allocated before that is missing, and so are processes "
+        "that did not live that long."};
+    case recording_gap: return {"recording-gap", format("The recording has {}, of {}: {}. Live "
+        "blocks and totals were sent again afterwards, and are right.{}",
+        count(it.count, "gap"), count(it.events, "event"), spans_text(it),
+        it.subject.empty() ? "" : format(" {} lack that time.", it.subject))};
+    case recording_too_large: return {"recording-too-large", format("The recording was read only "
+        "as far as {}, where it reached the limit of {} of memory.", time, bytes)};
+    case recording_damaged: return {"recording-damaged",
+        format("The recording is damaged after {} ({}), so the report ends there.", time, it.cause)};
+    case recording_cut_off: return {"recording-cut-off",
+        format("The recording is cut off after {}, before the end of the watch.", time)};
+    case recording_incomplete: return {"recording-incomplete", format("The recording is "
+        "incomplete: its end could not be written to {} ({}).", it.subject, it.cause)};
+
+    case scan_has_no_stacks: return {"scan-has-no-stacks", "A scan has no stacks for its blocks, "
+        "and cannot tell whether what is still held keeps growing."};
+    case only_new_blocks: return {"only-new-blocks",
+        format("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
+    case detection_limit: return {"detection-limit",
+        it.bytes_per_second == 0
+        ? format("Steady growth of fewer than {} would not have shown.", count(it.count, "block"))
+        : it.count == 0 ? format("A steady leak of under {} may not have shown.", rate)
+        : format("A steady leak may not have shown if it was under {} on a quiet code path, or "
+                 "under {} on the busiest.", count(it.count, "block"), rate)};
+    case other: break;
+  }
+  // clang-format on
+  return {"other", it.cause};
+}
+
+}  // namespace
+
+Notice worded(Notice notice) {
+  if (notice.message.empty()) notice.message = wording_of(notice).words;
+  return notice;
+}
+
+Notice reported_by(std::vector<int> pids, Notice notice) {
+  notice.message = (pids.size() == 1 ? fmt::format("Process {}: ", pids.front())
+                                     : fmt::format("{} processes: ", pids.size())) +
+                   worded(notice).message;
+  notice.reported_by = std::move(pids);
+  return notice;
+}
+
+std::string_view name_of(NoticeKind kind) {
+  return wording_of({kind}).name;
+}
+
+NoticeKind notice_kind_named(std::string_view name) {
+  NoticeKind kind = NoticeKind::leftover;
+  while (kind != NoticeKind::other && name_of(kind) != name)
+    kind = static_cast<NoticeKind>(raw(kind) + 1);
+  return kind;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "report/report.h"
+
+namespace heapspy {
+
+// True for a frame in the C or C++ library, GLib, the loader or an allocator.
+bool is_in_runtime(const Report::Frame& frame);
+
+// The position of the innermost frame that is not, going by its name, a mere way of getting memory.
+std::size_t first_own_frame(const Report& report, std::span<const std::uint32_t> stack);
+std::size_t first_own_frame(const Report& report, const Report::Site& site);
+
+// The frame that best names the site.
+std::size_t blamed_frame(const Report& report, const Report::Site& site);
+
+// Numbers for frames, the same wherever the place or the function is.
+struct FrameIds {
+  explicit FrameIds(const Report& report);
+
+  std::vector<std::uint32_t> place;
+  std::vector<std::uint32_t> function;
+};
+
+}  // namespace heapspy

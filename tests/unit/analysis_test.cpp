@@ -1,0 +1,293 @@
+// The answer, from made-up sites: blame, wrappers, grouping, diagnosis, diff, merge and notices.
+
+#include <gtest/gtest.h>
+
+#include <sstream>
+
+#include "analysis/diagnosis.h"
+#include "analysis/diff.h"
+#include "analysis/findings.h"
+#include "analysis/merge.h"
+#include "base/descriptor.h"
+#include "base/ids.h"
+#include "report/advice.h"
+#include "report/blame.h"
+#include "report/json_reader.h"
+#include "report/json_writer.h"
+#include "report/phrases.h"
+
+namespace heapspy {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Ten seconds of one process. A frame is "function", or "library/function".
+struct MadeUp : Report {
+  explicit MadeUp(int pid = 1) {
+    watch = {.seconds = 10, .exact = true, .samples = 100};
+    processes.push_back({.pid = pid, .allocator = "glibc", .diagnosis = Diagnosis::leak});
+  }
+
+  // A leaking site keeps all that it allocates, at an even rate.
+  Site& add(Verdict verdict, std::uint64_t bytes, Names callers) {
+    const std::uint64_t live = verdict == Verdict::transient ? 0 : bytes;
+    Site site{.pid = processes[0].pid,
+              .process = 0,
+              .verdict = verdict,
+              .live_bytes = live,
+              .live_bytes_low = live,
+              .live_bytes_high = live,
+              .allocated_bytes = bytes,
+              .growth_bytes_per_second = is_leak(verdict) ? static_cast<double>(bytes) / 10 : 0,
+              .stack_complete = true};
+    callers.insert(callers.begin(), "libc.so.6/malloc");
+    callers.emplace_back("main");
+    for (const std::string& name : callers) {
+      const std::size_t slash = name.find('/');
+      site.stack.push_back(static_cast<std::uint32_t>(frames.size()));
+      frames.push_back({.function = name.substr(slash + 1),
+                        .line = 1,
+                        .module = slash == std::string::npos ? "app" : name.substr(0, slash)});
+    }
+    return sites.emplace_back(site);
+  }
+};
+
+// Each as "function:sites:live bytes".
+Names findings_of(Report report) {
+  rank(report);
+  Names found;
+  for (const Report::Finding& finding : report.findings)
+    found.push_back(finding.function.value_or("") + ":" + std::to_string(finding.sites.size()) +
+                    ":" + std::to_string(finding.live_bytes));
+  return found;
+}
+
+Report parsed(const std::string& json) {
+  std::istringstream input(json);
+  return read_json(input, "made up");
+}
+
+Report merged(const std::vector<Report>& parts, Merger::Sites sites = Merger::Sites::added_up) {
+  Merger merger(sites);
+  for (const Report& part : parts) merger.add(part);
+  return std::move(merger).finish();
+}
+
+TEST(Blame, PassesOverWhatOnlyGetsMemory) {
+  MadeUp report;
+  EXPECT_EQ(blamed_frame(report, report.add(Verdict::lost, 8, {"parse"})), 1U);
+  EXPECT_EQ(blamed_frame(report, report.add(Verdict::lost, 8,
+                                            {"libc.so.6/getline", "xmalloc",
+                                             "std::vector<int>::reserve", "parse"})),
+            4U);
+  Report::Site& site = report.add(Verdict::lost, 8, {"new_table", "handler"});
+  report.frames[site.stack[2]].language = "lua";
+  EXPECT_EQ(blamed_frame(report, site), 1U);
+  site.garbage_collected = true;
+  EXPECT_EQ(blamed_frame(report, site), 2U);
+}
+
+TEST(Wrappers, AreKnownByTheirHealthyCallers) {
+  MadeUp report;
+  report.add(Verdict::lost, 100, {"make_buffer", "login"});
+  EXPECT_EQ(findings_of(report), Names{"make_buffer:1:100"});
+  report.add(Verdict::transient, 900, {"make_buffer", "logout"});
+  EXPECT_EQ(findings_of(report), Names{"login:1:100"});
+}
+
+TEST(Wrappers, HeldBlocksAreHealthyOnlyBesideLostOnes) {
+  for (const auto& [verdict, expected] :
+       {std::pair(Verdict::lost, "login:1:100"), {Verdict::growing, "make_buffer:1:100"}}) {
+    MadeUp report;
+    report.add(verdict, 100, {"make_buffer", "login"});
+    report.add(Verdict::steady, 900, {"make_buffer", "start"}).lost_bytes = 0;
+    EXPECT_EQ(findings_of(report), Names{expected});
+  }
+}
+
+TEST(Grouping, JoinsOneLineAndRanksLostMemoryTenfold) {
+  MadeUp report;
+  report.add(Verdict::growing, 1400, {"remember"});
+  report.add(Verdict::growing, 1600, {"log"});
+  report.add(Verdict::lost, 100, {"copy", "get"});
+  report.add(Verdict::lost, 50, {"copy", "put"});
+  report.add(Verdict::lost, 9999, {"known"}).suppressed = true;
+  EXPECT_EQ(findings_of(report), (Names{"log:1:1600", "copy:2:150", "remember:1:1400"}));
+}
+
+TEST(Grouping, JoinsAStructureAndALibraryCall) {
+  MadeUp report;
+  report.add(Verdict::lost, 400, {"make_node", "insert"}).structure = 3;
+  report.add(Verdict::lost, 100, {"make_key", "insert"}).structure = 3;
+  report.add(Verdict::lost, 30, {"libdb.so/parse", "libdb.so/prepare", "query"});
+  report.add(Verdict::lost, 20, {"libdb.so/plan", "libdb.so/prepare", "query"});
+  EXPECT_EQ(findings_of(report), (Names{"insert:2:500", "prepare:2:50"}));
+}
+
+TEST(Grouping, JoinsEightBugsUnderOneFunctionButNotSeven) {
+  MadeUp report;
+  for (const char* part : {"a", "b", "c", "d", "e", "f", "g"})
+    report.add(Verdict::lost, 10, {part, "construct"});
+  EXPECT_EQ(findings_of(report).size(), 7U);
+  report.add(Verdict::lost, 10, {"h", "construct"});
+  EXPECT_EQ(findings_of(report), Names{"construct:8:80"});
+}
+
+TEST(Grouping, JoinsWhatOneGlobalHoldsWhateverItsName) {
+  const auto held_by = [](const Report::HolderPath& path) {
+    MadeUp report;
+    report.add(Verdict::growing, 200, {"make_key", "insert"});
+    report.add(Verdict::growing, 100, {"make_value", "insert"});
+    for (Report::Site& site : report.sites)
+      site.held_by = holder_words(site.holder_path.emplace(path));
+    return report;
+  };
+  MadeUp global = held_by({RootKind::global, "Cache<int, long>::head", {}, {}, {{"Node", 24, 3}}});
+  MadeUp stack = held_by({.root = RootKind::stack, .thread = 7});
+  EXPECT_EQ(global.sites[0].held_by,
+            (Names{"Cache<int, long>::head", "Node of 24 B (a chain of 3 blocks)"}));
+  EXPECT_EQ(stack.sites[0].held_by, Names{"stack of thread 7"});
+  EXPECT_EQ(findings_of(global), Names{"insert:2:300"});
+  for (const bool as_release_one : {false, true}) {
+    global.is_migrated = stack.is_migrated = as_release_one;
+    EXPECT_EQ(findings_of(parsed(to_json(global))), Names{"insert:2:300"});
+    EXPECT_EQ(findings_of(parsed(to_json(stack))), (Names{"make_key:1:200", "make_value:1:100"}));
+  }
+}
+
+TEST(Diagnosis, NamesTheLargestShareOfTheGrowth) {
+  MadeUp report;
+  const auto diagnose = [&](std::optional<Growth> growth = {}) {
+    return diagnose_watch({report.watch, report.sites, report.processes[0], growth});
+  };
+  EXPECT_EQ(diagnose(), Diagnosis::steady);
+  report.add(Verdict::undecided, 64 << 10, {"new"});
+  EXPECT_EQ(diagnose(), Diagnosis::undecided);
+  report.add(Verdict::growing, 1000, {"list"});
+  EXPECT_EQ(diagnose(), Diagnosis::growth);
+  report.add(Verdict::lost, 1000, {"drop"});
+  EXPECT_EQ(diagnose(Growth{800}), Diagnosis::leak);
+  EXPECT_EQ(diagnose(Growth{801}), Diagnosis::unexplained);
+  report.processes[0].memory = {.growth = Report::Growth{.allocator_free_bytes = 1 << 20}};
+  EXPECT_EQ(diagnose(), Diagnosis::fragmentation);
+}
+
+TEST(Diagnosis, OfAScanNamesTheLargestShareOfTheWaste) {
+  Report::Process process{.memory = Report::Memory{.resident = Report::Resident{2 << 20, 2 << 20}},
+                          .scan = Report::Scan{}};
+  EXPECT_EQ(diagnose_scan(process), Diagnosis::undecided);
+  process.scan->lost_bytes = 24;
+  EXPECT_EQ(diagnose_scan(process), Diagnosis::leak);
+  ++*process.memory->resident->allocator_free_bytes;
+  EXPECT_EQ(diagnose_scan(process), Diagnosis::fragmentation);
+}
+
+TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
+  MadeUp older;
+  MadeUp newer;
+  for (const char* name : {"worse", "same", "better", "fixed"})
+    older.add(Verdict::lost, 1000, {name});
+  newer.add(Verdict::lost, 1500, {"same"});
+  newer.add(Verdict::lost, 660, {"better"});
+  EXPECT_FALSE(fails_on_leak(compare(older, newer)));
+  newer.add(Verdict::lost, 1510, {"worse"});
+  newer.add(Verdict::lost, 10, {"new"});
+  const Report both = compare(older, newer);
+  std::vector<std::pair<std::string, Change>> changes;
+  changes.reserve(both.findings.size());
+  for (const Report::Finding& finding : both.findings)
+    changes.emplace_back(*finding.function, *finding.change);
+  EXPECT_EQ(changes, (decltype(changes){{"new", Change::appeared},
+                                        {"worse", Change::worse},
+                                        {"same", Change::same},
+                                        {"better", Change::better}}));
+  ASSERT_EQ(both.comparison->fixed.size(), 1U);
+  EXPECT_EQ(both.comparison->fixed[0].function, "fixed");
+  EXPECT_EQ(both.comparison->live_bytes_before, 4000U);
+  EXPECT_TRUE(fails_on_leak(both));
+}
+
+TEST(Merging, AddsEachFigureUpByItsRule) {
+  MadeUp one;
+  MadeUp other;
+  other.watch = {.seconds = 20, .samples = 5};
+  Report::Site& steady = one.add(Verdict::steady, 100, {"copy"});
+  steady.live_bytes_high += 30;
+  steady.history.emplace();
+  steady.oldest_age_seconds = 9;
+  Report::Site& lost = other.add(Verdict::lost, 200, {"copy"});
+  lost.live_bytes_high += 40;
+  lost.lost_bytes = 150;
+  lost.oldest_age_seconds = 4;
+  const Report whole = merged({one, other, other});
+  EXPECT_EQ(std::tie(whole.watch.seconds, whole.watch.samples, whole.watch.exact),
+            std::tuple(20, 110U, false));
+  ASSERT_EQ(whole.sites.size(), 1U);
+  const Report::Site& site = whole.sites[0];
+  EXPECT_EQ(site.verdict, Verdict::lost);
+  EXPECT_EQ(site.live_bytes, 500U);
+  EXPECT_EQ(site.live_bytes_high, 564U);  // The root of 30^2 + 40^2 + 40^2 above it.
+  EXPECT_EQ(site.lost_bytes, 300U);
+  EXPECT_EQ(site.oldest_age_seconds, 9);
+  EXPECT_FALSE(site.history);
+  EXPECT_EQ(site.process, 1U);
+  EXPECT_EQ(site.leaks_in, (std::vector<std::uint32_t>{1, 2}));
+  EXPECT_EQ(whole.findings.at(0).processes, 2U);
+}
+
+TEST(Merging, KeepsProcessesWithOnePidApart) {
+  MadeUp one;
+  MadeUp other;
+  MadeUp scan;
+  one.add(Verdict::lost, 100, {"copy"});
+  other.add(Verdict::lost, 300, {"copy"});
+  scan.processes[0].kind = ProcessKind::scanned;
+  const Report whole = parsed(to_json(merged({one, other, scan}, Merger::Sites::kept_apart)));
+  EXPECT_EQ(diagnosis_text(whole, whole.processes[0]), "Leak: memory is being lost at 10 B/s.");
+  EXPECT_EQ(diagnosis_text(whole, whole.processes[1]), "Leak: memory is being lost at 30 B/s.");
+  EXPECT_EQ(title_text(whole, whole.processes[2]), " (pid 1), scanned");
+  EXPECT_EQ(whole.findings.at(0).processes, 2U);
+}
+
+TEST(Merging, SaysWhichProcessesGaveANotice) {
+  MadeUp one(11);
+  MadeUp other(12);
+  one.notices = {{NoticeKind::no_samples}};
+  other.notices = {{NoticeKind::no_samples}, {.kind = NoticeKind::ended_early, .cause = "why"}};
+  const Report whole = parsed(to_json(merged({one, other})));
+  EXPECT_EQ(whole.notices,
+            (std::vector<Notice>{worded({NoticeKind::no_samples}),
+                                 {.kind = NoticeKind::ended_early,
+                                  .cause = "why",
+                                  .reported_by = {12},
+                                  .message = "Process 12: The watch ended early: why."}}));
+}
+
+TEST(Notices, EachKindHasItsOwnNameAndIsInTheSchema) {
+  const std::string schema = read_file(REPORT_SCHEMA).value_or("");
+  for (std::uint8_t number = 0; number <= raw(NoticeKind::other); ++number) {
+    const std::string name(name_of(NoticeKind{number}));
+    EXPECT_EQ(notice_kind_named(name), NoticeKind{number}) << name;
+    EXPECT_NE(schema.find('"' + name + '"'), std::string::npos) << name;
+  }
+  EXPECT_EQ(notice_kind_named("from-a-later-release"), NoticeKind::other);
+}
+
+TEST(Notices, OldWarningsAreMigratedAndKeepTheirWords) {
+  MadeUp report;
+  report.notices = {{.kind = NoticeKind::no_debug_file, .subject = "app", .build_id = "0abc"},
+                    {NoticeKind::no_samples}};
+  report.is_migrated = true;
+  const std::string json = to_json(report);
+  ASSERT_EQ(json.find("notices"), std::string::npos);
+  const Report old = parsed(json);
+  EXPECT_EQ(old.notices, (std::vector<Notice>{{.kind = NoticeKind::no_debug_file,
+                                               .build_id = "0abc",
+                                               .message = all_notices(report)[0].message},
+                                              {.message = all_notices(report)[1].message}}));
+  EXPECT_EQ(to_json(old), json);
+}
+
+}  // namespace
+}  // namespace heapspy

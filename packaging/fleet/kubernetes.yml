@@ -28,7 +28,9 @@ spec:
         - name: heapspy
           image: heapspy:latest
           # The whole cluster can read this port, unless a NetworkPolicy says otherwise.
-          command: ["/heapspy", "--name", "my-service", "--serve", "0.0.0.0:9464"]
+          # A sidecar cannot read the service's seccomp filter. RuntimeDefault allows all that heapspy
+          # needs; compare a profile of your own with the calls that `heapspy doctor` lists.
+          command: ["/heapspy", "--name", "my-service", "--trust-seccomp", "--serve", "0.0.0.0:9464"]
           ports:
             - name: heapspy
               containerPort: 9464

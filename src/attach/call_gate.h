@@ -8,8 +8,6 @@
 
 namespace heapspy {
 
-using CallArguments = std::array<std::uint64_t, 6>;
-
 // Code through which a borrowed thread makes one system call. heapspy stops the thread right after
 // the call. If heapspy has died, the thread runs on into a tail that closes the one descriptor it
 // may hold, restores its signal mask and registers, and goes back to what it was doing.

@@ -128,6 +128,11 @@ TargetError explain_denial(const AccessFacts& facts) {
               : privilege + "; if that fails, look for an SELinux or AppArmor denial"};
 }
 
+TargetError frozen_error(Pid pid) {
+  return {fmt::format("process {} is in a frozen cgroup", raw(pid)),
+          "thaw it first (Docker: docker unpause)"};
+}
+
 void refuse_if_unfit(Pid pid) {
   const auto status = TaskStatus::read(leader_of(pid));
   const auto stat = TaskStat::read(leader_of(pid));
@@ -163,7 +168,8 @@ void refuse_if_unfit(Pid pid) {
 void refuse_with_cause(Pid pid, Tid tid, int error) {
   const auto status = TaskStatus::read(tid);
   if (!status || status->has_exited()) throw TargetGone();
-  throw explain_denial(gather_facts(pid, tid, *status, error));
+  const TargetError refusal = explain_denial(gather_facts(pid, tid, *status, error));
+  throw TargetError(std::string(refusal.cause()), std::string(refusal.remedy()), error);
 }
 
 std::string describe_right_to_trace() {

@@ -30,6 +30,8 @@ struct AccessFacts {
 
 TargetError explain_denial(const AccessFacts& facts);
 
+TargetError frozen_error(Pid pid);
+
 // Which processes heapspy may trace here, in words. Throws if there are none.
 std::string describe_right_to_trace();
 

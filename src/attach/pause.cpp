@@ -55,6 +55,7 @@ class ReapWhileSeizing {
 
 Pause::Pause(const Process& process, Seconds& longest, const std::function<void()>& meanwhile)
     : process_(process), longest_(longest) {
+  if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   try {
     const Deadline deadline(give_up_after);
     while (true) {
@@ -65,6 +66,7 @@ Pause::Pause(const Process& process, Seconds& longest, const std::function<void(
       collect_stops(deadline.remaining());
       release();
       if (!deadline.passed()) continue;
+      if (read_freezer(process.pid()) != Freezer::thawed) throw frozen_error(process.pid());
       throw TargetError(
           fmt::format("thread {} does not stop: it is in vfork or an uninterruptible sleep",
                       stopping_.empty() ? raw(process.pid()) : raw(stopping_.front())),
@@ -85,13 +87,24 @@ Pause::~Pause() {
   release();
 }
 
-void Pause::await_good_moment(const std::function<void()>& meanwhile) {
+// Each thread is looked up once, and most of them before any is stopped.
+std::vector<Tid> Pause::list_user_threads() {
   std::vector<Tid> threads = list_threads(process_.pid());
+  std::erase_if(threads, [this](Tid tid) {
+    const auto [entry, is_new] = is_kernel_worker_.try_emplace(tid);
+    if (is_new) entry->second = TaskStat::read(tid).value_or(TaskStat{}).is_kernel_worker;
+    return entry->second;
+  });
+  return threads;
+}
+
+void Pause::await_good_moment(const std::function<void()>& meanwhile) {
+  std::vector<Tid> threads = list_user_threads();
   const Deadline deadline(wait_for_good_moment);
   while (true) {
     std::erase_if(threads, [this](Tid tid) {
-      const long call = blocking_call_of(tid).value_or(-1);
-      if (fails_after_any_wake_up(call)) fragile_.insert(tid);
+      const SystemCall call = blocking_call_of(tid);
+      if (fails_after_any_wake_up(call.number)) fragile_.insert(tid);
       return !is_bad_moment_to_stop(call);
     });
     if (threads.empty() || deadline.passed()) return;
@@ -102,7 +115,7 @@ void Pause::await_good_moment(const std::function<void()>& meanwhile) {
 
 bool Pause::try_to_stop_all() {
   // A running thread can start another, so this repeats until a look finds none that is new.
-  while (true) {
+  for (const Deadline deadline(give_up_after); !deadline.passed();) {
     interrupt_new_threads();
     if (stopping_.empty()) return true;
     fault_point("pause.interrupted");
@@ -111,12 +124,13 @@ bool Pause::try_to_stop_all() {
     const auto status = TaskStatus::read(leader_of(process_.pid()));
     if (status && status->number("Threads") == threads_.size()) return true;
   }
+  return false;
 }
 
 void Pause::interrupt_new_threads() {
   std::unordered_set<Tid> stopped;
   for (const StoppedThread& thread : threads_) stopped.insert(thread.tid());
-  std::vector<Tid> fresh = list_threads(process_.pid());
+  std::vector<Tid> fresh = list_user_threads();
   std::erase_if(fresh, [&](Tid tid) { return stopped.contains(tid); });
   // Any thread may fork in the meantime, so those with the most to lose go first.
   std::ranges::stable_partition(fresh, [&](Tid tid) { return fragile_.contains(tid); });
@@ -158,6 +172,7 @@ std::unique_ptr<Pause> Pause::avoiding(const BadPlace& is_bad_place, const Proce
 }
 
 bool Pause::move_on_from(const BadPlace& is_bad_place) {
+  if (!is_bad_place) return true;
   const Deadline deadline(longest_moving_on);
   // On a busy machine a thread may not get to run at once.
   for (Seconds time(10e-6); !deadline.passed(); time *= 1.5) {
@@ -232,6 +247,7 @@ bool is_sent_signals(Pid pid, Tid tid) {
 }
 
 void check_right_to_trace(const Process& process) {
+  if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   // Opening its memory has passed the same permission check as an attach. What is left is another
   // tracer, and a filter on the ptrace call.
   for (const Tid tid : list_threads(process.pid())) {

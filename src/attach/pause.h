@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace heapspy {
 
 using BadPlace = std::function<bool(Address pc)>;
 
-// The proof that every thread of a process is stopped. They go on, untraced, when it ends.
+// The proof that every thread of a process is stopped. They go on, untraced, when it ends. Threads
+// that the kernel runs in the process, as for io_uring, are left alone and never listed.
 class Pause {
  public:
   // Raises `longest` to this pause's length when it ends. Throws TargetGone, or a TargetError if
@@ -26,8 +28,10 @@ class Pause {
   Pause& operator=(const Pause&) = delete;
   ~Pause();
 
-  // Threads that are in a bad place run on a little. If that does not get them out, as on a busy
-  // machine, there is another pause, but the last of a few is taken as it is.
+  // Threads that are in a bad place run on a little, while the others wait. False if some are still
+  // there, as on a busy machine.
+  bool move_on_from(const BadPlace& is_bad_place);
+  // Pauses until `move_on_from` succeeds, but takes the last of a few pauses as it is.
   static std::unique_ptr<Pause> avoiding(
       const BadPlace& is_bad_place, const Process& process, Seconds& longest,
       const std::function<void()>& meanwhile = [] {});
@@ -39,7 +43,7 @@ class Pause {
   std::vector<StoppedThread> take_threads() { return std::exchange(threads_, {}); }
 
  private:
-  bool move_on_from(const BadPlace& is_bad_place);
+  std::vector<Tid> list_user_threads();
   void await_good_moment(const std::function<void()>& meanwhile);
   bool try_to_stop_all();
   void interrupt_new_threads();
@@ -53,6 +57,7 @@ class Pause {
   std::optional<Stopwatch> held_;
   std::vector<StoppedThread> threads_;
   std::vector<Tid> stopping_;
+  std::unordered_map<Tid, bool> is_kernel_worker_;
   std::unordered_set<Tid> fragile_;
   std::unordered_set<Tid> receivers_;
 };

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,6 +31,15 @@ std::uint64_t soft_limit(Tid tid, std::string_view name) {
   return parse_integer<std::uint64_t>(take_until(values, ' ')).value_or(~0ULL);
 }
 
+// struct pidfd_info, which is newer than the headers that heapspy is built with.
+struct PidfdInfo {
+  static constexpr std::uint64_t has_exit = 8;
+
+  std::uint64_t mask = has_exit;
+  std::array<std::uint32_t, 13> ids{};
+  int exit_code = 0;
+};
+
 }  // namespace
 
 Process::Process(Pid pid) : pid_(pid) {
@@ -35,6 +47,7 @@ Process::Process(Pid pid) : pid_(pid) {
   const Tid tid = live_thread();
   memory_ = Descriptor::open(proc_path(tid, "mem"), O_RDWR);
   if (!memory_) refuse_with_cause(pid, tid, errno);
+  handle_ = Descriptor(static_cast<int>(syscall(SYS_pidfd_open, raw(pid), 0)));
   start_time_ = TaskStat::read(leader_of(pid)).value_or(TaskStat{}).start_time;
   main_stack_top_ = TaskStat::read(tid).value_or(TaskStat{}).stack_start;
 }
@@ -89,6 +102,25 @@ std::optional<ProcessEnd> Process::end() const {
   return runs_on ? ProcessEnd::exec : ProcessEnd::exited;
 }
 
+std::optional<int> Process::fatal_signal() const {
+  // Its memory goes a moment before it becomes a zombie.
+  for (const Deadline deadline(Seconds(0.5)); !deadline.passed() && end() == ProcessEnd::exited;
+       nap(Seconds(0.001))) {
+    const auto status = TaskStatus::read(leader_of(pid_));
+    const auto stat = TaskStat::read(leader_of(pid_));
+    int signal = 0;
+    if (status && stat && stat->start_time == start_time_) {
+      if (!status->has_exited()) continue;
+      signal = stat->exit_signal;
+    } else if (PidfdInfo info; ioctl(handle_.get(), _IOWR(0xff, 11, PidfdInfo), &info) == 0 &&
+                               (info.mask & PidfdInfo::has_exit) != 0) {
+      signal = WTERMSIG(info.exit_code);
+    }
+    return signal != 0 ? std::optional(signal) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 std::size_t Process::read_some(Address address, std::span<std::byte> into) const {
   const ssize_t count =
       pread(memory_.get(), into.data(), into.size(), static_cast<off_t>(address.value()));
@@ -125,7 +157,7 @@ void Process::write(Address address, ByteView bytes) const {
   throw TargetError(
       fmt::format("cannot write to process {} at {:#x}: {}", raw(pid_), address.value(),
                   errno_text(code)),
-      "check that the kernel allows debuggers to write code (proc_mem.force_override)");
+      "check that the kernel allows debuggers to write code (proc_mem.force_override)", code);
 }
 
 Descriptor Process::open_mapped_file(const Mapping& mapping) const {

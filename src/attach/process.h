@@ -37,6 +37,8 @@ class Process final : public MemoryReader {
   bool is_gone() const;
   // Empty while the address space lives.
   std::optional<ProcessEnd> end() const;
+  // The signal that has ended it. Once its parent has collected it, only Linux 6.15 and later tell.
+  std::optional<int> fatal_signal() const;
 
   std::size_t read_some(Address address, std::span<std::byte> into) const override;
   // Writes to read-only code too. Safe in a signal handler.
@@ -55,6 +57,7 @@ class Process final : public MemoryReader {
   std::uint64_t start_time_ = 0;
   Address main_stack_top_;
   Descriptor memory_;
+  Descriptor handle_;  // A pidfd, if the kernel has them.
 };
 
 // The same, through any /proc/PID/mem. Safe in a signal handler.

@@ -69,16 +69,24 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
   text.remove_prefix(name_end + 2);
 
   constexpr std::uint64_t pf_kthread = 0x00200000;
+  // PF_IO_WORKER and PF_USER_WORKER. Old kernels gave these bits other meanings, so the signal mask
+  // has to agree: such a thread blocks all that it can.
+  constexpr std::uint64_t pf_worker = 0x10 | 0x4000;
+  constexpr std::uint64_t all_blocked = 0x7ffbfeff;
+  std::uint64_t flags = 0;
   TaskStat stat;
   for (int field = 3; !text.empty(); ++field) {
     const std::string_view digits = take_until(text, ' ');
     const auto value = parse_integer<std::uint64_t>(digits).value_or(0);
     if (field == 4) stat.parent = Pid{static_cast<int>(value)};
-    if (field == 9) stat.is_kernel_thread = (value & pf_kthread) != 0;
+    if (field == 9) flags = value;
     if (field == 22) stat.start_time = value;
     if (field == 28) stat.stack_start = Address(value);
+    if (field == 32) stat.is_kernel_worker = (flags & pf_worker) != 0 && value == all_blocked;
     if (field == 38) stat.exits_silently = digits == "0";
+    if (field == 52) stat.exit_signal = static_cast<int>(value & 0x7f);
   }
+  stat.is_kernel_thread = (flags & pf_kthread) != 0;
   return stat;
 }
 
@@ -112,10 +120,34 @@ std::optional<Tid> find_live_thread(Pid pid) {
   return std::nullopt;
 }
 
-std::optional<long> blocking_call_of(Tid tid) {
+SystemCall blocking_call_of(Tid tid) {
   const std::string text = read_file(proc_path(tid, "syscall")).value_or("");
   std::string_view fields = text;
-  return parse_integer<long>(take_until(fields, ' '));
+  SystemCall call{parse_integer<long>(take_until(fields, ' ')).value_or(-1)};
+  for (std::uint64_t& argument : call.arguments) {
+    take_until(fields, 'x');
+    argument = parse_integer<std::uint64_t>(take_until(fields, ' '), 16).value_or(0);
+  }
+  return call;
+}
+
+Freezer read_freezer(Pid pid) {
+  const std::string groups = read_file(proc_path(leader_of(pid), "cgroup")).value_or("");
+  for (std::string_view rest = groups; !rest.empty();) {
+    std::string_view path = take_until(rest, '\n');
+    take_until(path, ':');
+    const std::string_view controller = take_until(path, ':');
+    const auto says = [&](std::string_view mount, std::string_view file, std::string_view word) {
+      const auto text = read_file(fmt::format("/sys/fs/cgroup{}{}/{}", mount, path, file));
+      return text && text->find(word) != std::string::npos;
+    };
+    if (controller == "freezer" && says("/freezer", "freezer.state", "FR"))
+      return Freezer::frozen_v1;
+    if (controller.empty() &&
+        (says("", "cgroup.events", "frozen 1") || says("/unified", "cgroup.events", "frozen 1")))
+      return Freezer::frozen_v2;
+  }
+  return Freezer::thawed;
 }
 
 std::vector<std::string> read_command(Pid pid) {

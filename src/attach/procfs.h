@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "attach/system_calls.h"
 #include "base/address.h"
 #include "base/ids.h"
 
@@ -37,6 +38,9 @@ class TaskStatus {
 struct TaskStat {
   Pid parent{};
   bool is_kernel_thread = false;
+  // A thread that the kernel runs inside a process, as for io_uring. It never enters user space.
+  bool is_kernel_worker = false;
+  int exit_signal = 0;          // The one that has ended a zombie.
   bool exits_silently = false;  // Its parent gets no SIGCHLD.
   std::uint64_t start_time = 0;
   Address stack_start;  // Above every frame of the main thread.
@@ -60,7 +64,14 @@ bool has_children(Tid tid);
 std::vector<std::uint64_t> read_epoll_data(Tid tid, int descriptor);
 std::vector<int> list_epoll_descriptors(Tid tid);
 
-// The number of the system call in which a thread is blocked.
-std::optional<long> blocking_call_of(Tid tid);
+// The system call in which a thread is blocked, if it is.
+SystemCall blocking_call_of(Tid tid);
+
+enum class Freezer : std::uint8_t {
+  thawed,
+  frozen_v1,  // Its threads cannot even be stopped.
+  frozen_v2,
+};
+Freezer read_freezer(Pid pid);
 
 }  // namespace heapspy

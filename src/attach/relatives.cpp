@@ -71,8 +71,8 @@ bool borrows_parents_memory(Pid pid) {
 }
 
 bool lends_memory_to_child(Pid pid) {
-  return std::ranges::any_of(
-      list_threads(pid), [](Tid tid) { return starts_task(blocking_call_of(tid).value_or(-1)); });
+  return std::ranges::any_of(list_threads(pid),
+                             [](Tid tid) { return starts_task(blocking_call_of(tid).number); });
 }
 
 }  // namespace heapspy

@@ -38,9 +38,11 @@ MachineState leave_restartable_sequence(const Process& process, const StoppedThr
   return state;
 }
 
-void await_stop(StoppedThread& thread) {
+// For each step of a borrowed thread. It needs only a turn on a processor.
+constexpr Seconds longest_step{10};
+
+void await_stop(StoppedThread& thread, const Deadline& deadline = Deadline(longest_step)) {
   const Tid tid = thread.tid();
-  const Deadline deadline(Seconds(10));
   while (!deadline.passed()) {
     if (auto stopped = StoppedThread::find(tid)) {
       thread = std::move(*stopped);
@@ -50,7 +52,8 @@ void await_stop(StoppedThread& thread) {
     const auto status = TaskStatus::read(tid);
     if (!status || status->has_exited()) throw TargetGone();
   }
-  throw TargetError(fmt::format("thread {} does not run", raw(tid)), "thaw its cgroup");
+  throw TargetError(fmt::format("thread {} does not run", raw(tid)),
+                    "see whether its cgroup is frozen, or gets no processor time");
 }
 
 bool is_between_signals(const StoppedThread& thread) {
@@ -69,9 +72,9 @@ void restart_once(StoppedThread& thread) {
 
 }  // namespace
 
-std::optional<RemoteCalls::Loan> RemoteCalls::arrange(const Process& process,
-                                                      std::span<StoppedThread> threads,
-                                                      std::span<const Address> gates) {
+std::optional<BorrowedThread> RemoteCalls::arrange(const Process& process,
+                                                   std::span<StoppedThread> threads,
+                                                   std::span<const Address> gates) {
   // If heapspy dies, a thread that waits for signals is the hardest to put back faithfully.
   for (const bool may_wait_for_signals : {false, true}) {
     for (StoppedThread& thread : threads) {
@@ -82,16 +85,16 @@ std::optional<RemoteCalls::Loan> RemoteCalls::arrange(const Process& process,
       if (gate == gates.end()) continue;
       if (thread.kind() == StopKind::interrupt && thread.state().may_hide_continuation())
         restart_once(thread);
-      if (is_between_signals(thread)) return Loan{thread, *gate};
+      if (is_between_signals(thread)) return BorrowedThread{thread, *gate};
     }
   }
   return std::nullopt;
 }
 
-RemoteCalls::RemoteCalls(const Process& process, Loan loan)
+RemoteCalls::RemoteCalls(const Process& process, BorrowedThread borrowed)
     : process_(process),
-      thread_(loan.thread),
-      place_(loan.gate),
+      thread_(borrowed.thread),
+      place_(borrowed.gate),
       signal_mask_(thread_.signal_mask()),
       gate_(place_, leave_restartable_sequence(process, thread_), signal_mask_),
       covered_(process.read_bytes(place_, gate_.code().size())) {
@@ -126,7 +129,7 @@ Descriptor RemoteCalls::create_memory_file() {
   if (result < 0) {
     throw TargetError(
         "the process cannot create a memory file: " + errno_text(static_cast<int>(-result)),
-        "use --breakpoints trap");
+        "use --breakpoints trap", static_cast<int>(-result));
   }
   descriptor_ = static_cast<int>(result);
   fault_point("call.opened");
@@ -134,7 +137,7 @@ Descriptor RemoteCalls::create_memory_file() {
       Descriptor::open_regular(proc_path(thread_.tid(), fmt::format("fd/{}", result)), O_RDWR);
   if (!file) {
     throw TargetError("cannot open the process's memory file: " + errno_text(errno),
-                      "run heapspy as the process's user, or use --breakpoints trap");
+                      "run heapspy as the process's user, or use --breakpoints trap", errno);
   }
   return file;
 }
@@ -164,9 +167,10 @@ long RemoteCalls::run(const MachineState& start) {
 
 void RemoteCalls::advance_to_system_call() {
   // SIGSTOP cannot be masked. It is passed on, and the thread joins the stop when it is detached.
+  const Deadline deadline(longest_step);
   do {
     std::move(thread_).run_to_system_call();
-    await_stop(thread_);
+    await_stop(thread_, deadline);
     if (const auto child =
             thread_.kind() == StopKind::spawn ? thread_.other_task() : std::nullopt) {
       clone_ = std::make_unique<MemoryClone>(Pid{raw(*child)});
@@ -185,10 +189,10 @@ void RemoteCalls::restore() noexcept {
     // The kernel restarts an interrupted call only on its way out of signal handling, so the
     // thread has to be stopped there again before its registers go back.
     thread_.set_state(gate_.leaving());
-    while (!is_between_signals(thread_)) {
+    for (const Deadline deadline(longest_step); !is_between_signals(thread_);) {
       interrupt(thread_.tid());
       std::move(thread_).run_to_next_stop();
-      await_stop(thread_);
+      await_stop(thread_, deadline);
     }
     if (!lost_registers_.empty()) thread_.set_register_set(*set_lost_in_calls, lost_registers_);
     thread_.set_signal_mask(signal_mask_);

@@ -11,21 +11,22 @@
 
 namespace heapspy {
 
+struct BorrowedThread {
+  StoppedThread& thread;
+  Address gate;
+};
+
 // Borrows one thread of a paused process to make system calls in it, and puts everything back when
 // it ends. The target is valid after every step, so heapspy may be killed at any of them.
 class RemoteCalls {
  public:
-  struct Loan {
-    StoppedThread& thread;
-    Address gate;
-  };
-
   // Each of `gates` is CallGate::size bytes of executable memory that the target does not use.
   // Empty if no thread suits any, as when each is about to take a signal; another pause may do.
-  static std::optional<Loan> arrange(const Process& process, std::span<StoppedThread> threads,
-                                     std::span<const Address> gates);
+  static std::optional<BorrowedThread> arrange(const Process& process,
+                                               std::span<StoppedThread> threads,
+                                               std::span<const Address> gates);
 
-  RemoteCalls(const Process& process, Loan loan);
+  RemoteCalls(const Process& process, BorrowedThread borrowed);
   RemoteCalls(const RemoteCalls&) = delete;
   RemoteCalls& operator=(const RemoteCalls&) = delete;
   ~RemoteCalls();

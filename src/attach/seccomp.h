@@ -1,41 +1,37 @@
 #pragma once
 
-#include <linux/filter.h>
+// Seccomp filters judge the calls that heapspy has a process make, and may kill it for one.
 
-#include <functional>
+#include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "attach/pause.h"
+#include "attach/stopped_thread.h"
 
 namespace heapspy {
 
-// A system call that the target would be made to run, and a way for a stand-in to try it.
+// A thread's filters, as BPF programs of one instruction a word.
+using FilterChain = std::vector<std::vector<std::uint64_t>>;
+
+// Empty for a thread that has none, or has gone. It is 0 in strict mode, and before Linux 5.9.
+std::optional<std::uint64_t> count_filters(Tid tid);
+
+// Needs CAP_SYS_ADMIN, and no filter on heapspy itself.
+std::optional<FilterChain> read_filters(const StoppedThread& thread);
+
+// Whether a thread of the process that has this many filters has the very ones that heapspy has.
+bool shares_our_filters(Pid pid, std::uint64_t count);
+
+// A system call that the process would be made to run, and a harmless way to try it.
 struct Rehearsal {
   std::string_view call;
-  std::function<bool()> succeeds;
+  bool (*succeeds)();
 };
 
-// The seccomp filters on a process. They judge the calls that heapspy has it make, and may kill it
-// for one. So each call is first tried by a child of heapspy under the same filters.
-class SeccompFilters {
- public:
-  // Pauses the process if it has filters: they can be read only from a stopped thread.
-  SeccompFilters(const Process& process, Seconds& longest_pause);
-
-  // Why the calls are not known to be safe, if they are not.
-  std::optional<std::string> objection_to(std::span<const Rehearsal> calls) const;
-
- private:
-  using Program = std::vector<sock_filter>;
-  using Chain = std::vector<Program>;
-
-  // One for each different set of filters among the threads. heapspy's own is the empty chain.
-  std::vector<Chain> chains_;
-  bool unknown_ = false;
-};
+// Has a child of heapspy add the filters to its own, and make the calls. Returns how many succeed
+// before the first that does not; nothing if none could be tried.
+std::optional<std::size_t> rehearse(const FilterChain& chain, std::span<const Rehearsal> calls);
 
 }  // namespace heapspy

@@ -1,7 +1,5 @@
 #include "attach/stopped_thread.h"
 
-#include <sys/wait.h>
-
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -33,13 +31,6 @@ StopKind classify(const siginfo_t& info) {
     default:
       return StopKind::spawn;
   }
-}
-
-sigset_t only_sigchld() {
-  sigset_t set;
-  sigemptyset(&set);
-  sigaddset(&set, SIGCHLD);
-  return set;
 }
 
 }  // namespace
@@ -159,6 +150,13 @@ bool StoppedThread::has_unreported_trap() const {
   return false;
 }
 
+bool StoppedThread::dispatches_system_calls() const {
+  constexpr int get_dispatch_config = 0x4211;  // Since Linux 6.4.
+  std::array<std::uint64_t, 4> config{};
+  return trace_request(get_dispatch_config, tid_, sizeof config, config.data()) == 0 &&
+         config[0] != 0;
+}
+
 void StoppedThread::trace_spawns() const {
   trace_request(PTRACE_SETOPTIONS, tid_, 0L,
                 basic_options | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
@@ -170,32 +168,12 @@ void StoppedThread::report_exec() const {
 }
 
 int seize(Tid tid) {
-  // The kernel announces stops with SIGCHLD, unless it is ignored, which a parent can leave us.
-  static const bool listening = [] {
-    const sigset_t set = only_sigchld();
-    return std::signal(SIGCHLD, SIG_DFL) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
-  }();
-  static_cast<void>(listening);
+  listen_for_thread_changes();
   return trace_request(PTRACE_SEIZE, tid, 0L, basic_options) == 0 ? 0 : errno;
 }
 
 bool interrupt(Tid tid) {
   return trace_request(PTRACE_INTERRUPT, tid, 0L, 0L) == 0;
-}
-
-bool reap_if_exited(Tid tid) {
-  siginfo_t info{};
-  constexpr int flags = WEXITED | WNOHANG | __WALL;
-  if (waitid(P_PID, raw(tid), &info, flags | WNOWAIT) != 0) return true;
-  if (info.si_pid == 0 || info.si_code == CLD_TRAPPED) return false;
-  waitid(P_PID, raw(tid), &info, flags);
-  return true;
-}
-
-bool await_thread_change(Seconds timeout) {
-  const sigset_t set = only_sigchld();
-  const timespec limit = to_timespec(timeout);
-  return sigtimedwait(&set, nullptr, &limit) > 0;
 }
 
 }  // namespace heapspy

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "attach/trace_request.h"
+#include "attach/wait.h"
 #include "attach_arch/machine_state.h"
 #include "base/clock.h"
 #include "base/ids.h"
@@ -42,6 +43,8 @@ class StoppedThread {
   void set_signal_mask(std::uint64_t mask);
   // True if it ran a trap instruction, and stopped before that could be reported.
   bool has_unreported_trap() const;
+  // True under Syscall User Dispatch, which turns a call from unexpected code into SIGSYS.
+  bool dispatches_system_calls() const;
   // Has a call that is about to return EINTR start again, unless a handler runs. False if none is.
   bool hide_interruption() { return state_.hide_interruption(tid_, signal_) && store_state(); }
   void discard_signal() { signal_ = 0; }
@@ -72,10 +75,5 @@ class StoppedThread {
 int seize(Tid tid);
 // False if we do not trace such a thread.
 bool interrupt(Tid tid);
-// Collects the thread if it has exited. True if we no longer trace it.
-bool reap_if_exited(Tid tid);
-
-// Sleeps until some traced thread may have changed state. False after `timeout`.
-bool await_thread_change(Seconds timeout);
 
 }  // namespace heapspy

@@ -2,6 +2,7 @@
 
 // What matters to a tracer about system calls, by their numbers.
 
+#include <array>
 #include <cstdint>
 
 namespace heapspy {
@@ -20,9 +21,16 @@ enum class Restart : std::uint8_t {
   continuation,              // restart_syscall(2), which remembers the time left.
 };
 
+using CallArguments = std::array<std::uint64_t, 6>;
+
+struct SystemCall {
+  long number = -1;
+  CallArguments arguments{};
+};
+
 bool starts_task(long call);
 // True for a call that a stop would cut short, or that keeps its thread from stopping.
-bool is_bad_moment_to_stop(long call);
+bool is_bad_moment_to_stop(const SystemCall& call);
 // True for a call that returns EINTR even if no signal handler runs.
 bool fails_after_any_wake_up(long call);
 // True for a call that returns EINTR after any handler, whatever SA_RESTART says.

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include <array>
 
@@ -13,14 +12,6 @@
 
 namespace heapspy {
 namespace {
-
-// Consumes one report from any traced task. Its pid is 0 if there is none, and -1 if nothing is
-// traced any more.
-siginfo_t next_report() {
-  siginfo_t info{};
-  if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | __WALL) != 0) info.si_pid = -1;
-  return info;
-}
 
 template <typename Action>
 void for_each_task_without_allocating(const char* path, const Action& action) {
@@ -86,12 +77,11 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
   // A thread that makes calls without end must not keep the others' stops from being returned.
   std::size_t turns = 4 * tasks_.size() + 16;
   for (; turns > 0; --turns) {
-    const siginfo_t report = next_report();
-    if (report.si_pid <= 0) return;
-    const Tid tid{report.si_pid};
+    const auto [kind, tid, signal] = next_trace_report();
+    if (tid == Tid{}) return;
     if (tasks_.insert(tid).second) unannounced_.insert(tid);
-    if (report.si_code != CLD_TRAPPED) {
-      forget(tid);
+    if (kind == TraceReport::Kind::exited) {
+      forget(tid, signal);
       continue;
     }
     auto thread = StoppedThread::find(tid);
@@ -113,11 +103,11 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
   }
 }
 
-void TracedTasks::forget(Tid tid) {
+void TracedTasks::forget(Tid tid, int signal) {
   tasks_.erase(tid);
   fragile_.erase(tid);
   wanted_.erase(tid);
-  exited_.push_back(tid);
+  exited_.push_back({tid, signal});
 }
 
 bool release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
@@ -139,9 +129,9 @@ bool release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
         if (interrupt(tid)) release_if_stopped(tid);
       });
     }
-    siginfo_t report = next_report();
-    for (; report.si_pid > 0; report = next_report()) release_if_stopped(Tid{report.si_pid});
-    if (report.si_pid < 0) return true;
+    TraceReport report = next_trace_report();
+    for (; report.tid != Tid{}; report = next_trace_report()) release_if_stopped(report.tid);
+    if (report.kind == TraceReport::Kind::nothing_traced) return true;
   }
   return false;
 }

@@ -18,7 +18,11 @@ class TracedTasks {
   std::vector<StoppedThread> await_stops(Seconds timeout);
 
   // The tasks that have exited since the last call.
-  std::vector<Tid> take_exited() { return std::exchange(exited_, {}); }
+  struct Exited {
+    Tid tid;
+    int signal;
+  };
+  std::vector<Exited> take_exited() { return std::exchange(exited_, {}); }
 
   void resume(StoppedThread thread);
   // It is then among the stops soon.
@@ -29,14 +33,14 @@ class TracedTasks {
  private:
   void collect(std::vector<StoppedThread>& stops);
   void pass_system_call(StoppedThread thread);
-  void forget(Tid tid);
+  void forget(Tid tid, int signal = 0);
 
   StayAwake awake_;
   std::unordered_set<Tid> tasks_;
   std::unordered_set<Tid> unannounced_;  // Seen before their parent's report of them.
   std::unordered_set<Tid> fragile_;
   std::unordered_set<Tid> wanted_;
-  std::vector<Tid> exited_;
+  std::vector<Exited> exited_;
 };
 
 // Stops each thread of `pid`, and each child that heapspy traces, calls `visit`, and detaches it.

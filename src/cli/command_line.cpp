@@ -168,10 +168,12 @@ class CommandLine {
     const auto [doctor_app, doctor] =
         add("doctor", "Say whether attaching would work, and if not, why", DoctorCommand{});
     add_pid(doctor_app, doctor.pid, "The process to check. Nothing in it is changed");
+    add_trust(doctor_app, doctor.trusts_seccomp);
     add_debug_search(doctor_app, doctor.debug_search);
     const auto [clean_app, clean] =
         add("clean", "Remove what a killed heapspy left dormant in a process", CleanCommand{});
     add_pid(clean_app, clean.pid, "The process to clean, with its children")->required();
+    add_trust(clean_app, clean.trusts_seccomp);
   }
 
   CLI::App app_{summary, "heapspy"};

@@ -63,10 +63,12 @@ struct ReportCommand {
 struct DoctorCommand {
   std::optional<Pid> pid;
   DebugSearch debug_search;
+  bool trusts_seccomp = false;
 };
 
 struct CleanCommand {
   Pid pid{};
+  bool trusts_seccomp = false;
 };
 
 // For --help and --version.

@@ -102,12 +102,12 @@ ExitStatus run(const ReportCommand& command) {
 
 ExitStatus run(const DoctorCommand& command) {
   take_over_signals();
-  return print_lines(examine(command.pid, command.debug_search));
+  return print_lines(examine(command.pid, command.debug_search, command.trusts_seccomp));
 }
 
 ExitStatus run(const CleanCommand& command) {
   take_over_signals();
-  return print_lines(clean(command.pid));
+  return print_lines(clean(command.pid, command.trusts_seccomp));
 }
 
 ExitStatus run(const PrintCommand& command) {

@@ -291,6 +291,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
              "  small stub in the process. Fast, and safe if heapspy is killed\n"
              "trap: maps nothing, but stops a thread at every call, and a\n"
              "  SIGKILL of heapspy kills the process");
+  add_trust(app, options.sampling.trusts_seccomp);
   app.add_flag("--follow-children", options.follow_children,
                "Attach to its descendants too, present and future, and again\nafter an exec");
   add_allocators(app, options.hooks);
@@ -324,6 +325,12 @@ void add_collect(CLI::App& app, CollectCommand& command) {
   add_audience(app, command.audience);
   add_no_live(app, command.audience);
   add_debug_search(app, command.options.debug_search);
+}
+
+void add_trust(CLI::App& app, bool& trusts_seccomp) {
+  app.add_flag("--trust-seccomp", trusts_seccomp,
+               "Go ahead under a seccomp filter that cannot be read. It must\n"
+               "allow the calls that `doctor` lists, as Docker's default does");
 }
 
 void add_no_live(CLI::App& app, Audience& audience) {

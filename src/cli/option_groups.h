@@ -16,6 +16,7 @@ CLI::Option* add_pid(CLI::App& app, Pid& pid, const std::string& help);
 void add_target(CLI::App& app, WatchCommand& command, const std::string& verb);
 void add_watch(CLI::App& app, WatchCommand& command);
 void add_collect(CLI::App& app, CollectCommand& command);
+void add_trust(CLI::App& app, bool& trusts_seccomp);
 void add_no_live(CLI::App& app, Audience& audience);
 void add_scan(CLI::App& app, WatchCommand& command);
 void add_presentation(CLI::App& app, Presentation& presentation);

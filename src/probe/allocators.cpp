@@ -167,6 +167,11 @@ const AllocatorFunction& loader_function() {
   return function;
 }
 
+const AllocatorFunction& prctl_function() {
+  static const AllocatorFunction function = {"prctl", {.kind = Kind::prctl}};
+  return function;
+}
+
 const std::vector<AllocatorFunction>& exit_functions() {
   static const std::vector<AllocatorFunction> functions = {{"exit", {.kind = Kind::exit}},
                                                            {"_exit", {.kind = Kind::exit}},

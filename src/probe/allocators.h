@@ -46,6 +46,7 @@ const std::vector<AllocatorFunction>& operator_functions();
 const std::vector<AllocatorFunction>& mapping_functions();
 const std::vector<AllocatorFunction>& gobject_functions();
 const AllocatorFunction& loader_function();
+const AllocatorFunction& prctl_function();
 const std::vector<AllocatorFunction>& exit_functions();
 
 // The first that matches a module owns its unprefixed functions. The last matches any malloc.

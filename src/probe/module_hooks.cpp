@@ -80,6 +80,7 @@ class Finder {
     if (options.mappings) {
       for (const AllocatorFunction& function : mapping_functions()) add_by_name(function, "");
     }
+    add_by_name(prctl_function(), "");
     if (options.exits) {
       for (const AllocatorFunction& function : exit_functions()) add_by_name(function, "");
     }

@@ -22,6 +22,7 @@ struct SamplingPolicy {
   std::uint64_t seed = 0;
   bool wants_free_stacks = false;
   bool wants_failures = false;
+  bool trusts_seccomp = false;
 };
 
 // A thread has called exit or, after the exit handlers, _exit. It waits while this is handled.
@@ -33,7 +34,8 @@ struct ExitCall {
 
 // Work for a moment at which every thread is stopped, and all events so far have been delivered.
 struct StillWork {
-  BadPlace is_bad_place;  // Threads are moved on from there first, where that can be done.
+  BadPlace
+      is_bad_place;  // Threads are moved on from there first, where that can be done. May be empty.
   std::function<void(std::span<StoppedThread>)> run;
   bool ends_events = false;  // No later allocation or free is of interest.
 };
@@ -78,6 +80,8 @@ class Probe {
   virtual bool has_followed_all() const { return true; }
 
   virtual ProbeStatistics statistics() const = 0;
+  // Empty unless a signal has ended the process. It works after the detach too.
+  virtual std::optional<Death> death() const = 0;
 };
 
 // The chance that a block is sampled, when gaps have this mean.

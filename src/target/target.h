@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attach/process.h"
+#include "target/call_permission.h"
 #include "target/loaded_modules.h"
 #include "unwind/unwinder.h"
 
@@ -8,13 +9,15 @@ namespace heapspy {
 
 // A process, and what is needed to make sense of its code.
 struct Target {
-  explicit Target(Pid pid) : process(pid), modules(process), unwinder(pid, modules) {}
+  explicit Target(Pid pid)
+      : process(pid), modules(process), unwinder(pid, modules), permission(pid) {}
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
 
   Process process;
   LoadedModules modules;
   Unwinder unwinder;
+  CallPermission permission;
   Seconds longest_pause{};
 };
 

@@ -14,9 +14,19 @@
 
 namespace heapspy {
 
-std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debug_search) {
-  if (!pid) return {describe_right_to_trace() + ". With --pid, this checks one process in full."};
+std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debug_search,
+                                 bool trusts_seccomp) {
+  const std::string calls =
+      fmt::format("Jump breakpoints have the process make these system calls: {}.",
+                  fmt::join(CallPermission::calls(), ", "));
+  if (!pid) {
+    std::vector<std::string> lines = {describe_right_to_trace() +
+                                      ". With --pid, this checks one process in full."};
+    if (has_jump_breakpoints) lines.push_back(calls);
+    return lines;
+  }
   Target target(*pid);
+  if (trusts_seccomp) target.permission.trust_filters();
   check_right_to_trace(target.process);
   const auto pieces = find_stub_pieces(target.process, target.modules.memory_map());
   refuse_if_watched(target, pieces);
@@ -24,11 +34,18 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
   debug_files.add_root(target.process.open_root());
   ScriptFrames script_frames;
   const HookSet hooks(target, debug_files, {}, jump_length, script_frames);
-  if (has_jump_breakpoints) check_stub_fits(target, hooks.all());
+  if (has_jump_breakpoints) {
+    check_stub_fits(target, hooks.all());
+    check_calls_are_allowed(target);
+  }
 
+  const auto is_watched = [](const Hook& hook) {
+    return hook.signature.kind != Signature::Kind::prctl;
+  };
   std::vector<std::string> lines = {
       fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",
-                  raw(*pid), hooks.all().size(), hooks.allocator())};
+                  raw(*pid), std::ranges::count_if(hooks.all(), is_watched), hooks.allocator())};
+  if (target.permission.has_filters()) lines.push_back(calls);
   std::ranges::move(hooks.blind_spots(), std::back_inserter(lines));
   if (!pieces.empty()) {
     lines.emplace_back("It holds the dormant stub of an earlier heapspy, which attaching removes.");
@@ -36,8 +53,9 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
   return lines;
 }
 
-std::vector<std::string> clean(Pid pid) {
+std::vector<std::string> clean(Pid pid, bool trusts_seccomp) {
   Target target(pid);
+  if (trusts_seccomp) target.permission.trust_filters();
   check_right_to_trace(target.process);
   const Removal removal = remove_stub(target);
   if (!removal.leftovers.empty())

@@ -1,5 +1,6 @@
 """What cannot be done is refused with its one cause and a remedy, and the target is unchanged."""
 
+import json
 import os
 import resource
 import signal
@@ -8,9 +9,10 @@ import subprocess
 import pytest
 
 from support import inspection
-from support.processes import NOBODY, TARGETS, Child, heapspy, wait_until
+from support.processes import HEAPSPY, NOBODY, TARGETS, Child, heapspy, wait_until
 
-MUNMAP, MADVISE, PTRACE, MEMFD_CREATE, REBOOT = 11, 28, 101, 319, 169
+MUNMAP, MADVISE, PTRACE, PROCESS_VM_READV, MEMFD_CREATE, REBOOT = 11, 28, 101, 310, 319, 169
+HARMLESS = [TARGETS / "sandbox", "kill", REBOOT]
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can read a filter")
 
 
@@ -134,12 +136,53 @@ def test_a_harmless_filter_that_can_be_read(start, spy):
     assert target.ask("allocate") == "ok" and watch.finish()["watch"]["samples"] == 1
 
 
-def test_a_filter_that_heapspy_shares_and_one_that_it_cannot_read(start, spy):
-    container = [TARGETS / "sandbox", "kill", REBOOT]
-    target = start("sandbox", prefix=container)
-    assert spy(target, "-d", 0.01, prefix=container).report()["processes"][0]["restored"]
+def test_as_many_filters_are_not_the_same_filters(start):
+    target = start("sandbox", prefix=[TARGETS / "sandbox", "kill", MEMFD_CREATE])
+    message = refusal(target.pid, prefix=HARMLESS)
+    assert "seccomp filter that heapspy cannot read" in message and "--trust-seccomp" in message
+    assert target.ask("allocate") == "ok"
+
+
+def test_a_filter_from_a_common_ancestor():
+    script = 'sleep 60 & "$0" --pid $! -d 0.01 --json -; kill $!'
+    result = heapspy("-c", script, HEAPSPY, prefix=HARMLESS, program="/bin/sh")
+    assert json.loads(result.stdout)["processes"][0]["restored"]
+
+
+@needs_root
+def test_docker_exec_and_a_filter_that_the_program_adds(start, spy):
+    container = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    target = start("sandbox", prefix=[*container, *HARMLESS, "/bin/sh", "-c", '"$0"; exit'])
+    [init] = inspection.children(target.pid)
+    enter = ["nsenter", "--target", init, "--pid", "--mount", *HARMLESS]
+    for pid in (1, 2):
+        assert spy(pid, "-d", 0.01, prefix=enter).report()["processes"][0]["restored"]
     target.ask(f"filter {REBOOT}")
-    assert "seccomp filter that heapspy cannot read" in refusal(target.pid, prefix=container)
+    assert "seccomp filter that heapspy cannot read" in refusal(2, prefix=enter)
+    assert "seccomp filter that heapspy cannot read" in refusal(2, prefix=enter + HARMLESS)
+
+
+def test_the_user_vouches_for_a_filter_that_cannot_be_read(start, spy):
+    target = start("sandbox", prefix=HARMLESS)
+    doctor = heapspy("doctor", "--pid", target.pid, "--trust-seccomp", prefix=HARMLESS)
+    assert "memfd_create" in doctor.stdout and "memfd_create" in heapspy("doctor").stdout
+    watch = spy(target, "--trust-seccomp", prefix=HARMLESS)
+    assert target.ask("allocate") == "ok" and watch.finish()["processes"][0]["restored"]
+    watch = spy(target, "--trust-seccomp", prefix=HARMLESS)
+    target.ask(f"filter {MUNMAP}")
+    assert not watch.finish()["processes"][0]["restored"] and target.ask("allocate") == "ok"
+
+
+@needs_root
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_stacks_are_whole_under_a_filter_that_forbids_copying_them(start, spy, when):
+    target = start("sandbox")
+    watch = spy(target, "--exact") if when == "during" else None
+    assert target.ask(f"filter {PROCESS_VM_READV}") == "ok"
+    watch = watch or spy(target, "--exact")
+    assert target.ask("allocate") == "ok"
+    [site] = watch.finish()["sites"]
+    assert site["stack_complete"]
 
 
 def test_a_filter_that_comes_during_the_watch(start, spy):

@@ -37,6 +37,11 @@ def read_memory(pid: int, mapping: Mapping) -> bytes:
         return os.pread(memory.fileno(), mapping.end - mapping.start, mapping.start)
 
 
+def write_memory(pid: int, address: int, data: bytes) -> None:
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        os.pwrite(memory.fileno(), data, address)
+
+
 def code(pid: int) -> dict[Mapping, str]:
     """A digest of each executable mapping of a file."""
     return {

@@ -1,9 +1,11 @@
 // Runs a program under a seccomp filter: sandbox kill|deny CALL_NUMBER PROGRAM ARGUMENT...
 // With no program it serves by itself, and "filter N" adds a filter that kills for call N.
+// "sneak N" does that without prctl, as root can, and allocates deep in its stack at once.
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <cstddef>
 
@@ -11,7 +13,7 @@
 
 namespace {
 
-void add_filter(long call, std::uint32_t action) {
+void add_filter(long call, std::uint32_t action, bool by_prctl = true) {
   std::array<sock_filter, 4> program = {{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<std::uint32_t>(call), 0, 1),
@@ -19,9 +21,16 @@ void add_filter(long call, std::uint32_t action) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
   const sock_fprog filter{program.size(), program.data()};
-  require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-              prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0,
+  require((!by_prctl || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) &&
+              syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) == 0,
           "seccomp");
+}
+
+[[gnu::noinline]] void allocate_deep_in_the_stack() {
+  std::array<char, 8192> padding{};
+  used(padding.data());
+  std::free(used(std::malloc(100)));
+  used(padding.data());
 }
 
 }  // namespace
@@ -36,8 +45,9 @@ int main(int argc, char** argv) {
   }
   serve([](Command command) {
     if (command.word == "filter") add_filter(command.number, SECCOMP_RET_KILL_PROCESS);
+    if (command.word == "sneak") add_filter(command.number, SECCOMP_RET_KILL_PROCESS, false);
     if (command.word == "hide") prctl(PR_SET_DUMPABLE, 0);
-    std::free(used(std::malloc(100)));
+    allocate_deep_in_the_stack();
     say("ok");
   });
 }

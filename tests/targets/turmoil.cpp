@@ -1,6 +1,7 @@
 // Does everything at once, and checks itself: threads allocate and checksum their blocks, start and
 // end, block in system calls, send counted signals, and fork. "check" answers, once all of that has
 // been seen to go on, with the number of EINTRs that epoll_wait and sigtimedwait have had.
+// Its arguments name quirks to have as well.
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -10,7 +11,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "target.h"
+#include "quirks.h"
 
 namespace {
 
@@ -121,7 +122,8 @@ void* write_bytes(void* /*argument*/) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  for (int index = 1; index < argc; ++index) quirks::start(argv[index]);
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   action.sa_sigaction = [](int, siginfo_t* info, void*) {
@@ -142,6 +144,7 @@ int main() {
     for (std::size_t index = 0; index < before.size(); ++index) {
       while (progress[index] == before[index] || signals_taken == signals_before) usleep(200);
     }
+    quirks::check();
     say("alive", interruptions.load());
   });
   _exit(0);

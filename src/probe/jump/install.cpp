@@ -9,11 +9,12 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "attach/obstacle.h"
+#include "attach/procfs.h"
 #include "attach/remote_calls.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "probe/jump/gate_place.h"
-#include "probe/jump/rehearsals.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/stack_check.h"
 #include "probe/jump/start.h"
@@ -38,19 +39,24 @@ std::vector<Address> require_gate_places(const Target& target) {
                     "use --breakpoints trap");
 }
 
-void require_allowed_calls(Target& target) {
+void require_resources(const Target& target) {
+  if (read_freezer(target.process.pid()) != Freezer::thawed)
+    throw frozen_error(target.process.pid());
   const bool has_descriptor = target.process.can_open_descriptor();
   if (!has_descriptor || !target.process.can_map(stub::region_size + 2 * stub::island_size)) {
     throw TargetError(fmt::format("{} is at its {} limit", process_name(target),
                                   has_descriptor ? "address-space" : "descriptor"),
                       "raise that with prlimit, or use --breakpoints trap");
   }
-  const auto objection = objection_to_installing(target);
-  if (!objection) return;
-  throw TargetError(
-      fmt::format("jump breakpoints could get {} killed: {}", process_name(target), *objection),
-      "run heapspy as root outside any container, allow the call in the filter, or use "
-      "--breakpoints trap, which makes no system call in the process");
+}
+
+void require_allowed_calls(Target& target, Pause& pause, Tid borrowed) {
+  const auto refusal =
+      target.permission.refusal(CallPurpose::installing, pause.threads(), borrowed);
+  if (!refusal) return;
+  throw TargetError(fmt::format("jump breakpoints could get {} killed: {}", process_name(target),
+                                refusal->cause()),
+                    std::string(refusal->remedy()));
 }
 
 void map_at(RemoteCalls& calls, Address address, std::uint64_t size, std::uint64_t protection,
@@ -59,9 +65,21 @@ void map_at(RemoteCalls& calls, Address address, std::uint64_t size, std::uint64
   const long result =
       calls.call(SYS_mmap, {address.value(), size, protection, flags, file, offset});
   if (result == -EEXIST) throw AddressTaken();
-  if (result < 0) {
-    throw TargetError("the process cannot map the stub: " + errno_text(static_cast<int>(-result)),
-                      "use --breakpoints trap");
+  if (result == -EAGAIN) {
+    throw TargetError(
+        "the process locks all its memory (mlockall), and its limit on locked memory leaves no "
+        "room "
+        "for the stub",
+        "raise that with prlimit --memlock, or use --breakpoints trap", EAGAIN);
+  }
+  if (const int code = static_cast<int>(-result); result < 0) {
+    throw TargetError("the process cannot map the stub: " + errno_text(code),
+                      "use --breakpoints trap", code);
+  }
+  // Before Linux 4.17, MAP_FIXED_NOREPLACE is only a hint.
+  if (Address(result) != address) {
+    calls.call(SYS_munmap, {static_cast<std::uint64_t>(result), size});
+    throw AddressTaken();
   }
   fault_point("install.mapped");
 }
@@ -69,7 +87,15 @@ void map_at(RemoteCalls& calls, Address address, std::uint64_t size, std::uint64
 void map_region(RemoteCalls& calls, Address region, int placing) {
   constexpr int read_write = PROT_READ | PROT_WRITE;
   const Address own = region + offsetof(stub::Region, own);
-  map_at(calls, region, stub::region_size, read_write, MAP_SHARED | placing, 0);
+  constexpr std::size_t in_flight = offsetof(stub::Region, in_flight);
+  // A stub that is reused keeps its count of the calls that are still in it.
+  const bool is_reused = placing == MAP_FIXED;
+  map_at(calls, region, is_reused ? in_flight : stub::region_size, read_write, MAP_SHARED | placing,
+         0);
+  if (!is_reused) {
+    map_at(calls, region + in_flight, stub::region_size - in_flight, read_write,
+           MAP_PRIVATE | MAP_FIXED, in_flight);
+  }
   map_at(calls, own, stub::largest_page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
   if (calls.call(SYS_madvise, {own.value(), stub::largest_page, MADV_WIPEONFORK}) != 0) {
     throw TargetError("the kernel lacks MADV_WIPEONFORK", "use --breakpoints trap");
@@ -86,7 +112,7 @@ void map_stub(RemoteCalls& calls, const StubPlan& plan, InstalledStub& stub) {
     const Bytes& image = plan.islands[index].image;
     if (pwrite(file.get(), image.data(), image.size(), static_cast<off_t>(offset_of(index))) !=
         std::ssize(image)) {
-      throw TargetError("cannot fill the stub's memory: " + errno_text(errno), "");
+      throw TargetError("cannot fill the stub's memory: " + errno_text(errno), "", errno);
     }
   }
   const int placing = plan.replaces_leftovers ? MAP_FIXED : MAP_FIXED_NOREPLACE;
@@ -126,6 +152,7 @@ void apply(Pause& pause, const StubPlan::Patch& patch) {
 // False if this is a bad moment, and nothing was changed.
 bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
   const std::vector<Address> gates = require_gate_places(target);
+  target.permission.survey();
   Pause pause(target.process, target.longest_pause);
   for (const StubPlan::Patch& patch : plan.patches) {
     if (target.process.read_bytes(patch.prologue.original.start, jump_length) == patch.original) {
@@ -136,33 +163,46 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
     throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
   }
   // The stub reads through the thread pointer.
-  if (!pause.threads().front().state().has_thread_pointer(target.process) ||
+  const auto has_thread_pointer = [&](const StoppedThread& thread) {
+    return thread.state().has_thread_pointer(target.process);
+  };
+  if (!std::ranges::all_of(pause.threads(), has_thread_pointer) ||
       will_return_into(target, pause, insides_of_patches(plan))) {
     return false;
   }
-  const auto loan = RemoteCalls::arrange(target.process, pause.threads(), gates);
-  if (!loan) return false;
+  const auto borrowed = RemoteCalls::arrange(target.process, pause.threads(), gates);
+  if (!borrowed) return false;
+  require_allowed_calls(target, pause, borrowed->thread.tid());
+  stub.may_copy_stacks = !target.permission.refusal(CallPurpose::copying_stacks, pause.threads(),
+                                                    borrowed->thread.tid());
   {
-    RemoteCalls calls(target.process, *loan);
+    RemoteCalls calls(target.process, *borrowed);
     map_stub(calls, plan, stub);
   }
   target.process.write(plan.region + offsetof(stub::Region, own.claimed),
-                       bytes_of(std::uint8_t{1}));
+                       bytes_of(std::array<std::uint8_t, 2>{1, 1}));  // And is_original.
   fault_point("install.claimed");
   for (const StubPlan::Patch& patch : plan.patches) apply(pause, patch);
   stub.hook_count += plan.patches.size();
-  stub.threads.clear();
-  for (const StoppedThread& each : pause.threads())
-    stub.threads.push_back({each.tid(), each.state()});
+  for (const StoppedThread& thread : pause.threads()) {
+    if (thread.tid() == leader_of(target.process.pid()))
+      stub.main_thread_pointer = thread.state().thread_pointer();
+  }
   return true;
 }
 
 }  // namespace
 
 void check_stub_fits(Target& target, std::span<const Hook> hooks) {
-  require_allowed_calls(target);
+  require_resources(target);
   require_gate_places(target);
   plan_stub(target, hooks, {});
+}
+
+void check_calls_are_allowed(Target& target) {
+  target.permission.survey();
+  Pause pause(target.process, target.longest_pause);
+  require_allowed_calls(target, pause, pause.threads().front().tid());
 }
 
 bool InstalledStub::is_in_island(Address code) const {
@@ -171,7 +211,7 @@ bool InstalledStub::is_in_island(Address code) const {
 }
 
 void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& stub) {
-  require_allowed_calls(target);
+  require_resources(target);
   for (const Deadline deadline(keep_trying_for); !deadline.passed(); nap(Seconds(0.005))) {
     target.modules.refresh();
     const StubPlan plan =

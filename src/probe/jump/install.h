@@ -3,23 +3,18 @@
 #include <memory>
 #include <vector>
 
-#include "attach_arch/machine_state.h"
 #include "probe/jump/shared_region.h"
 #include "probe/jump/stub_plan.h"
 
 namespace heapspy {
 
 struct InstalledStub {
-  struct Thread {
-    Tid tid;
-    MachineState state;
-  };
-
   Address address;  // Of the region, in the target.
   std::vector<Address> islands;
   std::size_t hook_count = 0;
   std::unique_ptr<SharedRegion> region;
-  std::vector<Thread> threads;  // As they were when it was last changed.
+  Address main_thread_pointer;
+  bool may_copy_stacks = false;
 
   bool is_in_island(Address code) const;
 };

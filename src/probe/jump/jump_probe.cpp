@@ -9,6 +9,7 @@
 #include <cmath>
 #include <utility>
 
+#include "attach/procfs.h"
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
@@ -42,6 +43,7 @@ std::unique_ptr<Probe> start_jump_probe(const ProbeContext& context) {
 }
 
 JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
+  if (context_.sampling.trusts_seccomp) context_.target.permission.trust_filters();
   try {
     install_hooks(context_.target, context_.hooks.all(), stub_);
     arm();
@@ -69,7 +71,18 @@ void JumpProbe::arm() {
   }
   settings_ = settings_for(context_.sampling,
                            static_cast<std::uint64_t>(tick_clock_.ticks_per_second() / 1e6));
-  hints_.emplace(context_.target, stub_, settings_);
+  const Process& process = context_.target.process;
+  context_.target.modules.refresh();
+  const Mapping* const main_stack =
+      find_mapping(context_.target.modules.memory_map(), process.main_stack_top());
+  if (main_stack != nullptr && main_stack->path == "[stack]")
+    settings_.main_stack_top = process.main_stack_top().value();
+  settings_.main_thread_pointer = stub_.main_thread_pointer.value();
+  // A leader that has exited has no memory to read from.
+  const auto reader = TaskStatus::read(find_live_thread(process.pid()).value_or(Tid{}));
+  if (reader && stub_.may_copy_stacks && !context_.target.permission.has_new_filter())
+    settings_.own_pid = reader->inner_id().value_or(0);
+  hints_.emplace(context_.target, shared());
   shared().settings = settings_;
   script_hints_.emplace(context_.target, shared()).announce(context_.hooks.runtimes());
   if (settings_.mode == stub::Mode::exact) {
@@ -89,6 +102,10 @@ void JumpProbe::pump(Seconds timeout) {
   reader_->sleep(timeout);
   drain();
   if (pacer_) pacer_->advance(stub::ticks());
+  if (!next_filter_check_.passed()) return;
+  next_filter_check_ = Deadline(Seconds(0.02));
+  // The stub sees a filter coming only if the process calls the C library's prctl first.
+  if (context_.target.permission.has_new_filter()) stub::store(shared().settings.own_pid, 0);
 }
 
 void JumpProbe::hold_still(const StillWork& work) {
@@ -181,7 +198,9 @@ void JumpProbe::follow_loader() {
   } else if (const auto added = context_.hooks.discover(); !added.empty()) {
     try {
       install_hooks(context_.target, added, stub_);
+      if (!stub_.may_copy_stacks) stub::store(shared().settings.own_pid, 0);
     } catch (const TargetError& error) {
+      stub::store(shared().settings.own_pid, 0);
       context_.hooks.add_blind_spot(
           fmt::format("An allocator that was loaded later is not watched: {}.", error.what()));
     }
@@ -209,9 +228,6 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
                                          .old_block = Address(record.other),
                                          .new_block = Address(record.address)},
                                         trace);
-  };
-  const absl::Cleanup learn = [&] {
-    if (delivery.was_to_wait()) hints_->note_unknown_stack(record);
   };
   if (delivery.thread_waits()) {
     StackMemory live(context_.target.process);
@@ -277,7 +293,8 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
         std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
     pacer_->note_sample(context, *stack);
     script_hints_->learn_threads(delivery, callers->reading);
-    // That line leaves the context, and those that remain may be rare.
+    // This line of the script now has a countdown of its own. It may be what made the shared one
+    // long, so that starts short again for the rarer lines that are still on it.
     if (script_hints_->learn_position(delivery, callers->reading.position))
       pacer_->start_afresh(context);
     hints_->note_call_site(Address(record.return_address - 1));
@@ -328,6 +345,12 @@ void JumpProbe::favour(std::span<const StackId> stacks) {
 void JumpProbe::forget(std::span<const Address> blocks) {
   just_forgotten_ = {blocks.begin(), blocks.end()};
   for (const Address block : blocks) stub::untrack(shared().tracked, block.value());
+}
+
+std::optional<Death> JumpProbe::death() const {
+  const auto signal = context_.target.process.fatal_signal();
+  if (!signal) return std::nullopt;
+  return Death{*signal, *signal == SIGSYS && stub::load(shared().copies_in_kernel) != 0};
 }
 
 ProbeStatistics JumpProbe::statistics() const {

@@ -33,6 +33,7 @@ class JumpProbe final : public Probe {
   bool still_follows(Address object) const override;
   bool has_followed_all() const override;
   ProbeStatistics statistics() const override;
+  std::optional<Death> death() const override;
 
  private:
   stub::Shared& shared() const { return stub_.region->shared(); }
@@ -58,6 +59,7 @@ class JumpProbe final : public Probe {
   std::optional<StackHints> hints_;
   std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
+  Deadline next_filter_check_{Seconds::zero()};
   bool attached_ = true;
   bool draining_ = false;
   bool holding_still_ = false;

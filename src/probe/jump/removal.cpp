@@ -16,14 +16,16 @@
 #include "base/fault_point.h"
 #include "base/units.h"
 #include "probe/jump/gate_place.h"
-#include "probe/jump/rehearsals.h"
 #include "probe/jump/stack_check.h"
 #include "probe/stub/layout.h"
+#include "probe_arch/displaced_code.h"
 
 namespace heapspy {
 namespace {
 
-constexpr Seconds wait_for_threads_to_leave{1};
+// Between the two pauses. Nothing enters the stub any more, so a thread needs only a turn to leave.
+constexpr Seconds shortest_wait_to_leave{0.03};
+constexpr Seconds longest_wait_to_leave{1};
 
 // What one process holds.
 struct Traces {
@@ -31,7 +33,7 @@ struct Traces {
   std::vector<CodeCave> gates;
   std::vector<std::uint32_t> clones;
 
-  // Clones take too long to find for a pause.
+  // Finding clones reads all of /proc, which is too slow to do in a pause.
   explicit Traces(const Target& target, bool with_clones = true)
       : pieces(find_stub_pieces(target.process, target.modules.memory_map())),
         gates(find_abandoned_gates(target)) {
@@ -48,10 +50,40 @@ struct Traces {
     });
   }
 
+  // False if something may still lead into the stub: a piece cannot be read, or a debugger has put
+  // its own breakpoint over a patch, and will put the patch back.
+  bool is_accounted_for(const Process& process) const {
+    return std::ranges::all_of(pieces, [&](const StubPiece& piece) {
+      return piece.kind != StubPiece::Kind::unknown &&
+             std::ranges::none_of(piece.patches, [&](const StubPiece::Patch& patch) {
+               const Bytes now = process.read_bytes(patch.address, patch.original.size());
+               return now != patch.original && now.size() == patch.original.size() &&
+                      (target_of_jump(now, patch.address) ||
+                       std::ranges::equal(trap_instruction(patch.address),
+                                          ByteView(now).first(trap_length)));
+             });
+    });
+  }
+
+  // In a forked child, only the lanes of `threads` count: the others' calls stayed in the parent.
+  bool has_calls_in_flight(const Process& process, std::span<const StoppedThread> threads) const {
+    return std::ranges::any_of(pieces, [&](const StubPiece& piece) {
+      if (!piece.is_region() || piece.range.size() != stub::region_size) return false;
+      const auto own = process.read<stub::Private>(piece.range.start + offsetof(stub::Region, own));
+      const auto lanes = process.read<decltype(stub::Region::in_flight)>(
+          piece.range.start + offsetof(stub::Region, in_flight));
+      if (!own || !lanes) return true;
+      if (own->is_original != 0) return std::ranges::any_of(*lanes, &stub::InFlight::calls);
+      return std::ranges::any_of(threads, [&](const StoppedThread& thread) {
+        return lanes->at(stub::lane_of(thread.state().thread_pointer().value())).calls != 0;
+      });
+    });
+  }
+
   std::vector<AddressRange> code() const {
     std::vector<AddressRange> ranges;
     for (const StubPiece& piece : pieces) {
-      if (!piece.is_region) ranges.push_back(piece.range);
+      if (!piece.is_region()) ranges.push_back(piece.range);
     }
     for (const CodeCave& gate : gates) {
       ranges.push_back({gate.range.start, gate.range.start + CallGate::size});
@@ -62,8 +94,9 @@ struct Traces {
 
 void unpatch(Pause& pause, const StubPiece& piece) {
   const Process& process = pause.process();
-  if (piece.is_region) {
-    process.write(piece.range.start + offsetof(stub::Region, own), bytes_of(stub::Private{}));
+  if (piece.is_region()) {
+    process.write(piece.range.start + offsetof(stub::Region, own),
+                  bytes_of(std::array<std::uint8_t, offsetof(stub::Private, is_original)>{}));
   }
   for (const StubPiece::Patch& patch : piece.patches) {
     if (!piece.is_applied(process, patch)) continue;
@@ -79,35 +112,53 @@ class Remover {
   // Why something is left, if it is.
   std::optional<std::string> run() {
     clones_ = list_finished_clones(target_.process.pid());
-    objection_ = objection_to_removing(target_, !clones_.empty());
-    const Deadline deadline(wait_for_threads_to_leave);
-    for (Seconds delay(0.001);; delay *= 2) {
-      auto obstacle = attempt();
-      if (!obstacle || objection_ || deadline.passed()) return obstacle;
+    auto reason = attempt();
+    if (!reason || is_final_) return reason;
+    const Traces traces(target_, false);
+    for (const Stopwatch waited; waited.elapsed() < longest_wait_to_leave; nap(Seconds(0.002))) {
       options_.meanwhile();
-      nap(std::min(delay, deadline.remaining()));
-      target_.modules.refresh();
+      if (waited.elapsed() > shortest_wait_to_leave &&
+          !traces.has_calls_in_flight(target_.process, {}))
+        break;
     }
+    target_.modules.refresh();
+    return attempt();
   }
 
  private:
+  std::optional<std::string> for_good(std::string_view reason) {
+    is_final_ = true;
+    return std::string(reason);
+  }
+
   std::optional<std::string> attempt() {
-    Pause pause(target_.process, target_.longest_pause);
+    target_.permission.survey();
+    Pause pause(target_.process, target_.longest_pause, options_.meanwhile);
     // Until the pause, another heapspy could have come or gone.
     const Traces traces(target_, false);
     refuse_if_watched(target_, traces.pieces, options_.own_inode);
     for (const StubPiece& piece : traces.pieces) unpatch(pause, piece);
-    if (is_in_use(target_, pause, traces.code())) return "a thread is still inside it";
+    if (!traces.is_accounted_for(target_.process))
+      return for_good("something else has changed the stub or one of its patches");
+    const std::vector<AddressRange> code = traces.code();
+    pause.move_on_from([&](Address pc) {
+      return std::ranges::any_of(code, [pc](AddressRange range) { return range.contains(pc); });
+    });
+    if (traces.has_calls_in_flight(target_.process, pause.threads()) ||
+        is_in_use(target_, pause, code))
+      return "a thread is still inside it, or a fiber is";
 
     for (const CodeCave& gate : traces.gates) {
       target_.process.write(gate.range.start, gate.original_bytes(CallGate::size));
     }
     if (traces.pieces.empty() && clones_.empty()) return std::nullopt;
-    if (objection_) return objection_;
-    const auto loan =
+    const auto borrowed =
         RemoteCalls::arrange(target_.process, pause.threads(), find_gate_places(target_));
-    if (!loan) return "no thread was free to unmap it";
-    RemoteCalls calls(target_.process, *loan);
+    if (!borrowed) return "no thread was free to unmap it";
+    if (const auto refusal = target_.permission.refusal(CallPurpose::removing, pause.threads(),
+                                                        borrowed->thread.tid()))
+      return for_good(refusal->cause());
+    RemoteCalls calls(target_.process, *borrowed);
     for (const StubPiece& piece : traces.pieces) {
       const long result = calls.call(SYS_munmap, {piece.range.start.value(), piece.range.size()});
       if (result != 0) return "munmap failed: " + errno_text(static_cast<int>(-result));
@@ -120,7 +171,7 @@ class Remover {
   Target& target_;
   const RemovalOptions& options_;
   std::vector<std::uint32_t> clones_;
-  std::optional<std::string> objection_;
+  bool is_final_ = false;
 };
 
 std::string describe_leftovers(const Target& target, const Traces& traces, const std::string& why) {
@@ -142,11 +193,11 @@ std::string describe_leftovers(const Target& target, const Traces& traces, const
 }
 
 void clean_one(Target& target, const RemovalOptions& options, Removal& removal) {
-  std::optional<std::string> obstacle;
+  std::optional<std::string> reason;
   try {
-    obstacle = Remover(target, options).run();
+    reason = Remover(target, options).run();
   } catch (const TargetError& error) {
-    obstacle = error.what();
+    reason = error.what();
   }
   target.modules.refresh();
   if (target.process.is_gone()) return;
@@ -155,7 +206,7 @@ void clean_one(Target& target, const RemovalOptions& options, Removal& removal) 
     removal.cleaned.push_back(target.process.pid());
   } else {
     removal.leftovers.push_back(
-        describe_leftovers(target, traces, obstacle.value_or("it could not be removed")));
+        describe_leftovers(target, traces, reason.value_or("it could not be removed")));
   }
 }
 
@@ -166,8 +217,9 @@ bool maps_any(Pid pid, const std::set<std::uint64_t>& inodes) {
 }
 
 // A child that has been cleaned can no longer hand the stub on, so the rounds come to an end.
-void clean_heirs(const Process& ancestor, const std::set<std::uint64_t>& inodes, bool had_gate,
-                 Removal& removal) {
+void clean_children(const Target& parent, const std::set<std::uint64_t>& inodes, bool had_gate,
+                    Removal& removal) {
+  const Process& ancestor = parent.process;
   constexpr int most_rounds = 100;
   std::set<Pid> visited;
   bool found_any = true;
@@ -181,14 +233,15 @@ void clean_heirs(const Process& ancestor, const std::set<std::uint64_t>& inodes,
       }
       found_any = true;
       try {
-        Target heir(pid);
-        const Traces traces(heir, false);
-        // Another heapspy has the file mapped too, and may be watching a child.
-        const bool is_heir =
-            !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);
+        Target child(pid);
+        child.permission.trust_as(parent.permission);
+        const Traces traces(child, false);
         const bool is_watched = std::ranges::any_of(
             traces.pieces, [](const StubPiece& piece) { return piece.watcher.has_value(); });
-        if (is_heir && !is_watched) clean_one(heir, {}, removal);
+        // A fork of heapspy, such as a report job, has the region and no island.
+        const bool has_stub =
+            !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);
+        if (has_stub && !is_watched) clean_one(child, {}, removal);
       } catch (const TargetError& error) {
         if (!maps_any(pid, inodes)) continue;
         removal.leftovers.push_back(fmt::format(
@@ -226,7 +279,7 @@ Removal remove_stub(Target& target, const RemovalOptions& options) {
     for (const StubPiece& piece : traces.pieces) inodes.insert(piece.inode);
   }
   if (!inodes.empty() || !traces.gates.empty()) {
-    clean_heirs(target.process, inodes, !traces.gates.empty(), removal);
+    clean_children(target, inodes, !traces.gates.empty(), removal);
   }
   return removal;
 }

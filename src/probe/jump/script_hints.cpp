@@ -5,10 +5,6 @@
 #include <span>
 #include <utility>
 
-#include <cstdint>
-#include "attach/procfs.h"
-#include "probe/jump/rehearsals.h"
-
 namespace heapspy {
 
 CopiedState::CopiedState(const Delivery& delivery)
@@ -40,14 +36,6 @@ void ScriptHints::announce(const Runtimes& runtimes) {
   if (runtimes.is_empty()) return;
   stub::Settings& settings = shared_.settings;
   settings.thread_shape = runtimes.thread_shape();
-  // Whoever has given up the budget gets the surer way, which is to wait.
-  if (!std::exchange(has_tried_copying_, true) && settings.mode == stub::Mode::budget &&
-      !objection_to_reading_itself(target_)) {
-    stub::store(settings.own_pid, TaskStatus::read(leader_of(target_.process.pid()))
-                                      .value_or(TaskStatus(""))
-                                      .inner_id()
-                                      .value_or(0));
-  }
   stub::store(settings.runtime_start, runtimes.code().start.value());
   stub::store(settings.runtime_size, runtimes.code().size());
 }
@@ -55,9 +43,10 @@ void ScriptHints::announce(const Runtimes& runtimes) {
 bool ScriptHints::learn_position(const Delivery& delivery, Address position) {
   using stub::Positions;
   const stub::Record& record = delivery.record();
-  // The fast path reads that word unchecked, so the stack's bounds have to be known.
   if (!position || record.kind != stub::Record::Kind::allocated_with_state) return false;
-  const ByteView stack = delivery.stack();
+  // The fast path reads the word unchecked, so it has to be in the page of the return address.
+  const ByteView stack = delivery.stack().first(
+      std::min<std::size_t>(delivery.stack().size(), -record.sp % stub::page));
   const auto holds_it = [&](std::uint64_t place) {
     if (place < record.callee_saved.size())
       return record.callee_saved.at(place) == position.value();

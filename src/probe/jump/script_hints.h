@@ -36,7 +36,6 @@ class ScriptHints {
  private:
   Target& target_;
   stub::Shared& shared_;
-  bool has_tried_copying_ = false;
   std::set<std::pair<std::uint64_t, Address>> separated_;
 };
 

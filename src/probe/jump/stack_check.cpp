@@ -79,8 +79,10 @@ class ThreadCheck {
 }  // namespace
 
 bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange> ranges) {
+  // What there is no time to check counts as a yes.
+  const Deadline deadline(Seconds(1));
   return std::ranges::any_of(pause.threads(), [&](const StoppedThread& thread) {
-    return ThreadCheck(target, thread.state(), ranges).will_return();
+    return deadline.passed() || ThreadCheck(target, thread.state(), ranges).will_return();
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "attach/remote_calls.h"
+#include "base_arch/registers.h"
 #include "probe/stub/layout.h"
 #include "probe_arch/displaced_code.h"
 
@@ -28,20 +29,19 @@ bool covers_only_ours(AddressRange range, const MemoryMap& map) {
     }
     next = mapping->range.end;
   }
-  return range.start < range.end && next == range.end;
+  return range.start < range.end && range.size() % page_size == 0;
 }
 
-std::optional<StubPiece> read_piece(const MemoryReader& memory, const Mapping& mapping) {
-  const Address start = mapping.range.start;
+std::optional<StubPiece> read_piece(const MemoryReader& memory, Address start) {
   const auto header = memory.read<Header>(start);
   if (!header || (header->magic != Header::region_magic && header->magic != Header::island_magic)) {
     return std::nullopt;
   }
   StubPiece piece;
   piece.range = {start, start + header->size};
-  piece.inode = mapping.inode;
-  piece.is_region = header->magic == Header::region_magic;
-  if (piece.is_region) {
+  piece.kind =
+      header->magic == Header::region_magic ? StubPiece::Kind::region : StubPiece::Kind::island;
+  if (piece.is_region()) {
     const auto own = memory.read<stub::Private>(start + offsetof(stub::Region, own));
     const auto owner = static_cast<int>(header->owner & stub::owner_id_mask);
     if (owner != 0 && own && own->claimed != 0) piece.watcher = owner;
@@ -66,11 +66,24 @@ bool StubPiece::is_applied(const MemoryReader& memory, const Patch& patch) const
 
 std::vector<StubPiece> find_stub_pieces(const MemoryReader& memory, const MemoryMap& map) {
   std::vector<StubPiece> pieces;
+  Address next;
   for (const Mapping& mapping : map) {
-    auto piece = is_ours(mapping) ? read_piece(memory, mapping) : std::nullopt;
-    if (piece && covers_only_ours(piece->range, map)) pieces.push_back(std::move(*piece));
+    if (!is_ours(mapping)) continue;
+    // The kernel merges neighbouring islands into one mapping, and a region is several.
+    for (next = std::max(next, mapping.range.start); next < mapping.range.end;) {
+      auto piece = read_piece(memory, next);
+      if (!piece || !covers_only_ours(piece->range, map))
+        piece.emplace().range = {next, mapping.range.end};
+      piece->inode = mapping.inode;
+      next = piece->range.end;
+      // A heapspy that is watching some process has its region mapped too, with no private page.
+      const bool is_a_watchers =
+          piece->is_inherited_from_live_watch &&
+          mapping.range.contains(piece->range.start + offsetof(stub::Region, own));
+      if (!is_a_watchers) pieces.push_back(std::move(*piece));
+    }
   }
-  std::ranges::stable_partition(pieces, [](const StubPiece& piece) { return !piece.is_region; });
+  std::ranges::stable_sort(pieces, {}, &StubPiece::kind);
   return pieces;
 }
 

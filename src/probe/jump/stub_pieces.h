@@ -17,19 +17,23 @@ struct StubPiece {
     bool operator==(const Patch&) const = default;
   };
 
+  // An unknown piece is a mapping of the memory file that no valid header describes.
+  enum class Kind : std::uint8_t { island, region, unknown };
+
   AddressRange range;
   std::uint64_t inode = 0;
-  bool is_region = false;
+  Kind kind = Kind::unknown;
   std::vector<Patch> patches;
   // The pid, in its own namespace, of the live heapspy that is watching this very process.
   std::optional<int> watcher;
   bool is_inherited_from_live_watch = false;
 
+  bool is_region() const { return kind == Kind::region; }
   // True while the patch's place holds a jump into this piece.
   bool is_applied(const MemoryReader& memory, const Patch& patch) const;
 };
 
-// Islands come before regions. A header that does not fit the memory map is ignored.
+// Islands come before regions. Together they cover every mapping of the memory file.
 std::vector<StubPiece> find_stub_pieces(const MemoryReader& memory, const MemoryMap& map);
 
 }  // namespace heapspy

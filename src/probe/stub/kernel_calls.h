@@ -5,6 +5,10 @@
 #include <asm/unistd.h>
 #include <linux/futex.h>
 
+#include <cerrno>
+#include <optional>
+
+#include "probe/stub/layout.h"
 #include "probe_arch/primitives.h"
 
 namespace heapspy::stub {
@@ -13,14 +17,20 @@ inline std::uint64_t as_argument(const void* pointer) {
   return reinterpret_cast<std::uint64_t>(pointer);
 }
 
-// Reads the process's own memory with no risk of a fault. Returns how much it got.
-inline std::size_t copy_carefully(std::uint32_t own_pid, void* to, std::uint64_t from,
-                                  std::size_t size) {
+// Reads the process's own memory with no risk of a fault. Returns how many bytes were readable, or
+// nothing if the kernel could not be asked.
+inline std::optional<std::size_t> copy_carefully(Shared& shared, void* to, std::uint64_t from,
+                                                 std::size_t size) {
+  const std::uint32_t own_pid = load(shared.settings.own_pid);
+  if (own_pid == 0) return std::nullopt;
   const std::array<std::uint64_t, 2> local = {as_argument(to), size};
   const std::array<std::uint64_t, 2> remote = {from, size};
+  add(shared.copies_in_kernel, 1);
   const long result = system_call(__NR_process_vm_readv,
                                   {own_pid, as_argument(&local), 1, as_argument(&remote), 1, 0});
-  return result > 0 ? result : 0;
+  add(shared.copies_in_kernel, -1);
+  if (result >= 0 || result == -EFAULT) return result >= 0 ? result : 0;
+  return std::nullopt;
 }
 
 // For less than a second. Returns early if the word is not `expected`, or a signal is caught.

@@ -4,10 +4,11 @@
 //
 //   hooked function --jmp--> island: fast path, displaced code, slow path   (one near each module)
 //                               |
-//                            Region: header page | private page | Shared
+//                            Region: header page | private page | Shared | calls in flight
 //
 // Islands and the region are mappings of a memory file, but for the private page, which the kernel
-// zeroes in a forked child. The target can write to all of Shared, so heapspy trusts none of it.
+// zeroes in a forked child. The child gets a copy of the calls in flight, as it does of the stacks
+// that they are on. The target can write to all of Shared, so heapspy trusts none of it.
 
 #include <array>
 #include <cstddef>
@@ -67,8 +68,9 @@ inline constexpr std::uint32_t owner_id_mask = 0x3fffffff;
 
 // Fixed, like the header.
 struct Private {
-  std::uint8_t armed;    // The stub is dormant without it.
-  std::uint8_t claimed;  // This is the process that the owner attached to, not a child of it.
+  std::uint8_t armed;        // The stub is dormant without it.
+  std::uint8_t claimed;      // This is the process that the owner attached to, not a child of it.
+  std::uint8_t is_original;  // The same, but it stays set after the detach.
 };
 
 enum class Mode : std::uint8_t { budget, fixed_interval, exact };
@@ -88,18 +90,16 @@ struct Settings {
   std::uint32_t quota;  // Samples for each context in each round.
   bool is_busy;         // Not every allocation can be recorded.
 
-  // The code of language runtimes. A sample from under one takes a copy of its threads along, if
-  // `own_pid` is set, or else waits while they are read.
+  // The code of language runtimes. Under the budget, a sample from under one takes a copy of its
+  // threads along. Otherwise it waits while they are read.
   std::uint64_t runtime_start;
   std::uint64_t runtime_size;
   ThreadShape thread_shape;
-  std::uint32_t own_pid;
 
-  // What is known of stacks, so that they can be copied without a fault.
+  // For process_vm_readv on itself. It is 0 unless that call is known to be allowed.
+  std::uint32_t own_pid;
   std::uint64_t main_stack_top;
   std::uint64_t main_thread_pointer;
-  std::uint64_t smallest_stack;   // Other threads own this much below their thread pointer.
-  std::int64_t thread_id_offset;  // From the thread pointer.
 };
 
 // A countdown is one word: the bytes left, above a byte that says how they were drawn.
@@ -130,6 +130,7 @@ constexpr std::uint32_t lane_of(std::uint64_t thread_pointer) {
 
 // For the return address of an allocation, modulo this: the address, xor the distance up the stack
 // to its function's own return address. That tells apart the callers of a wrapper like xmalloc.
+// The fast path reads that word only if it is in the stack pointer's page.
 inline constexpr std::size_t caller_slots = 4096;
 
 // Under a runtime, one native context serves every line of the script. So the fast path also takes
@@ -204,7 +205,6 @@ struct Record {
   Odds odds;
   std::uint8_t lane;
   std::uint16_t context;
-  std::uint32_t thread_id;
   std::uint32_t stack_offset;
   std::uint32_t stack_size;
   std::uint64_t ticks;
@@ -273,22 +273,14 @@ struct FollowedObjects {
   std::uint8_t has_given_up;  // On any, even before its first event.
 };
 
-// For a thread's id, modulo this: thread_key(), plus the pages below its thread pointer that
-// heapspy has found to be its stack.
-inline constexpr std::size_t stack_slots = 4096;
-inline constexpr std::uint64_t stack_pages_mask = 0x7f;
-constexpr std::uint64_t thread_key(std::uint64_t thread_pointer, std::uint32_t thread_id) {
-  return (thread_pointer ^ std::uint64_t{thread_id} << 42) & ~stack_pages_mask;
-}
-
 struct Shared {
   Settings settings;
   alignas(cache_line) std::uint64_t debt_until;  // In ticks.
   std::uint64_t ticks_charged;
+  std::uint32_t copies_in_kernel;  // Not 0 after a death in process_vm_readv.
   alignas(cache_line) std::uint32_t lanes_started;
   std::array<std::uint8_t, 1U << lane_bits> lane_in_use;
   alignas(page) std::array<std::uint64_t, caller_slots> callers;
-  std::array<std::uint64_t, stack_slots> stacks;
   Positions positions;
   std::array<std::uint64_t, ThreadPlaces::slots> thread_places;
   Queue queue;
@@ -297,19 +289,28 @@ struct Shared {
   alignas(page) FollowedObjects objects;
 };
 
+// The calls that have a frame of the stub on some stack, for each lane. A fiber can be parked in
+// one, on a stack that no thread is on.
+struct alignas(cache_line) InFlight {
+  std::uint64_t calls;
+};
+
 struct Region {
   Header header;
   std::array<std::uint8_t, largest_page - sizeof(Header)> rest_of_header_page;
   Private own;
   std::array<std::uint8_t, largest_page - sizeof(Private)> rest_of_private_page;
   Shared shared;
+  alignas(largest_page) std::array<InFlight, 1U << lane_bits> in_flight;
 };
 
-inline constexpr std::size_t region_size =
-    (sizeof(Region) + largest_page - 1) & ~(largest_page - 1);
+inline constexpr std::size_t region_size = sizeof(Region);
 
 // The slow path's stack frame. It ends where the hooked function's caller has its stack pointer.
 struct Call {
+  // A private function may have arguments on the stack. It finds copies here.
+  using StackArguments = std::array<std::uint64_t, 4>;
+  StackArguments stack_arguments;
   // Saved by the fast path.
   Arguments arguments;
   std::array<std::uint64_t, callee_saved_count> callee_saved;
@@ -323,16 +324,22 @@ struct Call {
     std::uint8_t index;
   } hook;
   // Kept by the slow path while the real function runs.
+  std::uint64_t* in_flight;
   bool sampled;
   bool resizing;
   Odds odds;
   std::uint16_t context;
 
-  std::array<std::uint64_t, scratch_count> scratch;
+  alignas(16) std::array<std::uint64_t, scratch_count> scratch;
 
   std::uint64_t return_address;
 };
 
-enum class Moment : std::uint8_t { before_call, after_call };
+enum class Moment : std::uint8_t {
+  before_call,
+  before_private_call,
+  after_call,
+  after_stand_in_failed,
+};
 
 }  // namespace heapspy::stub

@@ -8,7 +8,7 @@
 
 namespace heapspy::stub {
 
-// The part of the caller's stack that is safe to read.
+// A copy of the caller's stack.
 using StackWords = std::span<const std::uint64_t>;
 
 inline bool is_under_runtime(const Settings& settings, const Call& call, StackWords stack) {
@@ -22,14 +22,14 @@ inline bool is_under_runtime(const Settings& settings, const Call& call, StackWo
 }
 
 // Fills StatePiece::capacity bytes. False if the thread has to wait after all.
-inline bool copy_script_state(const Shared& shared, const Call& call, StackWords stack,
+inline bool copy_script_state(Shared& shared, const Call& call, StackWords stack,
                               std::uint8_t* room) {
-  StateCopier copier(shared.settings, room, call.hook.signature.release_in(call.arguments).address);
+  StateCopier copier(shared, room, call.hook.signature.release_in(call.arguments).address);
   std::uint64_t places = load(shared.thread_places[ThreadPlaces::slot_of(
       call.return_address, static_cast<std::uint32_t>(stack.size_bytes()))]);
   if (places >= ThreadPlaces::none) return copier.finish() && places == ThreadPlaces::none;
   for (const std::uint64_t word : call.callee_saved) {
-    if (word - reinterpret_cast<std::uint64_t>(stack.data()) > stack.size_bytes()) copier.add(word);
+    if (word - as_argument(&call + 1) > stack.size_bytes()) copier.add(word);
   }
   for (; places != 0; places >>= 16) {
     if (const std::size_t index = (places & 0xffff) - 1; index < stack.size())

@@ -19,6 +19,7 @@ struct Signature {
     mapping,  // mmap, munmap or mremap.
     loader,   // Called when libraries come or go.
     exit,
+    prctl,  // By which a process restricts its own system calls.
     // For reference counts. `pointer` is the object, or 0 if that is the result.
     get,
     put,

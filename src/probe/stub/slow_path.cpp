@@ -1,5 +1,13 @@
 // Runs inside the target, on the thread that called the allocator, when a countdown has run out or
 // a freed block may be a sampled one. It is built into a blob that depends on nothing.
+//
+// No read here can fault. It reads its own memory, the page that its frame ends in, and words that
+// the hooked function has just written or is about to read. The kernel reads all else, because a
+// program may put a guard page anywhere, even inside its own stack.
+
+#include <linux/prctl.h>
+
+#include <algorithm>
 
 #include "probe/stub/queue_writer.h"
 #include "probe/stub/sampler.h"
@@ -25,7 +33,7 @@ class SlowPath {
         lane_(region.shared.lanes[lane_of(thread_)]) {}
 
   // True if `after_call` is wanted.
-  bool before_call() {
+  bool before_call(bool is_private) {
     start_lane(shared_, lane_of(thread_));
     if (signature_.kind == Signature::Kind::loader) {
       // heapspy has to finish with the old code, and see the new, before either changes again.
@@ -37,12 +45,23 @@ class SlowPath {
       report(Record::Kind::exiting, 10 * settings_.longest_wait);
       return false;
     }
+    if (signature_.kind == Signature::Kind::prctl) {
+      // The filter that follows may kill for a call that was allowed until now.
+      const auto option = static_cast<int>(call_.arguments[0]);
+      if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP ||
+          option == PR_SET_SYSCALL_USER_DISPATCH)
+        store(shared_.settings.own_pid, 0);
+      return false;
+    }
     call_.sampled =
         call_.countdown != nullptr && is_sampled() && signature_.is_of_interest(call_.arguments);
-    if (signature_.counts_references()) return before_reference_call();
+    if (signature_.counts_references())
+      return before_reference_call() && can_call_from_here(is_private);
     const auto [old_block, length] = signature_.release_in(call_.arguments);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
     call_.resizing = is_tracked && signature_.resizes();
+    if ((call_.sampled || call_.resizing) && !can_call_from_here(is_private))
+      call_.sampled = call_.resizing = false;
     // This is queued before the block is really freed, so before anyone can get its address.
     const std::uint32_t copied =
         is_tracked
@@ -81,8 +100,23 @@ class SlowPath {
     return copied == 0 || charge > smallest_charge() ? charge : smallest_charge();
   }
   std::uint64_t caller_sp() const { return reinterpret_cast<std::uint64_t>(&call_ + 1); }
-  std::uint32_t thread_id() const {
-    return target_memory<std::uint32_t>(thread_ + settings_.thread_id_offset % std::int64_t{page});
+  std::uint32_t rest_of_page() const { return static_cast<std::uint32_t>(-caller_sp() % page); }
+
+  // Returns how many bytes of the caller's stack were readable, if that could be found out.
+  std::optional<std::uint32_t> copy_stack(void* to, std::uint32_t size) const {
+    const std::uint32_t near = std::min(size, rest_of_page());
+    copy_memory(to, &target_memory<char>(caller_sp()), near);
+    if (near == size) return size;
+    const auto far =
+        copy_carefully(shared_, static_cast<char*>(to) + near, caller_sp() + near, size - near);
+    return far ? std::optional<std::uint32_t>(near + *far) : std::nullopt;
+  }
+
+  bool can_call_from_here(bool is_private) {
+    if (!is_private || copy_stack(&call_.stack_arguments, sizeof call_.stack_arguments))
+      return true;
+    add(shared_.queue.dropped_others, 1);
+    return false;
   }
 
   bool is_sampled() {
@@ -102,32 +136,14 @@ class SlowPath {
     return decision.sampled && !only_frees && call_.return_address - call_.island >= island_size;
   }
 
-  // Of an unknown stack only this page is safe to read.
-  std::uint32_t readable_stack_size() const {
-    const std::uint32_t whole = whole_stack_size();
-    return whole != 0 ? whole : static_cast<std::uint32_t>(-caller_sp() % page);
-  }
-
-  StackWords stack_words() const {
-    return {&target_memory<std::uint64_t>(caller_sp()),
-            readable_stack_size() / sizeof(std::uint64_t)};
-  }
-
-  // The bytes from here to the top of the stack, if they are sure to be readable; else 0.
+  // The bytes from here to where the stack most likely ends, if they can be copied; else 0.
   std::uint32_t whole_stack_size() const {
-    const std::uint64_t sp = caller_sp();
-    // The kernel maps nothing else this close below the top of the main stack.
-    std::uint64_t size = settings_.main_stack_top - sp;
-    if (size > Queue::longest_copy) {
-      // The C library puts a thread's control block at the top of its stack.
-      const std::uint64_t entry = load(shared_.stacks[thread_id() % stack_slots]);
-      const std::uint64_t owned = (entry & ~stack_pages_mask) == thread_key(thread_, thread_id())
-                                      ? (entry & stack_pages_mask) * page
-                                      : settings_.smallest_stack;
-      size = thread_ - sp;
-      if (thread_ == settings_.main_thread_pointer || size > owned) return 0;
-    }
-    return size <= Queue::longest_copy ? static_cast<std::uint32_t>(size) : 0;
+    std::uint64_t size = settings_.main_stack_top - caller_sp();
+    // The C library puts a thread's control block at the top of its stack.
+    if (size > Queue::longest_copy && thread_ != settings_.main_thread_pointer)
+      size = thread_ - caller_sp();
+    const std::uint32_t most = load(settings_.own_pid) != 0 ? Queue::longest_copy : rest_of_page();
+    return size <= most ? static_cast<std::uint32_t>(size) : 0;
   }
 
   // Every unmapping is reported, so mappings need no table.
@@ -139,7 +155,6 @@ class SlowPath {
     record.hook = call_.hook.index;
     record.ticks = start_;
     record.thread_pointer = thread_;
-    record.thread_id = thread_id();
     record.sp = caller_sp();
     record.return_address = call_.return_address;
     record.callee_saved = call_.callee_saved;
@@ -163,21 +178,27 @@ class SlowPath {
   template <typename Describe>
   std::uint32_t report_with_stack(Record::Kind kind, bool is_last_resort,
                                   const Describe& describe) {
-    const std::uint64_t sp = caller_sp();
+    const std::uint32_t whole = whole_stack_size();
     // If the thread waits, the copy serves when heapspy does not come in time.
-    const std::uint32_t copied = readable_stack_size();
-    const bool is_in_script =
-        kind == Record::Kind::allocated && is_under_runtime(settings_, call_, stack_words());
-    bool waits = whole_stack_size() == 0;
-    const bool takes_state = is_in_script && !waits && settings_.own_pid != 0;
-    Record* const record =
-        writer_.reserve(takes_state ? Record::Kind::allocated_with_state : kind,
-                        copied + (takes_state ? StatePiece::capacity : 0), is_last_resort);
+    const std::uint32_t wanted = whole != 0 ? whole : rest_of_page();
+    const bool may_be_in_script = kind == Record::Kind::allocated && settings_.runtime_size != 0;
+    const bool has_room_for_state = may_be_in_script && whole != 0 &&
+                                    settings_.mode == Mode::budget && load(settings_.own_pid) != 0;
+    Record* const record = writer_.reserve(
+        kind, wanted + (has_room_for_state ? StatePiece::capacity : 0), is_last_resort);
     if (record == nullptr) return 0;
     std::uint8_t* const copy = &shared_.queue.stacks[record->stack_offset % Queue::stack_capacity];
-    copy_memory(copy, &target_memory<char>(sp), copied);
-    if (is_in_script)
-      waits = !takes_state || !copy_script_state(shared_, call_, stack_words(), copy + copied);
+    const std::uint32_t copied = copy_stack(copy, wanted).value_or(rest_of_page());
+    record->stack_size = copied;
+    bool waits = whole == 0 || copied != whole;
+    const StackWords stack(reinterpret_cast<std::uint64_t*>(copy), copied / sizeof(std::uint64_t));
+    if (!waits && may_be_in_script && is_under_runtime(settings_, call_, stack)) {
+      waits = !has_room_for_state || !copy_script_state(shared_, call_, stack, copy + copied);
+      if (has_room_for_state) {
+        record->kind = Record::Kind::allocated_with_state;
+        record->stack_size += StatePiece::capacity;
+      }
+    }
     describe_call(*record);
     record->odds = call_.odds;
     record->lane = static_cast<std::uint8_t>(lane_of(thread_));
@@ -270,10 +291,20 @@ class SlowPath {
 
 extern "C" [[gnu::section(".text.entry")]] bool heapspy_slow_path(Call& call, Region& region,
                                                                   Moment moment) {
-  if (!is_watched(region)) return false;
-  SlowPath path(call, region);
-  if (moment == Moment::before_call) return path.before_call();
-  path.after_call();
+  const bool is_before = moment < Moment::after_call;
+  if (is_before) {
+    call.in_flight = &region.in_flight[lane_of(thread_pointer())].calls;
+    add(*call.in_flight, 1);
+  }
+  if (moment != Moment::after_stand_in_failed && is_watched(region)) {
+    SlowPath path(call, region);
+    if (!is_before) {
+      path.after_call();
+    } else if (path.before_call(moment == Moment::before_private_call)) {
+      return true;
+    }
+  }
+  add(*call.in_flight, -1);
   return false;
 }
 

@@ -10,8 +10,8 @@ namespace heapspy::stub {
 class StateCopier {
  public:
   // `room` has StatePiece::capacity bytes. `moved` is a block that is no longer where it was.
-  StateCopier(const Settings& settings, std::uint8_t* room, std::uint64_t moved)
-      : settings_(settings), shape_(settings.thread_shape), room_(room), moved_(moved) {}
+  StateCopier(Shared& shared, std::uint8_t* room, std::uint64_t moved)
+      : shared_(shared), shape_(shared.settings.thread_shape), room_(room), moved_(moved) {}
 
   // Does nothing unless the word points to a thread.
   void add(std::uint64_t word) {
@@ -56,14 +56,14 @@ class StateCopier {
     const std::uint32_t start = used_ + sizeof(StatePiece);
     constexpr std::uint32_t end = StatePiece::capacity - sizeof(StatePiece);
     if (start >= end || size > end - start) return nullptr;
-    const std::size_t got = copy_carefully(settings_.own_pid, room_ + start, from, size) / 8 * 8;
+    const std::size_t got = copy_carefully(shared_, room_ + start, from, size).value_or(0) / 8 * 8;
     if (got == 0) return nullptr;
     piece_at(used_) = {from, got};
     used_ = static_cast<std::uint32_t>(start + got);
     return room_ + start;
   }
 
-  const Settings& settings_;
+  Shared& shared_;
   const ThreadShape& shape_;
   std::uint8_t* room_;
   std::uint64_t moved_;

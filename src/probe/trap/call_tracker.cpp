@@ -87,7 +87,7 @@ void CallTracker::follow_loader() {
   const std::span<const Hook> added = context_.hooks.discover();
   sites_.forget_unloaded_code();
   for (const Hook& hook : added) {
-    if (sites_.hook(hook.patch)) continue;
+    if (hook.signature.kind == Signature::Kind::prctl || sites_.hook(hook.patch)) continue;
     context_.hooks.add_blind_spot(hook.name + " was loaded later, and could not be given a trap.");
   }
 }

@@ -43,6 +43,7 @@ void TrapProbe::attach() {
   Pause pause(target.process, target.longest_pause);
   try {
     for (const Hook& hook : context_.hooks.all()) {
+      if (hook.signature.kind == Signature::Kind::prctl) continue;
       if (target.modules.is_loaded(hook.module) && !sites_->hook(hook.patch)) {
         if (target.process.is_gone()) throw TargetGone();
         throw TargetError(
@@ -64,7 +65,8 @@ void TrapProbe::attach() {
 void TrapProbe::pump(Seconds timeout) {
   std::vector<StoppedThread> stops = tasks_->await_stops(timeout);
   const Stopwatch holding;
-  for (const Tid tid : tasks_->take_exited()) {
+  for (const auto [tid, signal] : tasks_->take_exited()) {
+    if (tid == leader_of(context_.target.process.pid()) && signal != 0) fatal_signal_ = signal;
     known_.erase(tid);
     guests_.erase(tid);
     calls_->on_thread_exit(tid);
@@ -81,7 +83,7 @@ void TrapProbe::pump(Seconds timeout) {
 }
 
 void TrapProbe::hold_still(const StillWork& work) {
-  constexpr int most_attempts = 20;
+  const int most_attempts = work.is_bad_place ? 20 : 1;
   const Stopwatch holding;
   const absl::Cleanup release = [&] {
     release_gathered();
@@ -221,7 +223,7 @@ bool TrapProbe::stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_
     if (running.empty()) return true;
     for (const Tid tid : running) {
       if (interrupted.contains(tid) ||
-          (!good_moment.passed() && is_bad_moment_to_stop(blocking_call_of(tid).value_or(-1)))) {
+          (!good_moment.passed() && is_bad_moment_to_stop(blocking_call_of(tid)))) {
         continue;
       }
       tasks_->ask_to_stop(tid);
@@ -263,6 +265,11 @@ void TrapProbe::step_aside(const std::function<void()>& absence) {
   context_.events.accept(context_.clock.elapsed(), FreesMissed{});
   context_.hooks.discover();
   attach();
+}
+
+std::optional<Death> TrapProbe::death() const {
+  const auto signal = fatal_signal_ ? fatal_signal_ : context_.target.process.fatal_signal();
+  return signal ? std::optional(Death{*signal}) : std::nullopt;
 }
 
 ProbeStatistics TrapProbe::statistics() const {

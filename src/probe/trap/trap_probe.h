@@ -25,6 +25,7 @@ class TrapProbe final : public Probe {
   Leftovers detach() override;
   void step_aside(const std::function<void()>& absence) override;
   ProbeStatistics statistics() const override;
+  std::optional<Death> death() const override;
 
  private:
   // A thread at a trap that another still needs, and that has no way past.
@@ -53,6 +54,7 @@ class TrapProbe final : public Probe {
   // While this is set, threads that stop are kept stopped.
   std::optional<std::vector<StoppedThread>> gathered_;
   std::optional<ExitCall> exit_call_;
+  std::optional<int> fatal_signal_;
   bool events_ended_ = false;
   bool leaving_ = false;
 

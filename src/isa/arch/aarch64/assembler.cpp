@@ -56,6 +56,15 @@ void Assembler::add(Register to, Register from, std::int64_t amount) {
   emit(operation | field(size % 4096, 10, 12) | from << 5);
 }
 
+void Assembler::add_atomically(Register address, std::int64_t amount, Register value,
+                               Register status) {
+  const Address again = here();
+  emit(0xc85f7c00 | address << 5 | value);  // ldxr
+  add(value, value, amount);
+  emit(0xc8007c00 | status << 16 | address << 5 | value);   // stxr
+  emit(0x35000000 | distance_to(again, 19) << 5 | status);  // cbnz
+}
+
 void Assembler::compare(Register left, std::uint64_t right) {
   emit(0xf1000000 | field(right, 10, 12) | left << 5 | zero);
 }

@@ -59,6 +59,8 @@ class Assembler {
   void copy(Register to, Register from) { compute(Operation::inclusive_or, to, zero, from); }
   // Either may be the stack pointer. The flags stay.
   void add(Register to, Register from, std::int64_t amount);
+  // To the word at `address`, with no ordering. It changes the last two.
+  void add_atomically(Register address, std::int64_t amount, Register value, Register status);
   void compare(Register left, std::uint64_t right);
   void compute(Operation operation, Register to, Register left, Register right,
                Shift shift = Shift::left, unsigned bits = 0);

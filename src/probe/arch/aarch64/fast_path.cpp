@@ -29,8 +29,7 @@ static_assert(frame_size % 16 == 0, "the stack has to stay aligned");
 static_assert(sizeof(Call::Hook) == sizeof(std::uint64_t));
 
 constexpr Register return_register = x30;
-// Enough for the four arguments after the eighth.
-constexpr std::int64_t stack_arguments = 32;
+constexpr a64::Instruction read_thread_pointer = 0xd53bd040;
 
 class HookWriter {
  public:
@@ -59,10 +58,15 @@ class HookWriter {
       look_up_pointer(offsetof(Region, shared.tracked.counters), 0);
     }
 
+    Address go_on;
+    if (signature_.nests) {
+      give_back_registers();
+      go_on = out_.here();
+      call_from_here();
+    }
     out_.bind(dormant);
     give_back_registers();
-    const Address go_on = out_.here();
-    if (signature_.nests) call_from_here();
+    if (!signature_.nests) go_on = out_.here();
     out_.bind(original_);
     original_address_ = out_.here();
     if (unsigning) out_.data(hook_.landing);
@@ -106,24 +110,29 @@ class HookWriter {
     out_.compute(add, x17, x17, x15, Shift::left, 3);
     out_.access(load, x15, x17);
     out_.compute(exclusive_or, x15, x15, return_register);
-    out_.compare(x15, stub::caller_slots - 1);
-    out_.jump_if(Condition::not_lower, caller_unknown);
+    // Another address's entry gives a distance that leads out of this page too.
     out_.compute(add, x15, x15, x14);
+    out_.compute(exclusive_or, x17, x15, x14);
+    out_.compare(x17, stub::page - 1);
+    out_.jump_if(Condition::not_lower, caller_unknown);
     out_.access(load, x15, x15);
     out_.compute(add, x16, x15, x16, Shift::left, 20);
     out_.bind(caller_unknown);
     out_.compute(exclusive_or, x16, x14, x16, Shift::rotate, 44);
   }
 
+  // stub::lane_of
+  void find_lane(Register to, Register spare) {
+    out_.emit(read_thread_pointer | to);
+    out_.set(spare, stub::lane_multiplier);
+    out_.multiply_add(to, to, spare);
+    out_.extract_bits(to, to, 32 - stub::lane_bits, stub::lane_bits);
+  }
+
   // Leaves the countdown's address in x17, and what it held in x16.
   void count_down() {
     identify_context();
-    // stub::lane_of
-    constexpr a64::Instruction read_thread_pointer = 0xd53bd040;
-    out_.emit(read_thread_pointer | x15);
-    out_.set(x14, stub::lane_multiplier);
-    out_.multiply_add(x15, x15, x14);
-    out_.extract_bits(x15, x15, 32 - stub::lane_bits, stub::lane_bits);
+    find_lane(x15, x14);
     out_.set(x14, sizeof(stub::Lane));
     point_into_region(x17, offsetof(Region, shared.lanes));
     out_.multiply_add(x17, x15, x14, x17);
@@ -173,27 +182,41 @@ class HookWriter {
     }
   }
 
-  // The caller's stack starts `depth` bytes above the stack pointer.
-  template <typename Target>
-  void call_with_stack_arguments(Target& target, std::int64_t depth) {
-    const std::int64_t bytes = hook_.is_private ? stack_arguments : 0;
-    if (bytes != 0) out_.add(sp, sp, -bytes);
-    for (std::int64_t offset = 0; offset < bytes; offset += word_size) {
-      out_.access(load, x16, sp, bytes + depth + offset);
-      out_.access(store, x16, sp, offset);
-    }
-    out_.call(target);
-    if (bytes != 0) out_.add(sp, sp, bytes);
+  // Of the count that x17 points to. `spare` is a word of the frame.
+  void change_calls_in_flight(std::int64_t change, std::int64_t spare) {
+    out_.access(store, x15, sp, spare);
+    out_.add_atomically(x17, change, x16, x15);
+    out_.access(load, x15, sp, spare);
   }
 
-  // A return address in the stub is how a nested hook knows that it is nested.
+  // A return address in the stub is how a nested hook knows that it is nested. The frame holds any
+  // stack arguments, the return address, the lane's count of calls in flight, and a spare word.
   void call_from_here() {
-    constexpr std::int64_t frame = 16;
-    out_.add(sp, sp, -frame);
-    out_.access(store, return_register, sp);
-    call_with_stack_arguments(original_, frame);
-    out_.access(load, return_register, sp);
-    out_.add(sp, sp, frame);
+    const std::int64_t arguments = hook_.is_private ? sizeof(Call::StackArguments) : 0;
+    const std::int64_t size = arguments + 32;
+    if (hook_.is_private) {
+      // The next page may be a guard.
+      out_.add(x16, sp, -1);
+      out_.extract_bits(x16, x16, 0, stub::floor_log2(stub::page));
+      out_.compare(x16, stub::page - arguments);
+      out_.jump_if(Condition::not_lower, original_);
+    }
+    find_lane(x16, x17);
+    point_into_region(x17, offsetof(Region, in_flight));
+    out_.compute(add, x17, x17, x16, Shift::left, stub::floor_log2(sizeof(stub::InFlight)));
+    out_.add(sp, sp, -size);
+    change_calls_in_flight(1, arguments + 16);
+    out_.access(store, return_register, sp, arguments);
+    out_.access(store, x17, sp, arguments + 8);
+    for (std::int64_t offset = 0; offset < arguments; offset += word_size) {
+      out_.access(load, x16, sp, size + offset);
+      out_.access(store, x16, sp, offset);
+    }
+    out_.call(original_);
+    out_.access(load, x17, sp, arguments + 8);
+    change_calls_in_flight(-1, arguments + 16);
+    out_.access(load, return_register, sp, arguments);
+    out_.add(sp, sp, size);
     out_.ret();
   }
 
@@ -237,6 +260,7 @@ class HookWriter {
     out_.set(x16, stand_in.entry.value());
     out_.call(x16);
     out_.jump_unless_zero(x0, succeeded);
+    call_slow_path(stub::Moment::after_stand_in_failed, 0);
     exchange_volatiles(load);
     drop_frame();
     out_.jump(original_address_);
@@ -248,7 +272,8 @@ class HookWriter {
     out_.set(x17, 0);
     out_.bind(ran_out_);
     save_call();
-    call_slow_path(stub::Moment::before_call, 0);
+    call_slow_path(hook_.is_private ? stub::Moment::before_private_call : stub::Moment::before_call,
+                   0);
     out_.extract_bits(x16, x0, 0, 8);
     exchange_volatiles(load);
     Assembler::Label wants_result;
@@ -260,7 +285,7 @@ class HookWriter {
     if (hook_.stand_in) {
       call_stand_in(*hook_.stand_in);
     } else {
-      call_with_stack_arguments(original_address_, frame_size);
+      out_.call(original_address_);
     }
     // The caller gets every register as the real function left it. A second frame keeps them.
     out_.access(store, x0, sp, offsetof(Call, result));

@@ -20,6 +20,10 @@ void check_stub_fits(Target& /*target*/, std::span<const Hook> /*hooks*/) {
   refuse_jumps();
 }
 
+void check_calls_are_allowed(Target& /*target*/) {
+  refuse_jumps();
+}
+
 std::unique_ptr<Probe> start_jump_probe(const ProbeContext& /*context*/) {
   refuse_jumps();
 }

@@ -24,6 +24,7 @@ using enum Registers::Number;
 
 constexpr std::uint64_t frame_size = offsetof(Call, return_address);
 static_assert(frame_size % 16 == 8, "calls need a 16-byte aligned stack");
+static_assert(sizeof(Call) == frame_size + 8);
 static_assert(sizeof(Call::Hook) == sizeof(std::uint64_t));
 
 class HookWriter {
@@ -51,10 +52,10 @@ class HookWriter {
       look_up_pointer(offsetof(Region, shared.tracked.counters), 0);
     }
 
-    out_.bind(dormant);
     const Address go_on = out_.here();
+    if (signature_.nests) call_from_here(dormant);
+    out_.bind(dormant);
     if (hook_.is_private) exchange_scratch(Direction::restore, 0);
-    if (signature_.nests) call_from_here();
     out_.bind(original_);
     original_address_ = out_.here();
     DisplacedCode prologue = displace(hook_.code, hook_.patch, jump_length, original_address_);
@@ -86,10 +87,14 @@ class HookWriter {
     op(ZYDIS_MNEMONIC_AND, eax, imm(stub::caller_slots - 1));
     out_.mov(reg(rax), mem(reg(r11), reg(rax), 8, offsetof(Region, shared.callers)));
     op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(r10));
-    op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(stub::caller_slots));
+    // Another address's entry gives a distance that leads out of this page too.
+    op(ZYDIS_MNEMONIC_ADD, reg(rax), reg(rsp));
+    op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(rsp));
+    op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(stub::page));
     out_.branch(ZYDIS_MNEMONIC_JNB, caller_unknown, ZYDIS_BRANCH_WIDTH_8);
+    op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(rsp));
     op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(20));
-    op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rsp), reg(rax), 1, 0));
+    op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rax)));
     out_.bind(caller_unknown);
     op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(20));
     op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rsp));
@@ -134,18 +139,23 @@ class HookWriter {
     op(ZYDIS_MNEMONIC_ADD, reg(r10), frame(kept));
   }
 
+  // Adds stub::lane_of times `stride` to r11.
+  void add_lane_offset(std::size_t stride) {
+    const auto eax = reg(ZYDIS_REGISTER_EAX);
+    out_.emit(ZYDIS_MNEMONIC_IMUL,
+              {eax, mem(reg(ZYDIS_REGISTER_NONE), 0, 4), imm(stub::lane_multiplier)},
+              ZYDIS_ATTRIB_HAS_SEGMENT_FS);
+    op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - stub::lane_bits));
+    out_.emit(ZYDIS_MNEMONIC_IMUL, {eax, eax, imm(stride)});
+    op(ZYDIS_MNEMONIC_ADD, reg(r11), reg(rax));
+  }
+
   void count_down() {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     constexpr std::uint64_t lanes = offsetof(Region, shared.lanes);
     identify_context();
     if (hook_.serves_scripts) add_position();
-    // stub::lane_of
-    out_.emit(ZYDIS_MNEMONIC_IMUL,
-              {eax, mem(reg(ZYDIS_REGISTER_NONE), 0, 4), imm(stub::lane_multiplier)},
-              ZYDIS_ATTRIB_HAS_SEGMENT_FS);
-    op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - stub::lane_bits));
-    out_.emit(ZYDIS_MNEMONIC_IMUL, {eax, eax, imm(sizeof(stub::Lane))});
-    op(ZYDIS_MNEMONIC_ADD, reg(r11), reg(rax));
+    add_lane_offset(sizeof(stub::Lane));
     op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));
     op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
     out_.lea(reg(r11), mem(reg(r11), reg(r10), 8, lanes + offsetof(stub::Lane, countdowns)));
@@ -204,21 +214,35 @@ class HookWriter {
     if (bytes != 0) out_.lea(reg(rsp), mem(reg(rsp), bytes));
   }
 
-  // Returns the bytes pushed. The return address is `depth` bytes above the stack pointer.
-  std::uint64_t repeat_stack_arguments(std::uint64_t depth) {
-    const std::uint64_t bytes = hook_.is_private ? 32 : 0;
-    for (std::uint64_t pushed = 0; pushed < bytes; pushed += 8) {
-      out_.emit(ZYDIS_MNEMONIC_PUSH, {frame(depth + bytes)});
+  // A frame of the stub on the stack is how a nested hook knows that it is nested. The frame holds
+  // any stack arguments, the lane's count of calls in flight, and the scratch registers.
+  void call_from_here(Assembler::Label& without_frame) {
+    const std::uint64_t arguments = hook_.is_private ? sizeof(Call::StackArguments) : 0;
+    const std::uint64_t size = arguments + 40;
+    if (hook_.is_private) {
+      // The next page may be a guard.
+      const auto eax = reg(ZYDIS_REGISTER_EAX);
+      out_.mov(eax, reg(ZYDIS_REGISTER_ESP));
+      op(ZYDIS_MNEMONIC_AND, eax, imm(stub::page - 1));
+      op(ZYDIS_MNEMONIC_CMP, eax, imm(stub::page - arguments));
+      out_.branch(ZYDIS_MNEMONIC_JNB, without_frame);
     }
-    return bytes;
-  }
-
-  // A frame of the stub on the stack is how a nested hook knows that it is nested.
-  void call_from_here() {
-    adjust_stack(-8ULL);
-    const std::uint64_t pushed = repeat_stack_arguments(8);
+    out_.mov(reg(r11), imm(stub_.region.value() + offsetof(Region, in_flight)));
+    add_lane_offset(sizeof(stub::InFlight));
+    out_.emit(ZYDIS_MNEMONIC_INC, {mem(reg(r11))}, ZYDIS_ATTRIB_HAS_LOCK);
+    adjust_stack(-size);
+    out_.mov(frame(arguments), reg(r11));
+    for (std::uint64_t offset = 0; offset < arguments; offset += 8) {
+      out_.mov(reg(rax), frame(size + 8 + offset));
+      out_.mov(frame(offset), reg(rax));
+    }
+    if (hook_.is_private) exchange_scratch(Direction::restore, size);
     out_.branch(ZYDIS_MNEMONIC_CALL, original_);
-    adjust_stack(pushed + 8);
+    if (hook_.is_private) out_.mov(frame(0), reg(r11));
+    out_.mov(reg(r11), frame(arguments));
+    out_.emit(ZYDIS_MNEMONIC_DEC, {mem(reg(r11))}, ZYDIS_ATTRIB_HAS_LOCK);
+    if (hook_.is_private) out_.mov(reg(r11), frame(0));
+    adjust_stack(size);
     out_.emit(ZYDIS_MNEMONIC_RET);
   }
 
@@ -256,6 +280,7 @@ class HookWriter {
     out_.branch(ZYDIS_MNEMONIC_CALL, stand_in.entry);
     op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
     out_.branch(ZYDIS_MNEMONIC_JNZ, succeeded);
+    call_slow_path(stub::Moment::after_stand_in_failed, 0);
     exchange_arguments(Direction::restore);
     leave_for(original_address_);
     out_.bind(succeeded);
@@ -263,9 +288,7 @@ class HookWriter {
 
   void call_real_function() {
     if (hook_.is_private) exchange_scratch(Direction::restore, frame_size);
-    const std::uint64_t pushed = repeat_stack_arguments(frame_size);
     out_.branch(ZYDIS_MNEMONIC_CALL, original_address_);
-    adjust_stack(pushed);
   }
 
   void enter_slow_path(Address go_on) {
@@ -274,7 +297,8 @@ class HookWriter {
     out_.bind(ran_out_);
     op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rax));
     save_call();
-    call_slow_path(stub::Moment::before_call, 0);
+    call_slow_path(hook_.is_private ? stub::Moment::before_private_call : stub::Moment::before_call,
+                   0);
     exchange_arguments(Direction::restore);
     Assembler::Label wants_result;
     op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_AL), reg(ZYDIS_REGISTER_AL));

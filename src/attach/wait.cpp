@@ -1,0 +1,88 @@
+#include "attach/wait.h"
+
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+#include <map>
+
+namespace heapspy {
+namespace {
+
+std::map<Pid, std::optional<Exit>> kept_exits;
+
+sigset_t only_sigchld() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGCHLD);
+  return set;
+}
+
+TraceReport wait_for(idtype_t which, int id, int flags) {
+  using enum TraceReport::Kind;
+  siginfo_t info{};
+  while (waitid(which, id, &info, WEXITED | flags) != 0) {
+    if (errno != EINTR) return {nothing_traced};
+  }
+  if (info.si_pid == 0) return {};
+  if (info.si_code == CLD_TRAPPED) return {stopped, Tid{info.si_pid}};
+  const Exit exit =
+      info.si_code == CLD_EXITED ? Exit{.status = info.si_status} : Exit{.signal = info.si_status};
+  if (const auto kept = kept_exits.find(Pid{info.si_pid}); kept != kept_exits.end())
+    kept->second = exit;
+  return {exited, Tid{info.si_pid}, exit.signal};
+}
+
+// A look comes first, since a traced task reports its stops too, and those must stay.
+bool reap(int id, int flags) {
+  using enum TraceReport::Kind;
+  const TraceReport::Kind found = wait_for(P_PID, id, flags | WNOWAIT).kind;
+  if (found == exited) wait_for(P_PID, id, flags);
+  return found == exited || found == nothing_traced;
+}
+
+std::optional<Exit> collect(Pid pid, int flags) {
+  const auto kept = kept_exits.try_emplace(pid).first;
+  if (!kept->second && !reap(raw(pid), flags)) return std::nullopt;
+  return kept_exits.extract(kept).mapped();
+}
+
+}  // namespace
+
+void keep_exit_of(Pid pid) {
+  kept_exits[pid].reset();
+}
+
+std::optional<Exit> take_exit(Pid pid) {
+  return collect(pid, WNOHANG);
+}
+
+std::optional<Exit> await_exit(Pid pid) {
+  return collect(pid, 0);
+}
+
+// With __WCLONE a wait sees every traced task, but no untraced child of fork.
+TraceReport next_trace_report() {
+  return wait_for(P_ALL, 0, WSTOPPED | WNOHANG | __WCLONE);
+}
+
+bool reap_if_exited(Tid tid) {
+  return reap(raw(tid), WNOHANG | __WCLONE);
+}
+
+void listen_for_thread_changes() {
+  // The kernel sends no SIGCHLD if it is ignored, which a parent can leave us.
+  static const bool listening = [] {
+    const sigset_t set = only_sigchld();
+    return std::signal(SIGCHLD, SIG_DFL) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
+  }();
+  static_cast<void>(listening);
+}
+
+bool await_thread_change(Seconds timeout) {
+  const sigset_t set = only_sigchld();
+  const timespec limit = to_timespec(timeout);
+  return sigtimedwait(&set, nullptr, &limit) > 0;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,44 @@
+#pragma once
+
+// Every wait for a child or a traced task goes through here. Tracing may collect the exit of a
+// process that something else is waiting for, so such exits are kept.
+
+#include <optional>
+
+#include "base/clock.h"
+#include "base/ids.h"
+
+namespace heapspy {
+
+struct Exit {
+  int status = 0;
+  int signal = 0;  // The one that ended it, if any did.
+};
+
+// From now until `take_exit` has returned it.
+void keep_exit_of(Pid pid);
+// For a child, or a traced process. Empty while it runs.
+std::optional<Exit> take_exit(Pid pid);
+// The same, but it blocks. Empty if there is no such child.
+std::optional<Exit> await_exit(Pid pid);
+
+struct TraceReport {
+  enum class Kind : std::uint8_t { none, nothing_traced, stopped, exited };
+
+  Kind kind = Kind::none;
+  Tid tid{};
+  int signal = 0;  // The one that ended it, if any did.
+};
+
+// Consumes one report from any traced task, and none from an untraced child. This and the next are
+// safe in a signal handler.
+TraceReport next_trace_report();
+// Collects a traced thread if it has exited. True if we no longer trace it.
+bool reap_if_exited(Tid tid);
+
+// Has the kernel announce stops and exits to `await_thread_change`.
+void listen_for_thread_changes();
+// Sleeps until some child or traced thread may have changed state. False after `timeout`.
+bool await_thread_change(Seconds timeout);
+
+}  // namespace heapspy

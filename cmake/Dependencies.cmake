@@ -9,8 +9,11 @@ pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
-if(HEAPSPY_ARCH STREQUAL x86_64)
+# On ARM only --unwinder ptrace uses libunwind, and the static build is for small devices.
+if(HEAPSPY_ARCH STREQUAL x86_64 OR NOT HEAPSPY_STATIC)
   pkg_check_modules(libunwind REQUIRED IMPORTED_TARGET libunwind-ptrace libunwind-generic)
+endif()
+if(HEAPSPY_ARCH STREQUAL x86_64)
   find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 endif()
 

@@ -10,6 +10,7 @@ _heapspy() {
     --name) words=$(cat /proc/[0-9]*/comm 2>/dev/null | tr -cd 'A-Za-z0-9_.+\n-' | sort -u) ;;
     --format) words="text json html folded pprof speedscope massif" ;;
     --breakpoints) words="jump trap" ;;
+    --unwinder) words="cached ptrace" ;;
     --scan) words="auto always never" ;;
     *)
       if [[ $current == -* ]]; then

@@ -190,6 +190,21 @@ void add_lifetimes(CLI::App& app, WatchOptions& options) {
       ->group(group);
 }
 
+// Options are applied in the order in which they were added, so `breakpoints` has been by then.
+void add_unwinder(CLI::App& app, WatchOptions& options, const CLI::Option& breakpoints) {
+  const auto choose = [&](std::string_view text) -> std::optional<bool> {
+    if (text != "ptrace") return text == "cached" ? std::optional(false) : std::nullopt;
+    if (breakpoints.count() > 0 && options.breakpoints == Breakpoints::jump)
+      throw UsageError("--unwinder ptrace needs a stopped thread, so not --breakpoints jump");
+    options.breakpoints = Breakpoints::trap;
+    return true;
+  };
+  add_parsed(app, "--unwinder", "KIND", options.sampling.unwinds_with_ptrace, choose,
+             "cached or ptrace",
+             "cached (default), or ptrace: libunwind-ptrace as it comes, to\n"
+             "check a doubtful stack. Very slow; implies --breakpoints trap");
+}
+
 void add_audience(CLI::App& app, Audience& audience) {
   add_parsed(app, "--snapshot-every", "TIME", audience.snapshot_period, parse_length, times,
              "Rewrite the --json file this often. SIGUSR1 does it at once")
@@ -286,11 +301,13 @@ void add_watch(CLI::App& app, WatchCommand& command) {
   WatchOptions& options = command.options;
   add_parsed(app, "-d,--duration", "TIME", options.duration, parse_length, times,
              "Stop after this long (default: at Ctrl-C, or when it exits)");
-  add_choice(app, "--breakpoints", "KIND", options.breakpoints, words_for(Breakpoints{}),
-             "jump (default, but absent on 32-bit ARM): malloc jumps to a\n"
-             "  small stub in the process. Fast, and safe if heapspy is killed\n"
-             "trap: maps nothing, but stops a thread at every call, and a\n"
-             "  SIGKILL of heapspy kills the process");
+  const CLI::Option* const breakpoints =
+      add_choice(app, "--breakpoints", "KIND", options.breakpoints, words_for(Breakpoints{}),
+                 "jump (default, but absent on 32-bit ARM): malloc jumps to a\n"
+                 "  small stub in the process. Fast, and safe if heapspy is killed\n"
+                 "trap: maps nothing, but stops a thread at every call, and a\n"
+                 "  SIGKILL of heapspy kills the process");
+  add_unwinder(app, options, *breakpoints);
   add_trust(app, options.sampling.trusts_seccomp);
   app.add_flag("--follow-children", options.follow_children,
                "Attach to its descendants too, present and future, and again\nafter an exec");

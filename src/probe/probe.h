@@ -23,6 +23,7 @@ struct SamplingPolicy {
   bool wants_free_stacks = false;
   bool wants_failures = false;
   bool trusts_seccomp = false;
+  bool unwinds_with_ptrace = false;  // For trap breakpoints only.
 };
 
 // A thread has called exit or, after the exit handlers, _exit. It waits while this is handled.

@@ -5,37 +5,40 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 
 import pytest
 
-from support.processes import BUILD, ROOT
+from support.processes import ROOT, Program
 from support.reports import functions, leaks, total
 from support.servers import Jq, Memcached, Nginx, PythonServer, Redis, exchange
 
 
-@pytest.fixture
-def busy(keep, tmp_path):
-    def start(name):
-        if name == "jq":
-            return keep(Jq(records_per_second=200000, one_bad_in=10)).pid
-        server = keep(
-            Nginx(tmp_path)
-            if name == "nginx"
-            else {"python3": PythonServer, "redis": Redis}[name]()
-        )
-        keep(server.load(60))
-        return server.workers()[0] if name == "nginx" else server.pid
-
-    return start
-
-
 @pytest.mark.parametrize("name", ["jq", "nginx", "python3", "redis"])
-def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(busy, name):
-    output = subprocess.check_output(
-        [BUILD / "tests/tools/compare_unwinders", str(busy(name)), "150"], timeout=100
-    )
-    compared, complete, different = map(int, output.split())
-    assert different == 0 and compared > 200 and complete > 0.97 * compared
+def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, tmp_path, name):
+    if name == "jq":
+        jq = ["jq", "--unbuffered", "-r", 'if . == 0 then "ready" else .path | ascii_upcase end']
+        script = '(echo 0; exec cat) <&3 >"$0" & exec "$@" <"$0"'
+        os.mkfifo(tmp_path / "input")
+        program = keep(Program("/bin/sh", "-c", "exec 3<&0; " + script, tmp_path / "input", *jq))
+        pid, request = program.pid, lambda: program.ask('{"path": "/api"}') == "/API"
+    else:
+        others = {"python3": PythonServer, "redis": Redis}
+        server = keep(Nginx(tmp_path) if name == "nginx" else others[name]())
+        pid, request = server.workers()[0] if name == "nginx" else server.pid, server.answers
+
+    def sites(unwinder, enough):
+        watch = spy(pid, "--exact", "--scan", "never", "--no-mmap", "--unwinder", unwinder)
+        assert all(request() for _ in range(enough))
+        time.sleep(0.25 if unwinder == "cached" else 0)  # Redis also allocates on a timer.
+        return watch.finish()["sites"]
+
+    assert all(request() for _ in range(20))
+    cached = [site["stack"] for site in sites("cached", 300)]
+    plain = sites("ptrace", {"jq": 30, "nginx": 60, "python3": 6, "redis": 30}[name])
+    assert sum(site["samples"] for site in plain) > 200
+    assert [site for site in plain if site["stack"] not in cached] == []
+    assert all(site["stack_complete"] for site in plain)
 
 
 def test_a_short_torture():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.processes import heapspy
 from support.reports import functions, sites_under
 
 CHAIN = ["malloc", "at_the_bottom", "with_alloca", "realigned", "begin"]
@@ -24,3 +25,31 @@ def test_a_handler_on_another_stack(start, spy, kind):
     [site] = sites_under(watch.finish(), "at_the_bottom")
     assert functions(site)[:6] == [*CHAIN, "in_handler"]
     assert "main" in functions(site) and site["stack_complete"]
+
+
+def test_libunwind_ptrace_gives_the_same_stacks(start, record):
+    target = start("deep_stacks")
+    commands = ["main 1", "thread 40", "handler"]
+    target.ask("thread 1")
+    reports = [
+        record(target, *commands, options=["--unwinder", name]) for name in ("cached", "ptrace")
+    ]
+    cached, plain = (
+        sorted(functions(site) for site in sites_under(report, "at_the_bottom"))
+        for report in reports
+    )
+    assert plain == cached and [stack[:5] for stack in plain] == [CHAIN] * 3
+    assert reports[1]["watch"]["breakpoints"] == "trap"
+
+
+def test_libunwind_ptrace_says_where_blocks_are_freed(start, record):
+    report = record(start("quirky"), "run", options=["--unwinder", "ptrace", "--free-stacks"])
+    [site] = report["sites"]
+    assert "main" in [frame["function"] for frame in site["freed_at"][0]["stack"]]
+
+
+def test_libunwind_ptrace_needs_traps():
+    for options in (["--unwinder=ptrace", "--breakpoints=jump"], ["--unwinder=other"]):
+        for order in (options, options[::-1]):
+            result = heapspy("--pid", 4194305, *order)
+            assert result.returncode == 2 and "--unwinder" in result.stderr

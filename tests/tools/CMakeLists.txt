@@ -1,6 +1,3 @@
-add_executable(compare_unwinders compare_unwinders.cpp)
-target_link_libraries(compare_unwinders PRIVATE heapspy_probe PkgConfig::libunwind)
-
 add_executable(time_unwinders time_unwinders.cpp)
 target_compile_options(time_unwinders PRIVATE -fno-omit-frame-pointer)
 target_link_libraries(time_unwinders PRIVATE heapspy_probe)

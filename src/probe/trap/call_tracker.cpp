@@ -11,7 +11,9 @@ CallTracker::CallTracker(const ProbeContext& context, TrapSites& sites)
     : context_(context),
       sites_(sites),
       interval_(context.sampling.interval.value_or(0)),
-      random_(context.sampling.seed) {}
+      random_(context.sampling.seed) {
+  if (context.sampling.unwinds_with_ptrace) ptrace_unwinder_.emplace();
+}
 
 void CallTracker::emit(const Event& event) const {
   context_.events.accept(context_.clock.elapsed(), event);
@@ -65,8 +67,9 @@ void CallTracker::on_trap(const StoppedThread& thread, Address address) {
   Calls& calls = calls_[thread.tid()];
   const Registers registers = thread.state().general();
   while (!calls.empty()) {
-    const Call& call = calls.back();
+    Call& call = calls.back();
     if (call.return_address == address && call.caller.sp() == registers.sp()) {
+      call.has_returned = true;
       finish(thread, call);
     } else if (is_still_on_stack(call, registers)) {
       break;
@@ -133,14 +136,17 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
   }
 }
 
-const Backtrace& CallTracker::unwind(const Call& call) const {
+const Backtrace& CallTracker::unwind(Tid tid, const Call& call) {
+  using enum PtraceUnwinder::Place;
+  if (ptrace_unwinder_)
+    return ptrace_unwinder_->callers(tid, call.has_returned ? return_address : entry);
   StackMemory memory(context_.target.process);
   return context_.target.unwinder.unwind(call.caller, memory);
 }
 
 CallReporter::Call CallTracker::describe(Tid tid, const Call& call, bool with_stack) {
   return {*call.hook, context_.clock.elapsed(), static_cast<std::uint64_t>(tid),
-          with_stack ? &reporter_.native_callers(unwind(call)) : nullptr};
+          with_stack ? &reporter_.native_callers(unwind(tid, call)) : nullptr};
 }
 
 void CallTracker::report_reference(Tid tid, const Call& call, Address object) {
@@ -184,7 +190,7 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
          .caller = call.caller,
          .old_block = Address(signature.release_in(call.arguments).address),
          .new_block = Address(block)},
-        unwind(call));
+        unwind(thread.tid(), call));
     reporter_.allocated(sample, Address(block), signature.size_of(call.arguments, block, load),
                         sampling_probability(size, interval_));
   }

@@ -9,6 +9,7 @@
 #include "probe/call_reporter.h"
 #include "probe/probe.h"
 #include "probe/trap/trap_sites.h"
+#include "unwind/ptrace_unwinder.h"
 
 namespace heapspy {
 
@@ -34,13 +35,14 @@ class CallTracker {
     Arguments arguments;
     Registers caller;
     Address return_address;
+    bool has_returned = false;
   };
   using Calls = std::vector<Call>;
 
   void enter(const StoppedThread& thread, const Hook& hook, Calls& calls);
   const Hook* hook_at(Address address) const;
   void follow_loader();
-  const Backtrace& unwind(const Call& call) const;
+  const Backtrace& unwind(Tid tid, const Call& call);
   CallReporter::Call describe(Tid tid, const Call& call, bool with_stack);
   void report_reference(Tid tid, const Call& call, Address object);
   void end_resize(Tid tid, const Call& call, bool released) const;
@@ -57,6 +59,7 @@ class CallTracker {
   std::uint64_t interval_;
   std::uint64_t random_;
   std::unordered_map<Tid, Calls> calls_;
+  std::optional<PtraceUnwinder> ptrace_unwinder_;
   std::optional<ExitCall> exit_call_;
   std::uint64_t dropped_ = 0;
 };

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <string>
 
 #include "analysis/rounding.h"
 #include "report/phrases.h"

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/input_file.h"
 #include "report/json_fields.h"
-#include "report/migration.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -160,18 +159,22 @@ class Reader {
       if (!json.is_string()) expected("a string");
       value = json.get<std::string>();
     } else if constexpr (List<Value>) {
-      if (!json.is_array()) expected("a list");
-      if constexpr (requires { value.resize(0); }) value.resize(json.size());
-      if (json.size() != value.size()) expected(fmt::format("a list of {}", value.size()));
-      for (std::size_t index = 0; index < value.size(); ++index) {
-        within(index, [&] { decode(json[index], value[index]); });
-      }
+      decode_list(json, value);
     } else {
       if (!json.is_object()) expected("an object");
       for_each_field(value, [&](const auto& field) {
         if (field.presence == Presence::always || json.contains(field.name))
           decode_field(json, field.name, value.*field.member);
       });
+    }
+  }
+
+  void decode_list(const Json& json, auto& value) {
+    if (!json.is_array()) expected("a list");
+    if constexpr (requires { value.resize(0); }) value.resize(json.size());
+    if (json.size() != value.size()) expected(fmt::format("a list of {}", value.size()));
+    for (std::size_t index = 0; index < value.size(); ++index) {
+      within(index, [&] { decode(json[index], value[index]); });
     }
   }
 

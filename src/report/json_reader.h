@@ -1,6 +1,7 @@
 #pragma once
 
 #include <istream>
+#include <span>
 #include <string>
 
 #include "base/input_file.h"
@@ -14,5 +15,8 @@ inline constexpr std::uint64_t largest_report = 4ULL << 30;
 Report read_json_file(const std::string& path);
 Report read_json(InputFile& file);
 Report read_json(std::istream& input, const std::string& name);
+
+// Infers what a report by release 0.1 lacks. Nothing else may look at the wording of a message.
+void migrate(Report& report, std::span<const std::string> warnings);
 
 }  // namespace heapspy

@@ -1,4 +1,4 @@
-#include "report/migration.h"
+#include "report/json_reader.h"
 
 namespace heapspy {
 namespace {

@@ -1,5 +1,3 @@
-#include "report/text_lifetimes.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -14,6 +12,7 @@
 #include "base/units.h"
 #include "report/blame.h"
 #include "report/phrases.h"
+#include "report/text_writer.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -52,7 +51,7 @@ std::string sizes_text(std::uint64_t size, std::optional<std::uint64_t> largest)
 void write_errors(const TextPage& page) {
   if (!page.report().errors) return;
   const std::span errors(*page.report().errors);
-  for (const Report::Error& error : errors.first(page.limit(errors.size()))) {
+  for (const Report::Error& error : page.top(errors)) {
     page.line("Error: {}{} in {}", word_for(error.kind),
               error.times > 1 ? fmt::format(", {} times,", error.times) : "",
               caller_text(page, error.stack));
@@ -63,8 +62,7 @@ void write_errors(const TextPage& page) {
     write_stack(page, "    ", error.allocated_at);
     page.line("");
   }
-  if (page.limit(errors.size()) < errors.size())
-    page.line("... and {}", count_text(errors.size() - page.limit(errors.size()), "more error"));
+  page.rest("", errors.size() - page.top(errors).size(), "error");
 }
 
 void write_frees(const TextPage& page) {
@@ -77,12 +75,11 @@ void write_frees(const TextPage& page) {
     return std::pair(is_leak(site->verdict), site->allocated_blocks);
   });
   page.line("Where blocks are freed");
-  for (const Report::Site* site : std::span(sites).first(page.limit(sites.size()))) {
+  for (const Report::Site* site : page.top(sites)) {
     page.line("  From {}", culprit_text(page.report(), *site, page.is_verbose()));
     const bool is_estimate =
         site->samples.value_or(site->allocated_blocks) != site->allocated_blocks;
-    for (const Report::FreedAt& place :
-         std::span(*site->freed_at).first(page.limit(site->freed_at->size()))) {
+    for (const Report::FreedAt& place : page.top(*site->freed_at)) {
       const bool is_brief = place.mean_lifetime_seconds < 1e-3;
       page.line("    {}{} after {} on average, by {}", is_estimate ? "about " : "",
                 count_text(place.blocks, "block"),
@@ -92,8 +89,7 @@ void write_frees(const TextPage& page) {
       if (page.is_verbose()) write_stack(page, "      ", place.stack);
     }
   }
-  if (page.limit(sites.size()) < sites.size())
-    page.line("  ... and {}", count_text(sites.size() - page.limit(sites.size()), "more site"));
+  page.rest("  ", sites.size() - page.top(sites).size(), "site");
   page.line("");
 }
 
@@ -108,7 +104,7 @@ void write_references(const TextPage& page) {
   }
   if (groups.empty())
     page.line("References: no object that was followed is left with more gets than puts.");
-  for (std::size_t index = 0; index < page.limit(groups.size()); ++index) {
+  for (std::size_t index = 0; index < page.top(groups).size(); ++index) {
     const Report::ReferenceGroup& group = groups[index];
     const std::size_t blamed = std::min<std::size_t>(group.blamed_frame, group.stack.size() - 1);
     page.line("Missing put for the reference taken in {}",
@@ -124,11 +120,9 @@ void write_references(const TextPage& page) {
     page.stack("    ", group.stack, blamed);
     for (auto [member, end] = members.equal_range(index); member != end; ++member)
       write_history(page, *member->second);
-    if (index + 1 < page.limit(groups.size())) page.line("");
+    if (index + 1 < page.top(groups).size()) page.line("");
   }
-  if (page.limit(groups.size()) < groups.size())
-    page.line("... and {}",
-              count_text(groups.size() - page.limit(groups.size()), "more such place"));
+  page.rest("", groups.size() - page.top(groups).size(), "such place");
   page.line("");
 }
 
@@ -142,7 +136,7 @@ void write_stats(const TextPage& page, const Report::Process& process) {
   std::ranges::stable_sort(rows, std::greater(), [](const Report::SizeRow* row) {
     return static_cast<double>(row->allocated) * static_cast<double>(row->size + 16);
   });
-  if (!page.is_verbose()) rows.resize(std::min(rows.size(), usual_rows));
+  rows.resize(page.top(rows, usual_rows).size());
   std::ranges::sort(rows);
 
   page.line("Blocks by size in process {}{}", process.pid,
@@ -160,9 +154,7 @@ void write_stats(const TextPage& page, const Report::Process& process) {
     page.line("  {:>15} {:>11} {:>11} {:>11}  {}", sizes_text(row->size, row->largest_size),
               row->allocated, row->freed, row->live_bytes, fmt::join(calls, ", "));
   }
-  if (rows.size() < stats.sizes.size())
-    page.line("  ... and {}, with fewer bytes",
-              count_text(stats.sizes.size() - rows.size(), "more size"));
+  page.rest("  ", stats.sizes.size() - rows.size(), "size", ", with fewer bytes");
   const auto share = [&](std::uint64_t bytes) {
     return fmt::format("{} ({:.1f}%)", bytes_text(bytes),
                        100 * static_cast<double>(bytes) /
@@ -175,13 +167,11 @@ void write_stats(const TextPage& page, const Report::Process& process) {
   if (stats.failures.empty()) return;
   page.line("Failed calls: {}{}", stats.estimated ? "about " : "", stats.failed_allocations);
   page.line("  {:>20} {:>11}  function", "bytes", "calls");
-  const std::size_t shown =
-      page.is_verbose() ? stats.failures.size() : std::min(stats.failures.size(), usual_rows);
-  for (const Report::Failures& each : std::span(stats.failures).first(shown))
+  const std::span shown = page.top(stats.failures, usual_rows);
+  for (const Report::Failures& each : shown)
     page.line("  {:>20} {:>11}  {}", sizes_text(each.size, each.largest_size), each.calls,
               each.function);
-  if (shown < stats.failures.size())
-    page.line("  ... and {}", count_text(stats.failures.size() - shown, "more size"));
+  page.rest("  ", stats.failures.size() - shown.size(), "size");
   page.line("");
 }
 

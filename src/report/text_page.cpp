@@ -31,6 +31,12 @@ void TextPage::write_line(std::string_view text) const {
   write_(printable(text) + "\n");
 }
 
+void TextPage::rest(std::string_view indent, std::size_t count, std::string_view noun,
+                    std::string_view remark) const {
+  if (count > 0)
+    line("{}... and {}{}", indent, count_text(count, fmt::format("more {}", noun)), remark);
+}
+
 void TextPage::paragraph(std::string_view lead, std::string_view text) const {
   constexpr std::size_t line_width = 80;
   std::string indent(lead);

@@ -25,9 +25,14 @@ class TextPage {
 
   const Report& report() const { return report_; }
   bool is_verbose() const { return options_.verbose; }
-  std::size_t limit(std::size_t available) const {
-    return options_.verbose ? available : std::min(available, options_.top);
+  // As many of them as are to be shown.
+  auto top(const auto& items, std::optional<std::size_t> most = {}) const {
+    const std::size_t shown = options_.verbose ? items.size() : most.value_or(options_.top);
+    return std::span(items).first(std::min(items.size(), shown));
   }
+  // Says how many `top` has left out, if any.
+  void rest(std::string_view indent, std::size_t count, std::string_view noun,
+            std::string_view remark = "") const;
 
   template <typename... Values>
   void line(fmt::format_string<Values...> format, Values&&... values) const {

@@ -14,7 +14,6 @@
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/phrases.h"
-#include "report/text_lifetimes.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -45,9 +44,8 @@ class TextWriter {
 
   void details() const {
     if (report_.comparison) fixed_findings(*report_.comparison);
-    for (const Report::Process& process :
-         std::span(report_.processes)
-             .first(report_.comparison ? 0 : page_.limit(report_.processes.size()))) {
+    for (const Report::Process& process : page_.top(report_.processes)) {
+      if (report_.comparison) break;
       lost_blocks(process);
       pinning_sites(process);
       write_stats(page_, process);
@@ -111,7 +109,7 @@ class TextWriter {
   }
 
   void findings() const {
-    const std::size_t shown = page_.limit(report_.findings.size());
+    const std::size_t shown = page_.top(report_.findings).size();
     for (std::size_t index = 0; index < shown; ++index) {
       const Report::Finding& finding = report_.findings[index];
       page_.line("#{}  {}{}  {}  {}", index + 1,
@@ -134,8 +132,7 @@ class TextWriter {
       page_.line("");
     }
     if (shown == report_.findings.size()) return;
-    page_.line("... and {} (-v shows everything)",
-               count_text(report_.findings.size() - shown, "more finding"));
+    page_.rest("", report_.findings.size() - shown, "finding", " (-v shows everything)");
     page_.line("");
   }
 
@@ -143,12 +140,10 @@ class TextWriter {
   template <typename Item, typename WriteRow>
   void section(std::string_view heading, const std::vector<Item>& items, std::string_view noun,
                const WriteRow& write_row) const {
-    const std::size_t shown = page_.limit(items.size());
-    if (shown == 0) return;
+    if (page_.top(items).empty()) return;
     page_.paragraph("", heading);
-    for (const Item& item : std::span(items).first(shown)) write_row(item);
-    if (shown < items.size())
-      page_.line("  ... and {}", count_text(items.size() - shown, fmt::format("more {}", noun)));
+    for (const Item& item : page_.top(items)) write_row(item);
+    page_.rest("  ", items.size() - page_.top(items).size(), noun);
     page_.line("");
   }
 
@@ -244,12 +239,11 @@ class TextWriter {
   void closing() const {
     constexpr std::size_t most_blind_spots = 20;
     const std::vector<Notice> notices = all_notices(report_);
-    const std::size_t shown =
-        page_.is_verbose() ? notices.size() : std::min(notices.size(), most_blind_spots);
+    const std::span shown = page_.top(notices, most_blind_spots);
     page_.line("Blind spots");
-    for (const Notice& notice : std::span(notices).first(shown))
-      page_.paragraph("  - ", notice.message);
-    if (shown < notices.size()) page_.line("  ... and {} more", notices.size() - shown);
+    for (const Notice& notice : shown) page_.paragraph("  - ", notice.message);
+    if (shown.size() < notices.size())
+      page_.line("  ... and {} more", notices.size() - shown.size());
     page_.line("");
     page_.paragraph("", cost_text(report_));
     const auto count = [&](bool restored) {

@@ -10,4 +10,10 @@ void write_text_lead(const Report& report, const TextOptions& options, const Wri
 // Only the parts that are neither headlines, sites nor blind spots.
 void write_text_details(const Report& report, const TextOptions& options, const Writer& write);
 
+// The sections for --free-stacks, --refcount and --stats. Each is empty if the report lacks it.
+void write_errors(const TextPage& page);
+void write_frees(const TextPage& page);
+void write_references(const TextPage& page);
+void write_stats(const TextPage& page, const Report::Process& process);
+
 }  // namespace heapspy

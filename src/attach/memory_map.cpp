@@ -76,12 +76,7 @@ std::vector<MappingUsage> parse_mapping_usage(std::string_view text) {
     if (name == "Anonymous" || name == "Swap" || name == "Private_Hugetlb")
       entry.anonymous += bytes;
     if (name != "VmFlags") continue;
-    const auto has = [&](std::string_view flag) {
-      return line.find(flag) != std::string_view::npos;
-    };
-    entry.is_device = has(" io") || has(" pf");
-    entry.is_inherited = !has(" dc") && !has(" wf");
-    entry.has_fault_handler = has(" um") || has(" uw") || has(" ui");
+    entry.is_device = line.find(" io") != line.npos || line.find(" pf") != line.npos;
   }
   return entries;
 }

@@ -18,12 +18,10 @@ struct MappingUsage {
   std::uint64_t resident = 0;
   std::uint64_t anonymous = 0;  // Resident or swapped out.
   bool is_device = false;
-  bool is_inherited = true;        // A forked child has its contents.
-  bool has_fault_handler = false;  // Through userfaultfd, which a fork may wait for.
 };
 
 std::vector<MappingUsage> parse_mapping_usage(std::string_view text);
-// The kernel walks every page table for this, so it takes about as long as a fork.
+// The kernel walks every page table for this, which takes about 10 ms a GiB.
 std::vector<MappingUsage> read_mapping_usage(Pid pid);
 
 }  // namespace heapspy

@@ -1,6 +1,7 @@
 #include "attach/residency.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,27 @@ constexpr std::uint64_t present_or_swapped = 3ULL << 62;
 constexpr std::uint64_t from_file = 1ULL << 61;
 // From MADV_GUARD_INSTALL, which glibc 2.42 uses for stacks. Such a page also shows as swapped.
 constexpr std::uint64_t is_guard = 1ULL << 58;
+constexpr std::uint64_t exclusive_or_swapped = 1ULL << 56 | 1ULL << 62;
+
+bool is_page_occupied(std::uint64_t entry) {
+  return (entry & present_or_swapped) != 0 && (entry & is_guard) == 0;
+}
+
+// The argument of PAGEMAP_SCAN, which Linux has since 6.7. Older headers lack it.
+struct PageMapScan {
+  std::uint64_t size = sizeof(PageMapScan);
+  std::uint64_t flags = 0;
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t walk_end = 0;
+  std::uint64_t regions = 0;
+  std::uint64_t most_regions = 1;
+  std::uint64_t most_pages = 1;
+  std::uint64_t inverted = 0;
+  std::uint64_t all_of = 0;
+  std::uint64_t any_of = 1 << 3 | 1 << 4;  // Present, or swapped.
+  std::uint64_t reported = 0;
+};
 
 }  // namespace
 
@@ -52,7 +74,27 @@ std::optional<double> Residency::share_of(AddressRange range) const {
   return pages > 0 ? resident / static_cast<double>(pages) : 0;
 }
 
-void Residency::find_occupied(const Mapping& mapping, std::vector<AddressRange>& occupied) const {
+bool Residency::is_occupied(Address page) const {
+  std::uint64_t entry = 0;
+  const auto offset = static_cast<off_t>(page.value() / page_size * sizeof entry);
+  return pread(page_map_.get(), &entry, sizeof entry, offset) > 0 && is_page_occupied(entry);
+}
+
+// The end of the range if there is none. Empty if the kernel cannot say.
+std::optional<Address> Residency::next_occupied(AddressRange range) const {
+  std::array<std::uint64_t, 3> region{};
+  PageMapScan request{.start = range.start.value(),
+                      .end = range.end.value(),
+                      .regions = reinterpret_cast<MachineWord>(region.data())};
+  const int found = ioctl(page_map_.get(), _IOWR('f', 16, PageMapScan), &request);
+  if (found < 0) return std::nullopt;
+  return found > 0 ? Address(region[0]) : range.end;
+}
+
+void Residency::find_occupied(const MappingUsage& usage, std::vector<AddressRange>& occupied,
+                              const std::function<void()>& check_in) const {
+  const Mapping& mapping = usage.mapping;
+  std::uint64_t own_bytes = 0;
   std::vector<std::uint64_t> entries(
       std::min<std::uint64_t>(mapping.range.size() / page_size, 8192));
   for (Address page = mapping.range.start; page < mapping.range.end;) {
@@ -67,13 +109,21 @@ void Residency::find_occupied(const Mapping& mapping, std::vector<AddressRange>&
       return;
     }
     for (const std::uint64_t entry : batch) {
-      if ((entry & present_or_swapped) != 0 && (entry & is_guard) == 0 &&
-          (mapping.shared || (entry & from_file) == 0)) {
+      if (is_page_occupied(entry) && (mapping.shared || (entry & from_file) == 0)) {
+        own_bytes += (entry & exclusive_or_swapped) != 0 ? page_size : 0;
         if (occupied.empty() || occupied.back().end != page) occupied.push_back({page, page});
         occupied.back().end = page + page_size;
       }
       page = page + page_size;
     }
+    check_in();
+    if (page == mapping.range.end || is_page_occupied(batch.back())) continue;
+    // A reservation can be terabytes long. An older kernel cannot skip its holes, which take about
+    // a second for each TiB, so there the search ends when all that smaps counts has been found.
+    constexpr std::uint64_t worth_skipping = 16ULL << 30;
+    const bool has_all = own_bytes >= std::max(usage.anonymous, usage.resident) &&
+                         mapping.range.end - page > worth_skipping;
+    page = next_occupied({page, mapping.range.end}).value_or(has_all ? mapping.range.end : page);
   }
 }
 

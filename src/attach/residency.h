@@ -1,12 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
+#include "attach/memory_map.h"
 #include "base/address.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
-#include "base/mapping.h"
 
 namespace heapspy {
 
@@ -20,9 +21,14 @@ class Residency {
   std::optional<double> share_of(AddressRange range) const;
 
   // Appends the pages that hold something of the process's own, or, in a shared mapping, anything.
-  void find_occupied(const Mapping& mapping, std::vector<AddressRange>& occupied) const;
+  // It calls `check_in` every millisecond or so.
+  void find_occupied(const MappingUsage& usage, std::vector<AddressRange>& occupied,
+                     const std::function<void()>& check_in) const;
+  bool is_occupied(Address page) const;
 
  private:
+  std::optional<Address> next_occupied(AddressRange range) const;
+
   Descriptor page_map_;
 };
 

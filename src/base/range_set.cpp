@@ -21,6 +21,11 @@ std::uint64_t RangeSet::bytes_in(AddressRange range) const {
   return bytes;
 }
 
+Address RangeSet::end_of_run(Address address) const {
+  const auto run = std::ranges::upper_bound(ranges_, address, {}, &AddressRange::end);
+  return run != ranges_.end() && run->contains(address) ? run->end : address;
+}
+
 RangeSet RangeSet::without(const RangeSet& other) const {
   std::vector<AddressRange> rest;
   for (const AddressRange range : ranges_) {

@@ -7,6 +7,8 @@
 
 namespace heapspy {
 
+inline constexpr AddressRange everywhere{Address(), Address(~0ULL)};
+
 // A set of addresses, as sorted ranges that do not touch.
 class RangeSet {
  public:
@@ -17,6 +19,8 @@ class RangeSet {
   const std::vector<AddressRange>& ranges() const { return ranges_; }
   bool contains(Address address) const { return bytes_in({address, address + 1}) != 0; }
   std::uint64_t bytes_in(AddressRange range) const;
+  // The first address from this one on that is not in the set.
+  Address end_of_run(Address address) const;
   RangeSet without(const RangeSet& other) const;
 
   template <typename Visit>

@@ -72,6 +72,7 @@ struct ScanResult {
   std::uint64_t unchecked_bytes = 0;
   std::uint64_t unchecked_blocks = 0;
   bool has_walker = false;  // heapspy knows how to walk the heap of the allocator in use.
+  std::string_view walked_allocator;  // Not recorded.
 };
 
 }  // namespace heapspy

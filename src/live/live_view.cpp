@@ -11,6 +11,7 @@ void LiveView::begin() {
   if (!terminal_) return;
   console_.divert([this](std::string_view message, bool is_progress) {
     if (!is_progress || is_scanning_) tell(message);
+    if (!is_progress && std::exchange(is_scanning_, false)) feed_.hurry();
   });
   draw();
 }
@@ -37,10 +38,7 @@ void LiveView::obey(Key key, RunningWatch& watch) {
   if (key == Key::save) saver_.request();
   if (key != Key::scan) return;
   is_scanning_ = true;
-  tell("scanning");
   tell(watch.scan());
-  is_scanning_ = false;
-  feed_.hurry();
 }
 
 void LiveView::take_turn(RunningWatch& watch) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "scan/snapshot.h"
+#include "scan/process_image.h"
 
 namespace heapspy {
 

@@ -13,6 +13,8 @@ enum class CellState : std::uint8_t {
   free,
   unreached,
   reached,
+  in_flux,    // It was not reached, and then was changed, freed or pointed to.
+  unchecked,  // It was not reached, and that could not be confirmed.
   lost_directly,
   lost_indirectly
 };

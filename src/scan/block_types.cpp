@@ -6,7 +6,7 @@
 namespace heapspy {
 
 bool BlockTypes::is_constant(Address address) const {
-  const Mapping* const mapping = find_mapping(snapshot_.map, address);
+  const Mapping* const mapping = find_mapping(image_.map, address);
   // A static program's vtables need not be in a part that is made read-only.
   return mapping != nullptr && mapping->readable && !mapping->shared && mapping->inode != 0;
 }
@@ -27,10 +27,10 @@ BlockType BlockTypes::examine(Address vtable) const {
     MachineWord type_info;
     MachineWord first_function;
   };
-  const MemoryReader& memory = *snapshot_.memory;
+  const MemoryReader& memory = image_;
   const auto words = memory.read<Words>(vtable - 2 * word_size);
   const Mapping* const code =
-      words ? find_mapping(snapshot_.map, Address(words->first_function)) : nullptr;
+      words ? find_mapping(image_.map, Address(words->first_function)) : nullptr;
   if (code == nullptr || !code->executable || words->offset != 0) return {};
   const Address type_info(words->type_info);
   if (!type_info) return {vtable, ""};

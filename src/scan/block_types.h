@@ -3,13 +3,13 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/scan_result.h"
-#include "scan/snapshot.h"
+#include "scan/process_image.h"
 
 namespace heapspy {
 
 class BlockTypes {
  public:
-  explicit BlockTypes(const Snapshot& snapshot) : snapshot_(snapshot) {}
+  explicit BlockTypes(const ProcessImage& image) : image_(image) {}
 
   const BlockType& of_first_word(Address word);
 
@@ -17,7 +17,7 @@ class BlockTypes {
   bool is_constant(Address address) const;
   BlockType examine(Address vtable) const;
 
-  const Snapshot& snapshot_;
+  const ProcessImage& image_;
   absl::flat_hash_map<Address, BlockType> known_;
 };
 

@@ -1,23 +1,23 @@
 #include "scan/heap.h"
 
 #include <algorithm>
-#include <optional>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "base_arch/registers.h"
-#include "scan/glibc_chunks.h"
+#include "scan/heaps/glibc/walker.h"
 
 namespace heapspy {
 namespace {
 
 // Sorted, and none overlaps another. Of a pool and the blocks in it, the pool is kept.
-std::vector<AddressRange> tracked_outside(const RangeSet& walked, const TrackedBlocks& tracked) {
+std::vector<AddressRange> tracked_outside(const RangeSet& walked, std::span<const TrackedBlock> tracked) {
   std::vector<AddressRange> blocks;
-  tracked([&](const TrackedBlock& block) {
+  for (const TrackedBlock& block : tracked) {
     const AddressRange range{block.address, block.address + std::max<std::uint64_t>(block.size, 1)};
     if (range.start < range.end && walked.bytes_in(range) == 0) blocks.push_back(range);
-  });
+  }
   std::ranges::sort(blocks, {}, &AddressRange::start);
   Address end;
   std::erase_if(blocks, [&](AddressRange block) {
@@ -28,10 +28,75 @@ std::vector<AddressRange> tracked_outside(const RangeSet& walked, const TrackedB
   return blocks;
 }
 
-HeapCensus take_census(const Snapshot& snapshot, const Heap& heap) {
+// False unless each of the extents can be walked; those that cannot are taken out of the list.
+bool try_to_walk(Heap& heap, std::vector<std::size_t>& extents,
+                 std::span<const TrackedBlock> tracked, const ScanProgress& progress) {
+  const auto range_of = [&](std::size_t extent) { return heap.walker->layout().extents[extent]; };
+  std::vector<AddressRange> ranges;
+  std::ranges::transform(extents, std::back_inserter(ranges), range_of);
+  heap.index = {};
+  heap.walked = RangeSet(ranges);
+  const auto total = static_cast<double>(heap.walked.bytes_in(everywhere));
+
+  const std::vector<AddressRange> others = tracked_outside(heap.walked, tracked);
+  auto next = others.begin();
+  const auto add_others_below = [&](Address limit) {
+    heap.index.begin_segment(0);
+    for (; next != others.end() && next->start < limit; ++next) {
+      heap.index.add(*next, CellState::unreached);
+      ranges.push_back({next->start.align_up(word_size), next->end.align_down(word_size)});
+    }
+  };
+  std::vector<AddressRange> gaps;
+  std::uint64_t done = 0;
+  const auto broken = std::erase_if(extents, [&](std::size_t extent) {
+    const AddressRange range = range_of(extent);
+    add_others_below(range.start);
+    const std::uint64_t before = std::exchange(done, done + range.size());
+    return !heap.walker->walk(extent, heap.index, gaps, [&](Address reached) {
+      progress("walking the heap", static_cast<double>(before + (reached - range.start)) / total);
+    });
+  });
+  if (broken != 0) return false;
+  add_others_below(everywhere.end);
+  if (heap.walker) {
+    heap.list_heads = heap.walker->finish(heap.index);
+    std::ranges::copy(heap.walker->layout().records, std::back_inserter(ranges));
+  }
+  heap.not_roots = RangeSet(std::move(ranges)).without(RangeSet(std::move(gaps)));
+  return true;
+}
+
+}  // namespace
+
+std::span<const HeapKind> heap_kinds() {
+  return {&glibc_heap, 1};
+}
+
+bool has_heap_walker(std::string_view allocator) {
+  return std::ranges::count(heap_kinds(), allocator, &HeapKind::allocator) > 0;
+}
+
+Heap walk_heap(const ProcessImage& image, std::span<const TrackedBlock> tracked,
+               const ScanProgress& progress) {
+  Heap heap;
+  for (const HeapKind& kind : heap_kinds()) {
+    if (heap.walker = kind.find(image); !heap.walker) continue;
+    heap.allocator = kind.allocator;
+    break;
+  }
+  std::vector<std::size_t> extents(heap.walker ? heap.walker->layout().extents.size() : 0);
+  std::iota(extents.begin(), extents.end(), 0);
+  heap.is_complete = heap.walker && heap.walker->layout().is_complete;
+  // A broken extent becomes ordinary memory: a root, in which only tracked blocks are judged.
+  while (!try_to_walk(heap, extents, tracked, progress)) heap.is_complete = false;
+  return heap;
+}
+
+HeapCensus take_census(const ProcessImage& image, const Heap& heap) {
   HeapCensus census;
   for (const AddressRange range : heap.walked.ranges())
-    census.resident_bytes += snapshot.occupied.bytes_in(range);
+    census.resident_bytes += image.occupied.bytes_in(range);
   auto segment = heap.walked.ranges().begin();
   heap.index.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
     while (segment != heap.walked.ranges().end() && segment->end <= contents.start) ++segment;
@@ -43,64 +108,10 @@ HeapCensus take_census(const Snapshot& snapshot, const Heap& heap) {
     } else if (heap.index.state(cell) == CellState::free) {
       census.free_bytes += contents.size();
       census.resident_free_bytes +=
-          contents.size() < page_size ? contents.size() : snapshot.occupied.bytes_in(contents);
+          contents.size() < page_size ? contents.size() : image.occupied.bytes_in(contents);
     }
   });
   return census;
-}
-
-// Empty unless each segment can be walked; those that cannot are taken out of the list.
-std::optional<Heap> try_to_walk(const Snapshot& snapshot, GlibcArenas& arenas,
-                                const TrackedBlocks& tracked, const ScanProgress& progress) {
-  Heap heap;
-  std::vector<AddressRange> ranges;
-  double total = 0;
-  for (const GlibcSegment& segment : arenas.segments) {
-    ranges.push_back(segment.extent);
-    total += static_cast<double>(segment.extent.size());
-  }
-  heap.walked = RangeSet(ranges);
-
-  const std::vector<AddressRange> others = tracked_outside(heap.walked, tracked);
-  auto next = others.begin();
-  const auto add_others_below = [&](Address limit) {
-    heap.index.begin_segment(0);
-    for (; next != others.end() && next->start < limit; ++next) {
-      heap.index.add(*next, CellState::unreached);
-      ranges.push_back({next->start.align_up(word_size), next->end.align_down(word_size)});
-    }
-  };
-  GlibcChunks chunks(snapshot, heap.index);
-  double done = 0;
-  const auto broken = std::erase_if(arenas.segments, [&](const GlibcSegment& segment) {
-    add_others_below(segment.extent.start);
-    const double before = std::exchange(done, done + static_cast<double>(segment.extent.size()));
-    return !chunks.walk(segment, [&](Address reached) {
-      progress("walking the heap",
-               (before + static_cast<double>(reached - segment.extent.start)) / total);
-    });
-  });
-  if (broken != 0) return std::nullopt;
-  add_others_below(Address(~0ULL));
-  chunks.mark_cached_as_free(arenas.fast_bins);
-  ranges.insert(ranges.end(), arenas.main_arenas.begin(), arenas.main_arenas.end());
-  heap.not_roots = RangeSet(std::move(ranges));
-  return heap;
-}
-
-}  // namespace
-
-Heap walk_heap(const Snapshot& snapshot, const TrackedBlocks& tracked,
-               const ScanProgress& progress) {
-  GlibcArenas arenas = find_glibc_arenas(snapshot);
-  std::optional<Heap> heap;
-  // A broken segment becomes ordinary memory: a root, in which only tracked blocks are judged.
-  while (!(heap = try_to_walk(snapshot, arenas, tracked, progress))) arenas.is_complete = false;
-  heap->fast_bins = std::move(arenas.fast_bins);
-  heap->is_glibc = !arenas.main_arenas.empty();
-  heap->is_complete = arenas.is_complete;
-  heap->census = take_census(snapshot, *heap);
-  return std::move(*heap);
 }
 
 }  // namespace heapspy

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "base/heap_census.h"
-#include "scan/block_index.h"
-#include "scan/snapshot.h"
+#include "scan/heap_walker.h"
 
 namespace heapspy {
 
@@ -16,21 +16,23 @@ struct TrackedBlock {
   double weight = 1;
   std::uint32_t site = 0;
 };
-// Visits each, in any order. There may be too many to copy.
-using TrackedBlocks = std::function<void(const std::function<void(const TrackedBlock&)>&)>;
 
-// The blocks of a process: all that glibc's heap holds, and elsewhere the tracked ones.
+// The blocks of a process: all that a walker can find, and elsewhere the tracked ones.
 struct Heap {
+  std::unique_ptr<HeapWalker> walker;  // Null if no heap was recognised.
+  std::string_view allocator;
   BlockIndex index;
   RangeSet walked;
-  RangeSet not_roots;              // Blocks, free memory and the allocator's own records.
-  std::vector<Address> fast_bins;  // Roots after all, in case their lists could not be followed.
-  bool is_glibc = false;
-  bool is_complete = false;  // Every part of glibc's heap was walked.
-  HeapCensus census;         // Of what was walked.
+  RangeSet not_roots;               // Blocks, free memory and the allocator's own records.
+  std::vector<Address> list_heads;  // Roots after all, in case their lists could not be followed.
+  bool is_complete = false;         // Every part of the walker's heap was walked.
+
+  PointerRules rules() const { return walker ? walker->layout().rules : PointerRules{}; }
 };
 
-Heap walk_heap(const Snapshot& snapshot, const TrackedBlocks& tracked,
+Heap walk_heap(const ProcessImage& image, std::span<const TrackedBlock> tracked,
                const ScanProgress& progress);
+// Of what was walked.
+HeapCensus take_census(const ProcessImage& image, const Heap& heap);
 
 }  // namespace heapspy

@@ -2,22 +2,31 @@
 
 #include <cstring>
 
-#include "scan/snapshot.h"
+#include "scan/process_image.h"
 
 namespace heapspy {
 
-// Reads memory that must be there. Going forwards, it reads ever further ahead.
+// Reads a process's memory. Going forwards, it reads ever further ahead, but only in occupied
+// pages: reading any other would have the kernel give the process a page, or a page table.
 class MemoryWindow {
  public:
   static constexpr std::size_t capacity = 256 << 10;
 
-  explicit MemoryWindow(const MemoryReader& memory) : memory_(memory) {}
+  explicit MemoryWindow(const ProcessImage& image) : image_(image) {}
 
-  // Valid until the next call. Throws ScanAbandoned, since what cannot be read may hold pointers.
+  // Valid until the next call. Memory that a running process has given back reads as zeros. Other
+  // failures throw ScanAbandoned, since what cannot be read may hold pointers.
   ByteView view(Address address, std::size_t size) {
-    if (address - start_ > filled_ || size > filled_ - (address - start_)) fetch(address, size);
+    if (!try_view(address, size)) fill_in(size);
     return ByteView(buffer_).subspan(address - start_, size);
   }
+  // Whether all of it can be read.
+  bool try_view(Address address, std::size_t size) {
+    return (address - start_ <= filled_ && size <= filled_ - (address - start_)) ||
+           fetch(address, size);
+  }
+  // The next view is read afresh.
+  void forget() { filled_ = 0; }
 
   // What has been read already of the bytes that follow a view.
   ByteView after(ByteView view) const {
@@ -33,9 +42,11 @@ class MemoryWindow {
   }
 
  private:
-  void fetch(Address address, std::size_t size);
+  bool fetch(Address address, std::size_t size);
+  void read_up_to(std::size_t size);
+  void fill_in(std::size_t size);
 
-  const MemoryReader& memory_;
+  const ProcessImage& image_;
   Bytes buffer_ = Bytes(capacity);
   Address start_;
   std::size_t filled_ = 0;

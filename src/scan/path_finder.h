@@ -15,9 +15,9 @@ class PathFinder {
  public:
   using Cell = BlockIndex::Cell;
 
-  PathFinder(const Snapshot& snapshot, const BlockIndex& index, Reachability& reachability,
+  PathFinder(const ProcessImage& image, const BlockIndex& index, Reachability& reachability,
              BlockTypes& types)
-      : memory_(*snapshot.memory), index_(index), reachability_(reachability), types_(types) {}
+      : memory_(image), index_(index), reachability_(reachability), types_(types) {}
 
   // The path of one of the blocks, from the root that holds the most of them.
   HoldingPath typical_path(std::span<const Cell> cells);

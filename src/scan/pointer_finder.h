@@ -1,10 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bitset>
+#include <memory>
 
 #include "base_arch/registers.h"
-#include "scan/block_index.h"
-#include "scan/glibc_chunks.h"
+#include "scan/heap.h"
 #include "scan/memory_window.h"
 
 namespace heapspy {
@@ -14,11 +15,27 @@ namespace heapspy {
 //   - an aligned word that points anywhere into a block, whatever tag is in its top bits;
 //   - a word at any alignment that points to a block's start, as in a packed structure;
 //   - a block's first word, if it is the link of a free list that was not recognised.
-// Each function calls visit(cell, where).
+// Each function calls visit(cell, where). Only blocks that were unreached when it was made are sure
+// to be found.
 class PointerFinder {
  public:
-  PointerFinder(const Snapshot& snapshot, const BlockIndex& index)
-      : occupied_(snapshot.occupied), index_(index), window_(*snapshot.memory) {}
+  PointerFinder(const ProcessImage& image, const Heap& heap)
+      : occupied_(image.occupied), index_(heap.index), rules_(heap.rules()), window_(image) {
+    index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
+      if (index_.state(cell) != CellState::unreached) return;
+      const std::uint64_t first = contents.start.value() >> filter_shift;
+      const std::uint64_t last = std::min(contents.end.value() >> filter_shift, first + filter_bits);
+      for (std::uint64_t bit = first; bit <= last; ++bit) (*filter_)[bit % filter_bits] = true;
+    });
+  }
+
+  // For a word that may be the first of its block.
+  template <typename Visit>
+  void in_link(std::uint64_t word, Address where, const Visit& visit) const {
+    const Address link = rules_.reveal_link(where, word);
+    if_start(link, where, visit);
+    if_start(link + rules_.header_bytes, where, visit);
+  }
 
   // Those that start before `count`.
   template <typename Visit>
@@ -31,7 +48,7 @@ class PointerFinder {
         const auto place = index_.find(target);
         if (place && is_block(index_.state(place->cell))) visit(place->cell, address + offset);
       }
-      if (may_hold_chunks) if_start(Address(word) + chunk_header, address + offset, visit);
+      if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
       if (offset + 2 * word_size > bytes.size()) continue;
 #pragma GCC unroll 7
       for (std::size_t shift = 1; shift < word_size; ++shift) {
@@ -52,7 +69,7 @@ class PointerFinder {
       for (std::size_t start = 0; start < std::min(bytes.size(), step); start += piece) {
         const std::size_t count = std::min({piece, bytes.size() - start, step - start});
         // After two neighbours, the next is probably wanted too.
-        const bool goes_on = from + start - scanned_until_ <= chunk_header;
+        const bool goes_on = from + start - scanned_until_ <= rules_.header_bytes;
         streak_ = goes_on ? streak_ + 1 : 0;
         const std::size_t first = streak_ > 2 ? start + piece : start;
         const std::size_t end = streak_ >= 2 ? start + count + piece : start + count;
@@ -87,9 +104,7 @@ class PointerFinder {
     if (at_hand >= word_size && contents.start + word_size <= recent_.end) {
       const ByteView bytes =
           window_.view(contents.start, std::min(at_hand, recent_.end - contents.start));
-      const Address link = reveal_link(contents.start, MemoryWindow::word_at(bytes, 0));
-      if_start(link, contents.start, visit);
-      if_start(link + chunk_header, contents.start, visit);
+      in_link(MemoryWindow::word_at(bytes, 0), contents.start, visit);
     }
     if (contents.end <= recent_.end) {
       in_range(contents, false, visit);
@@ -100,13 +115,21 @@ class PointerFinder {
   }
 
  private:
+  // A bit for each 4 KiB, modulo 4 GiB. It takes 128 KiB, and so stays in the processor's cache.
+  static constexpr unsigned filter_shift = 12;
+  static constexpr std::uint64_t filter_bits = 1 << 20;
+  using Filter = std::bitset<filter_bits>;
+
   void prefetch(ByteView bytes, std::size_t offset) const {
     if (offset + word_size > bytes.size()) return;
     if (const Address target(MemoryWindow::word_at(bytes, offset) & address_bits); is_near(target))
       index_.prefetch(target);
   }
 
-  bool is_near(Address address) const { return address - extent_.start < extent_.size(); }
+  bool is_near(Address address) const {
+    return address - extent_.start < extent_.size() &&
+           (*filter_)[(address.value() >> filter_shift) % filter_bits];
+  }
 
   template <typename Visit>
   [[gnu::always_inline]] void if_start(Address target, Address where, const Visit& visit) const {
@@ -118,6 +141,8 @@ class PointerFinder {
   const RangeSet& occupied_;
   const BlockIndex& index_;
   const AddressRange extent_ = index_.extent();
+  const PointerRules rules_;
+  const std::unique_ptr<Filter> filter_ = std::make_unique<Filter>();
   MemoryWindow window_;
   Address scanned_until_;
   std::size_t streak_ = 0;

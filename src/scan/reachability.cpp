@@ -7,18 +7,15 @@
 
 namespace heapspy {
 
-Reachability::Reachability(const Snapshot& snapshot, Heap& heap, const ScanProgress& progress)
-    : snapshot_(snapshot),
+Reachability::Reachability(const ProcessImage& image, Heap& heap, const ScanProgress& progress)
+    : image_(image),
       heap_(heap),
       index_(heap.index),
       progress_(progress),
-      finder_(snapshot, heap.index),
+      finder_(image, heap),
       holders_(heap.index.size()) {
   read_edges();
   mark_from_roots();
-  mark_lost();
-  edges_ = LargeArray<Cell>();
-  edge_ends_ = LargeArray<std::uint32_t>();
 }
 
 void Reachability::read_edges() {
@@ -28,7 +25,7 @@ void Reachability::read_edges() {
   // A large block takes few system calls for its size.
   constexpr std::uint64_t largest_kept = 16 << 10;
   edges_.reserve(std::min<std::uint64_t>(
-      free_edges + heap_.census.in_use_bytes / bytes_per_edge + index_.size() / 4, not_kept - 1));
+      free_edges + heap_.walked.bytes_in(everywhere) / bytes_per_edge + index_.size() / 4, not_kept - 1));
   edge_ends_.reserve(index_.size() + 1);
   edge_ends_.push_back(0);
   std::uint64_t bytes = 0;
@@ -119,7 +116,7 @@ void Reachability::mark_from_roots() {
     ++marked_;
     return true;
   };
-  const std::vector<Root> roots = find_roots(snapshot_, heap_);
+  const std::vector<Root> roots = find_roots(image_, heap_.not_roots, heap_.list_heads);
   for (auto root = roots.begin(); root != roots.end(); ++root) {
     Root slice = *root;
     // Slices overlap by a word, for a pointer that lies across their border.
@@ -136,6 +133,17 @@ void Reachability::mark_from_roots() {
     if (root + 1 != roots.end() && root[1].kind == root->kind) continue;
     spread(waiting, [&](Cell holder, Cell cell) { reach(cell, holder); });
   }
+}
+
+void Reachability::spread_state(std::span<const Cell> cells, CellState state) {
+  std::deque<Cell> waiting;
+  const auto reach = [&](Cell /*holder*/, Cell cell) {
+    if (index_.state(cell) != CellState::unreached) return;
+    index_.set_state(cell, state);
+    waiting.push_back(cell);
+  };
+  for (const Cell cell : cells) reach(cell, cell);
+  spread(waiting, reach);
 }
 
 // Each lost block leads all that it reaches, earlier leaders included, so a cycle has one leader.
@@ -156,6 +164,8 @@ void Reachability::mark_lost() {
       if (state == CellState::unreached && may_have_edges(cell)) waiting.push_back(cell);
     });
   }
+  edges_ = LargeArray<Cell>();
+  edge_ends_ = LargeArray<std::uint32_t>();
 }
 
 Reachability::Cell Reachability::leader_of(Cell cell) {

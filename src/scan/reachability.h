@@ -18,7 +18,12 @@ class Reachability {
  public:
   using Cell = BlockIndex::Cell;
 
-  Reachability(const Snapshot& snapshot, Heap& heap, const ScanProgress& progress);
+  // Marks what the roots reach.
+  Reachability(const ProcessImage& image, Heap& heap, const ScanProgress& progress);
+  // Gives a state to these unreached blocks, and to the unreached ones that they lead to.
+  void spread_state(std::span<const Cell> cells, CellState state);
+  // Whatever is still unreached.
+  void mark_lost();
 
   // The block from which this one was first reached. Empty if a root points to it.
   std::optional<Cell> holder_of(Cell cell) const {
@@ -41,7 +46,6 @@ class Reachability {
 
   void read_edges();
   void mark_from_roots();
-  void mark_lost();
   template <typename Visit>
   void for_each_pointer(const Root& root, const Visit& visit);
   template <typename Visit>
@@ -54,7 +58,7 @@ class Reachability {
   void set_holder(Cell cell, Cell holder);
   void note_progress(std::uint64_t work);
 
-  const Snapshot& snapshot_;
+  const ProcessImage& image_;
   const Heap& heap_;
   BlockIndex& index_;
   const ScanProgress& progress_;

@@ -19,12 +19,12 @@ Address control_block_of(Address thread_pointer) {
 }
 
 // A thread's stack has a guard below it, and a control block that says where that starts.
-std::optional<Address> stack_bottom(const Snapshot& snapshot, Address control_block) {
-  const Mapping* const stack = find_mapping(snapshot.map, control_block);
+std::optional<Address> stack_bottom(const ProcessImage& image, Address control_block) {
+  const Mapping* const stack = find_mapping(image.map, control_block);
   const Mapping* const guard =
-      stack != nullptr ? find_mapping(snapshot.map, stack->range.start - 1) : nullptr;
+      stack != nullptr ? find_mapping(image.map, stack->range.start - 1) : nullptr;
   if (guard == nullptr || guard->readable) return std::nullopt;
-  const Bytes block = snapshot.memory->read_bytes(control_block, control_block_size);
+  const Bytes block = image.read_bytes(control_block, control_block_size);
   for (std::size_t offset = 0; offset + word_size <= block.size(); offset += word_size) {
     if (guard->range.contains(Address(MemoryWindow::word_at(block, offset))))
       return stack->range.start;
@@ -33,10 +33,10 @@ std::optional<Address> stack_bottom(const Snapshot& snapshot, Address control_bl
 }
 
 // Where a control block starts, or a little below, if there is one at the top of this stack.
-std::optional<Address> find_control_block(const Snapshot& snapshot, AddressRange stack) {
+std::optional<Address> find_control_block(const ProcessImage& image, AddressRange stack) {
   constexpr std::uint64_t searched = 4096;
   const Address start = stack.end - searched;
-  const Bytes top = snapshot.memory->read_bytes(start, searched);
+  const Bytes top = image.read_bytes(start, searched);
   for (std::size_t offset = 0; offset + 3 * word_size <= top.size(); offset += word_size) {
     const auto word = [&](int index) {
       return MemoryWindow::word_at(top, offset + index * word_size);
@@ -57,11 +57,11 @@ std::optional<Address> find_control_block(const Snapshot& snapshot, AddressRange
 // A stack ends with its mapping, unless the kernel has merged that with the next. A thread that
 // ends gives back all but its top few pages, so the end is then soon after the first that is
 // occupied.
-std::vector<Address> likely_stack_ends(const Snapshot& snapshot, AddressRange mapping) {
+std::vector<Address> likely_stack_ends(const ProcessImage& image, AddressRange mapping) {
   constexpr std::size_t most_tried = 16;
   std::vector<Address> ends;
-  if (snapshot.occupied.contains(mapping.end - page_size)) ends.push_back(mapping.end);
-  snapshot.occupied.for_each_part_of(mapping, [&](AddressRange part) {
+  if (image.occupied.contains(mapping.end - page_size)) ends.push_back(mapping.end);
+  image.occupied.for_each_part_of(mapping, [&](AddressRange part) {
     for (Address end = part.start + page_size; end <= part.end && ends.size() < most_tried;
          end = end + page_size) {
       ends.push_back(end);
@@ -71,20 +71,20 @@ std::vector<Address> likely_stack_ends(const Snapshot& snapshot, AddressRange ma
 }
 
 // The stacks that the C library keeps for reuse after their threads have ended.
-std::vector<AddressRange> find_spare_stacks(const Snapshot& snapshot) {
+std::vector<AddressRange> find_spare_stacks(const ProcessImage& image) {
   std::vector<Address> in_use;
-  in_use.reserve(snapshot.threads.size());
-  for (const Snapshot::Thread& thread : snapshot.threads) in_use.push_back(thread.thread_pointer);
+  in_use.reserve(image.threads.size());
+  for (const ProcessImage::Thread& thread : image.threads) in_use.push_back(thread.thread_pointer);
   std::ranges::sort(in_use);
   std::vector<AddressRange> stacks;
-  for (std::size_t index = 1; index < snapshot.map.size(); ++index) {
-    const Mapping& mapping = snapshot.map[index];
-    if (snapshot.map[index - 1].readable || mapping.inode != 0) continue;
+  for (std::size_t index = 1; index < image.map.size(); ++index) {
+    const Mapping& mapping = image.map[index];
+    if (image.map[index - 1].readable || mapping.inode != 0) continue;
     const auto user = std::ranges::lower_bound(in_use, mapping.range.start);
     if (user != in_use.end() && *user < mapping.range.end) continue;
-    for (const Address end : likely_stack_ends(snapshot, mapping.range)) {
-      const auto block = find_control_block(snapshot, {mapping.range.start, end});
-      const auto bottom = block ? stack_bottom(snapshot, *block) : std::nullopt;
+    for (const Address end : likely_stack_ends(image, mapping.range)) {
+      const auto block = find_control_block(image, {mapping.range.start, end});
+      const auto bottom = block ? stack_bottom(image, *block) : std::nullopt;
       if (!bottom) continue;
       stacks.push_back({*bottom, *block});
       break;
@@ -95,18 +95,20 @@ std::vector<AddressRange> find_spare_stacks(const Snapshot& snapshot) {
 
 class RootFinder {
  public:
-  RootFinder(const Snapshot& snapshot, const Heap& heap)
-      : snapshot_(snapshot), heap_(heap), claimed_(find_spare_stacks(snapshot)) {}
+  RootFinder(const ProcessImage& image, const RangeSet& not_roots)
+      : image_(image),
+        candidates_(image.occupied.without(not_roots)),
+        claimed_(find_spare_stacks(image)) {}
 
-  std::vector<Root> find() && {
-    for (const Snapshot::Thread& thread : snapshot_.threads) add_thread(thread);
+  std::vector<Root> find(std::span<const Address> list_heads) && {
+    for (const ProcessImage::Thread& thread : image_.threads) add_thread(thread);
     const RangeSet rest = candidates_.without(RangeSet(claimed_));
-    for (const AddressRange range : snapshot_.globals.ranges())
+    for (const AddressRange range : image_.globals.ranges())
       add(rest, {.kind = RootKind::global, .range = range, .words = {}});
-    const RangeSet others = rest.without(snapshot_.globals);
-    add(others, {.range = {Address(), Address(~0ULL)}, .words = {}});
-    add_words(RootKind::kernel, std::as_bytes(std::span(snapshot_.kernel_words)), false);
-    add_words(RootKind::other, std::as_bytes(std::span(heap_.fast_bins)), true);
+    const RangeSet others = rest.without(image_.globals);
+    add(others, {.range = everywhere, .words = {}});
+    add_words(RootKind::kernel, std::as_bytes(std::span(image_.kernel_words)), false);
+    add_words(RootKind::other, std::as_bytes(list_heads), true);
     std::ranges::stable_sort(roots_, {}, &Root::kind);
     return std::move(roots_);
   }
@@ -125,7 +127,7 @@ class RootFinder {
     roots_.push_back({kind, thread, {}, Bytes(first, first + words.size()), may_hold_chunks});
   }
 
-  void add_thread(const Snapshot::Thread& thread) {
+  void add_thread(const ProcessImage::Thread& thread) {
     add_words(RootKind::registers, std::as_bytes(std::span(thread.registers)),
               thread.may_be_allocating, thread.tid);
     const auto add_own = [&](RootKind kind, AddressRange range, bool may_hold_chunks = false) {
@@ -133,15 +135,21 @@ class RootFinder {
     };
     const Address sp = thread.sp.align_down(word_size);
     constexpr std::uint64_t allocator_frames = 1024;
-    if (thread.may_be_allocating) add_own(RootKind::registers, {sp, sp + allocator_frames}, true);
+    const auto copy = std::as_bytes(std::span(thread.stack));
+    add_words(RootKind::stack, copy, false, thread.tid);
+    if (thread.may_be_allocating) {
+      add_own(RootKind::registers, {sp, sp + allocator_frames}, true);
+      add_words(RootKind::registers, copy.first(std::min<std::size_t>(copy.size(), allocator_frames)),
+                true, thread.tid);
+    }
 
-    const Mapping* const stack = find_mapping(snapshot_.map, sp);
+    const Mapping* const stack = find_mapping(image_.map, sp);
     const bool is_main_stack = stack != nullptr && stack->path == "[stack]";
     const bool is_own_stack = stack != nullptr && stack->range.contains(thread.thread_pointer) &&
                               sp < thread.thread_pointer;
     constexpr std::uint64_t usual_thread_data = 16 << 10;
     const Address control_block = control_block_of(thread.thread_pointer);
-    const Mapping* const data = find_mapping(snapshot_.map, thread.thread_pointer);
+    const Mapping* const data = find_mapping(image_.map, thread.thread_pointer);
     AddressRange own{control_block, control_block + control_block_size};
     if (control_block_ends_at_thread_pointer) {
       own.end = own.end + usual_thread_data;
@@ -160,22 +168,22 @@ class RootFinder {
     add_own(RootKind::thread_local_data, own);
     if (is_main_stack) add_own(RootKind::stack, {sp, stack->range.end});
     if (!thread.has_frames_below &&
-        (is_main_stack || (is_own_stack && stack_bottom(snapshot_, control_block)))) {
+        (is_main_stack || (is_own_stack && stack_bottom(image_, control_block)))) {
       claimed_.push_back({stack->range.start, sp});
     }
   }
 
-  const Snapshot& snapshot_;
-  const Heap& heap_;
-  const RangeSet candidates_ = snapshot_.occupied.without(heap_.not_roots);
+  const ProcessImage& image_;
+  const RangeSet candidates_;
   std::vector<AddressRange> claimed_;  // By a root, or as a part of a stack that has been left.
   std::vector<Root> roots_;
 };
 
 }  // namespace
 
-std::vector<Root> find_roots(const Snapshot& snapshot, const Heap& heap) {
-  return RootFinder(snapshot, heap).find();
+std::vector<Root> find_roots(const ProcessImage& image, const RangeSet& not_roots,
+                             std::span<const Address> list_heads) {
+  return RootFinder(image, not_roots).find(list_heads);
 }
 
 }  // namespace heapspy

@@ -16,8 +16,9 @@ struct Root {
   bool may_hold_chunks = false;
 };
 
-// Everything outside the heap's blocks that may hold a pointer, sorted by kind. The parts of stacks
+// Everything outside `not_roots` that may hold a pointer, sorted by kind. The parts of stacks
 // that have been left are not among them.
-std::vector<Root> find_roots(const Snapshot& snapshot, const Heap& heap);
+std::vector<Root> find_roots(const ProcessImage& image, const RangeSet& not_roots,
+                             std::span<const Address> list_heads);
 
 }  // namespace heapspy

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "scan/confirmation.h"
 #include "scan/path_finder.h"
 
 namespace heapspy {
@@ -38,22 +39,29 @@ class Examples {
 
 class Scan {
  public:
-  Scan(const Snapshot& snapshot, const ScanRequest& request, const ScanProgress& progress)
-      : snapshot_(snapshot),
+  Scan(ProcessImage& image, const ScanRequest& request, const ScanProgress& progress)
+      : image_(image),
         request_(request),
         progress_(progress),
-        heap_(walk_heap(snapshot, request.tracked, progress)),
-        reachability_(snapshot, heap_, progress),
-        types_(snapshot),
+        heap_(walk_heap(image, request.tracked, progress)),
+        reachability_(image, heap_, progress),
+        types_(image),
         sites_(request.site_count) {}
 
   ScanResult run() && {
-    result_.is_glibc = heap_.is_glibc;
+    result_.is_glibc = heap_.walker != nullptr;
+    result_.walked_allocator = heap_.allocator;
     result_.is_complete = heap_.is_complete;
-    result_.census = heap_.census;
+    result_.was_stopped = !image_.is_running;
+    result_.census = take_census(image_, heap_);
+    if (image_.is_running) {
+      confirm_losses(image_, heap_, reachability_, progress_);
+      drop_freed_blocks();
+    }
+    reachability_.mark_lost();
     result_.sites.resize(request_.site_count);
     group_lost_blocks();
-    request_.tracked([this](const TrackedBlock& block) { judge(block); });
+    for (const TrackedBlock& block : request_.tracked) judge(block);
     find_paths();
     link_lost_sites();
     find_older_losses();
@@ -70,19 +78,35 @@ class Scan {
     double variance = 0;  // Of its lost blocks.
   };
 
+  // Where no walker knows the heap, only the watch can tell that a block has been freed.
+  void drop_freed_blocks() {
+    freed_ = request_.freed_since();
+    std::vector<Cell> cells;
+    for (const Address address : freed_) {
+      const auto cell = heap_.index.block_at(address);
+      if (cell && !heap_.walked.contains(address)) cells.push_back(*cell);
+    }
+    reachability_.spread_state(cells, CellState::in_flux);
+  }
+
   Shape shape_of(Cell cell) {
     const AddressRange contents = heap_.index.contents(cell);
-    const Address first_word = snapshot_.memory->read_pointer(contents.start);
+    const Address first_word = image_.read_pointer(contents.start);
     return {contents.size(), types_.of_first_word(first_word).vtable};
   }
 
   void group_lost_blocks() {
     constexpr std::uint64_t sample_size = 32;
     constexpr std::uint64_t blocks_between_reports = 1 << 14;
-    MemoryWindow window(*snapshot_.memory);
+    MemoryWindow window(image_);
     heap_.index.for_each([&](Cell cell, AddressRange contents) {
       const CellState state = heap_.index.state(cell);
-      if (!is_lost(state) || !heap_.walked.contains(contents.start)) return;
+      if (state < CellState::unchecked || !heap_.walked.contains(contents.start)) return;
+      if (state == CellState::unchecked) {
+        result_.unchecked_bytes += contents.size();
+        ++result_.unchecked_blocks;
+        return;
+      }
       const bool is_indirect = state == CellState::lost_indirectly;
       result_.lost_bytes += contents.size();
       result_.indirectly_lost_bytes += is_indirect ? contents.size() : 0;
@@ -96,28 +120,28 @@ class Scan {
       group.type = type;
       if (request_.wants_contents)
         group.sample =
-            snapshot_.memory->read_bytes(contents.start, std::min(contents.size(), sample_size));
+            image_.read_bytes(contents.start, std::min(contents.size(), sample_size));
     });
   }
 
   void judge(const TrackedBlock& block) {
     const auto place = heap_.index.find(block.address);
     const CellState state = place ? heap_.index.state(place->cell) : CellState::outside;
-    if (!is_block(state)) return;
+    const bool is_freed = std::ranges::binary_search(freed_, block.address);
+    if (!is_freed && (!is_block(state) || state == CellState::unchecked)) return;
     SiteFate& fate = result_.sites.at(block.site);
     SiteDetails& details = sites_[block.site];
     const double bytes = static_cast<double>(std::max<std::uint64_t>(block.size, 1)) * block.weight;
     fate.checked_bytes += bytes;
+    if (is_freed) return;  // Another block may have its address by now.
     if (place->is_start && place->cell > 0 &&
         heap_.index.state(place->cell - 1) == CellState::free) {
       fate.pinned_bytes +=
-          static_cast<double>(snapshot_.occupied.bytes_in(heap_.index.contents(place->cell - 1))) *
+          static_cast<double>(image_.occupied.bytes_in(heap_.index.contents(place->cell - 1))) *
           block.weight;
     }
-    if (!is_lost(state)) {
-      details.reached.offer(place->cell, paths_compared);
-      return;
-    }
+    if (state == CellState::reached) details.reached.offer(place->cell, paths_compared);
+    if (!is_lost(state)) return;
     const bool is_indirect = state == CellState::lost_indirectly;
     fate.lost_bytes += bytes;
     fate.lost_blocks += block.weight;
@@ -129,7 +153,7 @@ class Scan {
   }
 
   void find_paths() {
-    PathFinder paths(snapshot_, heap_.index, reachability_, types_);
+    PathFinder paths(image_, heap_.index, reachability_, types_);
     for (const std::uint32_t site : request_.sites_to_explain) {
       const std::span<const Cell> cells = sites_.at(site).reached.cells();
       if (!cells.empty()) result_.sites[site].held_by = paths.typical_path(cells);
@@ -149,10 +173,10 @@ class Scan {
         sites_by_size[heap_.index.contents(cell).size()].insert(site);
     }
     if (site_of_leader.empty()) return;
-    request_.tracked([&](const TrackedBlock& block) {
+    for (const TrackedBlock& block : request_.tracked) {
       const auto cell = heap_.index.block_at(block.address);
       if (cell && site_of_leader.contains(*cell)) site_of_leader[*cell] = block.site;
-    });
+    }
     for (std::uint32_t site = 0; site < sites_.size(); ++site) {
       SiteFate& fate = result_.sites[site];
       // In a cycle of two, either may lead.
@@ -214,27 +238,28 @@ class Scan {
     kept.resize(std::min(kept.size(), most_groups));
   }
 
-  const Snapshot& snapshot_;
+  ProcessImage& image_;
   const ScanRequest& request_;
   const ScanProgress& progress_;
   Heap heap_;
   Reachability reachability_;
   BlockTypes types_;
   std::vector<SiteDetails> sites_;
+  std::vector<Address> freed_;
   absl::flat_hash_map<Shape, LostGroup> groups_;
   ScanResult result_;
 };
 
 }  // namespace
 
-ScanResult scan_heap(const Snapshot& snapshot, const ScanRequest& request,
+ScanResult scan_heap(ProcessImage& image, const ScanRequest& request,
                      const ScanProgress& progress) {
-  return Scan(snapshot, request, progress).run();
+  return Scan(image, request, progress).run();
 }
 
-std::optional<HeapCensus> count_heap(const Snapshot& snapshot, const ScanProgress& progress) {
-  const Heap heap = walk_heap(snapshot, ScanRequest().tracked, progress);
-  return heap.is_complete ? std::optional(heap.census) : std::nullopt;
+std::optional<HeapCensus> count_heap(const ProcessImage& image, const ScanProgress& progress) {
+  const Heap heap = walk_heap(image, {}, progress);
+  return heap.is_complete ? std::optional(take_census(image, heap)) : std::nullopt;
 }
 
 }  // namespace heapspy

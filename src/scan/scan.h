@@ -9,16 +9,18 @@
 namespace heapspy {
 
 struct ScanRequest {
-  TrackedBlocks tracked = [](const auto& /*visit*/) {};
+  std::vector<TrackedBlock> tracked;
+  // Those of them that have been freed since, or may have been. Sorted.
+  std::function<std::vector<Address>()> freed_since = [] { return std::vector<Address>(); };
   std::size_t site_count = 0;
   std::vector<std::uint32_t> sites_to_explain;  // These get a path, if their blocks are held.
   bool wants_contents = false;
 };
 
 // Both throw ScanAbandoned.
-ScanResult scan_heap(const Snapshot& snapshot, const ScanRequest& request,
+ScanResult scan_heap(ProcessImage& image, const ScanRequest& request,
                      const ScanProgress& progress);
-// Only the walk. Empty unless all of glibc's heap could be walked.
-std::optional<HeapCensus> count_heap(const Snapshot& snapshot, const ScanProgress& progress);
+// Only the walk. Empty unless all of the heap could be walked.
+std::optional<HeapCensus> count_heap(const ProcessImage& image, const ScanProgress& progress);
 
 }  // namespace heapspy

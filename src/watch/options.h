@@ -18,6 +18,7 @@ struct ScanOptions {
 
   When when = When::automatic;
   Seconds max_pause{0.1};
+  bool stopped = false;  // The process is held for the whole scan.
   bool show_contents = false;
 };
 

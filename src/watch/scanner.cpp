@@ -1,48 +1,108 @@
 #include "watch/scanner.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
 #include <vector>
 
+#include "attach/procfs.h"
 #include "base/error.h"
 #include "ledger/assessment.h"
-#include "probe/jump/removal.h"
 
 namespace heapspy {
 
-SnapshotTerms Scanner::usual_terms() const {
-  SnapshotTerms terms;
-  if (options_.scan.when != ScanOptions::When::always) terms.max_pause = options_.scan.max_pause;
-  constexpr std::uint64_t on_a_device = 14 << 20;
-  if (terms.max_pause && !options_.wants_report) terms.max_own_memory = on_a_device;
-  terms.may_clone = options_.breakpoints == Breakpoints::jump;
-  return terms;
+Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
+  Job& job = job_.emplace(options_, is_at_exit);
+  job.probe = probe;
+  job.start = seen_.watched;
+  seen_.target.modules.refresh();
+  job.image.emplace(
+      seen_.target,
+      LiveImage::Hooks{
+          .check_in = [&job] { job.limits.check(); },
+          .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
+          .pause = [this](const auto& work) { hold_still([](Address) { return false; }, work); },
+          .time_to_copy = job.limits.time_to_copy()});
+  console_.restart_progress();
+  return job;
 }
 
-void Scanner::collect_clone() {
-  try {
-    std::ranges::move(remove_stub(seen_.target).leftovers, std::back_inserter(seen_.leftovers));
-  } catch (const TargetError&) {
-    return;  // Another heapspy has attached, and will do it.
+void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileStopped& work) {
+  if (job_->probe != nullptr) {
+    job_->probe->hold_still({is_bad_place, work});
+  } else {
+    work(Pause::avoiding(is_bad_place, seen_.target.process, seen_.target.longest_pause)->threads());
   }
 }
 
+ScanProgress Scanner::progress() {
+  return [&job = *job_](const char* stage, double share) {
+    job.stage.store(stage, std::memory_order_relaxed);
+    job.share.store(share, std::memory_order_relaxed);
+    job.limits.check();
+  };
+}
+
+void Scanner::keep(ScanResult result) {
+  // What held a list is still worth knowing after it has been freed at exit.
+  for (std::size_t site = 0; seen_.scan && site < seen_.scan->sites.size(); ++site) {
+    if (result.sites[site].checked_bytes == 0)
+      result.sites[site].held_by = std::move(seen_.scan->sites[site].held_by);
+  }
+  // A static program without symbols is known by its heap alone.
+  if (seen_.is_only_scanned && seen_.allocator == "custom" && result.is_complete)
+    seen_.allocator = result.walked_allocator;
+  result.has_walker = has_heap_walker(seen_.allocator);
+  result.is_complete &= result.walked_allocator == seen_.allocator;
+  seen_.scan = std::move(result);
+  seen_.scanned_at = job_->start;
+}
+
+void Scanner::attempt(const std::function<bool()>& step) {
+  try {
+    if (!step()) return;
+    if (job_->result) keep(std::move(*job_->result));
+    seen_.scan_obstacle.reset();
+    job_.reset();
+  } catch (const ScanAbandoned& reason) {
+    give_up(reason.what(), reason.kind);
+  } catch (const TargetGone& error) {
+    give_up(error.what(), ScanObstacle::process_ended);
+  } catch (const std::runtime_error& error) {
+    give_up(error.what(), ScanObstacle::other);
+  } catch (const std::bad_alloc&) {
+    give_up("heapspy ran out of memory", ScanObstacle::low_memory);
+  }
+  console_.clear_progress();
+}
+
+void Scanner::give_up(const std::string& reason, ScanObstacle kind) {
+  job_.reset();
+  seen_.scan_obstacle = reason;
+  seen_.scan_obstacle_kind = kind;
+}
+
+// It needs no roots, and so no pause.
 void Scanner::count_heap_before() {
-  const std::vector<MappingUsage> usage = seen_.measure_memory();
+  seen_.measure_memory();
   seen_.split_before = seen_.split;
   if (options_.is_from_start) seen_.heap_before.emplace();
   if (options_.is_from_start || options_.scan.when == ScanOptions::When::never ||
-      !seen_.uses_glibc())
+      !has_heap_walker(seen_.allocator))
     return;
-  SnapshotTerms terms = usual_terms();
-  terms.job_bytes_per_second *= 4;
-  const auto count = [this](const Snapshot& snapshot, const ScanProgress& progress) {
-    seen_.heap_before = count_heap(snapshot, progress);
-  };
-  if (run_on_snapshot(seen_.target, usage, terms, console_, count).may_have_cloned) collect_clone();
-  // What is left is found again, and reported, at the detach.
-  seen_.leftovers.clear();
+  attempt([this] {
+    LiveImage& image = *prepare(nullptr, false).image;
+    image.refresh();
+    seen_.heap_before = count_heap(image, [&](const char* /*stage*/, double share) {
+      job_->limits.check();
+      if (console_.wants_progress())
+        console_.show_progress(fmt::format("counting the heap, {:.0f}%", 100 * share));
+    });
+    return true;
+  });
+  seen_.scan_obstacle.reset();
 }
 
 ScanRequest Scanner::make_request() const {
@@ -50,14 +110,13 @@ ScanRequest Scanner::make_request() const {
   const Ledger& ledger = seen_.ledger;
   ScanRequest request{.site_count = ledger.sites().size(),
                       .wants_contents = options_.scan.show_contents};
-  request.tracked = [&ledger, latest = seen_.watched - options_.min_age,
-                     all = options_.min_age == Seconds::zero()](const auto& visit) {
-    ledger.for_each_block([&](Address address, const Block& block) {
-      const Ledger::Site& site = ledger.sites()[block.site];
-      if (!site.is_mapping && !site.collector && (all || block.birth <= latest))
-        visit({address, block.size, block.weight, block.site});
-    });
-  };
+  const Seconds latest = seen_.watched - options_.min_age;
+  ledger.for_each_block([&](Address address, const Block& block) {
+    const Ledger::Site& site = ledger.sites()[block.site];
+    if (!site.is_mapping && !site.collector &&
+        (options_.min_age == Seconds::zero() || block.birth <= latest))
+      request.tracked.push_back({address, block.size, block.weight, block.site});
+  });
   std::multimap<std::pair<bool, double>, std::uint32_t, std::greater<>> holders;
   std::uint32_t index = 0;
   for (const Assessment& site : assess(ledger, {.now = seen_.watched})) {
@@ -71,36 +130,70 @@ ScanRequest Scanner::make_request() const {
   return request;
 }
 
-bool Scanner::scan(const SnapshotTerms& terms) {
-  console_.restart_progress();
-  const auto job = [this](const Snapshot& snapshot, const ScanProgress& progress) {
-    was_put_off_ = snapshot.allocator_is_busy && spare_attempts_ > 0;
-    if (was_put_off_) return;
-    ScanResult result = scan_heap(snapshot, make_request(), progress);
-    // What held a list is still worth knowing after it has been freed at exit.
-    for (std::size_t site = 0; seen_.scan && site < seen_.scan->sites.size(); ++site) {
-      if (result.sites[site].checked_bytes == 0)
-        result.sites[site].held_by = std::move(seen_.scan->sites[site].held_by);
-    }
-    // A static program without symbols is known by its heap alone.
-    if (seen_.is_only_scanned && seen_.allocator == "custom" && result.is_complete)
-      seen_.allocator = "glibc";
-    result.has_walker = seen_.uses_glibc();
-    result.is_complete &= result.has_walker;
-    seen_.scan = std::move(result);
-    seen_.scanned_at = seen_.watched;
-  };
-  const SnapshotOutcome outcome =
-      run_on_snapshot(seen_.target, seen_.measure_memory(), terms, console_, job);
-  seen_.scan_obstacle = outcome.obstacle;
-  console_.clear_progress();
-  return outcome.may_have_cloned;
+void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting) {
+  attempt([&] {
+    Job& job = prepare(probe, exiting.has_value());
+    job.limits.require_time_to_stop(list_threads(seen_.config.pid).size(), seen_.memory.last.anonymous);
+    const BadPlace heap_code = find_heap_code(seen_.target.modules);
+    hold_still(heap_code, [&](std::span<StoppedThread> threads) {
+      job.limits.note_process_stopped();
+      const ExitCall call = exiting.value_or(ExitCall{});
+      job.image->read_stopped(threads, heap_code, call.thread_pointer, call.caller);
+      job.result = scan_heap(*job.image, make_request(), progress());
+    });
+    return true;
+  });
 }
 
-void Scanner::scan_now(Probe& probe) {
-  SnapshotTerms terms = usual_terms();
-  terms.probe = &probe;
-  scan(terms);
+void Scanner::start(Probe* probe) {
+  seen_.measure_memory();
+  if (options_.scan.stopped) {
+    scan_stopped(probe, std::nullopt);
+    return;
+  }
+  attempt([&] {
+    Job& job = prepare(probe, false);
+    job.limits.require_time_to_stop(list_threads(seen_.config.pid).size(), 0);
+    ScanRequest request = make_request();
+    request.freed_since = [&job] {
+      std::vector<Address> freed;
+      job.thread.run_on_main([&] {
+        if (job.probe != nullptr) job.probe->pump(Seconds::zero());
+        freed.assign(job.freed.begin(), job.freed.end());
+      });
+      std::ranges::sort(freed);
+      return freed;
+    };
+    job.thread.start([&job, request = std::move(request), tell = progress()] {
+      job.image->refresh();
+      job.image->pause_and_copy({});
+      job.result = scan_heap(*job.image, request, tell);
+    });
+    return false;
+  });
+}
+
+void Scanner::note(const Event& event) {
+  if (!job_) return;
+  const auto note_free = [this](Address address) {
+    if (seen_.ledger.heap_block_at(address)) job_->freed.insert(address);
+  };
+  if (const auto* const freed = std::get_if<Freed>(&event)) note_free(freed->address);
+  if (const auto* const resized = std::get_if<ResizeBegan>(&event)) note_free(resized->address);
+  if (const auto* const missed = std::get_if<FreesMissed>(&event)) {
+    seen_.ledger.for_each_block([&](Address address, const Block& /*block*/) {
+      if (!std::ranges::binary_search(missed->survivors, address)) note_free(address);
+    });
+  }
+}
+
+bool Scanner::goes_on(Seconds patience) {
+  if (job_) attempt([&] { return job_->thread.has_ended(patience); });
+  if (job_ && console_.wants_progress()) {
+    console_.show_progress(
+        fmt::format("scanning: {}, {:.0f}%", job_->stage.load(), 100 * job_->share.load()));
+  }
+  return job_.has_value();
 }
 
 void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
@@ -109,37 +202,9 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   if (!call.is_last && std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
     return;
   const bool is_same_thread = first_exit_call_->thread_pointer == call.thread_pointer;
-  scan({.max_own_memory = usual_terms().max_own_memory,
-        .may_clone = false,
-        .exiting = is_same_thread ? first_exit_call_ : call,
-        .probe = &probe});
+  seen_.measure_memory();
+  scan_stopped(&probe, is_same_thread ? first_exit_call_ : call);
   has_scanned_at_exit_ = call.is_last;
-}
-
-void Scanner::scan_finally(Probe* probe, const std::function<void()>& detach) {
-  if (has_scanned_at_exit_ || options_.scan.when == ScanOptions::When::never ||
-      seen_.target.process.is_gone()) {
-    if (!has_scanned_at_exit_) {
-      seen_.measure_memory();
-      seen_.scan_obstacle =
-          seen_.target.process.is_gone() ? "the process had ended" : "--scan is never";
-    }
-    detach();
-    return;
-  }
-  SnapshotTerms terms = usual_terms();
-  terms.probe = probe;
-  terms.ends_events = true;
-  terms.after_pause = detach;
-  // With no ledger to keep in step, another moment is as good as this one.
-  spare_attempts_ = probe == nullptr ? 2 : 0;
-  do {
-    was_put_off_ = false;
-    if (!scan(terms)) continue;
-    // Whatever the detach had to leave is tried again, and described again.
-    seen_.leftovers.clear();
-    collect_clone();
-  } while (was_put_off_ && spare_attempts_-- > 0);
 }
 
 }  // namespace heapspy

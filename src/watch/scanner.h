@@ -1,15 +1,22 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
+#include <atomic>
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "scan/scan.h"
-#include "watch/snapshot_taker.h"
+#include "snapshot/live_image.h"
+#include "watch/console.h"
+#include "watch/scan_limits.h"
+#include "watch/side_thread.h"
 #include "watch/subject.h"
 
 namespace heapspy {
 
-// Decides when and how the heap is scanned, and keeps the results in the observations.
+// Runs scans of the heap, and keeps their results in the observations.
 class Scanner {
  public:
   Scanner(Subject& seen, const WatchOptions& options, Console& console)
@@ -17,25 +24,50 @@ class Scanner {
 
   // Before the breakpoints go in, to compare with afterwards.
   void count_heap_before();
-  // With the breakpoints in place, which stay.
-  void scan_now(Probe& probe);
+
+  // Unless the process is to be stopped for it, the scan goes on in the background. The probe, if
+  // there is one, has to stay attached meanwhile, and its events have to be shown to `note`.
+  void start(Probe* probe);
+  void note(const Event& event);
+  // Lets it get on. False when there is none, or it has ended.
+  bool goes_on(Seconds patience = {});
+  void give_up(const std::string& reason, ScanObstacle kind);
+
   void scan_at_exit(Probe& probe, const ExitCall& call);
-  // Calls `detach` as early as it can.
-  void scan_finally(Probe* probe, const std::function<void()>& detach);
+  bool has_scanned_at_exit() const { return has_scanned_at_exit_; }
 
  private:
-  SnapshotTerms usual_terms() const;
+  // The thread comes last, so that it ends first.
+  struct Job {
+    Job(const WatchOptions& options, bool is_at_exit) : limits(options, is_at_exit) {}
+    ~Job() { limits.cancel(); }
+
+    ScanLimits limits;
+    Probe* probe = nullptr;
+    Seconds start{};
+    absl::flat_hash_set<Address> freed;
+    std::atomic<const char*> stage = "starting";
+    std::atomic<double> share = 0;
+    std::optional<LiveImage> image;
+    std::optional<ScanResult> result;
+    SideThread thread;
+  };
+
+  Job& prepare(Probe* probe, bool is_at_exit);
+  void hold_still(const BadPlace& is_bad_place, const LiveImage::WhileStopped& work);
+  ScanProgress progress();
+  void scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting);
   ScanRequest make_request() const;
-  bool scan(const SnapshotTerms& terms);
-  void collect_clone();
+  void keep(ScanResult result);
+  // Ends the job, if `step` throws or says that it is done.
+  void attempt(const std::function<bool()>& step);
 
   Subject& seen_;
   const WatchOptions& options_;
   Console& console_;
   std::optional<ExitCall> first_exit_call_;
   bool has_scanned_at_exit_ = false;
-  int spare_attempts_ = 0;
-  bool was_put_off_ = false;  // A thread was changing the heap.
+  std::optional<Job> job_;
 };
 
 }  // namespace heapspy

@@ -22,6 +22,10 @@ void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (signal == SIGBUS && info->si_code == BUS_ADRERR && MappedFile::repair_fault(info->si_addr)) {
     return;
   }
+  // Only the main thread, which is the tracer, can let go of the target.
+  if (gettid() != getpid() && tgkill(getpid(), getpid(), signal) == 0) {
+    while (true) pause();
+  }
   TrapJournal::restore_target_after_crash();
   if (const auto clean_up = crash_clean_up.load()) clean_up();
   static_cast<void>(std::signal(signal, SIG_DFL));

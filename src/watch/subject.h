@@ -27,7 +27,6 @@ struct Subject final : Observations {
   void take_notes();
 
   NameSources name_sources();
-  bool uses_glibc() const { return allocator == "glibc"; }
 
   Target target;
   DebugFiles debug_files;

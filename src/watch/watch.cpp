@@ -37,7 +37,7 @@ constexpr Seconds noticeable_absence{0.5};
 constexpr std::size_t usual_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
 
-class Watch final : public RunningWatch {
+class Watch final : public RunningWatch, public EventSink {
  public:
   Watch(const WatchOptions& options, Console& console, Spectators spectators)
       : options_(options),
@@ -65,10 +65,15 @@ class Watch final : public RunningWatch {
   }
 
   std::string scan() override {
+    if (std::exchange(is_scanning_, true)) return "scanning";
     seen_.watched = clock_.elapsed();
-    scanner_.scan_now(*probe_);
-    if (seen_.scan_obstacle) return "no scan: " + *seen_.scan_obstacle;
-    return "scanned after " + format_duration(seen_.watched);
+    scanner_.start(probe_.get());
+    return "scanning";
+  }
+
+  void accept(Seconds time, const Event& event) override {
+    scanner_.note(event);
+    if (!is_ledger_closed_) seen_.accept(time, event);
   }
 
   Report run() {
@@ -87,7 +92,8 @@ class Watch final : public RunningWatch {
     seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
     seen_.measure_residency();
     economise();
-    scanner_.scan_finally(probe_.get(), [this] { detach(); });
+    scan_finally();
+    detach();
     for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
     if (failure && !seen_.end)
       seen_.hooks->add_blind_spot("The watch ended early: " + *failure + ".");
@@ -121,7 +127,7 @@ class Watch final : public RunningWatch {
                                *seen_.hooks,
                                options_.sampling,
                                seen_.stack_table,
-                               seen_,
+                               *this,
                                clock_,
                                [this](const ExitCall& call) { on_exit(call); }};
     seen_.allocator = seen_.hooks->allocator();
@@ -159,7 +165,11 @@ class Watch final : public RunningWatch {
         probe_->step_aside([this] { suspend_with(spectators_); });
       }
       probe_->pump(std::min(poll_period, duration - clock_.elapsed()));
-      bound_ledger();
+      if (is_scanning_ && !(is_scanning_ = scanner_.goes_on())) {
+        console_.say(seen_.scan_obstacle ? "no scan: " + *seen_.scan_obstacle
+                                         : "scanned after " + format_duration(seen_.scanned_at));
+      }
+      if (!is_scanning_) bound_ledger();
       seen_.hooks->runtimes().catch_up(seen_.target.process, clock_.elapsed(), seen_);
       if (next_poll.passed()) {
         next_poll = Deadline(poll_period / 2);
@@ -178,11 +188,31 @@ class Watch final : public RunningWatch {
     probe_->pump(Seconds::zero());
   }
 
+  // The ledger is closed first. The probe stays, to tell which of its blocks are freed meanwhile.
+  void scan_finally() {
+    if (scanner_.has_scanned_at_exit()) return;
+    if (options_.scan.when == ScanOptions::When::never || seen_.target.process.is_gone()) {
+      seen_.measure_memory();
+      seen_.scan_obstacle =
+          seen_.target.process.is_gone() ? "the process had ended" : "--scan is never";
+      return;
+    }
+    scanner_.start(probe_.get());
+    take_stock();
+    is_ledger_closed_ = true;
+    try {
+      while (scanner_.goes_on()) probe_->pump(Seconds(0.001));
+    } catch (const TargetError& error) {
+      scanner_.give_up(error.what(), ScanObstacle::other);
+    }
+  }
+
   void economise() const {
     if (!options_.wants_report) shed_memory();
   }
 
   void on_exit(const ExitCall& call) {
+    if (is_ledger_closed_) return;
     seen_.watched = clock_.elapsed();
     has_exit_time_ = call.is_last;
     seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
@@ -245,7 +275,7 @@ class Watch final : public RunningWatch {
     } catch (const TargetError& error) {
       seen_.leftovers.push_back(fmt::format("The detach failed: {}.", error.what()));
     }
-    take_stock();
+    if (!is_ledger_closed_) take_stock();
     probe_.reset();
     seen_.is_attached = false;
     seen_.allocator = seen_.hooks->allocator();
@@ -268,6 +298,8 @@ class Watch final : public RunningWatch {
   std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
   std::size_t thin_at_ = most_live_samples_;
   bool has_exit_time_ = false;
+  bool is_scanning_ = false;
+  bool is_ledger_closed_ = false;
   std::unique_ptr<Probe> probe_;
   std::optional<Recorder> recorder_;
 };
@@ -288,10 +320,11 @@ Report scan_process(const WatchOptions& options, Console& console) {
   Subject seen(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
   seen.is_only_scanned = true;
   check_right_to_trace(seen.target.process);
-  remove_stub(seen.target);
   seen.allocator = name_allocator(seen.target, seen.debug_files);
   seen.measure_size(Seconds::zero(), false);
-  Scanner(seen, options, console).scan_finally(nullptr, [] {});
+  Scanner scanner(seen, options, console);
+  scanner.start(nullptr);
+  while (scanner.goes_on(Seconds(0.001))) continue;
   if (seen.scan_obstacle)
     throw TargetError(
         fmt::format("cannot scan process {}: {}", raw(options.pid), *seen.scan_obstacle), "");

@@ -10,6 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from support import cgroups
 from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
 
@@ -75,6 +76,19 @@ def keep():
 @pytest.fixture
 def start(keep):
     return lambda *arguments, **options: keep(Program(*arguments, **options))
+
+
+@pytest.fixture
+def limit_memory(keep):
+    """The words that start a program under a limit."""
+
+    def limit(size):
+        try:
+            return keep(cgroups.memory_limit(size))
+        except OSError:
+            pytest.skip("cannot make a control group")
+
+    return limit
 
 
 @pytest.fixture

@@ -1,10 +1,8 @@
 """What nothing points to is lost, what anything may point to is not, and the target is unharmed."""
 
 import json
-import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -189,63 +187,26 @@ def test_a_stopped_process_is_scanned_and_stays_stopped(start, scan):
     assert inspection.children(target.pid) == []
 
 
-@pytest.mark.jumps
-def test_a_clone_ends_when_heapspy_is_killed_and_clean_collects_it(start, spy):
-    target = start("holdings")
-    target.ask("list 10")
-    with spy(target, env={"HEAPSPY_FAULT": "scan.cloned:1:hang"}, wait=False) as watch:
-        assert watch.await_message("heapspy: hanging")
-        [clone] = inspection.children(target.pid)
-        assert inspection.status(clone)["Name"] == "heapspy"
-        assert Path(f"/proc/{clone}/oom_score_adj").read_text() == "1000\n"
-    wait_until(lambda: inspection.status(clone)["State"].startswith("Z"), "the clone has exited")
-    assert target.ask("list 10") == "done" and inspection.status(target.pid)["ShdPnd"] == "0" * 16
-    assert heapspy("clean", "--pid", target.pid).returncode == 0
-    assert inspection.children(target.pid) == []
-
-
-@pytest.mark.jumps
-def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record):
+def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record, kind):
     target = start("large_heap", "list", 1_000_000)
-    report = record(target, "go", options=["--max-pause", "1ms"])
+    stopped = ["--breakpoints", kind, "--scan-stopped"]
+    report = record(target, "go", options=stopped)
     assert "scan" not in report["processes"][0] and "--max-pause" in report["warnings"][0]
-    trapped = record(target, "go", options=["--breakpoints", "trap"])
-    assert "scan" not in trapped["processes"][0] and "trap" in trapped["warnings"][0]
     assert "scan" not in record(target, "go", options=["--scan", "never"])["processes"][0]
-    refused = heapspy("scan", "--pid", target.pid, "--max-pause", "1ms")
-    assert refused.returncode == 3 and "--max-pause" in refused.stderr
-    forced = record(target, "go", options=["--max-pause", "1ms", "--scan", "always"])
-    assert 999 <= totals(forced)["lost_blocks"] <= 1000
+    for options in (["--scan-stopped"], ["--max-pause", "0.01ms"]):
+        refused = heapspy("scan", "--pid", target.pid, *options)
+        assert refused.returncode == 3 and "--max-pause" in refused.stderr
+    forced = totals(record(target, "go", options=[*stopped, "--scan", "always"]))
+    assert 999 <= forced["lost_blocks"] <= 1000 and forced["stopped"]
+    running = totals(record(target, "go", options=["--breakpoints", kind]))
+    assert 999 <= running["lost_blocks"] <= 1000 and not running["stopped"]
 
 
 @pytest.mark.tools
-def test_the_time_until_the_memory_limit(start, spy):
-    own = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    version_1 = "memory" in own
-    folder = (
-        Path("/sys/fs/cgroup" + ("/memory" + own["memory"] if version_1 else own[""]))
-        / f"test-{os.getpid()}"
-    )
-    try:
-        folder.mkdir()
-    except OSError:
-        pytest.skip("cannot make a control group")
-    try:
-        (folder / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text(
-            str(100 << 20)
-        )
-        with start(
-            "corpus",
-            "mappings",
-            prefix=["sh", "-c", f'echo $$ > {folder}/cgroup.procs && exec "$@"', "sh"],
-        ) as target:
-            watch = spy(target, "-d", 2.5)
-            target.ask("go")
-            memory = watch.report()["processes"][0]["memory"]
-    except PermissionError:
-        pytest.skip("cannot limit a control group")
-    finally:
-        folder.rmdir()
+def test_the_time_until_the_memory_limit(start, spy, limit_memory):
+    watch = spy(target := start("corpus", "mappings", prefix=limit_memory(100 << 20)), "-d", 2.5)
+    target.ask("go")
+    memory = watch.report()["processes"][0]["memory"]
     assert memory["limit_bytes"] == 100 << 20
     assert memory["seconds_to_limit"] == pytest.approx((97 << 20) / (50 * 16384), rel=0.2)
 

@@ -47,3 +47,6 @@ foreach(lua lua5.1 lua5.4 luajit)
     target_include_directories(${lua}_${name} SYSTEM PRIVATE ${${lua}_INCLUDE_DIRS})
   endforeach()
 endforeach()
+
+add_library(drip MODULE drip.c)
+target_compile_options(drip PRIVATE -O2 -g)

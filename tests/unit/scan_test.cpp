@@ -3,7 +3,6 @@
 #include <deque>
 #include <numeric>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "fuzzing.h"
@@ -44,21 +43,23 @@ class MadeUpProcess {
   }
 
   ScanResult scan() const {
-    const Memory memory(globals, bytes);
+    struct Image final : ProcessImage {
+      explicit Image(ByteView contents) : memory(MadeUpProcess::globals, contents) {}
+      std::size_t read_some(Address address, std::span<std::byte> into) const override {
+        return memory.read_some(address, into);
+      }
+      Memory memory;
+    } image(bytes);
     const AddressRange all{globals, heap + heap_size};
-    const RangeSet data({{globals, heap}});
-    const Snapshot snapshot{.memory = &memory,
-                            .map = {{.range = all, .readable = true, .writable = true}},
-                            .occupied = RangeSet({all}),
-                            .globals = data,
-                            .initialised_globals = data};
+    image.map = {{.range = all, .readable = true, .writable = true}};
+    image.occupied = RangeSet({all});
+    image.globals = image.initialised_globals = RangeSet({{globals, heap}});
     ScanRequest request{.site_count = blocks.size(),
                         .sites_to_explain = std::vector<std::uint32_t>(blocks.size())};
     std::iota(request.sites_to_explain.begin(), request.sites_to_explain.end(), 0);
-    request.tracked = [this](const auto& visit) {
-      for (std::uint32_t site = 0; site < blocks.size(); ++site) visit({blocks[site], 24, 1, site});
-    };
-    return scan_heap(snapshot, request, [](std::string_view, double) {});
+    for (std::uint32_t site = 0; site < blocks.size(); ++site)
+      request.tracked.push_back({blocks[site], 24, 1, site});
+    return scan_heap(image, request, [](const char*, double) {});
   }
 
   Bytes bytes;

@@ -1,0 +1,246 @@
+#include "scan/confirmation.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/hash/hash.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string_view>
+
+#include "base/clock.h"
+
+namespace heapspy {
+namespace {
+
+std::uint32_t hash_of(ByteView bytes) {
+  return static_cast<std::uint32_t>(
+      absl::HashOf(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())));
+}
+
+// Each pass has these steps, in this order:
+//   1. Every page is searched for pointers to candidates, and hashed to learn which ones change.
+//   2. In one pass only, a pause gives the registers, the stacks and as many of the changing pages
+//      as fit. If all do, no pointer can have been on its way from one place to another.
+//   3. The heap is walked afresh. A candidate whose holder has just freed it shows here, and so
+//      does one that was never a block but came from a stale header.
+class Confirmation {
+ public:
+  using Cell = BlockIndex::Cell;
+
+  Confirmation(ProcessImage& image, Heap& heap, Reachability& reachability,
+               const ScanProgress& progress)
+      : image_(image), heap_(heap), reachability_(reachability), progress_(progress) {}
+
+  void run() {
+    if (compare_contents() == 0) return;
+    // A first pass that takes under a second leaves time for many more.
+    constexpr int fewest_passes_before_giving_up = 12;
+    const Deadline patience(Seconds(10));
+    for (pass_ = 1; pass_ <= fewest_passes_before_giving_up || !patience.passed(); ++pass_) {
+      image_.refresh();
+      finder_.emplace(image_, heap_);
+      search_roots(std::nullopt);
+      if (is_time_to_pause()) look_in_pause();
+      const bool is_walked = compare_with_new_walk();
+      if (compare_contents() == 0 || (is_walked && has_settled())) return;
+      doubts_all_ = !is_walked;
+    }
+    give_up();
+  }
+
+ private:
+  struct Page {
+    std::uint32_t hash = 0;
+    std::uint32_t size = 0;  // A root may end within the page.
+    bool is_hot = false;  // It has been seen to change.
+  };
+
+  const Heap& latest() const { return latest_ ? *latest_ : heap_; }
+
+  template <typename Visit>
+  void for_each_candidate(const Visit& visit) const {
+    heap_.index.for_each([&](Cell cell, AddressRange contents) {
+      if (heap_.index.state(cell) == CellState::unreached) visit(cell, contents);
+    });
+  }
+
+  void drop(Cell cell) {
+    if (heap_.index.state(cell) != CellState::unreached) return;
+    last_drop_by_size_[heap_.index.contents(cell).size()] = last_drop_ = pass_;
+    reachability_.spread_state({&cell, 1}, CellState::in_flux);
+  }
+
+  void drop_as_held(Cell cell) {
+    if (heap_.index.state(cell) != CellState::unreached) return;
+    ++held_;
+    last_held_ = pass_;
+    drop(cell);
+  }
+
+  // Candidates do not hold each other, and neither does free memory. What was free at the last walk
+  // may be in use by now, if its page changes.
+  bool may_be_holder(Address where, bool is_hot) const {
+    const auto first = heap_.index.find(where);
+    if (first && heap_.index.state(first->cell) == CellState::unreached) return false;
+    const auto place = latest().index.find(where);
+    if (place && latest().index.state(place->cell) == CellState::free && !is_hot) return false;
+    return !latest().walked.contains(where) || !latest().walker->is_free_link(where);
+  }
+
+  void search_page(ByteView bytes, AddressRange range, bool may_hold_chunks) {
+    const std::uint32_t hash = hash_of(bytes.first(range.size()));
+    Page& page = pages_.try_emplace(range.start, Page{hash}).first->second;
+    page.is_hot |= std::exchange(page.hash, hash) != hash;
+    page.size = static_cast<std::uint32_t>(range.size());
+    const auto check = [&](Cell cell, Address where) {
+      if (heap_.index.state(cell) == CellState::unreached && may_be_holder(where, page.is_hot))
+        drop_as_held(cell);
+    };
+    finder_->in_bytes(bytes, range.size(), range.start, may_hold_chunks, check);
+    // The walk has followed each free list that stands still.
+    if (!page.is_hot) return;
+    for (std::size_t offset = 0; offset + word_size <= range.size(); offset += word_size) {
+      finder_->in_link(MemoryWindow::word_at(bytes, offset), range.start + offset,
+                       [&](Cell cell, Address where) {
+                         const auto place = latest().index.find(where);
+                         if (place && place->is_start) check(cell, where);
+                       });
+    }
+  }
+
+  // The heap counts as a root here. With a kind, only what a pause has renewed is searched.
+  void search_roots(std::optional<RootKind> only) {
+    const RangeSet records(latest().walker ? latest().walker->layout().records
+                                           : std::vector<AddressRange>());
+    const auto total = static_cast<double>(image_.occupied.bytes_in(everywhere));
+    double done = 0;
+    MemoryWindow window(image_);
+    for (const Root& root : find_roots(image_, records, latest().list_heads)) {
+      finder_->in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks,
+                        [&](Cell cell, Address /*where*/) { drop_as_held(cell); });
+      if (only && root.kind != *only) continue;
+      for (Address from = root.range.start.align_up(word_size); from < root.range.end;) {
+        const AddressRange page{from, std::min(root.range.end, (from + 1).align_up(page_size))};
+        // One word more, for a pointer that lies across the border.
+        search_page(window.view(from, std::min(root.range.end, page.end + word_size) - from), page,
+                    root.may_hold_chunks);
+        if (!only) progress_("confirming", (done += static_cast<double>(page.size())) / total);
+        from = page.end;
+      }
+    }
+  }
+
+  // It takes two passes to see which pages change, and some time to see those that change rarely.
+  bool is_time_to_pause() const {
+    return !has_paused_ && pass_ >= 2 && clock_.elapsed() > Seconds(has_hot_pages() ? 0.2 : 0.02);
+  }
+
+  bool has_hot_pages() const {
+    return std::ranges::any_of(pages_, [](const auto& entry) { return entry.second.is_hot; });
+  }
+
+  void look_in_pause() {
+    constexpr std::size_t most_pages = 2048;
+    // Changing pages come first, and among equals those outside the heap.
+    std::vector<std::pair<int, Address>> order;
+    for (const auto& [start, page] : pages_) {
+      if (image_.occupied.contains(start))
+        order.emplace_back((page.is_hot ? 0 : 2) + (heap_.walked.contains(start) ? 1 : 0), start);
+    }
+    std::ranges::sort(order);
+    std::vector<AddressRange> ranges;
+    for (const auto& [rank, start] : std::span(order).first(std::min(most_pages, order.size())))
+      ranges.push_back({start, start + pages_.at(start).size});
+    const std::vector<Bytes> copies = image_.pause_and_copy(ranges);
+    for (std::size_t index = 0; index < copies.size(); ++index) {
+      const Address start = ranges[index].start;
+      search_page(copies[index], {start, start + copies[index].size()}, false);
+    }
+    search_roots(RootKind::stack);
+    has_paused_ = true;
+    saw_one_moment_ = copies.size() == order.size() || order[copies.size()].first >= 2;
+  }
+
+  // False if the heap could not be walked this time.
+  bool compare_with_new_walk() {
+    latest_.reset();
+    latest_ = walk_heap(image_, {}, [&](const char* /*stage*/, double share) {
+      progress_("confirming", share);
+    });
+    if (heap_.is_complete && !latest_->is_complete) return false;
+    for_each_candidate([&](Cell cell, AddressRange contents) {
+      if (!heap_.walked.contains(contents.start)) return;
+      const auto now = latest_->index.block_at(contents.start);
+      if (!now || latest_->index.contents(*now) != contents) drop(cell);
+    });
+    return true;
+  }
+
+  // Returns how many candidates are left, at most.
+  std::size_t compare_contents() {
+    constexpr std::uint64_t most_compared = 1024;
+    MemoryWindow window(image_);
+    std::vector<std::pair<Cell, std::uint32_t>> before = std::exchange(contents_, {});
+    auto old = before.begin();
+    for_each_candidate([&](Cell cell, AddressRange contents) {
+      const std::uint64_t size = std::min(
+          {contents.size(), most_compared, image_.occupied.end_of_run(contents.start) - contents.start});
+      const std::uint32_t hash = hash_of(window.view(contents.start, size));
+      while (old != before.end() && old->first < cell) ++old;
+      if (old != before.end() && old->second != hash) {
+        drop(cell);
+      } else {
+        contents_.emplace_back(cell, hash);
+      }
+    });
+    return contents_.size();
+  }
+
+  // If n held blocks took k passes to find, each evades a pass with a chance near r = n^(-1/k).
+  // After m more passes without one, the chance of another is r^m, which is below 1 in 10,000 for
+  // m = 9.2 k / ln n. Blocks that are freed or changed need only two quiet passes.
+  bool has_settled() const {
+    if (!has_paused_ || last_drop_ == pass_) return false;
+    const double needed = 9.2 * last_held_ / std::log(static_cast<double>(held_) + 2);
+    return saw_one_moment_ || (pass_ - last_drop_ >= 2 && pass_ - last_held_ >= needed);
+  }
+
+  // A size of which none was dropped in the second half of the passes has settled by itself.
+  void give_up() {
+    std::vector<Cell> in_doubt;
+    for_each_candidate([&](Cell cell, AddressRange contents) {
+      const auto last = last_drop_by_size_.find(contents.size());
+      if (doubts_all_ || (last != last_drop_by_size_.end() && last->second > pass_ / 2))
+        in_doubt.push_back(cell);
+    });
+    reachability_.spread_state(in_doubt, CellState::unchecked);
+  }
+
+  ProcessImage& image_;
+  Heap& heap_;
+  Reachability& reachability_;
+  const ScanProgress& progress_;
+  Stopwatch clock_;
+  std::optional<Heap> latest_;
+  std::optional<PointerFinder> finder_;
+  absl::flat_hash_map<Address, Page> pages_;
+  std::vector<std::pair<Cell, std::uint32_t>> contents_;  // The hash of each candidate.
+  absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
+  int pass_ = 0;
+  int last_drop_ = 0;
+  int last_held_ = 0;
+  std::uint64_t held_ = 0;
+  bool has_paused_ = false;
+  bool saw_one_moment_ = false;
+  bool doubts_all_ = false;
+};
+
+}  // namespace
+
+void confirm_losses(ProcessImage& image, Heap& heap, Reachability& reachability,
+                    const ScanProgress& progress) {
+  Confirmation(image, heap, reachability, progress).run();
+}
+
+}  // namespace heapspy

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "scan/reachability.h"
+
+namespace heapspy {
+
+// In a running process a block can seem lost because its pointer moved while memory was read. But a
+// lost block stays lost and never changes, so this reads everything again, and again, and takes
+// each unreached block out of the running (`in_flux`) if it is pointed to, changed or freed. If
+// that does not settle, those in doubt become `unchecked`. The rest stay unreached.
+void confirm_losses(ProcessImage& image, Heap& heap, Reachability& reachability,
+                    const ScanProgress& progress);
+
+}  // namespace heapspy

@@ -1,0 +1,122 @@
+#include "scan/heaps/glibc/caches.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace heapspy {
+namespace {
+
+constexpr std::size_t small_cache_bins = 64;
+
+}  // namespace
+
+// A count for each bin, and then the head of each bin's list.
+struct GlibcCaches::Layout {
+  std::size_t bins;
+  std::size_t count_width;
+  bool counts_room;  // Rather than chunks.
+  std::uint64_t chunk_size =
+      Address(bins * (count_width + word_size) + word_size).align_up(chunk_header).value();
+
+  Address head(ByteView cache, std::size_t bin) const {
+    return Address(MemoryWindow::word_at(cache, bins * count_width + word_size * bin));
+  }
+  std::uint64_t count(ByteView cache, std::size_t bin) const {
+    return MemoryWindow::word_at(cache, bin * count_width) & ((1U << 8 * count_width) - 1);
+  }
+};
+
+void GlibcCaches::note_if_like_a_cache(Address block, std::uint64_t chunk_size,
+                                       MemoryWindow& window) {
+  // Up to 2.29, up to 2.41, and since.
+  static constexpr std::array<Layout, 3> layouts = {{{64, 1, false}, {64, 2, false}, {76, 2, true}}};
+  const auto* const layout = std::ranges::find(layouts, chunk_size, &Layout::chunk_size);
+  if (layout == layouts.end() || !window.try_view(block, chunk_size - word_size)) return;
+  const ByteView cache = window.view(block, chunk_size - word_size);
+  int used_bins = 0;
+  int odd_bins = 0;  // The thread may be changing one.
+  for (std::size_t bin = 0; bin < small_cache_bins; ++bin) {
+    const Address head = layout->head(cache, bin);
+    if (head.value() % chunk_header != 0) return;
+    odd_bins += !layout->counts_room && !head != (layout->count(cache, bin) == 0) ? 1 : 0;
+    used_bins += head ? 1 : 0;
+  }
+  if (used_bins > 0 && odd_bins <= (image_.is_running ? 4 : 0))
+    candidates_.push_back({block, layout});
+}
+
+// A list of chunks of one size that ends properly. Its links point `link_bias` before the blocks.
+std::optional<GlibcCaches::Blocks> GlibcCaches::follow(Address block, std::uint64_t link_bias,
+                                                       std::uint64_t size) const {
+  MachineWord link = 0;
+  const auto visit = [&](Address next) {
+    const auto words = next.value() % chunk_header == 0 && heap_.contains(next)
+                           ? image_.read<std::array<MachineWord, 2>>(next - word_size)
+                           : std::nullopt;
+    if (!words || ((*words)[0] & ~chunk_flags) != size) return false;
+    block = next;
+    link = (*words)[1];
+    return true;
+  };
+  Blocks blocks;
+  for (bool is_chunk = visit(block); is_chunk;) {
+    // Brent's test for a cycle.
+    if (!blocks.empty() && block == blocks[std::bit_floor(blocks.size()) - 1]) break;
+    blocks.push_back(block);
+    const Address revealed = glibc_rules.reveal_link(block, link);
+    if (link == 0 || !revealed) return blocks;
+    is_chunk = visit(revealed + link_bias) || visit(Address(link) + link_bias);
+  }
+  return std::nullopt;
+}
+
+std::optional<GlibcCaches::Blocks> GlibcCaches::in_bin(const Candidate& cache,
+                                                       std::size_t bin) const {
+  const Layout& layout = *cache.layout;
+  for (int attempt = 0; attempt < attempts(); ++attempt) {
+    const Bytes bins = image_.read_bytes(cache.block, layout.chunk_size - word_size);
+    if (bins.size() != layout.chunk_size - word_size) break;
+    const Address head = layout.head(bins, bin);
+    if (!head) return Blocks();
+    if (!heap_.contains(head)) break;
+    auto list = follow(head, 0, (2 + bin) * chunk_header);
+    // The second word of a cached block is a key, which catches double frees.
+    if (list && (layout.counts_room ? image_.read<MachineWord>(head + word_size) != 0U
+                                    : list->size() == layout.count(bins, bin)))
+      return list;
+  }
+  return std::nullopt;
+}
+
+// Empty if it turns out to be some other block.
+GlibcCaches::Blocks GlibcCaches::in_cache(const Candidate& cache) const {
+  Bytes bins = image_.read_bytes(cache.block, cache.layout->chunk_size - word_size);
+  bins.resize(cache.layout->chunk_size);
+  Blocks all;
+  for (std::size_t bin = 0; bin < small_cache_bins; ++bin) {
+    const auto list = cache.layout->head(bins, bin) ? in_bin(cache, bin) : Blocks();
+    if (list) all.insert(all.end(), list->begin(), list->end());
+    if (!list && !image_.is_running) return {};
+  }
+  return all;
+}
+
+std::vector<Address> GlibcCaches::cached_blocks(const std::vector<Address>& fast_bins) const {
+  Blocks all;
+  for (const Candidate& cache : candidates_) std::ranges::copy(in_cache(cache), back_inserter(all));
+  for (const Address bin : fast_bins) {
+    for (int attempt = 0; attempt < attempts(); ++attempt) {
+      const Address chunk = image_.read_pointer(bin);
+      if (!heap_.contains(chunk)) break;
+      const std::uint64_t size = image_.read_pointer(chunk + word_size).value() & ~chunk_flags;
+      const auto list = follow(chunk + chunk_header, chunk_header, size);
+      if (!list) continue;
+      all.insert(all.end(), list->begin(), list->end());
+      break;
+    }
+  }
+  return all;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/mapping.h"
+#include "base/memory_reader.h"
+#include "base/notice.h"
+#include "base/range_set.h"
+
+namespace heapspy {
+
+// A process as a scan sees it. All of it may be corrupt or hostile.
+class ProcessImage : public MemoryReader {
+ public:
+  struct Thread {
+    Tid tid{};
+    Bytes registers;
+    Address sp;         // Less the red zone.
+    Bytes stack;        // If it runs on: the innermost frames, as they were with those registers.
+    Address stack_top;  // Above its outermost frame. Its thread-local data lies beyond.
+    Address thread_pointer;
+    bool may_be_allocating = false;
+    bool has_frames_below = false;  // It runs on a signal's or a fiber's stack.
+  };
+
+  // These three are for a process that runs on while it is read.
+  // Renews `map`, `occupied` and `kernel_words`.
+  virtual void refresh() {}
+  // Renews `threads` in a short pause, and copies as many of the ranges, in order, as fit in it.
+  virtual std::vector<Bytes> pause_and_copy(std::span<const AddressRange> /*ranges*/) { return {}; }
+  // Whether the page has been unmapped or given back.
+  virtual bool has_vanished(Address /*page*/) const { return false; }
+
+  bool is_running = false;
+  MemoryMap map;
+  RangeSet occupied;  // The pages that may hold a pointer.
+  RangeSet globals;
+  RangeSet initialised_globals;
+  std::vector<Thread> threads;
+  std::vector<std::uint64_t> kernel_words;  // Kept by the kernel for the process.
+  bool allocator_is_busy = false;           // A thread was stopped while changing the heap.
+};
+
+// Says why a scan has no result.
+class ScanAbandoned : public std::runtime_error {
+ public:
+  explicit ScanAbandoned(const std::string& reason, ScanObstacle its_kind = ScanObstacle::other)
+      : std::runtime_error(reason), kind(its_kind) {}
+
+  ScanObstacle kind;
+};
+
+// Told of each stage and its share done, every few milliseconds. It may throw ScanAbandoned.
+using ScanProgress = std::function<void(const char* stage, double share)>;
+
+}  // namespace heapspy

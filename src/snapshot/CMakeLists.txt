@@ -1,0 +1,1 @@
+heapspy_layer(snapshot USES base attach symbols unwind target scan)

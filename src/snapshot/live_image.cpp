@@ -1,0 +1,201 @@
+#include "snapshot/live_image.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "attach/procfs.h"
+#include "attach/remote_calls.h"
+#include "base/error.h"
+#include "base/fault_point.h"
+#include "scan/heap_walker.h"
+
+namespace heapspy {
+namespace {
+
+// Of shared mappings, only those of plain memory may hold the process's pointers.
+bool may_hold_pointers(const Mapping& mapping) {
+  if (mapping.path == RemoteCalls::memory_file_path || mapping.path.starts_with("[v")) return false;
+  return !mapping.shared ||
+         (mapping.writable &&
+          std::ranges::any_of(
+              std::array{"/dev/zero", "/SYSV", "/memfd:", "/dev/shm/", "[anon_shmem"},
+              [&](const char* prefix) { return mapping.path.starts_with(prefix); }));
+}
+
+// A thread's stack as it was in a pause, and beyond that copy as it is now.
+class PausedStack final : public MemoryReader {
+ public:
+  PausedStack(const ProcessImage::Thread& thread, const Process& process)
+      : thread_(thread), process_(process) {}
+
+  std::size_t read_some(Address address, std::span<std::byte> into) const override {
+    const std::size_t count = process_.read_some(address, into);
+    const Address start = std::max(address, thread_.sp);
+    const Address end = std::min(address + count, thread_.sp + thread_.stack.size());
+    if (start < end) std::memcpy(&into[start - address], &thread_.stack[start - thread_.sp], end - start);
+    return count;
+  }
+
+ private:
+  const ProcessImage::Thread& thread_;
+  const Process& process_;
+};
+
+}  // namespace
+
+BadPlace find_heap_code(const LoadedModules& modules) {
+  std::vector<AddressRange> code;
+  for (const Module* module : modules.loaded()) {
+    const bool may_be_libc = module->path.find("/libc") != std::string::npos ||
+                             module->path.find(".so") == std::string::npos;
+    if (!module->image || !may_be_libc) continue;
+    module->image->for_each_symbol([&](const Symbol& symbol) {
+      for (const HeapKind& kind : heap_kinds()) {
+        if (std::ranges::find(kind.functions, symbol.name) == kind.functions.end()) continue;
+        code.push_back({module->at(symbol.address) - kind.unnamed_code_bytes,
+                        module->at(symbol.address + symbol.size)});
+      }
+    });
+  }
+  return [all = RangeSet(std::move(code))](Address pc) { return all.contains(pc); };
+}
+
+LiveImage::LiveImage(Target& target, Hooks hooks)
+    : target_(target), hooks_(std::move(hooks)), residency_(target.process.pid()) {
+  is_running = true;
+  std::vector<AddressRange> all;
+  for (const Module* module : target.modules.loaded()) {
+    if (!module->image) continue;
+    for (const Segment& segment : module->image->segments()) {
+      if (!segment.writable) continue;
+      const Address start = module->at(segment.address);
+      all.push_back({start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
+      data_segments_.push_back({start, start + segment.file_size});
+    }
+  }
+  globals = RangeSet(std::move(all));
+}
+
+std::size_t LiveImage::read_some(Address address, std::span<std::byte> into) const {
+  hooks_.check_in();
+  const std::size_t count = target_.process.read_some(address, into);
+  if (count == 0 && target_.process.is_gone()) throw TargetGone();
+  return count;
+}
+
+bool LiveImage::has_vanished(Address page) const {
+  return is_running && !residency_.is_occupied(page);
+}
+
+void LiveImage::refresh() {
+  const Pid pid = target_.process.pid();
+  map.clear();
+  std::vector<AddressRange> pages;
+  for (const MappingUsage& entry : read_mapping_usage(pid)) {
+    const Mapping& mapping = map.emplace_back(entry.mapping);
+    const bool is_unused = entry.anonymous == 0 && (!mapping.shared || entry.resident == 0);
+    if (may_hold_pointers(mapping) && !entry.is_device && !is_unused)
+      residency_.find_occupied(entry, pages, hooks_.check_in);
+  }
+  if (map.empty() || target_.process.is_gone()) throw TargetGone();
+  occupied = RangeSet(std::move(pages));
+
+  std::vector<AddressRange> initialised;
+  for (const AddressRange segment : data_segments_) {
+    occupied.for_each_part_of(segment, [&](AddressRange part) {
+      // A structure may start on a page that was never written.
+      initialised.push_back({std::max(segment.start, part.start - page_size), part.end});
+    });
+  }
+  initialised_globals = RangeSet(std::move(initialised));
+
+  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
+  kernel_words.clear();
+  for (const int descriptor : list_epoll_descriptors(tid)) {
+    hooks_.check_in();
+    std::ranges::copy(read_epoll_data(tid, descriptor), std::back_inserter(kernel_words));
+  }
+}
+
+ProcessImage::Thread& LiveImage::add_thread(const StoppedThread& stopped,
+                                            const Registers& registers) {
+  Thread& thread = threads.emplace_back(Thread{.tid = stopped.tid(),
+                                               .registers = stopped.vector_registers(),
+                                               .sp = registers.sp() - red_zone,
+                                               .thread_pointer = stopped.state().thread_pointer(),
+                                               .may_be_allocating = stopped.state().may_be_allocating()});
+  std::ranges::copy(bytes_of(registers), std::back_inserter(thread.registers));
+  return thread;
+}
+
+void LiveImage::read_stopped(std::span<const StoppedThread> stopped, const BadPlace& heap_code,
+                             Address exiting, const Registers& caller) {
+  is_running = false;
+  refresh();
+  for (const StoppedThread& each : stopped) {
+    hooks_.check_in();
+    const bool is_exiting = exiting && exiting == each.state().thread_pointer();
+    const Registers registers = is_exiting ? caller : each.state().general();
+    Thread& thread = add_thread(each, registers);
+    if (is_exiting) {
+      thread.registers.assign(bytes_of(caller).begin(), bytes_of(caller).end());
+      thread.sp = caller.sp();
+      thread.may_be_allocating = false;
+    }
+    const Backtrace& trace = examine_stack(thread, registers);
+    const std::size_t depth = trace.crosses_signal ? trace.depth : std::min<std::size_t>(trace.depth, 1);
+    allocator_is_busy |= std::ranges::any_of(trace.frames().first(depth), heap_code);
+  }
+}
+
+// The outer frames change slowly enough to be read later.
+void LiveImage::copy_innermost_frames(Thread& thread) const {
+  constexpr std::uint64_t most = 16 << 10;
+  thread.sp = thread.sp.align_down(word_size);
+  Address end = thread.sp + most;
+  if (const Mapping* const stack = find_mapping(map, thread.sp)) end = std::min(end, stack->range.end);
+  if (thread.thread_pointer > thread.sp) end = std::min(end, thread.thread_pointer);
+  thread.stack = target_.process.read_bytes(thread.sp, end - thread.sp);
+}
+
+std::vector<Bytes> LiveImage::pause_and_copy(std::span<const AddressRange> ranges) {
+  std::vector<Bytes> copies;
+  hooks_.on_tracer_thread([&] {
+    std::vector<Registers> registers;
+    threads.clear();
+    hooks_.pause([&](std::span<StoppedThread> stopped) {
+      for (const StoppedThread& each : stopped)
+        copy_innermost_frames(add_thread(each, registers.emplace_back(each.state().general())));
+      fault_point("scan.paused");
+      for (const Deadline end(hooks_.time_to_copy); copies.size() < ranges.size() && !end.passed();) {
+        const AddressRange range = ranges[copies.size()];
+        copies.push_back(target_.process.read_bytes(range.start, range.size()));
+      }
+    });
+    for (std::size_t index = 0; index < threads.size(); ++index)
+      examine_stack(threads[index], registers[index]);
+  });
+  return copies;
+}
+
+const Backtrace& LiveImage::examine_stack(Thread& thread, const Registers& registers) {
+  const PausedStack memory(thread, target_.process);
+  StackMemory stack(memory);
+  const Backtrace& trace = target_.unwinder.unwind(registers, stack);
+  // A fiber's stack may be an array in a frame of the thread's own.
+  constexpr std::uint64_t start_up_frame = 256;
+  const Address main_top = target_.process.main_stack_top();
+  const bool is_on_main_stack = find_mapping(map, thread.sp) == find_mapping(map, main_top);
+  const bool ends_early =
+      is_on_main_stack && trace.complete && main_top - trace.last_sp > start_up_frame;
+  thread.has_frames_below = trace.crosses_signal || ends_early;
+  thread.stack_top = trace.complete ? trace.last_sp : thread.thread_pointer;
+  return trace;
+}
+
+}  // namespace heapspy

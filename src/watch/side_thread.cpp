@@ -1,0 +1,46 @@
+#include "watch/side_thread.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <csignal>
+#include <utility>
+
+namespace heapspy {
+
+void SideThread::start(std::function<void()> work) {
+  // The thread inherits the mask. It must not take a SIGCHLD that the main thread waits for.
+  sigset_t others;
+  sigset_t before;
+  sigfillset(&others);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) sigdelset(&others, fault);
+  pthread_sigmask(SIG_SETMASK, &others, &before);
+  const absl::Cleanup unmask = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  result_ = std::async(std::launch::async, std::move(work));
+}
+
+SideThread::~SideThread() {
+  while (result_.valid() && result_.wait_for(Seconds(0.001)) != std::future_status::ready) {
+    const std::scoped_lock lock(mutex_);
+    errand_ = {};  // It fails.
+  }
+}
+
+void SideThread::run_on_main(const std::function<void()>& errand) {
+  std::unique_lock lock(mutex_);
+  errand_ = std::packaged_task<void()>(errand);
+  std::future<void> done = errand_.get_future();
+  lock.unlock();
+  done.get();
+}
+
+bool SideThread::has_ended(Seconds patience) {
+  std::unique_lock lock(mutex_);
+  std::packaged_task<void()> errand = std::exchange(errand_, {});
+  lock.unlock();
+  if (errand.valid()) errand();
+  if (result_.wait_for(patience) != std::future_status::ready) return false;
+  result_.get();
+  return true;
+}
+
+}  // namespace heapspy

@@ -65,17 +65,27 @@ class Confirmation {
     });
   }
 
-  void drop(Cell cell) {
+  // Only a drop that is `telling` suggests that there are more to come.
+  void drop(Cell cell, bool is_telling) {
     if (heap_.index.state(cell) != CellState::unreached) return;
-    last_drop_by_size_[heap_.index.contents(cell).size()] = last_drop_ = pass_;
+    if (is_telling) last_drop_by_size_[heap_.index.contents(cell).size()] = last_drop_ = pass_;
     reachability_.spread_state({&cell, 1}, CellState::in_flux);
   }
 
-  void drop_as_held(Cell cell) {
+  // A busy heap is full of words that point into a lost block by chance: a stale pointer with text
+  // written over its low bytes, or a free list's link to the header that follows the block. A real
+  // pointer to the inside of a block has many like it, with the same offset.
+  void drop_as_held(Cell cell, std::uint64_t word) {
+    constexpr int many = 8;
     if (heap_.index.state(cell) != CellState::unreached) return;
-    ++held_;
-    last_held_ = pass_;
-    drop(cell);
+    const AddressRange block = heap_.index.contents(cell);
+    const Address target(word & address_bits);
+    const bool is_inside = target > block.start && target < block.end;
+    const bool is_telling = !is_inside || (target + word_size != block.end &&
+                                           ++inside_hits_[{block.size(), target - block.start}] > many);
+    held_ += is_telling ? 1 : 0;
+    if (is_telling) last_held_ = pass_;
+    drop(cell, is_telling);
   }
 
   // Candidates do not hold each other, and neither does free memory. What was free at the last walk
@@ -95,7 +105,7 @@ class Confirmation {
     page.size = static_cast<std::uint32_t>(range.size());
     const auto check = [&](Cell cell, Address where) {
       if (heap_.index.state(cell) == CellState::unreached && may_be_holder(where, page.is_hot))
-        drop_as_held(cell);
+        drop_as_held(cell, MemoryWindow::word_at(bytes, where - range.start));
     };
     finder_->in_bytes(bytes, range.size(), range.start, may_hold_chunks, check);
     // The walk has followed each free list that stands still.
@@ -118,7 +128,9 @@ class Confirmation {
     MemoryWindow window(image_);
     for (const Root& root : find_roots(image_, records, latest().list_heads)) {
       finder_->in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks,
-                        [&](Cell cell, Address /*where*/) { drop_as_held(cell); });
+                        [&](Cell cell, Address where) {
+                          drop_as_held(cell, MemoryWindow::word_at(root.words, where.value()));
+                        });
       if (only && root.kind != *only) continue;
       for (Address from = root.range.start.align_up(word_size); from < root.range.end;) {
         const AddressRange page{from, std::min(root.range.end, (from + 1).align_up(page_size))};
@@ -171,8 +183,12 @@ class Confirmation {
     if (heap_.is_complete && !latest_->is_complete) return false;
     for_each_candidate([&](Cell cell, AddressRange contents) {
       if (!heap_.walked.contains(contents.start)) return;
-      const auto now = latest_->index.block_at(contents.start);
-      if (!now || latest_->index.contents(*now) != contents) drop(cell);
+      const auto now = latest_->index.find(contents.start);
+      // It may also lie in a gap of this walk.
+      const bool is_freed = now && latest_->index.state(now->cell) == CellState::free;
+      if (!now || !is_block(latest_->index.state(now->cell)) ||
+          latest_->index.contents(now->cell) != contents)
+        drop(cell, is_freed);
     });
     return true;
   }
@@ -189,7 +205,7 @@ class Confirmation {
       const std::uint32_t hash = hash_of(window.view(contents.start, size));
       while (old != before.end() && old->first < cell) ++old;
       if (old != before.end() && old->second != hash) {
-        drop(cell);
+        drop(cell, true);
       } else {
         contents_.emplace_back(cell, hash);
       }
@@ -227,6 +243,7 @@ class Confirmation {
   absl::flat_hash_map<Address, Page> pages_;
   std::vector<std::pair<Cell, std::uint32_t>> contents_;  // The hash of each candidate.
   absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
+  absl::flat_hash_map<std::pair<std::uint64_t, std::uint64_t>, int> inside_hits_;
   int pass_ = 0;
   int last_drop_ = 0;
   int last_held_ = 0;

@@ -37,13 +37,23 @@ class Examples {
   std::vector<Cell> cells_;
 };
 
+// A running process may be caught resizing its heap, and lose its processor just then.
+Heap walk_with_patience(const ProcessImage& image, std::span<const TrackedBlock> tracked,
+                        const ScanProgress& progress) {
+  constexpr int most_attempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    Heap heap = walk_heap(image, tracked, progress);
+    if (heap.is_complete || !heap.walker || !image.is_running || attempt == most_attempts) return heap;
+  }
+}
+
 class Scan {
  public:
   Scan(ProcessImage& image, const ScanRequest& request, const ScanProgress& progress)
       : image_(image),
         request_(request),
         progress_(progress),
-        heap_(walk_heap(image, request.tracked, progress)),
+        heap_(walk_with_patience(image, request.tracked, progress)),
         reachability_(image, heap_, progress),
         types_(image),
         sites_(request.site_count) {}
@@ -258,7 +268,7 @@ ScanResult scan_heap(ProcessImage& image, const ScanRequest& request,
 }
 
 std::optional<HeapCensus> count_heap(const ProcessImage& image, const ScanProgress& progress) {
-  const Heap heap = walk_heap(image, {}, progress);
+  const Heap heap = walk_with_patience(image, {}, progress);
   return heap.is_complete ? std::optional(take_census(image, heap)) : std::nullopt;
 }
 

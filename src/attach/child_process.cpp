@@ -35,8 +35,10 @@ std::optional<int> ChildProcess::exit_status() {
   return status_;
 }
 
-void ChildProcess::collect() const {
-  while (!status_ && waitpid(raw(pid_), nullptr, 0) < 0 && errno == EINTR) continue;
+int collect_child(Pid pid) {
+  int status = 0;
+  while (waitpid(raw(pid), &status, 0) < 0 && errno == EINTR) continue;
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 ChildProcess ChildProcess::launch_stopped(std::span<const std::string> command) {

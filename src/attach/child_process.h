@@ -25,8 +25,6 @@ class ChildProcess {
 
   // As a shell gives it: 128 + N for signal N. Empty while it runs.
   std::optional<int> exit_status();
-  // For one that is on its way out, unless it has been collected already.
-  void collect() const;
 
  private:
   void stop_at_thread_pointer(const std::string& name);
@@ -34,5 +32,8 @@ class ChildProcess {
   Pid pid_{};
   std::optional<int> status_;
 };
+
+// Waits for a child to end, and gives its status in the same way.
+int collect_child(Pid pid);
 
 }  // namespace heapspy

@@ -51,11 +51,14 @@ Pipe Pipe::create() {
 
 std::optional<std::string> read_file(const std::string& path) {
   const Descriptor file = Descriptor::open(path, O_RDONLY);
-  if (!file) return std::nullopt;
+  return file ? file.read_all() : std::nullopt;
+}
+
+std::optional<std::string> Descriptor::read_all() const {
   std::string content;
   std::array<char, 8192> buffer{};
   while (true) {
-    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    const ssize_t count = read(number_, buffer.data(), buffer.size());
     if (count == 0) return content;
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return std::nullopt;

@@ -30,6 +30,8 @@ class Descriptor {
 
   // False on failure, with errno set.
   bool write_all(std::string_view bytes) const;
+  // From where it stands. Empty on failure, with errno set.
+  std::optional<std::string> read_all() const;
 
  private:
   int number_ = -1;

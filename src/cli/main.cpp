@@ -16,10 +16,10 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "command_line.h"
-#include "gallery.h"
+#include "observers.h"
 #include "presenter.h"
 #include "watch/maintenance.h"
-#include "watch/signals.h"
+#include "control/signals.h"
 #include "watch/supervisor.h"
 #include "watch/watch.h"
 
@@ -33,31 +33,30 @@ ExitStatus print_lines(const std::vector<std::string>& lines) {
   return ExitStatus::done;
 }
 
-RunResult carry_out(const WatchCommand& command, const Presenter& presenter, Console& console,
-                    bool wants_report) {
+RunResult carry_out(const WatchCommand& command, const Presenter& presenter, bool wants_report) {
   const bool is_run = !command.program.empty();
   Audience audience = command.audience;
   audience.wants_live_view &= !command.recording;
   const bool saves_at_signal = !is_run || audience.snapshot_period;
-  const Gallery gallery(audience, presenter, console, saves_at_signal);
+  ObservedLoop observed(audience, presenter, saves_at_signal);
 
   WatchOptions options = command.options;
   options.wants_report = wants_report;
   if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
   if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
   if (is_run)
-    return run_and_watch(command.program, options, console, gallery.spectators(), saves_at_signal);
+    return run_and_watch(command.program, options, observed.loop, saves_at_signal);
   take_over_signals();
-  if (command.only_scans) return {scan_process(options, console)};
-  return {options.follow_children ? watch_family(options, console, gallery.spectators())
-                                  : watch(options, console, gallery.spectators())};
+  if (command.only_scans) return {scan_process(options, observed.console)};
+  return {options.follow_children ? watch_family(options, observed.loop)
+                                  : watch(options, observed.loop)};
 }
 
 ExitStatus run(const WatchCommand& command) {
   const Presenter presenter(command.presentation);
   Console console;
   const bool wants_report = !command.recording || command.presentation.is_asked_for();
-  auto [report, program_status] = carry_out(command, presenter, console, wants_report);
+  auto [report, program_status] = carry_out(command, presenter, wants_report);
   presenter.apply_suppressions(report);
   ExitStatus status = wants_report ? presenter.present(report) : ExitStatus::done;
   for (const Notice& notice : report.notices) {
@@ -70,12 +69,11 @@ ExitStatus run(const WatchCommand& command) {
 
 ExitStatus run(const CollectCommand& command) {
   const Presenter presenter(command.presentation);
-  Console console;
-  const Gallery gallery(command.audience, presenter, console, true);
+  ObservedLoop observed(command.audience, presenter, true);
   CollectOptions options = command.options;
   if (command.recording) options.copy = std::make_shared<Destination>(*command.recording);
   take_over_signals();
-  Report report = collect(options, console, gallery.spectators());
+  Report report = collect(options, observed.loop);
   presenter.apply_suppressions(report);
   return presenter.present(report);
 }

@@ -1,1 +1,1 @@
-heapspy_layer(live USES report watch PRIVATE_USES base PRIVATE PkgConfig::ncursesw)
+heapspy_layer(live USES base report control PRIVATE PkgConfig::ncursesw)

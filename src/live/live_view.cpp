@@ -1,8 +1,11 @@
 #include "live/live_view.h"
 
+#include <sstream>
 #include <string_view>
 
-#include "watch/signals.h"
+#include "control/signals.h"
+#include "report/json_reader.h"
+#include "report/json_writer.h"
 
 namespace heapspy {
 
@@ -11,7 +14,8 @@ void LiveView::begin() {
   if (!terminal_) return;
   console_.divert([this](std::string_view message, bool is_progress) {
     if (!is_progress || is_scanning_) tell(message);
-    if (!is_progress && std::exchange(is_scanning_, false)) feed_.hurry();
+    if (!is_progress && std::exchange(is_scanning_, false) && next_report_)
+      next_report_.emplace(Seconds::zero());
   });
   draw();
 }
@@ -30,7 +34,7 @@ void LiveView::draw() {
   is_stale_ = !terminal_->draw(browser_.lay_out(Terminal::size(), status_));
 }
 
-void LiveView::obey(Key key, RunningWatch& watch) {
+void LiveView::obey(Key key, WatchSource& source) {
   status_.clear();
   is_stale_ = true;
   browser_.press(key);
@@ -38,21 +42,37 @@ void LiveView::obey(Key key, RunningWatch& watch) {
   if (key == Key::save) saver_.request();
   if (key != Key::scan) return;
   is_scanning_ = true;
-  tell(watch.scan());
+  tell("scanning");
+  source.scan();
 }
 
-void LiveView::take_turn(RunningWatch& watch) {
+void LiveView::ask_for_report(WatchSource& source) {
+  constexpr Seconds period{1};
+  next_report_.reset();
+  const auto show = [this, &source, next = Deadline(period)](const Message& end) {
+    next_report_ = next;
+    if (end.kind == Message::Kind::failure) {
+      console_.say("no report so far: " + end.text);
+      return;
+    }
+    std::istringstream json(end.text);
+    Report report = read_json(json, "the report so far");
+    source.remember_names(report);
+    browser_.show(std::move(report));
+    is_stale_ = true;
+  };
+  loop_.schedule({Detail::largest_sites, [](Report& report) { return to_json(report); }, show});
+}
+
+void LiveView::take_turn(WatchSource& source) {
   if (!terminal_) return;
   constexpr int most_keys = 64;
   for (int count = 0; count < most_keys; ++count) {
     const auto key = Terminal::read_key();
     if (!key) break;
-    obey(*key, watch);
+    obey(*key, source);
   }
-  if (auto report = feed_.poll(watch)) {
-    browser_.show(std::move(*report));
-    is_stale_ = true;
-  }
+  if (next_report_ && next_report_->passed()) ask_for_report(source);
   if (is_stale_) draw();
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/ids.h"
 #include "base/text.h"
-#include "watch/signals.h"
+#include "control/signals.h"
 
 // Or it would define erase, move and timeout.
 #define NCURSES_NOMACROS
@@ -81,7 +81,7 @@ std::unique_ptr<Terminal> Terminal::take() {
 Terminal::Terminal() {
   leaving_codes = fmt::format("{}{}{}{}", capability("sgr0"), capability("rmkx"),
                               capability("cnorm"), capability("rmcup"));
-  on_crash_also(restore_after_crash);
+  on_crash(CrashDuty::terminal, restore_after_crash);
   clearok(curscr, TRUE);
   wrefresh(stdscr);
   cbreak();
@@ -101,7 +101,7 @@ Terminal::Terminal() {
 
 Terminal::~Terminal() {
   endwin();
-  on_crash_also(nullptr);
+  on_crash(CrashDuty::terminal, nullptr);
 }
 
 ScreenSize Terminal::size() {

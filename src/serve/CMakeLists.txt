@@ -1,4 +1,4 @@
-heapspy_layer(serve USES base report watch)
+heapspy_layer(serve USES base report control)
 
 if(HEAPSPY_SERVE)
   add_executable(heapspy-http front/main.cpp)

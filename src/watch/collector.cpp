@@ -16,8 +16,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "watch/signals.h"
-#include "watch/watch.h"
+#include "control/signals.h"
 
 namespace heapspy {
 namespace {
@@ -25,39 +24,37 @@ namespace {
 constexpr std::size_t most_connections = 512;
 constexpr Seconds silence_before_gone{30};
 
-class Collector final : public RunningWatch {
+class Collector final : public WatchSource {
  public:
-  Collector(const CollectOptions& options, Console& console, Spectators spectators)
+  Collector(const CollectOptions& options, EventLoop& loop)
       : options_(options),
-        console_(console),
-        spectators_(spectators),
+        loop_(loop),
         debug_files_(options.debug_search,
                      [](const std::string& /*message*/) { return !finish_is_requested(); }) {
     Endpoint address = options.address;
     listener_ = address.listen(silence_before_gone);
-    console.say("listening on " + address.text());
+    console_.say("listening on " + address.text());
   }
 
   Report report_so_far(Detail detail) override {
-    console_.fall_silent();
     return report_on(recording_, debug_files_, detail,
                      detail == Detail::largest_sites ? &known_frames_ : nullptr);
   }
 
   void remember_names(const Report& report) override { remember_frames(report, known_frames_); }
-  std::string scan() override { return "a device scans when its watch ends"; }
+  void scan() override { console_.say("a device scans when its watch ends"); }
+  bool can_report() const override { return !recording_.is_empty(); }
+
+  bool step() override {
+    const bool was_empty = recording_.is_empty();
+    receive();
+    if (was_empty && !recording_.is_empty()) announce();
+    return !end_.passed() && !all_have_ended();
+  }
 
   Report run() {
-    const Deadline end(options_.duration.value_or(Seconds::max()));
-    while (!finish_is_requested() && !end.passed() && !all_have_ended()) {
-      if (take_suspend_request()) suspend_with(has_begun_ ? spectators_ : Spectators());
-      receive();
-      if (recording_.is_empty()) continue;
-      if (!std::exchange(has_begun_, true)) begin();
-      for (Spectator* const spectator : spectators_) spectator->take_turn(*this);
-    }
-    for (Spectator* const spectator : spectators_) spectator->suspend();
-    for (Spectator* const spectator : spectators_) spectator->end();
+    loop_.run(*this);
+    loop_.end();
     listener_ = {};
     connections_.clear();
     clear_finish_request();
@@ -75,12 +72,11 @@ class Collector final : public RunningWatch {
     bool is_over = false;
   };
 
-  void begin() {
+  void announce() {
     const WatchConfig& config = recording_.processes().front()->config;
     console_.say(fmt::format("receiving {} (pid {})",
                              config.command.empty() ? "?" : base_name(config.command.front()),
                              raw(config.pid)));
-    for (Spectator* const spectator : spectators_) spectator->begin();
   }
 
   bool all_have_ended() const {
@@ -154,8 +150,9 @@ class Collector final : public RunningWatch {
   }
 
   const CollectOptions& options_;
-  Console& console_;
-  Spectators spectators_;
+  EventLoop& loop_;
+  Console& console_ = loop_.console();
+  Deadline end_{options_.duration.value_or(Seconds::max())};
   DebugFiles debug_files_;
   KnownFrames known_frames_;
   Recording recording_;
@@ -163,13 +160,12 @@ class Collector final : public RunningWatch {
   std::list<Connection> connections_;
   Descriptor copy_;
   bool has_copy_failed_ = false;
-  bool has_begun_ = false;
 };
 
 }  // namespace
 
-Report collect(const CollectOptions& options, Console& console, Spectators spectators) {
-  return Collector(options, console, spectators).run();
+Report collect(const CollectOptions& options, EventLoop& loop) {
+  return Collector(options, loop).run();
 }
 
 }  // namespace heapspy

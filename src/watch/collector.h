@@ -6,8 +6,7 @@
 #include "base/endpoint.h"
 #include "record/destination.h"
 #include "symbols/debug_files.h"
-#include "watch/console.h"
-#include "watch/spectator.h"
+#include "control/event_loop.h"
 
 namespace heapspy {
 
@@ -20,6 +19,6 @@ struct CollectOptions {
 
 // Receives recordings until all have ended, or until the duration or a signal, and reports on them.
 // Throws a UsageError if it cannot listen, and a TargetError if nothing came.
-Report collect(const CollectOptions& options, Console& console, Spectators spectators);
+Report collect(const CollectOptions& options, EventLoop& loop);
 
 }  // namespace heapspy

@@ -6,7 +6,7 @@
 
 #include "base/random_seed.h"
 #include "base/units.h"
-#include "watch/signals.h"
+#include "control/signals.h"
 
 namespace heapspy {
 namespace {
@@ -15,22 +15,22 @@ constexpr Seconds status_period{1};
 
 }  // namespace
 
-Recorder::Recorder(Subject& seen, Destination& destination, Console& console)
-    : seen_(seen),
+Recorder::Recorder(LiveProcess& live, Destination& destination, Console& console)
+    : live_(live),
       destination_(destination),
       console_(console),
       queue_(destination),
-      writer_(seen, StreamId{random_seed()},
+      writer_(live.observed, StreamId{random_seed()},
               [this](std::string chunk) { backlog_ = queue_.send(std::move(chunk)); }) {
   write_checkpoint();
-  seen.listener = this;
+  live.listener = this;
 }
 
 void Recorder::write_checkpoint() {
-  seen_.take_notes();
+  live_.up_to_date();
   writer_.write_checkpoint();
   // Under the budget, heapspy's own memory counts for more than a gap does.
-  largest_backlog_ = backlog_ + (seen_.config.interval ? 32 << 20 : 512 << 10);
+  largest_backlog_ = backlog_ + (observed_.config.interval ? 32 << 20 : 512 << 10);
 }
 
 void Recorder::accept(Seconds time, const Event& event) {
@@ -66,7 +66,7 @@ void Recorder::keep_up() {
     write_checkpoint();
   } else if (next_status_.passed() && state.backlog <= largest_backlog_) {
     next_status_ = Deadline(status_period);
-    seen_.take_notes();
+    live_.up_to_date();
     writer_.write_status();
   }
   writer_.flush();
@@ -74,7 +74,7 @@ void Recorder::keep_up() {
 
 std::optional<Notice> Recorder::finish() {
   constexpr Seconds patience{20};
-  seen_.take_notes();
+  live_.up_to_date();
   if (!is_in_gap_) writer_.write_end();
   int attempts_left = destination_.collector() ? 5 : 1;
   Deadline deadline(patience);
@@ -86,7 +86,7 @@ std::optional<Notice> Recorder::finish() {
     state = queue_.state();
     if (state.is_settled && !state.failure && !is_in_gap_) {
       console_.say(fmt::format("recorded {} in {} to {}",
-                               format_count(static_cast<double>(seen_.event_count), "event"),
+                               format_count(static_cast<double>(observed_.event_count), "event"),
                                format_bytes(static_cast<double>(state.sent)), destination_.name()));
       return std::nullopt;
     }

@@ -4,8 +4,8 @@
 
 #include "record/recording_writer.h"
 #include "record/send_queue.h"
-#include "watch/console.h"
-#include "watch/subject.h"
+#include "control/console.h"
+#include "watch/live_process.h"
 
 namespace heapspy {
 
@@ -13,10 +13,10 @@ namespace heapspy {
 // checkpoint makes up for them once it is back.
 class Recorder final : public EventSink {
  public:
-  Recorder(Subject& seen, Destination& destination, Console& console);
+  Recorder(LiveProcess& live, Destination& destination, Console& console);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  ~Recorder() override { seen_.listener = nullptr; }
+  ~Recorder() override { live_.listener = nullptr; }
 
   void accept(Seconds time, const Event& event) override;
   // A few times a second.
@@ -29,7 +29,8 @@ class Recorder final : public EventSink {
   // Returns true if it has started afresh.
   bool resume_if_possible(const SendQueue::State& state);
 
-  Subject& seen_;
+  LiveProcess& live_;
+  const Observations& observed_ = live_.observed;
   const Destination& destination_;
   Console& console_;
   SendQueue queue_;

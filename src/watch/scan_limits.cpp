@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "scan/process_image.h"
 #include "watch/own_memory.h"
-#include "watch/signals.h"
+#include "control/signals.h"
 
 namespace heapspy {
 

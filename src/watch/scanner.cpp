@@ -16,10 +16,10 @@ namespace heapspy {
 Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
   Job& job = job_.emplace(options_, is_at_exit);
   job.probe = probe;
-  job.start = seen_.watched;
-  seen_.target.modules.refresh();
+  job.start = observed_.watched;
+  live_.target.modules.refresh();
   job.image.emplace(
-      seen_.target,
+      live_.target,
       LiveImage::Hooks{
           .check_in = [&job] { job.limits.check(); },
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
@@ -33,7 +33,7 @@ void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileSto
   if (job_->probe != nullptr) {
     job_->probe->hold_still({is_bad_place, work});
   } else {
-    work(Pause::avoiding(is_bad_place, seen_.target.process, seen_.target.longest_pause)->threads());
+    work(Pause::avoiding(is_bad_place, live_.target.process, live_.target.longest_pause)->threads());
   }
 }
 
@@ -47,24 +47,24 @@ ScanProgress Scanner::progress() {
 
 void Scanner::keep(ScanResult result) {
   // What held a list is still worth knowing after it has been freed at exit.
-  for (std::size_t site = 0; seen_.scan && site < seen_.scan->sites.size(); ++site) {
+  for (std::size_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
     if (result.sites[site].checked_bytes == 0)
-      result.sites[site].held_by = std::move(seen_.scan->sites[site].held_by);
+      result.sites[site].held_by = std::move(observed_.scan->sites[site].held_by);
   }
   // A static program without symbols is known by its heap alone.
-  if (seen_.is_only_scanned && seen_.allocator == "custom" && result.is_complete)
-    seen_.allocator = result.walked_allocator;
-  result.has_walker = has_heap_walker(seen_.allocator);
-  result.is_complete &= result.walked_allocator == seen_.allocator;
-  seen_.scan = std::move(result);
-  seen_.scanned_at = job_->start;
+  if (observed_.is_only_scanned && observed_.allocator == "custom" && result.is_complete)
+    observed_.allocator = result.walked_allocator;
+  result.has_walker = has_heap_walker(observed_.allocator);
+  result.is_complete &= result.walked_allocator == observed_.allocator;
+  observed_.scan = std::move(result);
+  observed_.scanned_at = job_->start;
 }
 
 void Scanner::attempt(const std::function<bool()>& step) {
   try {
     if (!step()) return;
     if (job_->result) keep(std::move(*job_->result));
-    seen_.scan_obstacle.reset();
+    observed_.scan_obstacle.reset();
     job_.reset();
   } catch (const ScanAbandoned& reason) {
     give_up(reason.what(), reason.kind);
@@ -80,37 +80,37 @@ void Scanner::attempt(const std::function<bool()>& step) {
 
 void Scanner::give_up(const std::string& reason, ScanObstacle kind) {
   job_.reset();
-  seen_.scan_obstacle = reason;
-  seen_.scan_obstacle_kind = kind;
+  observed_.scan_obstacle = reason;
+  observed_.scan_obstacle_kind = kind;
 }
 
 // It needs no roots, and so no pause.
 void Scanner::count_heap_before() {
-  seen_.measure_memory();
-  seen_.split_before = seen_.split;
-  if (options_.is_from_start) seen_.heap_before.emplace();
+  live_.measure_memory();
+  observed_.split_before = observed_.split;
+  if (options_.is_from_start) observed_.heap_before.emplace();
   if (options_.is_from_start || options_.scan.when == ScanOptions::When::never ||
-      !has_heap_walker(seen_.allocator))
+      !has_heap_walker(observed_.allocator))
     return;
   attempt([this] {
     LiveImage& image = *prepare(nullptr, false).image;
     image.refresh();
-    seen_.heap_before = count_heap(image, [&](const char* /*stage*/, double share) {
+    observed_.heap_before = count_heap(image, [&](const char* /*stage*/, double share) {
       job_->limits.check();
       if (console_.wants_progress())
         console_.show_progress(fmt::format("counting the heap, {:.0f}%", 100 * share));
     });
     return true;
   });
-  seen_.scan_obstacle.reset();
+  observed_.scan_obstacle.reset();
 }
 
 ScanRequest Scanner::make_request() const {
   constexpr std::size_t most_explained = 200;
-  const Ledger& ledger = seen_.ledger;
+  const Ledger& ledger = observed_.ledger;
   ScanRequest request{.site_count = ledger.sites().size(),
                       .wants_contents = options_.scan.show_contents};
-  const Seconds latest = seen_.watched - options_.min_age;
+  const Seconds latest = observed_.watched - options_.min_age;
   ledger.for_each_block([&](Address address, const Block& block) {
     const Ledger::Site& site = ledger.sites()[block.site];
     if (!site.is_mapping && !site.collector &&
@@ -119,7 +119,7 @@ ScanRequest Scanner::make_request() const {
   });
   std::multimap<std::pair<bool, double>, std::uint32_t, std::greater<>> holders;
   std::uint32_t index = 0;
-  for (const Assessment& site : assess(ledger, {.now = seen_.watched})) {
+  for (const Assessment& site : assess(ledger, {.now = observed_.watched})) {
     if (site.verdict != Verdict::transient)
       holders.insert({{is_leak(site.verdict), site.site->live.bytes}, index});
     ++index;
@@ -133,8 +133,8 @@ ScanRequest Scanner::make_request() const {
 void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting) {
   attempt([&] {
     Job& job = prepare(probe, exiting.has_value());
-    job.limits.require_time_to_stop(list_threads(seen_.config.pid).size(), seen_.memory.last.anonymous);
-    const BadPlace heap_code = find_heap_code(seen_.target.modules);
+    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), observed_.memory.last.anonymous);
+    const BadPlace heap_code = find_heap_code(live_.target.modules);
     hold_still(heap_code, [&](std::span<StoppedThread> threads) {
       job.limits.note_process_stopped();
       const ExitCall call = exiting.value_or(ExitCall{});
@@ -146,14 +146,13 @@ void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting)
 }
 
 void Scanner::start(Probe* probe) {
-  seen_.measure_memory();
   if (options_.scan.stopped) {
     scan_stopped(probe, std::nullopt);
     return;
   }
   attempt([&] {
     Job& job = prepare(probe, false);
-    job.limits.require_time_to_stop(list_threads(seen_.config.pid).size(), 0);
+    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), 0);
     ScanRequest request = make_request();
     request.freed_since = [&job] {
       std::vector<Address> freed;
@@ -176,12 +175,12 @@ void Scanner::start(Probe* probe) {
 void Scanner::note(const Event& event) {
   if (!job_) return;
   const auto note_free = [this](Address address) {
-    if (seen_.ledger.heap_block_at(address)) job_->freed.insert(address);
+    if (observed_.ledger.heap_block_at(address)) job_->freed.insert(address);
   };
   if (const auto* const freed = std::get_if<Freed>(&event)) note_free(freed->address);
   if (const auto* const resized = std::get_if<ResizeBegan>(&event)) note_free(resized->address);
   if (const auto* const missed = std::get_if<FreesMissed>(&event)) {
-    seen_.ledger.for_each_block([&](Address address, const Block& /*block*/) {
+    observed_.ledger.for_each_block([&](Address address, const Block& /*block*/) {
       if (!std::ranges::binary_search(missed->survivors, address)) note_free(address);
     });
   }
@@ -198,13 +197,11 @@ bool Scanner::goes_on(Seconds patience) {
 
 void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   if (!first_exit_call_) first_exit_call_ = call;
-  const auto sites = assess(seen_.ledger, {.now = seen_.watched});
+  const auto sites = assess(observed_.ledger, {.now = observed_.watched});
   if (!call.is_last && std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
     return;
   const bool is_same_thread = first_exit_call_->thread_pointer == call.thread_pointer;
-  seen_.measure_memory();
   scan_stopped(&probe, is_same_thread ? first_exit_call_ : call);
-  has_scanned_at_exit_ = call.is_last;
 }
 
 }  // namespace heapspy

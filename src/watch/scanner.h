@@ -9,18 +9,18 @@
 
 #include "scan/scan.h"
 #include "snapshot/live_image.h"
-#include "watch/console.h"
+#include "control/console.h"
 #include "watch/scan_limits.h"
-#include "watch/side_thread.h"
-#include "watch/subject.h"
+#include "control/side_thread.h"
+#include "watch/live_process.h"
 
 namespace heapspy {
 
 // Runs scans of the heap, and keeps their results in the observations.
 class Scanner {
  public:
-  Scanner(Subject& seen, const WatchOptions& options, Console& console)
-      : seen_(seen), options_(options), console_(console) {}
+  Scanner(LiveProcess& live, const WatchOptions& options, Console& console)
+      : live_(live), options_(options), console_(console) {}
 
   // Before the breakpoints go in, to compare with afterwards.
   void count_heap_before();
@@ -34,7 +34,6 @@ class Scanner {
   void give_up(const std::string& reason, ScanObstacle kind);
 
   void scan_at_exit(Probe& probe, const ExitCall& call);
-  bool has_scanned_at_exit() const { return has_scanned_at_exit_; }
 
  private:
   // The thread comes last, so that it ends first.
@@ -62,11 +61,11 @@ class Scanner {
   // Ends the job, if `step` throws or says that it is done.
   void attempt(const std::function<bool()>& step);
 
-  Subject& seen_;
+  LiveProcess& live_;
+  Observations& observed_ = live_.observed;
   const WatchOptions& options_;
   Console& console_;
   std::optional<ExitCall> first_exit_call_;
-  bool has_scanned_at_exit_ = false;
   std::optional<Job> job_;
 };
 

@@ -1,10 +1,7 @@
 #include "watch/supervisor.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -12,16 +9,19 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <sstream>
 
 #include "analysis/merge.h"
+#include "attach/child_process.h"
 #include "attach/obstacle.h"
 #include "attach/procfs.h"
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "watch/signals.h"
+#include "control/signals.h"
+#include "report/json_reader.h"
 #include "watch/watch.h"
-#include "watch/watcher_process.h"
+#include "watch/watcher.h"
 
 namespace heapspy {
 namespace {
@@ -31,78 +31,100 @@ constexpr std::size_t most_watchers = 256;
 // A process that has just forked or called exec may not be ready for a moment.
 constexpr int most_attempts = 5;
 
-class Supervisor final : public RunningWatch {
+Report parse_report(const std::string& json) {
+  std::istringstream stream(json);
+  return read_json(stream, "a watcher's report");
+}
+
+class Supervisor final : public WatchSource {
  public:
-  Supervisor(const WatchOptions& options, Console& console) : options_(options), console_(console) {
-    options_.duration.reset();
+  // The watch also ends when `is_over` says so.
+  Supervisor(const WatchOptions& options, EventLoop& loop, std::function<bool()> is_over)
+      : options_(options), loop_(loop), is_over_(std::move(is_over)) {
     refuse_if_unfit(options.pid);
     start_time_ = TaskStat::read(leader_of(options.pid)).value_or(TaskStat{}).start_time;
-    if (options.breakpoints == Breakpoints::trap) console.say(trap_warning);
+    if (options.breakpoints == Breakpoints::trap) console_.say(trap_warning);
     // The first process has to work; of the others, the report says what went wrong.
-    WatcherProcess& first = members_[options.pid].watcher.emplace(options_);
-    if (!first.await_attach()) {
-      std::optional<WatcherProcess::Outcome> outcome;
-      while (!(outcome = first.take_outcome())) nap(check_period);
-      throw TargetError(std::get<std::string>(*outcome), "");
-    }
+    if (const auto failure = start_watcher(members_[options.pid], options_))
+      throw TargetError(*failure, "");
     if (options.recording) options.recording->mark_as_used();
     if (options.follow_children) start_watchers();
     clock_ = Stopwatch();
-    console.say(fmt::format("attached to process {}{}", raw(options.pid),
-                            options.follow_children ? " and its descendants" : ""));
-  }
-  Supervisor(const Supervisor&) = delete;
-  Supervisor& operator=(const Supervisor&) = delete;
-
-  Report report_so_far(Detail /*detail*/) override {
-    // Two jobs at once would take each other's answers.
-    const Descriptor lock =
-        Descriptor::open(fmt::format("/proc/self/fd/{}", turnstile_.get()), O_RDONLY);
-    flock(lock.get(), LOCK_EX);
-    for (const auto& [pid, member] : members_) {
-      if (member.watcher) member.watcher->ask_for_report();
-    }
-    for (const auto& [pid, member] : members_) {
-      auto report = member.watcher ? member.watcher->await_report() : std::nullopt;
-      if (report) reports_.emplace(std::pair(pid != options_.pid, pid), std::move(*report));
-    }
-    return combine(clock_.elapsed());
+    console_.say(fmt::format("attached to process {}{}", raw(options.pid),
+                             options.follow_children ? " and its descendants" : ""));
   }
 
-  std::string scan() override { return "several processes are scanned only at the end"; }
-
-  Report run(std::optional<Seconds> duration, Spectators spectators,
-             const std::function<bool()>& should_finish) {
-    for (Spectator* const spectator : spectators) spectator->begin();
-    while (collect() && !should_finish() && clock_.elapsed() < duration.value_or(Seconds::max())) {
-      for (Spectator* const spectator : spectators) spectator->take_turn(*this);
-      const Stopwatch looking;
-      if (options_.follow_children) start_watchers();
-      if (options_.follow_children && console_.wants_progress()) {
-        console_.show_progress(
-            fmt::format("{}: watching {} so far", format_duration(clock_.elapsed()),
-                        format_count(static_cast<double>(attaches_), "program")));
-      }
-      nap(std::clamp(looking.elapsed() * 10, check_period, 10 * check_period));
-    }
+  Report run() {
+    loop_.run(*this);
     const Seconds watched = clock_.elapsed();
-    for (Spectator* const spectator : spectators) spectator->suspend();
     options_.follow_children = false;
     for (const auto& [pid, member] : members_) {
-      if (member.watcher) member.watcher->ask_to_finish();
+      if (member.watcher) member.watcher->send_signal(SIGTERM);
     }
     while (collect()) nap(check_period);
-    for (Spectator* const spectator : spectators) spectator->end();
+    loop_.end();
     console_.clear_progress();
     return combine(watched);
   }
 
+  bool step() override {
+    if (!collect() || is_over_() || clock_.elapsed() >= options_.duration.value_or(Seconds::max()))
+      return false;
+    const Stopwatch looking;
+    if (options_.follow_children) start_watchers();
+    if (options_.follow_children && console_.wants_progress()) {
+      console_.show_progress(fmt::format("{}: watching {} so far", format_duration(clock_.elapsed()),
+                                         format_count(static_cast<double>(attaches_), "program")));
+    }
+    nap(std::clamp(looking.elapsed() * 10, check_period, 10 * check_period));
+    return true;
+  }
+
+  bool gather_for_report() override {
+    for (auto& [pid, member] : members_) {
+      if (!is_gathering_)
+        member.owes_answer = member.watcher && member.watcher->channel().send(Message::Kind::request);
+    }
+    is_gathering_ =
+        std::ranges::any_of(members_, [](const auto& entry) { return entry.second.owes_answer; });
+    return !is_gathering_;
+  }
+
+  Report report_so_far(Detail /*detail*/) override {
+    for (const auto& [pid, member] : members_) {
+      if (member.watcher && !member.answer.empty()) keep(pid, parse_report(member.answer));
+    }
+    return combine(clock_.elapsed());
+  }
+
+  void scan() override { console_.say("several processes are scanned only at the end"); }
+
  private:
   struct Member {
-    std::optional<WatcherProcess> watcher;
+    std::optional<Worker> watcher;
+    bool owes_answer = false;
+    std::string answer;  // Its latest report so far.
     int failures = 0;
     Deadline next_attempt{Seconds::zero()};
   };
+
+  // Returns when it has attached, or with the reason why it has not.
+  std::optional<std::string> start_watcher(Member& member, WatchOptions options) const {
+    options.duration.reset();
+    Worker& watcher =
+        member.watcher.emplace(loop_.collect(), [&, supervisor = Pid{getpid()}](Channel& channel) {
+          return watch_for_supervisor(options, supervisor, channel);
+        });
+    std::optional<Message> first;
+    while (!first) first = watcher.poll(Seconds(1));
+    if (first->kind == Message::Kind::ready) return std::nullopt;
+    member.watcher.reset();
+    return first->text;
+  }
+
+  void keep(Pid pid, Report report) {
+    reports_.emplace(std::pair(pid != options_.pid, pid), std::move(report));
+  }
 
   void start_watchers() {
     for (const auto [pid, is_descendant] : list_younger_processes(options_.pid, start_time_)) {
@@ -123,7 +145,7 @@ class Supervisor final : public RunningWatch {
       options.pid = pid;
       options.is_from_start = false;
       options.sampling.seed += ++attaches_;
-      member.watcher.emplace(options).await_attach();
+      if (const auto failure = start_watcher(member, options)) note_failure(pid, member, *failure);
     }
   }
 
@@ -136,22 +158,30 @@ class Supervisor final : public RunningWatch {
     }
   }
 
+  void receive(Pid pid, Member& member, Message message) {
+    member.owes_answer = false;
+    member.answer.clear();
+    if (message.is_last()) member.watcher.reset();
+    if (message.kind == Message::Kind::answer) {
+      member.answer = std::move(message.text);
+    } else if (message.kind == Message::Kind::no_answer) {
+      console_.say(fmt::format("no report so far on process {}: {}", raw(pid), message.text));
+    } else if (message.kind == Message::Kind::failure) {
+      note_failure(pid, member, message.text + "; `heapspy clean` removes whatever that has left");
+    } else if (message.kind == Message::Kind::result) {
+      member.failures = 0;
+      Report report = parse_report(message.text);
+      if (pid == options_.pid || is_worth_mention(report)) keep(pid, std::move(report));
+    }
+  }
+
   // False if there is nothing left to watch.
   bool collect() {
     bool busy = false;
     for (auto entry = members_.begin(); entry != members_.end();) {
       auto& [pid, member] = *entry;
-      if (auto outcome = member.watcher ? member.watcher->take_outcome() : std::nullopt) {
-        member.watcher.reset();
-        if (Report* const report = std::get_if<Report>(&*outcome)) {
-          member.failures = 0;
-          if (pid == options_.pid || is_worth_mention(*report)) {
-            reports_.emplace(std::pair(pid != options_.pid, pid), std::move(*report));
-          }
-        } else {
-          note_failure(pid, member, std::get<std::string>(*outcome));
-        }
-      }
+      if (auto message = member.watcher ? member.watcher->poll() : std::nullopt)
+        receive(pid, member, std::move(*message));
       const bool is_alive = member.watcher || find_live_thread(pid);
       busy |= member.watcher ||
               (is_alive && options_.follow_children && member.failures < most_attempts);
@@ -174,9 +204,11 @@ class Supervisor final : public RunningWatch {
 
   WatchOptions options_;
   const bool follows_ = options_.follow_children;
-  Console& console_;
+  EventLoop& loop_;
+  Console& console_ = loop_.console();
+  std::function<bool()> is_over_;
   std::uint64_t start_time_ = 0;
-  Descriptor turnstile_{memfd_create("turnstile", MFD_CLOEXEC)};
+  bool is_gathering_ = false;
   Stopwatch clock_;
   std::map<Pid, Member> members_;
   std::uint64_t attaches_ = 1;
@@ -186,16 +218,12 @@ class Supervisor final : public RunningWatch {
 
 }  // namespace
 
-Report watch_family(const WatchOptions& options, Console& console, Spectators spectators) {
-  // Its watchers carry on while it is suspended.
-  return Supervisor(options, console).run(options.duration, spectators, [&] {
-    if (take_suspend_request()) suspend_with(spectators);
-    return finish_is_requested();
-  });
+Report watch_family(const WatchOptions& options, EventLoop& loop) {
+  return Supervisor(options, loop, [] { return false; }).run();
 }
 
-RunResult run_and_watch(std::span<const std::string> command, WatchOptions options,
-                        Console& console, Spectators spectators, bool keeps_save_signal) {
+RunResult run_and_watch(std::span<const std::string> command, WatchOptions options, EventLoop& loop,
+                        bool keeps_save_signal) {
   ChildProcess program = ChildProcess::launch_stopped(command);
   options.pid = program.pid();
   options.is_from_start = true;
@@ -203,14 +231,13 @@ RunResult run_and_watch(std::span<const std::string> command, WatchOptions optio
   if (keeps_save_signal) take_over_save_signal();
   std::optional<Supervisor> supervisor;
   try {
-    supervisor.emplace(options, console);
+    supervisor.emplace(options, loop, [&] { return program.exit_status().has_value(); });
   } catch (const TargetError&) {
     program.send(SIGKILL);  // It has run none of its own code.
     throw;
   }
   program.send(SIGCONT);
-  Report report = supervisor->run(options.duration, spectators,
-                                  [&] { return program.exit_status().has_value(); });
+  Report report = supervisor->run();
   while (!program.exit_status()) nap(check_period);
   pass_signals_to(Pid{});
   return {std::move(report), program.exit_status().value_or(0)};

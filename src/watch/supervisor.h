@@ -4,9 +4,8 @@
 #include <string>
 
 #include "report/report.h"
-#include "watch/console.h"
+#include "control/event_loop.h"
 #include "watch/options.h"
-#include "watch/spectator.h"
 
 namespace heapspy {
 
@@ -14,7 +13,7 @@ namespace heapspy {
 // own, forked from this one, so that every promise about one watch holds for all of them.
 
 // The process and its descendants, present and future, and whatever programs they exec.
-Report watch_family(const WatchOptions& options, Console& console, Spectators spectators);
+Report watch_family(const WatchOptions& options, EventLoop& loop);
 
 struct RunResult {
   Report report;
@@ -24,6 +23,6 @@ struct RunResult {
 // Returns when the program has ended. Signals sent to heapspy are passed on to it, but for
 // SIGUSR1 if it is kept.
 RunResult run_and_watch(std::span<const std::string> command, WatchOptions options,
-                        Console& console, Spectators spectators, bool keeps_save_signal);
+                        EventLoop& loop, bool keeps_save_signal);
 
 }  // namespace heapspy

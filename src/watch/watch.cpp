@@ -20,284 +20,288 @@
 #include "base/units.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/start.h"
+#include "probe/trap/trap_journal.h"
 #include "probe/trap/trap_probe.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
 #include "watch/scanner.h"
-#include "watch/signals.h"
-#include "watch/subject.h"
+#include "control/signals.h"
+#include "watch/live_process.h"
 
 namespace heapspy {
 namespace {
 
 constexpr Seconds poll_period{0.02};
+constexpr Seconds scan_period{0.001};  // A scan waits for the main thread to make its pauses.
 constexpr Seconds review_period{0.5};
 constexpr Seconds noticeable_absence{0.5};
 // With more, the stub's table of sampled blocks would slow every free down.
 constexpr std::size_t usual_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
 
-class Watch final : public RunningWatch, public EventSink {
+class Watch final : public WatchSource, public EventSink {
  public:
-  Watch(const WatchOptions& options, Console& console, Spectators spectators)
+  Watch(const WatchOptions& options, EventLoop& loop)
       : options_(options),
-        console_(console),
-        spectators_(spectators),
-        seen_(options,
-              [&console](const std::string& message) {
-                if (console.wants_progress()) console.show_progress(message);
+        loop_(loop),
+        live_(options,
+              [this](const std::string& message) {
+                if (console_.wants_progress()) console_.show_progress(message);
                 return !finish_is_requested();
               }),
-        scanner_(seen_, options, console),
         random_(options.sampling.seed) {}
-
-  Report report_so_far(Detail detail) override {
-    console_.fall_silent();
-    seen_.listener = nullptr;  // This is a forked copy.
-    if (detail == Detail::every_site) seen_.known_frames.clear();
-    seen_.watched = clock_.elapsed();
-    take_stock();
-    return build_report(seen_, seen_.name_sources(), detail);
-  }
-
-  void remember_names(const Report& report) override {
-    remember_frames(report, seen_.known_frames);
-  }
-
-  std::string scan() override {
-    if (std::exchange(is_scanning_, true)) return "scanning";
-    seen_.watched = clock_.elapsed();
-    scanner_.start(probe_.get());
-    return "scanning";
-  }
-
-  void accept(Seconds time, const Event& event) override {
-    scanner_.note(event);
-    if (!is_ledger_closed_) seen_.accept(time, event);
-  }
 
   Report run() {
     attach();
-    for (Spectator* const spectator : spectators_) spectator->begin();
-    std::optional<std::string> failure;
     try {
-      observe();
+      loop_.run(*this);
+      // What is measured next has to know of the last events.
+      if (!live_.target.process.is_gone()) probe_->pump(Seconds::zero());
     } catch (const TargetError& error) {
-      failure = error.what();
+      if (!live_.target.process.is_gone())
+        observed_.notices.push_back({.kind = NoticeKind::ended_early, .cause = error.what()});
     }
-    for (Spectator* const spectator : spectators_) spectator->suspend();
     // Another Ctrl-C now gives up on the scan, and on slow sources of names.
     clear_finish_request();
-    if (!has_exit_time_) seen_.watched = clock_.elapsed();
-    seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
-    seen_.measure_residency();
-    economise();
-    scan_finally();
+    if (!has_exited_) measure_at_end();
+    if (!has_exited_) scan_finally();
     detach();
-    for (const std::string& leftover : seen_.leftovers) console_.say(leftover);
-    if (failure && !seen_.end)
-      seen_.hooks->add_blind_spot("The watch ended early: " + *failure + ".");
-    for (Spectator* const spectator : spectators_) spectator->end();
-    seen_.known_frames.clear();
+    loop_.end();
+    live_.known_frames.clear();
     fault_point_in_cleanup("report");
 
     console_.restart_progress();
-    const auto unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
-    Report report = options_.wants_report ? build_report(seen_, seen_.name_sources())
+    const std::optional<Notice> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
+    Report report = options_.wants_report ? build_report(live_.up_to_date(), live_.name_sources())
                                           : Report{.processes = {{.pid = raw(options_.pid)}}};
     if (unrecorded) report.notices.push_back(*unrecorded);
     console_.clear_progress();
     return report;
   }
 
+  bool step() override {
+    const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
+    if (left <= Seconds::zero()) return false;
+    probe_->pump(std::min(is_scanning_ ? scan_period : poll_period, left));
+    if (is_scanning_) follow_scan();
+    // A sample that is dropped during a scan could be freed without the scan's knowing.
+    if (!is_scanning_) bound_ledger();
+    live_.hooks->runtimes().catch_up(live_.target.process, clock_.elapsed(), *this);
+    const Seconds turn = std::exchange(turn_, {}).elapsed();
+    if (turn > noticeable_absence) observed_.absent += turn;
+    if (!next_poll_.passed()) return true;
+    next_poll_ = Deadline(poll_period / 2);
+    if (live_.target.process.is_gone()) return false;
+    if (has_exited_) return true;
+    live_.measure_size(clock_.elapsed(), has_stub());
+    if (next_review_.passed()) review();
+    return true;
+  }
+
+  bool can_report() const override { return !has_exited_; }
+
+  Report report_so_far(Detail detail) override {
+    live_.listener = nullptr;  // This is a forked copy.
+    if (detail == Detail::every_site) live_.known_frames.clear();
+    observed_.watched = clock_.elapsed();
+    read_probe_status();
+    return build_report(live_.up_to_date(), live_.name_sources(), detail);
+  }
+
+  void remember_names(const Report& report) override { remember_frames(report, live_.known_frames); }
+
+  void scan() override {
+    if (std::exchange(is_scanning_, true)) return;
+    observed_.watched = clock_.elapsed();
+    live_.measure_memory();
+    scanner_.start(probe_.get());
+  }
+
+  void step_aside(const std::function<void()>& absence) override { probe_->step_aside(absence); }
+
+  void accept(Seconds time, const Event& event) override {
+    scanner_.note(event);
+    if (!is_ledger_closed_) live_.accept(time, event);
+  }
+
  private:
+  bool has_stub() const { return options_.breakpoints == Breakpoints::jump; }
+
   void attach() {
-    Target& target = seen_.target;
+    Target& target = live_.target;
     check_right_to_trace(target.process);
     const Removal removal = remove_stub(target);
     if (removal.still_patched) throw TargetError(removal.leftovers.front(), "");
     if (!removal.cleaned.empty()) console_.say("removed what an earlier heapspy left behind");
 
-    const bool traps = options_.breakpoints == Breakpoints::trap;
-    HookOptions hooks = options_.hooks;
-    hooks.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
-    seen_.hooks.emplace(target, seen_.debug_files, hooks, traps ? trap_length : jump_length,
-                        seen_.script_frames);
+    HookOptions wanted = options_.hooks;
+    wanted.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
+    HookSet& hooks = live_.hooks.emplace(target, live_.debug_files, wanted,
+                                         has_stub() ? jump_length : trap_length,
+                                         observed_.script_frames);
     const ProbeContext context{target,
-                               *seen_.hooks,
+                               hooks,
                                options_.sampling,
-                               seen_.stack_table,
+                               live_.stack_table,
                                *this,
                                clock_,
                                [this](const ExitCall& call) { on_exit(call); }};
-    seen_.allocator = seen_.hooks->allocator();
+    observed_.allocator = hooks.allocator();
     // A refusal leaves the process untouched.
-    if (!traps) check_stub_fits(target, seen_.hooks->all());
-    economise();
+    if (has_stub()) check_stub_fits(target, hooks.all());
+    shed_memory_on_device();
     scanner_.count_heap_before();
-    economise();
-    seen_.measure_size(Seconds::zero(), false);
-    if (traps) {
-      console_.say(trap_warning);
-      probe_ = std::make_unique<TrapProbe>(context);
-    } else {
+    shed_memory_on_device();
+    live_.measure_size(Seconds::zero(), false);
+    if (has_stub()) {
       probe_ = start_jump_probe(context);
+    } else {
+      console_.say(trap_warning);
+      on_crash(CrashDuty::target, TrapJournal::restore_target_after_crash);
+      probe_ = std::make_unique<TrapProbe>(context);
     }
-    clock_ = Stopwatch();
-    seen_.is_attached = true;
-    if (options_.recording) recorder_.emplace(seen_, *options_.recording, console_);
-    economise();
+    clock_ = turn_ = Stopwatch();
+    next_review_ = Deadline(review_period);
+    observed_.is_attached = true;
+    if (options_.recording) recorder_.emplace(live_, *options_.recording, console_);
+    shed_memory_on_device();
+    const std::vector<std::string>& command = observed_.config.command;
     console_.say(fmt::format(
-        "attached to {} (pid {}), watching {} {}",
-        seen_.config.command.empty() ? "?" : base_name(seen_.config.command.front()),
-        raw(options_.pid), seen_.hooks->allocator(),
+        "attached to {} (pid {}), watching {} {}", command.empty() ? "?" : base_name(command.front()),
+        raw(options_.pid), hooks.allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
 
-  void observe() {
-    const Seconds duration = options_.duration.value_or(Seconds::max());
-    Deadline next_poll(poll_period);
-    Deadline next_review(review_period);
-    while (!finish_is_requested() && clock_.elapsed() < duration) {
-      const Stopwatch turn;
-      if (take_suspend_request()) {
-        console_.clear_progress();
-        probe_->step_aside([this] { suspend_with(spectators_); });
-      }
-      probe_->pump(std::min(poll_period, duration - clock_.elapsed()));
-      if (is_scanning_ && !(is_scanning_ = scanner_.goes_on())) {
-        console_.say(seen_.scan_obstacle ? "no scan: " + *seen_.scan_obstacle
-                                         : "scanned after " + format_duration(seen_.scanned_at));
-      }
-      if (!is_scanning_) bound_ledger();
-      seen_.hooks->runtimes().catch_up(seen_.target.process, clock_.elapsed(), seen_);
-      if (next_poll.passed()) {
-        next_poll = Deadline(poll_period / 2);
-        if (seen_.target.process.is_gone()) return;
-        if (has_exit_time_) continue;
-        seen_.measure_size(clock_.elapsed(), options_.breakpoints == Breakpoints::jump);
-        for (Spectator* const spectator : spectators_) spectator->take_turn(*this);
-      }
-      if (next_review.passed()) {
-        next_review = Deadline(review_period);
-        review();
-      }
-      if (turn.elapsed() > noticeable_absence) seen_.absent += turn.elapsed();
-    }
-    // What is measured next has to know of the last events.
-    probe_->pump(Seconds::zero());
+  void follow_scan() {
+    if (is_scanning_ = scanner_.goes_on(); is_scanning_) return;
+    console_.say(observed_.scan_obstacle ? "no scan: " + *observed_.scan_obstacle
+                                         : "scanned after " + format_duration(observed_.scanned_at));
+  }
+
+  void measure_at_end() {
+    observed_.watched = clock_.elapsed();
+    live_.measure_size(observed_.watched, has_stub());
+    live_.measure_residency();
+    live_.measure_memory();
+    shed_memory_on_device();
   }
 
   // The ledger is closed first. The probe stays, to tell which of its blocks are freed meanwhile.
   void scan_finally() {
-    if (scanner_.has_scanned_at_exit()) return;
-    if (options_.scan.when == ScanOptions::When::never || seen_.target.process.is_gone()) {
-      seen_.measure_memory();
-      seen_.scan_obstacle =
-          seen_.target.process.is_gone() ? "the process had ended" : "--scan is never";
-      return;
+    if (live_.target.process.is_gone()) {
+      scanner_.give_up("the process had ended", ScanObstacle::process_ended);
+    } else if (options_.scan.when == ScanOptions::When::never) {
+      scanner_.give_up("--scan is never", ScanObstacle::disabled);
+    } else {
+      scanner_.start(probe_.get());
     }
-    scanner_.start(probe_.get());
-    take_stock();
+    if (!scanner_.goes_on()) return;
+    read_probe_status();
     is_ledger_closed_ = true;
     try {
-      while (scanner_.goes_on()) probe_->pump(Seconds(0.001));
+      while (scanner_.goes_on()) probe_->pump(scan_period);
     } catch (const TargetError& error) {
       scanner_.give_up(error.what(), ScanObstacle::other);
     }
   }
 
-  void economise() const {
-    if (!options_.wants_report) shed_memory();
-  }
-
   void on_exit(const ExitCall& call) {
     if (is_ledger_closed_) return;
-    seen_.watched = clock_.elapsed();
-    has_exit_time_ = call.is_last;
-    seen_.measure_size(seen_.watched, options_.breakpoints == Breakpoints::jump);
-    seen_.measure_residency();
-    economise();
+    has_exited_ = call.is_last;
+    measure_at_end();
     scanner_.scan_at_exit(*probe_, call);
   }
 
+  void shed_memory_on_device() const {
+    if (!options_.wants_report) shed_memory();
+  }
+
   void bound_ledger() {
-    if (options_.sampling.interval || seen_.ledger.live_samples() < thin_at_) return;
-    const Event plan = seen_.ledger.plan_thinning(most_live_samples_ * 3 / 4, random_);
-    seen_.accept(clock_.elapsed(), plan);
+    if (options_.sampling.interval || observed_.ledger.live_samples() < thin_at_) return;
+    const Event plan = observed_.ledger.plan_thinning(most_live_samples_ * 3 / 4, random_);
+    live_.accept(clock_.elapsed(), plan);
     std::vector<Address> dropped;
     for (const auto [address, weight] : std::get<Thinned>(plan).changes) {
       if (weight == 0) dropped.push_back(address);
     }
     probe_->forget(dropped);
-    thin_at_ = std::max(most_live_samples_, seen_.ledger.live_samples() * 5 / 4);
+    thin_at_ = std::max(most_live_samples_, observed_.ledger.live_samples() * 5 / 4);
   }
 
-  void take_stock() {
-    seen_.statistics = probe_->statistics();
-    if (!seen_.references) return;
+  void read_probe_status() {
+    observed_.statistics = probe_->statistics();
+    if (!observed_.references) return;
     ObjectsAbandoned abandoned;
-    for (const auto& [object, history] : seen_.references->objects()) {
+    for (const auto& [object, history] : observed_.references->objects()) {
       if (!probe_->still_follows(object)) abandoned.objects.push_back(object);
     }
     std::ranges::sort(abandoned.objects);
-    if (!abandoned.objects.empty() || (seen_.references->has_all() && !probe_->has_followed_all()))
-      seen_.accept(clock_.elapsed(), abandoned);
+    if (!abandoned.objects.empty() || (observed_.references->has_all() && !probe_->has_followed_all()))
+      live_.accept(clock_.elapsed(), abandoned);
   }
 
   void review() {
-    take_stock();
-    seen_.target.modules.refresh();
-    probe_->favour(seen_.ledger.uncertain_holders(most_favoured_sites));
+    next_review_ = Deadline(review_period);
+    read_probe_status();
+    live_.target.modules.refresh();
+    probe_->favour(observed_.ledger.uncertain_holders(most_favoured_sites));
     if (next_residency_.passed()) {
       const Stopwatch measuring;
-      seen_.measure_residency();
-      seen_.measure_memory();
+      live_.measure_residency();
+      live_.measure_memory();
       next_residency_ = Deadline(measuring.elapsed() * 100);
     }
-    if (recorder_ && !has_exit_time_) {
-      seen_.watched = clock_.elapsed();
+    if (recorder_) {
+      observed_.watched = clock_.elapsed();
       recorder_->keep_up();
     }
     if (!console_.wants_progress()) return;
     double live = 0;
-    for (const Ledger::Site& site : seen_.ledger.sites()) live += site.live.bytes;
+    for (const Ledger::Site& site : observed_.ledger.sites()) live += site.live.bytes;
     console_.show_progress(fmt::format(
         "{}: {} live from {}, {}", format_duration(clock_.elapsed()), format_bytes(live),
-        format_count(static_cast<double>(seen_.ledger.sites().size()), "site"),
-        format_count(static_cast<double>(seen_.ledger.samples()), "sample")));
+        format_count(static_cast<double>(observed_.ledger.sites().size()), "site"),
+        format_count(static_cast<double>(observed_.ledger.samples()), "sample")));
   }
 
   void detach() {
-    const Process& process = seen_.target.process;
+    const Process& process = live_.target.process;
     try {
-      seen_.leftovers = probe_->detach();
+      observed_.leftovers = probe_->detach();
     } catch (const TargetError& error) {
-      seen_.leftovers.push_back(fmt::format("The detach failed: {}.", error.what()));
+      observed_.notices.push_back({.kind = NoticeKind::detach_failed, .cause = error.what()});
     }
-    if (!is_ledger_closed_) take_stock();
+    for (const std::string& leftover : observed_.leftovers) console_.say(leftover);
+    for (const Notice& notice : observed_.notices) {
+      if (is_leftover(notice.kind)) console_.say(worded(notice).message);
+    }
+    if (!is_ledger_closed_) read_probe_status();
     probe_.reset();
-    seen_.is_attached = false;
-    seen_.allocator = seen_.hooks->allocator();
-    seen_.end = process.end();
+    observed_.is_attached = false;
+    observed_.allocator = live_.hooks->allocator();
+    observed_.end = process.end();
     for (const auto [pid, is_descendant] :
          list_younger_processes(process.pid(), process.start_time())) {
       if (is_descendant && !options_.follow_children && find_live_thread(pid))
-        seen_.children.push_back(pid);
+        observed_.children.push_back(pid);
     }
   }
 
   const WatchOptions& options_;
-  Console& console_;
-  Spectators spectators_;
-  Subject seen_;
-  Scanner scanner_;
+  EventLoop& loop_;
+  Console& console_ = loop_.console();
+  LiveProcess live_;
+  Observations& observed_ = live_.observed;
+  Scanner scanner_{live_, options_, console_};
+  Stopwatch turn_;
+  Deadline next_poll_{poll_period};
+  Deadline next_review_{review_period};
   Stopwatch clock_;
   std::mt19937_64 random_;
   Deadline next_residency_{Seconds::zero()};
   std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
   std::size_t thin_at_ = most_live_samples_;
-  bool has_exit_time_ = false;
+  bool has_exited_ = false;  // It has called _exit, and been scanned there.
   bool is_scanning_ = false;
   bool is_ledger_closed_ = false;
   std::unique_ptr<Probe> probe_;
@@ -306,29 +310,23 @@ class Watch final : public RunningWatch, public EventSink {
 
 }  // namespace
 
-void suspend_with(Spectators spectators) {
-  for (Spectator* const spectator : spectators) spectator->suspend();
-  suspend_self();
-  for (Spectator* const spectator : spectators) spectator->begin();
-}
-
-Report watch(const WatchOptions& options, Console& console, Spectators spectators) {
-  return Watch(options, console, spectators).run();
+Report watch(const WatchOptions& options, EventLoop& loop) {
+  return Watch(options, loop).run();
 }
 
 Report scan_process(const WatchOptions& options, Console& console) {
-  Subject seen(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
-  seen.is_only_scanned = true;
-  check_right_to_trace(seen.target.process);
-  seen.allocator = name_allocator(seen.target, seen.debug_files);
-  seen.measure_size(Seconds::zero(), false);
-  Scanner scanner(seen, options, console);
+  LiveProcess live(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
+  live.observed.is_only_scanned = true;
+  check_right_to_trace(live.target.process);
+  live.observed.allocator = name_allocator(live.target, live.debug_files);
+  live.measure_size(Seconds::zero(), false);
+  live.measure_memory();
+  Scanner scanner(live, options, console);
   scanner.start(nullptr);
-  while (scanner.goes_on(Seconds(0.001))) continue;
-  if (seen.scan_obstacle)
-    throw TargetError(
-        fmt::format("cannot scan process {}: {}", raw(options.pid), *seen.scan_obstacle), "");
-  return build_report(seen, seen.name_sources());
+  while (scanner.goes_on(scan_period)) continue;
+  if (const auto& obstacle = live.observed.scan_obstacle)
+    throw TargetError(fmt::format("cannot scan process {}: {}", raw(options.pid), *obstacle), "");
+  return build_report(live.up_to_date(), live.name_sources());
 }
 
 }  // namespace heapspy

@@ -1,21 +1,16 @@
 #pragma once
 
-#include <functional>
 #include <string_view>
 
+#include "control/event_loop.h"
 #include "report/report.h"
-#include "watch/console.h"
 #include "watch/options.h"
-#include "watch/spectator.h"
 
 namespace heapspy {
 
 // Attaches, watches until the duration, a signal or the target's end, detaches, and reports.
 // Throws a TargetError, with the target unchanged, if it cannot attach.
-Report watch(const WatchOptions& options, Console& console, Spectators spectators);
-
-// For Ctrl-Z. Returns when heapspy is continued.
-void suspend_with(Spectators spectators);
+Report watch(const WatchOptions& options, EventLoop& loop);
 
 // Only the scan, with no breakpoints.
 Report scan_process(const WatchOptions& options, Console& console);

@@ -7,7 +7,6 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <algorithm>
 #include <cstring>
@@ -17,6 +16,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "protocol.h"
@@ -44,26 +44,18 @@ bool confine_self() {
   return getppid() == parent;
 }
 
-struct Answer {
-  bool is_page = false;
-  std::string text;
-};
-
-Answer ask_heapspy(Content content) {
-  char byte = static_cast<char>(content);
-  struct stat status{};
-  if (write(FrontProtocol::requests, &byte, 1) != 1 ||
-      read(FrontProtocol::answers, &byte, 1) != 1 || fstat(FrontProtocol::body, &status) != 0)
-    return {false, "The watch has ended."};
-  std::string text(status.st_size, '\0');
-  text.resize(std::max<ssize_t>(0, pread(FrontProtocol::body, text.data(), text.size(), 0)));
-  return {byte == FrontProtocol::is_page, std::move(text)};
+Message ask_heapspy(Channel& channel, Content content) {
+  std::optional<Message> answer;
+  if (channel.send(Message::Kind::request, {}, static_cast<std::uint8_t>(content))) {
+    while (!answer && !channel.is_closed()) answer = channel.receive(Seconds(60));
+  }
+  return answer.value_or(Message{.kind = Message::Kind::no_answer, .text = "The watch has ended."});
 }
 
 bool is_on_loopback() {
   sockaddr_in6 address{};
   socklen_t size = sizeof address;
-  getsockname(FrontProtocol::listener, reinterpret_cast<sockaddr*>(&address), &size);
+  getsockname(front_listener, reinterpret_cast<sockaddr*>(&address), &size);
   if (address.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&address.sin6_addr);
   sockaddr_in older{};
   std::memcpy(&older, &address, sizeof older);
@@ -83,9 +75,9 @@ void refuse(httplib::Response& response, int status, const std::string& why) {
 
 class Front final : public httplib::Server {
  public:
-  Front() {
-    fcntl(FrontProtocol::listener, F_SETFL, 0);
-    svr_sock_ = FrontProtocol::listener;
+  explicit Front(Channel& channel) : channel_(channel) {
+    fcntl(front_listener, F_SETFL, 0);
+    svr_sock_ = front_listener;
     // The library would start one for each processor, and their stacks count against the limit.
     new_task_queue = [] { return new httplib::ThreadPool(8); };
     set_keep_alive_max_count(1);
@@ -108,25 +100,26 @@ class Front final : public httplib::Server {
       refuse(response, 403, "On loopback, ask for localhost or for the address itself.");
     } else if (route == routes.end()) {
       refuse(response, 404, "There are /, /metrics, /debug/pprof/heap and /report.json.");
-    } else if (const Answer page = recent(route->content); page.is_page) {
+    } else if (const Message page = recent(route->content); page.kind == Message::Kind::answer) {
       response.set_content(page.text, route->content_type);
     } else {
       refuse(response, 503, page.text);
     }
   }
 
-  Answer recent(Content content) {
+  Message recent(Content content) {
     constexpr Seconds freshness{1};
     const std::scoped_lock lock(one_at_a_time_);
     Kept& kept = kept_[content];
-    if (kept.stale.passed()) kept = {ask_heapspy(content), Deadline(freshness)};
+    if (kept.stale.passed()) kept = {ask_heapspy(channel_, content), Deadline(freshness)};
     return kept.answer;
   }
 
   struct Kept {
-    Answer answer;
+    Message answer;
     Deadline stale{Seconds::zero()};
   };
+  Channel& channel_;
   std::mutex one_at_a_time_;
   std::map<Content, Kept> kept_;
 };
@@ -136,10 +129,10 @@ class Front final : public httplib::Server {
 }  // namespace heapspy
 
 int main() {
-  using heapspy::FrontProtocol;
-  if (!heapspy::confine_self() || write(FrontProtocol::requests, &FrontProtocol::ready, 1) != 1) {
+  heapspy::Channel channel{heapspy::Descriptor(heapspy::front_channel)};
+  if (!heapspy::confine_self() || !channel.send(heapspy::Message::Kind::ready)) {
     static_cast<void>(std::fputs("heapspy-http is started by heapspy --serve\n", stderr));
     return 2;
   }
-  return heapspy::Front().listen_after_bind() ? 0 : 1;
+  return heapspy::Front(channel).listen_after_bind() ? 0 : 1;
 }

@@ -5,15 +5,10 @@
 
 namespace heapspy {
 
-// Between heapspy and heapspy-http, which it starts with these descriptors open. For each byte on
-// `requests`, a Content, heapspy fills the file `body` and sends one on `answers`.
-struct FrontProtocol {
-  enum Descriptors : std::uint8_t { listener = 3, requests, answers, body };
-
-  static constexpr char ready = 0x7f;  // The first byte on `requests`.
-  static constexpr char is_page = '+';
-  static constexpr char is_error = '-';
-};
+// heapspy starts heapspy-http with these descriptors open. On the channel, the topic of a request is
+// a Content.
+inline constexpr int front_listener = 3;
+inline constexpr int front_channel = 4;
 
 enum class Content : std::uint8_t { html, metrics, pprof, json };
 

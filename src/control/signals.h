@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstdint>
+
 #include "base/ids.h"
 
 namespace heapspy {
 
 // From here on, a signal that would end heapspy asks it to finish instead, Ctrl-Z waits for a safe
-// moment, and a crash takes any traps out of the target first.
+// moment, and a crash runs its duties first.
 void take_over_signals();
 
 // Instead: a signal that another process sends to heapspy goes on to this one. Those from the
@@ -17,8 +19,12 @@ void take_over_save_signal();
 // True once for each such request.
 bool take_save_request();
 
-// It has to be safe in a signal handler. Null takes it away.
-void on_crash_also(void (*clean_up)());
+// What is put right if heapspy crashes, in this order. It has to be safe in a signal handler.
+enum class CrashDuty : std::uint8_t { target, terminal };
+void on_crash(CrashDuty duty, void (*clean_up)());
+
+// For a forked copy, which neither passes signals on nor has those duties.
+void disown_signals();
 
 void request_finish();
 bool finish_is_requested();

@@ -1,4 +1,4 @@
-#include "watch/console.h"
+#include "control/console.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>

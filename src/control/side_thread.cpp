@@ -1,4 +1,4 @@
-#include "watch/side_thread.h"
+#include "control/side_thread.h"
 
 #include <absl/cleanup/cleanup.h>
 

@@ -1,4 +1,4 @@
-#include "watch/subject.h"
+#include "watch/live_process.h"
 
 #include <algorithm>
 #include <map>
@@ -37,7 +37,7 @@ ResidentSplit split_resident(std::span<const MappingUsage> usage) {
   return split;
 }
 
-WatchConfig terms_of(const WatchOptions& options) {
+WatchConfig config_of(const WatchOptions& options) {
   return {.pid = options.pid,
           .command = read_command(options.pid),
           .uses_traps = options.breakpoints == Breakpoints::trap,
@@ -58,34 +58,34 @@ WatchConfig terms_of(const WatchOptions& options) {
 
 }  // namespace
 
-Subject::Subject(const WatchOptions& options, DebugFiles::Progress progress)
-    : Observations(terms_of(options)),
+LiveProcess::LiveProcess(const WatchOptions& options, DebugFiles::Progress progress)
+    : observed(config_of(options)),
       target(options.pid),
       debug_files(options.debug_search, std::move(progress)),
-      stack_table(stacks, target.modules, most_stacks(options)),
+      stack_table(observed.stacks, target.modules, most_stacks(options)),
       inner_pid_(TaskStatus::read(leader_of(options.pid)).value_or(TaskStatus("")).inner_id()) {
   debug_files.add_root(target.process.open_root());
 }
 
-void Subject::accept(Seconds time, const Event& event) {
+void LiveProcess::accept(Seconds time, const Event& event) {
   if (const auto* const changed = std::get_if<ReferenceChanged>(&event);
-      changed != nullptr && changed->type && !type_names.contains(changed->type)) {
+      changed != nullptr && changed->type && !observed.type_names.contains(changed->type)) {
     if (!gobject_types_) gobject_types_.emplace(target);
-    type_names[changed->type] = gobject_types_->name_of_class(changed->type);
+    observed.type_names[changed->type] = gobject_types_->name_of_class(changed->type);
   }
   // A recording has whole microseconds, and is to give the same report.
   time = std::chrono::round<std::chrono::microseconds>(time);
-  Observations::accept(time, event);
+  observed.accept(time, event);
   if (listener == nullptr) return;
   describe_code();
   listener->accept(time, event);
 }
 
-void Subject::describe_code() {
-  while (modules.size() < target.modules.count()) {
+void LiveProcess::describe_code() {
+  while (observed.modules.size() < target.modules.count()) {
     const Module& module =
-        *target.modules.module(ModuleId{static_cast<std::uint32_t>(modules.size() + 1)});
-    KnownModule& known = modules.emplace_back(
+        *target.modules.module(ModuleId{static_cast<std::uint32_t>(observed.modules.size() + 1)});
+    KnownModule& known = observed.modules.emplace_back(
         KnownModule{.path = module.path, .bias = module.bias, .is_loaded = true});
     if (!module.image) continue;
     known.build_id = module.image->build_id();
@@ -93,62 +93,61 @@ void Subject::describe_code() {
       known.segments.push_back(
           {module.at(segment.address), module.at(segment.address + segment.memory_size)});
   }
-  while (hooks && functions.size() < hooks->all().size()) {
-    const Hook& hook = hooks->all()[functions.size()];
-    functions.push_back(
+  while (hooks && observed.functions.size() < hooks->all().size()) {
+    const Hook& hook = hooks->all()[observed.functions.size()];
+    observed.functions.push_back(
         {hook.name, hook.module, target.modules.module(hook.module)->file_address(hook.entry)});
   }
 }
 
-void Subject::take_notes() {
+const Observations& LiveProcess::up_to_date() {
   describe_code();
-  for (std::uint32_t index = 0; index < modules.size(); ++index)
-    modules[index].is_loaded = target.modules.is_loaded(ModuleId{index + 1});
-  longest_pause = target.longest_pause;
-  has_shortened_stacks = stack_table.shortened() > 0;
-  if (hooks) blind_spots = hooks->blind_spots();
+  for (std::uint32_t index = 0; index < observed.modules.size(); ++index)
+    observed.modules[index].is_loaded = target.modules.is_loaded(ModuleId{index + 1});
+  observed.longest_pause = target.longest_pause;
+  observed.has_shortened_stacks = stack_table.shortened() > 0;
+  if (hooks) observed.blind_spots = hooks->blind_spots();
+  return observed;
 }
 
-NameSources Subject::name_sources() {
-  take_notes();
+NameSources LiveProcess::name_sources() {
   return {debug_files, [this](ModuleId id) { return target.modules.module(id)->image; }, inner_pid_,
           &known_frames};
 }
 
-void Subject::measure_size(Seconds now, bool stub_is_mapped) {
+void LiveProcess::measure_size(Seconds now, bool stub_is_mapped) {
   auto usage = target.process.memory_usage();
   if (!usage) return;
   if (const auto time = target.process.processor_time()) {
     if (!first_processor_time_) first_processor_time_ = time;
-    processor_time = *time - *first_processor_time_;
+    observed.processor_time = *time - *first_processor_time_;
   }
-  if (stub_is_mapped && memory.first)
+  if (stub_is_mapped && observed.memory.first)
     usage->resident -=
-        std::min(usage->resident, usage->shared - std::min(memory.first->shared, usage->shared));
-  if (!memory.first || *usage != memory.last) accept(now, SizeChanged{*usage});
+        std::min(usage->resident, usage->shared - std::min(observed.memory.first->shared, usage->shared));
+  if (!observed.memory.first || *usage != observed.memory.last) accept(now, SizeChanged{*usage});
 }
 
-std::vector<MappingUsage> Subject::measure_memory() {
-  std::vector<MappingUsage> usage = read_mapping_usage(target.process.pid());
+void LiveProcess::measure_memory() {
+  const std::vector<MappingUsage> usage = read_mapping_usage(target.process.pid());
   const auto group_limit = read_memory_limit(target.process.pid());
-  if (usage.empty() || target.process.is_gone()) return usage;
-  split = split_resident(usage);
-  limit = group_limit;
-  return usage;
+  if (usage.empty() || target.process.is_gone()) return;
+  observed.split = split_resident(usage);
+  observed.limit = group_limit;
 }
 
-void Subject::measure_residency() {
-  if (ledger.mappings().size() == 0) return;
+void LiveProcess::measure_residency() {
+  if (observed.ledger.mappings().size() == 0) return;
   const Residency residency(target.process.pid());
   struct Sizes {
     double mapped = 0;
     double resident = 0;
   };
   std::map<StackId, Sizes> sites;
-  ledger.mappings().for_each([&](Address address, const Block& block) {
+  observed.ledger.mappings().for_each([&](Address address, const Block& block) {
     // A few hundred are enough to tell a site's share.
     constexpr double enough = 256;
-    const Ledger::Site& site = ledger.sites()[block.site];
+    const Ledger::Site& site = observed.ledger.sites()[block.site];
     const double chance = enough / static_cast<double>(site.live.samples);
     if (static_cast<double>(absl::HashOf(address)) > chance * static_cast<double>(SIZE_MAX)) return;
     if (const auto share = residency.share_of({address, address + block.size})) {
@@ -158,7 +157,7 @@ void Subject::measure_residency() {
     }
   });
   if (target.process.is_gone()) return;
-  for (const auto& [stack, bytes] : sites) resident_shares[stack] = bytes.resident / bytes.mapped;
+  for (const auto& [stack, bytes] : sites) observed.resident_shares[stack] = bytes.resident / bytes.mapped;
 }
 
 }  // namespace heapspy

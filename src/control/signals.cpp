@@ -1,4 +1,4 @@
-#include "watch/signals.h"
+#include "control/signals.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,6 @@
 #include <csignal>
 #include <vector>
 
-#include "probe/trap/trap_journal.h"
 #include "symbols/mapped_file.h"
 
 namespace heapspy {
@@ -16,9 +15,10 @@ namespace {
 std::atomic<bool> finish_requested;
 std::atomic<bool> suspend_requested;
 std::atomic<bool> save_requested;
-std::atomic<void (*)()> crash_clean_up;
+std::array<std::atomic<void (*)()>, 2> crash_duties;
+std::atomic<int> receiver;
 
-void on_crash(int signal, siginfo_t* info, void* /*context*/) {
+void handle_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (signal == SIGBUS && info->si_code == BUS_ADRERR && MappedFile::repair_fault(info->si_addr)) {
     return;
   }
@@ -26,8 +26,9 @@ void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (gettid() != getpid() && tgkill(getpid(), getpid(), signal) == 0) {
     while (true) pause();
   }
-  TrapJournal::restore_target_after_crash();
-  if (const auto clean_up = crash_clean_up.load()) clean_up();
+  for (const auto& duty : crash_duties) {
+    if (const auto clean_up = duty.load()) clean_up();
+  }
   static_cast<void>(std::signal(signal, SIG_DFL));
   static_cast<void>(std::raise(signal));
 }
@@ -64,7 +65,6 @@ std::vector<int> ending_signals() {
 }  // namespace
 
 void pass_signals_to(Pid pid) {
-  static std::atomic<int> receiver;
   receiver = raw(pid);
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_RESTART;
@@ -93,7 +93,7 @@ void take_over_signals() {
   const stack_t stack{.ss_sp = crash_stack.data(), .ss_flags = 0, .ss_size = crash_stack.size()};
   sigaltstack(&stack, nullptr);
   struct sigaction crash{};
-  crash.sa_sigaction = on_crash;
+  crash.sa_sigaction = handle_crash;
   crash.sa_flags = SA_SIGINFO | SA_ONSTACK;
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS, SIGTRAP}) {
     install(signal, crash);
@@ -108,8 +108,13 @@ bool take_save_request() {
   return save_requested.exchange(false);
 }
 
-void on_crash_also(void (*clean_up)()) {
-  crash_clean_up = clean_up;
+void on_crash(CrashDuty duty, void (*clean_up)()) {
+  crash_duties.at(raw(duty)) = clean_up;
+}
+
+void disown_signals() {
+  for (auto& duty : crash_duties) duty = nullptr;
+  receiver = 0;
 }
 
 void request_finish() {

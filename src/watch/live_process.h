@@ -1,9 +1,8 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include <cstdint>
+#include <optional>
+
 #include "analysis/frame_namer.h"
 #include "ledger/observations.h"
 #include "probe/gobject_types.h"
@@ -13,21 +12,22 @@
 namespace heapspy {
 
 // The process that is being watched, with what has been learned about it.
-struct Subject final : Observations {
-  Subject(const WatchOptions& options, DebugFiles::Progress progress);
+struct LiveProcess {
+  LiveProcess(const WatchOptions& options, DebugFiles::Progress progress);
 
-  void accept(Seconds time, const Event& event) override;
+  void accept(Seconds time, const Event& event);
 
   // The first reading must come before the stub is mapped.
   void measure_size(Seconds now, bool stub_is_mapped);
   void measure_residency();
-  // Renews `split` and `limit`, unless the process has gone.
-  std::vector<MappingUsage> measure_memory();
-  // Brings the observations up to date with the target and the hooks.
-  void take_notes();
+  // Renews the resident split and the limit, unless the process has gone.
+  void measure_memory();
 
+  // With the latest of what the target and the hooks know.
+  const Observations& up_to_date();
   NameSources name_sources();
 
+  Observations observed;
   Target target;
   DebugFiles debug_files;
   std::optional<HookSet> hooks;

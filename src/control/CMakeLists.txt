@@ -1,0 +1,1 @@
+heapspy_layer(control USES base analysis PRIVATE_USES symbols)

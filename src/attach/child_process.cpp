@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,14 +10,24 @@
 
 #include "attach/obstacle.h"
 #include "attach/stopped_thread.h"
+#include "attach/wait.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 
 namespace heapspy {
+namespace {
+
+int shell_status(Exit exit) {
+  constexpr int signalled = 128;
+  return exit.signal != 0 ? signalled + exit.signal : exit.status;
+}
+
+}  // namespace
 
 ChildProcess::ChildProcess(const std::function<int()>& body) : pid_(Pid{fork()}) {
   if (raw(pid_) < 0) throw TargetError("heapspy cannot fork: " + errno_text(errno), "");
   if (raw(pid_) == 0) _exit(body());
+  keep_exit_of(pid_);
 }
 
 void ChildProcess::send(int signal) const {
@@ -26,19 +35,12 @@ void ChildProcess::send(int signal) const {
 }
 
 std::optional<int> ChildProcess::exit_status() {
-  constexpr int signalled = 128;
-  siginfo_t info{};
-  if (!status_ && waitid(P_PID, raw(pid_), &info, WEXITED | WNOHANG) == 0 && info.si_pid != 0 &&
-      info.si_code != CLD_TRAPPED) {
-    status_ = info.si_code == CLD_EXITED ? info.si_status : signalled + info.si_status;
-  }
+  if (const auto exit = status_ ? std::nullopt : take_exit(pid_)) status_ = shell_status(*exit);
   return status_;
 }
 
 int collect_child(Pid pid) {
-  int status = 0;
-  while (waitpid(raw(pid), &status, 0) < 0 && errno == EINTR) continue;
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return shell_status(await_exit(pid).value_or(Exit{}));
 }
 
 ChildProcess ChildProcess::launch_stopped(std::span<const std::string> command) {

@@ -59,7 +59,8 @@ std::optional<Message> Channel::receive(Seconds patience) {
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);
   const Descriptor file(number);
   Message message{Message::Kind{frame.bytes[0]}, frame.bytes[1]};
-  if (wants_texts_ && lseek(file.get(), 0, SEEK_SET) == 0) message.text = file.read_all().value_or("");
+  if (wants_texts_ && lseek(file.get(), 0, SEEK_SET) == 0)
+    message.text = file.read_all().value_or("");
   return message;
 }
 

@@ -71,7 +71,7 @@ struct ScanResult {
   // Nothing was seen to point to these, but the process changed too fast to confirm that.
   std::uint64_t unchecked_bytes = 0;
   std::uint64_t unchecked_blocks = 0;
-  bool has_walker = false;  // heapspy knows how to walk the heap of the allocator in use.
+  bool has_walker = false;            // heapspy knows how to walk the heap of the allocator in use.
   std::string_view walked_allocator;  // Not recorded.
 };
 

@@ -16,10 +16,10 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "command_line.h"
+#include "control/signals.h"
 #include "observers.h"
 #include "presenter.h"
 #include "watch/maintenance.h"
-#include "control/signals.h"
 #include "watch/supervisor.h"
 #include "watch/watch.h"
 
@@ -44,8 +44,7 @@ RunResult carry_out(const WatchCommand& command, const Presenter& presenter, boo
   options.wants_report = wants_report;
   if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
   if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
-  if (is_run)
-    return run_and_watch(command.program, options, observed.loop, saves_at_signal);
+  if (is_run) return run_and_watch(command.program, options, observed.loop, saves_at_signal);
   take_over_signals();
   if (command.only_scans) return {scan_process(options, observed.console)};
   return {options.follow_children ? watch_family(options, observed.loop)

@@ -59,8 +59,8 @@ struct ReportJob {
 class EventLoop {
  public:
   // `prepare` is applied to each report so far, as for the user's suppressions.
-  EventLoop(Console& console, CollectChild collect, std::function<void(Report&)> prepare)
-      : console_(console), collect_(collect), prepare_(std::move(prepare)) {}
+  EventLoop(Console& console, CollectChild collect_child, std::function<void(Report&)> prepare)
+      : console_(console), collect_(collect_child), prepare_(std::move(prepare)) {}
 
   Console& console() const { return console_; }
   CollectChild collect() const { return collect_; }

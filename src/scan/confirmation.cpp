@@ -53,7 +53,7 @@ class Confirmation {
   struct Page {
     std::uint32_t hash = 0;
     std::uint32_t size = 0;  // A root may end within the page.
-    bool is_hot = false;  // It has been seen to change.
+    bool is_hot = false;     // It has been seen to change.
   };
 
   const Heap& latest() const { return latest_ ? *latest_ : heap_; }
@@ -81,8 +81,9 @@ class Confirmation {
     const AddressRange block = heap_.index.contents(cell);
     const Address target(word & address_bits);
     const bool is_inside = target > block.start && target < block.end;
-    const bool is_telling = !is_inside || (target + word_size != block.end &&
-                                           ++inside_hits_[{block.size(), target - block.start}] > many);
+    const bool is_telling =
+        !is_inside || (target + word_size != block.end &&
+                       ++inside_hits_[{block.size(), target - block.start}] > many);
     held_ += is_telling ? 1 : 0;
     if (is_telling) last_held_ = pass_;
     drop(cell, is_telling);
@@ -177,9 +178,8 @@ class Confirmation {
   // False if the heap could not be walked this time.
   bool compare_with_new_walk() {
     latest_.reset();
-    latest_ = walk_heap(image_, {}, [&](const char* /*stage*/, double share) {
-      progress_("confirming", share);
-    });
+    latest_ = walk_heap(
+        image_, {}, [&](const char* /*stage*/, double share) { progress_("confirming", share); });
     if (heap_.is_complete && !latest_->is_complete) return false;
     for_each_candidate([&](Cell cell, AddressRange contents) {
       if (!heap_.walked.contains(contents.start)) return;
@@ -200,8 +200,9 @@ class Confirmation {
     std::vector<std::pair<Cell, std::uint32_t>> before = std::exchange(contents_, {});
     auto old = before.begin();
     for_each_candidate([&](Cell cell, AddressRange contents) {
-      const std::uint64_t size = std::min(
-          {contents.size(), most_compared, image_.occupied.end_of_run(contents.start) - contents.start});
+      const std::uint64_t size =
+          std::min({contents.size(), most_compared,
+                    image_.occupied.end_of_run(contents.start) - contents.start});
       const std::uint32_t hash = hash_of(window.view(contents.start, size));
       while (old != before.end() && old->first < cell) ++old;
       if (old != before.end() && old->second != hash) {

@@ -12,7 +12,8 @@ namespace heapspy {
 namespace {
 
 // Sorted, and none overlaps another. Of a pool and the blocks in it, the pool is kept.
-std::vector<AddressRange> tracked_outside(const RangeSet& walked, std::span<const TrackedBlock> tracked) {
+std::vector<AddressRange> tracked_outside(const RangeSet& walked,
+                                          std::span<const TrackedBlock> tracked) {
   std::vector<AddressRange> blocks;
   for (const TrackedBlock& block : tracked) {
     const AddressRange range{block.address, block.address + std::max<std::uint64_t>(block.size, 1)};

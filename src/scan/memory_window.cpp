@@ -30,7 +30,8 @@ void MemoryWindow::fill_in(std::size_t size) {
   for (int failures = 0; filled_ < size; read_up_to(size)) {
     const Address place = start_ + filled_;
     if (image_.has_vanished(place)) {
-      const std::size_t end = std::min<std::uint64_t>(size, (place + 1).align_up(page_size) - start_);
+      const std::size_t end =
+          std::min<std::uint64_t>(size, (place + 1).align_up(page_size) - start_);
       std::ranges::fill(std::span(buffer_).subspan(filled_, end - filled_), 0);
       filled_ = end;
       failures = 0;

@@ -24,7 +24,8 @@ class PointerFinder {
     index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
       if (index_.state(cell) != CellState::unreached) return;
       const std::uint64_t first = contents.start.value() >> filter_shift;
-      const std::uint64_t last = std::min(contents.end.value() >> filter_shift, first + filter_bits);
+      const std::uint64_t last =
+          std::min(contents.end.value() >> filter_shift, first + filter_bits);
       for (std::uint64_t bit = first; bit <= last; ++bit) (*filter_)[bit % filter_bits] = true;
     });
   }

@@ -25,7 +25,8 @@ void Reachability::read_edges() {
   // A large block takes few system calls for its size.
   constexpr std::uint64_t largest_kept = 16 << 10;
   edges_.reserve(std::min<std::uint64_t>(
-      free_edges + heap_.walked.bytes_in(everywhere) / bytes_per_edge + index_.size() / 4, not_kept - 1));
+      free_edges + heap_.walked.bytes_in(everywhere) / bytes_per_edge + index_.size() / 4,
+      not_kept - 1));
   edge_ends_.reserve(index_.size() + 1);
   edge_ends_.push_back(0);
   std::uint64_t bytes = 0;

@@ -139,8 +139,8 @@ class RootFinder {
     add_words(RootKind::stack, copy, false, thread.tid);
     if (thread.may_be_allocating) {
       add_own(RootKind::registers, {sp, sp + allocator_frames}, true);
-      add_words(RootKind::registers, copy.first(std::min<std::size_t>(copy.size(), allocator_frames)),
-                true, thread.tid);
+      add_words(RootKind::registers,
+                copy.first(std::min<std::size_t>(copy.size(), allocator_frames)), true, thread.tid);
     }
 
     const Mapping* const stack = find_mapping(image_.map, sp);

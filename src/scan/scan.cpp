@@ -43,7 +43,8 @@ Heap walk_with_patience(const ProcessImage& image, std::span<const TrackedBlock>
   constexpr int most_attempts = 3;
   for (int attempt = 1;; ++attempt) {
     Heap heap = walk_heap(image, tracked, progress);
-    if (heap.is_complete || !heap.walker || !image.is_running || attempt == most_attempts) return heap;
+    if (heap.is_complete || !heap.walker || !image.is_running || attempt == most_attempts)
+      return heap;
   }
 }
 
@@ -129,8 +130,7 @@ class Scan {
       group.size = contents.size();
       group.type = type;
       if (request_.wants_contents)
-        group.sample =
-            image_.read_bytes(contents.start, std::min(contents.size(), sample_size));
+        group.sample = image_.read_bytes(contents.start, std::min(contents.size(), sample_size));
     });
   }
 

@@ -18,8 +18,7 @@ struct ScanRequest {
 };
 
 // Both throw ScanAbandoned.
-ScanResult scan_heap(ProcessImage& image, const ScanRequest& request,
-                     const ScanProgress& progress);
+ScanResult scan_heap(ProcessImage& image, const ScanRequest& request, const ScanProgress& progress);
 // Only the walk. Empty unless all of the heap could be walked.
 std::optional<HeapCensus> count_heap(const ProcessImage& image, const ScanProgress& progress);
 

@@ -37,7 +37,8 @@ class PausedStack final : public MemoryReader {
     const std::size_t count = process_.read_some(address, into);
     const Address start = std::max(address, thread_.sp);
     const Address end = std::min(address + count, thread_.sp + thread_.stack.size());
-    if (start < end) std::memcpy(&into[start - address], &thread_.stack[start - thread_.sp], end - start);
+    if (start < end)
+      std::memcpy(&into[start - address], &thread_.stack[start - thread_.sp], end - start);
     return count;
   }
 
@@ -74,7 +75,8 @@ LiveImage::LiveImage(Target& target, Hooks hooks)
     for (const Segment& segment : module->image->segments()) {
       if (!segment.writable) continue;
       const Address start = module->at(segment.address);
-      all.push_back({start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
+      all.push_back(
+          {start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
       data_segments_.push_back({start, start + segment.file_size});
     }
   }
@@ -124,11 +126,12 @@ void LiveImage::refresh() {
 
 ProcessImage::Thread& LiveImage::add_thread(const StoppedThread& stopped,
                                             const Registers& registers) {
-  Thread& thread = threads.emplace_back(Thread{.tid = stopped.tid(),
-                                               .registers = stopped.vector_registers(),
-                                               .sp = registers.sp() - red_zone,
-                                               .thread_pointer = stopped.state().thread_pointer(),
-                                               .may_be_allocating = stopped.state().may_be_allocating()});
+  Thread& thread =
+      threads.emplace_back(Thread{.tid = stopped.tid(),
+                                  .registers = stopped.vector_registers(),
+                                  .sp = registers.sp() - red_zone,
+                                  .thread_pointer = stopped.state().thread_pointer(),
+                                  .may_be_allocating = stopped.state().may_be_allocating()});
   std::ranges::copy(bytes_of(registers), std::back_inserter(thread.registers));
   return thread;
 }
@@ -148,7 +151,8 @@ void LiveImage::read_stopped(std::span<const StoppedThread> stopped, const BadPl
       thread.may_be_allocating = false;
     }
     const Backtrace& trace = examine_stack(thread, registers);
-    const std::size_t depth = trace.crosses_signal ? trace.depth : std::min<std::size_t>(trace.depth, 1);
+    const std::size_t depth =
+        trace.crosses_signal ? trace.depth : std::min<std::size_t>(trace.depth, 1);
     allocator_is_busy |= std::ranges::any_of(trace.frames().first(depth), heap_code);
   }
 }
@@ -158,7 +162,8 @@ void LiveImage::copy_innermost_frames(Thread& thread) const {
   constexpr std::uint64_t most = 16 << 10;
   thread.sp = thread.sp.align_down(word_size);
   Address end = thread.sp + most;
-  if (const Mapping* const stack = find_mapping(map, thread.sp)) end = std::min(end, stack->range.end);
+  if (const Mapping* const stack = find_mapping(map, thread.sp))
+    end = std::min(end, stack->range.end);
   if (thread.thread_pointer > thread.sp) end = std::min(end, thread.thread_pointer);
   thread.stack = target_.process.read_bytes(thread.sp, end - thread.sp);
 }
@@ -172,7 +177,8 @@ std::vector<Bytes> LiveImage::pause_and_copy(std::span<const AddressRange> range
       for (const StoppedThread& each : stopped)
         copy_innermost_frames(add_thread(each, registers.emplace_back(each.state().general())));
       fault_point("scan.paused");
-      for (const Deadline end(hooks_.time_to_copy); copies.size() < ranges.size() && !end.passed();) {
+      for (const Deadline end(hooks_.time_to_copy);
+           copies.size() < ranges.size() && !end.passed();) {
         const AddressRange range = ranges[copies.size()];
         copies.push_back(target_.process.read_bytes(range.start, range.size()));
       }

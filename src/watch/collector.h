@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/endpoint.h"
+#include "control/event_loop.h"
 #include "record/destination.h"
 #include "symbols/debug_files.h"
-#include "control/event_loop.h"
 
 namespace heapspy {
 

@@ -123,8 +123,8 @@ void LiveProcess::measure_size(Seconds now, bool stub_is_mapped) {
     observed.processor_time = *time - *first_processor_time_;
   }
   if (stub_is_mapped && observed.memory.first)
-    usage->resident -=
-        std::min(usage->resident, usage->shared - std::min(observed.memory.first->shared, usage->shared));
+    usage->resident -= std::min(
+        usage->resident, usage->shared - std::min(observed.memory.first->shared, usage->shared));
   if (!observed.memory.first || *usage != observed.memory.last) accept(now, SizeChanged{*usage});
 }
 
@@ -157,7 +157,8 @@ void LiveProcess::measure_residency() {
     }
   });
   if (target.process.is_gone()) return;
-  for (const auto& [stack, bytes] : sites) observed.resident_shares[stack] = bytes.resident / bytes.mapped;
+  for (const auto& [stack, bytes] : sites)
+    observed.resident_shares[stack] = bytes.resident / bytes.mapped;
 }
 
 }  // namespace heapspy

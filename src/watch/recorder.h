@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "control/console.h"
 #include "record/recording_writer.h"
 #include "record/send_queue.h"
-#include "control/console.h"
 #include "watch/live_process.h"
 
 namespace heapspy {

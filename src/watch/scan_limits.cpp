@@ -7,9 +7,9 @@
 
 #include "attach/memory_limit.h"
 #include "base/units.h"
+#include "control/signals.h"
 #include "scan/process_image.h"
 #include "watch/own_memory.h"
-#include "control/signals.h"
 
 namespace heapspy {
 
@@ -27,8 +27,10 @@ void ScanLimits::require_time_to_stop(std::size_t threads, std::uint64_t bytes_t
   const Seconds needed = for_each_thread * static_cast<double>(threads) +
                          Seconds(static_cast<double>(bytes_to_scan) / bytes_per_second);
   if (needed <= max_pause_) return;
-  throw ScanAbandoned(fmt::format("it would pause the process for about {}; allow that with --max-pause",
-                                  format_duration(needed)), ScanObstacle::pause_too_long);
+  throw ScanAbandoned(
+      fmt::format("it would pause the process for about {}; allow that with --max-pause",
+                  format_duration(needed)),
+      ScanObstacle::pause_too_long);
 }
 
 Seconds ScanLimits::time_to_copy() const {
@@ -36,7 +38,8 @@ Seconds ScanLimits::time_to_copy() const {
 }
 
 void ScanLimits::check() {
-  if (finish_is_requested() || is_cancelled_) throw ScanAbandoned("it was interrupted", ScanObstacle::interrupted);
+  if (finish_is_requested() || is_cancelled_)
+    throw ScanAbandoned("it was interrupted", ScanObstacle::interrupted);
   // Letting the threads go takes time too.
   if (stopped_ && stopped_->elapsed() * 1.25 > max_pause_)
     throw ScanAbandoned("it did not fit in --max-pause", ScanObstacle::pause_too_long);
@@ -54,13 +57,15 @@ void ScanLimits::check_memory() const {
   const std::uint64_t own = own_resident_bytes();
   if (is_on_small_device_ && own > on_a_device) {
     throw ScanAbandoned(
-        "it needs more memory than heapspy takes on a device; allow that with --scan always", ScanObstacle::low_memory);
+        "it needs more memory than heapspy takes on a device; allow that with --scan always",
+        ScanObstacle::low_memory);
   }
   const std::uint64_t taken = own - std::min(own, own_bytes_before_);
   if (taken > harmless && memory_to_spare(Pid{getpid()}) < reserve + taken * 3 / 2) {
     throw ScanAbandoned(
         "heapspy would come close to the memory limit; run it outside the process's control "
-        "group, or give it more room", ScanObstacle::low_memory);
+        "group, or give it more room",
+        ScanObstacle::low_memory);
   }
 }
 

@@ -23,7 +23,7 @@ Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
       LiveImage::Hooks{
           .check_in = [&job] { job.limits.check(); },
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
-          .pause = [this](const auto& work) { hold_still([](Address) { return false; }, work); },
+          .pause = [this](const auto& work) { hold_still({}, work); },
           .time_to_copy = job.limits.time_to_copy()});
   console_.restart_progress();
   return job;
@@ -33,7 +33,8 @@ void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileSto
   if (job_->probe != nullptr) {
     job_->probe->hold_still({is_bad_place, work});
   } else {
-    work(Pause::avoiding(is_bad_place, live_.target.process, live_.target.longest_pause)->threads());
+    work(
+        Pause::avoiding(is_bad_place, live_.target.process, live_.target.longest_pause)->threads());
   }
 }
 
@@ -133,7 +134,8 @@ ScanRequest Scanner::make_request() const {
 void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting) {
   attempt([&] {
     Job& job = prepare(probe, exiting.has_value());
-    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), observed_.memory.last.anonymous);
+    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(),
+                                    observed_.memory.last.anonymous);
     const BadPlace heap_code = find_heap_code(live_.target.modules);
     hold_still(heap_code, [&](std::span<StoppedThread> threads) {
       job.limits.note_process_stopped();

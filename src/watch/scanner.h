@@ -7,12 +7,12 @@
 #include <memory>
 #include <optional>
 
+#include "control/console.h"
+#include "control/side_thread.h"
 #include "scan/scan.h"
 #include "snapshot/live_image.h"
-#include "control/console.h"
-#include "watch/scan_limits.h"
-#include "control/side_thread.h"
 #include "watch/live_process.h"
+#include "watch/scan_limits.h"
 
 namespace heapspy {
 

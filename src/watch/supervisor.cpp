@@ -73,7 +73,8 @@ class Supervisor final : public WatchSource {
     const Stopwatch looking;
     if (options_.follow_children) start_watchers();
     if (options_.follow_children && console_.wants_progress()) {
-      console_.show_progress(fmt::format("{}: watching {} so far", format_duration(clock_.elapsed()),
+      console_.show_progress(fmt::format("{}: watching {} so far",
+                                         format_duration(clock_.elapsed()),
                                          format_count(static_cast<double>(attaches_), "program")));
     }
     nap(std::clamp(looking.elapsed() * 10, check_period, 10 * check_period));
@@ -83,7 +84,8 @@ class Supervisor final : public WatchSource {
   bool gather_for_report() override {
     for (auto& [pid, member] : members_) {
       if (!is_gathering_)
-        member.owes_answer = member.watcher && member.watcher->channel().send(Message::Kind::request);
+        member.owes_answer =
+            member.watcher && member.watcher->channel().send(Message::Kind::request);
     }
     is_gathering_ =
         std::ranges::any_of(members_, [](const auto& entry) { return entry.second.owes_answer; });

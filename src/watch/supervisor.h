@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "report/report.h"
 #include "control/event_loop.h"
+#include "report/report.h"
 #include "watch/options.h"
 
 namespace heapspy {
@@ -22,7 +22,7 @@ struct RunResult {
 
 // Returns when the program has ended. Signals sent to heapspy are passed on to it, but for
 // SIGUSR1 if it is kept.
-RunResult run_and_watch(std::span<const std::string> command, WatchOptions options,
-                        EventLoop& loop, bool keeps_save_signal);
+RunResult run_and_watch(std::span<const std::string> command, WatchOptions options, EventLoop& loop,
+                        bool keeps_save_signal);
 
 }  // namespace heapspy

@@ -18,15 +18,15 @@
 #include "base/fault_point.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "control/signals.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/start.h"
 #include "probe/trap/trap_journal.h"
 #include "probe/trap/trap_probe.h"
+#include "watch/live_process.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
 #include "watch/scanner.h"
-#include "control/signals.h"
-#include "watch/live_process.h"
 
 namespace heapspy {
 namespace {
@@ -108,7 +108,9 @@ class Watch final : public WatchSource, public EventSink {
     return build_report(live_.up_to_date(), live_.name_sources(), detail);
   }
 
-  void remember_names(const Report& report) override { remember_frames(report, live_.known_frames); }
+  void remember_names(const Report& report) override {
+    remember_frames(report, live_.known_frames);
+  }
 
   void scan() override {
     if (std::exchange(is_scanning_, true)) return;
@@ -136,9 +138,9 @@ class Watch final : public WatchSource, public EventSink {
 
     HookOptions wanted = options_.hooks;
     wanted.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
-    HookSet& hooks = live_.hooks.emplace(target, live_.debug_files, wanted,
-                                         has_stub() ? jump_length : trap_length,
-                                         observed_.script_frames);
+    HookSet& hooks =
+        live_.hooks.emplace(target, live_.debug_files, wanted,
+                            has_stub() ? jump_length : trap_length, observed_.script_frames);
     const ProbeContext context{target,
                                hooks,
                                options_.sampling,
@@ -167,15 +169,16 @@ class Watch final : public WatchSource, public EventSink {
     shed_memory_on_device();
     const std::vector<std::string>& command = observed_.config.command;
     console_.say(fmt::format(
-        "attached to {} (pid {}), watching {} {}", command.empty() ? "?" : base_name(command.front()),
-        raw(options_.pid), hooks.allocator(),
+        "attached to {} (pid {}), watching {} {}",
+        command.empty() ? "?" : base_name(command.front()), raw(options_.pid), hooks.allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
 
   void follow_scan() {
     if (is_scanning_ = scanner_.goes_on(); is_scanning_) return;
-    console_.say(observed_.scan_obstacle ? "no scan: " + *observed_.scan_obstacle
-                                         : "scanned after " + format_duration(observed_.scanned_at));
+    console_.say(observed_.scan_obstacle
+                     ? "no scan: " + *observed_.scan_obstacle
+                     : "scanned after " + format_duration(observed_.scanned_at));
   }
 
   void measure_at_end() {
@@ -236,7 +239,8 @@ class Watch final : public WatchSource, public EventSink {
       if (!probe_->still_follows(object)) abandoned.objects.push_back(object);
     }
     std::ranges::sort(abandoned.objects);
-    if (!abandoned.objects.empty() || (observed_.references->has_all() && !probe_->has_followed_all()))
+    if (!abandoned.objects.empty() ||
+        (observed_.references->has_all() && !probe_->has_followed_all()))
       live_.accept(clock_.elapsed(), abandoned);
   }
 
@@ -276,6 +280,7 @@ class Watch final : public WatchSource, public EventSink {
       if (is_leftover(notice.kind)) console_.say(worded(notice).message);
     }
     if (!is_ledger_closed_) read_probe_status();
+    observed_.death = probe_->death();
     probe_.reset();
     observed_.is_attached = false;
     observed_.allocator = live_.hooks->allocator();

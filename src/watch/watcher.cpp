@@ -23,11 +23,13 @@ class SupervisorLink final : public WatchObserver {
   void take_turn(WatchSource& /*source*/) override {
     if (!channel_.receive()) return;
     loop_.schedule({.use = [](Report& report) { return to_json(report); },
-                    .done = [this](const Message& end) {
-                      using enum Message::Kind;
-                      if (end.kind == failure || !channel_.send(answer, end.text))
-                        channel_.send(no_answer, end.kind == failure ? end.text : "memory is short");
-                    }});
+                    .done =
+                        [this](const Message& end) {
+                          using enum Message::Kind;
+                          if (end.kind == failure || !channel_.send(answer, end.text))
+                            channel_.send(no_answer,
+                                          end.kind == failure ? end.text : "memory is short");
+                        }});
   }
 
  private:

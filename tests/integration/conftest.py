@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from support import cgroups
+from support.control_groups import Cgroup
 from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
 
@@ -83,10 +83,11 @@ def limit_memory(keep):
     """The words that start a program under a limit."""
 
     def limit(size):
-        try:
-            return keep(cgroups.memory_limit(size))
-        except OSError:
+        group = Cgroup.create("memory", 1) or Cgroup.create("memory", 2)
+        if not group:
             pytest.skip("cannot make a control group")
+        keep(group).leave_room(size)
+        return group.prefix
 
     return limit
 

@@ -92,7 +92,9 @@ def under_load(name: str) -> Iterator[Callable[[], Score]]:
         still: dict[int, int] = {}
 
         def has_lost_all() -> bool:
-            still.update(lost_by_size(run("scan", "--pid", pid, "--scan-stopped", "--max-pause", 9)))
+            still.update(
+                lost_by_size(run("scan", "--pid", pid, "--scan-stopped", "--max-pause", 9))
+            )
             return still.get(LOST_SIZE, 0) + still.get(LOST_SIZE + 16, 0) >= 0.9 * planted
 
         wait_until(has_lost_all, "the blocks have been lost")

@@ -1,5 +1,5 @@
-// restless WAY SIZE: loses 5,000 blocks of 777 bytes among those that it keeps, and then changes its
-// heap without pause, in a way that makes kept blocks seem lost to a reader.
+// restless WAY SIZE: loses 5,000 blocks of 777 bytes among those that it keeps, and then changes
+// its heap without pause, in a way that makes kept blocks seem lost to a reader.
 
 #include <sys/mman.h>
 
@@ -50,8 +50,8 @@ void build(const Step& step) {
   build([](long) {});
   const int file = memfd_create("ring", 0);
   require(ftruncate(file, size * 8) == 0, "ftruncate");
-  auto* const ring =
-      static_cast<void* volatile*>(mmap(nullptr, size * 8, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  auto* const ring = static_cast<void* volatile*>(
+      mmap(nullptr, size * 8, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
   for (bool fills = true;; fills = !fills) {
     for (long index = 0; index < size; ++index) {
       std::free(ring[index]);
@@ -112,7 +112,8 @@ std::array<std::atomic<void*>, 4> slots;
   std::vector<void*> blocks;
   while (true) {
     for (long count = next_random(seed) % size; count > 0; --count)
-      blocks.push_back(std::malloc(next_random(seed) % 5000 == 0 ? 40 << 20 : next_random(seed) % 2000));
+      blocks.push_back(
+          std::malloc(next_random(seed) % 5000 == 0 ? 40 << 20 : next_random(seed) % 2000));
     for (; !blocks.empty(); blocks.pop_back()) std::free(blocks.back());
   }
 }

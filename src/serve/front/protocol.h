@@ -5,8 +5,8 @@
 
 namespace heapspy {
 
-// heapspy starts heapspy-http with these descriptors open. On the channel, the topic of a request is
-// a Content.
+// heapspy starts heapspy-http with these descriptors open. On the channel, the topic of a request
+// is a Content.
 inline constexpr int front_listener = 3;
 inline constexpr int front_channel = 4;
 

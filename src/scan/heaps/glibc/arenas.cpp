@@ -212,8 +212,9 @@ class ArenaFinder {
         const auto count = static_cast<std::uint32_t>(MemoryWindow::word_at(rest, first));
         const std::uint64_t bytes = MemoryWindow::word_at(rest, sum);
         // A running process may have mapped more since its map was read.
-        const bool has_more = image_.is_running && count > chunks.size() && bytes > total &&
-                              Address(MemoryWindow::word_at(rest, sum + 2 * word_size)) == main_start_;
+        const bool has_more =
+            image_.is_running && count > chunks.size() && bytes > total &&
+            Address(MemoryWindow::word_at(rest, sum + 2 * word_size)) == main_start_;
         agree |= (count == chunks.size() && bytes == total) || (has_more && main_start_);
       }
     });

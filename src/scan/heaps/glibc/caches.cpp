@@ -30,7 +30,8 @@ struct GlibcCaches::Layout {
 void GlibcCaches::note_if_like_a_cache(Address block, std::uint64_t chunk_size,
                                        MemoryWindow& window) {
   // Up to 2.29, up to 2.41, and since.
-  static constexpr std::array<Layout, 3> layouts = {{{64, 1, false}, {64, 2, false}, {76, 2, true}}};
+  static constexpr std::array<Layout, 3> layouts = {
+      {{64, 1, false}, {64, 2, false}, {76, 2, true}}};
   const auto* const layout = std::ranges::find(layouts, chunk_size, &Layout::chunk_size);
   if (layout == layouts.end() || !window.try_view(block, chunk_size - word_size)) return;
   const ByteView cache = window.view(block, chunk_size - word_size);

@@ -67,6 +67,26 @@ def test_keys_open_sort_scan_save_and_quit(terminal, leaky, validate, tmp_path):
     assert inspection.stub_mappings(leaky.pid) == inspection.children(leaky.pid) == []
 
 
+@pytest.mark.parametrize("options", ["", "--follow-children"])
+def test_a_report_job_that_fails_is_reported_and_the_view_goes_on(terminal, leaky, options):
+    terminal.type(f"HEAPSPY_FAULT=job:1:fail {HEAPSPY} -p {leaky.pid} {options}")
+    terminal.await_text("no report so far")
+    terminal.await_text("Growth: blocks pile up")
+
+
+@pytest.mark.jumps
+def test_a_scan_during_an_exact_watch_misses_no_event(terminal, start, tmp_path):
+    target = start("restless", "table", 200_000)
+    terminal.type(f"{HEAPSPY} -p {target.pid} --exact --json out.json")
+    terminal.await_text("q quit")
+    terminal.press("s")
+    terminal.await_text("scanned after")
+    terminal.press("q")
+    terminal.await_text("The detach was verified")
+    watch = json.loads((tmp_path / "out.json").read_text())["watch"]
+    assert watch["exact"] and watch["dropped_events"] == 0 and watch["samples"] > 100_000
+
+
 def test_no_colour_and_no_unicode(terminal, leaky):
     watch_in(terminal, leaky, "NO_COLOR=1 LANG=C")
     assert (

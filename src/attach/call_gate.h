@@ -29,8 +29,6 @@ class CallGate {
   // the call's result instead.
   MachineState calling(long call, const CallArguments& arguments, int descriptor) const;
   MachineState opening(long call, const CallArguments& arguments) const;
-  // The child goes nowhere near the tail: it takes the signature as its name, and exits.
-  MachineState cloning(std::uint64_t flags) const;
   MachineState leaving() const;
   // The state to give it at the end.
   const MachineState& original() const { return original_; }
@@ -39,7 +37,6 @@ class CallGate {
   MachineState original_;
   Address open_entry_;
   Address call_entry_;
-  Address clone_entry_;
   Address tail_;
   Bytes code_;
 };

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <vector>
 
-#include "attach/obstacle.h"
+#include "attach/refusal.h"
 #include "attach/stopped_thread.h"
 #include "attach/wait.h"
 #include "base/descriptor.h"

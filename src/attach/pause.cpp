@@ -9,8 +9,8 @@
 #include <memory>
 #include <unordered_set>
 
-#include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach/refusal.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 

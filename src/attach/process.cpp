@@ -13,8 +13,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach/refusal.h"
 #include "attach_arch/machine_state.h"
 #include "base/error.h"
 #include "base/text.h"

@@ -83,7 +83,6 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
     if (field == 22) stat.start_time = value;
     if (field == 28) stat.stack_start = Address(value);
     if (field == 32) stat.is_kernel_worker = (flags & pf_worker) != 0 && value == all_blocked;
-    if (field == 38) stat.exits_silently = digits == "0";
     if (field == 52) stat.exit_signal = static_cast<int>(value & 0x7f);
   }
   stat.is_kernel_thread = (flags & pf_kthread) != 0;

@@ -40,8 +40,7 @@ struct TaskStat {
   bool is_kernel_thread = false;
   // A thread that the kernel runs inside a process, as for io_uring. It never enters user space.
   bool is_kernel_worker = false;
-  int exit_signal = 0;          // The one that has ended a zombie.
-  bool exits_silently = false;  // Its parent gets no SIGCHLD.
+  int exit_signal = 0;  // The one that has ended a zombie.
   std::uint64_t start_time = 0;
   Address stack_start;  // Above every frame of the main thread.
 

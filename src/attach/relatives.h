@@ -15,10 +15,6 @@ struct YoungerProcess {
 // Any of them may have been forked from it: a daemon's parent is init.
 std::vector<YoungerProcess> list_younger_processes(Pid pid, std::uint64_t start_time);
 
-// The memory clones that have exited and wait for the process to collect them, by the ids that it
-// knows them by.
-std::vector<std::uint32_t> list_finished_clones(Pid pid);
-
 // True for a child of vfork that has not called exec yet. Its memory is its parent's.
 bool borrows_parents_memory(Pid pid);
 // True if a thread waits for such a child.

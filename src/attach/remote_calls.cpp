@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <memory>
 #include <optional>
 #include <span>
 
@@ -142,13 +141,6 @@ Descriptor RemoteCalls::create_memory_file() {
   return file;
 }
 
-std::unique_ptr<MemoryClone> RemoteCalls::clone() {
-  thread_.trace_spawns();
-  run(gate_.cloning(MemoryClone::flags));
-  fault_point("call.cloned");
-  return std::move(clone_);
-}
-
 long RemoteCalls::run(const MachineState& start) {
   // A call that has begun is always finished, so that its result is known and can be undone.
   thread_.set_state(start);
@@ -171,10 +163,6 @@ void RemoteCalls::advance_to_system_call() {
   do {
     std::move(thread_).run_to_system_call();
     await_stop(thread_, deadline);
-    if (const auto child =
-            thread_.kind() == StopKind::spawn ? thread_.other_task() : std::nullopt) {
-      clone_ = std::make_unique<MemoryClone>(Pid{raw(*child)});
-    }
   } while (thread_.kind() != StopKind::system_call);
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 
 #include "attach/call_gate.h"
-#include "attach/memory_clone.h"
 #include "attach/pause.h"
 
 namespace heapspy {
@@ -39,10 +37,6 @@ class RemoteCalls {
   Descriptor create_memory_file();
   int memory_file_number() const { return descriptor_; }
 
-  // Has the target make a copy-on-write clone of itself, which starts traced and stopped. Null if
-  // the kernel refuses.
-  std::unique_ptr<MemoryClone> clone();
-
   // How a mapping of such a file appears in the memory map.
   static constexpr std::string_view memory_file_path = "/memfd:heapspy (deleted)";
 
@@ -59,7 +53,6 @@ class RemoteCalls {
   Bytes covered_;
   Bytes lost_registers_;
   int descriptor_ = -1;
-  std::unique_ptr<MemoryClone> clone_;
 };
 
 }  // namespace heapspy

@@ -74,6 +74,9 @@ enum class NoticeKind : std::uint8_t {
 constexpr bool is_leftover(NoticeKind kind) {
   return kind < NoticeKind::blind_spot;
 }
+constexpr bool is_blind_spot(NoticeKind kind) {
+  return kind >= NoticeKind::blind_spot && kind < NoticeKind::ended_early;
+}
 constexpr bool is_warning(NoticeKind kind) {
   return kind < NoticeKind::scan_has_no_stacks || kind == NoticeKind::other;
 }

@@ -53,8 +53,8 @@ void check(const Presentation& presentation) {
     throw UsageError("--json - and --format both want standard output; give -o FILE");
 }
 
-void check(const Audience& audience, const Presentation& presentation) {
-  if (audience.snapshot_period && presentation.json_path.value_or("-") == "-")
+void check(const ObserverOptions& observers, const Presentation& presentation) {
+  if (observers.snapshot_period && presentation.json_path.value_or("-") == "-")
     throw UsageError("--snapshot-every needs --json FILE");
   check(presentation);
 }
@@ -77,14 +77,14 @@ void check(const WatchCommand& command) {
   if (command.recording == "-" && !command.program.empty())
     throw UsageError("under run, standard output is the program's; give --record FILE");
   check_recording(command.recording, command.presentation, command.presentation.is_asked_for());
-  check(command.audience, command.presentation);
+  check(command.observers, command.presentation);
 }
 
 void check(const CollectCommand& command) {
   if (command.recording && command.recording->starts_with("tcp://"))
     throw UsageError("collect can --record only to a file");
   check_recording(command.recording, command.presentation, true);
-  check(command.audience, command.presentation);
+  check(command.observers, command.presentation);
 }
 
 void check(const ReportCommand& command) {
@@ -103,7 +103,7 @@ class CommandLine {
     auto& watch = commands_[&app_].emplace<WatchCommand>();
     add_target(app_, watch, "watch");
     add_watch(app_, watch);
-    add_no_live(app_, watch.audience);
+    add_no_live(app_, watch.observers);
     app_.footer(examples);
   }
 
@@ -139,7 +139,7 @@ class CommandLine {
     using enum ReportCommand::Action;
     const auto [run_app, run] =
         add("run", "Start a program, and watch it from its first allocation",
-            WatchCommand{.audience = {.wants_live_view = false}});
+            WatchCommand{.observers = {.wants_live_view = false}});
     add_watch(run_app, run);
     run_app.add_option("PROGRAM", run.program, "The program and its arguments, after --")
         ->type_name("")

@@ -27,7 +27,7 @@ struct Presentation {
 };
 
 // Who gets to see the report before the end.
-struct Audience {
+struct ObserverOptions {
   std::optional<Seconds> snapshot_period;
   std::optional<Endpoint> server;
   bool wants_live_view = true;
@@ -40,14 +40,14 @@ struct WatchCommand {
   std::vector<std::string> program;
   bool only_scans = false;
   std::optional<std::string> recording;
-  Audience audience;
+  ObserverOptions observers;
   Presentation presentation;
 };
 
 struct CollectCommand {
   CollectOptions options;
   std::optional<std::string> recording;
-  Audience audience;
+  ObserverOptions observers;
   Presentation presentation;
 };
 

@@ -35,10 +35,10 @@ ExitStatus print_lines(const std::vector<std::string>& lines) {
 
 RunResult carry_out(const WatchCommand& command, const Presenter& presenter, bool wants_report) {
   const bool is_run = !command.program.empty();
-  Audience audience = command.audience;
-  audience.wants_live_view &= !command.recording;
-  const bool saves_at_signal = !is_run || audience.snapshot_period;
-  ObservedLoop observed(audience, presenter, saves_at_signal);
+  ObserverOptions observers = command.observers;
+  observers.wants_live_view &= !command.recording;
+  const bool saves_at_signal = !is_run || observers.snapshot_period;
+  ObservedLoop observed(observers, presenter, saves_at_signal);
 
   WatchOptions options = command.options;
   options.wants_report = wants_report;
@@ -68,7 +68,7 @@ ExitStatus run(const WatchCommand& command) {
 
 ExitStatus run(const CollectCommand& command) {
   const Presenter presenter(command.presentation);
-  ObservedLoop observed(command.audience, presenter, true);
+  ObservedLoop observed(command.observers, presenter, true);
   CollectOptions options = command.options;
   if (command.recording) options.copy = std::make_shared<Destination>(*command.recording);
   take_over_signals();

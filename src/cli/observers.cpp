@@ -4,16 +4,16 @@
 
 namespace heapspy {
 
-ObservedLoop::ObservedLoop(const Audience& audience, const Presenter& presenter,
+ObservedLoop::ObservedLoop(const ObserverOptions& observers, const Presenter& presenter,
                            bool saves_at_signal)
     : loop(console, collect_child,
            [&presenter](Report& report) { presenter.apply_suppressions(report); }),
       saver_(
           loop, [&presenter](Report& report) { return presenter.save_json(report); },
-          audience.snapshot_period) {
+          observers.snapshot_period) {
   if (saves_at_signal) loop.add(saver_);
-  if (audience.wants_live_view) loop.add(view_);
-  if (audience.server) loop.add(server_.emplace(*audience.server, loop));
+  if (observers.wants_live_view) loop.add(view_);
+  if (observers.server) loop.add(server_.emplace(*observers.server, loop));
 }
 
 }  // namespace heapspy

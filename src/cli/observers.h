@@ -11,7 +11,7 @@ namespace heapspy {
 // An event loop with the observers that the user has asked for.
 class ObservedLoop {
  public:
-  ObservedLoop(const Audience& audience, const Presenter& presenter, bool saves_at_signal);
+  ObservedLoop(const ObserverOptions& observers, const Presenter& presenter, bool saves_at_signal);
 
   Console console;
   EventLoop loop;

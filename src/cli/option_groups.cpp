@@ -205,12 +205,12 @@ void add_unwinder(CLI::App& app, WatchOptions& options, const CLI::Option& break
              "check a doubtful stack. Very slow; implies --breakpoints trap");
 }
 
-void add_audience(CLI::App& app, Audience& audience) {
-  add_parsed(app, "--snapshot-every", "TIME", audience.snapshot_period, parse_length, times,
+void add_observers(CLI::App& app, ObserverOptions& observers) {
+  add_parsed(app, "--snapshot-every", "TIME", observers.snapshot_period, parse_length, times,
              "Rewrite the --json file this often. SIGUSR1 does it at once")
       ->group("Report");
   add_parsed(
-      app, "--serve", "ADDRESS", audience.server, Endpoint::parse, addresses,
+      app, "--serve", "ADDRESS", observers.server, Endpoint::parse, addresses,
       "Offer the report, /metrics and /debug/pprof/heap over HTTP.\nA port alone is on loopback")
       ->group("Other machines");
 }
@@ -290,6 +290,10 @@ void add_scan(CLI::App& app, WatchCommand& command) {
              fmt::format("The longest that a scan may stop the process (default {:g}s)",
                          scan.max_pause.count()))
       ->group("Scan");
+  app.add_flag("--scan-stopped", scan.stopped,
+               "Hold the process for the whole scan, within --max-pause.\n"
+               "Without it the process runs on while it is read")
+      ->group("Scan");
   app.add_flag("--show-contents", scan.show_contents,
                "Put the first bytes of lost blocks in the report. They may\nbe secrets")
       ->group("Scan");
@@ -315,9 +319,9 @@ void add_watch(CLI::App& app, WatchCommand& command) {
   add_sampling(app, options.sampling);
   add_lifetimes(app, options);
   add_choice(app, "--scan", "WHEN", options.scan.when, word_list("auto", "always", "never"),
-             "Whether to look for blocks that nothing points to, in a\n"
-             "short-lived clone of the process: auto (default: if it fits\n"
-             "in --max-pause), always or never")
+             "Whether to look for blocks that nothing points to: auto\n"
+             "(default), never, or always, which lifts the limits on\n"
+             "pause and memory")
       ->group("Scan");
   add_scan(app, command);
   add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
@@ -328,7 +332,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
                  "`collect`. Makes no report here, unless asked to")
       ->type_name("WHERE")
       ->group("Other machines");
-  add_audience(app, command.audience);
+  add_observers(app, command.observers);
 }
 
 void add_collect(CLI::App& app, CollectCommand& command) {
@@ -339,8 +343,8 @@ void add_collect(CLI::App& app, CollectCommand& command) {
              "Stop after this long (default: when all recordings have ended)");
   app.add_option("--record", command.recording, "Also save what is received")->type_name("FILE");
   add_presentation(app, command.presentation);
-  add_audience(app, command.audience);
-  add_no_live(app, command.audience);
+  add_observers(app, command.observers);
+  add_no_live(app, command.observers);
   add_debug_search(app, command.options.debug_search);
 }
 
@@ -350,9 +354,9 @@ void add_trust(CLI::App& app, bool& trusts_seccomp) {
                "allow the calls that `doctor` lists, as Docker's default does");
 }
 
-void add_no_live(CLI::App& app, Audience& audience) {
+void add_no_live(CLI::App& app, ObserverOptions& observers) {
   app.add_flag_callback(
-         "--no-live", [&audience] { audience.wants_live_view = false; },
+         "--no-live", [&observers] { observers.wants_live_view = false; },
          "Print plain lines while watching, even on a terminal")
       ->group("Report");
 }

@@ -99,8 +99,8 @@ void HookSet::examine(const Module& module, bool may_refuse) {
   }
 }
 
-std::vector<std::string> HookSet::blind_spots() const {
-  std::vector<std::string> all = blind_spots_;
+std::vector<Notice> HookSet::blind_spots() const {
+  std::vector<Notice> all = blind_spots_;
   std::ranges::move(runtimes_.blind_spots(), std::back_inserter(all));
   return all;
 }
@@ -111,8 +111,9 @@ void HookSet::note_end_of(const Backtrace& callers) {
   const Module* const module = target_.modules.module_at(end);
   if (module != nullptr && target_.unwinder.lacks_table(end) &&
       lacking_tables_.insert(module->id).second) {
-    add_blind_spot(fmt::format("Some stacks end in {}, which has no unwind table there. {}.",
-                               module->path, missing_table_advice));
+    add_blind_spot({.kind = NoticeKind::no_unwind_table,
+                    .subject = module->path,
+                    .cause = std::string(missing_table_advice)});
   }
 }
 
@@ -134,7 +135,8 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
                                  : patch_length_ > trap_length        ? "try --breakpoints trap"
                                                                       : "");
     }
-    add_blind_spot(fmt::format("heapspy {}.", problem));
+    add_blind_spot(
+        {.kind = NoticeKind::function_not_watched, .subject = hook.name, .cause = problem});
     return;
   }
   // new[] may be only a jump to new. It can throw, so the stub cannot mark that call as nested.

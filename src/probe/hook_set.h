@@ -31,8 +31,8 @@ class HookSet {
   std::string allocator() const;
   Runtimes& runtimes() { return runtimes_; }
 
-  std::vector<std::string> blind_spots() const;
-  void add_blind_spot(std::string sentence) { blind_spots_.push_back(std::move(sentence)); }
+  std::vector<Notice> blind_spots() const;
+  void add_blind_spot(Notice notice) { blind_spots_.push_back(std::move(notice)); }
   // Adds one if the stack ends for want of an unwind table.
   void note_end_of(const Backtrace& callers);
 
@@ -60,7 +60,7 @@ class HookSet {
   std::set<ModuleId> lacking_tables_;
   std::vector<Hook> hooks_;
   std::vector<const Allocator*> allocators_;
-  std::vector<std::string> blind_spots_;
+  std::vector<Notice> blind_spots_;
 
   struct InnerCode {
     ModuleId module;

@@ -9,6 +9,7 @@
 
 #include "attach/pause.h"
 #include "base/event.h"
+#include "base/notice.h"
 #include "probe/hook_set.h"
 #include "target/target.h"
 #include "unwind/stack_table.h"
@@ -38,7 +39,6 @@ struct StillWork {
   BadPlace
       is_bad_place;  // Threads are moved on from there first, where that can be done. May be empty.
   std::function<void(std::span<StoppedThread>)> run;
-  bool ends_events = false;  // No later allocation or free is of interest.
 };
 
 // What a probe works with. All of it outlives the probe.
@@ -52,8 +52,8 @@ struct ProbeContext {
   std::function<void(const ExitCall&)> on_exit = [](const ExitCall&) {};
 };
 
-// What is left in the target after a detach, in words. Empty if it was verified to be nothing.
-using Leftovers = std::vector<std::string>;
+// What is left in the target after a detach. Empty if it was verified to be nothing.
+using Leftovers = std::vector<Notice>;
 
 // Breakpoints on the allocator, as a stream of events. The target runs with them in place from
 // construction to `detach`. Destruction detaches if nothing else has.

@@ -64,7 +64,7 @@ class Runtime {
   // For work that no thread should wait for. It is called every few milliseconds.
   virtual void catch_up(const MemoryReader& memory, Seconds now, EventSink& events) = 0;
   // Why it has given no frames, if it should have.
-  virtual std::optional<std::string> obstacle() const = 0;
+  virtual std::optional<std::string> why_unreadable() const = 0;
 };
 
 }  // namespace heapspy

@@ -54,20 +54,19 @@ void Runtimes::catch_up(const MemoryReader& memory, Seconds now, EventSink& even
   }
 }
 
-std::vector<std::string> Runtimes::blind_spots() const {
-  std::vector<std::string> sentences;
-  if (wants_lua_ && found_.empty()) sentences.emplace_back("--lua found no Lua VM in the process.");
+std::vector<Notice> Runtimes::blind_spots() const {
+  std::vector<Notice> notices;
+  if (wants_lua_ && found_.empty()) notices.push_back({.kind = NoticeKind::no_lua_found});
   for (const Found& found : found_) {
     const std::string what = fmt::format("{} in {}", found.name, base_name(found.module->path));
     if (!wants_lua_) {
-      sentences.push_back(fmt::format("There is {}. Use --lua to see Lua lines{}.", what,
-                                      found.name.starts_with("LuaJIT") ? " and its own heap" : ""));
-    } else if (const auto obstacle =
-                   found.runtime ? found.runtime->obstacle() : known_lua_builds()) {
-      sentences.push_back(fmt::format("Stacks have no frames of {}: {}.", what, *obstacle));
+      notices.push_back({.kind = NoticeKind::lua_not_asked_for, .subject = what});
+    } else if (const auto cause =
+                   found.runtime ? found.runtime->why_unreadable() : known_lua_builds()) {
+      notices.push_back({.kind = NoticeKind::no_lua_frames, .subject = what, .cause = *cause});
     }
   }
-  return sentences;
+  return notices;
 }
 
 }  // namespace heapspy

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notice.h"
 #include "runtime/runtime.h"
 
 namespace heapspy {
@@ -28,7 +29,7 @@ class Runtimes {
   RuntimeReading read(const SampledCall& call, Backtrace& trace);
   void catch_up(const MemoryReader& memory, Seconds now, EventSink& events);
   // In sentences.
-  std::vector<std::string> blind_spots() const;
+  std::vector<Notice> blind_spots() const;
 
  private:
   struct Found {

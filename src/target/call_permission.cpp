@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <array>
 
-#include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach/refusal.h"
 
 namespace heapspy {
 namespace {

@@ -106,7 +106,9 @@ const Observations& LiveProcess::up_to_date() {
     observed.modules[index].is_loaded = target.modules.is_loaded(ModuleId{index + 1});
   observed.longest_pause = target.longest_pause;
   observed.has_shortened_stacks = stack_table.shortened() > 0;
-  if (hooks) observed.blind_spots = hooks->blind_spots();
+  // A blind spot can go again, as when a Lua VM is loaded later.
+  std::erase_if(observed.notices, [](const Notice& notice) { return is_blind_spot(notice.kind); });
+  if (hooks) std::ranges::move(hooks->blind_spots(), std::back_inserter(observed.notices));
   return observed;
 }
 

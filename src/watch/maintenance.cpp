@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "attach/obstacle.h"
 #include "attach/pause.h"
+#include "attach/refusal.h"
 #include "base/error.h"
 #include "probe/hook_set.h"
 #include "probe/jump/removal.h"
@@ -46,7 +46,7 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
       fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",
                   raw(*pid), std::ranges::count_if(hooks.all(), is_watched), hooks.allocator())};
   if (target.permission.has_filters()) lines.push_back(calls);
-  std::ranges::move(hooks.blind_spots(), std::back_inserter(lines));
+  for (const Notice& notice : hooks.blind_spots()) lines.push_back(worded(notice).message);
   if (!pieces.empty()) {
     lines.emplace_back("It holds the dormant stub of an earlier heapspy, which attaching removes.");
   }
@@ -58,10 +58,9 @@ std::vector<std::string> clean(Pid pid, bool trusts_seccomp) {
   if (trusts_seccomp) target.permission.trust_filters();
   check_right_to_trace(target.process);
   const Removal removal = remove_stub(target);
-  if (!removal.leftovers.empty())
-    throw TargetError(fmt::to_string(fmt::join(removal.leftovers, " ")), "");
   std::vector<std::string> lines;
-  lines.reserve(removal.cleaned.size());
+  for (const Notice& notice : removal.leftovers) lines.push_back(worded(notice).message);
+  if (!lines.empty()) throw TargetError(fmt::to_string(fmt::join(lines, " ")), "");
   for (const Pid cleaned : removal.cleaned) {
     lines.push_back(fmt::format("Removed the stub from process {}.", raw(cleaned)));
   }

@@ -13,8 +13,8 @@
 
 #include "analysis/merge.h"
 #include "attach/child_process.h"
-#include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach/refusal.h"
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/units.h"

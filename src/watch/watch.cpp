@@ -133,7 +133,7 @@ class Watch final : public WatchSource, public EventSink {
     Target& target = live_.target;
     check_right_to_trace(target.process);
     const Removal removal = remove_stub(target);
-    if (removal.still_patched) throw TargetError(removal.leftovers.front(), "");
+    if (removal.still_patched) throw TargetError(worded(removal.leftovers.front()).message, "");
     if (!removal.cleaned.empty()) console_.say("removed what an earlier heapspy left behind");
 
     HookOptions wanted = options_.hooks;
@@ -271,11 +271,10 @@ class Watch final : public WatchSource, public EventSink {
   void detach() {
     const Process& process = live_.target.process;
     try {
-      observed_.leftovers = probe_->detach();
+      std::ranges::move(probe_->detach(), std::back_inserter(observed_.notices));
     } catch (const TargetError& error) {
       observed_.notices.push_back({.kind = NoticeKind::detach_failed, .cause = error.what()});
     }
-    for (const std::string& leftover : observed_.leftovers) console_.say(leftover);
     for (const Notice& notice : observed_.notices) {
       if (is_leftover(notice.kind)) console_.say(worded(notice).message);
     }

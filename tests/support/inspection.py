@@ -72,15 +72,6 @@ def children(pid: int) -> list[int]:
     return found
 
 
-def memory_clones(pid: int) -> list[str]:
-    found = []
-    for child in children(pid):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if status(child)["Name"] == "heapspy":
-                found.append(str(child))
-    return found
-
-
 def status(pid: int) -> dict[str, str]:
     lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
@@ -102,5 +93,5 @@ def everything(pid: int) -> dict[str, object]:
         "mappings": mappings(pid),
         "descriptors": descriptors(pid),
         "signals": signal_state(pid),
-        "clones": memory_clones(pid),
+        "children": children(pid),
     }

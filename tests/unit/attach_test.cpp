@@ -3,8 +3,9 @@
 #include <cerrno>
 
 #include "attach/memory_map.h"
-#include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach/refusal.h"
+#include "attach/stopped_thread.h"
 
 namespace heapspy {
 namespace {
@@ -28,7 +29,7 @@ TEST(TaskStat, IsNotFooledByTheCommandName) {
 }
 
 bool explains(const AccessFacts& facts, std::string_view words) {
-  return std::string_view(explain_denial(facts).what()).find(words) != std::string_view::npos;
+  return std::string_view(explain_refusal(facts).what()).find(words) != std::string_view::npos;
 }
 
 // No test may change this system setting, so the kernel's side of it is stood in for.
@@ -45,6 +46,24 @@ TEST(Obstacle, BlamesYamaOnlyWhenNothingElseIsWrong) {
   EXPECT_TRUE(explains(facts, "SELinux"));
   facts.yama_scope = 3;
   EXPECT_TRUE(explains(facts, "only a reboot"));
+}
+
+TEST(Wait, TracingLosesNoExitOfAChild) {
+  for (const bool is_traced : {false, true}) {
+    const Pid child{fork()};
+    while (child == Pid{}) pause();
+    keep_exit_of(child);
+    listen_for_thread_changes();
+    EXPECT_TRUE(!is_traced || seize(leader_of(child)) == 0);
+    EXPECT_FALSE(take_exit(child));
+    kill(raw(child), SIGKILL);
+    const Deadline deadline(Seconds(30));
+    while (!TaskStatus::read(leader_of(child)).value_or(TaskStatus("")).has_exited() &&
+           !deadline.passed())
+      await_thread_change(Seconds(0.01));
+    EXPECT_EQ(next_trace_report().tid, is_traced ? leader_of(child) : Tid{});
+    EXPECT_EQ(take_exit(child).value_or(Exit{}).signal, SIGKILL);
+  }
 }
 
 }  // namespace

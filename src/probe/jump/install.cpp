@@ -9,15 +9,15 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "attach/obstacle.h"
 #include "attach/procfs.h"
+#include "attach/refusal.h"
 #include "attach/remote_calls.h"
 #include "base/error.h"
 #include "base/fault_point.h"
-#include "probe/jump/gate_place.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/stack_check.h"
 #include "probe/jump/start.h"
+#include "target/gate_places.h"
 
 namespace heapspy {
 namespace {

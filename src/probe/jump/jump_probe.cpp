@@ -1,8 +1,6 @@
 #include "probe/jump/jump_probe.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <fmt/core.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
@@ -114,7 +112,6 @@ void JumpProbe::hold_still(const StillWork& work) {
   const auto pause = Pause::avoiding(work.is_bad_place, context_.target.process,
                                      context_.target.longest_pause, [this] { drain(); });
   drain();
-  if (work.ends_events) disarm();
   work.run(pause->threads());
 }
 
@@ -202,7 +199,7 @@ void JumpProbe::follow_loader() {
     } catch (const TargetError& error) {
       stub::store(shared().settings.own_pid, 0);
       context_.hooks.add_blind_spot(
-          fmt::format("An allocator that was loaded later is not watched: {}.", error.what()));
+          {.kind = NoticeKind::allocator_not_watched, .cause = error.what()});
     }
   }
   hints_->forget_unloaded_code();

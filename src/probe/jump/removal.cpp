@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <fmt/format.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <optional>
@@ -14,11 +13,10 @@
 #include "attach/remote_calls.h"
 #include "base/error.h"
 #include "base/fault_point.h"
-#include "base/units.h"
-#include "probe/jump/gate_place.h"
 #include "probe/jump/stack_check.h"
 #include "probe/stub/layout.h"
 #include "probe_arch/displaced_code.h"
+#include "target/gate_places.h"
 
 namespace heapspy {
 namespace {
@@ -31,16 +29,12 @@ constexpr Seconds longest_wait_to_leave{1};
 struct Traces {
   std::vector<StubPiece> pieces;
   std::vector<CodeCave> gates;
-  std::vector<std::uint32_t> clones;
 
-  // Finding clones reads all of /proc, which is too slow to do in a pause.
-  explicit Traces(const Target& target, bool with_clones = true)
+  explicit Traces(const Target& target)
       : pieces(find_stub_pieces(target.process, target.modules.memory_map())),
-        gates(find_abandoned_gates(target)) {
-    if (with_clones) clones = list_finished_clones(target.process.pid());
-  }
+        gates(find_abandoned_gates(target)) {}
 
-  bool empty() const { return pieces.empty() && gates.empty() && clones.empty(); }
+  bool empty() const { return pieces.empty() && gates.empty(); }
 
   bool has_patches(const Process& process) const {
     return std::ranges::any_of(pieces, [&](const StubPiece& piece) {
@@ -111,10 +105,9 @@ class Remover {
 
   // Why something is left, if it is.
   std::optional<std::string> run() {
-    clones_ = list_finished_clones(target_.process.pid());
     auto reason = attempt();
     if (!reason || is_final_) return reason;
-    const Traces traces(target_, false);
+    const Traces traces(target_);
     for (const Stopwatch waited; waited.elapsed() < longest_wait_to_leave; nap(Seconds(0.002))) {
       options_.meanwhile();
       if (waited.elapsed() > shortest_wait_to_leave &&
@@ -135,7 +128,7 @@ class Remover {
     target_.permission.survey();
     Pause pause(target_.process, target_.longest_pause, options_.meanwhile);
     // Until the pause, another heapspy could have come or gone.
-    const Traces traces(target_, false);
+    const Traces traces(target_);
     refuse_if_watched(target_, traces.pieces, options_.own_inode);
     for (const StubPiece& piece : traces.pieces) unpatch(pause, piece);
     if (!traces.is_accounted_for(target_.process))
@@ -151,7 +144,7 @@ class Remover {
     for (const CodeCave& gate : traces.gates) {
       target_.process.write(gate.range.start, gate.original_bytes(CallGate::size));
     }
-    if (traces.pieces.empty() && clones_.empty()) return std::nullopt;
+    if (traces.pieces.empty()) return std::nullopt;
     const auto borrowed =
         RemoteCalls::arrange(target_.process, pause.threads(), find_gate_places(target_));
     if (!borrowed) return "no thread was free to unmap it";
@@ -164,32 +157,22 @@ class Remover {
       if (result != 0) return "munmap failed: " + errno_text(static_cast<int>(-result));
       fault_point("remove.unmapped");
     }
-    for (const std::uint32_t clone : clones_) calls.call(SYS_wait4, {clone, 0, __WCLONE | WNOHANG});
     return std::nullopt;
   }
 
   Target& target_;
   const RemovalOptions& options_;
-  std::vector<std::uint32_t> clones_;
   bool is_final_ = false;
 };
 
-std::string describe_leftovers(const Target& target, const Traces& traces, const std::string& why) {
-  if (traces.pieces.empty() && traces.gates.empty()) {
-    return fmt::format(
-        "Process {0} keeps a zombie child named heapspy, because {1}. It does no harm; `heapspy "
-        "clean --pid {0}` removes it.",
-        raw(target.process.pid()), why);
-  }
+Notice describe_leftovers(const Target& target, const Traces& traces, const std::string& why) {
   std::uint64_t bytes = traces.gates.size() * CallGate::size;
   for (const StubPiece& piece : traces.pieces) bytes += piece.range.size();
-  const bool patched = traces.has_patches(target.process);
-  return fmt::format(
-      "The dormant stub ({}) stays mapped in process {}, {}, because {}. It does no harm; "
-      "`heapspy clean --pid {}` or the next attach deals with it.",
-      format_bytes(static_cast<double>(bytes)), raw(target.process.pid()),
-      patched ? "and its allocator still jumps through it" : "with the allocator restored", why,
-      raw(target.process.pid()));
+  return {
+      .kind = traces.has_patches(target.process) ? NoticeKind::patches_left : NoticeKind::stub_left,
+      .cause = why,
+      .bytes = bytes,
+      .pids = {raw(target.process.pid())}};
 }
 
 void clean_one(Target& target, const RemovalOptions& options, Removal& removal) {
@@ -235,7 +218,7 @@ void clean_children(const Target& parent, const std::set<std::uint64_t>& inodes,
       try {
         Target child(pid);
         child.permission.trust_as(parent.permission);
-        const Traces traces(child, false);
+        const Traces traces(child);
         const bool is_watched = std::ranges::any_of(
             traces.pieces, [](const StubPiece& piece) { return piece.watcher.has_value(); });
         // A fork of heapspy, such as a report job, has the region and no island.
@@ -244,8 +227,8 @@ void clean_children(const Target& parent, const std::set<std::uint64_t>& inodes,
         if (has_stub && !is_watched) clean_one(child, {}, removal);
       } catch (const TargetError& error) {
         if (!maps_any(pid, inodes)) continue;
-        removal.leftovers.push_back(fmt::format(
-            "Process {} inherited the dormant stub, and keeps it: {}.", raw(pid), error.what()));
+        removal.leftovers.push_back(
+            {.kind = NoticeKind::stub_left_in_child, .cause = error.what(), .pids = {raw(pid)}});
       }
     }
   }

@@ -91,7 +91,7 @@ void CallTracker::follow_loader() {
   sites_.forget_unloaded_code();
   for (const Hook& hook : added) {
     if (hook.signature.kind == Signature::Kind::prctl || sites_.hook(hook.patch)) continue;
-    context_.hooks.add_blind_spot(hook.name + " was loaded later, and could not be given a trap.");
+    context_.hooks.add_blind_spot({.kind = NoticeKind::no_trap_for_function, .subject = hook.name});
   }
 }
 

@@ -68,7 +68,7 @@ void TrapProbe::pump(Seconds timeout) {
   for (const auto [tid, signal] : tasks_->take_exited()) {
     if (tid == leader_of(context_.target.process.pid()) && signal != 0) fatal_signal_ = signal;
     known_.erase(tid);
-    guests_.erase(tid);
+    vfork_children_.erase(tid);
     calls_->on_thread_exit(tid);
   }
   for (StoppedThread& thread : stops) {
@@ -101,7 +101,6 @@ void TrapProbe::hold_still(const StillWork& work) {
     if (moved == 0) break;
     nap(Seconds(10e-6));
   }
-  events_ended_ = work.ends_events;
   work.run(*gathered_);
 }
 
@@ -124,9 +123,9 @@ void TrapProbe::release_gathered() {
 }
 
 void TrapProbe::handle(StoppedThread thread) {
-  if (thread.kind() == StopKind::exec || (!known_.contains(thread.tid()) && !welcome(thread))) {
+  if (thread.kind() == StopKind::exec || (!known_.contains(thread.tid()) && !adopt(thread))) {
     known_.erase(thread.tid());
-    guests_.erase(thread.tid());
+    vfork_children_.erase(thread.tid());
     calls_->on_thread_exit(thread.tid());
     tasks_->detach(std::move(thread));
     return;
@@ -143,7 +142,7 @@ void TrapProbe::handle(StoppedThread thread) {
   thread.discard_signal();
   thread.set_pc(trap);
   fault_point_in_cleanup("trap.hit");
-  if (!leaving_ && !events_ended_) calls_->on_trap(thread, trap);
+  if (!leaving_) calls_->on_trap(thread, trap);
   // The caller may be a child of vfork.
   if (auto call = calls_->take_exit_call();
       call && !gathered_ && !lends_memory_to_child(context_.target.process.pid())) {
@@ -154,8 +153,8 @@ void TrapProbe::handle(StoppedThread thread) {
   retry_held();
 }
 
-// False for a forked child, which is then as if heapspy had never been there.
-bool TrapProbe::welcome(const StoppedThread& thread) {
+// False for a forked child, whose traps are lifted so that it can be let go.
+bool TrapProbe::adopt(const StoppedThread& thread) {
   const auto status = TaskStatus::read(thread.tid());
   const Pid group{status ? static_cast<int>(status->number("Tgid")) : 0};
   try {
@@ -170,13 +169,13 @@ bool TrapProbe::welcome(const StoppedThread& thread) {
   } catch (const TargetError& error) {
     // It keeps its traps, so it has to stay traced.
     if (find_live_thread(group)) {
-      leftovers_.push_back(fmt::format("Child {} inherited traps that could not be lifted: {}.",
-                                       raw(group), error.what()));
+      leftovers_.push_back(
+          {.kind = NoticeKind::traps_left_in_child, .cause = error.what(), .pids = {raw(group)}});
     }
   }
   known_.insert(thread.tid());
-  guests_.erase(thread.tid());
-  if (group != context_.target.process.pid()) guests_.insert(thread.tid());
+  vfork_children_.erase(thread.tid());
+  if (group != context_.target.process.pid()) vfork_children_.insert(thread.tid());
   return true;
 }
 
@@ -194,7 +193,7 @@ void TrapProbe::retry_held() {
 }
 
 void TrapProbe::go_on(StoppedThread thread) {
-  if (gathered_ && !guests_.contains(thread.tid())) {
+  if (gathered_ && !vfork_children_.contains(thread.tid())) {
     gathered_->push_back(std::move(thread));
   } else if (!leaving_) {
     tasks_->resume(std::move(thread));
@@ -245,12 +244,10 @@ Leftovers TrapProbe::detach() {
   gather();
   release_gathered();
   if (!stop_tasks(Seconds(5), any_task)) {
-    leftovers_.emplace_back("A thread would not stop, and stays traced until heapspy exits.");
+    leftovers_.push_back({.kind = NoticeKind::thread_still_traced});
   }
   if (!sites_->restore_everything_in(process) && !process.is_gone()) {
-    leftovers_.push_back(fmt::format(
-        "The code of process {} could not be fully restored; it will die if it meets a trap.",
-        raw(process.pid())));
+    leftovers_.push_back({.kind = NoticeKind::traps_left, .pids = {raw(process.pid())}});
   }
   statistics_.dropped_events += calls_->dropped();
   tasks_.reset();

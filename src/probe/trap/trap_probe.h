@@ -37,7 +37,7 @@ class TrapProbe final : public Probe {
 
   void attach();
   void handle(StoppedThread thread);
-  bool welcome(const StoppedThread& thread);
+  bool adopt(const StoppedThread& thread);
   void go_on(StoppedThread thread);
   void retry_held();
   bool stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_wanted);
@@ -49,13 +49,12 @@ class TrapProbe final : public Probe {
   std::optional<CallTracker> calls_;
   std::optional<TracedTasks> tasks_;
   std::unordered_set<Tid> known_;
-  std::unordered_set<Tid> guests_;  // Those of them that are children, in the same memory.
+  std::unordered_set<Tid> vfork_children_;  // Those of them that share its memory.
   std::vector<Held> held_;
   // While this is set, threads that stop are kept stopped.
   std::optional<std::vector<StoppedThread>> gathered_;
   std::optional<ExitCall> exit_call_;
   std::optional<int> fatal_signal_;
-  bool events_ended_ = false;
   bool leaving_ = false;
 
   Leftovers leftovers_;

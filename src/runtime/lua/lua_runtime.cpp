@@ -171,7 +171,7 @@ void LuaRuntime::catch_up(const MemoryReader& memory, Seconds now, EventSink& ev
   next_look_ = Deadline(std::max(Seconds(0.005), 100 * looking.elapsed()));
 }
 
-std::optional<std::string> LuaRuntime::obstacle() const {
+std::optional<std::string> LuaRuntime::why_unreadable() const {
   constexpr std::uint64_t enough = 8;
   if (last_vm_ || samples_without_vm_ < enough) return std::nullopt;
   return "this build has a layout that heapspy does not know";

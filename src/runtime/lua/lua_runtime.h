@@ -17,7 +17,7 @@ class LuaRuntime : public Runtime {
  public:
   RuntimeReading read(const SampledCall& call, Backtrace& trace) final;
   void catch_up(const MemoryReader& memory, Seconds now, EventSink& events) final;
-  std::optional<std::string> obstacle() const final;
+  std::optional<std::string> why_unreadable() const final;
 
  protected:
   // Deeper recursion gives a short stack.

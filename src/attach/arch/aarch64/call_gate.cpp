@@ -1,7 +1,6 @@
 #include "attach/call_gate.h"
 
 #include <sys/auxv.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -87,15 +86,6 @@ CallGate::CallGate(Address place, const MachineState& original, std::uint64_t si
   for (const auto number : borrowed) code.data(bytes_of(original.general().values.at(number)));
 
   Assembler::Label tail;
-  clone_entry_ = code.here();
-  code.emit(a64::system_call);
-  code.jump_unless_zero(x0, tail);
-  code.set(x0, PR_SET_NAME);
-  code.set_to_address(x1, place);
-  emit_call(code, SYS_prctl);
-  code.set(x0, 0);
-  emit_call(code, SYS_exit);
-
   open_entry_ = code.here();
   code.emit(a64::system_call);
   code.copy(x19, x0);

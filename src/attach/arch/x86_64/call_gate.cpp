@@ -1,6 +1,5 @@
 #include "attach/call_gate.h"
 
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <cerrno>
@@ -89,19 +88,6 @@ CallGate::CallGate(Address place, const MachineState& original, std::uint64_t si
   code.data(bytes_of(timespec{}));
 
   Assembler::Label tail;
-  Assembler::Label child;
-  clone_entry_ = code.here();
-  code.emit(ZYDIS_MNEMONIC_SYSCALL);
-  code.mov(reg(rcx), reg(rax));
-  code.branch(ZYDIS_MNEMONIC_JRCXZ, child, ZYDIS_BRANCH_WIDTH_8);
-  code.branch(ZYDIS_MNEMONIC_JMP, tail, ZYDIS_BRANCH_WIDTH_8);
-  code.bind(child);
-  code.mov(reg(ZYDIS_REGISTER_EDI), imm(PR_SET_NAME));
-  code.lea(reg(rsi), x86::at(place));
-  emit_call(code, SYS_prctl);
-  code.mov(reg(ZYDIS_REGISTER_EDI), imm(0));
-  emit_call(code, SYS_exit);
-
   open_entry_ = code.here();
   code.emit(ZYDIS_MNEMONIC_SYSCALL);
   code.mov(reg(rbx), reg(rax));

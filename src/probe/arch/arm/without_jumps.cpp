@@ -2,8 +2,6 @@
 // built: there is never a stub to find or to remove.
 
 #include "base/error.h"
-#include "probe/jump/gate_place.h"
-#include "probe/jump/rehearsals.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/start.h"
 
@@ -37,14 +35,6 @@ void refuse_if_watched(const Target& /*target*/, std::span<const StubPiece> /*pi
 
 Removal remove_stub(Target& /*target*/, const RemovalOptions& /*options*/) {
   return {};
-}
-
-std::vector<Address> find_gate_places(const Target& /*target*/) {
-  return {};
-}
-
-std::optional<std::string> objection_to_cloning(Target& /*target*/) {
-  return "no clone of it can be made on 32-bit ARM";
 }
 
 }  // namespace heapspy

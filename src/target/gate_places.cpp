@@ -1,4 +1,4 @@
-#include "probe/jump/gate_place.h"
+#include "target/gate_places.h"
 
 #include "attach/call_gate.h"
 

@@ -28,7 +28,7 @@ struct AccessFacts {
   int yama_scope = 0;
 };
 
-TargetError explain_denial(const AccessFacts& facts);
+TargetError explain_refusal(const AccessFacts& facts);
 
 TargetError frozen_error(Pid pid);
 

@@ -1,4 +1,4 @@
-#include "attach/obstacle.h"
+#include "attach/refusal.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -83,7 +83,7 @@ void refuse_other_architecture(Pid pid, Tid tid) {
 
 }  // namespace
 
-TargetError explain_denial(const AccessFacts& facts) {
+TargetError explain_refusal(const AccessFacts& facts) {
   const std::string process = fmt::format("process {}", raw(facts.pid));
   const std::string privilege = how_to_gain_privilege(facts);
   if (facts.ptrace_is_filtered) {
@@ -168,7 +168,7 @@ void refuse_if_unfit(Pid pid) {
 void refuse_with_cause(Pid pid, Tid tid, int error) {
   const auto status = TaskStatus::read(tid);
   if (!status || status->has_exited()) throw TargetGone();
-  const TargetError refusal = explain_denial(gather_facts(pid, tid, *status, error));
+  const TargetError refusal = explain_refusal(gather_facts(pid, tid, *status, error));
   throw TargetError(std::string(refusal.cause()), std::string(refusal.remedy()), error);
 }
 
@@ -179,7 +179,7 @@ std::string describe_right_to_trace() {
   facts.tracer = 0;
   if (facts.ptrace_is_filtered || facts.yama_scope >= 3 ||
       (facts.yama_scope > 0 && !facts.may_trace_anything)) {
-    throw explain_denial(facts);
+    throw explain_refusal(facts);
   }
   return facts.may_trace_anything ? "heapspy can attach to any process: it has CAP_SYS_PTRACE"
                                   : "heapspy can attach to this user's processes; for others, " +

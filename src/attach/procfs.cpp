@@ -66,7 +66,7 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
   // The command name, in brackets, may hold anything. Fields are numbered as in proc(5).
   const std::size_t name_end = text.rfind(") ");
   if (name_end == std::string_view::npos) return std::nullopt;
-  text.remove_prefix(name_end + 2);
+  text = trim(text.substr(name_end + 2));
 
   constexpr std::uint64_t pf_kthread = 0x00200000;
   // PF_IO_WORKER and PF_USER_WORKER. Old kernels gave these bits other meanings, so the signal mask

@@ -2,11 +2,11 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/hash/hash.h>
+#include <absl/strings/string_view.h>
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <string_view>
 
 #include "base/clock.h"
 
@@ -15,7 +15,7 @@ namespace {
 
 std::uint32_t hash_of(ByteView bytes) {
   return static_cast<std::uint32_t>(
-      absl::HashOf(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())));
+      absl::HashOf(absl::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())));
 }
 
 // Each pass has these steps, in this order:
@@ -33,16 +33,25 @@ class Confirmation {
       : image_(image), heap_(heap), reachability_(reachability), progress_(progress) {}
 
   void run() {
+    heap_.index.for_each([&](Cell cell, AddressRange /*contents*/) {
+      if (heap_.index.state(cell) == CellState::unreached) candidates_.push_back({cell});
+    });
     if (compare_contents() == 0) return;
+    std::size_t filtered = SIZE_MAX;
     // A first pass that takes under a second leaves time for many more.
     constexpr int fewest_passes_before_giving_up = 12;
     const Deadline patience(Seconds(10));
     for (pass_ = 1; pass_ <= fewest_passes_before_giving_up || !patience.passed(); ++pass_) {
       image_.refresh();
-      finder_.emplace(image_, heap_);
+      if (candidates_.size() < filtered / 2) {
+        filtered = candidates_.size();
+        finder_.emplace(image_, heap_);
+      }
       search_roots(std::nullopt);
       if (is_time_to_pause()) look_in_pause();
-      const bool is_walked = compare_with_new_walk();
+      // The second pass has a walk in any case.
+      const bool is_walked =
+          (pass_ > 1 || last_drop_ > 0 || free_holders_ > 0) && compare_with_new_walk();
       if (compare_contents() == 0 || (is_walked && has_settled())) return;
       doubts_all_ = !is_walked;
     }
@@ -54,15 +63,22 @@ class Confirmation {
     std::uint32_t hash = 0;
     std::uint32_t size = 0;  // A root may end within the page.
     bool is_hot = false;     // It has been seen to change.
+    bool is_clear = false;   // Unless it changes, it holds no candidate.
+  };
+
+  struct Candidate {
+    Cell cell;
+    std::uint32_t hash = 0;
   };
 
   const Heap& latest() const { return latest_ ? *latest_ : heap_; }
 
   template <typename Visit>
-  void for_each_candidate(const Visit& visit) const {
-    heap_.index.for_each([&](Cell cell, AddressRange contents) {
-      if (heap_.index.state(cell) == CellState::unreached) visit(cell, contents);
-    });
+  void for_each_candidate(const Visit& visit) {
+    for (Candidate& candidate : candidates_) {
+      if (heap_.index.state(candidate.cell) == CellState::unreached)
+        visit(candidate, heap_.index.contents(candidate.cell));
+    }
   }
 
   // Only a drop that is `telling` suggests that there are more to come.
@@ -74,7 +90,8 @@ class Confirmation {
 
   // A busy heap is full of words that point into a lost block by chance: a stale pointer with text
   // written over its low bytes, or a free list's link to the header that follows the block. A real
-  // pointer to the inside of a block has many like it, with the same offset.
+  // pointer to the inside of a block has many like it, with the same offset. So the others count
+  // only in the first pass and in the pause; or each pass would hide a few more.
   void drop_as_held(Cell cell, std::uint64_t word) {
     constexpr int many = 8;
     if (heap_.index.state(cell) != CellState::unreached) return;
@@ -86,29 +103,39 @@ class Confirmation {
                        ++inside_hits_[{block.size(), target - block.start}] > many);
     held_ += is_telling ? 1 : 0;
     if (is_telling) last_held_ = pass_;
-    drop(cell, is_telling);
+    if (is_telling || pass_ == 1 || is_in_pause_) drop(cell, is_telling);
   }
 
   // Candidates do not hold each other, and neither does free memory. What was free at the last walk
   // may be in use by now, if its page changes.
-  bool may_be_holder(Address where, bool is_hot) const {
+  bool may_be_holder(Address where, bool is_hot) {
     const auto first = heap_.index.find(where);
-    if (first && heap_.index.state(first->cell) == CellState::unreached) return false;
+    if (first && heap_.index.state(first->cell) == CellState::unreached) {
+      ++lost_holders_;
+      return false;
+    }
     const auto place = latest().index.find(where);
-    if (place && latest().index.state(place->cell) == CellState::free && !is_hot) return false;
-    return !latest().walked.contains(where) || !latest().walker->is_free_link(where);
+    const bool is_free =
+        (place && latest().index.state(place->cell) == CellState::free && !is_hot) ||
+        (latest().walked.contains(where) && latest().walker->is_free_link(where));
+    free_holders_ += is_free ? 1 : 0;
+    return !is_free;
   }
 
   void search_page(ByteView bytes, AddressRange range, bool may_hold_chunks) {
-    const std::uint32_t hash = hash_of(bytes.first(range.size()));
+    const std::uint32_t hash = hash_of(bytes);
     Page& page = pages_.try_emplace(range.start, Page{hash}).first->second;
-    page.is_hot |= std::exchange(page.hash, hash) != hash;
+    const bool has_changed = is_in_pause_ || std::exchange(page.hash, hash) != hash;
+    if (!has_changed && page.is_clear) return;
+    page.is_hot |= has_changed && !is_in_pause_;
     page.size = static_cast<std::uint32_t>(range.size());
+    const std::uint64_t passed_over = free_holders_ + lost_holders_;
     const auto check = [&](Cell cell, Address where) {
       if (heap_.index.state(cell) == CellState::unreached && may_be_holder(where, page.is_hot))
         drop_as_held(cell, MemoryWindow::word_at(bytes, where - range.start));
     };
     finder_->in_bytes(bytes, range.size(), range.start, may_hold_chunks, check);
+    page.is_clear = free_holders_ + lost_holders_ == passed_over;
     // The walk has followed each free list that stands still.
     if (!page.is_hot) return;
     for (std::size_t offset = 0; offset + word_size <= range.size(); offset += word_size) {
@@ -166,11 +193,13 @@ class Confirmation {
     for (const auto& [rank, start] : std::span(order).first(std::min(most_pages, order.size())))
       ranges.push_back({start, start + pages_.at(start).size});
     const std::vector<Bytes> copies = image_.pause_and_copy(ranges);
+    is_in_pause_ = true;
     for (std::size_t index = 0; index < copies.size(); ++index) {
       const Address start = ranges[index].start;
       search_page(copies[index], {start, start + copies[index].size()}, false);
     }
     search_roots(RootKind::stack);
+    is_in_pause_ = false;
     has_paused_ = true;
     saw_one_moment_ = copies.size() == order.size() || order[copies.size()].first >= 2;
   }
@@ -181,37 +210,33 @@ class Confirmation {
     latest_ = walk_heap(
         image_, {}, [&](const char* /*stage*/, double share) { progress_("confirming", share); });
     if (heap_.is_complete && !latest_->is_complete) return false;
-    for_each_candidate([&](Cell cell, AddressRange contents) {
+    for_each_candidate([&](Candidate candidate, AddressRange contents) {
       if (!heap_.walked.contains(contents.start)) return;
       const auto now = latest_->index.find(contents.start);
       // It may also lie in a gap of this walk.
       const bool is_freed = now && latest_->index.state(now->cell) == CellState::free;
       if (!now || !is_block(latest_->index.state(now->cell)) ||
           latest_->index.contents(now->cell) != contents)
-        drop(cell, is_freed);
+        drop(candidate.cell, is_freed);
     });
     return true;
   }
 
-  // Returns how many candidates are left, at most.
+  // Returns how many candidates are left.
   std::size_t compare_contents() {
     constexpr std::uint64_t most_compared = 1024;
     MemoryWindow window(image_);
-    std::vector<std::pair<Cell, std::uint32_t>> before = std::exchange(contents_, {});
-    auto old = before.begin();
-    for_each_candidate([&](Cell cell, AddressRange contents) {
+    for_each_candidate([&](Candidate& candidate, AddressRange contents) {
       const std::uint64_t size =
           std::min({contents.size(), most_compared,
                     image_.occupied.end_of_run(contents.start) - contents.start});
       const std::uint32_t hash = hash_of(window.view(contents.start, size));
-      while (old != before.end() && old->first < cell) ++old;
-      if (old != before.end() && old->second != hash) {
-        drop(cell, true);
-      } else {
-        contents_.emplace_back(cell, hash);
-      }
+      if (std::exchange(candidate.hash, hash) != hash && pass_ > 0) drop(candidate.cell, true);
     });
-    return contents_.size();
+    std::erase_if(candidates_, [this](Candidate candidate) {
+      return heap_.index.state(candidate.cell) != CellState::unreached;
+    });
+    return candidates_.size();
   }
 
   // If n held blocks took k passes to find, each evades a pass with a chance near r = n^(-1/k).
@@ -226,10 +251,10 @@ class Confirmation {
   // A size of which none was dropped in the second half of the passes has settled by itself.
   void give_up() {
     std::vector<Cell> in_doubt;
-    for_each_candidate([&](Cell cell, AddressRange contents) {
+    for_each_candidate([&](Candidate candidate, AddressRange contents) {
       const auto last = last_drop_by_size_.find(contents.size());
       if (doubts_all_ || (last != last_drop_by_size_.end() && last->second > pass_ / 2))
-        in_doubt.push_back(cell);
+        in_doubt.push_back(candidate.cell);
     });
     reachability_.spread_state(in_doubt, CellState::unchecked);
   }
@@ -242,13 +267,17 @@ class Confirmation {
   std::optional<Heap> latest_;
   std::optional<PointerFinder> finder_;
   absl::flat_hash_map<Address, Page> pages_;
-  std::vector<std::pair<Cell, std::uint32_t>> contents_;  // The hash of each candidate.
+  std::vector<Candidate> candidates_;
   absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
   absl::flat_hash_map<std::pair<std::uint64_t, std::uint64_t>, int> inside_hits_;
   int pass_ = 0;
   int last_drop_ = 0;
   int last_held_ = 0;
   std::uint64_t held_ = 0;
+  // Pointers to candidates that did not count, by where they lay.
+  std::uint64_t free_holders_ = 0;
+  std::uint64_t lost_holders_ = 0;
+  bool is_in_pause_ = false;
   bool has_paused_ = false;
   bool saw_one_moment_ = false;
   bool doubts_all_ = false;

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <bitset>
+#include <cstring>
 #include <memory>
 
 #include "base_arch/registers.h"
@@ -38,23 +41,18 @@ class PointerFinder {
     if_start(link + rules_.header_bytes, where, visit);
   }
 
-  // Those that start before `count`.
+  // Those that start before `count`. After the bytes, `slack` more can be read, but do not count.
   template <typename Visit>
   void in_bytes(ByteView bytes, std::size_t count, Address address, bool may_hold_chunks,
-                const Visit& visit) const {
-    for (std::size_t offset = 0; offset < count && offset + word_size <= bytes.size();
-         offset += word_size) {
-      const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
-      if (const Address target(word & address_bits); is_near(target)) {
-        const auto place = index_.find(target);
-        if (place && is_block(index_.state(place->cell))) visit(place->cell, address + offset);
-      }
-      if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
-      if (offset + 2 * word_size > bytes.size()) continue;
-#pragma GCC unroll 7
-      for (std::size_t shift = 1; shift < word_size; ++shift) {
-        if_start(Address(MemoryWindow::word_at(bytes, offset + shift)), address + offset, visit);
-      }
+                const Visit& visit, std::size_t slack = 0) const {
+    constexpr std::size_t pair = 2 * word_size;
+    const Sieve sieve = sieve_;
+    for (std::size_t offset = 0; offset < count; offset += pair) {
+      const bool can_sift = word_size == 8 && offset + pair + word_size <= bytes.size() + slack;
+      const auto [first, second] = can_sift ? sieve.sift(&bytes[offset]) : Sieve::everything;
+      if (first != 0) in_word(bytes, offset, first, address, may_hold_chunks, visit);
+      if (second != 0 && offset + word_size < count)
+        in_word(bytes, offset + word_size, second, address, may_hold_chunks, visit);
     }
   }
 
@@ -74,8 +72,17 @@ class PointerFinder {
         streak_ = goes_on ? streak_ + 1 : 0;
         const std::size_t first = streak_ > 2 ? start + piece : start;
         const std::size_t end = streak_ >= 2 ? start + count + piece : start + count;
-        for (std::size_t offset = first; offset < end; offset += word_size) prefetch(ahead, offset);
-        in_bytes(bytes.subspan(start), count, from + start, may_hold_chunks, visit);
+        // After some pieces without a pointer, the next probably has none.
+        if (++barren_pieces_ < 16) {
+          for (std::size_t offset = first; offset < end; offset += word_size)
+            prefetch(ahead, offset);
+        }
+        const auto found = [&](BlockIndex::Cell cell, Address where) {
+          barren_pieces_ = 0;
+          visit(cell, where);
+        };
+        in_bytes(bytes.subspan(start), count, from + start, may_hold_chunks, found,
+                 ahead.size() - bytes.size());
         scanned_until_ = from + start + count;
       }
     }
@@ -127,6 +134,51 @@ class PointerFinder {
       index_.prefetch(target);
   }
 
+  // Tests 16 offsets at once, by the top bytes that a 64-bit pointer into the extent has.
+  struct Sieve {
+    using Lanes [[gnu::vector_size(16)]] = std::uint8_t;
+    // For each of two words, a byte for each shift: zero if no pointer starts there.
+    using Result = std::array<std::uint64_t, 2>;
+    static constexpr Result everything = {~0ULL, ~0ULL};
+
+    explicit Sieve(AddressRange extent)
+        : lowest(Lanes{} + static_cast<std::uint8_t>(extent.start.value() >> 40)),
+          span(Lanes{} + static_cast<std::uint8_t>(extent.end.value() >> 40) - lowest) {}
+
+    Result sift(const std::uint8_t* start) const {
+      constexpr Lanes unaligned = {0, 255, 255, 255, 255, 255, 255, 255,
+                                   0, 255, 255, 255, 255, 255, 255, 255};
+      const auto byte = [start](int index) {
+        Lanes lanes;
+        std::memcpy(&lanes, start + index, sizeof lanes);
+        return lanes;
+      };
+      const Lanes top = byte(5) & static_cast<std::uint8_t>(std::uint64_t{address_bits} >> 40);
+      return std::bit_cast<Result>((((byte(7) | byte(6)) & unaligned) == 0) &
+                                   (top - lowest <= span) &
+                                   ((top | byte(4) | byte(3) | byte(2)) != 0));
+    }
+
+    Lanes lowest;
+    Lanes span;
+  };
+
+  template <typename Visit>
+  [[gnu::always_inline]] void in_word(ByteView bytes, std::size_t offset, std::uint64_t shifts,
+                                      Address address, bool may_hold_chunks,
+                                      const Visit& visit) const {
+    if (offset + word_size > bytes.size()) return;
+    const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
+    if (const Address target(word & address_bits); is_near(target)) {
+      const auto place = index_.find(target);
+      if (place && is_block(index_.state(place->cell))) visit(place->cell, address + offset);
+    }
+    if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
+    if (shifts >> 8 == 0 || offset + 2 * word_size > bytes.size()) return;
+    for (std::size_t shift = 1; shift < word_size; ++shift)
+      if_start(Address(MemoryWindow::word_at(bytes, offset + shift)), address + offset, visit);
+  }
+
   bool is_near(Address address) const {
     return address - extent_.start < extent_.size() &&
            (*filter_)[(address.value() >> filter_shift) % filter_bits];
@@ -142,11 +194,13 @@ class PointerFinder {
   const RangeSet& occupied_;
   const BlockIndex& index_;
   const AddressRange extent_ = index_.extent();
+  const Sieve sieve_{extent_};
   const PointerRules rules_;
   const std::unique_ptr<Filter> filter_ = std::make_unique<Filter>();
   MemoryWindow window_;
   Address scanned_until_;
   std::size_t streak_ = 0;
+  std::size_t barren_pieces_ = 0;
   AddressRange recent_;  // Occupied.
 };
 

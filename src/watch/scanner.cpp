@@ -25,7 +25,6 @@ Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
           .pause = [this](const auto& work) { hold_still({}, work); },
           .time_to_copy = job.limits.time_to_copy()});
-  console_.restart_progress();
   return job;
 }
 
@@ -148,6 +147,7 @@ void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting)
 }
 
 void Scanner::start(Probe* probe) {
+  console_.restart_progress();
   if (options_.scan.stopped) {
     scan_stopped(probe, std::nullopt);
     return;

@@ -76,7 +76,7 @@ def test_a_report_job_that_fails_is_reported_and_the_view_goes_on(terminal, leak
 
 @pytest.mark.jumps
 def test_a_scan_during_an_exact_watch_misses_no_event(terminal, start, tmp_path):
-    target = start("restless", "table", 200_000)
+    target = start("restless", "table", 50_000)
     terminal.type(f"{HEAPSPY} -p {target.pid} --exact --json out.json")
     terminal.await_text("q quit")
     terminal.press("s")

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "analysis/merge.h"
-#include "analysis/report_builder.h"
 #include "base/input_file.h"
 #include "report/json_reader.h"
 

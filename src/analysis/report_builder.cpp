@@ -16,7 +16,6 @@
 #include "analysis/accounting.h"
 #include "analysis/diagnosis.h"
 #include "analysis/findings.h"
-#include "analysis/frame_namer.h"
 #include "analysis/lifetime_description.h"
 #include "analysis/rounding.h"
 #include "analysis/scan_description.h"

@@ -1,6 +1,5 @@
 #include "attach/child_process.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <unistd.h>

@@ -2,11 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <optional>
-#include <string>
-#include <string_view>
-
 #include "attach/procfs.h"
 #include "base/descriptor.h"
 #include "base/text.h"

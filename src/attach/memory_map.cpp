@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <string_view>
-#include <vector>
 
 #include "attach/procfs.h"
 #include "base/descriptor.h"

@@ -1,13 +1,10 @@
 #include "attach/pause.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <map>
-#include <memory>
-#include <unordered_set>
 
 #include "attach/procfs.h"
 #include "attach/refusal.h"

@@ -1,7 +1,6 @@
 #include "attach/remote_calls.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <fmt/format.h>
 #include <linux/rseq.h>
 #include <sys/mman.h>
@@ -10,8 +9,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <optional>
-#include <span>
 
 #include "attach/procfs.h"
 #include "base/error.h"

@@ -8,7 +8,6 @@
 #include <array>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "attach/procfs.h"
 #include "base_arch/registers.h"

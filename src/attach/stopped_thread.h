@@ -57,7 +57,6 @@ class StoppedThread {
   void resume() &&;
   void run_to_next_stop() &&;
   void run_to_system_call() &&;
-  void keep_stopped() && { held_ = false; }
 
  private:
   StoppedThread(Tid tid, StopKind kind, int signal, const MachineState& state);

@@ -7,10 +7,7 @@
 #include <array>
 #include <fstream>
 #include <iostream>
-#include <memory>
 #include <sstream>
-#include <string>
-#include <string_view>
 #include <utility>
 
 #include "base/error.h"
@@ -34,8 +31,7 @@ InputFile::InputFile(const std::string& path) : name_(path == "-" ? "standard in
 
 void InputFile::limit_size(std::uint64_t largest_size) {
   largest_size_ = largest_size;
-  if (size_ > largest_size)
-    fail("it is larger than the limit of " + format_bytes(static_cast<double>(largest_size)));
+  if (size_ > largest_size) fail("it is larger than the limit of " + format_bytes(largest_size));
   if (const int first = stream_->peek(); first == 0xff || first == 0xfe) convert_from_utf16();
 }
 
@@ -49,7 +45,7 @@ std::string InputFile::read_rest() {
   while (stream_->read(buffer.data(), buffer.size()).gcount() > 0) {
     content.append(buffer.data(), stream_->gcount());
     if (content.size() > largest_size_)
-      fail("it is larger than the limit of " + format_bytes(static_cast<double>(largest_size_)));
+      fail("it is larger than the limit of " + format_bytes(largest_size_));
   }
   return content;
 }

@@ -25,10 +25,7 @@ std::string spans_text(const Notice& notice) {
 Wording wording_of(const Notice& it) {
   using enum NoticeKind;
   using fmt::format;
-  const auto count = [](std::uint64_t amount, std::string_view noun) {
-    return format_count(static_cast<double>(amount), noun);
-  };
-  const std::string bytes = format_bytes(static_cast<double>(it.bytes));
+  const std::string bytes = format_bytes(it.bytes);
   const std::string rate = format_bytes(it.bytes_per_second) + "/s";
   const std::string time = format_duration(Seconds(it.seconds));
   const std::string pids = fmt::to_string(fmt::join(it.pids, ", "));
@@ -80,17 +77,17 @@ Wording wording_of(const Notice& it) {
         format("heapspy itself was stopped or starved for {}.", time)};
     case missed_events: return {"missed-events", format("heapspy missed {}, so figures may be too "
         "low. A block whose free may have been missed is not counted as live.",
-        count(it.events, "event"))};
+        format_count(it.events, "event"))};
     case unread_stacks: return {"unread-stacks", format("The stack is cut short in {}, because the "
-        "thread could not wait for heapspy to read it.", count(it.count, "sample"))};
+        "thread could not wait for heapspy to read it.", format_count(it.count, "sample"))};
     case too_many_stacks: return {"too-many-stacks", "There were too many different stacks to "
         "keep, so later ones have only their innermost frames."};
     case awaiting_collection: return {"awaiting-collection", format("The garbage collector has not "
         "run often enough to judge {}. Watch for longer, or have the script collect.",
-        count(it.count, "site"))};
+        format_count(it.count, "site"))};
     case may_replace_older_blocks: return {"may-replace-older-blocks", format("The heap did not "
         "grow along with {}, left undecided: new blocks may be replacing ones from before the "
-        "watch.", count(it.count, "site"))};
+        "watch.", format_count(it.count, "site"))};
     case double_frees_unchecked: return {"double-frees-unchecked",
         "Double frees are not reported, since a missed allocation would look like one."};
     case references_inexact: return {"references-inexact", "A get or a put that the compiler has "
@@ -110,7 +107,7 @@ Wording wording_of(const Notice& it) {
         "because it was being changed, is corrupt, or is mixed with other memory" + only_samples};
     case unchecked_blocks: return {"unchecked-blocks", format("The scan left {} in {} unchecked, "
         "neither lost nor held: the process changed too fast to confirm that nothing points "
-        "there. --scan-stopped settles it.", bytes, count(it.count, "block"))};
+        "there. --scan-stopped settles it.", bytes, format_count(it.count, "block"))};
     case no_perf_map: return {"no-perf-map", "Generated code has no names. Have the runtime write "
         "a perf map (node --perf-basic-prof)."};
     case no_line_numbers: return {"no-line-numbers",
@@ -131,7 +128,7 @@ Wording wording_of(const Notice& it) {
         "that did not live that long."};
     case recording_gap: return {"recording-gap", format("The recording has {}, of {}: {}. Live "
         "blocks and totals were sent again afterwards, and are right.{}",
-        count(it.count, "gap"), count(it.events, "event"), spans_text(it),
+        format_count(it.count, "gap"), format_count(it.events, "event"), spans_text(it),
         it.subject.empty() ? "" : format(" {} lack that time.", it.subject))};
     case recording_too_large: return {"recording-too-large", format("The recording was read only "
         "as far as {}, where it reached the limit of {} of memory.", time, bytes)};
@@ -148,10 +145,10 @@ Wording wording_of(const Notice& it) {
         format("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
     case detection_limit: return {"detection-limit",
         it.bytes_per_second == 0
-        ? format("Steady growth of fewer than {} would not have shown.", count(it.count, "block"))
+        ? format("Steady growth of fewer than {} would not have shown.", format_count(it.count, "block"))
         : it.count == 0 ? format("A steady leak of under {} may not have shown.", rate)
         : format("A steady leak may not have shown if it was under {} on a quiet code path, or "
-                 "under {} on the busiest.", count(it.count, "block"), rate)};
+                 "under {} on the busiest.", format_count(it.count, "block"), rate)};
     case other: break;
   }
   // clang-format on

@@ -1,8 +1,5 @@
 #include "base/range_set.h"
 
-#include <algorithm>
-#include <vector>
-
 namespace heapspy {
 
 RangeSet::RangeSet(std::vector<AddressRange> ranges) {

@@ -1,12 +1,10 @@
 #include "base/text.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <vector>
 
 namespace heapspy {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,8 +18,14 @@ std::optional<std::uint64_t> parse_size(std::string_view text);
 std::optional<double> parse_percent(std::string_view text);
 
 std::string format_bytes(double bytes);
+std::string format_bytes(std::integral auto bytes) {
+  return format_bytes(static_cast<double>(bytes));
+}
 std::string format_duration(Seconds time);
 // "1 block", "21,000 blocks".
 std::string format_count(double count, std::string_view noun);
+std::string format_count(std::integral auto count, std::string_view noun) {
+  return format_count(static_cast<double>(count), noun);
+}
 
 }  // namespace heapspy

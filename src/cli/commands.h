@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "report/formats.h"
+#include "report/render/formats.h"
 #include "watch/collector.h"
 #include "watch/options.h"
 

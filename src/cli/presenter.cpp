@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <optional>
-#include <string>
 
 #include "analysis/diff.h"
 #include "analysis/suppression.h"

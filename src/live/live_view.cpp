@@ -1,7 +1,6 @@
 #include "live/live_view.h"
 
 #include <sstream>
-#include <string_view>
 
 #include "control/signals.h"
 #include "report/json_reader.h"

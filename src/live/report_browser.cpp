@@ -5,15 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "base/text.h"
 #include "report/blame.h"
 #include "report/phrases.h"
-#include "report/text_page.h"
+#include "report/render/text_page.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -146,7 +142,7 @@ void ReportBrowser::add_row(const Row& row, const ScreenSize& size,
       {{{fmt::format("{:<9}", word_for(site.verdict)), style_of(site.verdict)},
         {fmt::format(
             " {:>11} {:>9}  ", site.verdict == Verdict::transient ? "" : rate_text(row.rate),
-            bytes_text(order_ == Order::allocated ? row.allocated_bytes : row.live_bytes))},
+            format_bytes(order_ == Order::allocated ? row.allocated_bytes : row.live_bytes))},
         {sparkline(site.history, size.has_unicode), style_of(site.verdict)},
         {"  " + culprit_text(*report_, site)}},
        &row == &rows_[selected_]});

@@ -19,9 +19,6 @@
 #include <cstdlib>
 #include <cwchar>
 #include <map>
-#include <memory>
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 

@@ -1,6 +1,5 @@
 #include "probe/call_reporter.h"
 
-#include <optional>
 #include <utility>
 
 namespace heapspy {

@@ -1,6 +1,5 @@
 #include "probe/hook_set.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -36,8 +36,7 @@ struct ExitCall {
 
 // Work for a moment at which every thread is stopped, and all events so far have been delivered.
 struct StillWork {
-  BadPlace
-      is_bad_place;  // Threads are moved on from there first, where that can be done. May be empty.
+  BadPlace is_bad_place;  // If it is set, threads are moved on from there first, where they can be.
   std::function<void(std::span<StoppedThread>)> run;
 };
 

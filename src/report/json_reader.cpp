@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/input_file.h"
 #include "report/json_fields.h"
 #include "report/words.h"
 
@@ -226,11 +225,6 @@ Report read_json(std::istream& input, const std::string& name) {
 Report read_json(InputFile& file) {
   file.limit_size(largest_report);
   return read_json(file.stream(), file.name());
-}
-
-Report read_json_file(const std::string& path) {
-  InputFile file(path);
-  return read_json(file);
 }
 
 }  // namespace heapspy

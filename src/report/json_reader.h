@@ -12,7 +12,6 @@ namespace heapspy {
 inline constexpr std::uint64_t largest_report = 4ULL << 30;
 
 // These throw a UsageError that names the file, and the place in it. "-" is standard input.
-Report read_json_file(const std::string& path);
 Report read_json(InputFile& file);
 Report read_json(std::istream& input, const std::string& name);
 

@@ -11,7 +11,6 @@
 #include <span>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "report/blame.h"
 #include "report/words.h"
 
@@ -48,7 +47,7 @@ std::string address_text(const Report::Frame& frame, bool in_full) {
 std::string share_text(std::uint64_t part, std::uint64_t whole) {
   const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
   return part >= whole ? "any"
-         : percent < 1 ? bytes_text(part)
+         : percent < 1 ? format_bytes(part)
                        : fmt::format("{:.0f}%", std::floor(percent));
 }
 
@@ -79,8 +78,9 @@ std::string scan_diagnosis(const Report::Process& process) {
     return "Fragmentation: most of the resident heap is free memory that the allocator keeps.";
   if (scan.lost_blocks == 0)
     return "Nothing is lost: something points to every block that was checked.";
-  return fmt::format("Leak: nothing points to {} in {}, of {} in use.", bytes_text(scan.lost_bytes),
-                     count_text(scan.lost_blocks, "block"), bytes_text(scan.in_use_bytes));
+  return fmt::format("Leak: nothing points to {} in {}, of {} in use.",
+                     format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
+                     format_bytes(scan.in_use_bytes));
 }
 
 std::string watch_diagnosis(const Report::Process& process, const Rates& rates) {
@@ -127,20 +127,12 @@ std::string list_parts(std::vector<std::pair<double, const char*>> parts, bool w
 
 }  // namespace
 
-std::string bytes_text(std::uint64_t amount) {
-  return format_bytes(static_cast<double>(amount));
-}
-
 std::string signed_bytes_text(double amount) {
   return (amount < 0 ? "" : "+") + format_bytes(amount);
 }
 
 std::string rate_text(double bytes_per_second) {
   return format_bytes(bytes_per_second) + "/s";
-}
-
-std::string count_text(std::uint64_t amount, std::string_view noun) {
-  return format_count(static_cast<double>(amount), noun);
 }
 
 std::string shortened(std::string text, std::size_t width) {
@@ -209,7 +201,7 @@ std::string diagnosis_text(const Report& report, const Report::Process& process)
   std::string text = watch_diagnosis(process, rates_of(report, process));
   if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
     text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
-                        bytes_text(*process.memory->limit_bytes),
+                        format_bytes(*process.memory->limit_bytes),
                         format_duration(Seconds(*process.memory->seconds_to_limit)));
   }
   return text;
@@ -233,8 +225,8 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
                     {growth.unexplained_bytes, "unexplained"}},
                    true);
     sentences.push_back(fmt::format(
-        "Resident memory went from {} to {}{}{}.", bytes_text(memory.resident_bytes_start),
-        bytes_text(memory.resident_bytes_end), parts.empty() ? "" : ": ", parts));
+        "Resident memory went from {} to {}{}{}.", format_bytes(memory.resident_bytes_start),
+        format_bytes(memory.resident_bytes_end), parts.empty() ? "" : ": ", parts));
   }
   if (const auto& resident = memory.resident) {
     sentences.push_back(fmt::format(
@@ -251,16 +243,16 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
 }
 
 std::vector<std::string> site_sentences(const Report::Site& site) {
-  std::string figures = fmt::format("{} live", bytes_text(site.live_bytes));
+  std::string figures = fmt::format("{} live", format_bytes(site.live_bytes));
   if (site.live_bytes_low != site.live_bytes_high) {
-    figures += fmt::format(" (95%: {} to {})", bytes_text(site.live_bytes_low),
-                           bytes_text(site.live_bytes_high));
+    figures += fmt::format(" (95%: {} to {})", format_bytes(site.live_bytes_low),
+                           format_bytes(site.live_bytes_high));
   }
   if (site.resident_bytes)
-    figures += fmt::format(", {} resident,", bytes_text(*site.resident_bytes));
+    figures += fmt::format(", {} resident,", format_bytes(*site.resident_bytes));
   figures += fmt::format(" in {}, of {} allocated",
-                         count_text(site.live_blocks, site.resident_bytes ? "mapping" : "block"),
-                         bytes_text(site.allocated_bytes));
+                         format_count(site.live_blocks, site.resident_bytes ? "mapping" : "block"),
+                         format_bytes(site.allocated_bytes));
   if (site.oldest_age_seconds)
     figures += "; oldest " + format_duration(Seconds(*site.oldest_age_seconds));
   std::vector sentences = {figures};
@@ -280,8 +272,8 @@ std::vector<std::string> site_sentences(const Report::Site& site) {
   }
   if (site.older_lost_bytes) {
     sentences.push_back(fmt::format("{} like these ({}) had been lost before the watch",
-                                    count_text(site.older_lost_blocks.value_or(0), "block"),
-                                    bytes_text(*site.older_lost_bytes)));
+                                    format_count(site.older_lost_blocks.value_or(0), "block"),
+                                    format_bytes(*site.older_lost_bytes)));
   }
   if (site.held_by)
     sentences.push_back(fmt::format("Held by {}", fmt::join(*site.held_by, " -> ")));
@@ -300,8 +292,8 @@ std::vector<std::string> holder_words(const Report::HolderPath& path) {
       fmt::format("other memory at {:#x}", path.address.value_or(0))};
   std::vector words = {roots.at(raw(path.root))};
   for (const auto& [type, size, chain] : path.steps) {
-    words.push_back(fmt::format("{} of {}", type.value_or("heap block"), bytes_text(size)));
-    if (chain > 1) words.back() += fmt::format(" (a chain of {})", count_text(chain, "block"));
+    words.push_back(fmt::format("{} of {}", type.value_or("heap block"), format_bytes(size)));
+    if (chain > 1) words.back() += fmt::format(" (a chain of {})", format_count(chain, "block"));
   }
   return words;
 }
@@ -313,7 +305,7 @@ std::string cost_text(const Report& report) {
   const bool estimated = watch.dropped_events > 0 || watch.smallest_leak_bytes_per_second != 0.0;
   return fmt::format("Cost: {:.2f}% overhead, longest pause {:.1f} ms, {} ({}, {} breakpoints).",
                      watch.overhead * 100, watch.longest_pause_ms,
-                     count_text(watch.samples, "sample"),
+                     format_count(watch.samples, "sample"),
                      watch.exact || !estimated ? "all recorded" : "figures are estimates",
                      word_for(watch.breakpoints));
 }

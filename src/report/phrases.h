@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/units.h"
 #include "report/report.h"
 
 namespace heapspy {
@@ -11,10 +12,8 @@ namespace heapspy {
 // The words for the parts of a report that every renderer for people shares. Text from the target
 // passes through as it is.
 
-std::string bytes_text(std::uint64_t amount);
 std::string signed_bytes_text(double amount);
 std::string rate_text(double bytes_per_second);
-std::string count_text(std::uint64_t amount, std::string_view noun);
 std::string shortened(std::string text, std::size_t width);
 
 // Its function, or else its module and offset.

@@ -1,8 +1,6 @@
 #include "runtime/lua_build.h"
 
 #include <cctype>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include <cstdint>

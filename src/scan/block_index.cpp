@@ -1,7 +1,6 @@
 #include "scan/block_index.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "scan/process_image.h"
 

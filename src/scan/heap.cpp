@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
-#include <vector>
 
 #include "base_arch/registers.h"
 #include "scan/heaps/glibc/walker.h"

@@ -1,9 +1,7 @@
 #include "scan/path_finder.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
-#include <span>
 #include <vector>
 
 namespace heapspy {

@@ -1,9 +1,7 @@
 #include "scan/reachability.h"
 
 #include <algorithm>
-#include <deque>
 #include <utility>
-#include <vector>
 
 namespace heapspy {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "base_arch/registers.h"
 #include "scan/memory_window.h"

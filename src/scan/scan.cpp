@@ -4,11 +4,9 @@
 #include <cmath>
 #include <functional>
 #include <map>
-#include <optional>
 #include <set>
 #include <span>
 #include <tuple>
-#include <vector>
 
 #include "scan/confirmation.h"
 #include "scan/path_finder.h"

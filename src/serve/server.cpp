@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "report/formats.h"
 #include "report/json_writer.h"
+#include "report/render/formats.h"
 #include "serve/front/protocol.h"
 #include "serve/metrics.h"
 

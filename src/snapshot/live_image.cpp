@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "attach/procfs.h"
 #include "attach/remote_calls.h"

@@ -1,7 +1,6 @@
 #include "symbols/elf_image.h"
 
 #include <elfutils/libdwelf.h>
-#include <fmt/core.h>
 #include <fmt/format.h>
 #include <gelf.h>
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include <unistd.h>
-#include <cstdint>
 #include "attach/memory_limit.h"
 #include "attach/procfs.h"
 #include "attach/remote_calls.h"

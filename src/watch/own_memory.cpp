@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <cstdint>
 #include <span>
 
 #include "base/address.h"

@@ -86,8 +86,8 @@ std::optional<Notice> Recorder::finish() {
     state = queue_.state();
     if (state.is_settled && !state.failure && !is_in_gap_) {
       console_.say(fmt::format("recorded {} in {} to {}",
-                               format_count(static_cast<double>(observed_.event_count), "event"),
-                               format_bytes(static_cast<double>(state.sent)), destination_.name()));
+                               format_count(observed_.event_count, "event"),
+                               format_bytes(state.sent), destination_.name()));
       return std::nullopt;
     }
     if (state.failure && attempts_left == 0) break;

@@ -75,7 +75,7 @@ class Supervisor final : public WatchSource {
     if (options_.follow_children && console_.wants_progress()) {
       console_.show_progress(fmt::format("{}: watching {} so far",
                                          format_duration(clock_.elapsed()),
-                                         format_count(static_cast<double>(attaches_), "program")));
+                                         format_count(attaches_, "program")));
     }
     nap(std::clamp(looking.elapsed() * 10, check_period, 10 * check_period));
     return true;

@@ -1,6 +1,5 @@
 #include "watch/watch.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -69,6 +68,7 @@ class Watch final : public WatchSource, public EventSink {
     loop_.end();
     live_.known_frames.clear();
     fault_point_in_cleanup("report");
+    note_late_death();
 
     console_.restart_progress();
     const std::optional<Notice> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
@@ -262,10 +262,10 @@ class Watch final : public WatchSource, public EventSink {
     if (!console_.wants_progress()) return;
     double live = 0;
     for (const Ledger::Site& site : observed_.ledger.sites()) live += site.live.bytes;
-    console_.show_progress(fmt::format(
-        "{}: {} live from {}, {}", format_duration(clock_.elapsed()), format_bytes(live),
-        format_count(static_cast<double>(observed_.ledger.sites().size()), "site"),
-        format_count(static_cast<double>(observed_.ledger.samples()), "sample")));
+    console_.show_progress(fmt::format("{}: {} live from {}, {}", format_duration(clock_.elapsed()),
+                                       format_bytes(live),
+                                       format_count(observed_.ledger.sites().size(), "site"),
+                                       format_count(observed_.ledger.samples(), "sample")));
   }
 
   void detach() {
@@ -289,6 +289,13 @@ class Watch final : public WatchSource, public EventSink {
       if (is_descendant && !options_.follow_children && find_live_thread(pid))
         observed_.children.push_back(pid);
     }
+  }
+
+  // If the detach had done harm, that would show at the process's next allocations.
+  void note_late_death() {
+    if (!observed_.end) nap(Seconds(0.01));
+    const auto signal = observed_.death ? std::nullopt : live_.target.process.fatal_signal();
+    if (signal) observed_.death = Death{*signal};
   }
 
   const WatchOptions& options_;

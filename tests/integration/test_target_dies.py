@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from support.processes import heapspy
+from support import inspection
+from support.processes import heapspy, wait_until
 
 
 def text_of(report):
@@ -23,6 +24,17 @@ def test_the_signal_is_named(start, spy, kind, number):
     death = report["processes"][0]["death"]
     assert (death["signal"], death["in_stub"]) == (number, False)
     assert number.name in text_of(report) and "stub" not in text_of(report)
+
+
+def test_a_death_just_after_the_detach_is_named_too(start, spy):
+    target = start("holdings", prefix=["prlimit", "--core=0"])
+    watch = spy(target, "-d", 0.1, env={"HEAPSPY_FAULT": f"report:1:{signal.SIGSTOP.value}"})
+    wait_until(lambda: inspection.is_stopped(watch.pid), "heapspy has detached")
+    target.signal(signal.SIGSEGV)
+    wait_until(lambda: inspection.status(target.pid)["State"].startswith("Z"), "it has died")
+    watch.signal(signal.SIGCONT)
+    process = watch.report()["processes"][0]
+    assert (process["end"], process["death"]["name"]) == ("detached", "SIGSEGV")
 
 
 def test_an_ordinary_exit_is_no_death(start, spy):

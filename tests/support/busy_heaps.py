@@ -12,6 +12,7 @@ from typing import Callable, Iterator
 from unittest import mock
 
 from support import servers
+from support.control_groups import Cgroup
 from support.machine import usable_size
 from support.processes import TARGETS, Program, Report, heapspy, wait_until
 from support.reports import sites_under
@@ -68,6 +69,19 @@ def watch(pid: int) -> Score:
 def restless(*arguments: object) -> Iterator[Callable[[], Score]]:
     with Program("restless", *arguments) as target:
         yield lambda: scan(target.pid, 5000, {})
+
+
+@contextlib.contextmanager
+def near_its_limit(size: int, limit: int) -> Iterator[Callable[[], Score]]:
+    """It rewrites all of its pages again and again. Both sizes are in MiB."""
+    group = Cgroup.create("memory", 1) or Cgroup.create("memory", 2)
+    if not group:
+        raise PermissionError("cannot make a control group")
+    with group:
+        group.leave_room(limit << 20)
+        with Program("restless", "rewrite", size * 256, prefix=group.prefix) as target:
+            yield lambda: scan(target.pid, 5000, {})
+            target.ask("there")
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@
 #include "probe_arch/displaced_code.h"
 #include "report/json_reader.h"
 #include "report/json_writer.h"
-#include "report/text_writer.h"
+#include "report/render/text_writer.h"
 #include "symbols/demangle.h"
 #include "symbols/module_names.h"
 #include "unwind/unwinder.h"

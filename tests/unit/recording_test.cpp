@@ -19,7 +19,7 @@
 #include "fuzzing.h"
 #include "record/recording.h"
 #include "record/recording_writer.h"
-#include "report/formats.h"
+#include "report/render/formats.h"
 
 namespace heapspy {
 namespace {

@@ -11,16 +11,21 @@
 #include "attach/memory_limit.h"
 #include "base/error.h"
 #include "fuzzing.h"
-#include "report/formats.h"
 #include "report/json_reader.h"
+#include "report/render/formats.h"
 
 namespace heapspy {
 namespace {
 
+Report read_sample() {
+  InputFile file(SAMPLE_REPORT);
+  return read_json(file);
+}
+
 using ReportFuzz = Fuzz;
 
 TEST_F(ReportFuzz, DamagedRulesAreRefusedOrApplied) {
-  const Report sample = read_json_file(SAMPLE_REPORT);
+  const Report sample = read_sample();
   int applied = 0;
   for (int round = 0; round < rounds(); ++round) {
     std::string text =
@@ -56,7 +61,7 @@ TEST_F(ReportFuzz, WhateverCanBeReadCanBeRenderedComparedAndMerged) {
       merger.add(report);
       merger.add(report);
       for (const Report& each :
-           {report, compare(read_json_file(SAMPLE_REPORT), report), std::move(merger).finish()}) {
+           {report, compare(read_sample(), report), std::move(merger).finish()}) {
         const auto format = static_cast<Format>(below(words_for(Format{}).size()));
         std::size_t size = 0;
         render(each, format, {.verbose = true},

@@ -1,6 +1,5 @@
 #include "probe/jump/install.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>

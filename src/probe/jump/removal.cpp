@@ -1,6 +1,5 @@
 #include "probe/jump/removal.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 #include <sys/syscall.h>
 

@@ -1,11 +1,9 @@
 #include "probe/trap/trap_probe.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "attach/procfs.h"

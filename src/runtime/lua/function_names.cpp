@@ -1,11 +1,7 @@
 #include "runtime/lua/function_names.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
-#include <set>
-#include <string>
-#include <vector>
 
 namespace heapspy::lua {
 

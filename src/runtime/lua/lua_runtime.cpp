@@ -3,13 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
 #include <set>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include <cstdint>
 #include "runtime/lua/function_names.h"
 
 namespace heapspy::lua {

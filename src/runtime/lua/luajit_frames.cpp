@@ -1,9 +1,6 @@
 #include "runtime/lua/luajit_frames.h"
 
-#include <cstdint>
-#include <optional>
 #include <utility>
-#include <vector>
 
 namespace heapspy::lua {
 

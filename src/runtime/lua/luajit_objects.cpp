@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <optional>
 #include <span>
 #include <utility>
-#include <vector>
 
 namespace heapspy::lua {
 namespace {

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <utility>
-#include <vector>
 
 namespace heapspy::lua {
 namespace {

@@ -3,9 +3,7 @@
 #include <absl/hash/hash.h>
 
 #include <algorithm>
-#include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <vector>
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <span>
-#include <string>
 
 namespace heapspy::lua {
 

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <optional>
-#include <vector>
 
 namespace heapspy::lua {
 namespace {

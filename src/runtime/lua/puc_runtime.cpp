@@ -2,10 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <optional>
-#include <span>
-#include <vector>
 
 #include <cstdint>
 #include "runtime_arch/code_facts.h"

@@ -118,8 +118,4 @@ void Assembler::jump(Address target) {
   data(bytes_of(target.value()));
 }
 
-void Assembler::align(std::uint64_t unit) {
-  while (here().value() % unit != 0) emit(ZYDIS_MNEMONIC_INT3);
-}
-
 }  // namespace heapspy::x86

@@ -59,7 +59,6 @@ class Assembler {
   void jump(Address target);
 
   void data(ByteView bytes) { code_.insert(code_.end(), bytes.begin(), bytes.end()); }
-  void align(std::uint64_t unit);
 
  private:
   void encode(ZydisEncoderRequest request);

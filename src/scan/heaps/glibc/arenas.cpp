@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <vector>
 
 #include "base_arch/registers.h"
 #include "scan/memory_window.h"

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/text.h"
-#include "report/formats.h"
 #include "report/phrases.h"
+#include "report/render/formats.h"
 
 namespace heapspy {
 namespace {

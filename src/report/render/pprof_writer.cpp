@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "base/text.h"
-#include "report/formats.h"
 #include "report/phrases.h"
+#include "report/render/formats.h"
 #include "report/words.h"
 
 namespace heapspy {

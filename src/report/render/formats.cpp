@@ -1,8 +1,8 @@
-#include "report/formats.h"
+#include "report/render/formats.h"
 
 #include "base/ids.h"
 #include "report/json_writer.h"
-#include "report/text_writer.h"
+#include "report/render/text_writer.h"
 
 namespace heapspy {
 

@@ -10,8 +10,8 @@
 
 #include "base/text.h"
 #include "report/blame.h"
-#include "report/formats.h"
 #include "report/phrases.h"
+#include "report/render/formats.h"
 
 namespace heapspy {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "report/text_page.h"
+#include "report/render/text_page.h"
 
 namespace heapspy {
 

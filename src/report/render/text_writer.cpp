@@ -1,4 +1,4 @@
-#include "report/text_writer.h"
+#include "report/render/text_writer.h"
 
 #include <fmt/format.h>
 
@@ -94,12 +94,13 @@ class TextWriter {
                count(Change::appeared), count(Change::worse), count(Change::same),
                count(Change::better), comparison.fixed.size());
     page_.line("Live memory went from {} in the old report to {} in the new.",
-               bytes_text(comparison.live_bytes_before), bytes_text(live));
+               format_bytes(comparison.live_bytes_before), format_bytes(live));
     page_.line("");
   }
 
   std::string amount_of(double rate, std::uint64_t bytes) const {
-    return report_.comparison && report_.comparison->by_bytes ? bytes_text(bytes) : rate_text(rate);
+    return report_.comparison && report_.comparison->by_bytes ? format_bytes(bytes)
+                                                              : rate_text(rate);
   }
 
   void site_in_full(const Report::Site& site) const {
@@ -124,8 +125,8 @@ class TextWriter {
         page_.line("    In {} of {} processes", *finding.processes, report_.processes.size());
       const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
       if (stacks < finding.sites.size()) {
-        page_.line("    {} live from {}, of which the worst:", bytes_text(finding.live_bytes),
-                   count_text(finding.sites.size(), "stack"));
+        page_.line("    {} live from {}, of which the worst:", format_bytes(finding.live_bytes),
+                   format_count(finding.sites.size(), "stack"));
       }
       for (const std::size_t site : std::span(finding.sites).first(stacks))
         site_in_full(report_.sites[site]);
@@ -165,12 +166,12 @@ class TextWriter {
     const std::string heading = fmt::format(
         "Lost in the whole heap{}: {} in {}. {}",
         report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
-        bytes_text(scan.lost_bytes), count_text(scan.lost_blocks, "block"),
+        format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
         process.kind == ProcessKind::scanned ? "These blocks have no stacks."
                                              : "Those from before the watch have no stacks.");
     section(heading, *scan.lost_groups, "group", [&](const Report::LostGroup& group) {
-      page_.line("  {:>9}  {} of {}{}{}", bytes_text(group.size * group.blocks),
-                 count_text(group.blocks, "block"), bytes_text(group.size),
+      page_.line("  {:>9}  {} of {}{}{}", format_bytes(group.size * group.blocks),
+                 format_count(group.blocks, "block"), format_bytes(group.size),
                  group.type ? ", " + *group.type : "",
                  group.indirect_blocks > group.blocks / 2 ? ", held by other lost blocks" : "");
       if (group.contents)
@@ -197,7 +198,7 @@ class TextWriter {
     std::ranges::stable_sort(sites, std::greater(), &Report::Site::pinned_bytes);
     section("Blocks that pin free memory, by the size of the holes beside them", sites, "site",
             [&](const Report::Site* site) {
-              page_.line("  {:>9}  {}", bytes_text(*site->pinned_bytes), culprit(*site));
+              page_.line("  {:>9}  {}", format_bytes(*site->pinned_bytes), culprit(*site));
             });
   }
 
@@ -212,7 +213,7 @@ class TextWriter {
     section(page_.is_verbose() ? "Other sites" : "Holding memory, but not shown to grow", sites,
             "site", [&](const Report::Site* site) {
               page_.line("  {:<9} {:>9}  {}{}", word_for(site->verdict),
-                         bytes_text(site->resident_bytes.value_or(site->live_bytes)),
+                         format_bytes(site->resident_bytes.value_or(site->live_bytes)),
                          culprit(*site), site->suppressed ? " (suppressed)" : "");
               if (page_.is_verbose()) site_in_full(*site);
             });
@@ -226,8 +227,8 @@ class TextWriter {
       (rule.sites > 0 ? used : unused).push_back(rule);
     std::ranges::stable_sort(used, std::greater(), &Report::Suppression::live_bytes);
     section("Suppressed", used, "rule", [&](const Report::Suppression& rule) {
-      page_.line("  {:>9}  in {} ({} leaking) by {} ({}:{})", bytes_text(rule.live_bytes),
-                 count_text(rule.sites, "site"), rule.leaking_sites, rule.rule, rule.file,
+      page_.line("  {:>9}  in {} ({} leaking) by {} ({}:{})", format_bytes(rule.live_bytes),
+                 format_count(rule.sites, "site"), rule.leaking_sites, rule.rule, rule.file,
                  rule.line);
     });
     section("Unused suppressions, which matched nothing", unused, "rule",

@@ -11,9 +11,9 @@
 #include "base/text.h"
 #include "report/advice.h"
 #include "report/blame.h"
-#include "report/formats.h"
 #include "report/phrases.h"
-#include "report/text_writer.h"
+#include "report/render/formats.h"
+#include "report/render/text_writer.h"
 #include "report/words.h"
 
 namespace heapspy {

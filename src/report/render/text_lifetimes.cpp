@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "report/blame.h"
 #include "report/phrases.h"
-#include "report/text_writer.h"
+#include "report/render/text_writer.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -31,11 +31,11 @@ void write_stack(const TextPage& page, std::string_view indent, const Report::St
 
 void write_history(const TextPage& page, const Report::Reference& object) {
   page.line("    {} {:#x}: {} left{}", object.type.value_or("Object"), object.object,
-            count_text(object.balance, "reference"),
+            format_count(object.balance, "reference"),
             object.older_than_attach ? ", older than the attach" : "");
   for (std::size_t index = 0; index < object.events.size(); ++index) {
     if (object.omitted_events && index == object.omitted_after)
-      page.line("      ... {}", count_text(*object.omitted_events, "more event"));
+      page.line("      ... {}", format_count(*object.omitted_events, "more event"));
     const Report::ReferenceEvent& event = object.events[index];
     page.line("      {:+} = {}", event.change, event.count);
     write_stack(page, "        ", event.stack);
@@ -82,7 +82,7 @@ void write_frees(const TextPage& page) {
     for (const Report::FreedAt& place : page.top(*site->freed_at)) {
       const bool is_brief = place.mean_lifetime_seconds < 1e-3;
       page.line("    {}{} after {} on average, by {}", is_estimate ? "about " : "",
-                count_text(place.blocks, "block"),
+                format_count(place.blocks, "block"),
                 is_brief ? fmt::format("{:.0f} us", place.mean_lifetime_seconds * 1e6)
                          : format_duration(Seconds(place.mean_lifetime_seconds)),
                 caller_text(page, place.stack));
@@ -112,8 +112,8 @@ void write_references(const TextPage& page) {
                   ? "an unknown place"
                   : frame_text(report.frames[group.stack[blamed]], page.is_verbose()));
     page.line("    {}{}{} left with {} too many{}", group.estimated ? "About " : "",
-              count_text(group.objects, "object"), group.type ? " of type " + *group.type : "",
-              count_text(group.missing_puts, "reference"),
+              format_count(group.objects, "object"), group.type ? " of type " + *group.type : "",
+              format_count(group.missing_puts, "reference"),
               group.older_objects > 0
                   ? fmt::format("; {} older than the attach", group.older_objects)
                   : "");
@@ -156,13 +156,13 @@ void write_stats(const TextPage& page, const Report::Process& process) {
   }
   page.rest("  ", stats.sizes.size() - rows.size(), "size", ", with fewer bytes");
   const auto share = [&](std::uint64_t bytes) {
-    return fmt::format("{} ({:.1f}%)", bytes_text(bytes),
+    return fmt::format("{} ({:.1f}%)", format_bytes(bytes),
                        100 * static_cast<double>(bytes) /
                            static_cast<double>(std::max<std::uint64_t>(stats.allocated_bytes, 1)));
   };
   page.line("  Allocated {}, zero-initialised {}, freed {}, remaining {}",
-            bytes_text(stats.allocated_bytes), share(stats.zeroed_bytes), share(stats.freed_bytes),
-            share(stats.live_bytes));
+            format_bytes(stats.allocated_bytes), share(stats.zeroed_bytes),
+            share(stats.freed_bytes), share(stats.live_bytes));
   page.line("");
   if (stats.failures.empty()) return;
   page.line("Failed calls: {}{}", stats.estimated ? "about " : "", stats.failed_allocations);

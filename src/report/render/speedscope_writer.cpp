@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "report/formats.h"
 #include "report/phrases.h"
+#include "report/render/formats.h"
 
 namespace heapspy {
 namespace {

@@ -1,4 +1,4 @@
-#include "report/text_page.h"
+#include "report/render/text_page.h"
 
 #include <string>
 
@@ -34,7 +34,7 @@ void TextPage::write_line(std::string_view text) const {
 void TextPage::rest(std::string_view indent, std::size_t count, std::string_view noun,
                     std::string_view remark) const {
   if (count > 0)
-    line("{}... and {}{}", indent, count_text(count, fmt::format("more {}", noun)), remark);
+    line("{}... and {}{}", indent, format_count(count, fmt::format("more {}", noun)), remark);
 }
 
 void TextPage::paragraph(std::string_view lead, std::string_view text) const {
@@ -57,13 +57,13 @@ void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> fra
   std::size_t shown_past_blame = 0;
   for (std::size_t depth = 0; depth < frames.size(); ++depth) {
     if (!options_.verbose && depth > blamed && ++shown_past_blame > frames_past_blame) {
-      line("{}  ... {}", indent, count_text(frames.size() - depth, "more frame"));
+      line("{}  ... {}", indent, format_count(frames.size() - depth, "more frame"));
       return;
     }
     if (const Recursion cycle = recursion_at(frames, depth); cycle.repeats > 0 && depth > blamed) {
       line("{}  ... the {} above, {}", indent,
-           cycle.length == 1 ? "frame" : count_text(cycle.length, "frame"),
-           count_text(cycle.repeats, "more time"));
+           cycle.length == 1 ? "frame" : format_count(cycle.length, "frame"),
+           format_count(cycle.repeats, "more time"));
       depth += cycle.length * cycle.repeats - 1;
       continue;
     }

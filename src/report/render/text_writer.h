@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/text_page.h"
+#include "report/render/text_page.h"
 
 namespace heapspy {
 

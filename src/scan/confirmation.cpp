@@ -115,9 +115,7 @@ class Confirmation {
       return false;
     }
     const auto place = latest().index.find(where);
-    const bool is_free =
-        (place && latest().index.state(place->cell) == CellState::free && !is_hot) ||
-        (latest().walked.contains(where) && latest().walker->is_free_link(where));
+    const bool is_free = place && latest().index.state(place->cell) == CellState::free && !is_hot;
     free_holders_ += is_free ? 1 : 0;
     return !is_free;
   }
@@ -207,8 +205,9 @@ class Confirmation {
   // False if the heap could not be walked this time.
   bool compare_with_new_walk() {
     latest_.reset();
-    latest_ = walk_heap(
-        image_, {}, [&](const char* /*stage*/, double share) { progress_("confirming", share); });
+    latest_ = walk_heap(find_heap(image_), {}, [&](const char* /*stage*/, double share) {
+      progress_("confirming", share);
+    });
     if (heap_.is_complete && !latest_->is_complete) return false;
     for_each_candidate([&](Candidate candidate, AddressRange contents) {
       if (!heap_.walked.contains(contents.start)) return;

@@ -77,14 +77,14 @@ bool has_heap_walker(std::string_view allocator) {
   return std::ranges::count(heap_kinds(), allocator, &HeapKind::allocator) > 0;
 }
 
-Heap walk_heap(const ProcessImage& image, std::span<const TrackedBlock> tracked,
-               const ScanProgress& progress) {
-  Heap heap;
+Heap find_heap(const ProcessImage& image) {
   for (const HeapKind& kind : heap_kinds()) {
-    if (heap.walker = kind.find(image); !heap.walker) continue;
-    heap.allocator = kind.allocator;
-    break;
+    if (auto walker = kind.find(image)) return {std::move(walker), kind.allocator};
   }
+  return {};
+}
+
+Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgress& progress) {
   std::vector<std::size_t> extents(heap.walker ? heap.walker->layout().extents.size() : 0);
   std::iota(extents.begin(), extents.end(), 0);
   heap.is_complete = heap.walker && heap.walker->layout().is_complete;

@@ -27,11 +27,13 @@ struct Heap {
   std::vector<Address> list_heads;  // Roots after all, in case their lists could not be followed.
   bool is_complete = false;         // Every part of the walker's heap was walked.
 
+  bool is_map_stale() const { return walker && walker->layout().is_map_stale; }
   PointerRules rules() const { return walker ? walker->layout().rules : PointerRules{}; }
 };
 
-Heap walk_heap(const ProcessImage& image, std::span<const TrackedBlock> tracked,
-               const ScanProgress& progress);
+// Only its walker.
+Heap find_heap(const ProcessImage& image);
+Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgress& progress);
 // Of what was walked.
 HeapCensus take_census(const ProcessImage& image, const Heap& heap);
 

@@ -28,7 +28,8 @@ class HeapWalker {
     std::vector<AddressRange> extents;  // Sorted stretches of blocks and free memory.
     std::vector<AddressRange> records;  // The allocator's own, which point at blocks.
     PointerRules rules;
-    bool is_complete = true;  // No extent is known to be missing.
+    bool is_complete = true;    // No extent is known to be missing.
+    bool is_map_stale = false;  // But a running process has added some since its map was read.
   };
   using Progress = std::function<void(Address reached)>;
 
@@ -42,7 +43,7 @@ class HeapWalker {
   // Marks cached blocks, which look as if they were in use, as free. Returns the heads of the lists
   // that its records hold, in case one could not be followed.
   virtual std::vector<Address> finish(BlockIndex& index) = 0;
-  // Whether the word at `where` is now a link between two pieces of free memory.
+  // For a word that points to a header: whether it now links two pieces of free memory.
   virtual bool is_free_link(Address where) const = 0;
 };
 

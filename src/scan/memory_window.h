@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstring>
+#include <memory>
 
 #include "scan/process_image.h"
 
@@ -47,7 +49,10 @@ class MemoryWindow {
   void fill_in(std::size_t size);
 
   const ProcessImage& image_;
-  Bytes buffer_ = Bytes(capacity);
+  // Only as much of it as is used takes memory.
+  using Buffer = std::array<std::uint8_t, capacity>;
+  std::unique_ptr<Buffer> storage_ = std::make_unique_for_overwrite<Buffer>();
+  Buffer& buffer_ = *storage_;
   Address start_;
   std::size_t filled_ = 0;
 };

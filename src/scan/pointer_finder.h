@@ -23,7 +23,11 @@ namespace heapspy {
 class PointerFinder {
  public:
   PointerFinder(const ProcessImage& image, const Heap& heap)
-      : occupied_(image.occupied), index_(heap.index), rules_(heap.rules()), window_(image) {
+      : occupied_(image.occupied),
+        index_(heap.index),
+        rules_(heap.rules()),
+        running_heap_(image.is_running && rules_.header_bytes != 0 ? heap.walker.get() : nullptr),
+        window_(image) {
     index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
       if (index_.state(cell) != CellState::unreached) return;
       const std::uint64_t first = contents.start.value() >> filter_shift;
@@ -171,12 +175,21 @@ class PointerFinder {
     const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
     if (const Address target(word & address_bits); is_near(target)) {
       const auto place = index_.find(target);
-      if (place && is_block(index_.state(place->cell))) visit(place->cell, address + offset);
+      if (place && is_block(index_.state(place->cell)) &&
+          (place->is_start || !is_new_free_link(target, address + offset)))
+        visit(place->cell, address + offset);
     }
     if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
     if (shifts >> 8 == 0 || offset + 2 * word_size > bytes.size()) return;
     for (std::size_t shift = 1; shift < word_size; ++shift)
       if_start(Address(MemoryWindow::word_at(bytes, offset + shift)), address + offset, visit);
+  }
+
+  // Memory that has been freed since the walk points to headers, which overlap the blocks before.
+  bool is_new_free_link(Address target, Address where) const {
+    if (running_heap_ == nullptr || target.value() % rules_.header_bytes != 0) return false;
+    const auto next = index_.find(target + rules_.header_bytes);
+    return next && next->is_start && running_heap_->is_free_link(where);
   }
 
   bool is_near(Address address) const {
@@ -196,6 +209,7 @@ class PointerFinder {
   const AddressRange extent_ = index_.extent();
   const Sieve sieve_{extent_};
   const PointerRules rules_;
+  const HeapWalker* running_heap_;
   const std::unique_ptr<Filter> filter_ = std::make_unique<Filter>();
   MemoryWindow window_;
   Address scanned_until_;

@@ -35,14 +35,18 @@ class Examples {
   std::vector<Cell> cells_;
 };
 
-// A running process may be caught resizing its heap, and lose its processor just then.
-Heap walk_with_patience(const ProcessImage& image, std::span<const TrackedBlock> tracked,
+// A running process may have moved a large block since its map was read. It may also be caught
+// resizing its heap, and lose its processor just then.
+Heap walk_with_patience(ProcessImage& image, std::span<const TrackedBlock> tracked,
                         const ScanProgress& progress) {
-  constexpr int most_attempts = 3;
-  for (int attempt = 1;; ++attempt) {
-    Heap heap = walk_heap(image, tracked, progress);
-    if (heap.is_complete || !heap.walker || !image.is_running || attempt == most_attempts)
-      return heap;
+  constexpr int most_maps = 8;
+  constexpr int most_walks = 3;
+  for (int maps = 1, walks = 0;; ++maps) {
+    if (image.is_running) image.refresh();
+    Heap heap = find_heap(image);
+    if (heap.is_map_stale() && maps < most_maps) continue;
+    heap = walk_heap(std::move(heap), tracked, progress);
+    if (heap.is_complete || !heap.walker || !image.is_running || ++walks == most_walks) return heap;
   }
 }
 
@@ -60,7 +64,7 @@ class Scan {
   ScanResult run() && {
     result_.is_glibc = heap_.walker != nullptr;
     result_.walked_allocator = heap_.allocator;
-    result_.is_complete = heap_.is_complete;
+    result_.is_complete = heap_.is_complete && !heap_.is_map_stale();
     result_.was_stopped = !image_.is_running;
     result_.census = take_census(image_, heap_);
     if (image_.is_running) {
@@ -265,9 +269,10 @@ ScanResult scan_heap(ProcessImage& image, const ScanRequest& request,
   return Scan(image, request, progress).run();
 }
 
-std::optional<HeapCensus> count_heap(const ProcessImage& image, const ScanProgress& progress) {
+std::optional<HeapCensus> count_heap(ProcessImage& image, const ScanProgress& progress) {
   const Heap heap = walk_with_patience(image, {}, progress);
-  return heap.is_complete ? std::optional(take_census(image, heap)) : std::nullopt;
+  return heap.is_complete && !heap.is_map_stale() ? std::optional(take_census(image, heap))
+                                                  : std::nullopt;
 }
 
 }  // namespace heapspy

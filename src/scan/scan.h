@@ -20,6 +20,6 @@ struct ScanRequest {
 // Both throw ScanAbandoned.
 ScanResult scan_heap(ProcessImage& image, const ScanRequest& request, const ScanProgress& progress);
 // Only the walk. Empty unless all of the heap could be walked.
-std::optional<HeapCensus> count_heap(const ProcessImage& image, const ScanProgress& progress);
+std::optional<HeapCensus> count_heap(ProcessImage& image, const ScanProgress& progress);
 
 }  // namespace heapspy

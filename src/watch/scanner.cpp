@@ -93,7 +93,6 @@ void Scanner::count_heap_before() {
     return;
   attempt([this] {
     LiveImage& image = *prepare(nullptr, false).image;
-    image.refresh();
     observed_.heap_before = count_heap(image, [&](const char* /*stage*/, double share) {
       job_->limits.check();
       if (console_.wants_progress())

@@ -141,7 +141,7 @@ def test_a_rhythm_does_not_fool_the_sampler(start, spy, options):
     ratios = {(function, field): [] for function in RHYTHM for field in ("bytes", "blocks")}
     covered = 0
     for seed in range(seeds):
-        watch = spy(target, *options, "--seed", seed)
+        watch = spy(target, *options, "--seed", seed, "--scan", "never")
         target.ask(f"run {periods}")
         report = watch.finish()
         watch.close()

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 
 import pytest
 
@@ -30,8 +29,8 @@ def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, t
     def sites(unwinder, enough):
         watch = spy(pid, "--exact", "--scan", "never", "--no-mmap", "--unwinder", unwinder)
         assert all(request() for _ in range(enough))
-        time.sleep(0.25 if unwinder == "cached" else 0)  # Redis also allocates on a timer.
-        return watch.finish()["sites"]
+        # What Redis does on a timer differs from one watch to the next.
+        return [site for site in watch.finish()["sites"] if "serverCron" not in functions(site)]
 
     assert all(request() for _ in range(20))
     cached = [site["stack"] for site in sites("cached", 300)]

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.tools
 @pytest.mark.parametrize(
     "way",
     [
+        ("table", 100_000, "main"),
         ("ring", 20_000, "main"),
         ("moves", 5_000),
         ("handover", 1),
@@ -30,15 +31,6 @@ def test_a_restless_heap_gives_its_true_losses_and_no_others(way):
         scores = [scan() for _ in range(3)]
     assert [score.false_blocks for score in scores] == [0, 0, 0]
     assert min(score.found for score in scores) >= 0.99
-
-
-def test_a_table_in_flux_hides_hardly_more_than_it_would_standing_still(start):
-    # Its strings leave half-overwritten pointers about, which hide a few blocks from any scan.
-    target = start("restless", "table", 50_000, "main")
-    running = busy_heaps.scan(target.pid, 5000, {})
-    still = busy_heaps.scan(target.pid, 5000, {}, "--scan-stopped", "--max-pause", 30)
-    assert running.false_blocks == still.false_blocks == 0
-    assert running.found >= 0.99 * still.found > 0.97
 
 
 @pytest.mark.parametrize("name", ["redis", "nginx", "python3"])

@@ -41,8 +41,8 @@ def lost_by_size(report: Report) -> dict[int, int]:
     return found
 
 
-def scan(pid: int, planted: int, own_leaks: dict[int, int], *options: object) -> Score:
-    report = run("scan", "--pid", pid, *options)
+def scan(pid: int, planted: int, own_leaks: dict[int, int]) -> Score:
+    report = run("scan", "--pid", pid)
     lost = lost_by_size(report)
     # A block gets the next size up if what is left of its chunk is too small to use.
     found = lost.pop(LOST_SIZE, 0) + lost.pop(LOST_SIZE + 16, 0)

@@ -1,9 +1,9 @@
 // Runs inside the target, on the thread that called the allocator, when a countdown has run out or
 // a freed block may be a sampled one. It is built into a blob that depends on nothing.
 //
-// No read here can fault. It reads its own memory, the page that its frame ends in, and words that
-// the hooked function has just written or is about to read. The kernel reads all else, because a
-// program may put a guard page anywhere, even inside its own stack.
+// No read here can fault. It reads its own memory, the page that its frame ends in, a stack's top
+// page, and words that the hooked function has just written or is about to read. The kernel reads
+// all else, because a program may put a guard page anywhere, even inside its own stack.
 
 #include <linux/prctl.h>
 
@@ -104,7 +104,12 @@ class SlowPath {
 
   // Returns how many bytes of the caller's stack were readable, if that could be found out.
   std::optional<std::uint32_t> copy_stack(void* to, std::uint32_t size) const {
-    const std::uint32_t near = std::min(size, rest_of_page());
+    // No variable covers the whole of a page with a thread's control block, or with main's
+    // arguments, so that is no guard. A shallow stack then needs no system call.
+    const std::uint64_t next = (caller_sp() + rest_of_page()) / page;
+    const bool is_next_safe = next == thread_ / page || next == settings_.main_stack_top / page;
+    const std::uint32_t near =
+        std::min(size, rest_of_page() + (is_next_safe ? std::uint32_t{page} : 0));
     copy_memory(to, &target_memory<char>(caller_sp()), near);
     if (near == size) return size;
     const auto far =

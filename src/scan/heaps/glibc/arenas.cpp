@@ -137,8 +137,9 @@ class ArenaFinder {
       if (is_sane)
         found_.segments.push_back(
             {extent, first_chunk, size_field, image_.allocator_is_busy && is_locked});
-      // A heap that is newer than the map is empty, or nearly so.
-      found_.is_complete &= is_sane || (image_.is_running && !is_main);
+      const bool is_new = !is_sane && image_.is_running && !is_main;
+      found_.is_map_stale |= is_new;
+      found_.is_complete &= is_sane || is_new;
     };
     if (is_main) {
       if (word(bins + system_memory) == 0) return;
@@ -181,7 +182,7 @@ class ArenaFinder {
     std::erase_if(chunks, [&](const GlibcSegment& chunk) {
       return image_.is_running && mapped_chunk_size(chunk.first_chunk) != chunk.extent.size();
     });
-    if (chunks.empty() || are_on_record(chunks)) {
+    if (are_on_record(chunks)) {
       found_.segments.insert(found_.segments.end(), chunks.begin(), chunks.end());
     } else {
       found_.is_complete = false;
@@ -201,23 +202,24 @@ class ArenaFinder {
 
   // malloc_par has n_mmaps, three more ints, mmapped_mem, its peak, and the start of the brk heap.
   // Since 2.35 another int comes first.
-  bool are_on_record(const std::vector<GlibcSegment>& chunks) const {
+  bool are_on_record(const std::vector<GlibcSegment>& chunks) {
     std::uint64_t total = 0;
     for (const GlibcSegment& chunk : chunks) total += chunk.extent.size();
-    bool agree = false;
+    bool agree = chunks.empty();
     for_each_data_word([&](Address /*address*/, ByteView rest) {
       for (std::size_t first = 0; first < word_size; first += sizeof(int)) {
         const std::size_t sum = Address(first + 4 * sizeof(int)).align_up(word_size).value();
         const auto count = static_cast<std::uint32_t>(MemoryWindow::word_at(rest, first));
         const std::uint64_t bytes = MemoryWindow::word_at(rest, sum);
-        // A running process may have mapped more since its map was read.
-        const bool has_more =
-            image_.is_running && count > chunks.size() && bytes > total &&
+        agree |= count == chunks.size() && bytes == total;
+        const bool is_the_record =
+            main_start_ && MemoryWindow::word_at(rest, sum + word_size) >= bytes &&
             Address(MemoryWindow::word_at(rest, sum + 2 * word_size)) == main_start_;
-        agree |= (count == chunks.size() && bytes == total) || (has_more && main_start_);
+        found_.is_map_stale |= image_.is_running && is_the_record && count >= chunks.size() &&
+                               bytes > total && bytes % page_size == 0;
       }
     });
-    return agree;
+    return agree || found_.is_map_stale;
   }
 
   bool is_all_anonymous(AddressRange range) const {

@@ -25,6 +25,7 @@ struct GlibcArenas {
   std::vector<AddressRange> arenas;    // Their malloc_state.
   std::vector<Address> fast_bins;      // The word that points to the first chunk of each.
   bool is_complete = true;             // No segment is known to be missing.
+  bool is_map_stale = false;           // But some are newer than the memory map.
 };
 
 // Finds glibc's arenas by their shape, without symbols. Nothing is taken on trust: each layout

@@ -111,8 +111,10 @@ class GlibcWalker final : public HeapWalker {
   GlibcWalker(const ProcessImage& image, GlibcArenas arenas)
       : image_(image),
         arenas_(std::move(arenas)),
-        layout_{
-            .records = arenas_.arenas, .rules = glibc_rules, .is_complete = arenas_.is_complete} {
+        layout_{.records = arenas_.arenas,
+                .rules = glibc_rules,
+                .is_complete = arenas_.is_complete,
+                .is_map_stale = arenas_.is_map_stale} {
     for (const GlibcSegment& segment : arenas_.segments) layout_.extents.push_back(segment.extent);
     // A heap that grows while it is read has cached chunks beyond its extent.
     std::vector<AddressRange> reach = layout_.extents;

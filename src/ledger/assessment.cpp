@@ -198,7 +198,8 @@ void compare_with_process(std::vector<Assessment>& sites, const std::vector<Evid
         (has_census && !facts.collector))
       continue;
     const double grown = evidence[index].growth->bytes;
-    if (grown >= noticeable && *criteria.process_growth < grown / 4)
+    // A collector keeps its heap at a multiple of what is live, so growth shows all the more.
+    if (grown >= noticeable && *criteria.process_growth < grown / (facts.collector ? 2 : 4))
       leave_undecided(sites[index], 4 * grown, criteria);
   }
 }

@@ -51,7 +51,7 @@ void ScanLimits::check() {
 // Any limit that heapspy shares with the target is among its own. A table that the scan makes in
 // one go is at most 1.5 times what it has already, and between two checks it fills under 16 MiB.
 void ScanLimits::check_memory() const {
-  constexpr std::uint64_t on_a_device = 14 << 20;
+  constexpr std::uint64_t on_a_device = 15 << 20;
   constexpr std::uint64_t reserve = 16 << 20;
   constexpr std::uint64_t harmless = 2 << 20;
   const std::uint64_t own = own_resident_bytes();

@@ -10,7 +10,7 @@ import pytest
 
 from support.processes import ROOT, Program
 from support.reports import functions, leaks, total
-from support.servers import Jq, Memcached, Nginx, PythonServer, Redis, exchange
+from support.servers import Memcached, Nginx, PythonServer, Redis, exchange
 
 
 @pytest.mark.parametrize("name", ["jq", "nginx", "python3", "redis"])

@@ -18,10 +18,10 @@ namespace {
 
 int main(int /*argc*/, char** argv) {
   const std::size_t size = std::strtoul(argv[1], nullptr, 10) << 30;
-  auto* const start = static_cast<void**>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(start != MAP_FAILED, "mmap");
-  allocate(start + size / 2 / sizeof(void*));
+  allocate(reinterpret_cast<void**>(static_cast<char*>(start) + size / 2));
   serve([](Command command) {
     static std::array<void*, 16384> pages;
     pid_t worker = 0;

@@ -9,8 +9,9 @@ pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
-# On ARM only --unwinder ptrace uses libunwind, and the static build is for small devices.
-if(HEAPSPY_ARCH STREQUAL x86_64 OR NOT HEAPSPY_STATIC)
+# On aarch64 only --unwinder ptrace uses libunwind, and the static build is for small devices. On
+# 32-bit ARM the library gets no further than the allocator's caller.
+if(HEAPSPY_ARCH STREQUAL x86_64 OR (HEAPSPY_ARCH STREQUAL aarch64 AND NOT HEAPSPY_STATIC))
   pkg_check_modules(libunwind REQUIRED IMPORTED_TARGET libunwind-ptrace libunwind-generic)
 endif()
 if(HEAPSPY_ARCH STREQUAL x86_64)

@@ -43,7 +43,8 @@ const Backtrace& PtraceUnwinder::callers(Tid tid, Place place) {
 #else
 
 PtraceUnwinder::PtraceUnwinder() {
-  throw UsageError("--unwinder ptrace needs libunwind-ptrace, which a static build for ARM lacks");
+  throw UsageError(
+      "--unwinder ptrace is not available on 32-bit ARM, or in a static build for aarch64");
 }
 
 const Backtrace& PtraceUnwinder::callers(Tid /*tid*/, Place /*place*/) {

@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from support.control_groups import Cgroup
-from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86
+from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86, WORD
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
 
 
@@ -21,6 +21,7 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 NEEDS = {
     "jumps": ("jump breakpoints", HAS_JUMPS),
+    "libunwind": ("libunwind-ptrace", WORD == 8),
     "x86": ("an x86-64 processor", IS_X86),
     "tools": ("programs or libraries that an emulated machine lacks", not IS_EMULATED),
 }

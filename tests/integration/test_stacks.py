@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.machine import WORD
 from support.processes import heapspy
 from support.reports import functions, sites_under
 
@@ -27,6 +28,7 @@ def test_a_handler_on_another_stack(start, spy, kind):
     assert "main" in functions(site) and site["stack_complete"]
 
 
+@pytest.mark.libunwind
 def test_libunwind_ptrace_gives_the_same_stacks(start, record):
     target = start("deep_stacks")
     commands = ["main 1", "thread 40", "handler"]
@@ -42,10 +44,19 @@ def test_libunwind_ptrace_gives_the_same_stacks(start, record):
     assert reports[1]["watch"]["breakpoints"] == "trap"
 
 
+@pytest.mark.libunwind
 def test_libunwind_ptrace_says_where_blocks_are_freed(start, record):
     report = record(start("quirky"), "run", options=["--unwinder", "ptrace", "--free-stacks"])
     [site] = report["sites"]
     assert "main" in [frame["function"] for frame in site["freed_at"][0]["stack"]]
+
+
+@pytest.mark.skipif(WORD == 8, reason="needs 32-bit ARM")
+def test_libunwind_ptrace_is_refused_where_it_cannot_unwind(start):
+    target = start("deep_stacks")
+    result = heapspy("--pid", target.pid, "--unwinder", "ptrace")
+    assert result.returncode == 2 and "not available on 32-bit ARM" in result.stderr
+    target.ask("main 1")
 
 
 def test_libunwind_ptrace_needs_traps():

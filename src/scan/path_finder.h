@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/scan_result.h"
+#include "scan/block_types.h"
 #include "scan/reachability.h"
 
 namespace heapspy {

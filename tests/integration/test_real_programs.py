@@ -29,8 +29,9 @@ def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, t
     def sites(unwinder, enough):
         watch = spy(pid, "--exact", "--scan", "never", "--no-mmap", "--unwinder", unwinder)
         assert all(request() for _ in range(enough))
-        # What Redis does on a timer differs from one watch to the next.
-        return [site for site in watch.finish()["sites"] if "serverCron" not in functions(site)]
+        # What Redis does by the clock happens in one watch and not in the other.
+        by_the_clock = {"serverCron", "slowlogPushEntryIfNeeded"}
+        return [s for s in watch.finish()["sites"] if by_the_clock.isdisjoint(functions(s))]
 
     assert all(request() for _ in range(20))
     cached = [site["stack"] for site in sites("cached", 300)]

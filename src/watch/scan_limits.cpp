@@ -21,7 +21,7 @@ ScanLimits::ScanLimits(const WatchOptions& options, bool is_at_exit)
 }
 
 void ScanLimits::require_time_to_stop(std::size_t threads, std::uint64_t bytes_to_scan) const {
-  // As scripts/bench measures them.
+  // Estimates, to refuse early. On a slower machine `check` still ends the pause in time.
   constexpr Seconds for_each_thread{40e-6};
   constexpr double bytes_per_second = 200e6;
   const Seconds needed = for_each_thread * static_cast<double>(threads) +

@@ -1,0 +1,15 @@
+# Clients of stock libraries, each after a public report. See tests/support/public_cases.py.
+function(heapspy_client name package)
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${package})
+  heapspy_target(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE PkgConfig::${name})
+endfunction()
+
+heapspy_client(cjson_shallow_free libcjson)
+heapspy_client(cjson_varying_sizes libcjson)
+heapspy_client(evhttp_reply_buffer libevent)
+heapspy_client(json_c_empty_string json-c)
+heapspy_client(lua_results lua5.4)
+heapspy_client(yaml_events yaml-0.1)
+heapspy_client(zlib_error_path zlib)
+heapspy_target(setenv_values setenv_values.c)

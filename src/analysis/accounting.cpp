@@ -7,7 +7,8 @@ namespace heapspy {
 Report::Resident describe_resident(const MemoryState& state) {
   Report::Resident resident{.anonymous_bytes = state.split.anonymous,
                             .stack_bytes = state.split.stacks,
-                            .file_bytes = state.split.files};
+                            .file_bytes = state.split.files,
+                            .shared_bytes = state.split.shared};
   if (state.heap == nullptr) return resident;
   const std::uint64_t heap = std::min(state.heap->resident_bytes, state.split.anonymous);
   resident.allocator_free_bytes = std::min(state.heap->resident_free_bytes, heap);
@@ -27,12 +28,15 @@ Report::Growth account_for_growth(const MemoryState& before, const MemoryState& 
     constexpr std::uint64_t usual_overhead = 16;
     if (site.resident_bytes) {
       mappings += static_cast<double>(*site.resident_bytes);
+    } else if (site.touched_bytes) {
+      blocks += static_cast<double>(*site.touched_bytes + site.live_bytes_high - site.live_bytes);
     } else {
       blocks += static_cast<double>(site.live_bytes_high + site.live_blocks * usual_overhead);
     }
   }
   Report::Growth growth{.file_bytes = change(before.split.files, after.split.files),
-                        .stack_bytes = change(before.split.stacks, after.split.stacks)};
+                        .stack_bytes = change(before.split.stacks, after.split.stacks),
+                        .shared_bytes = change(before.split.shared, after.split.shared)};
   double rest = change(before.split.anonymous, after.split.anonymous);
   // Blocks that replace older ones, or are never touched, account for no growth.
   if (before.heap != nullptr && after.heap != nullptr) {

@@ -1,22 +1,16 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "ledger/trend.h"
 #include "report/report.h"
 
 namespace heapspy {
 
-struct DiagnosisFacts {
-  const Report::Watch& watch;
-  std::span<const Report::Site> sites;
-  const Report::Process& process;        // With its memory and scan.
-  std::optional<Growth> process_growth;  // If its anonymous memory keeps rising.
-};
-
-// The cause of the largest share of the growth.
-Diagnosis diagnose_watch(const DiagnosisFacts& facts);
+// The cause of the largest share of the growth or, if there is none, of the waste. `process` is one
+// of the report's, and `process_growth` is set if its anonymous memory keeps rising.
+Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
+                         std::optional<Growth> process_growth);
 // Without a watch: of the largest share of the waste.
 Diagnosis diagnose_scan(const Report::Process& process);
 

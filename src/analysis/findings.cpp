@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "analysis/rounding.h"
 #include "analysis/wrappers.h"
 
 namespace heapspy {
@@ -42,6 +43,8 @@ class Grouper {
       const bool leaks = is_leak(site.verdict);
       for (const std::uint32_t function : functions_in(site.stack))
         balance_[function] += leaks ? 1 : -1;
+      if (const auto call = program_call_in(site, first_own_frame(report, site)))
+        entries_[frame(call[-1]).module].insert(ids_.function[call[-1]]);
       if (!leaks || site.suppressed) continue;
       if (!site.stack.empty())
         site.blamed_frame =
@@ -53,14 +56,17 @@ class Grouper {
   std::vector<std::vector<std::size_t>> group() {
     join_by([&](const Site& site) { return key(ids_.place[from_blame(site).front()]); });
     join_by([](const Site& site) { return site.structure ? key(*site.structure) : std::nullopt; });
-    join_by([&](const Site& site) { return library_call_of(site); });
+    join_by([&](const Site& site) { return call_key(site); });
+    join_nested();
     join_by_holder();
+    join_parts();
     join_crowds();
     std::map<std::size_t, std::vector<std::size_t>> members;
     for (std::size_t site = 0; site < leaders_.size(); ++site)
       members[leader_of(site)].push_back(site);
     std::vector<std::vector<std::size_t>> groups;
     for (auto& [leader, sites] : members) {
+      lead_with_holder(sites);
       blame_shared_caller(sites);
       groups.push_back(std::move(sites));
     }
@@ -101,36 +107,111 @@ class Grouper {
     }
   }
 
-  // The program's call into the library in which the blame falls.
-  Key library_call_of(const Site& site) const {
-    const std::span<const std::uint32_t> frames = from_blame(site);
+  // The program's frame that has called the library in which this one lies. Null if there is none.
+  const std::uint32_t* program_call_in(const Site& site, std::size_t depth) const {
+    const std::span frames = std::span(site.stack).subspan(depth);
     const auto outermost = std::find_if(frames.rbegin(), frames.rend(), [&](std::uint32_t index) {
       return !is_in_runtime(frame(index));
     });
     if (!site.stack_complete || outermost == frames.rend() || site.garbage_collected)
-      return std::nullopt;
+      return nullptr;
     const auto call = std::ranges::find(frames, frame(*outermost).module,
                                         [&](std::uint32_t index) { return frame(index).module; });
-    if (call == frames.begin() || frame(call[-1]).language || is_in_runtime(frame(call[-1])) ||
-        !mostly_leaks(call[-1]))
-      return std::nullopt;
-    return key(ids_.place[*call], ids_.function[call[-1]]);
+    return call == frames.begin() || frame(call[-1]).language || is_in_runtime(frame(call[-1]))
+               ? nullptr
+               : &*call;
   }
 
-  // The parts of one record: held by the same root, and made close together.
-  void join_by_holder() {
-    constexpr std::size_t closeness = 2;
-    std::map<std::pair<std::string_view, std::uint32_t>, std::size_t> first_with;
+  // A program that calls only one of a library's functions may be just its launcher.
+  Key call_key(const Site& site) const {
+    const std::uint32_t* const call = program_call_in(site, *site.blamed_frame);
+    if (call == nullptr) return std::nullopt;
+    const auto entries = entries_.find(frame(call[-1]).module);
+    const bool is_served = entries != entries_.end() && entries->second.size() > 1;
+    return is_served || mostly_leaks(call[-1]) ? key(ids_.place[*call], ids_.function[call[-1]])
+                                               : std::nullopt;
+  }
+
+  // A root, and the sizes of the first blocks on the way from it.
+  using Way = std::tuple<RootKind, std::optional<std::string>, std::optional<int>,
+                         std::vector<std::uint64_t>>;
+  static Way way_of(const Report::HolderPath& path, std::size_t steps) {
+    std::vector<std::uint64_t> sizes;
+    for (const Report::HolderPath::Step& step : std::span(path.steps).first(steps))
+      sizes.push_back(step.size);
+    return {path.root, path.variable, path.thread, std::move(sizes)};
+  }
+
+  // The way to one site's blocks leads through those of another.
+  void join_nested() {
+    std::map<Way, std::size_t> ending_at;
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
-      const Site& site = report_.sites[index];
-      if (!site.holder_path || !site.holder_path->variable) continue;
-      const std::span<const std::uint32_t> frames = from_blame(site);
-      for (const std::uint32_t function :
-           functions_in(frames.first(std::min(frames.size(), closeness)))) {
-        join(index,
-             first_with.try_emplace({*site.holder_path->variable, function}, index).first->second);
+      if (const auto& path = report_.sites[index].holder_path)
+        ending_at.emplace(way_of(*path, path->steps.size()), index);
+    }
+    for (std::size_t index = 0; index < leaders_.size(); ++index) {
+      const auto& path = report_.sites[index].holder_path;
+      for (std::size_t steps = 1; path && steps < std::min(path->steps.size(), longest_way);
+           ++steps) {
+        const auto holder = ending_at.find(way_of(*path, steps));
+        if (holder == ending_at.end()) continue;
+        join(index, holder->second);
+        ++sites_held_[holder->second];
       }
     }
+  }
+
+  // The parts of one record: made close together, and held by one global. Other roots hold many
+  // things, so there the first two blocks, an object and its container, have to agree as well.
+  void join_by_holder() {
+    constexpr std::size_t closeness = 2;
+    std::map<std::pair<Way, std::uint32_t>, std::size_t> first_with;
+    for (std::size_t index = 0; index < leaders_.size(); ++index) {
+      const Site& site = report_.sites[index];
+      if (!site.holder_path) continue;
+      const std::size_t steps = site.holder_path->variable ? 0 : 2;
+      if (site.holder_path->steps.size() < steps) continue;
+      const Way way = way_of(*site.holder_path, steps);
+      const std::span<const std::uint32_t> frames = from_blame(site);
+      for (const std::uint32_t function :
+           functions_in(frames.first(std::min(frames.size(), closeness))))
+        join(index, first_with.try_emplace({way, function}, index).first->second);
+    }
+  }
+
+  // The scan cannot always say what holds a site's blocks: that may be a lost block which was not
+  // sampled, or any block in a heap that was not walked.
+  static bool has_unknown_holder(const Site& site) {
+    if (site.verdict == Verdict::lost)
+      return site.indirectly_lost_bytes > site.lost_bytes.value_or(0) / 4;
+    return site.holder_path && site.holder_path->root == RootKind::other;
+  }
+
+  // Such blocks belong with those of a function that they are made under, at a like pace.
+  void join_parts() {
+    constexpr std::uint64_t most_parts = 8;
+    std::map<std::pair<Verdict, std::uint32_t>, std::size_t> made_in;
+    for (std::size_t index = 0; index < leaders_.size(); ++index) {
+      const Site& site = report_.sites[index];
+      const std::span<const std::uint32_t> frames = from_blame(site);
+      if (frames.size() > 1 && !starts_thread(frames, 0))
+        made_in.emplace(std::pair(site.verdict, ids_.function[frames[0]]), index);
+    }
+    for (std::size_t index = 0; index < leaders_.size(); ++index) {
+      const Site& site = report_.sites[index];
+      if (!has_unknown_holder(site)) continue;
+      for (const std::uint32_t function : functions_in(from_blame(site))) {
+        const auto whole = made_in.find({site.verdict, function});
+        if (whole == made_in.end()) continue;
+        const auto [fewer, more] =
+            std::minmax(site.live_blocks, report_.sites[whole->second].live_blocks);
+        if (more / most_parts <= fewer) join(index, whole->second);
+      }
+    }
+  }
+
+  bool starts_thread(std::span<const std::uint32_t> frames, std::size_t depth) const {
+    return frame(frames[depth]).function == "main" || is_in_runtime(frame(frames[depth + 1]));
   }
 
   // Eight separate bugs under one function are less likely than one bug in that function.
@@ -144,9 +225,7 @@ class Grouper {
     for (std::size_t site = 0; site < leaders_.size(); ++site) {
       const std::span<const std::uint32_t> frames = from_blame(report_.sites[site]);
       for (std::size_t depth = 0; depth + 1 < frames.size(); ++depth) {
-        const bool starts_thread =
-            frame(frames[depth]).function == "main" || is_in_runtime(frame(frames[depth + 1]));
-        if (starts_thread) break;
+        if (starts_thread(frames, depth)) break;
         if (!mostly_leaks(frames[depth])) continue;
         Caller& caller = callers[ids_.function[frames[depth]]];
         caller.height = std::max(caller.height, frames.size() - depth);
@@ -163,25 +242,48 @@ class Grouper {
     }
   }
 
+  std::size_t sites_held_by(std::size_t site) const {
+    const auto found = sites_held_.find(site);
+    return found != sites_held_.end() ? found->second : 0;
+  }
+
+  // The line that fills the container is the one to change, wherever its entries were made.
+  void lead_with_holder(std::vector<std::size_t>& sites) const {
+    const auto lead = std::ranges::max_element(sites, {}, [&](std::size_t site) {
+      return std::pair(!report_.sites[site].stack.empty(), sites_held_by(site));
+    });
+    std::rotate(sites.begin(), lead, lead + 1);
+  }
+
+  // Some of a container's entries may have been made far from it, so there most sites are enough.
   void blame_shared_caller(const std::vector<std::size_t>& sites) {
     std::map<std::uint32_t, std::size_t> sites_under;
+    std::size_t with_stacks = 0;
     for (const std::size_t site : sites) {
+      with_stacks += report_.sites[site].stack.empty() ? 0 : 1;
       for (const std::uint32_t function : functions_in(from_blame(report_.sites[site])))
         ++sites_under[function];
     }
+    const std::size_t needed = sites_held_by(sites.front()) > 0 ? with_stacks / 2 + 1 : with_stacks;
     for (const std::size_t index : sites) {
       Site& site = report_.sites[index];
       const std::span<const std::uint32_t> frames = from_blame(site);
       const auto shared = std::ranges::find_if(frames, [&](std::uint32_t each) {
-        return sites_under[ids_.function[each]] == sites.size() && !is_in_runtime(frame(each));
+        return sites_under[ids_.function[each]] >= needed && !is_in_runtime(frame(each)) &&
+               !is_plumbing(frame(each));
       });
       if (shared != frames.end()) *site.blamed_frame += shared - frames.begin();
     }
   }
 
+  static constexpr std::size_t longest_way = 16;
+
   Report& report_;
   const FrameIds ids_;
   std::map<std::uint32_t, long> balance_;  // By function: leaking sites under it, less others.
+  // By library: the functions of it that the program calls.
+  std::map<std::optional<std::string>, std::set<std::uint32_t>> entries_;
+  std::map<std::size_t, std::size_t> sites_held_;
   std::vector<std::size_t> leaders_;
 };
 
@@ -207,12 +309,15 @@ void rank(Report& report) {
   for (std::vector<std::size_t>& sites : Grouper(report).group()) {
     Report::Finding finding{.verdict = report.sites[sites.front()].verdict};
     name_after(finding, report, report.sites[sites.front()]);
+    finding.library_call = library_call_of(report, report.sites[sites.front()]);
     double weight = 0;
+    double resident_growth = 0;
     std::set<std::uint32_t> processes;
     for (const std::size_t index : sites) {
       const Site& site = report.sites[index];
       finding.live_bytes += site.live_bytes;
       finding.growth_bytes_per_second += site.growth_bytes_per_second;
+      resident_growth += site.resident_growth();
       weight += weight_of(site);
       if (site.leaks_in) {
         processes.insert(site.leaks_in->begin(), site.leaks_in->end());
@@ -221,6 +326,7 @@ void rank(Report& report) {
       }
     }
     if (report.processes.size() > 1) finding.processes = processes.size();
+    finding.resident_growth_bytes_per_second = rounded(resident_growth, 1000);
     finding.sites = std::move(sites);
     by_weight.emplace(weight, std::move(finding));
   }

@@ -74,26 +74,35 @@ std::map<Address, ReferenceLog::Object> unbalanced_objects(const Observations& o
 
 }  // namespace
 
-std::vector<Report::FreedAt> describe_frees(const Lifetimes& lifetimes, std::uint32_t site,
-                                            FrameNamer& namer) {
-  std::vector<Report::FreedAt> places;
-  const auto endings = lifetimes.endings_by_site().find(site);
-  if (endings == lifetimes.endings_by_site().end()) return places;
+void add_frees(const Observations& observed, std::uint32_t index, FrameNamer& namer,
+               Report::Site& site) {
+  if (observed.config.wants_free_stacks) site.freed_at.emplace();
+  const auto endings = observed.lifetimes.endings_by_site().find(index);
+  if (endings == observed.lifetimes.endings_by_site().end()) return;
+  // Without --free-stacks, the few frees that have a stack stand for all.
+  double seen = 0;
+  for (const auto& [stack, ending] : endings->second) seen += stack ? ending.blocks : 0;
+  const Ledger::Site& facts = observed.ledger.sites()[index];
+  const bool has_all = observed.config.wants_free_stacks;
+  if (!has_all && seen == 0) return;
+  const double scale = has_all ? 1 : (facts.allocated.blocks - facts.live.blocks) / seen;
+  std::vector<Report::FreedAt>& places = site.freed_at.emplace();
   for (const auto& [stack, ending] : endings->second) {
-    places.push_back({whole(ending.blocks), rounded(ending.total_seconds / ending.blocks, 1e6),
+    if (!stack && !has_all) continue;
+    places.push_back({whole(ending.blocks * scale),
+                      rounded(ending.total_seconds / ending.blocks, 1e6),
                       stack ? namer.name(*stack) : Report::Stack()});
   }
   std::ranges::stable_sort(places, std::greater(), &Report::FreedAt::blocks);
-  return places;
 }
 
 void add_errors(const Observations& observed, FrameNamer& namer, Report& report) {
   auto& errors = report.errors.emplace();
-  if (observed.missed_events() > 0 && !observed.lifetimes->misuses().empty()) {
+  if (observed.missed_events() > 0 && !observed.lifetimes.misuses().empty()) {
     report.notices.push_back({NoticeKind::double_frees_unchecked});
     return;
   }
-  for (const auto& [misuse, times] : observed.lifetimes->misuses()) {
+  for (const auto& [misuse, times] : observed.lifetimes.misuses()) {
     errors.push_back({misuse.is_resize ? ErrorKind::realloc_after_free : ErrorKind::double_free,
                       raw(observed.config.pid), times, namer.name(misuse.allocated_at),
                       namer.name(misuse.freed_at), namer.name(misuse.stack)});
@@ -101,7 +110,7 @@ void add_errors(const Observations& observed, FrameNamer& namer, Report& report)
 }
 
 Report::Stats describe_stats(const Observations& observed) {
-  const SizeTable& table = observed.lifetimes->sizes();
+  const SizeTable& table = observed.lifetimes.sizes();
   Report::Stats stats{.estimated = observed.missed_events() > 0};
   std::map<SizeTable::Sizes, SizeTable::Count> live;
   observed.ledger.for_each_block([&](Address /*address*/, const Block& block) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <set>
 #include <span>
@@ -45,7 +46,21 @@ const HeapCensus* census_of(const Observations& observed) {
   return observed.scan && observed.scan->is_complete ? &observed.scan->census : nullptr;
 }
 
-std::vector<Assessment> assess_sites(const Observations& observed) {
+std::vector<std::uint32_t> first_sites_of_lines(const Observations& observed) {
+  std::vector<std::uint32_t> first;
+  std::map<std::uint64_t, std::uint32_t> first_with;
+  for (const Ledger::Site& site : observed.ledger.sites()) {
+    const auto index = static_cast<std::uint32_t>(first.size());
+    const auto frames =
+        site.collector ? observed.stacks.stack(site.stack).frames : std::vector<CodeLocation>();
+    const auto line = std::ranges::find(frames, ModuleId::script, &CodeLocation::module);
+    first.push_back(line != frames.end() ? first_with.try_emplace(line->offset, index).first->second
+                                         : index);
+  }
+  return first;
+}
+
+std::vector<Assessment> assess_sites(const Observations& observed, const FillingGrowth& filling) {
   std::vector<Reach> reach;
   if (observed.scan) {
     for (const SiteFate& fate : observed.scan->sites)
@@ -54,7 +69,11 @@ std::vector<Assessment> assess_sites(const Observations& observed) {
   Criteria criteria{.now = observed.watched,
                     .min_age = observed.config.min_age,
                     .has_exited = observed.end == ProcessEnd::exited,
-                    .reach = reach};
+                    .reach = reach,
+                    .filling = filling.by_site,
+                    .first_of_line = first_sites_of_lines(observed),
+                    .process_keeps_rising = observed.memory.growth(observed.watched).has_value()};
+  if (observed.scan) criteria.lost_groups = observed.scan->lost_groups;
   if (!observed.config.is_from_start)
     criteria.process_growth = observed.memory.bytes_grown(observed.watched);
   // A pool of the user's own grows in blocks of other sizes, and so does a 32-bit heap.
@@ -72,7 +91,8 @@ class ReportBuilder {
       : observed_(observed),
         config_(observed.config),
         debug_files_(names.debug_files),
-        assessments_(assess_sites(observed)),
+        filling_(find_filling_growth(observed.fillings, observed.ledger, observed.watched)),
+        assessments_(assess_sites(observed, filling_)),
         namer_(observed, names, report_.frames) {}
 
   Report build(Detail detail) && {
@@ -87,6 +107,10 @@ class ReportBuilder {
     if (is_watch) describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
     if (observed_.scan) add_fates(*observed_.scan, namer_, report_.sites);
+    for (const FillingGrowth::Older& older : filling_.older) {
+      if (auto site = describe_older(older, observed_, namer_))
+        report_.sites.emplace_back(std::move(*site)).history = curve_of(older.touched);
+    }
     Report::Process& process = report_.processes.emplace_back(describe_process());
     if ((!observed_.end || has_leftovers) && !observed_.is_attached)
       process.restored = !has_leftovers;
@@ -95,8 +119,8 @@ class ReportBuilder {
       process.diagnosis = diagnose_scan(process);
       return std::move(report_);
     }
-    process.diagnosis = diagnose_watch(
-        {report_.watch, report_.sites, process, observed_.memory.growth(observed_.watched)});
+    process.diagnosis =
+        diagnose_watch(report_, process, observed_.memory.growth(observed_.watched));
     if (process.diagnosis == Diagnosis::undecided && !observed_.end)
       process.wait_seconds = time_to_decide();
     name_stacks(detail);
@@ -138,14 +162,14 @@ class ReportBuilder {
         detail == Detail::every_site ? std::vector(report_.sites.size(), true) : choose_largest();
     std::size_t index = 0;
     std::erase_if(report_.sites, [&](Report::Site& site) {
+      if (site.older_address) return false;
       const StackTree::Stack stack = wanted[index]
                                          ? observed_.stacks.stack(assessments_[index].site->stack)
                                          : StackTree::Stack();
       site.stack_complete = stack.complete;
       site.stack = namer_.name(stack.frames);
-      if (config_.wants_free_stacks && wanted[index])
-        site.freed_at =
-            describe_frees(*observed_.lifetimes, static_cast<std::uint32_t>(index), namer_);
+      if (wanted[index] && (config_.wants_free_stacks || is_leak(site.verdict)))
+        add_frees(observed_, static_cast<std::uint32_t>(index), namer_, site);
       return !wanted[index++];
     });
   }
@@ -199,11 +223,22 @@ class ReportBuilder {
     site.allocated_bytes = whole(facts.allocated.bytes);
     site.allocated_blocks = whole(facts.allocated.blocks);
     site.growth_bytes_per_second = rounded(assessment.growth_bytes_per_second, 1000);
-    if (facts.is_mapping) {
-      const auto share = observed_.resident_shares.find(facts.stack);
-      site.resident_bytes =
-          whole(facts.live.bytes * (share != observed_.resident_shares.end() ? share->second : 1));
+    if (const auto counted = assessment.counted_bytes) {
+      site.live_bytes = site.live_bytes_low = site.live_bytes_high = whole(*counted);
+      site.live_blocks = whole(*counted * facts.allocated.blocks / facts.allocated.bytes);
+      site.counted = true;
     }
+    const auto share = observed_.resident_shares.find(facts.stack);
+    const bool is_measured = share != observed_.resident_shares.end();
+    if (facts.is_mapping || (is_measured && facts.live.samples > 0)) {
+      (facts.is_mapping ? site.resident_bytes : site.touched_bytes) =
+          whole(static_cast<double>(site.live_bytes) * (is_measured ? share->second : 1));
+      site.resident_growth_bytes_per_second = assessment.is_filling
+                                                  ? site.growth_bytes_per_second
+                                                  : rounded(site.resident_growth(), 1000);
+    }
+    if (assessment.is_filling) site.filling = true;
+    if (assessment.ceiling) site.tends_to_bytes = whole(*assessment.ceiling);
     if (facts.collector) site.garbage_collected = true;
     site.samples = facts.allocated.samples;
     if (report_.watch.min_age_seconds) site.suspect_bytes = whole(assessment.suspect_bytes);
@@ -230,7 +265,10 @@ class ReportBuilder {
   }
 
   Report::Memory describe_memory(const MemoryUsage& first) const {
-    const std::optional<Growth> growth = observed_.memory.growth(observed_.watched);
+    // Less than this is stacks and free lists being touched for the first time.
+    constexpr double noticeable = 1 << 20;
+    std::optional<Growth> growth = observed_.memory.growth(observed_.watched);
+    if (growth && growth->bytes < noticeable) growth.reset();
     const Series series = observed_.memory.anonymous.series(observed_.watched);
     Report::Memory memory{.resident_bytes_start = first.resident,
                           .resident_bytes_end = observed_.memory.last.resident,
@@ -313,6 +351,7 @@ class ReportBuilder {
   void note_missing_names() {
     for (const Report::Finding& finding : report_.findings) {
       const Report::Site& site = report_.sites[finding.sites.front()];
+      if (site.stack.empty()) continue;
       const auto notice =
           namer_.missing_names(report_.frames[site.stack[blamed_frame(report_, site)]]);
       if (notice && std::ranges::count(report_.notices, *notice) == 0)
@@ -323,6 +362,7 @@ class ReportBuilder {
   const Observations& observed_;
   const WatchConfig& config_;
   const DebugFiles& debug_files_;
+  FillingGrowth filling_;
   std::vector<Assessment> assessments_;
   Report report_;
   FrameNamer namer_;

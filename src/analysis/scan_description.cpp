@@ -31,6 +31,7 @@ void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site
     const SiteFate& fate = scan.sites[index];
     Report::Site& site = sites[index];
     if (fate.checked_bytes > 0) site.lost_bytes = std::min(whole(fate.lost_bytes), site.live_bytes);
+    if (site.counted && site.verdict == Verdict::lost) site.lost_bytes = site.live_bytes;
     site.indirectly_lost_bytes = if_any(fate.indirectly_lost_bytes);
     site.older_lost_bytes = if_any(fate.older_lost_bytes);
     site.older_lost_blocks = if_any(fate.older_lost_blocks);
@@ -42,6 +43,36 @@ void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site
           sites[*fate.lost_through].structure.value_or(*fate.lost_through);
     }
   }
+}
+
+std::optional<Report::Site> describe_older(const FillingGrowth::Older& older,
+                                           const Observations& observed, FrameNamer& namer) {
+  Occupant occupant;
+  if (observed.scan) {
+    const auto found =
+        std::ranges::find(observed.scan->occupants, older.range.start, &Occupant::address);
+    if (found != observed.scan->occupants.end()) occupant = *found;
+  }
+  // The allocator is using up its own reserve.
+  if (occupant.is_free) return std::nullopt;
+  const std::uint64_t touched = whole(older.touched.points.back().floor);
+  const std::uint64_t size = std::max(touched, older.range.size());
+  const double rate = rounded(older.growth.bytes_per_second, 1000);
+  Report::Site site{.pid = raw(observed.config.pid),
+                    .process = 0,
+                    .verdict = Verdict::growing,
+                    .live_bytes = size,
+                    .live_bytes_low = size,
+                    .live_bytes_high = size,
+                    .live_blocks = 1,
+                    .growth_bytes_per_second = rate,
+                    .resident_growth_bytes_per_second = rate,
+                    .older_address = older.range.start.value(),
+                    .stack_complete = true};
+  (occupant.block_size > 0 ? site.touched_bytes : site.resident_bytes) = touched;
+  if (occupant.held_by)
+    site.held_by = holder_words(site.holder_path.emplace(name_path(*occupant.held_by, namer)));
+  return site;
 }
 
 std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNamer& namer) {
@@ -92,6 +123,7 @@ void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notic
                        : scan->is_glibc  ? heap_partly_walked
                                          : heap_not_found,
                        observed.allocator});
+  if (scan && scan->is_heap_low) notices.push_back({low_heap});
   if (scan && scan->unchecked_blocks > 0)
     notices.push_back({.kind = unchecked_blocks,
                        .count = scan->unchecked_blocks,

@@ -1,9 +1,14 @@
 #include "analysis/wrappers.h"
 
+#include <algorithm>
+
 namespace heapspy {
 namespace {
 
 bool frees_its_blocks(const Report::Site& site) {
+  // A script's line may leak a small share of its objects, which a few samples would not show.
+  constexpr std::uint64_t enough = 64;
+  if (site.garbage_collected && site.samples < enough) return false;
   return !is_leak(site.verdict) && site.allocated_bytes > 0 &&
          site.live_bytes + site.unknown_bytes.value_or(0) <= site.allocated_bytes / 2;
 }
@@ -23,10 +28,13 @@ Wrappers::Wrappers(const Report& report, const FrameIds& ids, Verdict leak)
   }
 }
 
+// The frames inside a library come first, so that only sites of one kind are compared: each call
+// into it has its own short-lived blocks.
 std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site) const {
   constexpr std::size_t deepest_wrapping = 5;
-  const std::span own = std::span(site.stack).subspan(first_own_frame(report_, site));
-  return own.first(std::min(own.size(), deepest_wrapping));
+  const std::size_t end =
+      std::min(site.stack.size(), users_frame(report_, site) + deepest_wrapping);
+  return std::span(site.stack).first(end).subspan(first_own_frame(report_, site));
 }
 
 // The last frame at which healthy traffic parts from this site's.
@@ -39,12 +47,13 @@ std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
     const bool is_alone = next == nodes_[node].callers.end();
     const bool parts = is_alone || nodes_[next->second].healthy_sites < nodes_[node].healthy_sites;
     const Report::Frame& frame = report_.frames[frames[depth]];
-    if (parts && (site.garbage_collected ? frame.language.has_value() : !is_in_runtime(frame)))
+    if (parts && (site.garbage_collected ? frame.language.has_value()
+                                         : !is_in_runtime(frame) && !is_plumbing(frame)))
       parting = depth;
     if (is_alone) break;
     node = next->second;
   }
-  return first_own_frame(report_, site) + parting;
+  return std::max(first_own_frame(report_, site) + parting, users_frame(report_, site));
 }
 
 }  // namespace heapspy

@@ -1,6 +1,7 @@
 #include "attach/memory_map.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "attach/procfs.h"
@@ -28,6 +29,12 @@ std::optional<Mapping> parse_mapping(std::string_view line) {
                  .file_offset = *offset,
                  .inode = *inode,
                  .path = std::string(line)};
+}
+
+bool is_in_memory(std::string_view path) {
+  return std::ranges::any_of(
+      std::array{"/dev/zero", "/SYSV", "/memfd:", "/dev/shm/", "[anon_shmem"},
+      [&](const char* prefix) { return path.starts_with(prefix); });
 }
 
 }  // namespace
@@ -71,17 +78,14 @@ std::vector<MappingUsage> parse_mapping_usage(std::string_view text) {
     std::string_view value = trim(line);
     const auto bytes = parse_integer<std::uint64_t>(take_until(value, ' ')).value_or(0) * 1024;
     if (name == "Rss") entry.resident = bytes;
-    if (name == "Anonymous" || name == "Swap" || name == "Private_Hugetlb")
+    if (name == "Anonymous" || name == "Swap" || name.ends_with("_Hugetlb"))
       entry.anonymous += bytes;
     if (name != "VmFlags") continue;
     entry.is_device = line.find(" io") != line.npos || line.find(" pf") != line.npos;
+    entry.is_shared_memory =
+        entry.mapping.shared && (line.find(" ht") != line.npos || is_in_memory(entry.mapping.path));
   }
   return entries;
-}
-
-std::vector<MappingUsage> read_mapping_usage(Pid pid) {
-  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
-  return parse_mapping_usage(read_file(proc_path(tid, "smaps")).value_or(""));
 }
 
 }  // namespace heapspy

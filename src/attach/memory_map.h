@@ -16,12 +16,12 @@ MemoryMap read_memory_map(Pid pid);
 struct MappingUsage {
   Mapping mapping;
   std::uint64_t resident = 0;
-  std::uint64_t anonymous = 0;  // Resident or swapped out.
+  std::uint64_t anonymous = 0;  // Resident or swapped out, or in huge pages that Rss leaves out.
   bool is_device = false;
+  bool is_shared_memory = false;  // Rather than a shared file.
+  bool is_stack = false;          // Set by Residency::read_usage.
 };
 
 std::vector<MappingUsage> parse_mapping_usage(std::string_view text);
-// The kernel walks every page table for this, which takes about 10 ms a GiB.
-std::vector<MappingUsage> read_mapping_usage(Pid pid);
 
 }  // namespace heapspy

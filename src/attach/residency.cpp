@@ -45,38 +45,18 @@ struct PageMapScan {
 }  // namespace
 
 Residency::Residency(Pid pid)
-    : page_map_(Descriptor::open(
+    : pid_(pid),
+      page_map_(Descriptor::open(
           proc_path(find_live_thread(pid).value_or(leader_of(pid)), "pagemap"), O_RDONLY)) {}
 
-std::optional<double> Residency::share_of(AddressRange range) const {
-  constexpr std::uint64_t run = 512;
-  constexpr std::uint64_t most_runs = 16;
-
-  const std::uint64_t pages = range.size() / page_size;
-  // Each run stands for its own stretch of the range.
-  const std::uint64_t stretch = std::max(run, (pages + most_runs - 1) / most_runs);
-  double resident = 0;
-  std::array<std::uint64_t, run> entries{};
-  for (std::uint64_t first = 0; first < pages; first += stretch) {
-    const std::uint64_t covered = std::min(stretch, pages - first);
-    const std::span looked_at = std::span(entries).first(std::min(run, covered));
-    const std::uint64_t page =
-        range.start.value() / page_size + first + (covered - looked_at.size()) / 2;
-    if (pread(page_map_.get(), entries.data(), looked_at.size_bytes(),
-              static_cast<off_t>(page * sizeof page)) <= 0) {
-      return std::nullopt;
-    }
-    const auto count = std::ranges::count_if(
-        looked_at, [](std::uint64_t entry) { return (entry & present_or_swapped) != 0; });
-    resident += static_cast<double>(count * covered) / static_cast<double>(looked_at.size());
-  }
-  return pages > 0 ? resident / static_cast<double>(pages) : 0;
+std::uint64_t Residency::entry_of(Address page) const {
+  std::uint64_t entry = 0;
+  const auto offset = static_cast<off_t>(page.value() / page_size * sizeof entry);
+  return pread(page_map_.get(), &entry, sizeof entry, offset) > 0 ? entry : 0;
 }
 
 bool Residency::is_occupied(Address page) const {
-  std::uint64_t entry = 0;
-  const auto offset = static_cast<off_t>(page.value() / page_size * sizeof entry);
-  return pread(page_map_.get(), &entry, sizeof entry, offset) > 0 && is_page_occupied(entry);
+  return is_page_occupied(entry_of(page));
 }
 
 // The end of the range if there is none. Empty if the kernel cannot say.
@@ -90,40 +70,108 @@ std::optional<Address> Residency::next_occupied(AddressRange range) const {
   return found > 0 ? Address(region[0]) : range.end;
 }
 
+// Calls visit(page, entry), except in long holes: a reservation can be terabytes long. An older
+// kernel cannot skip those, and takes about a second for each TiB, so there is_rest_empty(page) may
+// end the search. Returns the page that could not be read, or the end of the range.
+template <typename Visit, typename IsRestEmpty>
+Address Residency::for_each_page(AddressRange range, const Visit& visit,
+                                 const IsRestEmpty& is_rest_empty,
+                                 const std::function<void()>& check_in) const {
+  std::vector<std::uint64_t> entries(std::min<std::uint64_t>(range.size() / page_size, 4096));
+  for (Address page = range.start; page < range.end;) {
+    const std::span batch = std::span(entries).first(
+        std::min<std::uint64_t>(entries.size(), (range.end - page) / page_size));
+    const auto offset = static_cast<off_t>(page.value() / page_size * sizeof(std::uint64_t));
+    if (std::cmp_not_equal(pread(page_map_.get(), batch.data(), batch.size_bytes(), offset),
+                           batch.size_bytes()))
+      return page;
+    for (const std::uint64_t entry : batch) visit(std::exchange(page, page + page_size), entry);
+    if (check_in) check_in();
+    if (page < range.end && !is_page_occupied(batch.back()))
+      page = next_occupied({page, range.end}).value_or(is_rest_empty(page) ? range.end : page);
+  }
+  return range.end;
+}
+
+std::optional<Residency::Count> Residency::count(AddressRange range) const {
+  constexpr std::uint64_t longest_gap = 256 << 20;
+  range = {range.start.align_down(page_size), range.end.align_up(page_size)};
+  Count count;
+  Address last = range.start;
+  const auto add = [&](Address page, std::uint64_t entry) {
+    if (!is_page_occupied(entry)) return;
+    last = page;
+    count.bytes += page_size;
+    count.private_bytes += (entry & from_file) == 0 ? page_size : 0;
+  };
+  const auto is_rest_empty = [&](Address page) { return page - last > longest_gap; };
+  return for_each_page(range, add, is_rest_empty, {}) == range.end ? std::optional(count)
+                                                                   : std::nullopt;
+}
+
 void Residency::find_occupied(const MappingUsage& usage, std::vector<AddressRange>& occupied,
                               const std::function<void()>& check_in) const {
   const Mapping& mapping = usage.mapping;
   std::uint64_t own_bytes = 0;
-  std::vector<std::uint64_t> entries(
-      std::min<std::uint64_t>(mapping.range.size() / page_size, 8192));
-  for (Address page = mapping.range.start; page < mapping.range.end;) {
-    const std::size_t count =
-        std::min<std::uint64_t>(entries.size(), (mapping.range.end - page) / page_size);
-    const std::span batch = std::span(entries).first(count);
-    const auto offset = static_cast<off_t>(page.value() / page_size * sizeof(std::uint64_t));
-    // What cannot be told is taken to be occupied.
-    if (std::cmp_not_equal(pread(page_map_.get(), batch.data(), batch.size_bytes(), offset),
-                           batch.size_bytes())) {
-      occupied.push_back({page, mapping.range.end});
-      return;
-    }
-    for (const std::uint64_t entry : batch) {
-      if (is_page_occupied(entry) && (mapping.shared || (entry & from_file) == 0)) {
-        own_bytes += (entry & exclusive_or_swapped) != 0 ? page_size : 0;
-        if (occupied.empty() || occupied.back().end != page) occupied.push_back({page, page});
-        occupied.back().end = page + page_size;
-      }
-      page = page + page_size;
-    }
-    check_in();
-    if (page == mapping.range.end || is_page_occupied(batch.back())) continue;
-    // A reservation can be terabytes long. An older kernel cannot skip its holes, which take about
-    // a second for each TiB, so there the search ends when all that smaps counts has been found.
+  const auto add = [&](Address page, std::uint64_t entry) {
+    if (!is_page_occupied(entry) || (!mapping.shared && (entry & from_file) != 0)) return;
+    own_bytes += (entry & exclusive_or_swapped) != 0 ? page_size : 0;
+    if (occupied.empty() || occupied.back().end != page) occupied.push_back({page, page});
+    occupied.back().end = page + page_size;
+  };
+  const auto has_all = [&](Address page) {
     constexpr std::uint64_t worth_skipping = 16ULL << 30;
-    const bool has_all = own_bytes >= std::max(usage.anonymous, usage.resident) &&
-                         mapping.range.end - page > worth_skipping;
-    page = next_occupied({page, mapping.range.end}).value_or(has_all ? mapping.range.end : page);
+    return own_bytes >= std::max(usage.anonymous, usage.resident) &&
+           mapping.range.end - page > worth_skipping;
+  };
+  // What cannot be told is taken to be occupied.
+  const Address unread = for_each_page(mapping.range, add, has_all, check_in);
+  if (unread < mapping.range.end) occupied.push_back({unread, mapping.range.end});
+}
+
+void Residency::split_at_guards(const MappingUsage& whole,
+                                std::vector<MappingUsage>& pieces) const {
+  const std::size_t first = pieces.size();
+  const auto add = [&](Address page, std::uint64_t entry) {
+    const bool is_usable = (entry & is_guard) == 0;
+    if (pieces.size() == first || pieces.back().mapping.readable != is_usable) {
+      // A hole that was skipped may lie between the two.
+      const bool is_after_guard = pieces.size() > first && is_usable;
+      const Address start = is_after_guard ? pieces.back().mapping.range.end : page;
+      if (pieces.size() > first) pieces.back().mapping.range.end = start;
+      Mapping& piece = pieces.emplace_back(MappingUsage{whole.mapping}).mapping;
+      piece.range.start = start;
+      piece.readable = piece.writable = is_usable;
+    }
+    if (!is_usable) pieces.back().mapping.range.end = page + page_size;
+    if (is_page_occupied(entry)) pieces.back().resident = pieces.back().anonymous += page_size;
+  };
+  for_each_page(whole.mapping.range, add, [](Address /*page*/) { return false; }, {});
+}
+
+std::vector<MappingUsage> Residency::read_usage() const {
+  constexpr std::uint64_t largest_guard = 64 << 10;
+  const Tid tid = find_live_thread(pid_).value_or(leader_of(pid_));
+  std::vector<MappingUsage> usage;
+  for (MappingUsage& entry : parse_mapping_usage(read_file(proc_path(tid, "smaps")).value_or(""))) {
+    // Stacks with guard regions merge into one mapping, which starts with the lowest guard.
+    const Mapping& mapping = entry.mapping;
+    if (mapping.inode == 0 && mapping.writable && (entry_of(mapping.range.start) & is_guard) != 0) {
+      split_at_guards(entry, usage);
+    } else {
+      usage.push_back(std::move(entry));
+    }
   }
+  const Mapping* below = nullptr;
+  for (MappingUsage& entry : usage) {
+    const Mapping& mapping = entry.mapping;
+    const bool has_guard = below != nullptr && !below->readable && below->inode == 0 &&
+                           below->range.end == mapping.range.start &&
+                           below->range.size() <= largest_guard;
+    entry.is_stack = mapping.path == "[stack]" || (has_guard && mapping.inode == 0);
+    below = &mapping;
+  }
+  return usage;
 }
 
 }  // namespace heapspy

@@ -16,9 +16,16 @@ class Residency {
  public:
   explicit Residency(Pid pid);
 
-  // From 0 to 1. For a range of more than 32 MiB, an estimate from places spread across it.
+  // /proc/PID/smaps, in which each guard region has become a mapping that cannot be read. The
+  // kernel walks every page table for this, which takes about 10 ms a GiB.
+  std::vector<MappingUsage> read_usage() const;
+
+  struct Count {
+    std::uint64_t bytes = 0;
+    std::uint64_t private_bytes = 0;
+  };
   // Empty if the process has gone.
-  std::optional<double> share_of(AddressRange range) const;
+  std::optional<Count> count(AddressRange range) const;
 
   // Appends the pages that hold something of the process's own, or, in a shared mapping, anything.
   // It calls `check_in` every millisecond or so.
@@ -27,8 +34,14 @@ class Residency {
   bool is_occupied(Address page) const;
 
  private:
+  std::uint64_t entry_of(Address page) const;
   std::optional<Address> next_occupied(AddressRange range) const;
+  template <typename Visit, typename IsRestEmpty>
+  Address for_each_page(AddressRange range, const Visit& visit, const IsRestEmpty& is_rest_empty,
+                        const std::function<void()>& check_in) const;
+  void split_at_guards(const MappingUsage& whole, std::vector<MappingUsage>& pieces) const;
 
+  Pid pid_;
   Descriptor page_map_;
 };
 

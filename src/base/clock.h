@@ -29,6 +29,12 @@ class Deadline {
   Stopwatch watch_;
 };
 
+inline Seconds own_processor_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 inline timespec to_timespec(Seconds time) {
   constexpr std::int64_t billion = 1'000'000'000;
   const auto nanoseconds = time.count() > 0 ? static_cast<std::int64_t>(time.count() * billion) : 0;

@@ -72,7 +72,7 @@ Wording wording_of(const Notice& it) {
     case ended_early: return {"ended-early", format("The watch ended early: {}.", it.cause)};
 
     case no_samples: return {"no-samples",
-        "No allocation was sampled, so nothing is known about leaks."};
+        "No allocation was sampled, so no line can be named."};
     case heapspy_absent: return {"heapspy-absent",
         format("heapspy itself was stopped or starved for {}.", time)};
     case missed_events: return {"missed-events", format("heapspy missed {}, so figures may be too "
@@ -108,6 +108,8 @@ Wording wording_of(const Notice& it) {
     case unchecked_blocks: return {"unchecked-blocks", format("The scan left {} in {} unchecked, "
         "neither lost nor held: the process changed too fast to confirm that nothing points "
         "there. --scan-stopped settles it.", bytes, format_count(it.count, "block"))};
+    case low_heap: return {"low-heap", "The heap lies below 4 GiB, as in a program that is not a "
+        "PIE. Ordinary numbers then look like pointers, and can hide lost blocks."};
     case no_perf_map: return {"no-perf-map", "Generated code has no names. Have the runtime write "
         "a perf map (node --perf-basic-prof)."};
     case no_line_numbers: return {"no-line-numbers",

@@ -50,6 +50,7 @@ enum class NoticeKind : std::uint8_t {
   heap_not_found,
   heap_partly_walked,
   unchecked_blocks,
+  low_heap,
   no_perf_map,
   no_line_numbers,
   no_debug_file,

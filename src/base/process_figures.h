@@ -34,9 +34,10 @@ struct MemoryLimit {
 
 // A process's resident memory, by what it is mapped as. heapspy's own is left out.
 struct ResidentSplit {
-  std::uint64_t files = 0;  // With shared memory.
+  std::uint64_t files = 0;  // With shared memory, in recordings by release 0.1.
   std::uint64_t stacks = 0;
   std::uint64_t anonymous = 0;  // All the rest, the heap included.
+  std::uint64_t shared = 0;
 };
 
 struct ProbeStatistics {

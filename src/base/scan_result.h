@@ -57,6 +57,14 @@ struct LostGroup {
   Bytes sample;  // The start of one block, if that was asked for.
 };
 
+// What lies at an address that the watch has asked about.
+struct Occupant {
+  Address address;
+  bool is_free = false;
+  std::uint64_t block_size = 0;  // 0 if it is in no block that the scan knows.
+  std::optional<HoldingPath> held_by;
+};
+
 struct ScanResult {
   bool is_glibc = false;     // A walker recognised a heap.
   bool is_complete = false;  // The whole heap of the allocator in use was walked.
@@ -71,7 +79,9 @@ struct ScanResult {
   // Nothing was seen to point to these, but the process changed too fast to confirm that.
   std::uint64_t unchecked_bytes = 0;
   std::uint64_t unchecked_blocks = 0;
-  bool has_walker = false;            // heapspy knows how to walk the heap of the allocator in use.
+  bool has_walker = false;  // heapspy knows how to walk the heap of the allocator in use.
+  std::vector<Occupant> occupants;
+  bool is_heap_low = false;           // Ordinary numbers look like its addresses.
   std::string_view walked_allocator;  // Not recorded.
 };
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "base/heap_census.h"
+#include "base/scan_result.h"
 #include "base/verdict.h"
 #include "ledger/ledger.h"
 #include "ledger/trend.h"
@@ -21,12 +22,18 @@ struct Criteria {
   Seconds now{};
   Seconds min_age{};  // Younger blocks are not suspects.
   bool has_exited = false;
-  std::span<const Reach> reach;  // By site. Empty without a scan.
+  std::span<const Reach> reach;              // By site. Empty without a scan.
+  std::map<std::uint32_t, Growth> filling;   // By site: of the touched pages in its large blocks.
+  std::vector<std::uint32_t> first_of_line;  // See CollectorSurvivors.
 
   // These tell growth from the replacing of blocks that are older than the watch.
   std::optional<double> process_growth;
   const HeapCensus* heap_before = nullptr;
   const HeapCensus* heap_after = nullptr;
+
+  // With the counts, these show a leak that is too rare for the samples.
+  std::span<const LostGroup> lost_groups;
+  bool process_keeps_rising = false;
 };
 
 struct Assessment {
@@ -35,6 +42,10 @@ struct Assessment {
   Bounds live_bounds;
   double suspect_bytes = 0;
   double growth_bytes_per_second = 0;
+  double grown_bytes = 0;
+  bool is_filling = false;              // Those two are of the touched pages in a few large blocks.
+  std::optional<double> counted_bytes;  // Its live bytes, where the scan knows them better.
+  std::optional<double> ceiling;  // The level that they tend to, if they rise ever more slowly.
   Seconds oldest_age{};
   Seconds mean_age{};  // Weighted by bytes.
   // It grows and the heap does not, as when a full cache replaces entries from before the watch.

@@ -78,11 +78,13 @@ void Ledger::apply(Seconds time, const Allocated& event) {
     sites_.back().is_mapping = event.is_mapping;
     sites_.back().first_seen = time;
   }
-  if (Site& site = sites_[place->second];
-      event.collector && std::exchange(site.collector, event.collector) != event.collector)
+  Site& site = sites_[place->second];
+  if (event.collector && std::exchange(site.collector, event.collector) != event.collector)
     ++site.collector_changes;
+  site.smallest = std::min(site.smallest, size);
+  site.largest = std::max({site.largest, size, std::uint64_t{1}});
   const Block block{size, place->second, time, 1 / event.probability};
-  sites_[block.site].allocated.add(block.size, block.weight);
+  site.allocated.add(block.size, block.weight);
   count_in(time, block);
   put(time, {event.address, block});
   ++samples_;
@@ -201,11 +203,22 @@ bool Ledger::restore(const PlacedBlock& placed) {
 }
 
 std::vector<StackId> Ledger::uncertain_holders(std::size_t count) const {
+  // A collector's garbage is live for a while too, so there it is survivors that count.
+  std::vector<bool> has_survivor(sites_.size());
+  if (!collections_.empty()) {
+    blocks_.for_each([&](Address /*address*/, const Block& block) {
+      const auto found = collections_.find(sites_[block.site].collector);
+      if (found != collections_.end() && block.birth < found->second.horizon)
+        has_survivor[block.site] = true;
+    });
+  }
   std::vector<const Site*> holders;
-  for (const Site& site : sites_) {
-    if (site.live.samples >= 2 && site.live.variance > 0 && site.history.recent_floor() > 0) {
+  for (std::size_t index = 0; index < sites_.size(); ++index) {
+    const Site& site = sites_[index];
+    const bool holds =
+        site.live.samples >= 2 && site.live.variance > 0 && site.history.recent_floor() > 0;
+    if (collections_.contains(site.collector) ? has_survivor[index] : holds)
       holders.push_back(&site);
-    }
   }
   std::ranges::sort(holders, std::greater(), [](const Site* site) { return site->live.bytes; });
   std::vector<StackId> stacks;

@@ -30,6 +30,9 @@ class Ledger final : public EventSink {
     // That of its latest block, and how often that has changed.
     Address collector;
     std::uint32_t collector_changes = 0;
+    // Of all the blocks that it has made.
+    std::uint64_t smallest = UINT64_MAX;
+    std::uint64_t largest = 0;
   };
 
   struct Collections {
@@ -58,6 +61,11 @@ class Ledger final : public EventSink {
   std::vector<StackId> uncertain_holders(std::size_t count) const;
 
   const std::deque<Site>& sites() const { return sites_; }
+  // Its place among the sites.
+  std::optional<std::uint32_t> site_of(StackId stack) const {
+    const auto found = site_of_.find(stack);
+    return found != site_of_.end() ? std::optional(found->second) : std::nullopt;
+  }
   std::optional<Block> heap_block_at(Address address) const { return blocks_.find(address); }
   const std::map<Address, Collections>& collections() const { return collections_; }
   const MappingTable& mappings() const { return mappings_; }

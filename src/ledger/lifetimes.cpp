@@ -6,6 +6,10 @@
 namespace heapspy {
 
 void Lifetimes::accept(Seconds time, const Event& event) {
+  if (!config_.follows_every_free) {
+    const auto* const freed = std::get_if<Freed>(&event);
+    if (freed == nullptr || !freed->call.stack) return;
+  }
   if (const auto* const made = std::get_if<Allocated>(&event);
       made != nullptr && !made->is_mapping) {
     SizeTable::Calls& calls = sizes_.calls(made->size, made->function);
@@ -41,7 +45,7 @@ std::optional<Block> Lifetimes::begin_release(Address address, const FreeingCall
   constexpr std::size_t most_graves = 1 << 19;
   constexpr std::size_t most_misuses = 1000;
   const auto block = ledger_.heap_block_at(address);
-  if (!finds_misuse_ || !call.stack) return block;
+  if (!config_.finds_misuse || !call.stack) return block;
   if (block) {
     if (graves_[0].size() >= most_graves) graves_[1] = std::exchange(graves_[0], {});
     graves_[0][address] = {ledger_.sites()[block->site].stack, *call.stack};

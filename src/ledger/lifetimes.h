@@ -28,9 +28,12 @@ class Lifetimes final : public EventSink {
     auto operator<=>(const Misuse&) const = default;
   };
 
-  // Misuse can be told from reuse only if every allocation is seen.
-  Lifetimes(const Ledger& ledger, bool finds_misuse)
-      : ledger_(ledger), finds_misuse_(finds_misuse) {}
+  struct Config {
+    bool follows_every_free = false;  // Otherwise only those that come with a stack.
+    bool finds_misuse = false;        // It can be told from reuse only if every allocation is seen.
+  };
+
+  Lifetimes(const Ledger& ledger, Config config) : ledger_(ledger), config_(config) {}
 
   void accept(Seconds time, const Event& event) override;
 
@@ -49,7 +52,7 @@ class Lifetimes final : public EventSink {
   void forget_grave(Address address);
 
   const Ledger& ledger_;
-  bool finds_misuse_;
+  Config config_;
   SizeTable sizes_;
   std::map<std::uint32_t, Endings> endings_;
   absl::flat_hash_map<std::pair<Address, std::uint64_t>, std::pair<Block, FreeingCall>> resizing_;

@@ -24,13 +24,13 @@ std::optional<double> MemoryGauge::bytes_grown(Seconds now) const {
 }
 
 std::optional<Growth> MemoryGauge::growth(Seconds now) const {
-  // Less than this is stacks and free lists being touched for the first time.
-  constexpr double noticeable = 1 << 20;
   Series series = anonymous.series(now);
   // Until the first reading, the history knows no better than zero.
   std::erase_if(series.points, [](const Series::Point& point) { return point.floor == 0; });
-  const auto found = find_growth(series, {});
-  return found && found->bytes >= noticeable ? found : std::nullopt;
+  if (series.points.empty()) return std::nullopt;
+  const double lowest = std::ranges::min(series.points, {}, &Series::Point::floor).floor;
+  for (Series::Point& point : series.points) point.floor -= lowest;
+  return find_growth(series, {});
 }
 
 }  // namespace heapspy

@@ -10,6 +10,7 @@
 #include "base/scan_result.h"
 #include "base/script_frames.h"
 #include "base/stack_tree.h"
+#include "ledger/filling.h"
 #include "ledger/lifetimes.h"
 #include "ledger/memory_gauge.h"
 #include "ledger/reference_log.h"
@@ -64,9 +65,10 @@ struct WatchStatus {
   std::optional<ResidentSplit> split_before;
   std::optional<ResidentSplit> split;
   std::optional<MemoryLimit> limit;
-  // For sites of mappings, as last measured.
+  // For sites of mappings and of large blocks, as last measured.
   std::map<StackId, double> resident_shares;
   std::optional<Death> death;  // During the watch, or just after it.
+  std::vector<Filling> fillings;
 };
 
 // What changes only now and then.
@@ -110,7 +112,7 @@ struct Observations : EventSink, WatchStatus, WatchNotes {
 
   std::uint64_t event_count = 0;
   Ledger ledger;
-  std::optional<Lifetimes> lifetimes;
+  Lifetimes lifetimes;
   std::optional<ReferenceLog> references;
   MemoryGauge memory;
 

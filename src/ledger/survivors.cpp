@@ -5,24 +5,37 @@
 
 namespace heapspy {
 
-CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, Seconds now, Seconds min_age)
-    : ledger_(ledger), now_(now), min_age_(min_age) {
+CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, const Evidence& evidence)
+    : ledger_(ledger), evidence_(evidence) {
   if (ledger.collections().empty()) return;
+  for (std::uint32_t index = 0; index < ledger.sites().size(); ++index) {
+    const Ledger::Site& site = ledger.sites()[index];
+    if (!site.collector) continue;
+    Line& line = lines_[line_of(index)];
+    line.first_seen = std::min(line.first_seen, site.first_seen);
+    line.span = std::max(line.span, collections_of(site).horizon - line.first_seen);
+    line.samples += site.allocated.samples;
+    line.live_samples += site.live.samples;
+  }
   ledger.for_each_block([&](Address /*address*/, const Block& block) {
     const Ledger::Site& site = ledger.sites()[block.site];
-    const Seconds span = collections_of(site).horizon - site.first_seen;
-    const double share = std::max(block.birth - site.first_seen, Seconds::zero()) / span;
-    if (span > Seconds::zero() && share < 1)
-      by_birth_[block.site]
-          .at(static_cast<std::size_t>(share * periods))
-          .add(block.size, block.weight);
+    if (!site.collector || block.birth >= collections_of(site).horizon) return;
+    Line& line = lines_[line_of(block.site)];
+    const double share = (block.birth - line.first_seen) / line.span;
+    line.quarters.at(share > 0 ? static_cast<std::size_t>(std::min(share * 4, 3.0)) : 0)
+        .add(block.size, block.weight);
+    surviving_bytes_[block.site] += static_cast<double>(block.size) * block.weight;
   });
+}
+
+std::uint32_t CollectorSurvivors::line_of(std::uint32_t site) const {
+  return site < evidence_.first_of_line.size() ? evidence_.first_of_line[site] : site;
 }
 
 Ledger::Collections CollectorSurvivors::collections_of(const Ledger::Site& site) const {
   const auto found = ledger_.collections().find(site.collector);
   if (found == ledger_.collections().end()) return {};
-  return {std::min(found->second.horizon, now_ - min_age_), found->second.count};
+  return {std::min(found->second.horizon, evidence_.now - evidence_.min_age), found->second.count};
 }
 
 bool CollectorSurvivors::hides_garbage(const Ledger::Site& site) const {
@@ -31,45 +44,50 @@ bool CollectorSurvivors::hides_garbage(const Ledger::Site& site) const {
   if (!site.collector ||
       (count == 0 && site.collector_changes >= many && site.live.bytes > site.allocated.bytes / 2))
     return false;
-  return count < many || horizon + min_age_ < now_ * 0.9;
+  return count < many || horizon + evidence_.min_age < evidence_.now * 0.9;
 }
 
 bool CollectorSurvivors::can_judge(const Ledger::Site& site) const {
-  return !hides_garbage(site) || collections_of(site).horizon >= now_ / 4;
+  return !hides_garbage(site) || collections_of(site).horizon >= evidence_.now / 4;
 }
 
-std::optional<Growth> CollectorSurvivors::growth_of(std::uint32_t site) const {
-  const auto births = by_birth_.find(site);
-  const Ledger::Site& facts = ledger_.sites()[site];
-  if (births == by_birth_.end()) return std::nullopt;
-  const Seconds span = collections_of(facts).horizon - facts.first_seen;
+// A cache's survivors are its latest blocks. A leak's are from every quarter.
+bool CollectorSurvivors::leaks(const Line& line) const {
   constexpr Seconds shortest{0.5};
-  if (span < std::max(shortest, now_ / 5)) return std::nullopt;
-
-  // A cache's survivors are its latest blocks. A leak's are from every quarter.
-  std::array<Tally, 4> quarters;
+  if (line.span < std::max(shortest, evidence_.now / 5)) return false;
+  const auto& quarters = line.quarters;
   Tally all;
-  for (std::size_t period = 0; period < periods; ++period) {
-    const Tally& born = births->second.at(period);
-    for (Tally* sum : {&quarters.at(period * quarters.size() / periods), &all}) {
-      sum->bytes += born.bytes;
-      sum->variance += born.variance;
-      sum->samples += born.samples;
-    }
+  for (const Tally& born : quarters) {
+    all.bytes += born.bytes;
+    all.variance += born.variance;
+    all.samples += born.samples;
   }
+  const auto empty_quarters = std::ranges::count(quarters, 0U, &Tally::samples);
+  // If the heap is known to have grown, survivors from early and from late say where.
+  constexpr double noticeable = 1 << 20;
+  if (evidence_.process_growth >= std::max(noticeable, all.bytes / 2) &&
+      quarters[0].samples + quarters[1].samples > 0 &&
+      quarters[2].samples + quarters[3].samples > 0 && all.bytes >= evidence_.process_growth / 64)
+    return true;
+
   constexpr std::uint64_t fewest_samples = 8;
   const double chance = std::sqrt(all.variance);
   const double early = quarters[0].bytes + quarters[1].bytes;
   // An even leak has 1/2 in the first half and 1/4 in the last quarter; 1/3 and 1/8 leave slack.
   const bool is_even = early >= all.bytes / 3 - chance / 4 &&
-                       quarters[3].bytes >= all.bytes / 8 - chance / 3 &&
-                       std::ranges::count(quarters, 0U, &Tally::samples) == 0;
+                       quarters[3].bytes >= all.bytes / 8 - chance / 3 && empty_quarters == 0;
   // Where next to nothing is freed, a few heavy samples cannot make it uneven.
-  const bool keeps_all =
-      facts.live.samples >= facts.allocated.samples - facts.allocated.samples / 20 &&
-      quarters[3].samples > 0 && std::ranges::count(quarters, 0U, &Tally::samples) <= 1;
-  if ((!is_even && !keeps_all) || all.samples < fewest_samples) return std::nullopt;
-  return Growth{all.bytes / span.count(), all.bytes};
+  const bool keeps_all = line.live_samples >= line.samples - line.samples / 20 &&
+                         quarters[3].samples > 0 && empty_quarters <= 1;
+  return (is_even || keeps_all) && all.samples >= fewest_samples;
+}
+
+std::optional<Growth> CollectorSurvivors::growth_of(std::uint32_t site) const {
+  const auto bytes = surviving_bytes_.find(site);
+  if (bytes == surviving_bytes_.end()) return std::nullopt;
+  const Line& line = lines_.at(line_of(site));
+  if (!leaks(line)) return std::nullopt;
+  return Growth{bytes->second / line.span.count(), bytes->second};
 }
 
 }  // namespace heapspy

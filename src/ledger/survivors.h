@@ -1,10 +1,11 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 
-#include <cstdint>
 #include "ledger/ledger.h"
 #include "ledger/trend.h"
 
@@ -14,25 +15,42 @@ namespace heapspy {
 // so only the blocks that have survived a collection count.
 class CollectorSurvivors {
  public:
-  CollectorSurvivors(const Ledger& ledger, Seconds now, Seconds min_age);
+  struct Evidence {
+    Seconds now{};
+    Seconds min_age{};
+    // For each site, the first that allocates on the same line of a script. Recursion and
+    // coroutines spread one line's few samples over many stacks, so those are judged together.
+    std::span<const std::uint32_t> first_of_line;
+    double process_growth = 0;
+  };
+
+  CollectorSurvivors(const Ledger& ledger, const Evidence& evidence);
 
   // False for a site whose live bytes mean what they say: it has no collector, or so many that it
   // is they that pile up, or one that runs all the time.
   bool hides_garbage(const Ledger::Site& site) const;
   // False if its collector has not run over enough of the watch to tell.
   bool can_judge(const Ledger::Site& site) const;
-  // Set if blocks from all through the site's life have survived.
+  // Set if it has survivors, and blocks from all through its line's life have survived.
   std::optional<Growth> growth_of(std::uint32_t site) const;
 
  private:
-  static constexpr std::size_t periods = 48;
+  struct Line {
+    Seconds first_seen = Seconds::max();
+    Seconds span{};                 // From then to the horizon.
+    std::array<Tally, 4> quarters;  // The survivors, by birth.
+    std::uint64_t samples = 0;
+    std::uint64_t live_samples = 0;
+  };
 
   Ledger::Collections collections_of(const Ledger::Site& site) const;
+  std::uint32_t line_of(std::uint32_t site) const;
+  bool leaks(const Line& line) const;
 
   const Ledger& ledger_;
-  Seconds now_;
-  Seconds min_age_;
-  std::map<std::uint32_t, std::array<Tally, periods>> by_birth_;
+  Evidence evidence_;
+  std::map<std::uint32_t, Line> lines_;
+  std::map<std::uint32_t, double> surviving_bytes_;  // By site.
 };
 
 }  // namespace heapspy

@@ -55,37 +55,97 @@ Shape shape_of(Points points) {
   return shape;
 }
 
-// The first quarter is not looked at: there, everything that is allocated looks like growth.
+// The floor at the start of the second, third and fourth quarters, and at the end. The first
+// quarter is not looked at: there, everything that is allocated looks like growth.
+struct Marks {
+  explicit Marks(Points points) {
+    for (std::size_t quarter = 1; quarter < 4; ++quarter) {
+      const std::size_t start = points.size() * quarter / 4;
+      at.at(quarter - 1) = lowest(points.subspan(start, points.size() * (quarter + 1) / 4 - start));
+    }
+    at[3] = lowest(points.last(1 + points.size() / 48));
+    first = at[1].floor - at[0].floor;
+    second = at[2].floor - at[1].floor;
+    last = at[3].floor - at[2].floor;
+  }
+
+  double rise() const { return first + second + last; }
+
+  std::array<Point, 4> at;
+  // The three rises between them.
+  double first;
+  double second;
+  double last;
+};
+
+// A cache slows down as it fills. With few blocks a leak slows by chance too: n blocks of b bytes
+// vary by b * sqrt(n) = sqrt(rise * b).
+bool is_slowing(const Marks& marks, double typical_bytes, int steps) {
+  const double usual = marks.rise() / 3;
+  const double chance = std::sqrt(usual * typical_bytes);
+  const bool slows_steadily = marks.first > marks.second && marks.second > marks.last;
+  return marks.last < usual / 2 - std::min(chance, usual / 3) ||
+         (slows_steadily && marks.last < marks.first * 0.6 - 2 * chance - marks.rise() / steps);
+}
+
 bool rises_throughout(Points points, double typical_bytes, bool early_blocks_survive) {
-  const auto quarter = [&](std::size_t n) {
-    const std::size_t start = points.size() * n / 4;
-    return lowest(points.subspan(start, points.size() * (n + 1) / 4 - start));
-  };
-  const std::array marks = {quarter(1), quarter(2), quarter(3),
-                            lowest(points.last(1 + points.size() / 48))};
-  const double rise = marks[3].floor - marks[0].floor;
-  const double last_rise = marks[3].floor - marks[2].floor;
   // Sampling noise reaches 3 standard deviations in 0.13% of flat sites. A count that wanders, or a
   // collector's sawtooth, falls about as far as it climbs, so a rise must be twice the deepest
   // fall.
+  const Marks marks(points);
   const Shape shape = shape_of(points);
-  if (marks[1].floor <= marks[0].floor || marks[2].floor <= marks[1].floor || last_rise <= 0 ||
-      rise < 3 * noise_between(marks[0], marks[3]) || shape.new_heights < fewest_steps ||
-      rise < 2 * shape.deepest_fall) {
+  if (marks.first <= 0 || marks.second <= 0 || marks.last <= 0 ||
+      marks.rise() < 3 * noise_between(marks.at[0], marks.at[3]) ||
+      shape.new_heights < fewest_steps || marks.rise() < 2 * shape.deepest_fall ||
+      is_slowing(marks, typical_bytes, shape.new_heights))
     return false;
-  }
-  // A cache slows down as it fills: the last of the three rises must be half their mean. With few
-  // blocks a leak slows by chance too: n blocks of b bytes vary by b * sqrt(n) = sqrt(rise * b).
-  const double usual_rise = rise / 3;
-  const double chance = std::min(std::sqrt(usual_rise * typical_bytes), usual_rise / 3);
-  if (last_rise < usual_rise / 2 - chance) return false;
   // Where blocks come and go, chance alone can carry a plateau upwards: the chance of sampling,
   // and that of their number, for which two readings differ by sqrt(2 * bytes * b). Two standard
   // deviations let 2.3% of plateaus through.
-  const double replaceable = early_blocks_survive ? points.front().floor : marks[3].floor;
+  const double replaceable = early_blocks_survive ? points.front().floor : marks.at[3].floor;
   if (replaceable == 0) return true;
   const double wander = shape.deepest_fall > 0 ? std::sqrt(2 * replaceable * typical_bytes) : 0;
-  return last_rise >= 2 * std::max(wander, noise_between(marks[2], marks[3]));
+  return marks.last >= 2 * std::max(wander, noise_between(marks.at[2], marks.at[3]));
+}
+
+// Whether a rise at the end of the series stands out from what came before it: from the falls of a
+// site that works in bursts, and from the steeper rise of a cache that is nearly full.
+bool stands_out(Points all, std::size_t length) {
+  const Points before = all.first(all.size() - length + 1);
+  const double peak = highest(before).floor;
+  const Points just_before = before.last(std::min(before.size(), length));
+  const double earlier_rise = just_before.back().floor - just_before.front().floor;
+  return all.back().floor - peak > std::max(2 * shape_of(before).deepest_fall, peak / 10) &&
+         earlier_rise / static_cast<double>(just_before.size()) <
+             1.25 * (all.back().floor - before.back().floor) / static_cast<double>(length);
+}
+
+// The rest are for a site whose oldest blocks have been freed, as in a queue or a cache.
+
+// Live bytes are the rate of allocation times the lifetime. If it is the rate that has risen, and
+// not the lifetime, entries expire as they always did.
+bool follows_its_load(const Series& series, Points span, const Survivors& survivors) {
+  const Seconds now = series.period * series.points.size();
+  const double recent_rate =
+      span.back().floor / std::max(now - survivors.oldest_birth, series.period).count();
+  double mean = 0;
+  for (const Point& point : span) mean += point.floor / static_cast<double>(span.size());
+  return recent_rate > survivors.allocated_per_second * std::sqrt(span.back().floor / mean);
+}
+
+// It has just become full if its last sixteenth of the rise took twice as long as any other.
+bool has_stalled(Points span) {
+  const double step = (span.back().floor - span.front().floor) / 16;
+  const auto time_for_step = [&](std::size_t end) {
+    std::size_t start = end;
+    while (start > 0 && span[start].floor > span[end].floor - step) --start;
+    return end - start;
+  };
+  const std::size_t last = time_for_step(span.size() - 1);
+  std::size_t longest = 1;
+  for (std::size_t end = 0; end + last < span.size(); ++end)
+    longest = std::max(longest, time_for_step(end));
+  return last > 2 * longest;
 }
 
 }  // namespace
@@ -95,19 +155,39 @@ std::optional<Growth> find_growth(const Series& series, const Survivors& survivo
   const auto first = std::ranges::find_if(all, [](const Point& point) { return point.floor > 0; });
   const std::size_t shortest = std::max(
       {fewest_points, all.size() / 5, static_cast<std::size_t>(shortest_growth / series.period)});
+  const std::size_t whole = std::min<std::size_t>(all.end() - first + 1, all.size());
   // A site that has been there all along may have begun to leak only lately.
-  for (std::size_t length = std::min<std::size_t>(all.end() - first + 1, all.size());
-       length >= shortest; length = length * 2 / 3) {
+  // One that leaks in bursts may have been between two at the attach.
+  for (std::size_t length = whole >= all.size() * 3 / 4 ? all.size() : whole; length >= shortest;
+       length = length > whole ? whole : length * 2 / 3) {
     const Points span = all.last(length);
-    const std::size_t start = all.size() - length;
-    const Seconds first_quarter_end = series.period * (start + length / 4);
-    if (span.back().floor > highest(all.first(start)).floor &&
-        rises_throughout(span, survivors.typical_bytes,
-                         survivors.oldest_birth <= first_quarter_end)) {
-      return Growth{slope(span, series.period), span.back().floor - span.front().floor};
-    }
+    const bool early_blocks_survive =
+        survivors.oldest_birth <= series.period * (all.size() - length + length / 4);
+    if (!rises_throughout(span, survivors.typical_bytes, early_blocks_survive) ||
+        (length < whole && !stands_out(all, length)))
+      continue;
+    // A backlog builds up now and then in any queue, so it has to do so for most of the watch.
+    if (!early_blocks_survive &&
+        (length < all.size() * 2 / 3 || follows_its_load(series, span, survivors)))
+      continue;
+    if (survivors.oldest_birth > series.period * (first - all.begin()) &&
+        shape_of(span).deepest_fall > 0 && has_stalled(span))
+      return std::nullopt;
+    return Growth{slope(span, series.period), span.back().floor - span.front().floor};
   }
   return std::nullopt;
+}
+
+// Each rise is then a fixed share of the one before, and the rest is their geometric series.
+std::optional<double> find_ceiling(const Series& series) {
+  if (series.points.size() < fewest_points) return std::nullopt;
+  const Marks marks(series.points);
+  const double level = marks.at[3].floor;
+  if (marks.last <= level / 200 || marks.second <= marks.last || marks.first <= marks.second ||
+      shape_of(series.points).deepest_fall > marks.last)
+    return std::nullopt;
+  const double share = std::sqrt(marks.last / marks.first);
+  return share < 0.8 ? std::optional(level + marks.last * share / (1 - share)) : std::nullopt;
 }
 
 bool has_levelled_off(const Series& series) {

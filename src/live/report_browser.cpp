@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "report/blame.h"
+#include "report/headline.h"
 #include "report/phrases.h"
 #include "report/render/text_page.h"
 #include "report/words.h"
@@ -73,11 +74,11 @@ void ReportBrowser::make_rows() {
     for (const std::uint32_t frame : site.stack)
       key += fmt::format(" {:x}", report_->frames[frame].offset);
     return rows_.emplace_back(
-        Row{&site, site.growth_bytes_per_second, site.live_bytes, site.allocated_bytes, 1, key});
+        Row{&site, site.resident_growth(), site.live_bytes, site.allocated_bytes, 1, key});
   };
   for (const Report::Finding& finding : report_->findings) {
     Row& row = add(report_->sites[finding.sites.front()]);
-    row.rate = finding.growth_bytes_per_second;
+    row.rate = finding.resident_growth();
     row.live_bytes = finding.live_bytes;
     row.stacks = finding.sites.size();
     row.key = culprit_text(*report_, *row.site);
@@ -149,7 +150,7 @@ void ReportBrowser::add_row(const Row& row, const ScreenSize& size,
   if (!open_.contains(row.key)) return;
   if (row.stacks > 1)
     lines.push_back({{{fmt::format("    The worst of {} stacks:", row.stacks), Style::quiet}}});
-  for (const std::string& sentence : site_sentences(site))
+  for (const std::string& sentence : site_sentences(*report_, site))
     add_wrapped(lines, "    ", sentence, Style::quiet, size);
   const Writer add_line = [&](std::string_view text) {
     lines.push_back({{{std::string(text.substr(0, text.size() - 1))}}});

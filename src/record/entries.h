@@ -42,6 +42,8 @@ struct SiteSoFar {
   Seconds first_seen{};
   Address collector;
   std::uint32_t collector_changes = 0;
+  std::uint64_t smallest = 0;
+  std::uint64_t largest = 0;
 };
 
 struct CollectorSoFar {

@@ -50,14 +50,15 @@ HEAPSPY_MESSAGE(Block, at<1>(it.size), at<2>(it.site), at<3>(it.birth), at<4>(it
 HEAPSPY_MESSAGE(PlacedBlock, at<1>(it.address), at<2>(it.block))
 HEAPSPY_MESSAGE(ProbeStatistics, at<1>(it.dropped_events), at<2>(it.unread_stacks),
                 at<3>(it.sampling_time), at<4>(it.fast_path_time))
-HEAPSPY_MESSAGE(ResidentSplit, at<1>(it.files), at<2>(it.stacks), at<3>(it.anonymous))
+HEAPSPY_MESSAGE(ResidentSplit, at<1>(it.files), at<2>(it.stacks), at<3>(it.anonymous),
+                at<4>(it.shared))
 HEAPSPY_MESSAGE(MemoryLimit, at<1>(it.limit), at<2>(it.used))
 HEAPSPY_MESSAGE(Death, at<1>(it.signal), at<2>(it.in_stub))
 HEAPSPY_MESSAGE(WatchStatus, at<1>(it.watched), at<2>(it.is_attached), at<3>(it.end),
                 at<4>(it.allocator), at<5>(it.statistics), at<6>(it.processor_time),
                 at<7>(it.longest_pause), at<8>(it.absent), at<9>(it.has_shortened_stacks),
                 at<10>(it.split_before), at<11>(it.split), at<12>(it.limit),
-                at<13>(it.resident_shares), at<14>(it.death))
+                at<13>(it.resident_shares), at<14>(it.death), at<15>(it.fillings))
 HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_traps),
                 at<4>(it.interval), at<5>(it.seed), at<6>(it.min_age), at<7>(it.is_from_start),
                 at<8>(it.follows_children), at<9>(it.has_own_pool), at<10>(it.wants_free_stacks),
@@ -73,9 +74,11 @@ HEAPSPY_MESSAGE(Tally, at<1>(it.bytes), at<2>(it.blocks), at<3>(it.variance),
                 at<4>(it.sampled_bytes), at<5>(it.samples))
 HEAPSPY_MESSAGE(SiteSoFar, at<1>(it.stack), at<2>(it.is_mapping), at<3>(it.allocated),
                 at<4>(it.unknown_bytes), at<5>(it.history), at<6>(it.first_seen),
-                at<7>(it.collector), at<8>(it.collector_changes))
+                at<7>(it.collector), at<8>(it.collector_changes), at<9>(it.smallest),
+                at<10>(it.largest))
 HEAPSPY_MESSAGE(CollectorSoFar, at<1>(it.collector), at<2>(it.horizon), at<3>(it.count))
 HEAPSPY_MESSAGE(AddressRange, at<1>(it.start), at<2>(it.end))
+HEAPSPY_MESSAGE(Filling, at<1>(it.stack), at<2>(it.range), at<3>(it.touched))
 HEAPSPY_MESSAGE(KnownModule, at<1>(it.path), at<2>(it.build_id), at<3>(it.bias), at<4>(it.segments))
 HEAPSPY_MESSAGE(HookedFunction, at<1>(it.name), at<2>(it.module), at<3>(it.offset))
 HEAPSPY_MESSAGE(ScriptFrames::Function, at<1>(it.language), at<2>(it.file), at<3>(it.first_line),
@@ -93,10 +96,13 @@ HEAPSPY_MESSAGE(SiteFate, at<1>(it.checked_bytes), at<2>(it.lost_bytes), at<3>(i
                 at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks))
 HEAPSPY_MESSAGE(LostGroup, at<1>(it.size), at<2>(it.type), at<3>(it.blocks),
                 at<4>(it.indirect_blocks), at<5>(it.sample))
+HEAPSPY_MESSAGE(Occupant, at<1>(it.address), at<2>(it.is_free), at<3>(it.block_size),
+                at<4>(it.held_by))
 HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.census),
                 at<4>(it.lost_bytes), at<5>(it.lost_blocks), at<6>(it.indirectly_lost_bytes),
                 at<7>(it.lost_groups), at<8>(it.sites), at<9>(it.was_stopped),
-                at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker))
+                at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker),
+                at<13>(it.occupants), at<14>(it.is_heap_low))
 HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at<4>(it.cause),
                 at<5>(it.count), at<6>(it.bytes), at<7>(it.pids), at<8>(it.build_id),
                 at<9>(it.events), at<10>(it.seconds))

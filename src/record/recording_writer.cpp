@@ -68,7 +68,8 @@ void RecordingWriter::write_status() {
 void RecordingWriter::write_ledger() {
   for (const Ledger::Site& site : observed_.ledger.sites()) {
     write(SiteSoFar{site.stack, site.is_mapping, site.allocated, site.unknown_bytes,
-                    site.history.state(), site.first_seen, site.collector, site.collector_changes});
+                    site.history.state(), site.first_seen, site.collector, site.collector_changes,
+                    site.smallest, site.largest});
   }
   observed_.ledger.for_each_block(
       [this](Address address, const Block& block) { write(PlacedBlock{address, block}); });

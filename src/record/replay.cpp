@@ -123,17 +123,21 @@ void Replay::take(const CheckpointBegan& checkpoint) {
 
 void Replay::take(const SiteSoFar& site) {
   expect(checkpoint_ && is_stack(site.stack), "a site does not fit what came before");
-  expect(
-      !checkpoint_->ledger || checkpoint_->ledger->restore(Ledger::Site{site.stack,
-                                                                        site.is_mapping,
-                                                                        {},
-                                                                        site.allocated,
-                                                                        site.unknown_bytes,
-                                                                        history_from(site.history),
-                                                                        site.first_seen,
-                                                                        site.collector,
-                                                                        site.collector_changes}),
-      "a site comes twice");
+  if (!checkpoint_->ledger) return;
+  // Release 0.1 did not record the sizes.
+  const std::uint64_t largest = site.largest != 0 ? site.largest : UINT64_MAX;
+  expect(site.smallest <= largest &&
+             checkpoint_->ledger->restore({.stack = site.stack,
+                                           .is_mapping = site.is_mapping,
+                                           .allocated = site.allocated,
+                                           .unknown_bytes = site.unknown_bytes,
+                                           .history = history_from(site.history),
+                                           .first_seen = site.first_seen,
+                                           .collector = site.collector,
+                                           .collector_changes = site.collector_changes,
+                                           .smallest = site.smallest,
+                                           .largest = largest}),
+         "a site is impossible, or comes twice");
 }
 
 void Replay::take(const PlacedBlock& placed) {
@@ -161,9 +165,10 @@ void Replay::take(const CheckpointEnded& checkpoint) {
       if (++gaps_.count <= most_listed)
         gaps_.spans.push_back({observed_->watched.count(), checkpoint.time.count()});
       gaps_.events = observed_->events_in_gaps += checkpoint_->event_count - observed_->event_count;
-      if (observed_->lifetimes || observed_->references)
+      if (observed_->config.wants_free_stacks || observed_->config.wants_stats ||
+          observed_->references)
         gaps_.subject = "Free stacks, the size table and references";
-      if (observed_->lifetimes) observed_->lifetimes->accept(checkpoint.time, FreesMissed{});
+      observed_->lifetimes.accept(checkpoint.time, FreesMissed{});
       if (observed_->references) observed_->references->resume_after_gap();
     }
     observed_->ledger = std::move(*ledger);
@@ -228,7 +233,8 @@ void Replay::take(WatchStatus status) {
   constexpr std::size_t longest_name = 256;
   expect(status.end <= ProcessEnd::exec && status.watched >= Seconds::zero() &&
              status.allocator.size() <= longest_name &&
-             status.resident_shares.size() <= observed_->ledger.sites().size(),
+             status.resident_shares.size() <= observed_->ledger.sites().size() &&
+             status.fillings.size() <= Filling::most,
          "the status is impossible");
   static_cast<WatchStatus&>(*observed_) = std::move(status);
   // Release 0.1 had one walker, and called its walk complete whatever allocator was in use.
@@ -240,11 +246,11 @@ void Replay::take(WatchStatus status) {
 
 void Replay::take(WatchNotes notes) {
   const std::size_t sites = observed_->ledger.sites().size();
-  expect(!notes.scan || (notes.scan->sites.size() <= sites &&
-                         std::ranges::all_of(notes.scan->sites,
-                                             [&](const SiteFate& fate) {
-                                               return fate.lost_through.value_or(0) < sites;
-                                             })),
+  expect(!notes.scan ||
+             (notes.scan->sites.size() <= sites && notes.scan->occupants.size() <= Filling::most &&
+              std::ranges::all_of(
+                  notes.scan->sites,
+                  [&](const SiteFate& fate) { return fate.lost_through.value_or(0) < sites; })),
          "the scan names a site that is not there");
   // The older lists repeat the notices in words, which serve only if a kind is not known here.
   if (std::ranges::count(notes.notices, NoticeKind::other, &Notice::kind) > 0)

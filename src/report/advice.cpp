@@ -6,23 +6,59 @@
 #include <set>
 #include <string_view>
 
+#include "report/blame.h"
 #include "report/phrases.h"
 
 namespace heapspy {
 namespace {
 
+bool starts_thread(const Report& report, const Report::Site& site) {
+  return std::ranges::any_of(
+      std::span(site.stack).first(blamed_frame(report, site)), [&](std::uint32_t index) {
+        return report.frames[index].function.value_or("").starts_with("pthread_create");
+      });
+}
+
 std::string step_for_finding(const Report& report, const Report::Finding& finding) {
   const Report::Site& site = report.sites[finding.sites.front()];
   const std::string place = culprit_text(report, site);
-  if (site.resident_bytes) return fmt::format("See why what {} maps is never given back.", place);
+  if (starts_thread(report, site))
+    return fmt::format(
+        "Join or detach the threads that are started by {}: until then each keeps its stack.",
+        place);
+  if (site.older_address && !site.held_by)
+    return "Start the program with heapspy run, or watch until that memory is full, to see which "
+           "line takes it.";
+  if (const Report::Frame* const free = usual_free_of(report, site);
+      free != nullptr && finding.verdict == Verdict::lost)
+    return fmt::format("Find the path from {} that does not reach the free in {}.", place,
+                       frame_text(*free));
+  if (const auto call = library_call_of(report, site); call && !site.resident_bytes) {
+    return fmt::format(
+        "Look up what has to be closed or freed after {}, and see that the caller does so on every "
+        "path. If it does, try a newer version of that library.",
+        *call);
+  }
+  if (site.resident_bytes && !site.filling && !site.older_address)
+    return fmt::format("See why what {} maps is never given back.", place);
   if (finding.verdict == Verdict::lost)
     return fmt::format("Follow what {} allocates to the path that drops it without freeing it.",
                        place);
-  if (site.held_by && !site.held_by->empty()) {
+  if (site.holder_path && site.holder_path->variable) {
     return fmt::format(
         "See what should take entries out of {}, or put a limit on it. If it has one, watch until "
         "it is reached.",
-        site.held_by->front());
+        *site.holder_path->variable);
+  }
+  if (site.older_address) return "See what should empty that block, or put a limit on it.";
+  if (site.filling)
+    return fmt::format("See what should empty the buffer or pool in {}, or put a limit on it.",
+                       place);
+  if (site.held_by && !site.held_by->empty()) {
+    return fmt::format(
+        "See what should take out again what {} keeps, or put a limit on it. If it has one, watch "
+        "until it is reached.",
+        place);
   }
   return fmt::format(
       "See what should free what {} allocates. If it is a cache, watch until it is full.", place);
@@ -39,10 +75,10 @@ std::string step_for_process(const Report& report, const Report::Process& proces
                            ? "which line loses such blocks"
                            : "whether anything that is held keeps growing");
   }
-  if (process.diagnosis == Diagnosis::unexplained) {
-    return "The program may have an allocator of its own: name it with --alloc and --free. Or it "
-           "may be filling memory that it took before the watch.";
-  }
+  if (process.diagnosis == Diagnosis::leak)
+    return "Watch under the load that loses such blocks, or start the program with heapspy run.";
+  if (process.diagnosis == Diagnosis::unexplained)
+    return "The program may have an allocator of its own: name it with --alloc and --free.";
   if (process.diagnosis == Diagnosis::steady)
     return "If it grows only under some load, or very slowly, watch under that load, or for "
            "longer.";
@@ -79,14 +115,16 @@ std::string next_step(const Report& report) {
     return "Fix the error above first: it can corrupt the heap.";
   if (report.reference_groups && !report.reference_groups->empty())
     return "See what should give back the first reference above. -v shows each object's history.";
-  const bool is_fragmentation = report.processes.size() == 1 &&
-                                report.processes.front().diagnosis == Diagnosis::fragmentation;
-  if (!report.findings.empty() && !is_fragmentation)
+  // The findings are then not what matters most.
+  const bool has_other_cause = report.processes.size() == 1 && !report.comparison &&
+                               report.processes.front().diagnosis > Diagnosis::growth;
+  if (!report.findings.empty() && !has_other_cause)
     return step_for_finding(report, report.findings.front());
   if (report.processes.empty() || report.comparison) return "";
   const Report::Process& worst =
       *std::ranges::min_element(report.processes, {}, &Report::Process::diagnosis);
-  return worst.diagnosis <= Diagnosis::growth && !report.is_only_a_scan()
+  const bool is_all_suppressed = std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
+  return worst.diagnosis <= Diagnosis::growth && is_all_suppressed
              ? ""
              : step_for_process(report, worst);
 }

@@ -41,7 +41,34 @@ bool is_in_standard_header(const Report::Frame& frame) {
                         frame.file->starts_with("/rustc/"));
 }
 
+bool is_installed(std::string_view path) {
+  return !path.starts_with("/usr/local/") && !path.starts_with("/usr/src/") &&
+         std::ranges::any_of(std::array{"/usr/", "/lib", "/bin/", "/sbin/"},
+                             [&](const char* folder) { return path.starts_with(folder); });
+}
+
+// A library without line numbers is someone else's. A program needs only its names.
+bool is_users(const Report::Frame& frame) {
+  if (frame.language) return true;
+  return frame.module && !is_installed(*frame.module) && !is_in_runtime(frame) &&
+         (frame.line ||
+          (frame.function && base_name(*frame.module).find(".so") == std::string::npos));
+}
+
+bool only_gets_memory(const Report::Frame& frame) {
+  return !frame.language && (is_in_runtime(frame) || is_in_standard_header(frame) ||
+                             (frame.function && has_wrapper_name(*frame.function)));
+}
+
 }  // namespace
+
+bool is_plumbing(const Report::Frame& frame) {
+  return is_in_standard_header(frame) ||
+         (frame.function &&
+          std::ranges::any_of(
+              std::array{"std::", "core::", "<core::", "<std::", "__rust_"},
+              [&](const char* prefix) { return frame.function->starts_with(prefix); }));
+}
 
 bool is_in_runtime(const Report::Frame& frame) {
   return frame.module && is_runtime_library(*frame.module);
@@ -49,11 +76,7 @@ bool is_in_runtime(const Report::Frame& frame) {
 
 std::size_t first_own_frame(const Report& report, std::span<const std::uint32_t> stack) {
   for (std::size_t depth = 1; depth < stack.size(); ++depth) {
-    const Report::Frame& frame = report.frames[stack[depth]];
-    if (frame.language) return depth;
-    if (!is_in_runtime(frame) && !is_in_standard_header(frame) &&
-        !(frame.function && has_wrapper_name(*frame.function)))
-      return depth;
+    if (!only_gets_memory(report.frames[stack[depth]])) return depth;
   }
   return stack.size() > 1 ? 1 : 0;
 }
@@ -66,10 +89,41 @@ std::size_t first_own_frame(const Report& report, const Report::Site& site) {
   return first_own_frame(report, site.stack);
 }
 
+std::size_t users_frame(const Report& report, const Report::Site& site) {
+  const std::size_t first = first_own_frame(report, site);
+  // Code in the program itself is the user's, even if this part of it has no names.
+  for (std::size_t depth = first; depth < site.stack.size(); ++depth) {
+    const Report::Frame& frame = report.frames[site.stack[depth]];
+    if (!is_users(frame) || only_gets_memory(frame)) continue;
+    return frame.module == report.frames[site.stack[first]].module ? first : depth;
+  }
+  return first;
+}
+
 std::size_t blamed_frame(const Report& report, const Report::Site& site) {
-  return site.blamed_frame && *site.blamed_frame < site.stack.size()
-             ? *site.blamed_frame
-             : first_own_frame(report, site);
+  return site.blamed_frame && *site.blamed_frame < site.stack.size() ? *site.blamed_frame
+                                                                     : users_frame(report, site);
+}
+
+std::optional<std::string> library_call_of(const Report& report, const Report::Site& site) {
+  const std::size_t blamed = blamed_frame(report, site);
+  if (blamed < 2) return std::nullopt;
+  const Report::Frame& caller = report.frames[site.stack[blamed]];
+  const Report::Frame& callee = report.frames[site.stack[blamed - 1]];
+  if (caller.language || callee.language || callee.module == caller.module || !callee.function ||
+      has_wrapper_name(*callee.function))
+    return std::nullopt;
+  return callee.function;
+}
+
+const Report::Frame* usual_free_of(const Report& report, const Report::Site& site) {
+  if (!is_leak(site.verdict) || !site.freed_at || site.filling || site.garbage_collected ||
+      site.live_blocks > site.allocated_blocks - site.allocated_blocks / 10)
+    return nullptr;
+  const auto known = std::ranges::find_if(
+      *site.freed_at, [](const Report::FreedAt& place) { return place.stack.size() > 1; });
+  if (known == site.freed_at->end()) return nullptr;
+  return &report.frames[known->stack[users_frame(report, {.stack = known->stack})]];
 }
 
 FrameIds::FrameIds(const Report& report) {

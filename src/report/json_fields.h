@@ -59,9 +59,9 @@ PART(Report::Watch, FIELD(seconds, largest), FIELD(breakpoints), FIELD(exact, sm
      FIELD(sampling_overhead, largest), FIELD(seed), FIELD(sample_interval), FIELD(min_age_seconds),
      FIELD(smallest_leak_bytes_per_second, largest), FIELD(smallest_leak_blocks))
 PART(Report::Resident, FIELD(heap_bytes), FIELD(allocator_free_bytes), FIELD(anonymous_bytes),
-     FIELD(stack_bytes), FIELD(file_bytes))
+     FIELD(stack_bytes), FIELD(file_bytes), FIELD(shared_bytes))
 PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mapping_bytes),
-     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes))
+     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes), FIELD(shared_bytes))
 PART(Report::LostGroup, FIELD(size), FIELD(type), FIELD(blocks), FIELD(indirect_blocks),
      FIELD(contents))
 PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
@@ -92,17 +92,20 @@ PART(Report::HolderPath, FIELD(root), FIELD(variable), FIELD(thread), FIELD(addr
 PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(suppressed, smallest), FIELD(live_bytes, sum), FIELD(live_bytes_low),
      FIELD(live_bytes_high), FIELD(live_blocks, sum), FIELD(allocated_bytes, sum),
-     FIELD(allocated_blocks, sum), FIELD(growth_bytes_per_second, sum), FIELD(resident_bytes, sum),
-     FIELD(garbage_collected), FIELD(samples, sum), FIELD(suspect_bytes, sum),
-     FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
+     FIELD(allocated_blocks, sum), FIELD(growth_bytes_per_second, sum),
+     FIELD(resident_growth_bytes_per_second, sum), FIELD(resident_bytes, sum),
+     FIELD(touched_bytes, sum), FIELD(filling), FIELD(counted), FIELD(older_address),
+     FIELD(tends_to_bytes, sum), FIELD(garbage_collected), FIELD(samples, sum),
+     FIELD(suspect_bytes, sum), FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
      FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
      FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum), FIELD(older_lost_blocks, sum),
      FIELD(pinned_bytes, sum), FIELD(structure), FIELD(held_by, first_known),
      inferable(FIELD(holder_path, first_known)), FIELD(blamed_frame), FIELD(leaks_in, appended),
      FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
-     FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second), FIELD(change),
-     FIELD(before))
+     FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),
+     inferable(FIELD(resident_growth_bytes_per_second)), inferable(FIELD(library_call)),
+     FIELD(change), FIELD(before))
 PART(Report::Module, FIELD(path), FIELD(build_id))
 PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),
      FIELD(live_bytes))

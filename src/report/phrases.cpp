@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <functional>
-#include <map>
 #include <optional>
 #include <span>
 
@@ -20,14 +19,21 @@ namespace {
 // "ns::f(std::map<int, int>&) const" becomes "ns::f". The file and line say which one is meant.
 std::string brief_name(std::string_view function) {
   constexpr std::string_view anonymous = "(anonymous namespace)::";
-  if (function.find("operator") != std::string_view::npos &&
-      function.find("::operator()") == std::string_view::npos) {
-    return shortened(std::string(function.substr(0, function.rfind('('))), 72);
-  }
+  constexpr std::string_view keyword = "operator";
   std::string name;
   int depth = 0;
   for (; !function.empty(); function.remove_prefix(1)) {
     if (function.starts_with(anonymous)) function.remove_prefix(anonymous.size());
+    // The brackets in an operator's name enclose nothing.
+    if (depth == 0 && function.starts_with(keyword)) {
+      const std::size_t length =
+          function.substr(keyword.size()).starts_with("()")
+              ? keyword.size() + 2
+              : std::min(function.find_first_not_of("<>=-", keyword.size()), function.size());
+      name += function.substr(0, length);
+      function.remove_prefix(length);
+    }
+    if (function.starts_with("::<")) function.remove_prefix(2);  // Rust's arguments.
     if (function.empty()) break;
     const char letter = function.front();
     if (letter == '(' || (letter == '<' && !name.empty())) ++depth;
@@ -35,7 +41,7 @@ std::string brief_name(std::string_view function) {
     if (depth > 0 && (letter == ')' || letter == '>')) --depth;
   }
   if (name.ends_with(" const")) name.resize(name.rfind(' '));
-  return shortened(name, 72);
+  return shortened(std::string(trim(name)), 72);
 }
 
 std::string address_text(const Report::Frame& frame, bool in_full) {
@@ -51,64 +57,25 @@ std::string share_text(std::uint64_t part, std::uint64_t whole) {
                        : fmt::format("{:.0f}%", std::floor(percent));
 }
 
-struct Rates {
-  double leaking = 0;
-  double lost = 0;
-  bool saw_any = false;
-  bool shows_any = false;
-};
-
-Rates rates_of(const Report& report, const Report::Process& process) {
-  Rates rates;
-  for (const Report::Site& site : report.sites) {
-    if (!report.is_site_of(process, site)) continue;
-    rates.saw_any = true;
-    if (!is_leak(site.verdict)) continue;
-    rates.leaking += site.resident_growth();
-    rates.lost += site.verdict == Verdict::lost ? site.resident_growth() : 0;
-    rates.shows_any |= !site.suppressed;
+std::string figures_text(const Report::Site& site) {
+  if (site.older_address) {
+    return fmt::format("It has taken {} more since the attach, from {:#x} on, and has room for {}",
+                       format_bytes(site.resident()), *site.older_address,
+                       format_bytes(site.live_bytes - std::min(site.live_bytes, site.resident())));
   }
-  return rates;
-}
-
-std::string scan_diagnosis(const Report::Process& process) {
-  if (!process.scan) return "Undecided: no block could be checked.";
-  const Report::Scan& scan = *process.scan;
-  if (process.diagnosis == Diagnosis::fragmentation)
-    return "Fragmentation: most of the resident heap is free memory that the allocator keeps.";
-  if (scan.lost_blocks == 0)
-    return "Nothing is lost: something points to every block that was checked.";
-  return fmt::format("Leak: nothing points to {} in {}, of {} in use.",
-                     format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
-                     format_bytes(scan.in_use_bytes));
-}
-
-std::string watch_diagnosis(const Report::Process& process, const Rates& rates) {
-  const Report::Memory memory = process.memory.value_or(Report::Memory{});
-  const char* const hidden = rates.shows_any ? "" : " All of it is suppressed.";
-  switch (process.diagnosis) {
-    case Diagnosis::leak:
-      return fmt::format("Leak: memory is being lost at {}.{}", rate_text(rates.lost), hidden);
-    case Diagnosis::growth:
-      return fmt::format("Growth: blocks pile up at {}, and are not being freed.{}",
-                         rate_text(rates.leaking), hidden);
-    case Diagnosis::fragmentation:
-      return "Fragmentation: the growth is free memory that the allocator keeps.";
-    case Diagnosis::unexplained:
-      return fmt::format(
-          "Unexplained growth: the process grows by {}, and the blocks that were watched account "
-          "for {} of it.",
-          rate_text(memory.growth_bytes_per_second),
-          rates.leaking > 0 ? "only " + rate_text(rates.leaking) : "none");
-    case Diagnosis::steady:
-      return "Steady: nothing that was watched keeps growing.";
-    case Diagnosis::undecided:
-      break;
+  std::string figures = fmt::format("{} live", format_bytes(site.live_bytes));
+  if (site.live_bytes_low != site.live_bytes_high) {
+    figures += fmt::format(" (95%: {} to {})", format_bytes(site.live_bytes_low),
+                           format_bytes(site.live_bytes_high));
   }
-  if (!rates.saw_any) return "Undecided: no allocation was seen.";
-  if (!process.wait_seconds) return "Undecided: there is too little evidence.";
-  return fmt::format("Undecided: it is too early to tell. A watch of about {} should settle it.",
-                     format_duration(Seconds(*process.wait_seconds)));
+  if (site.resident_bytes || site.touched_bytes)
+    figures += fmt::format(", {} resident,", format_bytes(site.resident()));
+  figures += fmt::format(" in {}, of {} allocated",
+                         format_count(site.live_blocks, site.resident_bytes ? "mapping" : "block"),
+                         format_bytes(site.allocated_bytes));
+  if (site.oldest_age_seconds)
+    figures += "; oldest " + format_duration(Seconds(*site.oldest_age_seconds));
+  return figures;
 }
 
 // Largest first, without the parts that are too small to matter.
@@ -162,14 +129,19 @@ std::string frame_text(const Report::Frame& frame, bool in_full) {
 }
 
 std::string culprit_text(const Report& report, const Report::Site& site, bool in_full) {
+  if (site.older_address)
+    return site.resident_bytes ? "a mapping from before the attach"
+                               : "a block from before the attach";
   if (site.stack.empty()) return "an unknown place";
   const std::span frames = std::span(site.stack).subspan(blamed_frame(report, site));
+  const Report::Frame& blamed = report.frames[frames.front()];
   const auto named = std::ranges::find_if(frames, [&](std::uint32_t index) {
     return report.frames[index].function && !is_in_runtime(report.frames[index]);
   });
-  const std::string text = frame_text(report.frames[frames.front()], in_full);
-  return report.frames[frames.front()].function || report.frames[frames.front()].language ||
-                 named == frames.end()
+  const std::string text = frame_text(blamed, in_full);
+  if (const auto call = library_call_of(report, site))
+    return fmt::format("{}, calling {}", text, brief_name(*call));
+  return blamed.function || blamed.language || named == frames.end()
              ? text
              : fmt::format("{}, under {}", text, brief_name(*report.frames[*named].function));
 }
@@ -196,17 +168,6 @@ std::string death_text(const Report::Process& process) {
           : "");
 }
 
-std::string diagnosis_text(const Report& report, const Report::Process& process) {
-  if (process.kind == ProcessKind::scanned) return scan_diagnosis(process);
-  std::string text = watch_diagnosis(process, rates_of(report, process));
-  if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
-    text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
-                        format_bytes(*process.memory->limit_bytes),
-                        format_duration(Seconds(*process.memory->seconds_to_limit)));
-  }
-  return text;
-}
-
 std::vector<std::string> memory_sentences(const Report::Process& process) {
   if (!process.memory) return {};
   const Report::Memory& memory = *process.memory;
@@ -220,6 +181,7 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
         list_parts({{growth.site_bytes, "in blocks"},
                     {growth.allocator_free_bytes.value_or(0), "free in the allocator"},
                     {growth.mapping_bytes, "in mappings"},
+                    {growth.shared_bytes.value_or(0), "in shared memory"},
                     {growth.file_bytes, "in files"},
                     {growth.stack_bytes, "in stacks"},
                     {growth.unexplained_bytes, "unexplained"}},
@@ -236,27 +198,20 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
                     {amount(resident->anonymous_bytes),
                      resident->heap_bytes ? "in other mappings" : "in the heap and mappings"},
                     {amount(resident->stack_bytes), "in stacks"},
+                    {amount(resident->shared_bytes), "in shared memory"},
                     {amount(resident->file_bytes), "in files"}},
                    false)));
   }
   return sentences;
 }
 
-std::vector<std::string> site_sentences(const Report::Site& site) {
-  std::string figures = fmt::format("{} live", format_bytes(site.live_bytes));
-  if (site.live_bytes_low != site.live_bytes_high) {
-    figures += fmt::format(" (95%: {} to {})", format_bytes(site.live_bytes_low),
-                           format_bytes(site.live_bytes_high));
-  }
-  if (site.resident_bytes)
-    figures += fmt::format(", {} resident,", format_bytes(*site.resident_bytes));
-  figures += fmt::format(" in {}, of {} allocated",
-                         format_count(site.live_blocks, site.resident_bytes ? "mapping" : "block"),
-                         format_bytes(site.allocated_bytes));
-  if (site.oldest_age_seconds)
-    figures += "; oldest " + format_duration(Seconds(*site.oldest_age_seconds));
-  std::vector sentences = {figures};
-
+std::vector<std::string> site_sentences(const Report& report, const Report::Site& site) {
+  std::vector sentences = {figures_text(site)};
+  if (site.filling) sentences.emplace_back("What grows is the part that has been written to");
+  if (site.counted)
+    sentences.emplace_back("The scan counted these: samples alone are too sparse here");
+  if (site.tends_to_bytes)
+    sentences.push_back("It is levelling off, towards about " + format_bytes(*site.tends_to_bytes));
   if (site.history && !site.history->empty() && site.verdict == Verdict::growing) {
     const double peak =
         std::ranges::max(*site.history, {}, [](const auto& point) { return point[1]; })[1];
@@ -275,6 +230,8 @@ std::vector<std::string> site_sentences(const Report::Site& site) {
                                     format_count(site.older_lost_blocks.value_or(0), "block"),
                                     format_bytes(*site.older_lost_bytes)));
   }
+  if (const Report::Frame* const frame = usual_free_of(report, site))
+    sentences.push_back("Its other blocks are freed by " + frame_text(*frame));
   if (site.held_by)
     sentences.push_back(fmt::format("Held by {}", fmt::join(*site.held_by, " -> ")));
   return sentences;

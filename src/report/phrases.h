@@ -26,11 +26,10 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
 std::string title_text(const Report& report, const Report::Process& process);
 // Empty unless a signal has ended it.
 std::string death_text(const Report::Process& process);
-std::string diagnosis_text(const Report& report, const Report::Process& process);
 // Where its resident memory is, and what has grown.
 std::vector<std::string> memory_sentences(const Report::Process& process);
 // Its figures, and what the scan found.
-std::vector<std::string> site_sentences(const Report::Site& site);
+std::vector<std::string> site_sentences(const Report& report, const Report::Site& site);
 std::vector<std::string> holder_words(const Report::HolderPath& path);
 std::string cost_text(const Report& report);
 

@@ -53,6 +53,7 @@ struct Report {
     std::uint64_t anonymous_bytes = 0;
     std::uint64_t stack_bytes = 0;
     std::uint64_t file_bytes = 0;
+    std::optional<std::uint64_t> shared_bytes;
   };
 
   struct Growth {
@@ -62,6 +63,7 @@ struct Report {
     double file_bytes = 0;
     double stack_bytes = 0;
     double unexplained_bytes = 0;
+    std::optional<double> shared_bytes;
   };
 
   struct Memory {
@@ -206,7 +208,14 @@ struct Report {
     std::uint64_t allocated_bytes = 0;
     std::uint64_t allocated_blocks = 0;
     double growth_bytes_per_second = 0;
-    std::optional<std::uint64_t> resident_bytes;  // Only for mappings.
+    std::optional<double> resident_growth_bytes_per_second;  // For mappings and large blocks.
+    std::optional<std::uint64_t> resident_bytes;             // Only for mappings.
+    std::optional<std::uint64_t> touched_bytes;              // The same, for large blocks.
+    std::optional<bool> filling;  // What grows is that, rather than live_bytes.
+    std::optional<bool> counted;  // Its figures are from the scan.
+    std::optional<std::uint64_t>
+        older_address;  // It is no site, but memory from before the attach.
+    std::optional<std::uint64_t> tends_to_bytes;
     std::optional<bool> garbage_collected;
     std::optional<std::uint64_t> samples;
     std::optional<std::uint64_t> suspect_bytes;
@@ -230,12 +239,15 @@ struct Report {
     Stack stack;
 
     // Address space that is never touched costs no memory.
-    double resident_share() const {
-      return resident_bytes && live_bytes > 0
-                 ? static_cast<double>(*resident_bytes) / static_cast<double>(live_bytes)
-                 : 1;
+    std::uint64_t resident() const {
+      return resident_bytes.value_or(touched_bytes.value_or(live_bytes));
     }
-    double resident_growth() const { return growth_bytes_per_second * resident_share(); }
+    double resident_share() const {
+      return live_bytes > 0 ? static_cast<double>(resident()) / static_cast<double>(live_bytes) : 1;
+    }
+    double resident_growth() const {
+      return resident_growth_bytes_per_second.value_or(growth_bytes_per_second * resident_share());
+    }
   };
 
   struct Finding {
@@ -247,8 +259,14 @@ struct Report {
     std::optional<std::uint64_t> processes;
     std::uint64_t live_bytes = 0;
     double growth_bytes_per_second = 0;
+    std::optional<double> resident_growth_bytes_per_second;
+    std::optional<std::string> library_call;
     std::optional<Change> change;
     std::optional<Before> before;
+
+    double resident_growth() const {
+      return resident_growth_bytes_per_second.value_or(growth_bytes_per_second);
+    }
   };
 
   struct Error {

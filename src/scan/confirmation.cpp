@@ -1,6 +1,7 @@
 #include "scan/confirmation.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 #include <absl/strings/string_view.h>
 
@@ -91,24 +92,27 @@ class Confirmation {
   // A busy heap is full of words that point into a lost block by chance: a stale pointer with text
   // written over its low bytes, or a free list's link to the header that follows the block. A real
   // pointer to the inside of a block has many like it, with the same offset. So the others count
-  // only in the first pass and in the pause; or each pass would hide a few more.
-  void drop_as_held(Cell cell, std::uint64_t word) {
+  // only in the first pass and in the pause; or each pass would hide a few more. A word that was
+  // seen in free memory holds its block once that memory is in use, but it has not been on the
+  // move.
+  void drop_as_held(Cell cell, std::uint64_t word, Address where = {}) {
     constexpr int many = 8;
     if (heap_.index.state(cell) != CellState::unreached) return;
     const AddressRange block = heap_.index.contents(cell);
     const Address target(word & address_bits);
     const bool is_inside = target > block.start && target < block.end;
+    const bool is_old = seen_in_free_memory_.contains(std::pair(where, cell));
     const bool is_telling =
-        !is_inside || (target + word_size != block.end &&
-                       ++inside_hits_[{block.size(), target - block.start}] > many);
+        !is_old && (!is_inside || (target + word_size != block.end &&
+                                   ++inside_hits_[{block.size(), target - block.start}] > many));
     held_ += is_telling ? 1 : 0;
     if (is_telling) last_held_ = pass_;
-    if (is_telling || pass_ == 1 || is_in_pause_) drop(cell, is_telling);
+    if (is_telling || is_old || pass_ == 1 || is_in_pause_) drop(cell, is_telling);
   }
 
   // Candidates do not hold each other, and neither does free memory. What was free at the last walk
   // may be in use by now, if its page changes.
-  bool may_be_holder(Address where, bool is_hot) {
+  bool may_be_holder(Address where, Cell cell, bool is_hot) {
     const auto first = heap_.index.find(where);
     if (first && heap_.index.state(first->cell) == CellState::unreached) {
       ++lost_holders_;
@@ -117,6 +121,7 @@ class Confirmation {
     const auto place = latest().index.find(where);
     const bool is_free = place && latest().index.state(place->cell) == CellState::free && !is_hot;
     free_holders_ += is_free ? 1 : 0;
+    if (is_free) seen_in_free_memory_.emplace(where, cell);
     return !is_free;
   }
 
@@ -129,8 +134,9 @@ class Confirmation {
     page.size = static_cast<std::uint32_t>(range.size());
     const std::uint64_t passed_over = free_holders_ + lost_holders_;
     const auto check = [&](Cell cell, Address where) {
-      if (heap_.index.state(cell) == CellState::unreached && may_be_holder(where, page.is_hot))
-        drop_as_held(cell, MemoryWindow::word_at(bytes, where - range.start));
+      if (heap_.index.state(cell) == CellState::unreached &&
+          may_be_holder(where, cell, page.is_hot))
+        drop_as_held(cell, MemoryWindow::word_at(bytes, where - range.start), where);
     };
     finder_->in_bytes(bytes, range.size(), range.start, may_hold_chunks, check);
     page.is_clear = free_holders_ + lost_holders_ == passed_over;
@@ -147,8 +153,7 @@ class Confirmation {
 
   // The heap counts as a root here. With a kind, only what a pause has renewed is searched.
   void search_roots(std::optional<RootKind> only) {
-    const RangeSet records(latest().walker ? latest().walker->layout().records
-                                           : std::vector<AddressRange>());
+    const RangeSet records(latest().records);
     const auto total = static_cast<double>(image_.occupied.bytes_in(everywhere));
     double done = 0;
     MemoryWindow window(image_);
@@ -269,6 +274,7 @@ class Confirmation {
   std::vector<Candidate> candidates_;
   absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
   absl::flat_hash_map<std::pair<std::uint64_t, std::uint64_t>, int> inside_hits_;
+  absl::flat_hash_set<std::pair<Address, Cell>> seen_in_free_memory_;
   int pass_ = 0;
   int last_drop_ = 0;
   int last_held_ = 0;

@@ -6,6 +6,7 @@
 
 #include "base_arch/registers.h"
 #include "scan/heaps/glibc/walker.h"
+#include "scan/heaps/jemalloc/records.h"
 
 namespace heapspy {
 namespace {
@@ -59,10 +60,8 @@ bool try_to_walk(Heap& heap, std::vector<std::size_t>& extents,
   });
   if (broken != 0) return false;
   add_others_below(everywhere.end);
-  if (heap.walker) {
-    heap.list_heads = heap.walker->finish(heap.index);
-    std::ranges::copy(heap.walker->layout().records, std::back_inserter(ranges));
-  }
+  if (heap.walker) heap.list_heads = heap.walker->finish(heap.index);
+  std::ranges::copy(heap.records, std::back_inserter(ranges));
   heap.not_roots = RangeSet(std::move(ranges)).without(RangeSet(std::move(gaps)));
   return true;
 }
@@ -78,10 +77,15 @@ bool has_heap_walker(std::string_view allocator) {
 }
 
 Heap find_heap(const ProcessImage& image) {
+  Heap heap{.records = find_jemalloc_records(image)};
   for (const HeapKind& kind : heap_kinds()) {
-    if (auto walker = kind.find(image)) return {std::move(walker), kind.allocator};
+    heap.walker = kind.find(image);
+    if (!heap.walker) continue;
+    heap.allocator = kind.allocator;
+    std::ranges::copy(heap.walker->layout().records, std::back_inserter(heap.records));
+    break;
   }
-  return {};
+  return heap;
 }
 
 Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgress& progress) {
@@ -90,6 +94,11 @@ Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgr
   heap.is_complete = heap.walker && heap.walker->layout().is_complete;
   // A broken extent becomes ordinary memory: a root, in which only tracked blocks are judged.
   while (!try_to_walk(heap, extents, tracked, progress)) heap.is_complete = false;
+  for (const TrackedBlock& block : tracked) {
+    if (block.size % word_size != 0)
+      heap.ragged_ends.push_back((block.address + block.size).align_down(word_size));
+  }
+  std::ranges::sort(heap.ragged_ends);
   return heap;
 }
 

@@ -23,7 +23,10 @@ struct Heap {
   std::string_view allocator;
   BlockIndex index;
   RangeSet walked;
-  RangeSet not_roots;               // Blocks, free memory and the allocator's own records.
+  std::vector<AddressRange> records;  // The allocators' own.
+  RangeSet not_roots;                 // Blocks, free memory and those records.
+  // Sorted. The words in which tracked blocks end: the rest of each is left over from earlier use.
+  std::vector<Address> ragged_ends;
   std::vector<Address> list_heads;  // Roots after all, in case their lists could not be followed.
   bool is_complete = false;         // Every part of the walker's heap was walked.
 
@@ -31,7 +34,7 @@ struct Heap {
   PointerRules rules() const { return walker ? walker->layout().rules : PointerRules{}; }
 };
 
-// Only its walker.
+// Only its walker and its records.
 Heap find_heap(const ProcessImage& image);
 Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgress& progress);
 // Of what was walked.

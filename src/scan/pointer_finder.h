@@ -17,6 +17,7 @@ namespace heapspy {
 // invent one, so these all count:
 //   - an aligned word that points anywhere into a block, whatever tag is in its top bits;
 //   - a word at any alignment that points to a block's start, as in a packed structure;
+//   - 32 bits that are the address of a block's start, as in GLib's tables when the heap is low;
 //   - a block's first word, if it is the link of a free list that was not recognised.
 // Each function calls visit(cell, where). Only blocks that were unreached when it was made are sure
 // to be found.
@@ -25,6 +26,7 @@ class PointerFinder {
   PointerFinder(const ProcessImage& image, const Heap& heap)
       : occupied_(image.occupied),
         index_(heap.index),
+        ragged_ends_(heap.ragged_ends),
         rules_(heap.rules()),
         running_heap_(image.is_running && rules_.header_bytes != 0 ? heap.walker.get() : nullptr),
         window_(image) {
@@ -58,6 +60,8 @@ class PointerFinder {
       if (second != 0 && offset + word_size < count)
         in_word(bytes, offset + word_size, second, address, may_hold_chunks, visit);
     }
+    if (word_size == 8 && extent_.start.value() <= UINT32_MAX)
+      in_half_words(bytes.first(std::min(count, bytes.size())), address, visit);
   }
 
   // All of the range can be read.
@@ -176,13 +180,32 @@ class PointerFinder {
     if (const Address target(word & address_bits); is_near(target)) {
       const auto place = index_.find(target);
       if (place && is_block(index_.state(place->cell)) &&
-          (place->is_start || !is_new_free_link(target, address + offset)))
+          (place->is_start || !is_left_over(target, address + offset)))
         visit(place->cell, address + offset);
     }
     if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
-    if (shifts >> 8 == 0 || offset + 2 * word_size > bytes.size()) return;
-    for (std::size_t shift = 1; shift < word_size; ++shift)
+    if (offset + 2 * word_size > bytes.size()) return;
+    // One bit for each shift that has passed the sieve.
+    constexpr std::uint64_t unaligned = word_size == 8 ? 0x0101010101010100 : 0x01010100;
+    for (shifts &= unaligned; shifts != 0; shifts &= shifts - 1) {
+      const std::size_t shift = std::countr_zero(shifts) / 8;
       if_start(Address(MemoryWindow::word_at(bytes, offset + shift)), address + offset, visit);
+    }
+  }
+
+  template <typename Visit>
+  void in_half_words(ByteView bytes, Address address, const Visit& visit) const {
+    for (std::size_t offset = 0; offset + word_size <= bytes.size(); offset += word_size) {
+      const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
+      if (word <= UINT32_MAX) continue;  // It has been seen as a whole word.
+      if_start(Address(word & UINT32_MAX), address + offset, visit);
+      if_start(Address(word >> 32), address + offset, visit);
+    }
+  }
+
+  // Text that ends in the low bytes of a stale pointer makes one to the inside of some other block.
+  bool is_left_over(Address target, Address where) const {
+    return std::ranges::binary_search(ragged_ends_, where) || is_new_free_link(target, where);
   }
 
   // Memory that has been freed since the walk points to headers, which overlap the blocks before.
@@ -206,6 +229,7 @@ class PointerFinder {
 
   const RangeSet& occupied_;
   const BlockIndex& index_;
+  const std::vector<Address>& ragged_ends_;
   const AddressRange extent_ = index_.extent();
   const Sieve sieve_{extent_};
   const PointerRules rules_;

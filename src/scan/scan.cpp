@@ -66,6 +66,8 @@ class Scan {
     result_.walked_allocator = heap_.allocator;
     result_.is_complete = heap_.is_complete && !heap_.is_map_stale();
     result_.was_stopped = !image_.is_running;
+    result_.is_heap_low =
+        word_size == 8 && heap_.walked.bytes_in({Address(), Address(UINT32_MAX)}) > 0;
     result_.census = take_census(image_, heap_);
     if (image_.is_running) {
       confirm_losses(image_, heap_, reachability_, progress_);
@@ -170,6 +172,16 @@ class Scan {
       const std::span<const Cell> cells = sites_.at(site).reached.cells();
       if (!cells.empty()) result_.sites[site].held_by = paths.typical_path(cells);
       progress_("finding what holds the blocks", 1);
+    }
+    for (const Address address : request_.places_to_explain) {
+      Occupant& occupant = result_.occupants.emplace_back(Occupant{address});
+      const auto place = heap_.index.find(address);
+      const CellState state = place ? heap_.index.state(place->cell) : CellState::outside;
+      occupant.is_free = !is_block(state) && heap_.walked.contains(address);
+      if (is_block(state)) occupant.block_size = heap_.index.contents(place->cell).size();
+      if (state == CellState::reached) occupant.held_by = paths.typical_path({&place->cell, 1});
+      if (image_.globals.contains(address))
+        occupant.held_by = HoldingPath{.root = RootKind::global, .address = address};
     }
   }
 

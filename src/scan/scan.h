@@ -14,6 +14,7 @@ struct ScanRequest {
   std::function<std::vector<Address>()> freed_since = [] { return std::vector<Address>(); };
   std::size_t site_count = 0;
   std::vector<std::uint32_t> sites_to_explain;  // These get a path, if their blocks are held.
+  std::vector<Address> places_to_explain;
   bool wants_contents = false;
 };
 

@@ -86,7 +86,7 @@ void write_finding_metrics(const Report& report, const Writer& write) {
                     label("line", finding.line ? std::to_string(*finding.line) : ""));
     for (const std::size_t index : finding.sites) {
       const Report::Site& site = report.sites[index];
-      bytes.add(labels, site.resident_bytes.value_or(site.live_bytes));
+      bytes.add(labels, site.resident());
       rate.add(labels, site.resident_growth());
     }
   }

@@ -1,7 +1,6 @@
 #include "snapshot/live_image.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <string>
 
@@ -15,13 +14,14 @@ namespace heapspy {
 namespace {
 
 // Of shared mappings, only those of plain memory may hold the process's pointers.
-bool may_hold_pointers(const Mapping& mapping) {
-  if (mapping.path == RemoteCalls::memory_file_path || mapping.path.starts_with("[v")) return false;
-  return !mapping.shared ||
-         (mapping.writable &&
-          std::ranges::any_of(
-              std::array{"/dev/zero", "/SYSV", "/memfd:", "/dev/shm/", "[anon_shmem"},
-              [&](const char* prefix) { return mapping.path.starts_with(prefix); }));
+bool may_hold_pointers(const MappingUsage& entry) {
+  const Mapping& mapping = entry.mapping;
+  if (mapping.path == RemoteCalls::memory_file_path || mapping.path.starts_with("[v") ||
+      entry.is_device)
+    return false;
+  return mapping.shared
+             ? entry.is_shared_memory && mapping.writable && entry.resident + entry.anonymous > 0
+             : entry.anonymous > 0;
 }
 
 // A thread's stack as it was in a pause, and beyond that copy as it is now.
@@ -95,11 +95,9 @@ void LiveImage::refresh() {
   const Pid pid = target_.process.pid();
   map.clear();
   std::vector<AddressRange> pages;
-  for (const MappingUsage& entry : read_mapping_usage(pid)) {
-    const Mapping& mapping = map.emplace_back(entry.mapping);
-    const bool is_unused = entry.anonymous == 0 && (!mapping.shared || entry.resident == 0);
-    if (may_hold_pointers(mapping) && !entry.is_device && !is_unused)
-      residency_.find_occupied(entry, pages, hooks_.check_in);
+  for (const MappingUsage& entry : residency_.read_usage()) {
+    map.push_back(entry.mapping);
+    if (may_hold_pointers(entry)) residency_.find_occupied(entry, pages, hooks_.check_in);
   }
   if (map.empty() || target_.process.is_gone()) throw TargetGone();
   occupied = RangeSet(std::move(pages));

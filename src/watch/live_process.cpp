@@ -1,7 +1,6 @@
 #include "watch/live_process.h"
 
 #include <algorithm>
-#include <map>
 #include <vector>
 
 #include <unistd.h>
@@ -19,18 +18,14 @@ std::size_t most_stacks(const WatchOptions& options) {
 }
 
 ResidentSplit split_resident(std::span<const MappingUsage> usage) {
-  constexpr std::uint64_t largest_guard = 64 << 10;
   ResidentSplit split;
-  const Mapping* below = nullptr;
   for (const MappingUsage& entry : usage) {
-    const Mapping& mapping = entry.mapping;
-    const bool has_guard = below != nullptr && !below->readable && below->inode == 0 &&
-                           below->range.end == mapping.range.start &&
-                           below->range.size() <= largest_guard;
-    below = &mapping;
-    if (mapping.path == RemoteCalls::memory_file_path) continue;
-    const bool is_stack = mapping.path == "[stack]" || (has_guard && mapping.inode == 0);
-    (is_stack ? split.stacks : split.anonymous) += entry.anonymous;
+    if (entry.mapping.path == RemoteCalls::memory_file_path) continue;
+    if (entry.is_shared_memory) {
+      split.shared += entry.resident + entry.anonymous;
+      continue;
+    }
+    (entry.is_stack ? split.stacks : split.anonymous) += entry.anonymous;
     split.files += entry.resident - std::min(entry.resident, entry.anonymous);
   }
   return split;
@@ -72,6 +67,7 @@ void LiveProcess::accept(Seconds time, const Event& event) {
     if (!gobject_types_) gobject_types_.emplace(target);
     observed.type_names[changed->type] = gobject_types_->name_of_class(changed->type);
   }
+  if (const auto* const sample = std::get_if<Allocated>(&event)) pages.note(*sample);
   // A recording has whole microseconds, and is to give the same report.
   time = std::chrono::round<std::chrono::microseconds>(time);
   observed.accept(time, event);
@@ -116,50 +112,31 @@ NameSources LiveProcess::name_sources() {
           &known_frames};
 }
 
-void LiveProcess::measure_size(Seconds now, bool stub_is_mapped) {
+void LiveProcess::measure_size(Seconds now) {
   auto usage = target.process.memory_usage();
   if (!usage) return;
   if (const auto time = target.process.processor_time()) {
     if (!first_processor_time_) first_processor_time_ = time;
     observed.processor_time = *time - *first_processor_time_;
   }
-  if (stub_is_mapped && observed.memory.first)
-    usage->resident -= std::min(
-        usage->resident, usage->shared - std::min(observed.memory.first->shared, usage->shared));
+  // The stub's queue is shared memory too, and only smaps can tell the two apart.
+  usage->resident -= std::min(usage->resident, usage->shared);
+  usage->resident += usage->shared = own_shared_bytes_;
   if (!observed.memory.first || *usage != observed.memory.last) accept(now, SizeChanged{*usage});
 }
 
 void LiveProcess::measure_memory() {
-  const std::vector<MappingUsage> usage = read_mapping_usage(target.process.pid());
+  const std::vector<MappingUsage> usage = Residency(target.process.pid()).read_usage();
+  const auto total = target.process.memory_usage();
   const auto group_limit = read_memory_limit(target.process.pid());
-  if (usage.empty() || target.process.is_gone()) return;
+  if (usage.empty() || !total) return;
   observed.split = split_resident(usage);
   observed.limit = group_limit;
-}
-
-void LiveProcess::measure_residency() {
-  if (observed.ledger.mappings().size() == 0) return;
-  const Residency residency(target.process.pid());
-  struct Sizes {
-    double mapped = 0;
-    double resident = 0;
-  };
-  std::map<StackId, Sizes> sites;
-  observed.ledger.mappings().for_each([&](Address address, const Block& block) {
-    // A few hundred are enough to tell a site's share.
-    constexpr double enough = 256;
-    const Ledger::Site& site = observed.ledger.sites()[block.site];
-    const double chance = enough / static_cast<double>(site.live.samples);
-    if (static_cast<double>(absl::HashOf(address)) > chance * static_cast<double>(SIZE_MAX)) return;
-    if (const auto share = residency.share_of({address, address + block.size})) {
-      const double bytes = static_cast<double>(block.size) * block.weight;
-      sites[site.stack].mapped += bytes;
-      sites[site.stack].resident += bytes * *share;
-    }
-  });
-  if (target.process.is_gone()) return;
-  for (const auto& [stack, bytes] : sites)
-    observed.resident_shares[stack] = bytes.resident / bytes.mapped;
+  own_shared_bytes_ = total->shared;
+  for (const MappingUsage& entry : usage) {
+    if (entry.mapping.path == RemoteCalls::memory_file_path)
+      own_shared_bytes_ -= std::min(own_shared_bytes_, entry.resident);
+  }
 }
 
 }  // namespace heapspy

@@ -8,6 +8,7 @@
 #include "probe/gobject_types.h"
 #include "probe/probe.h"
 #include "watch/options.h"
+#include "watch/page_meter.h"
 
 namespace heapspy {
 
@@ -17,9 +18,8 @@ struct LiveProcess {
 
   void accept(Seconds time, const Event& event);
 
-  // The first reading must come before the stub is mapped.
-  void measure_size(Seconds now, bool stub_is_mapped);
-  void measure_residency();
+  // measure_memory has to come first.
+  void measure_size(Seconds now);
   // Renews the resident split and the limit, unless the process has gone.
   void measure_memory();
 
@@ -28,6 +28,7 @@ struct LiveProcess {
   NameSources name_sources();
 
   Observations observed;
+  PageMeter pages{observed};
   Target target;
   DebugFiles debug_files;
   std::optional<HookSet> hooks;
@@ -41,6 +42,7 @@ struct LiveProcess {
   std::optional<std::uint32_t> inner_pid_;
   std::optional<GObjectTypes> gobject_types_;
   std::optional<Seconds> first_processor_time_;
+  std::uint64_t own_shared_bytes_ = 0;
 };
 
 }  // namespace heapspy

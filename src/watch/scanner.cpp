@@ -118,12 +118,15 @@ ScanRequest Scanner::make_request() const {
   std::multimap<std::pair<bool, double>, std::uint32_t, std::greater<>> holders;
   std::uint32_t index = 0;
   for (const Assessment& site : assess(ledger, {.now = observed_.watched})) {
-    if (site.verdict != Verdict::transient)
+    if (site.verdict != Verdict::transient && site.site->live.samples > 0)
       holders.insert({{is_leak(site.verdict), site.site->live.bytes}, index});
     ++index;
   }
   for (const auto& [importance, site] : holders) {
     if (request.sites_to_explain.size() < most_explained) request.sites_to_explain.push_back(site);
+  }
+  for (const Filling& filling : observed_.fillings) {
+    if (!filling.stack) request.places_to_explain.push_back(filling.range.start);
   }
   return request;
 }

@@ -33,10 +33,18 @@ namespace {
 constexpr Seconds poll_period{0.02};
 constexpr Seconds scan_period{0.001};  // A scan waits for the main thread to make its pauses.
 constexpr Seconds review_period{0.5};
+constexpr Seconds page_period{0.05};
 constexpr Seconds noticeable_absence{0.5};
 // With more, the stub's table of sampled blocks would slow every free down.
 constexpr std::size_t usual_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
+
+// Measures, and says when to do so again for that to take a hundredth of the processor's time.
+Deadline paced(Seconds shortest_wait, const std::function<void()>& measure) {
+  const Seconds before = own_processor_time();
+  measure();
+  return Deadline(std::max(shortest_wait, (own_processor_time() - before) * 100));
+}
 
 class Watch final : public WatchSource, public EventSink {
  public:
@@ -93,7 +101,9 @@ class Watch final : public WatchSource, public EventSink {
     next_poll_ = Deadline(poll_period / 2);
     if (live_.target.process.is_gone()) return false;
     if (has_exited_) return true;
-    live_.measure_size(clock_.elapsed(), has_stub());
+    live_.measure_size(clock_.elapsed());
+    if (next_pages_.passed())
+      next_pages_ = paced(page_period, [this] { live_.pages.measure(clock_.elapsed()); });
     if (next_review_.passed()) review();
     return true;
   }
@@ -153,8 +163,9 @@ class Watch final : public WatchSource, public EventSink {
     if (has_stub()) check_stub_fits(target, hooks.all());
     shed_memory_on_device();
     scanner_.count_heap_before();
+    if (!options_.is_from_start) live_.pages.find_untouched_ranges();
     shed_memory_on_device();
-    live_.measure_size(Seconds::zero(), false);
+    live_.measure_size(Seconds::zero());
     if (has_stub()) {
       probe_ = start_jump_probe(context);
     } else {
@@ -183,9 +194,9 @@ class Watch final : public WatchSource, public EventSink {
 
   void measure_at_end() {
     observed_.watched = clock_.elapsed();
-    live_.measure_size(observed_.watched, has_stub());
-    live_.measure_residency();
+    live_.pages.measure(observed_.watched);
     live_.measure_memory();
+    live_.measure_size(observed_.watched);
     shed_memory_on_device();
   }
 
@@ -249,12 +260,7 @@ class Watch final : public WatchSource, public EventSink {
     read_probe_status();
     live_.target.modules.refresh();
     probe_->favour(observed_.ledger.uncertain_holders(most_favoured_sites));
-    if (next_residency_.passed()) {
-      const Stopwatch measuring;
-      live_.measure_residency();
-      live_.measure_memory();
-      next_residency_ = Deadline(measuring.elapsed() * 100);
-    }
+    if (next_split_.passed()) next_split_ = paced({}, [this] { live_.measure_memory(); });
     if (recorder_) {
       observed_.watched = clock_.elapsed();
       recorder_->keep_up();
@@ -309,7 +315,8 @@ class Watch final : public WatchSource, public EventSink {
   Deadline next_review_{review_period};
   Stopwatch clock_;
   std::mt19937_64 random_;
-  Deadline next_residency_{Seconds::zero()};
+  Deadline next_split_{Seconds::zero()};
+  Deadline next_pages_{Seconds::zero()};
   std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
   std::size_t thin_at_ = most_live_samples_;
   bool has_exited_ = false;  // It has called _exit, and been scanned there.
@@ -330,8 +337,8 @@ Report scan_process(const WatchOptions& options, Console& console) {
   live.observed.is_only_scanned = true;
   check_right_to_trace(live.target.process);
   live.observed.allocator = name_allocator(live.target, live.debug_files);
-  live.measure_size(Seconds::zero(), false);
   live.measure_memory();
+  live.measure_size(Seconds::zero());
   Scanner scanner(live, options, console);
   scanner.start(nullptr);
   while (scanner.goes_on(scan_period)) continue;

@@ -1,38 +1,71 @@
-"""Every leak comes first, once, under its own name, and no look-alike is accused."""
+"""Each leak is one finding at the right function and rate, and no look-alike is accused."""
+
+import json
 
 import pytest
 
-from support import corpus
-from support.reports import sites_under
-
-CASES = corpus.LEAKS + corpus.LOOK_ALIKES
+from support import cases, corpus
+from support.processes import heapspy
+from support.reports import line_of, sites_under
 
 
 @pytest.fixture(scope="module")
-def reports():
-    return dict(zip((case.name for case in CASES), corpus.watch_all((case, 1) for case in CASES)))
+def outcomes():
+    names = (case.name for case in corpus.CASES)
+    return dict(zip(names, cases.watch_all((case, 1) for case in corpus.CASES)))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(reports, case):
-    assert corpus.false_leaks(case, reports[case.name]) == []
-    assert corpus.is_found_first(case, reports[case.name]) == bool(case.leaks_under)
+@pytest.fixture(scope="module")
+def reports(outcomes):
+    return {name: outcome.report for name, outcome in outcomes.items()}
+
+
+@pytest.fixture
+def text(reports, tmp_path):
+    def render(name):
+        (tmp_path / "report.json").write_text(json.dumps(reports[name]))
+        return " ".join(heapspy("report", tmp_path / "report.json").stdout.split())
+
+    return render
+
+
+@pytest.mark.parametrize("case", corpus.CASES, ids=lambda case: case.name)
+def test_case(outcomes, validate, case):
+    validate({**outcomes[case.name].report, "sites": outcomes[case.name].report["sites"][:5]})
+    faults = cases.faults(case, outcomes[case.name])
+    if faults and case.name in corpus.KNOWN_MISSES:
+        pytest.xfail(f"{corpus.KNOWN_MISSES[case.name]}: {faults}")
+    assert faults == []
 
 
 @pytest.mark.parametrize(
-    "name, verdict, function",
+    "name, words",
     [
-        ("through a wrapper", "lost", "through_wrapper"),
-        ("a shared_ptr cycle", "lost", "make_cycle"),
-        ("a dropped tree", "lost", "grow_tree"),
-        ("a global list", "growing", "keep_history"),
-        ("a map without eviction", "growing", "never_evict"),
-        ("jq's ltrimstr", "lost", "jq_next"),
+        ("threads never joined", "Next: Join or detach the threads"),
+        ("threads never joined", "That is resident memory. Its address space grows by"),
+        ("a library's handle", "look_up at library_user.c:8, calling handle_open"),
+        ("a library's handle", "> look_up at library_user.c:8"),
+        ("a rare loss on a hot line", "Its other blocks are freed by serve_hot at loads.cpp"),
+        ("a vector with room to spare", "a block from before the attach"),
+        ("shared memory that is first touched", "MiB in shared memory."),
     ],
 )
-def test_one_finding_for_one_bug(reports, name, verdict, function):
-    [finding] = reports[name]["findings"]
-    assert (finding["verdict"], finding["function"]) == (verdict, function)
+def test_the_text_says_what_to_do(text, name, words):
+    assert words in text(name)
+
+
+def test_the_line_that_fills_the_container_is_blamed(reports):
+    [finding] = reports["records in an object's table"]["findings"]
+    assert finding["line"] == line_of("loads.cpp", "office.records[")
+
+
+@pytest.mark.parametrize("name", ["shared mappings", "shared memory that is first touched"])
+def test_shared_memory_is_a_line_of_its_own(outcomes, name):
+    memory = outcomes[name].report["processes"][0]["memory"]
+    touched = outcomes[name].steps_per_second * 6 * 16384
+    assert memory["growth"]["shared_bytes"] == pytest.approx(touched, rel=0.15)
+    assert abs(memory["growth"]["file_bytes"]) < 256 << 10
+    assert sum(memory["resident"].values()) == pytest.approx(memory["resident_bytes_end"], rel=0.04)
 
 
 def test_growth_has_a_rate_and_a_holder(reports):

@@ -193,7 +193,7 @@ def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record, kind):
     report = record(target, "go", options=stopped)
     assert "scan" not in report["processes"][0] and "--max-pause" in report["warnings"][0]
     assert "scan" not in record(target, "go", options=["--scan", "never"])["processes"][0]
-    for options in (["--scan-stopped"], ["--max-pause", "0.01ms"]):
+    for options in (["--scan-stopped", "--max-pause", "0.1"], ["--max-pause", "0.01ms"]):
         refused = heapspy("scan", "--pid", target.pid, *options)
         assert refused.returncode == 3 and "--max-pause" in refused.stderr
     forced = totals(record(target, "go", options=[*stopped, "--scan", "always"]))

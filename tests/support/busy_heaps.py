@@ -54,9 +54,10 @@ def scan(pid: int, planted: int, own_leaks: dict[int, int]) -> Score:
     )
 
 
-def watch(pid: int) -> Score:
+def watch(server: servers.Server) -> Score:
     """For a heap that cannot be walked. Every sample under `drip` is lost, and no other."""
-    report = run("--pid", pid, "-d", 0.3)
+    with server.load(60):
+        report = run("--pid", server.pid, "-d", 0.3)
     dripping = sites_under(report, "drip")
     others = [site for site in report["sites"] if site not in dripping]
     return Score(
@@ -86,6 +87,7 @@ def near_its_limit(size: int, limit: int) -> Iterator[Callable[[], Score]]:
 
 @contextlib.contextmanager
 def under_load(name: str) -> Iterator[Callable[[], Score]]:
+    """Redis loses a block at each write for ever, so it should be started anew every few scans."""
     planted = 10**9 if name == "redis" else 2000
     drip = {"LD_PRELOAD": str(TARGETS / "libdrip.so"), "DRIP": str(planted)}
     with contextlib.ExitStack() as stack:
@@ -99,10 +101,10 @@ def under_load(name: str) -> Iterator[Callable[[], Score]]:
                 else servers.PythonServer()
             )
         pid = server.workers()[0] if isinstance(server, servers.Nginx) else server.pid
-        stack.enter_context(server.load(3600))
         if name == "redis":
-            yield lambda: watch(pid)
+            yield lambda: watch(server)
             return
+        stack.enter_context(server.load(3600))
         still: dict[int, int] = {}
 
         def has_lost_all() -> bool:

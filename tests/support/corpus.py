@@ -2,135 +2,188 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import tempfile
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import time
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Callable, Iterable
+from typing import Callable
 
-from support.processes import Program, Report, Spy
-from support.reports import functions
+from support import public_cases
+from support.cases import Case, Leak, Running, Start, asking, repeat
+from support.processes import Program
 from support.servers import Jq, Memcached, Nginx, PythonServer, Redis, Server, exchange
 
-SECONDS = 4
-# Starts a program, and gives its pid and what sets it going once heapspy has attached.
-Start = Callable[[contextlib.ExitStack], tuple[int, Callable[[], object]]]
 
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    start: Start
-    leaks_under: str | None = None  # A function on the worst leaking stack.
-    rest_under: str | None = None  # And on the others, if it is not the same.
-
-
-def synthetic(*behaviours: str, preload: str = "") -> Start:
-    def start(stack: contextlib.ExitStack) -> tuple[int, Callable[[], object]]:
-        program = stack.enter_context(Program("corpus", *behaviours, env={"LD_PRELOAD": preload}))
-        return program.pid, lambda: program.ask("go")
+def synthetic(*behaviours: str, preload: str = "", program: str = "corpus") -> Start:
+    def start(stack: ExitStack) -> Running:
+        target = stack.enter_context(Program(program, *behaviours, env={"LD_PRELOAD": preload}))
+        return Running(target.pid, set_going=lambda: target.ask("go"))
 
     return start
 
 
-def repeat(stack: contextlib.ExitStack, step: Callable[[int], object]) -> None:
-    """About 200 times a second, once the program has warmed up."""
-    stop = threading.Event()
+def under_way(load: str, *arguments: object, preload: str = "") -> Start:
+    """It has been at work for a second by the attach."""
 
-    def run() -> None:
-        for number in itertools.takewhile(lambda _: not stop.wait(0.005), itertools.count(200)):
-            step(number)
+    def start(stack: ExitStack) -> Running:
+        target = stack.enter_context(
+            Program("loads", load, *arguments, env={"LD_PRELOAD": preload})
+        )
+        time.sleep(1)
+        return Running(target.pid, steps=lambda: target.numbers("steps")[0])
 
-    for number in range(200):
-        step(number)
-    thread = threading.Thread(target=run)
-    thread.start()
-    stack.callback(thread.join)
-    stack.callback(stop.set)
+    return start
 
 
 def talking_to(make: Callable[[Path], Server], request: Callable[[int], bytes]) -> Start:
-    def start(stack: contextlib.ExitStack) -> tuple[int, Callable[[], object]]:
+    def start(stack: ExitStack) -> Running:
         server = stack.enter_context(make(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-        repeat(stack, lambda number: exchange(server.port, request(number)))
-        return server.workers()[0] if isinstance(server, Nginx) else server.pid, lambda: None
-
-    return start
-
-
-def piping_to(command: list[str], line: str) -> Start:
-    def start(stack: contextlib.ExitStack) -> tuple[int, Callable[[], object]]:
-        program = stack.enter_context(Program(*command, env={"PYTHONMALLOC": "malloc"}))
-        repeat(stack, lambda _: program.ask(line))
-        return program.pid, lambda: None
+        steps = repeat(stack, lambda number: exchange(server.port, request(number)))
+        return Running(
+            server.workers()[0] if isinstance(server, Nginx) else server.pid, steps=steps
+        )
 
     return start
 
 
 def jq(one_bad_in: int) -> Start:
-    return lambda stack: (stack.enter_context(Jq(4000, one_bad_in)).pid, lambda: None)
+    return lambda stack: Running(stack.enter_context(Jq(4000, one_bad_in)).pid)
 
 
 def python(statement: str) -> Start:
     source = f"import sys\nkept = []\nprint('ready', flush=True)\nfor _ in sys.stdin: {statement}"
-    return piping_to(["/usr/bin/python3", "-c", source + "; print(flush=True)"], "")
+    return asking(
+        "/usr/bin/python3", "-c", source + "; print(flush=True)", env={"PYTHONMALLOC": "malloc"}
+    )
 
 
 def sqlite(statement: str) -> Start:
     command = ["/usr/bin/sqlite3", "-cmd", "CREATE TABLE t(a)", "-cmd", ".print ready", ":memory:"]
-    return piping_to(command, f"INSERT INTO t VALUES (zeroblob(3000)); {statement} SELECT 1;")
+    return asking(*command, line=f"INSERT INTO t VALUES (zeroblob(3000)); {statement} SELECT 1;")
 
 
 def http(_: int) -> bytes:
     return b"GET / HTTP/1.0\r\n\r\n"
 
 
-LEAKS = [
-    Case("a dropped pointer", synthetic("pointer"), "drop_pointer"),
-    Case("an error path", synthetic("error-path"), "fail_early"),
-    Case("a shared_ptr cycle", synthetic("cycle"), "make_cycle"),
-    Case("through a wrapper", synthetic("wrapper"), "through_wrapper"),
-    Case("a dropped tree", synthetic("tree"), "drop_tree"),
-    Case("a skipped destructor", synthetic("destructor"), "skip_destructor"),
-    Case("a global list", synthetic("list"), "keep_history"),
-    Case("a lagging queue", synthetic("queue"), "outrun_consumer"),
-    Case("a map without eviction", synthetic("map"), "never_evict"),
-    Case("a growing buffer", synthetic("buffer"), "append_to_log"),
-    Case("threads never joined", synthetic("threads"), "forget_thread"),
-    Case("mappings never unmapped", synthetic("mappings"), "forget_mapping"),
-    Case("a trickle beside a full cache", synthetic("trickle", "full-cache"), "drop_pointer"),
-    Case("a list beside a sawtooth", synthetic("list", "sawtooth", "window"), "keep_history"),
+def lost(function: str, bytes_per_step: float) -> Leak:
+    return Leak("lost", function, bytes_per_step)
+
+
+def growing(function: str | None, bytes_per_step: float) -> Leak:
+    return Leak("growing", function, bytes_per_step)
+
+
+JEMALLOC = "libjemalloc.so.2"
+
+OWN_LEAKS = [
+    Case("a dropped pointer", synthetic("pointer"), lost("filled", 500 * 400)),
+    Case("an error path", synthetic("error-path"), lost("filled", 200 * 200)),
+    Case("a shared_ptr cycle", synthetic("cycle"), lost("make_cycle", 1000 * 136)),
+    Case("through a wrapper", synthetic("wrapper"), lost("through_wrapper", 100 * 144)),
+    Case("a dropped tree", synthetic("tree"), lost("grow_tree", 20 * 127 * 16)),
+    Case("a skipped destructor", synthetic("destructor"), lost("Polygon", 500 * 320)),
+    Case("a global list", synthetic("list"), growing("keep_history", 500 * (48 + 201))),
+    Case("a lagging queue", synthetic("queue"), growing("outrun_consumer", 500 * (300 + 24))),
+    Case("a map without eviction", synthetic("map"), growing("never_evict", 500 * (72 + 101))),
+    Case("a growing buffer", synthetic("buffer"), growing("append_to_log", 100 * 2000)),
+    # Two pages of each stack are touched, and a table of thread-local data is allocated.
+    Case("threads never joined", synthetic("threads"), growing("start_thread", 30 * (8192 + 288))),
+    Case("mappings never unmapped", synthetic("mappings"), growing("forget_mapping", 50 * 16384)),
+    Case(
+        "a trickle beside a full cache",
+        synthetic("trickle", "full-cache"),
+        lost("drop_pointer", 10 * 400),
+    ),
+    Case(
+        "a list beside a sawtooth",
+        synthetic("list", "sawtooth", "window"),
+        growing("keep_history", 500 * (48 + 201)),
+    ),
     Case(
         "a dropped pointer on jemalloc",
-        synthetic("pointer", preload="libjemalloc.so.2"),
-        "drop_pointer",
+        synthetic("pointer", preload=JEMALLOC),
+        lost("filled", 500 * 400),
     ),
-    Case("jq's ltrimstr", jq(10), "jq_next"),
+    Case("a rare loss on a hot line", under_way("rare-loss"), lost("serve_hot", 200), seconds=6),
+    Case("a rare keep on a hot line", under_way("rare-keep"), growing("serve_hot", 200), seconds=6),
+    Case("a leak that stops", under_way("stops"), lost("lose_for_a_while", 4000), seconds=6),
+    Case(
+        "a leak in bursts",
+        under_way("leaky-bursts"),
+        growing("keep_a_burst", 300 * 4000),
+        seconds=8,
+    ),
+    Case(
+        "a large buffer under realloc",
+        under_way("realloc"),
+        growing("extend_buffer", 16384),
+        seconds=6,
+    ),
+    Case(
+        "a vector that doubles",
+        under_way("vector", 800_000),
+        growing("append_numbers", 16000),
+        seconds=6,
+    ),
+    Case(
+        "a vector with room to spare",
+        under_way("vector", 8_000_000),
+        growing(None, 16000),
+        seconds=6,
+    ),
+    Case(
+        "the same on jemalloc",
+        under_way("vector", 8_000_000, preload=JEMALLOC),
+        growing(None, 16000),
+        seconds=6,
+    ),
+    Case(
+        "a pool of equal chunks", under_way("pool", 1), growing("take_from_pool", 10240), seconds=8
+    ),
+    Case(
+        "a pool of growing chunks",
+        under_way("pool", 4),
+        growing("take_from_pool", 10240),
+        seconds=8,
+    ),
+    Case("shared mappings", under_way("shared-leak"), growing("map_shared", 16384), seconds=6),
+    Case(
+        "records in an object's table",
+        under_way("records"),
+        growing("file_record", 10 * (48 + 104 + 301 + 61)),
+        seconds=6,
+    ),
+    Case("a library's handle", asking("library_user"), growing("look_up", 24 + 1000 + 300)),
+    Case("jq's ltrimstr", jq(10), lost("jq_next", 400 * Jq.LOST_PER_RECORD)),
     Case(
         "redis's scripts",
         talking_to(lambda _: Redis(), lambda n: b'EVAL "return %d" 0\r\n' % n),
-        "luaCreateFunction",
-        "readQueryFromClient",
+        growing("luaCreateFunction", 500),
     ),
-    Case("a python3 list", python("kept.append(bytes(2000))"), "_PyEval_EvalFrameDefault"),
-    Case("an sqlite3 table", sqlite(""), "sqlite3VdbeExec"),
+    Case(
+        "a python3 list", python("kept.append(bytes(2000))"), growing("_PyObject_MakeTpCall", 2033)
+    ),
+    Case("an sqlite3 table", sqlite(""), growing("sqlite3BtreeInsert", 4368)),
 ]
 
-LOOK_ALIKES = [
+OWN_LOOK_ALIKES = [
     Case("a cache that fills", synthetic("filling-cache")),
     Case("a full cache", synthetic("full-cache")),
     Case("a small full cache", synthetic("small-full-cache")),
-    Case("a full cache on jemalloc", synthetic("full-cache", preload="libjemalloc.so.2")),
+    Case("a full cache on jemalloc", synthetic("full-cache", preload=JEMALLOC)),
     Case("a sliding window", synthetic("window")),
     Case("a collector's sawtooth", synthetic("sawtooth")),
     Case("connections that come and go", synthetic("connections")),
-    Case("fragmentation", synthetic("fragmentation")),
-    Case("arenas after a burst", synthetic("arenas")),
+    Case("fragmentation", synthetic("fragmentation"), diagnoses=("fragmentation",)),
+    Case("arenas after a burst", synthetic("arenas"), diagnoses=("fragmentation",)),
     Case("a mapped file", synthetic("mapped-file")),
     Case("a huge untouched block", synthetic("untouched")),
+    Case("a cache that warms up", under_way("warming"), seconds=6),
+    Case("work in bursts", under_way("bursts"), seconds=6),
+    Case("entries that expire", under_way("expiring"), seconds=6),
+    Case("a queue that varies", under_way("backlog"), seconds=6),
+    Case("shared memory that is first touched", under_way("shared-fill"), seconds=6),
     Case("jq", jq(0)),
     Case("nginx", talking_to(Nginx, http)),
     Case("python3's HTTP server", talking_to(lambda _: PythonServer(), http)),
@@ -146,36 +199,12 @@ LOOK_ALIKES = [
     Case("sqlite3", sqlite("DELETE FROM t;")),
 ]
 
+# The right answer is not yet given for these. docs/scan.md counts them as wrong.
+KNOWN_MISSES = {
+    "bash's $(<file)": "the blame falls one frame further out",
+    "jq's first(.[])": "the blame falls one frame further out",
+    "redis's query buffer": "it grows in three steps, in pages that were resident already",
+    "results left on Lua's stack": "it doubles only three times, and is written in full each time",
+}
 
-def watch(case: Case, seed: int) -> Report:
-    with contextlib.ExitStack() as stack:
-        pid, set_going = case.start(stack)
-        with Spy(pid, "-d", SECONDS, "--seed", seed) as spy:
-            set_going()
-            report = spy.report()
-    return report
-
-
-def watch_all(runs: Iterable[tuple[Case, int]]) -> list[Report]:
-    with ThreadPoolExecutor(9) as pool:
-        return list(pool.map(lambda run: watch(*run), runs))
-
-
-def is_found_first(case: Case, report: Report) -> bool:
-    findings = report["findings"]
-    return bool(findings) and case.leaks_under in functions(
-        report["sites"][findings[0]["sites"][0]]
-    )
-
-
-def false_leaks(case: Case, report: Report) -> list[list[str]]:
-    """The findings that have no stack under the real leak."""
-    stacks = [
-        [functions(report["sites"][index]) for index in finding["sites"]]
-        for finding in report["findings"]
-    ]
-    return [
-        each[0]
-        for each in stacks
-        if not any((case.rest_under or case.leaks_under) in stack for stack in each)
-    ]
+CASES = [*OWN_LEAKS, *public_cases.LEAKS, *OWN_LOOK_ALIKES, *public_cases.LOOK_ALIKES]

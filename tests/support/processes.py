@@ -178,8 +178,10 @@ class Spy(Child):
 
     def report(self, seconds: float = DEADLINE) -> Report:
         """Waits for it to end by itself."""
+        # It cannot end while the pipe of its messages is full.
+        while (line := self._errors.next(seconds)) is not None:
+            self.messages.append(line)
         status = self.wait(seconds)
-        self.await_message("\0")
         if status != 0:
             raise ChildProcessError(f"heapspy ended with status {status}: {self.messages}")
         self._output.seek(0)

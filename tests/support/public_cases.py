@@ -16,23 +16,13 @@ from pathlib import Path
 from typing import Callable
 
 from support import inspection
-from support.cases import Case, Leak, Running, repeat
+from support.cases import Case, Leak, Running, Start, asking, repeat
 from support.processes import Program, wait_until
 from support.servers import HttpServer, Redis, exchange, free_port
-
-Start = Callable[[ExitStack], Running]
 
 
 def folder(stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory()))
-
-
-def asking(*command: object, line: str = "") -> Start:
-    def start(stack: ExitStack) -> Running:
-        program = stack.enter_context(Program(*command))
-        return Running(program.pid, steps=repeat(stack, lambda _: program.ask(line)))
-
-    return start
 
 
 def from_cold(stack: ExitStack, pid: int, step: Callable[[int], object]) -> Running:

@@ -32,6 +32,8 @@ endif()
 pkg_check_modules(gobject REQUIRED IMPORTED_TARGET gobject-2.0)
 heapspy_target(gobjects gobjects.c)
 target_link_libraries(gobjects PRIVATE PkgConfig::gobject)
+heapspy_target(low_heap low_heap.c -fno-pie)
+target_link_libraries(low_heap PRIVATE PkgConfig::gobject -no-pie)
 
 # For each Lua: a module, and programs that have the VM as a library and linked in.
 foreach(lua lua5.1 lua5.4 luajit)
@@ -47,6 +49,13 @@ foreach(lua lua5.1 lua5.4 luajit)
     target_include_directories(${lua}_${name} SYSTEM PRIVATE ${${lua}_INCLUDE_DIRS})
   endforeach()
 endforeach()
+
+add_library(handles SHARED handles.c)
+target_compile_options(handles PRIVATE -O2 -fno-inline -fno-optimize-sibling-calls)
+target_link_options(handles PRIVATE -s)
+heapspy_target(library_user library_user.c)
+target_link_libraries(library_user PRIVATE handles)
+add_subdirectory(public)
 
 add_library(drip MODULE drip.c)
 target_compile_options(drip PRIVATE -O2 -g)

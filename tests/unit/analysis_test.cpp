@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
 #include <sstream>
 
 #include "analysis/diagnosis.h"
@@ -12,6 +13,7 @@
 #include "base/ids.h"
 #include "report/advice.h"
 #include "report/blame.h"
+#include "report/headline.h"
 #include "report/json_reader.h"
 #include "report/json_writer.h"
 #include "report/phrases.h"
@@ -156,10 +158,51 @@ TEST(Grouping, JoinsWhatOneGlobalHoldsWhateverItsName) {
   }
 }
 
+TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
+  MadeUp report;
+  const auto add = [&](std::uint64_t bytes, const Names& callers,
+                       std::vector<std::uint64_t> sizes) {
+    Report::HolderPath& path = report.add(Verdict::growing, bytes, callers).holder_path.emplace();
+    path.root = RootKind::stack;
+    for (const std::uint64_t size : sizes) path.steps.push_back({.size = size});
+  };
+  add(900, {"read_header", "serve"}, {232, 4096, 72, 120, 88});
+  add(300, {"login", "serve"}, {232, 4096, 72, 120});
+  add(100, {"login", "serve"}, {232, 4096, 72});
+  add(500, {"subscribe", "serve"}, {232, 512, 40});
+  EXPECT_EQ(findings_of(report), (Names{"login:3:1300", "subscribe:1:500"}));
+}
+
+TEST(Blame, GoesToTheUsersCallIntoAnInstalledLibrary) {
+  MadeUp report;
+  report.add(Verdict::growing, 300, {"libdb.so/plan", "libdb.so/prepare", "query", "get"});
+  report.add(Verdict::growing, 200, {"libdb.so/name", "libdb.so/prepare", "query", "put"});
+  for (const char* caller : {"get", "put"})
+    report.add(Verdict::transient, 900, {"libdb.so/parse", "libdb.so/prepare", "query", caller});
+  for (Report::Frame& frame : report.frames) {
+    if (frame.module == "libdb.so") frame.module = "/usr/lib/libdb.so";
+  }
+  EXPECT_EQ(findings_of(report), Names{"query:2:500"});
+  rank(report);
+  EXPECT_EQ(report.findings.at(0).library_call, "prepare");
+}
+
+TEST(Names, AreShortenedWithoutBeingBroken) {
+  for (const auto& [whole, brief] : std::vector<std::pair<std::string, std::string>>{
+           {"operator()", "operator()"},
+           {"main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"},
+           {"Text::operator<<(char const*)", "Text::operator<<"},
+           {"Map<int>::operator[](int const&)", "Map::operator[]"},
+           {"operator new(unsigned long)", "operator new"},
+           {"std::panic::catch_unwind::<app::run, ()>", "std::panic::catch_unwind"}})
+    EXPECT_EQ(frame_name({.function = whole}, false), brief);
+}
+
 TEST(Diagnosis, NamesTheLargestShareOfTheGrowth) {
   MadeUp report;
+  Report::Process& process = report.processes[0];
   const auto diagnose = [&](std::optional<Growth> growth = {}) {
-    return diagnose_watch({report.watch, report.sites, report.processes[0], growth});
+    return diagnose_watch(report, process, growth);
   };
   EXPECT_EQ(diagnose(), Diagnosis::steady);
   report.add(Verdict::undecided, 64 << 10, {"new"});
@@ -167,17 +210,88 @@ TEST(Diagnosis, NamesTheLargestShareOfTheGrowth) {
   report.add(Verdict::growing, 1000, {"list"});
   EXPECT_EQ(diagnose(), Diagnosis::growth);
   report.add(Verdict::lost, 1000, {"drop"});
+  process.memory = {.growth = Report::Growth{.unexplained_bytes = 1 << 20}};
   EXPECT_EQ(diagnose(Growth{800}), Diagnosis::leak);
   EXPECT_EQ(diagnose(Growth{801}), Diagnosis::unexplained);
-  report.processes[0].memory = {.growth = Report::Growth{.allocator_free_bytes = 1 << 20}};
+  process.memory->growth = {.allocator_free_bytes = 8 << 20};
   EXPECT_EQ(diagnose(), Diagnosis::fragmentation);
+}
+
+TEST(Diagnosis, KeepsASenseOfProportion) {
+  MadeUp report;
+  Report::Process& process = report.processes[0];
+  process.memory = {.resident_bytes_end = 100 << 20, .growth = Report::Growth{}};
+  report.add(Verdict::growing, 15 << 10, {"pool"});
+  process.diagnosis = diagnose_watch(report, process, {});
+  EXPECT_EQ(diagnosis_text(report, process),
+            "Undecided: a few blocks pile up at 1.5 KiB/s, which would come to 127 MiB a day. A "
+            "pool that is filling looks the same.");
+  report.add(Verdict::growing, 4 << 20, {"list"});
+  process.memory->growth = {.site_bytes = 10 << 20};
+  process.diagnosis = diagnose_watch(report, process, {});
+  EXPECT_EQ(diagnosis_text(report, process),
+            "Growth: blocks pile up at 411 KiB/s, and are not being freed. The findings explain "
+            "40% of its growth.");
+}
+
+TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
+  constexpr double mebibyte = 1 << 20;
+  std::mt19937_64 random(1);
+  const auto amount = [&] { return random() % 2 == 0 ? 0 : std::uint64_t{1} << random() % 29; };
+  const auto change = [&] { return static_cast<double>(amount()) * (random() % 8 == 0 ? -1 : 1); };
+  std::map<Diagnosis, int> seen;
+  for (int round = 0; round < 20000; ++round) {
+    MadeUp report;
+    Report::Process& process = report.processes[0];
+    for (auto sites = random() % 3; sites > 0; --sites)
+      report.add(static_cast<Verdict>(random() % 5), amount() + 1, {"site"});
+    const Report::Growth growth{change(), change(), change(), change(),
+                                change(), change(), change()};
+    const Report::Resident resident{amount(), amount()};
+    const std::uint64_t lost = std::min(amount(), *resident.heap_bytes);
+    const std::uint64_t size = *resident.heap_bytes + *resident.allocator_free_bytes;
+    process.memory = {.resident_bytes_end = size, .resident = resident, .growth = growth};
+    process.scan = {
+        .lost_bytes = lost, .lost_blocks = lost / 64, .in_use_bytes = *resident.heap_bytes};
+    const double rise = growth.site_bytes + *growth.allocator_free_bytes + growth.mapping_bytes +
+                        growth.stack_bytes + growth.unexplained_bytes + *growth.shared_bytes;
+    const auto rising =
+        rise > 0 && random() % 2 == 0 ? std::optional(Growth{rise / 10, rise}) : std::nullopt;
+    process.diagnosis = diagnose_watch(report, process, rising);
+    ++seen[process.diagnosis];
+    const std::string headline = diagnosis_text(report, process);
+    SCOPED_TRACE(headline);
+
+    const auto has = [&](Verdict verdict) {
+      return std::ranges::count(report.sites, verdict, &Report::Site::verdict) > 0;
+    };
+    const bool is_mostly_lost = lost > 1 << 20 && lost > *resident.heap_bytes / 2;
+    const bool is_mostly_free = size > 16 << 20 && *resident.heap_bytes < size / 4;
+    if (process.diagnosis == Diagnosis::steady) {
+      ASSERT_LT(rise, mebibyte);
+      ASSERT_LT(std::min(rise, growth.unexplained_bytes), mebibyte / 2 + 1e5);
+      ASSERT_FALSE(has(Verdict::growing));
+    }
+    if (process.diagnosis >= Diagnosis::steady) {
+      ASSERT_FALSE(has(Verdict::lost) || is_mostly_lost || is_mostly_free);
+    }
+    ASSERT_TRUE(process.diagnosis != Diagnosis::unexplained || growth.unexplained_bytes > rise / 2);
+    ASSERT_TRUE(process.diagnosis != Diagnosis::leak || has(Verdict::lost) || lost > 0);
+    ASSERT_TRUE(process.diagnosis != Diagnosis::growth || has(Verdict::growing));
+    ASSERT_TRUE(process.diagnosis != Diagnosis::fragmentation ||
+                growth.allocator_free_bytes > rise / 2 || resident.allocator_free_bytes > size / 2);
+    ASSERT_TRUE(headline.find("no allocation was seen") == std::string::npos || rise < mebibyte);
+  }
+  EXPECT_EQ(seen.size(), 6U);
 }
 
 TEST(Diagnosis, OfAScanNamesTheLargestShareOfTheWaste) {
   Report::Process process{.memory = Report::Memory{.resident = Report::Resident{2 << 20, 2 << 20}},
                           .scan = Report::Scan{}};
   EXPECT_EQ(diagnose_scan(process), Diagnosis::undecided);
-  process.scan->lost_bytes = 24;
+  process.scan = {.lost_bytes = 24, .lost_blocks = 1};
+  EXPECT_EQ(diagnose_scan(process), Diagnosis::undecided);
+  process.scan = {.lost_bytes = 240, .lost_blocks = 10};
   EXPECT_EQ(diagnose_scan(process), Diagnosis::leak);
   ++*process.memory->resident->allocator_free_bytes;
   EXPECT_EQ(diagnose_scan(process), Diagnosis::fragmentation);

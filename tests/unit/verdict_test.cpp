@@ -76,6 +76,67 @@ TEST(Verdict, LookAlikesAreNot) {
   }
 }
 
+// A cache with so many keys, of which one at random is asked for 200 times a second.
+Assessment warm_up(double keys, int seed, Ledger& ledger) {
+  std::mt19937_64 random(seed);
+  double time = 0;
+  for (double entries = 0; entries < keys; ++entries) {
+    time += std::exponential_distribution(200 * (1 - entries / keys))(random);
+    const Address address(16 + 16 * static_cast<std::uint64_t>(entries));
+    if (time < watched) ledger.accept(Seconds(time), Allocated{address, 100, 1, {}});
+  }
+  return assess(ledger, {.now = Seconds(watched)}).at(0);
+}
+
+TEST(Verdict, ACacheThatWarmsUpTendsToItsSize) {
+  for (const double keys : {200, 400, 800}) {
+    int accused = 0;
+    int close = 0;
+    for (int seed = 0; seed < seeds; ++seed) {
+      Ledger ledger;
+      const Assessment site = warm_up(keys, seed, ledger);
+      accused += site.verdict == Verdict::growing ? 1 : 0;
+      close +=
+          site.verdict == Verdict::undecided && std::abs(site.ceiling.value_or(0) / keys - 100) < 15
+              ? 1
+              : 0;
+    }
+    EXPECT_LE(accused, 5) << keys;
+    if (keys == 800) {
+      EXPECT_GE(close, 80) << "the smaller ones are full by the end";
+    }
+  }
+}
+
+TEST(Verdict, ASiteWhoseFreesMayHaveBeenMissedIsNotSteady) {
+  Ledger ledger;
+  std::vector<Address> known;
+  for (std::uint64_t block = 1; block <= 100; ++block)
+    ledger.accept(Seconds(0.01), Allocated{known.emplace_back(16 * block), 100, 1, {}});
+  EXPECT_EQ(assess(ledger, {.now = Seconds(watched)}).at(0).verdict, Verdict::steady);
+  known.pop_back();
+  ledger.accept(Seconds(1), FreesMissed{known});
+  EXPECT_EQ(assess(ledger, {.now = Seconds(watched)}).at(0).verdict, Verdict::undecided);
+}
+
+TEST(Verdict, AProcessHasToGrowTwiceAsMuchForACollectorsBlocks) {
+  const auto verdict = [](Address collector, double process_growth) {
+    Ledger ledger;
+    for (std::uint64_t block = 1; block < 1000; ++block) {
+      const Seconds time(watched * static_cast<double>(block) / 1000);
+      ledger.accept(time, Allocated{Address(block << 12), 1000, 1, {}, false, {}, collector});
+      ledger.accept(time, Collected{collector, time});
+    }
+    return assess(ledger, {.now = Seconds(watched), .process_growth = process_growth})
+        .at(0)
+        .verdict;
+  };
+  EXPECT_EQ(verdict({}, 200e3), Verdict::undecided);
+  EXPECT_EQ(verdict({}, 400e3), Verdict::growing);
+  EXPECT_EQ(verdict(Address(8), 400e3), Verdict::undecided);
+  EXPECT_EQ(verdict(Address(8), 600e3), Verdict::growing);
+}
+
 TEST(Verdict, RatesCentreOnTheTruth) {
   double sum = 0;
   for (int seed = 0; seed < seeds; ++seed) {

@@ -88,6 +88,7 @@ void QueueReader::drain(Handler handle) {
     if (++next_.index % batch == 0) publish_tail();
   }
   next_ = head;
+  rewind_stacks();
   publish_tail();
   if (stub::load(queue_.reader_late) != 0) stub::store(queue_.reader_late, 0);
 }
@@ -115,6 +116,16 @@ void QueueReader::revisit_unfinished(Queue::Position head, Handler handle) {
     stub::store(queue_.records.at(index % Queue::capacity).state, vacant_after(index));
     return true;
   });
+}
+
+// The first write to each page of the ring costs the target a fault, which is dearer than the rest
+// of a sample. So an empty ring starts again from its first page. Until the tail follows, only the
+// part that has been used is free, so that has to be room enough for any copy.
+void QueueReader::rewind_stacks() {
+  const std::uint32_t used = next_.offset % Queue::stack_capacity;
+  if (!unfinished_.empty() || used < Queue::longest_copy + 2 * stub::StatePiece::capacity) return;
+  const Queue::Position start{next_.index, next_.offset + (Queue::stack_capacity - used)};
+  if (stub::replace(queue_.head, next_.pack(), start.pack())) next_ = start;
 }
 
 void QueueReader::publish_tail() {

@@ -63,6 +63,7 @@ class QueueReader {
 
   std::optional<std::uint32_t> deliver(std::uint32_t index, Handler handle);
   void revisit_unfinished(stub::Queue::Position head, Handler handle);
+  void rewind_stacks();
   void publish_tail();
 
   stub::Queue& queue_;

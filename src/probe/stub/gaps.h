@@ -53,4 +53,9 @@ constexpr std::uint64_t interval_of(int level) {
   return level == 0 ? 0 : 1ULL << (level < longest_level ? level : longest_level);
 }
 
+// One free in 16 has its stack taken, which is enough to say where a site's blocks are freed.
+constexpr bool is_exemplary_free(std::uint64_t serial) {
+  return serial * 0x9e3779b97f4a7c15 >> 60 == 0;
+}
+
 }  // namespace heapspy::stub

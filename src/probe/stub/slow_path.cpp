@@ -228,9 +228,10 @@ class SlowPath {
   }
 
   std::uint32_t report_release(Record::Kind kind) {
+    const bool is_wanted =
+        settings_.wants_free_stacks || (kind == Record::Kind::freed && is_exemplary_free(start_));
     const std::uint32_t copied =
-        settings_.wants_free_stacks && signature_.kind == Signature::Kind::heap &&
-                can_afford_stack()
+        is_wanted && signature_.kind == Signature::Kind::heap && can_afford_stack()
             ? report_with_stack(kind, false, [this](Record& record) { describe_release(record); })
             : 0;
     if (copied == 0) report(kind);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "probe/stub/kernel_calls.h"
 #include "probe/stub/layout.h"
 
@@ -26,9 +28,11 @@ class StateCopier {
     last_thread_ = word;
     for (const ThreadShape::Part& part : shape_.parts) {
       std::uint64_t from = field(thread, part.start_field);
-      const std::uint64_t size = field(thread, part.end_field) - from + part.extra;
+      std::uint64_t size = field(thread, part.end_field) - from + part.extra;
       is_whole_ = is_whole_ && from != 0 && from != moved_;
-      while (is_whole_ && from != 0) {
+      from += size - std::min(size, longest_part);
+      size = std::min(size, longest_part);
+      for (int left = most_items; is_whole_ && from != 0 && left > 0; --left) {
         const std::uint8_t* const item = copy(from, size);
         is_whole_ = item != nullptr;
         from = is_whole_ && part.link != 0 ? field(item, part.link) : 0;
@@ -45,6 +49,11 @@ class StateCopier {
   }
 
  private:
+  // Of a deep stack only the innermost calls are copied. Waiting for heapspy to read the rest would
+  // cost as much as ten samples.
+  static constexpr std::uint64_t longest_part = 3072;
+  static constexpr int most_items = 24;
+
   static std::uint64_t field(const std::uint8_t* copy, std::uint8_t offset) {
     return *reinterpret_cast<const std::uint64_t*>(copy + offset);
   }

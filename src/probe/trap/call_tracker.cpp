@@ -122,10 +122,10 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
       (signature.allocates() && signature.is_of_interest(arguments) && !is_nested);
   if (const auto release = signature.release_in(arguments);
       release.address != 0 && (wants_result || !signature.resizes())) {
+    const bool wants_stack = context_.sampling.wants_free_stacks ||
+                             (!signature.resizes() && stub::is_exemplary_free(++frees_));
     reporter_.released(
-        describe(thread.tid(), call,
-                 context_.sampling.wants_free_stacks && !is_nested && release.length == 0),
-        release);
+        describe(thread.tid(), call, wants_stack && !is_nested && release.length == 0), release);
   }
   if (!wants_result) return;
   if (sites_.acquire(call.return_address)) {

@@ -62,6 +62,7 @@ class CallTracker {
   std::optional<PtraceUnwinder> ptrace_unwinder_;
   std::optional<ExitCall> exit_call_;
   std::uint64_t dropped_ = 0;
+  std::uint64_t frees_ = 0;
 };
 
 }  // namespace heapspy

@@ -100,7 +100,7 @@
       : report.findings;
     const rows = entries.map((entry, rank) => {
       const sites = entry.sites.map((index) => report.sites[index]);
-      const where = frames[sites[0].stack[sites[0].blamed]]?.text ?? "an unknown place";
+      const where = frames[sites[0].stack[sites[0].blamed]]?.text ?? sites[0].where;
       return { ...entry, rank, sites, where };
     });
     const key = view.sort;

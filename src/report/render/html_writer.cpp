@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "report/advice.h"
 #include "report/blame.h"
+#include "report/headline.h"
 #include "report/phrases.h"
 #include "report/render/formats.h"
 #include "report/render/text_writer.h"
@@ -59,7 +60,7 @@ Json describe_findings(const Report& report) {
   Json findings = Json::array();
   for (const Report::Finding& finding : report.findings) {
     Json& entry = findings.emplace_back(Json{{"verdict", word_for(finding.verdict)},
-                                             {"rate", finding.growth_bytes_per_second},
+                                             {"rate", finding.resident_growth()},
                                              {"live", finding.live_bytes},
                                              {"sites", finding.sites}});
     if (finding.change) entry["change"] = word_for(*finding.change);
@@ -70,12 +71,13 @@ Json describe_findings(const Report& report) {
 
 Json describe_site(const Report& report, const Report::Site& site) {
   Json entry = {{"verdict", word_for(site.verdict)},
-                {"rate", site.growth_bytes_per_second},
+                {"rate", site.resident_growth()},
                 {"live", site.live_bytes},
                 {"allocated", site.allocated_bytes},
                 {"stack", std::vector<std::uint32_t>(site.stack)},
                 {"blamed", blamed_frame(report, site)},
-                {"notes", printable_list(site_sentences(site))}};
+                {"notes", printable_list(site_sentences(report, site))}};
+  if (site.stack.empty()) entry["where"] = culprit_text(report, site);
   if (site.suppressed) entry["suppressed"] = true;
   if (!site.stack_complete) entry["short"] = true;
   if (is_leak(site.verdict) && site.history) entry["history"] = *site.history;

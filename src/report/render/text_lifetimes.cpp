@@ -66,6 +66,8 @@ void write_errors(const TextPage& page) {
 }
 
 void write_frees(const TextPage& page) {
+  // Only --free-stacks looks for errors. Without it, a finding has one line on its frees.
+  if (!page.report().errors) return;
   std::vector<const Report::Site*> sites;
   for (const Report::Site& site : page.report().sites) {
     if (site.freed_at && !site.freed_at->empty()) sites.push_back(&site);

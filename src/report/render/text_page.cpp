@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/text.h"
+#include "report/blame.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -48,17 +49,42 @@ void TextPage::paragraph(std::string_view lead, std::string_view text) const {
 
 void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> frames,
                      std::size_t blamed) const {
+  constexpr std::size_t frames_before_blame = 6;
   constexpr std::size_t frames_past_blame = 8;
   if (!options_.verbose) {
     const auto main = std::ranges::find(
         frames, "main", [&](std::uint32_t frame) { return report_.frames[frame].function; });
     if (main != frames.end()) frames = frames.first(main - frames.begin() + 1);
   }
+  // However deep a library is, the program's call into it is shown.
+  std::size_t call = blamed;
+  const auto module_at = [&](std::size_t depth) { return report_.frames[frames[depth]].module; };
+  for (std::size_t depth = frames.size(); depth-- > blamed;) {
+    if (is_in_runtime(report_.frames[frames[depth]]) ||
+        (call > blamed && module_at(depth) != module_at(call)))
+      continue;
+    call = depth;
+  }
+  const auto skip = [&](std::size_t count) {
+    line("{}  ... {}", indent, format_count(count, "more frame"));
+    return count - 1;
+  };
   std::size_t shown_past_blame = 0;
+  std::size_t shown_before_blame = 0;
   for (std::size_t depth = 0; depth < frames.size(); ++depth) {
-    if (!options_.verbose && depth > blamed && ++shown_past_blame > frames_past_blame) {
-      line("{}  ... {}", indent, format_count(frames.size() - depth, "more frame"));
-      return;
+    const Report::Frame& frame = report_.frames[frames[depth]];
+    if (!options_.verbose && depth != blamed) {
+      // The standard library's layers say nothing about the bug.
+      if (depth > 0 && (is_plumbing(frame) || (depth < blamed && frame.inlined))) continue;
+      if (depth + 3 < blamed && ++shown_before_blame > frames_before_blame) {
+        depth += skip(blamed - 1 - depth);
+        continue;
+      }
+      if (depth > blamed && ++shown_past_blame > frames_past_blame && depth != call &&
+          depth + 1 != call) {
+        depth += skip((depth < call ? call - 1 : frames.size()) - depth);
+        continue;
+      }
     }
     if (const Recursion cycle = recursion_at(frames, depth); cycle.repeats > 0 && depth > blamed) {
       line("{}  ... the {} above, {}", indent,
@@ -67,9 +93,6 @@ void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> fra
       depth += cycle.length * cycle.repeats - 1;
       continue;
     }
-    const Report::Frame& frame = report_.frames[frames[depth]];
-    // The standard library's inlined layers say nothing about the bug.
-    if (!options_.verbose && depth < blamed && frame.inlined) continue;
     line("{}{} {}", indent, depth == blamed ? '>' : ' ', frame_text(frame, options_.verbose));
     if (depth == blamed && frame.source) line("{}      | {}", indent, *frame.source);
   }

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "report/advice.h"
 #include "report/blame.h"
+#include "report/headline.h"
 #include "report/phrases.h"
 #include "report/words.h"
 
@@ -104,7 +105,8 @@ class TextWriter {
   }
 
   void site_in_full(const Report::Site& site) const {
-    for (const std::string& sentence : site_sentences(site)) page_.paragraph("    ", sentence);
+    for (const std::string& sentence : site_sentences(report_, site))
+      page_.paragraph("    ", sentence);
     page_.stack("    ", site.stack, blamed_frame(report_, site));
     if (!site.stack_complete) page_.line("      (the stack could not be followed further)");
   }
@@ -116,8 +118,11 @@ class TextWriter {
       page_.line("#{}  {}{}  {}  {}", index + 1,
                  finding.change ? fmt::format("{}: ", word_for(*finding.change)) : "",
                  word_for(finding.verdict),
-                 amount_of(finding.growth_bytes_per_second, finding.live_bytes),
+                 amount_of(finding.resident_growth(), finding.live_bytes),
                  culprit(report_.sites[finding.sites.front()]));
+      if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth())
+        page_.line("    That is resident memory. Its address space grows by {}",
+                   rate_text(finding.growth_bytes_per_second));
       if (finding.before)
         page_.line("    It was {}",
                    amount_of(finding.before->growth_bytes_per_second, finding.before->live_bytes));
@@ -125,8 +130,10 @@ class TextWriter {
         page_.line("    In {} of {} processes", *finding.processes, report_.processes.size());
       const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
       if (stacks < finding.sites.size()) {
-        page_.line("    {} live from {}, of which the worst:", format_bytes(finding.live_bytes),
-                   format_count(finding.sites.size(), "stack"));
+        const bool is_worst = std::ranges::is_sorted(finding.sites);
+        page_.line("    {} live from {}, of which {}:", format_bytes(finding.live_bytes),
+                   format_count(finding.sites.size(), "stack"),
+                   is_worst ? "the worst" : "this one holds others");
       }
       for (const std::size_t site : std::span(finding.sites).first(stacks))
         site_in_full(report_.sites[site]);
@@ -152,7 +159,7 @@ class TextWriter {
     section("Fixed", comparison.fixed, "finding", [&](const Report::Finding& finding) {
       page_.line(
           "  {:<9} {:>11}  {}", word_for(finding.verdict),
-          amount_of(finding.growth_bytes_per_second, finding.live_bytes),
+          amount_of(finding.resident_growth(), finding.live_bytes),
           finding.function && finding.file
               ? frame_text(
                     {.function = finding.function, .file = finding.file, .line = finding.line})
@@ -213,8 +220,8 @@ class TextWriter {
     section(page_.is_verbose() ? "Other sites" : "Holding memory, but not shown to grow", sites,
             "site", [&](const Report::Site* site) {
               page_.line("  {:<9} {:>9}  {}{}", word_for(site->verdict),
-                         format_bytes(site->resident_bytes.value_or(site->live_bytes)),
-                         culprit(*site), site->suppressed ? " (suppressed)" : "");
+                         format_bytes(site->resident()), culprit(*site),
+                         site->suppressed ? " (suppressed)" : "");
               if (page_.is_verbose()) site_in_full(*site);
             });
   }

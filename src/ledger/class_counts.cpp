@@ -1,0 +1,189 @@
+#include "ledger/class_counts.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <tuple>
+#include <vector>
+
+namespace heapspy {
+namespace {
+
+using ByClass = std::array<double, std::tuple_size_v<decltype(HeapCensus::in_use_by_class)>>;
+
+std::size_t class_of(std::uint64_t size) {
+  return size_class_of(std::min<std::uint64_t>(size, 1ULL << 62));
+}
+
+struct Classes {
+  std::size_t first = SIZE_MAX;
+  std::size_t last = 0;
+
+  // Allocators round a large block up to pages, which can take it into the next class.
+  void add(std::uint64_t size) {
+    first = std::min(first, class_of(size));
+    last = std::max(last, class_of(size) + (size >= 128 << 10 ? 1 : 0));
+  }
+  auto of(auto& all) const { return std::span(all).subspan(first, last + 1 - first); }
+  double sum(const auto& all) const {
+    return std::accumulate(of(all).begin(), of(all).end(), 0.0, [](double total, auto bytes) {
+      return total + static_cast<double>(bytes);
+    });
+  }
+};
+
+ByClass change_of(const Criteria& criteria) {
+  ByClass change{};
+  for (std::size_t index = 0; index < change.size(); ++index) {
+    change.at(index) = static_cast<double>(criteria.heap_after->in_use_by_class.at(index)) -
+                       static_cast<double>(criteria.heap_before->in_use_by_class.at(index));
+  }
+  return change;
+}
+
+// A collector's heap is either not walked, or holds more garbage at one moment than at another.
+bool is_in_census(const Ledger::Site& facts) {
+  return !facts.is_mapping && !facts.collector;
+}
+
+double usable_bytes(const Block& block) {
+  return static_cast<double>(nominal_size(std::min<std::uint64_t>(block.size, 1ULL << 62))) *
+         block.weight;
+}
+
+// A block gets the next size up if what is left of its chunk is too small to use.
+Classes all_classes_of(const Ledger::Site& facts) {
+  Classes classes;
+  classes.add(facts.smallest);
+  classes.add(std::min<std::uint64_t>(facts.largest, 1ULL << 62) + 16);
+  return classes;
+}
+
+// The two sites that are sampled most thinly, of those that make blocks of one class.
+struct Thinnest {
+  std::size_t site = SIZE_MAX;
+  double interval = 0;
+  double next_interval = 0;
+
+  void offer(std::size_t other, double its_interval) {
+    next_interval = std::max(next_interval, std::min(interval, its_interval));
+    if (its_interval > interval) std::tie(site, interval) = std::pair(other, its_interval);
+  }
+};
+
+}  // namespace
+
+void leave_undecided(Assessment& site, double older_bytes, Seconds now) {
+  site.verdict = Verdict::undecided;
+  site.may_replace_older_blocks = true;
+  // A cache replaces every older block in older_bytes / rate. Half as long again leaves the last
+  // third of the watch flat, which is what has_levelled_off looks for.
+  if (site.growth_bytes_per_second > 0)
+    site.time_to_decide =
+        std::max(2 * now, Seconds(1.5 * older_bytes / site.growth_bytes_per_second));
+}
+
+// Lost sites take their share of each size class's growth first, and then the growing ones whose
+// own growth fits it best.
+void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<Assessment> sites) {
+  struct Live {
+    Classes classes;
+    double bytes = 0;
+  };
+  std::map<std::uint32_t, Live> leaking;
+  ledger.for_each_block([&](Address /*address*/, const Block& block) {
+    const Assessment& site = sites[block.site];
+    if (!is_leak(site.verdict) || site.is_filling || !is_in_census(*site.site) ||
+        site.site->live.bytes <= 0)
+      return;
+    leaking[block.site].classes.add(block.size);
+    leaking[block.site].bytes += usable_bytes(block);
+  });
+  ByClass unclaimed = change_of(criteria);
+  const auto claim = [&](Classes classes, double bytes) {
+    for (double& change : classes.of(unclaimed)) {
+      const double taken = std::clamp(change, 0.0, bytes);
+      change -= taken;
+      bytes -= taken;
+    }
+  };
+  for (const auto& [index, live] : leaking) {
+    if (sites[index].verdict == Verdict::lost) claim(live.classes, live.bytes);
+  }
+  std::multimap<double, std::pair<std::uint32_t, double>> by_fit;
+  for (const auto& [index, live] : leaking) {
+    const Assessment& site = sites[index];
+    if (site.verdict != Verdict::growing) continue;
+    const double grown =
+        live.bytes * std::clamp(site.grown_bytes / site.site->live.bytes, 1e-6, 1.0);
+    by_fit.insert(
+        {std::abs(std::log(std::max(live.classes.sum(unclaimed), 1.0) / grown)), {index, grown}});
+  }
+  for (const auto& [fit, candidate] : by_fit) {
+    const auto [index, grown] = candidate;
+    const Classes classes = leaking[index].classes;
+    const double older = classes.sum(criteria.heap_before->in_use_by_class);
+    // Real growth shows in full and replacement not at all, so half is the line between them.
+    if (classes.sum(unclaimed) >= grown / 2 || older < grown / 2) {
+      claim(classes, grown);
+    } else {
+      leave_undecided(sites[index], older, criteria.now);
+    }
+  }
+}
+
+void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
+                       std::span<Assessment> sites) {
+  // With this many samples an estimate is good to a fifth, and fewer blocks may come and go.
+  constexpr double many = 32;
+  ByClass unsampled = change_of(criteria);
+  std::vector<double> sampled(sites.size());
+  ledger.for_each_block([&](Address /*address*/, const Block& block) {
+    if (!is_in_census(*sites[block.site].site)) return;
+    unsampled.at(class_of(block.size)) -= usable_bytes(block);
+    sampled[block.site] += usable_bytes(block);
+  });
+  ByClass lost{};
+  for (const LostGroup& group : criteria.lost_groups)
+    lost.at(class_of(group.size)) += static_cast<double>(group.size * group.blocks);
+  std::array<Thinnest, ByClass().size()> thinnest;
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    const Ledger::Site& facts = *sites[index].site;
+    if (facts.is_mapping) continue;
+    // A site with many live blocks blurs the count as much as one with heavy samples does.
+    for (Thinnest& each : all_classes_of(facts).of(thinnest))
+      each.offer(index, std::max(facts.allocated.interval(), facts.live.bytes / many * 4));
+  }
+
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    Assessment& site = sites[index];
+    const Ledger::Site& facts = *site.site;
+    if (!is_in_census(facts) || static_cast<double>(facts.live.samples) >= many ||
+        site.is_filling || facts.unknown_bytes > 0 || facts.allocated.bytes <= 0)
+      continue;
+    const Classes classes = all_classes_of(facts);
+    const double usable = classes.sum(unsampled) + sampled[index];
+    const double size = facts.allocated.bytes / facts.allocated.blocks;
+    const double blocks = usable / usable_bytes({.size = static_cast<std::uint64_t>(size)});
+    const bool is_alone = std::ranges::all_of(classes.of(thinnest), [&](const Thinnest& each) {
+      return each.site == index && each.next_interval < usable / many;
+    });
+    if (!is_alone || blocks < many || blocks * size < site.live_bounds.low / 2 ||
+        blocks * size > 2 * site.live_bounds.high)
+      continue;
+    // Two counts cannot show that a rise is even, but the size of the process can.
+    if (!is_leak(site.verdict)) {
+      const bool mostly_frees = blocks < facts.allocated.blocks / 2;
+      if (!mostly_frees || !criteria.process_keeps_rising || criteria.process_growth < usable / 2)
+        continue;
+      site.verdict = classes.sum(lost) > usable / 2 ? Verdict::lost : Verdict::growing;
+    }
+    site.counted_bytes = site.grown_bytes = blocks * size;
+    site.growth_bytes_per_second =
+        site.grown_bytes / std::max(criteria.now - facts.first_seen, Seconds(1e-3)).count();
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,73 @@
+#include "report/balance.h"
+
+#include <algorithm>
+
+namespace heapspy {
+namespace {
+
+constexpr double kibibyte = 1 << 10;
+constexpr double mebibyte = 1 << 20;
+constexpr double much_free = 8 * mebibyte;
+
+}  // namespace
+
+Balance::Balance(const Report& report, const Report::Process& process)
+    : seconds(process.seconds.value_or(report.watch.seconds)), process_(process) {
+  for (const Report::Site& site : report.sites) {
+    if (!report.is_site_of(process, site)) continue;
+    saw_any = true;
+    ceiling += static_cast<double>(site.tends_to_bytes.value_or(0));
+    if (site.verdict == Verdict::undecided) {
+      undecided_rate += std::max(0.0, site.resident_growth());
+      // One or two heavy samples that happened to be live at the end are no reason for doubt.
+      undecided_bytes += static_cast<double>(site.live_bytes_low) * site.resident_share();
+    }
+    if (!is_leak(site.verdict)) continue;
+    (site.verdict == Verdict::lost ? has_lost : has_growing) = true;
+    lost_rate += site.verdict == Verdict::lost ? site.resident_growth() : 0;
+    leaking_rate += site.resident_growth();
+    shows_any |= !site.suppressed;
+    constexpr double overhead_of_block = 16;
+    leaked_bytes += site.resident_growth() * seconds +
+                    static_cast<double>(site.live_blocks) * overhead_of_block;
+  }
+  if (!process.memory) return;
+  resident_ = static_cast<double>(process.memory->resident_bytes_end);
+  growth = process.memory->growth.value_or(Report::Growth{
+      .unexplained_bytes = resident_ - static_cast<double>(process.memory->resident_bytes_start)});
+  rise = growth.site_bytes + growth.allocator_free_bytes.value_or(0) + growth.mapping_bytes +
+         growth.stack_bytes + growth.shared_bytes.value_or(0) + growth.unexplained_bytes;
+}
+
+bool Balance::is_slight() const {
+  return process_.end == WatchEnd::detached && leaking_rate < 4 * kibibyte &&
+         leaking_rate * seconds < std::min(256 * kibibyte, resident_ / 100);
+}
+
+bool Balance::has_risen() const {
+  const double noticeable = std::max(mebibyte, resident_ / 1000);
+  return rise >= noticeable ||
+         (rise >= noticeable / 2 && growth.unexplained_bytes >= noticeable / 2);
+}
+
+// Free memory that was in use at the start is no growth.
+bool Balance::is_fragmenting() const {
+  return rise >= much_free && growth.allocator_free_bytes > rise / 2;
+}
+
+bool Balance::holds_much_lost() const {
+  if (!process_.scan) return false;
+  const auto lost = static_cast<double>(process_.scan->lost_bytes);
+  return lost >= 64 * kibibyte && lost >= static_cast<double>(process_.scan->in_use_bytes) / 20 &&
+         lost > 2 * leaked_bytes;
+}
+
+bool Balance::holds_much_free() const {
+  if (!process_.memory || !process_.memory->resident) return false;
+  const Report::Resident& resident = *process_.memory->resident;
+  const auto free = static_cast<double>(resident.allocator_free_bytes.value_or(0));
+  return free >= much_free && free > resident_ / 2 &&
+         resident.allocator_free_bytes > resident.heap_bytes;
+}
+
+}  // namespace heapspy

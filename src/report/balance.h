@@ -1,0 +1,43 @@
+#pragma once
+
+#include "report/report.h"
+
+namespace heapspy {
+
+// One process's books: what it grew by, and what its sites and the scan make of that. The diagnosis
+// and its words both come from these figures, so that they cannot disagree.
+struct Balance {
+  Balance(const Report& report, const Report::Process& process);
+
+  // The findings come to so little that a pool which is filling would look the same.
+  bool is_slight() const;
+  // The rise is more than a healthy process of its size wavers by.
+  bool has_risen() const;
+  // The rise is mostly free memory, and more than a burst of work leaves behind.
+  bool is_fragmenting() const;
+  // Whatever the watch saw, the heap holds much that is lost, or free.
+  bool holds_much_lost() const;
+  bool holds_much_free() const;
+
+  // In resident bytes a second.
+  double lost_rate = 0;
+  double leaking_rate = 0;  // Lost or growing.
+  double undecided_rate = 0;
+  bool has_lost = false;
+  bool has_growing = false;
+  bool shows_any = false;  // Not all of those are suppressed.
+  bool saw_any = false;
+
+  double seconds = 0;
+  double rise = 0;  // Of resident memory, without files, which the kernel can take back.
+  Report::Growth growth;
+  double leaked_bytes = 0;  // The part of the rise that lost and growing sites account for.
+  double undecided_bytes = 0;
+  double ceiling = 0;  // That the sites which are levelling off tend to, together.
+
+ private:
+  const Report::Process& process_;
+  double resident_ = 0;
+};
+
+}  // namespace heapspy

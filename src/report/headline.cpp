@@ -1,0 +1,126 @@
+#include "report/headline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "report/balance.h"
+#include "report/phrases.h"
+
+namespace heapspy {
+namespace {
+
+std::string lost_text(const Report::Scan& scan) {
+  return fmt::format("nothing points to {} in {}, of {} in use", format_bytes(scan.lost_bytes),
+                     format_count(scan.lost_blocks, "block"), format_bytes(scan.in_use_bytes));
+}
+
+constexpr const char* mostly_free =
+    "Fragmentation: most of the resident heap is free memory that the allocator keeps.";
+
+std::string scan_headline(const Report::Process& process) {
+  if (!process.scan) return "Undecided: no block could be checked.";
+  const Report::Scan& scan = *process.scan;
+  if (process.diagnosis == Diagnosis::fragmentation) return mostly_free;
+  if (scan.lost_blocks == 0)
+    return "Nothing is lost: something points to every block that was checked.";
+  return fmt::format("{}: {}.",
+                     process.diagnosis == Diagnosis::leak ? "Leak" : "Next to nothing is lost",
+                     lost_text(scan));
+}
+
+std::string daily_text(double bytes_per_second) {
+  return fmt::format("{}, which would come to {} a day", rate_text(bytes_per_second),
+                     format_bytes(bytes_per_second * 86400));
+}
+
+// What else the reader has to know of the findings.
+std::string remarks(const Balance& books) {
+  std::string text = books.shows_any ? "" : " All of it is suppressed.";
+  if (books.has_risen() && books.leaked_bytes < books.rise * 0.7) {
+    const double percent = 100 * books.leaked_bytes / books.rise;
+    text += fmt::format(" The findings explain {}{:.0f}% of its growth.",
+                        percent < 1 ? "under " : "", std::max(percent, 1.0));
+  }
+  return text;
+}
+
+std::string leak_headline(const Report::Process& process, const Balance& books) {
+  if (books.has_lost && !books.is_slight())
+    return fmt::format("Leak: memory is being lost at {}.{}", rate_text(books.lost_rate),
+                       remarks(books));
+  if (process.scan && (books.holds_much_lost() || !books.has_lost))
+    return fmt::format("Leak: {}. The watch saw {} of that being lost.", lost_text(*process.scan),
+                       books.has_lost ? "little" : "none");
+  return fmt::format("Small leak: memory is being lost at {}.{}", daily_text(books.lost_rate),
+                     remarks(books));
+}
+
+std::string undecided_headline(const Report::Process& process, const Balance& books) {
+  const std::string wait = process.wait_seconds
+                               ? fmt::format(" A watch of about {} should settle it.",
+                                             format_duration(Seconds(*process.wait_seconds)))
+                               : "";
+  const std::string rise = format_bytes(books.rise);
+  if (books.has_risen() && books.growth.shared_bytes > books.rise * 0.8)
+    return fmt::format("No leak was seen: the rise of {} is in shared memory that it already had.",
+                       rise);
+  if (books.has_growing && !books.has_risen()) {
+    return fmt::format(
+        "Undecided: a few blocks pile up at {}. A pool that is filling looks the same.{}",
+        daily_text(books.leaking_rate), wait);
+  }
+  if (books.ceiling > 0 && books.ceiling >= books.undecided_bytes / 2) {
+    return fmt::format("Undecided: its growth is levelling off, towards about {} in new blocks.{}",
+                       format_bytes(books.ceiling), wait);
+  }
+  if (books.has_risen())
+    return fmt::format("Undecided: it grew by {}, but has not been shown to keep growing.{}", rise,
+                       wait);
+  if (!books.saw_any) return "Undecided: no allocation was seen.";
+  return wait.empty() ? "Undecided: there is too little evidence."
+                      : "Undecided: it is too early to tell." + wait;
+}
+
+std::string watch_headline(const Report::Process& process, const Balance& books) {
+  switch (process.diagnosis) {
+    case Diagnosis::leak:
+      return leak_headline(process, books);
+    case Diagnosis::growth:
+      return fmt::format("Growth: blocks pile up at {}, and are not being freed.{}",
+                         rate_text(books.leaking_rate), remarks(books));
+    case Diagnosis::fragmentation:
+      return books.holds_much_free() && !books.is_fragmenting()
+                 ? mostly_free
+                 : "Fragmentation: the growth is free memory that the allocator keeps.";
+    case Diagnosis::unexplained:
+      return fmt::format(
+          "Unexplained growth: the process grows by {}, and {} of that rise is in no block or "
+          "mapping that was watched.",
+          rate_text(process.memory ? process.memory->growth_bytes_per_second : 0),
+          books.growth.unexplained_bytes > books.rise * 0.9 ? "nearly all" : "most");
+    case Diagnosis::steady:
+      return books.growth.file_bytes >= 1 << 20
+                 ? "Steady: nothing that was watched keeps growing. It has only read mapped files."
+                 : "Steady: nothing that was watched keeps growing.";
+    case Diagnosis::undecided:
+      break;
+  }
+  return undecided_headline(process, books);
+}
+
+}  // namespace
+
+std::string diagnosis_text(const Report& report, const Report::Process& process) {
+  if (process.kind == ProcessKind::scanned) return scan_headline(process);
+  std::string text = watch_headline(process, Balance(report, process));
+  if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
+    text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
+                        format_bytes(*process.memory->limit_bytes),
+                        format_duration(Seconds(*process.memory->seconds_to_limit)));
+  }
+  return text;
+}
+
+}  // namespace heapspy

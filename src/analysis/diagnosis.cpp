@@ -37,7 +37,8 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
   const bool knows_enough = report.watch.samples > 0 && report.watch.seconds >= 1 &&
                             report.watch.dropped_events == 0 &&
                             books.undecided_bytes < negligible_bytes;
-  return knows_enough && !books.has_growing && !books.has_risen() && !keeps_rising
+  return knows_enough && !books.has_growing && !books.has_risen() && !keeps_rising &&
+                 !books.holds_some_lost()
              ? Diagnosis::steady
              : Diagnosis::undecided;
 }

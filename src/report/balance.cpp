@@ -55,11 +55,15 @@ bool Balance::is_fragmenting() const {
   return rise >= much_free && growth.allocator_free_bytes > rise / 2;
 }
 
-bool Balance::holds_much_lost() const {
+bool Balance::holds_some_lost() const {
   if (!process_.scan) return false;
   const auto lost = static_cast<double>(process_.scan->lost_bytes);
   return lost >= 64 * kibibyte && lost >= static_cast<double>(process_.scan->in_use_bytes) / 20 &&
          lost > 2 * leaked_bytes;
+}
+
+bool Balance::holds_much_lost() const {
+  return holds_some_lost() && static_cast<double>(process_.scan->lost_bytes) >= mebibyte;
 }
 
 bool Balance::holds_much_free() const {

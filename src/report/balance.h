@@ -15,7 +15,8 @@ struct Balance {
   bool has_risen() const;
   // The rise is mostly free memory, and more than a burst of work leaves behind.
   bool is_fragmenting() const;
-  // Whatever the watch saw, the heap holds much that is lost, or free.
+  // Whatever the watch saw, a good part of the heap is lost, or free.
+  bool holds_some_lost() const;
   bool holds_much_lost() const;
   bool holds_much_free() const;
 

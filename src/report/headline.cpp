@@ -107,7 +107,8 @@ std::string watch_headline(const Report::Process& process, const Balance& books)
     case Diagnosis::undecided:
       break;
   }
-  return undecided_headline(process, books);
+  return undecided_headline(process, books) +
+         (books.holds_some_lost() ? fmt::format(" But {}.", lost_text(*process.scan)) : "");
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ class Confirmation {
       const bool is_walked =
           (pass_ > 1 || last_drop_ > 0 || free_holders_ > 0) && compare_with_new_walk();
       if (compare_contents() == 0 || (is_walked && has_settled())) return;
-      doubts_all_ = !is_walked;
+      if (is_walked) last_walk_ = pass_;
     }
     give_up();
   }
@@ -101,13 +101,13 @@ class Confirmation {
     const AddressRange block = heap_.index.contents(cell);
     const Address target(word & address_bits);
     const bool is_inside = target > block.start && target < block.end;
-    const bool is_old = seen_in_free_memory_.contains(std::pair(where, cell));
-    const bool is_telling =
-        !is_old && (!is_inside || (target + word_size != block.end &&
-                                   ++inside_hits_[{block.size(), target - block.start}] > many));
+    const bool is_likely =
+        !is_inside || (target + word_size != block.end &&
+                       ++inside_hits_[{block.size(), target - block.start}] > many);
+    const bool is_telling = is_likely && !seen_in_free_memory_.contains(std::pair(where, cell));
     held_ += is_telling ? 1 : 0;
     if (is_telling) last_held_ = pass_;
-    if (is_telling || is_old || pass_ == 1 || is_in_pause_) drop(cell, is_telling);
+    if (is_likely || pass_ == 1 || is_in_pause_) drop(cell, is_telling);
   }
 
   // Candidates do not hold each other, and neither does free memory. What was free at the last walk
@@ -252,12 +252,13 @@ class Confirmation {
     return saw_one_moment_ || (pass_ - last_drop_ >= 2 && pass_ - last_held_ >= needed);
   }
 
-  // A size of which none was dropped in the second half of the passes has settled by itself.
+  // A size of which none was dropped in the second half of the passes has settled by itself, if the
+  // heap could be walked then.
   void give_up() {
     std::vector<Cell> in_doubt;
     for_each_candidate([&](Candidate candidate, AddressRange contents) {
       const auto last = last_drop_by_size_.find(contents.size());
-      if (doubts_all_ || (last != last_drop_by_size_.end() && last->second > pass_ / 2))
+      if (last_walk_ <= pass_ / 2 || (last != last_drop_by_size_.end() && last->second > pass_ / 2))
         in_doubt.push_back(candidate.cell);
     });
     reachability_.spread_state(in_doubt, CellState::unchecked);
@@ -278,6 +279,7 @@ class Confirmation {
   int pass_ = 0;
   int last_drop_ = 0;
   int last_held_ = 0;
+  int last_walk_ = 0;
   std::uint64_t held_ = 0;
   // Pointers to candidates that did not count, by where they lay.
   std::uint64_t free_holders_ = 0;
@@ -285,7 +287,6 @@ class Confirmation {
   bool is_in_pause_ = false;
   bool has_paused_ = false;
   bool saw_one_moment_ = false;
-  bool doubts_all_ = false;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@ import pytest
 
 from support import cases, corpus
 from support.processes import heapspy
-from support.reports import line_of, sites_under
+from support.reports import functions, line_of, sites_under
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +39,24 @@ def test_case(outcomes, validate, case):
 
 
 @pytest.mark.parametrize(
+    "name, first_under, rest_under",
+    [
+        ("redis's scripts", "luaCreateFunction", "readQueryFromClient"),
+        ("bash's $(<file)", "string_list_internal", "string_list_internal"),
+        ("jq's first(.[])", "jv_string_sized", "jv_string_sized"),
+    ],
+)
+def test_a_near_miss_still_has_the_leak_first_and_no_other(reports, name, first_under, rest_under):
+    report = reports[name]
+    stacks = [
+        [functions(report["sites"][index]) for index in finding["sites"]]
+        for finding in report["findings"]
+    ]
+    assert first_under in stacks[0][0]
+    assert all(any(rest_under in stack for stack in finding) for finding in stacks)
+
+
+@pytest.mark.parametrize(
     "name, words",
     [
         ("threads never joined", "Next: Join or detach the threads"),
@@ -47,7 +65,7 @@ def test_case(outcomes, validate, case):
         ("a library's handle", "> look_up at library_user.c:8"),
         ("a rare loss on a hot line", "Its other blocks are freed by serve_hot at loads.cpp"),
         ("a vector with room to spare", "a block from before the attach"),
-        ("shared memory that is first touched", "MiB in shared memory."),
+        ("shared memory that is first touched", "is in shared memory that it already had"),
     ],
 )
 def test_the_text_says_what_to_do(text, name, words):

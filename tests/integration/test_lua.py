@@ -85,6 +85,12 @@ def test_the_function_that_keeps_objects_is_first(lua, first_report_of_a_leak, v
     assert all(site["verdict"] != "lost" for site in report["sites"])
 
 
+@pytest.mark.parametrize("vm", ["lua5.1", "lua5.4", "luajit-openresty"])
+def test_a_leak_among_coroutines_and_recursion_is_one_line(lua, first_report_of_a_leak, vm):
+    report = first_report_of_a_leak(lua(vm, "busy.lua", "plain"))
+    assert {finding["function"] for finding in report["findings"]} == {"remember"}
+
+
 @pytest.mark.parametrize("vm, ballast", [("lua5.4", 0), ("luajit-upstream", 1_000_000)])
 def test_a_collectors_sawtooth_is_no_leak(lua, spy, vm, ballast):
     report = spy(lua(vm, "leaks.lua", "nothing", 200, ballast), "--lua", "-d", 4).report()

@@ -199,8 +199,9 @@ OWN_LOOK_ALIKES = [
     Case("sqlite3", sqlite("DELETE FROM t;")),
 ]
 
-# The right answer is not yet given for these. docs/scan.md counts them as wrong.
+# The right answer is not yet given for these. docs/verdicts.md counts them as wrong.
 KNOWN_MISSES = {
+    "redis's scripts": "its parts are three findings, since jemalloc's heap is not walked",
     "bash's $(<file)": "the blame falls one frame further out",
     "jq's first(.[])": "the blame falls one frame further out",
     "redis's query buffer": "it grows in three steps, in pages that were resident already",

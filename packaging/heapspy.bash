@@ -11,6 +11,7 @@ _heapspy() {
     --format) words="text json html folded pprof speedscope massif" ;;
     --breakpoints) words="jump trap" ;;
     --unwinder) words="cached ptrace" ;;
+    --fail-on) words="lost growing" ;;
     --scan) words="auto always never" ;;
     *)
       if [[ $current == -* ]]; then

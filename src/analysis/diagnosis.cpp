@@ -2,6 +2,7 @@
 
 #include "ledger/assessment.h"
 #include "report/balance.h"
+#include "report/losses.h"
 
 namespace heapspy {
 namespace {
@@ -20,6 +21,8 @@ bool is_mostly_unexplained(const Balance& books, Growth growth) {
 Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
                          std::optional<Growth> process_growth) {
   const Balance books(report, process);
+  if (process.is_finished() && losses_by_process(report).at(&process - report.processes.data()).blocks > 0)
+    return Diagnosis::leak;
   if (books.is_fragmenting() && books.growth.allocator_free_bytes > books.leaked_bytes)
     return Diagnosis::fragmentation;
   if (process_growth && is_mostly_unexplained(books, *process_growth))
@@ -28,6 +31,7 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
     return books.has_lost && 2 * books.lost_rate >= books.leaking_rate ? Diagnosis::leak
                                                                        : Diagnosis::growth;
   }
+  if (process.is_finished() && process.scan) return Diagnosis::steady;
   if (books.holds_much_lost()) return Diagnosis::leak;
   if (books.holds_much_free()) return Diagnosis::fragmentation;
   if (books.has_lost) return Diagnosis::leak;
@@ -37,7 +41,7 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
   const bool knows_enough = report.watch.samples > 0 && report.watch.seconds >= 1 &&
                             report.watch.dropped_events == 0 &&
                             books.undecided_bytes < negligible_bytes;
-  return knows_enough && !books.has_growing && !books.has_risen() && !keeps_rising &&
+  return knows_enough && !books.has_growing && !books.has_suppressed && !books.has_risen() && !keeps_rising &&
                  !books.holds_some_lost()
              ? Diagnosis::steady
              : Diagnosis::undecided;

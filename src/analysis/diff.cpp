@@ -5,9 +5,14 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
+#include <tuple>
 #include <vector>
 
 #include "analysis/merge.h"
+#include "base/text.h"
+#include "report/blame.h"
+#include "report/losses.h"
 
 namespace heapspy {
 namespace {
@@ -27,7 +32,8 @@ Report with_equal_sites_added_up(Report report) {
 // A rate says little about a program that ran to its end, or about a moment's watch.
 bool is_judged_by_bytes(const Report& older, const Report& newer) {
   const auto ran_to_end = [](const Report& report) {
-    return !report.processes.empty() && report.processes.front().end == WatchEnd::exited;
+    return report.is_finished_run() ||
+(!report.processes.empty() && report.processes.front().end == WatchEnd::exited);
   };
   return std::min(older.watch.seconds, newer.watch.seconds) < 1 ||
          (ran_to_end(older) && ran_to_end(newer));
@@ -55,6 +61,108 @@ Change change_between(const Report::Before& before, const Report::Finding& now, 
                                        : Change::same;
 }
 
+// What the newer report shows of the older one's findings.
+class Evidence {
+ public:
+  // `successors` has the newer report's site for each of the older one's, where there is one.
+  Evidence(const Report& older, const Report& newer, std::map<std::size_t, std::size_t> successors)
+      : older_(older), newer_(newer), successors_(std::move(successors)) {
+    for (std::size_t index = 0; index < newer.sites.size(); ++index) {
+      if (const auto function = function_of(newer, newer.sites[index]))
+        sites_in_[*function].push_back(index);
+    }
+  }
+
+  // Its code ran often enough for the leak to have shown, and did not leak.
+  bool shows_fixed(const Report::Finding& finding) const {
+    const Report::Site& old = older_.sites[finding.sites.front()];
+    std::vector<std::size_t> sites;
+    if (const auto same = successors_.find(finding.sites.front()); same != successors_.end()) {
+      sites = {same->second};
+    } else if (const auto function = function_of(older_, old); function && sites_in_.contains(*function)) {
+      sites = sites_in_.at(*function);  // A fix may allocate in another way.
+    }
+    double calls = 0;
+    for (const std::size_t site : sites) {
+      if (!is_clean(newer_.sites[site], finding.verdict)) return false;
+      calls += static_cast<double>(newer_.sites[site].allocated_blocks);
+    }
+    // If 3 were to be expected, chance gives none in 1 watch of 20.
+    const auto leaked = static_cast<double>(old.lost_blocks.value_or(0) > 0 ? *old.lost_blocks : old.live_blocks);
+    const double share = leaked / std::max(1.0, static_cast<double>(old.allocated_blocks));
+    return !sites.empty() && calls * share >= std::min(3.0, leaked / 2);
+  }
+
+  bool shares_any_code() const {
+    return !successors_.empty() || std::ranges::any_of(older_.sites, [&](const Report::Site& site) {
+      const auto function = function_of(older_, site);
+      return function && sites_in_.contains(*function);
+    });
+  }
+
+ private:
+  using Function = std::tuple<std::string, std::string, std::string>;
+
+  static std::optional<Function> function_of(const Report& report, const Report::Site& site) {
+    if (site.stack.empty()) return std::nullopt;
+    const Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
+    if (!frame.function || is_in_runtime(frame)) return std::nullopt;
+    return Function{*frame.function, base_name(frame.file.value_or("")),
+                    frame.file ? "" : base_name(frame.module.value_or(""))};
+  }
+
+  static bool is_clean(const Report::Site& site, Verdict was) {
+    if (is_leak(site.verdict) || site.lost_bytes > 0U || site.unknown_bytes > 0U) return false;
+    return site.verdict != Verdict::undecided || site.live_bytes == 0 ||
+           (was == Verdict::lost && site.lost_bytes == 0U);
+  }
+
+  const Report& older_;
+  const Report& newer_;
+  std::map<std::size_t, std::size_t> successors_;
+  std::map<Function, std::vector<std::size_t>> sites_in_;
+};
+
+std::set<std::string_view> programs_of(const Report& report) {
+  std::set<std::string_view> programs;
+  for (const Report::Process& process : report.processes) {
+    if (!process.command.empty()) programs.insert(base_name(process.command.front()));
+  }
+  return programs;
+}
+
+bool share_a_program(const Report& older, const Report& newer) {
+  const std::set<std::string_view> programs = programs_of(older);
+  return std::ranges::any_of(programs_of(newer), [&](auto name) { return programs.contains(name); });
+}
+
+// Empty unless each process that was to be scanned was.
+std::optional<std::uint64_t> lost_bytes_of(const Report& report) {
+  std::uint64_t bytes = 0;
+  for (const Report::Process& process : report.processes) {
+    if (!process.scan && process.end != WatchEnd::exec) return std::nullopt;
+    bytes += process.scan ? process.scan->lost_bytes : 0;
+  }
+  return bytes;
+}
+
+void compare_losses(const Report& older, const Report& newer, Report::Comparison& comparison) {
+  const auto before = lost_bytes_of(older);
+  const auto now = lost_bytes_of(newer);
+  if (!before || !now) return;
+  comparison.lost_bytes_before = before;
+  comparison.lost_bytes = now;
+  // What one process has lost stays lost, so any more is new. Two runs differ a little.
+  const bool is_same_process = share_a_program(older, newer) &&
+                               older.processes.front().pid == newer.processes.front().pid;
+  const auto exceeds = [&](std::uint64_t one, std::uint64_t other) {
+    return one > other + (is_same_process ? 0 : other / 10);
+  };
+  comparison.lost_change = exceeds(*now, *before)   ? (*before == 0 ? Change::appeared : Change::worse)
+                           : exceeds(*before, *now) ? Change::better
+                                                    : Change::same;
+}
+
 }  // namespace
 
 Report compare(Report older, Report newer) {
@@ -72,10 +180,12 @@ Report compare(Report older, Report newer) {
     for (const std::size_t site : older.findings[finding].sites) old_finding_of[site] = finding;
   }
 
+  std::map<std::size_t, std::size_t> successors;
   std::vector<std::optional<std::size_t>> earlier_finding(newer.sites.size());
   for (std::size_t index = 0; index < newer.sites.size(); ++index) {
     const auto old = old_site_of.find(numbers[index]);
     if (old == old_site_of.end()) continue;
+    successors[old->second] = index;
     const Report::Site& site = older.sites[old->second];
     newer.sites[index].before = {site.verdict, site.live_bytes, site.growth_bytes_per_second};
     if (old_finding_of.contains(old->second)) earlier_finding[index] = old_finding_of[old->second];
@@ -103,30 +213,27 @@ Report compare(Report older, Report newer) {
   }
   std::ranges::stable_sort(newer.findings, {}, &Report::Finding::change);
 
+  const Evidence evidence(older, newer, std::move(successors));
+  comparison.unknown.emplace();
   for (std::size_t index = 0; index < older.findings.size(); ++index) {
     if (still_there.contains(index)) continue;
-    Report::Finding& fixed = comparison.fixed.emplace_back(std::move(older.findings[index]));
-    fixed.change = Change::fixed;
-    fixed.sites.clear();
+    Report::Finding finding = older.findings[index];
+    if (evidence.shows_fixed(finding)) finding.change = Change::fixed;
+    finding.sites.clear();
+    (finding.change ? comparison.fixed : *comparison.unknown).push_back(std::move(finding));
+  }
+
+  if (newer.is_only_a_scan() || (newer.is_finished_run() && total_losses(newer).lack_sites))
+    compare_losses(older, newer, comparison);
+  if (newer.is_only_a_scan()) {
+    comparison.comparable =
+        comparison.lost_change && older.findings.empty() && share_a_program(older, newer);
+  } else {
+    comparison.comparable = older.findings.empty() || evidence.shares_any_code() ||
+                            (newer.is_finished_run() && share_a_program(older, newer));
   }
   newer.comparison = std::move(comparison);
   return newer;
-}
-
-bool fails_on_leak(const Report& report) {
-  if (report.comparison) {
-    return std::ranges::any_of(report.findings, [](const Report::Finding& finding) {
-      return finding.change.value_or(Change::appeared) <= Change::worse;
-    });
-  }
-  if (report.is_only_a_scan()) {
-    return std::ranges::any_of(report.processes, [](const Report::Process& process) {
-      return process.scan && process.scan->lost_bytes > 0;
-    });
-  }
-  return std::ranges::any_of(report.sites, [](const Report::Site& site) {
-    return is_leak(site.verdict) && !site.suppressed;
-  });
 }
 
 }  // namespace heapspy

@@ -8,7 +8,4 @@ namespace heapspy {
 // are new or worse come first.
 Report compare(Report older, Report newer);
 
-// True if it has an unsuppressed leak or, as a comparison, one that is new or worse.
-bool fails_on_leak(const Report& report);
-
 }  // namespace heapspy

@@ -39,18 +39,28 @@ std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& n
   return frames;
 }
 
-void remember_frames(const Report& report, KnownFrames& known) {
+void remember_frames(const Report& report, KnownFrames& known, FramesFor use) {
   constexpr std::size_t most_known = 20000;
   if (known.size() > most_known) known.clear();
-  for (const Report::Site& site : report.sites) {
+  std::map<std::string, std::string> build_ids;
+  for (const Report::Module& module : report.modules.value_or(std::vector<Report::Module>()))
+    build_ids[module.path] = module.build_id;
+  const auto remember = [&](const Report::Stack& stack) {
     std::vector<Report::Frame> at_one_address;
-    for (const std::uint32_t index : site.stack) {
-      const Report::Frame& frame = at_one_address.emplace_back(report.frames[index]);
-      if (frame.language) at_one_address.clear();
-      if (!frame.inlined && !frame.language)
-        known.try_emplace({frame.module.value_or(""), frame.offset},
-                          std::exchange(at_one_address, {}));
+    for (const std::uint32_t index : stack) {
+      const Report::Frame& frame = report.frames[index];
+      at_one_address.emplace_back(frame).source.reset();
+      if (frame.inlined && !frame.language) continue;
+      const std::string module = frame.module.value_or("");
+      if (!frame.language && (use == FramesFor::same_process || !build_ids[module].empty()))
+        known.try_emplace({module, build_ids[module], frame.offset}, std::move(at_one_address));
+      at_one_address.clear();
     }
+  };
+  for (const Report::Site& site : report.sites) {
+    remember(site.stack);
+    for (const Report::FreedAt& place : site.freed_at.value_or(std::vector<Report::FreedAt>()))
+      remember(place.stack);
   }
 }
 
@@ -98,7 +108,7 @@ std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
     return {frame};
   }
   if (sources_.known_frames != nullptr) {
-    const auto known = sources_.known_frames->find({module->path, location.offset});
+    const auto known = sources_.known_frames->find({module->path, module->build_id, location.offset});
     if (known != sources_.known_frames->end()) return known->second;
   }
   if (!module->build_id.empty()) frame.build_id = module->build_id;

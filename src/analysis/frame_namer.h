@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "ledger/observations.h"
@@ -20,9 +21,13 @@ namespace heapspy {
 // What `names` knows of a frame: more than one, innermost first, where calls were inlined.
 std::vector<Report::Frame> name_frame(const Report::Frame& frame, ModuleNames& names);
 
-// By module and offset, from an earlier report.
-using KnownFrames = std::map<std::pair<std::string, std::uint64_t>, std::vector<Report::Frame>>;
-void remember_frames(const Report& report, KnownFrames& known);
+// By module, build id and offset, from an earlier report.
+using KnownFrames =
+    std::map<std::tuple<std::string, std::string, std::uint64_t>, std::vector<Report::Frame>>;
+// Another process may have another build at the same path, which only a build id would show.
+enum class FramesFor : std::uint8_t { same_process, any_process };
+void remember_frames(const Report& report, KnownFrames& known,
+                     FramesFor use = FramesFor::same_process);
 
 struct NameSources {
   DebugFiles& debug_files;

@@ -11,8 +11,10 @@
 
 namespace heapspy {
 
-// False for a child that merely went on to exec or exit.
+// False for a child that merely went on to exec or, if it was found late, to exit.
 inline bool is_worth_mention(const Report& child) {
+  if (child.processes.front().start)
+    return child.processes.front().end != WatchEnd::exec || !child.findings.empty();
   return !child.sites.empty() || child.processes.front().end == WatchEnd::detached;
 }
 

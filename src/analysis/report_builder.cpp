@@ -23,6 +23,7 @@
 #include "analysis/source_lines.h"
 #include "ledger/assessment.h"
 #include "report/blame.h"
+#include "report/losses.h"
 
 namespace heapspy {
 namespace {
@@ -69,11 +70,12 @@ std::vector<Assessment> assess_sites(const Observations& observed, const Filling
   Criteria criteria{.now = observed.watched,
                     .min_age = observed.config.min_age,
                     .has_exited = observed.end == ProcessEnd::exited,
+                    .is_finished = observed.end == ProcessEnd::exited && observed.config.is_from_start,
                     .reach = reach,
                     .filling = filling.by_site,
                     .first_of_line = first_sites_of_lines(observed),
                     .process_keeps_rising = observed.memory.growth(observed.watched).has_value()};
-  if (observed.scan) criteria.lost_groups = observed.scan->lost_groups;
+  if (observed.scan && !observed.config.is_forked) criteria.lost_groups = observed.scan->lost_groups;
   if (!observed.config.is_from_start)
     criteria.process_growth = observed.memory.bytes_grown(observed.watched);
   // A pool of the user's own grows in blocks of other sizes, and so does a 32-bit heap.
@@ -107,6 +109,11 @@ class ReportBuilder {
     if (is_watch) describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
     if (observed_.scan) add_fates(*observed_.scan, namer_, report_.sites);
+    for (std::size_t index = 0; observed_.scan && index < observed_.scan->sites.size(); ++index) {
+      if (report_.sites[index].lost_bytes && !report_.sites[index].counted)
+        report_.sites[index].lost_blocks = whole(observed_.scan->sites[index].lost_blocks);
+    }
+    if (config_.is_forked) leave_out_inherited_losses();
     for (const FillingGrowth::Older& older : filling_.older) {
       if (auto site = describe_older(older, observed_, namer_))
         report_.sites.emplace_back(std::move(*site)).history = curve_of(older.touched);
@@ -114,7 +121,11 @@ class ReportBuilder {
     Report::Process& process = report_.processes.emplace_back(describe_process());
     if ((!observed_.end || has_leftovers) && !observed_.is_attached)
       process.restored = !has_leftovers;
-    add_limits_of_scan(observed_, report_.notices);
+    // An exec frees everything.
+    const bool needs_scan = observed_.scan ? !has_allocated_nothing()
+                                           : !config_.is_followed || observed_.end != ProcessEnd::exec;
+    if (needs_scan) add_limits_of_scan(observed_, report_.notices);
+    note_children();
     if (!is_watch) {
       process.diagnosis = diagnose_scan(process);
       return std::move(report_);
@@ -304,6 +315,9 @@ class ReportBuilder {
     if (observed_.end)
       process.end = *observed_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
     if (observed_.is_only_scanned) process.kind = ProcessKind::scanned;
+    if (config_.is_from_start)
+      process.start = config_.is_forked ? ProcessStart::fork : ProcessStart::exec;
+    if (observed_.statistics.children > 0) process.children = observed_.statistics.children;
     if (const auto death = observed_.death) {
       const char* const name = sigabbrev_np(death->signal);
       process.death = {
@@ -313,7 +327,43 @@ class ReportBuilder {
     }
     if (const auto first = observed_.memory.first) process.memory = describe_memory(*first);
     process.scan = describe_scan(observed_, namer_);
+    // A program that never allocates has no heap to find.
+    if (!process.scan && observed_.scan && has_allocated_nothing())
+      process.scan = {.whole_heap = true, .stopped = observed_.scan->was_stopped};
+    if (process.scan && config_.is_forked) {
+      Losses own;
+      for (const Report::Site& site : report_.sites) own += losses_of(site);
+      process.scan->lost_bytes = own.bytes;
+      process.scan->lost_blocks = own.blocks;
+      process.scan->indirectly_lost_bytes.reset();
+      process.scan->lost_groups.reset();
+    }
     return process;
+  }
+
+  bool has_allocated_nothing() const {
+    return config_.is_from_start && observed_.missed_events() == 0 && !config_.interval.value_or(0) &&
+           std::ranges::all_of(observed_.ledger.sites(), &Ledger::Site::is_mapping);
+  }
+
+  void leave_out_inherited_losses() {
+    for (Report::Site& site : report_.sites) {
+      site.older_lost_bytes.reset();
+      site.older_lost_blocks.reset();
+    }
+  }
+
+  void note_children() {
+    constexpr std::size_t most_listed = 8;
+    if (observed_.children.empty()) return;
+    const std::set programs(observed_.child_programs.begin(), observed_.child_programs.end());
+    Notice& notice = report_.notices.emplace_back(Notice{
+        .kind = NoticeKind::children_not_watched,
+        .subject = fmt::to_string(fmt::join(programs, ", ")),
+        .count = config_.is_followed ? observed_.statistics.children : observed_.children.size()});
+    for (const Pid pid : observed_.children) {
+      if (notice.pids.size() < most_listed) notice.pids.push_back(raw(pid));
+    }
   }
 
   void note_gaps() {
@@ -328,7 +378,7 @@ class ReportBuilder {
       report_.notices.push_back({.kind = blind_spot, .message = words});
     for (const Notice& notice : observed_.notices) note_if(!is_leftover(notice.kind), notice);
     const std::uint64_t dropped = observed_.statistics.dropped_events;
-    note_if(observed_.ledger.samples() == 0, {no_samples});
+    note_if(observed_.ledger.samples() == 0 && !has_allocated_nothing(), {no_samples});
     note_if(observed_.absent > Seconds::zero(),
             {.kind = heapspy_absent, .seconds = observed_.absent.count()});
     note_if(dropped > 0, {.kind = missed_events, .events = dropped});
@@ -338,14 +388,7 @@ class ReportBuilder {
              std::ranges::count(assessments_, true, &Assessment::awaits_collection));
     note_any(may_replace_older_blocks,
              std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks));
-
-    constexpr std::size_t most_listed = 8;
-    Notice children{.kind = children_not_watched, .count = observed_.children.size()};
-    for (const Pid pid : observed_.children) {
-      if (children.pids.size() < most_listed) children.pids.push_back(raw(pid));
-    }
-    note_if(children.count > 0, children);
-    note_if(observed_.end == ProcessEnd::exec && !config_.follows_children, {exec_not_watched});
+    note_if(observed_.end == ProcessEnd::exec && !config_.follows_children && !config_.is_followed, {exec_not_watched});
   }
 
   void note_missing_names() {

@@ -1,15 +1,17 @@
 #include "analysis/suppression.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "analysis/diagnosis.h"
 #include "analysis/findings.h"
-#include "base/text.h"
+#include "analysis/pattern_index.h"
+#include "report/balance.h"
+#include "report/blame.h"
 
 namespace heapspy {
 namespace {
@@ -17,84 +19,175 @@ namespace {
 using Pattern = SuppressionRule::FramePattern;
 using enum Pattern::Field;
 
-bool matches(const Pattern& pattern, const Report::Frame& frame) {
-  const auto fits = [&](const std::optional<std::string>& text) {
-    return text && fnmatch(pattern.glob.c_str(), text->c_str(), 0) == 0;
-  };
-  switch (pattern.field) {
-    case any:
-      return fits(frame.function) || fits(frame.module) || fits(frame.file);
-    case function:
-      return fits(frame.symbol) || fits(frame.function.value_or("???"));
-    case module:
-      return fits(frame.module.value_or("???"));
-    case source:
-      return frame.file && (fits(frame.file) || fits(std::string(base_name(*frame.file)))) &&
-             (pattern.line == 0 || pattern.line == frame.line);
-    case any_frames:
-      break;
+// Valgrind's allocator has its own inner calls, as from realloc to malloc, so within a family the
+// names at the top of a stack need not agree.
+enum Family : std::uint8_t { none = 0, plain = 1, zeroed = 2, aligned = 4, cpp = 8 };
+
+Family family_of(std::string_view name) {
+  if (name == "malloc" || name == "realloc" || name == "reallocarray") return plain;
+  if (name == "calloc") return zeroed;
+  if (name.ends_with("memalign") || name == "aligned_alloc" || name == "valloc") return aligned;
+  return name.starts_with("_Znw") || name.starts_with("_Zna") || name.starts_with("operator new")
+             ? cpp
+             : none;
+}
+
+// The allocator's functions at the start of a stack or a rule.
+struct Top {
+  std::size_t length = 0;
+  unsigned families = 0;
+
+  bool add(std::string_view name) {
+    const Family family = family_of(name);
+    length += family != none ? 1 : 0;
+    families |= family;
+    return family != none;
   }
-  return true;
+};
+
+bool is_mostly_indirect(const Report::Site& site) {
+  return site.indirectly_lost_bytes.value_or(0) > site.lost_bytes.value_or(site.live_bytes) / 2;
 }
 
 bool covers_kind(const SuppressionRule& rule, const Report::Site& site) {
   if (site.verdict != Verdict::lost)
     return rule.hides_reachable || (!site.lost_bytes && rule.hides_directly_lost);
-  const bool is_indirect =
-      site.indirectly_lost_bytes.value_or(0) > site.lost_bytes.value_or(site.live_bytes) / 2;
-  return rule.hides_directly_lost || (is_indirect && rule.hides_indirectly_lost);
+  return rule.hides_directly_lost || (is_mostly_indirect(site) && rule.hides_indirectly_lost);
 }
+
+// What is worked out once for all rules.
+struct Stacks {
+  explicit Stacks(const Report& its_report) : report(its_report), index(its_report) {
+    for (const Report::Frame& frame : report.frames)
+      hides_calls.push_back(is_in_runtime(frame) && !frame.file);
+    for (const Report::Site& site : report.sites) {
+      Top& top = tops.emplace_back();
+      for (const std::uint32_t frame : site.stack) {
+        if (!top.add(report.frames[frame].function.value_or(""))) break;
+      }
+    }
+  }
+
+  const Report& report;
+  PatternIndex index;
+  std::vector<bool> hides_calls;  // By frame: inner functions of the C library have no names here.
+  std::vector<Top> tops;
+};
 
 class Matcher {
  public:
-  Matcher(const Report& report, const SuppressionRule& rule)
-      : report_(report), rule_(rule), known_(rule.frames.size()) {}
+  Matcher(const Stacks& stacks, const SuppressionRule& rule) : stacks_(stacks), rule_(rule) {
+    for (const Pattern& pattern : rule.frames) names_.push_back(stacks.index.matching(pattern));
+    for (const Pattern& pattern : rule.frames) {
+      if (pattern.field != function || !top_.add(pattern.glob)) break;
+    }
+    // Such a rule says no more than which function allocates.
+    if (top_.length == rule.frames.size() || rule.frames[top_.length].field == any_frames) top_ = {};
+  }
 
-  bool hides(const Report::Site& site) {
+  // The sites that have a frame for its rarest pattern. Some may come twice.
+  std::vector<std::uint32_t> candidates() const {
+    const std::vector<PatternIndex::Name>* rarest = nullptr;
+    std::size_t fewest = stacks_.report.sites.size();
+    for (std::size_t pattern = top_.length; pattern < names_.size(); ++pattern) {
+      if (rule_.frames[pattern].field == any_frames || may_be_unseen(pattern)) continue;
+      std::size_t count = 0;
+      for (const auto name : names_[pattern]) count += stacks_.index.sites_with(name).size();
+      if (count >= fewest) continue;
+      fewest = count;
+      rarest = &names_[pattern];
+    }
+    std::vector<std::uint32_t> sites(rarest == nullptr ? fewest : 0);
+    std::iota(sites.begin(), sites.end(), 0);
+    for (std::size_t index = 0; rarest != nullptr && index < rarest->size(); ++index)
+      std::ranges::copy(stacks_.index.sites_with((*rarest)[index]), std::back_inserter(sites));
+    return sites;
+  }
+
+  bool hides(std::uint32_t index) {
+    const Report::Site& site = stacks_.report.sites[index];
+    const Top& top = stacks_.tops[index];
     if (!covers_kind(rule_, site)) return false;
-    // Whether the patterns so far can end just before each frame.
-    std::vector<bool> ends(site.stack.size() + 1);
-    ends[0] = true;
-    // Valgrind replaces operator new, so its stacks start there.
-    for (std::size_t depth = 1; depth < site.stack.size(); ++depth) {
-      if (!report_.frames[site.stack[depth]].function.value_or("").starts_with("operator new"))
-        break;
-      ends[depth] = true;
+    ends_.clear();
+    if ((top.families & top_.families) != 0) {
+      ends_.push_back(top.length);
+      if (matches_from(top_.length, site.stack)) return true;
     }
-    for (std::size_t pattern = 0; pattern < rule_.frames.size(); ++pattern) {
-      if (!advance(ends, pattern, site.stack)) return false;
-    }
-    return true;
+    ends_.clear();
+    for (std::size_t depth = 0; depth < std::max<std::size_t>(top.length, 1); ++depth)
+      ends_.push_back(depth);
+    return matches_from(0, site.stack);
   }
 
  private:
-  bool advance(std::vector<bool>& ends, std::size_t pattern, std::span<const std::uint32_t> stack) {
-    if (rule_.frames[pattern].field == any_frames) {
-      std::fill(std::find(ends.begin(), ends.end(), true), ends.end(), true);
-      return true;
-    }
-    std::vector<bool> next(ends.size());
-    for (std::size_t depth = 0; depth < stack.size(); ++depth) {
-      if (!ends[depth]) continue;
-      next[depth + 1] = is_match(pattern, stack[depth]);
-      // The rule may have been made without knowledge of inlined calls.
-      if (report_.frames[stack[depth]].inlined) ends[depth + 1] = true;
-    }
-    ends = std::move(next);
-    return std::find(ends.begin(), ends.end(), true) != ends.end();
+  // The rule may have been made with the C library's debug file, and the report without.
+  bool may_be_unseen(std::size_t pattern) const {
+    return rule_.frames[pattern].field == function && names_[pattern].empty() && pattern > 0 &&
+           std::ranges::any_of(std::span(names_).subspan(pattern),
+                               [](const auto& names) { return !names.empty(); });
   }
 
-  bool is_match(std::size_t pattern, std::uint32_t frame) {
-    std::vector<std::optional<bool>>& known = known_[pattern];
-    known.resize(report_.frames.size());
-    if (!known[frame]) known[frame] = matches(rule_.frames[pattern], report_.frames[frame]);
-    return *known[frame];
+  bool matches_from(std::size_t first, std::span<const std::uint32_t> stack) {
+    for (std::size_t pattern = first; pattern < names_.size() && !ends_.empty(); ++pattern) {
+      next_.clear();
+      // Each depth is looked at once, in order.
+      std::size_t depth = 0;
+      for (const std::size_t start : ends_) {
+        for (depth = std::max(depth, start); depth <= stack.size();) {
+          if (!look_at(pattern, stack, depth++)) break;
+        }
+      }
+      std::swap(ends_, next_);
+    }
+    return !ends_.empty();
   }
 
-  const Report& report_;
+  // True if the pattern could also be for the next frame.
+  bool look_at(std::size_t pattern, std::span<const std::uint32_t> stack, std::size_t depth) {
+    const bool is_gap = rule_.frames[pattern].field == any_frames;
+    if (is_gap) next_.push_back(depth);
+    if (is_gap || depth == stack.size()) return is_gap;
+    const Report::Frame& frame = stacks_.report.frames[stack[depth]];
+    const bool is_unseen = stacks_.hides_calls[stack[depth]] && may_be_unseen(pattern);
+    if (is_unseen) next_.push_back(depth);
+    if ((is_unseen && !frame.function) || stacks_.index.has_any(stack[depth], names_[pattern]))
+      next_.push_back(depth + 1);
+    // The rule may have been made without knowledge of inlined calls.
+    return frame.inlined.has_value();
+  }
+
+  const Stacks& stacks_;
   const SuppressionRule& rule_;
-  std::vector<std::vector<std::optional<bool>>> known_;
+  std::vector<std::vector<PatternIndex::Name>> names_;  // By pattern.
+  Top top_;
+  // The depths just before which the patterns so far can end, in order.
+  std::vector<std::size_t> ends_;
+  std::vector<std::size_t> next_;
 };
+
+// What is lost only through a hidden block is hidden with it. So are the parts of a finding for
+// which Valgrind makes no rule, such as a thread's stack, if all its other parts are.
+void hide_dependents(Report& report) {
+  std::set<std::uint32_t> hidden;
+  for (const Report::Site& site : report.sites) {
+    if (site.suppressed && site.structure &&
+        site.indirectly_lost_bytes.value_or(0) <= site.live_bytes / 2)
+      hidden.insert(*site.structure);
+  }
+  for (Report::Site& site : report.sites)
+    site.suppressed |= site.structure && hidden.contains(*site.structure);
+  for (const Report::Finding& finding : report.findings) {
+    const auto is_hidden = [&](std::size_t index) { return report.sites[index].suppressed; };
+    const auto needs_no_rule = [&](std::size_t index) {
+      const Report::Site& site = report.sites[index];
+      return site.suppressed || site.resident_bytes || is_mostly_indirect(site);
+    };
+    if (std::ranges::none_of(finding.sites, is_hidden) ||
+        !std::ranges::all_of(finding.sites, needs_no_rule))
+      continue;
+    for (const std::size_t index : finding.sites) report.sites[index].suppressed = true;
+  }
+}
 
 }  // namespace
 
@@ -102,35 +195,34 @@ void suppress(Report& report, std::span<const SuppressionRule> rules) {
   if (rules.empty()) return;
   std::vector<Report::Suppression> earlier =
       report.suppressions.value_or(std::vector<Report::Suppression>());
+  std::set<std::string_view> names;
   auto& tallies = report.suppressions.emplace();
+  const Stacks stacks(report);
   // Each site counts for the first rule that matches it.
   std::vector<bool> is_counted(report.sites.size());
   for (const SuppressionRule& rule : rules) {
-    std::erase_if(earlier, [&](const Report::Suppression& old) { return old.rule == rule.name; });
+    names.insert(rule.name);
     Report::Suppression& tally =
         tallies.emplace_back(Report::Suppression{rule.name, rule.file, rule.line});
-    Matcher matcher(report, rule);
-    for (std::size_t index = 0; index < report.sites.size(); ++index) {
+    Matcher matcher(stacks, rule);
+    for (const std::uint32_t index : matcher.candidates()) {
+      if (is_counted[index] || !matcher.hides(index)) continue;
       Report::Site& site = report.sites[index];
-      if (is_counted[index] || !matcher.hides(site)) continue;
       is_counted[index] = site.suppressed = true;
       ++tally.sites;
       tally.leaking_sites += is_leak(site.verdict) ? 1 : 0;
       tally.live_bytes += site.live_bytes;
     }
   }
-  tallies.insert(tallies.end(), earlier.begin(), earlier.end());
-
-  std::set<std::uint32_t> hidden;
-  for (const Report::Site& site : report.sites) {
-    if (site.suppressed && site.structure &&
-        site.indirectly_lost_bytes.value_or(0) <= site.live_bytes / 2)
-      hidden.insert(*site.structure);
-  }
-  // What is lost only through a hidden block is hidden with it.
-  for (Report::Site& site : report.sites)
-    site.suppressed |= site.structure && hidden.contains(*site.structure);
+  std::ranges::copy_if(earlier, std::back_inserter(tallies),
+                       [&](const Report::Suppression& old) { return !names.contains(old.rule); });
+  hide_dependents(report);
   rank(report);
+  for (Report::Process& process : report.processes) {
+    if (process.kind == ProcessKind::watched && process.diagnosis <= Diagnosis::growth &&
+        Balance(report, process).has_suppressed)
+      process.diagnosis = diagnose_watch(report, process, std::nullopt);
+  }
 }
 
 }  // namespace heapspy

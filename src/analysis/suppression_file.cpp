@@ -132,7 +132,8 @@ class Parser {
         fail(fmt::format("'{}' is not one of {}", kind, fmt::join(known, ", ")));
       rule.hides_directly_lost |= kind == "all" || kind == "definite";
       rule.hides_indirectly_lost |= kind == "all" || kind == "indirect";
-      rule.hides_reachable |= kind == "all" || kind == "reachable";
+      // Valgrind doubts a pointer into the middle of a block. For heapspy that holds it.
+      rule.hides_reachable |= kind == "all" || kind == "reachable" || kind == "possible";
     }
   }
 

@@ -16,16 +16,27 @@ bool frees_its_blocks(const Report::Site& site) {
 }  // namespace
 
 Wrappers::Wrappers(const Report& report, const FrameIds& ids, Verdict leak)
-    : report_(report), ids_(ids) {
+    : report_(report),
+      ids_(ids),
+      is_by_process_(std::ranges::all_of(report.processes, [](const Report::Process& process) {
+        return process.start.has_value();
+      })) {
+  nodes_.resize(report.processes.size() + 1);
   for (const Report::Site& site : report.sites) {
     if (!frees_its_blocks(site) && (leak != Verdict::lost || site.lost_bytes != 0U)) continue;
-    std::uint32_t node = 0;
+    std::uint32_t node = root_of(site);
     for (const std::uint32_t frame : candidates_in(site)) {
       node = nodes_[node].callers.try_emplace(ids.place[frame], nodes_.size()).first->second;
       if (node == nodes_.size()) nodes_.emplace_back();
       ++nodes_[node].healthy_sites;
     }
   }
+}
+
+// Under `run`, each process may be another test, which says nothing about this one's wrappers.
+std::uint32_t Wrappers::root_of(const Report::Site& site) const {
+  const auto last = static_cast<std::uint32_t>(report_.processes.size());
+  return is_by_process_ ? std::min(site.process.value_or(last), last) : last;
 }
 
 // The frames inside a library come first, so that only sites of one kind are compared: each call
@@ -41,7 +52,7 @@ std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site)
 std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
   const std::span<const std::uint32_t> frames = candidates_in(site);
   std::size_t parting = 0;
-  std::uint32_t node = 0;
+  std::uint32_t node = root_of(site);
   for (std::size_t depth = 0; depth < frames.size(); ++depth) {
     const auto next = nodes_[node].callers.find(ids_.place[frames[depth]]);
     const bool is_alone = next == nodes_[node].callers.end();

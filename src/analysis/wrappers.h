@@ -17,6 +17,7 @@ class Wrappers {
   std::size_t first_frame_past(const Report::Site& site) const;
 
  private:
+  std::uint32_t root_of(const Report::Site& site) const;
   std::span<const std::uint32_t> candidates_in(const Report::Site& site) const;
 
   struct Node {
@@ -26,6 +27,7 @@ class Wrappers {
 
   const Report& report_;
   const FrameIds& ids_;
+  bool is_by_process_;
   std::vector<Node> nodes_{1};
 };
 

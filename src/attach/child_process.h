@@ -1,34 +1,37 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "attach/stopped_thread.h"
+#include "base/descriptor.h"
 #include "base/ids.h"
 
 namespace heapspy {
 
-// A process that heapspy started, and has to collect.
+// The program that heapspy runs. It waits before its exec until a fork of heapspy has attached, and
+// never starts if none does.
 class ChildProcess {
  public:
-  // Forks. The child exits with what `body` returns.
-  explicit ChildProcess(const std::function<int()>& body);
-
-  // Starts a program and leaves it stopped, as by SIGSTOP, when the C library is loaded and has
-  // set up thread-local storage, which is before any allocation. Throws a UsageError if it cannot
-  // be run.
-  static ChildProcess launch_stopped(std::span<const std::string> command);
+  explicit ChildProcess(std::span<const std::string> command);
 
   Pid pid() const { return pid_; }
-  void send(int signal) const;
+
+  // For that fork. Throws a TargetError.
+  StoppedThread seize_and_release();
+  // For the heapspy that made this, after that fork has been made.
+  void leave_to_fork() { go_.input = {}; }
+  // Throws a UsageError if it has ended because its exec failed.
+  void check_exec();
 
   // As a shell gives it: 128 + N for signal N. Empty while it runs.
   std::optional<int> exit_status();
 
  private:
-  void stop_at_thread_pointer(const std::string& name);
-
+  std::string name_;
+  Pipe go_ = Pipe::create();
+  Pipe error_ = Pipe::create();
   Pid pid_{};
   std::optional<int> status_;
 };

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <map>
 
+#include "attach/follower.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
 #include "base/error.h"
@@ -18,11 +19,6 @@ constexpr Seconds wait_for_good_moment{0.2};
 constexpr Seconds longest_hold_for_straggler{0.05};
 constexpr Seconds longest_moving_on{0.01};
 constexpr Seconds give_up_after{5};
-
-bool has_exited(Tid tid) {
-  const auto status = TaskStatus::read(tid);
-  return !status || status->has_exited();
-}
 
 // PTRACE_SEIZE waits for an exec to finish, and the exec waits for us to collect the threads that
 // it killed. Only a signal handler can do that, since the kernel restarts the request.
@@ -96,13 +92,22 @@ std::vector<Tid> Pause::list_user_threads() {
 }
 
 void Pause::await_good_moment(const std::function<void()>& meanwhile) {
+  Follower* const follower = process_.follower();
+  if (follower != nullptr && follower->is_held()) return;
   std::vector<Tid> threads = list_user_threads();
   const Deadline deadline(wait_for_good_moment);
+  // A thread that has been woken seems to run, but is in its call until it gets a processor.
+  std::unordered_map<Tid, Deadline> leaving;
   while (true) {
-    std::erase_if(threads, [this](Tid tid) {
+    if (follower != nullptr) follower->serve();
+    std::erase_if(threads, [&](Tid tid) {
       const SystemCall call = blocking_call_of(tid);
       if (fails_after_any_wake_up(call.number)) fragile_.insert(tid);
-      return !is_bad_moment_to_stop(call);
+      if (is_bad_moment_to_stop(call)) {
+        leaving.insert_or_assign(tid, Deadline(longest_hold_for_straggler));
+        return false;
+      }
+      return call.number >= 0 || !leaving.contains(tid) || leaving.at(tid).passed();
     });
     if (threads.empty() || deadline.passed()) return;
     meanwhile();
@@ -200,6 +205,11 @@ void Pause::collect_stops(Seconds patience) {
   while (true) {
     const std::size_t settled = std::erase_if(stopping_, [&](Tid tid) {
       if (auto thread = StoppedThread::find(tid)) {
+        // A follower has some threads stop at their system calls.
+        if (thread->kind() == StopKind::system_call) {
+          std::move(*thread).run_to_interrupt();
+          return false;
+        }
         threads_.push_back(std::move(*thread));
         return true;
       }
@@ -230,7 +240,7 @@ void Pause::release() {
   std::vector<Tid> released;
   for (const auto& [turn, thread] : order) {
     released.push_back(thread->tid());
-    const StoppedThread detached = std::move(*thread);
+    let_go(process_, std::move(*thread));
   }
   threads_.clear();
   if (held_) longest_ = std::max(longest_, held_->elapsed());
@@ -244,6 +254,7 @@ bool is_sent_signals(Pid pid, Tid tid) {
 }
 
 void check_right_to_trace(const Process& process) {
+  if (process.follower() != nullptr) return;
   if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   // Opening its memory has passed the same permission check as an attach. What is left is another
   // tracer, and a filter on the ptrace call.

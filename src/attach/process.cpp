@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "attach/follower.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
 #include "attach_arch/machine_state.h"
@@ -42,7 +43,7 @@ struct PidfdInfo {
 
 }  // namespace
 
-Process::Process(Pid pid) : pid_(pid) {
+Process::Process(Pid pid, Follower* follower) : pid_(pid), follower_(follower) {
   refuse_if_unfit(pid);
   const Tid tid = live_thread();
   memory_ = Descriptor::open(proc_path(tid, "mem"), O_RDWR);
@@ -103,6 +104,8 @@ std::optional<ProcessEnd> Process::end() const {
 }
 
 std::optional<int> Process::fatal_signal() const {
+  if (const auto exit = follower_ != nullptr ? follower_->exit() : std::nullopt)
+    return exit->signal != 0 ? std::optional(exit->signal) : std::nullopt;
   // Its memory goes a moment before it becomes a zombie.
   for (const Deadline deadline(Seconds(0.5)); !deadline.passed() && end() == ProcessEnd::exited;
        nap(Seconds(0.001))) {

@@ -14,14 +14,18 @@
 
 namespace heapspy {
 
+class Follower;
+
 // One address space of a running process. Reads and writes go through a descriptor that is bound
 // to that address space, so they cannot reach a new program after an exec, or a reused pid.
 class Process final : public MemoryReader {
  public:
   // Throws a TargetError with the cause and the remedy.
-  explicit Process(Pid pid);
+  explicit Process(Pid pid, Follower* follower = nullptr);
 
   Pid pid() const { return pid_; }
+  // Null unless the process stays traced between pauses.
+  Follower* follower() const { return follower_; }
   std::uint64_t start_time() const { return start_time_; }
   Descriptor open_root() const;
   MemoryMap memory_map() const { return read_memory_map(pid_); }
@@ -54,6 +58,7 @@ class Process final : public MemoryReader {
   Tid live_thread() const;
 
   Pid pid_;
+  Follower* follower_;
   std::uint64_t start_time_ = 0;
   Address main_stack_top_;
   Descriptor memory_;

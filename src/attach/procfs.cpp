@@ -5,6 +5,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <csignal>
 #include <filesystem>
 #include <memory>
 
@@ -104,6 +107,20 @@ std::vector<Tid> list_threads(Pid pid) {
 
 std::vector<int> list_descriptors(Tid tid) {
   return list_numbered<int>(proc_path(tid, "fd"));
+}
+
+bool has_exited(Tid tid) {
+  const auto status = TaskStatus::read(tid);
+  return !status || status->has_exited();
+}
+
+bool would_die_of(Tid tid, int signal) {
+  constexpr std::array harmless = {SIGCHLD, SIGCONT, SIGURG,  SIGWINCH,
+                                   SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+  if (std::ranges::find(harmless, signal) != harmless.end()) return false;
+  const auto status = TaskStatus::read(tid);
+  return status &&
+         ((status->number("SigCgt", 16) | status->number("SigIgn", 16)) >> (signal - 1) & 1) == 0;
 }
 
 std::optional<Tid> find_live_thread(Pid pid) {

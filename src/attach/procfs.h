@@ -53,6 +53,11 @@ std::vector<Tid> list_threads(Pid pid);
 
 std::vector<int> list_descriptors(Tid tid);
 
+// Also if it has been collected.
+bool has_exited(Tid tid);
+// Whether delivering the signal would end its process.
+bool would_die_of(Tid tid, int signal);
+
 // The leader, unless it has exited: then its /proc entry has no memory, maps or files.
 std::optional<Tid> find_live_thread(Pid pid);
 

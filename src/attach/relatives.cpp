@@ -30,6 +30,14 @@ std::vector<YoungerProcess> list_younger_processes(Pid pid, std::uint64_t start_
   return younger;
 }
 
+std::vector<Pid> list_live_descendants(Pid pid, std::uint64_t start_time) {
+  std::vector<Pid> descendants;
+  for (const auto [other, is_descendant] : list_younger_processes(pid, start_time)) {
+    if (is_descendant && find_live_thread(other)) descendants.push_back(other);
+  }
+  return descendants;
+}
+
 bool borrows_parents_memory(Pid pid) {
   const auto stat = TaskStat::read(leader_of(pid));
   const auto parent = stat ? find_live_thread(stat->parent) : std::nullopt;

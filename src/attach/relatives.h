@@ -14,6 +14,7 @@ struct YoungerProcess {
 // The processes that started no earlier than `start_time`, which is when `pid` did, oldest first.
 // Any of them may have been forked from it: a daemon's parent is init.
 std::vector<YoungerProcess> list_younger_processes(Pid pid, std::uint64_t start_time);
+std::vector<Pid> list_live_descendants(Pid pid, std::uint64_t start_time);
 
 // True for a child of vfork that has not called exec yet. Its memory is its parent's.
 bool borrows_parents_memory(Pid pid);

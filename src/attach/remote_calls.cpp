@@ -34,28 +34,6 @@ MachineState leave_restartable_sequence(const Process& process, const StoppedThr
   return state;
 }
 
-// For each step of a borrowed thread. It needs only a turn on a processor.
-constexpr Seconds longest_step{10};
-
-void await_stop(StoppedThread& thread, const Deadline& deadline = Deadline(longest_step)) {
-  const Tid tid = thread.tid();
-  while (!deadline.passed()) {
-    if (auto stopped = StoppedThread::find(tid)) {
-      thread = std::move(*stopped);
-      return;
-    }
-    if (await_thread_change(Seconds(0.002))) continue;
-    const auto status = TaskStatus::read(tid);
-    if (!status || status->has_exited()) throw TargetGone();
-  }
-  throw TargetError(fmt::format("thread {} does not run", raw(tid)),
-                    "see whether its cgroup is frozen, or gets no processor time");
-}
-
-bool is_between_signals(const StoppedThread& thread) {
-  return thread.kind() == StopKind::interrupt || thread.kind() == StopKind::job_control;
-}
-
 // Has the kernel restart the thread's call, and stops it again. Its registers then say how.
 void restart_once(StoppedThread& thread) {
   std::move(thread).run_to_system_call();
@@ -75,13 +53,13 @@ std::optional<BorrowedThread> RemoteCalls::arrange(const Process& process,
   for (const bool may_wait_for_signals : {false, true}) {
     for (StoppedThread& thread : threads) {
       const bool waits = thread.state().restart() == Restart::same_call_unless_handled;
-      if (waits != may_wait_for_signals || !is_between_signals(thread)) continue;
+      if (waits != may_wait_for_signals || !thread.is_between_signals()) continue;
       const auto gate = std::ranges::find_if(
           gates, [&](Address place) { return CallGate::suits(place, thread.state(), process); });
       if (gate == gates.end()) continue;
       if (thread.kind() == StopKind::interrupt && thread.state().may_hide_continuation())
         restart_once(thread);
-      if (is_between_signals(thread)) return BorrowedThread{thread, *gate};
+      if (thread.is_between_signals()) return BorrowedThread{thread, *gate};
     }
   }
   return std::nullopt;
@@ -156,10 +134,9 @@ long RemoteCalls::run(const MachineState& start) {
 
 void RemoteCalls::advance_to_system_call() {
   // SIGSTOP cannot be masked. It is passed on, and the thread joins the stop when it is detached.
-  const Deadline deadline(longest_step);
   do {
     std::move(thread_).run_to_system_call();
-    await_stop(thread_, deadline);
+    await_stop(thread_);
   } while (thread_.kind() != StopKind::system_call);
 }
 
@@ -174,11 +151,7 @@ void RemoteCalls::restore() noexcept {
     // The kernel restarts an interrupted call only on its way out of signal handling, so the
     // thread has to be stopped there again before its registers go back.
     thread_.set_state(gate_.leaving());
-    for (const Deadline deadline(longest_step); !is_between_signals(thread_);) {
-      interrupt(thread_.tid());
-      std::move(thread_).run_to_next_stop();
-      await_stop(thread_, deadline);
-    }
+    stop_between_signals(thread_);
     if (!lost_registers_.empty()) thread_.set_register_set(*set_lost_in_calls, lost_registers_);
     thread_.set_signal_mask(signal_mask_);
     fault_point_in_cleanup("gate.unmasked");

@@ -1,9 +1,12 @@
 #include "attach/stopped_thread.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cerrno>
 #include <utility>
 
+#include "attach/procfs.h"
 #include "base/error.h"
 
 namespace heapspy {
@@ -91,6 +94,13 @@ void StoppedThread::run_to_system_call() && {
   go_on(PTRACE_SYSCALL);
 }
 
+// A call starts again only by way of such a stop.
+void StoppedThread::run_to_interrupt() && {
+  if (kind_ == StopKind::system_call) hide_interruption();
+  interrupt(tid_);
+  go_on(PTRACE_CONT);
+}
+
 void StoppedThread::set_state(const MachineState& state) {
   state_ = state;
   if (!store_state()) throw TargetGone();
@@ -163,8 +173,34 @@ void StoppedThread::trace_spawns() const {
                     PTRACE_O_TRACEEXEC);
 }
 
-void StoppedThread::report_exec() const {
-  trace_request(PTRACE_SETOPTIONS, tid_, 0L, basic_options | PTRACE_O_TRACEEXEC);
+void StoppedThread::stop_tracing_spawns() const {
+  trace_request(PTRACE_SETOPTIONS, tid_, 0L, basic_options);
+}
+
+std::optional<StoppedThread> await_stop(Tid tid, const Deadline& deadline) {
+  do {
+    if (auto stopped = StoppedThread::find(tid)) return stopped;
+    if (!await_thread_change(Seconds(0.002)) && has_exited(tid)) break;
+  } while (!deadline.passed());
+  return std::nullopt;
+}
+
+void await_stop(StoppedThread& thread) {
+  const Tid tid = thread.tid();
+  auto stopped = await_stop(tid, Deadline(Seconds(10)));
+  if (!stopped && has_exited(tid)) throw TargetGone();
+  if (!stopped) {
+    throw TargetError(fmt::format("thread {} does not run", raw(tid)),
+                      "see whether its cgroup is frozen, or gets no processor time");
+  }
+  thread = std::move(*stopped);
+}
+
+void stop_between_signals(StoppedThread& thread) {
+  while (!thread.is_between_signals()) {
+    std::move(thread).run_to_interrupt();
+    await_stop(thread);
+  }
 }
 
 int seize(Tid tid) {

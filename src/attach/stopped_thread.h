@@ -28,6 +28,11 @@ class StoppedThread {
 
   Tid tid() const { return tid_; }
   StopKind kind() const { return kind_; }
+  int signal() const { return signal_; }
+  // Only then can it be borrowed, or let go with its system call intact.
+  bool is_between_signals() const {
+    return kind_ == StopKind::interrupt || kind_ == StopKind::job_control;
+  }
   const MachineState& state() const { return state_; }
   void set_state(const MachineState& state);
   // False if the thread has been killed. Safe in a signal handler.
@@ -51,12 +56,16 @@ class StoppedThread {
 
   // From now on its new threads and children are traced too, and an exec is reported.
   void trace_spawns() const;
-  void report_exec() const;
+  void stop_tracing_spawns() const;
 
   // These leave it traced. `resume` leaves a job-control stop in force.
   void resume() &&;
   void run_to_next_stop() &&;
   void run_to_system_call() &&;
+  // It stops again before it runs an instruction, between signals unless one is pending.
+  void run_to_interrupt() &&;
+  // For `find` to get it again.
+  void leave_stopped() && { held_ = false; }
 
  private:
   StoppedThread(Tid tid, StopKind kind, int signal, const MachineState& state);
@@ -69,6 +78,13 @@ class StoppedThread {
   bool held_ = true;
   MachineState state_;
 };
+
+// Empty if the thread has exited, or the deadline has passed.
+std::optional<StoppedThread> await_stop(Tid tid, const Deadline& deadline);
+// For a thread that has just been told to go on, and needs only a turn on a processor. These throw
+// TargetGone, or a TargetError if it gets none.
+void await_stop(StoppedThread& thread);
+void stop_between_signals(StoppedThread& thread);
 
 // Starts tracing without stopping. Returns 0 or an errno.
 int seize(Tid tid);

@@ -48,4 +48,8 @@ inline std::optional<MachineWord> peek(Tid tid, Address address) {
   return errno == 0 ? std::optional<MachineWord>(word) : std::nullopt;
 }
 
+inline bool poke(Tid tid, Address address, MachineWord word) {
+  return trace_request(PTRACE_POKEDATA, tid, static_cast<MachineWord>(address.value()), word) == 0;
+}
+
 }  // namespace heapspy

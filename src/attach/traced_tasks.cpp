@@ -48,6 +48,12 @@ void TracedTasks::resume(StoppedThread thread) {
   }
 }
 
+StoppedThread TracedTasks::give_up(StoppedThread thread) {
+  tasks_.erase(thread.tid());
+  fragile_.erase(thread.tid());
+  return thread;
+}
+
 void TracedTasks::ask_to_stop(Tid tid) {
   wanted_.insert(tid);
   interrupt(tid);
@@ -76,7 +82,8 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
   // A thread that makes calls without end must not keep the others' stops from being returned.
   std::size_t turns = 4 * tasks_.size() + 16;
   for (; turns > 0; --turns) {
-    const auto [kind, tid, signal] = next_trace_report();
+    const auto [kind, tid, signal] =
+        keeps_signals_ ? next_trace_report_keeping_signals() : next_trace_report();
     if (tid == Tid{}) return;
     if (tasks_.insert(tid).second) unannounced_.insert(tid);
     if (kind == TraceReport::Kind::exited) {
@@ -84,8 +91,12 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
       continue;
     }
     auto thread = StoppedThread::find(tid);
-    if (!thread) continue;
-    if (thread->kind() == StopKind::system_call) {
+    if (!thread) {
+      // It has been killed, or has started a program whose registers are of another kind.
+      trace_request(PTRACE_DETACH, tid, 0L, long{signal});
+      continue;
+    }
+    if (thread->kind() == StopKind::system_call && fragile_.contains(tid)) {
       pass_system_call(std::move(*thread));
       continue;
     }
@@ -95,10 +106,12 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
       if (child && unannounced_.erase(*child) == 0) tasks_.insert(*child);
     } else if (thread->kind() == StopKind::exec) {
       // The thread that calls exec takes the leader's id, and its own is never heard of again.
+      fragile_.erase(tid);
       const auto former = thread->other_task();
       if (former && *former != tid) forget(*former);
     }
     stops.push_back(std::move(*thread));
+    if (keeps_signals_ && signal != 0) return;
   }
 }
 

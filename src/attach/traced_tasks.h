@@ -12,6 +12,9 @@ class TracedTasks {
  public:
   // Ends the pause.
   explicit TracedTasks(Pause& pause);
+  // For an owner that the process has to outlive. A thread that has stopped for a signal is
+  // returned at once, and again and again until it goes on.
+  TracedTasks() : keeps_signals_(true) {}
 
   // Every task that has stopped, after waiting up to `timeout` for one. Taking them all before
   // any goes on keeps a busy thread from starving the rest.
@@ -27,7 +30,8 @@ class TracedTasks {
   void resume(StoppedThread thread);
   // It is then among the stops soon.
   void ask_to_stop(Tid tid);
-  void detach(StoppedThread thread) { tasks_.erase(thread.tid()); }
+  // It is then another's to resume or detach.
+  StoppedThread give_up(StoppedThread thread);
   const std::unordered_set<Tid>& tasks() const { return tasks_; }
 
  private:
@@ -36,6 +40,7 @@ class TracedTasks {
   void forget(Tid tid, int signal = 0);
 
   StayAwake awake_;
+  bool keeps_signals_ = false;
   std::unordered_set<Tid> tasks_;
   std::unordered_set<Tid> unannounced_;  // Seen before their parent's report of them.
   std::unordered_set<Tid> fragile_;

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <map>
@@ -10,6 +11,7 @@ namespace heapspy {
 namespace {
 
 std::map<Pid, std::optional<Exit>> kept_exits;
+std::atomic<std::uint32_t*> futex_to_clear;
 
 sigset_t only_sigchld() {
   sigset_t set;
@@ -25,7 +27,9 @@ TraceReport wait_for(idtype_t which, int id, int flags) {
     if (errno != EINTR) return {nothing_traced};
   }
   if (info.si_pid == 0) return {};
-  if (info.si_code == CLD_TRAPPED) return {stopped, Tid{info.si_pid}};
+  // Other stops have bits beyond a signal's number.
+  if (info.si_code == CLD_TRAPPED)
+    return {stopped, Tid{info.si_pid}, info.si_status < NSIG ? info.si_status : 0};
   const Exit exit =
       info.si_code == CLD_EXITED ? Exit{.status = info.si_status} : Exit{.signal = info.si_status};
   if (const auto kept = kept_exits.find(Pid{info.si_pid}); kept != kept_exits.end())
@@ -66,6 +70,13 @@ TraceReport next_trace_report() {
   return wait_for(P_ALL, 0, WSTOPPED | WNOHANG | __WCLONE);
 }
 
+TraceReport next_trace_report_keeping_signals() {
+  constexpr int flags = WSTOPPED | WNOHANG | __WCLONE;
+  const TraceReport report = wait_for(P_ALL, 0, flags | WNOWAIT);
+  const bool has_signal = report.kind == TraceReport::Kind::stopped && report.signal != 0;
+  return report.tid == Tid{} || has_signal ? report : wait_for(P_PID, raw(report.tid), flags);
+}
+
 bool reap_if_exited(Tid tid) {
   return reap(raw(tid), WNOHANG | __WCLONE);
 }
@@ -74,7 +85,10 @@ void listen_for_thread_changes() {
   // The kernel sends no SIGCHLD if it is ignored, which a parent can leave us.
   static const bool listening = [] {
     const sigset_t set = only_sigchld();
-    return std::signal(SIGCHLD, SIG_DFL) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
+    const auto clear_futex = [](int) {
+      if (std::uint32_t* const futex = futex_to_clear) std::atomic_ref<std::uint32_t>(*futex).store(0);
+    };
+    return std::signal(SIGCHLD, clear_futex) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
   }();
   static_cast<void>(listening);
 }
@@ -83,6 +97,18 @@ bool await_thread_change(Seconds timeout) {
   const sigset_t set = only_sigchld();
   const timespec limit = to_timespec(timeout);
   return sigtimedwait(&set, nullptr, &limit) > 0;
+}
+
+WakeAtThreadChange::WakeAtThreadChange(std::uint32_t& futex) {
+  futex_to_clear = &futex;
+  const sigset_t set = only_sigchld();
+  sigprocmask(SIG_UNBLOCK, &set, nullptr);
+}
+
+WakeAtThreadChange::~WakeAtThreadChange() {
+  const sigset_t set = only_sigchld();
+  sigprocmask(SIG_BLOCK, &set, nullptr);
+  futex_to_clear = nullptr;
 }
 
 }  // namespace heapspy

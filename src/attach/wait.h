@@ -3,6 +3,7 @@
 // Every wait for a child or a traced task goes through here. Tracing may collect the exit of a
 // process that something else is waiting for, so such exits are kept.
 
+#include <cstdint>
 #include <optional>
 
 #include "base/clock.h"
@@ -27,12 +28,15 @@ struct TraceReport {
 
   Kind kind = Kind::none;
   Tid tid{};
-  int signal = 0;  // The one that ended it, if any did.
+  int signal = 0;  // The one that ended it, or that it is about to take.
 };
 
-// Consumes one report from any traced task, and none from an untraced child. This and the next are
-// safe in a signal handler.
+// Consumes one report from any traced task, and none from an untraced child. This and the next two
+// are safe in a signal handler.
 TraceReport next_trace_report();
+// The same, but a stop for a signal is reported again until the thread goes on. Once that report
+// has been consumed, the kernel drops the signal if heapspy is killed.
+TraceReport next_trace_report_keeping_signals();
 // Collects a traced thread if it has exited. True if we no longer trace it.
 bool reap_if_exited(Tid tid);
 
@@ -40,5 +44,14 @@ bool reap_if_exited(Tid tid);
 void listen_for_thread_changes();
 // Sleeps until some child or traced thread may have changed state. False after `timeout`.
 bool await_thread_change(Seconds timeout);
+
+// While this lives, such a change clears a futex, and so ends a wait on that instead.
+class WakeAtThreadChange {
+ public:
+  explicit WakeAtThreadChange(std::uint32_t& futex);
+  WakeAtThreadChange(const WakeAtThreadChange&) = delete;
+  WakeAtThreadChange& operator=(const WakeAtThreadChange&) = delete;
+  ~WakeAtThreadChange();
+};
 
 }  // namespace heapspy

@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "base/error.h"
 
@@ -44,6 +45,15 @@ bool Channel::send(Message::Kind kind, std::string_view text, std::uint8_t topic
   const int number = file.get();
   std::memcpy(CMSG_DATA(rights), &number, sizeof number);
   return sendmsg(socket_.get(), &frame.header, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+}
+
+void Channel::await_any(std::span<const Channel* const> channels, Seconds patience) {
+  std::vector<pollfd> sockets;
+  sockets.reserve(channels.size());
+  for (const Channel* const channel : channels)
+    sockets.push_back({.fd = channel->socket_.get(), .events = POLLIN});
+  const timespec limit = to_timespec(patience);
+  ppoll(sockets.data(), sockets.size(), &limit, nullptr);
 }
 
 std::optional<Message> Channel::receive(Seconds patience) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +18,13 @@ struct Message {
     request,
     answer,
     no_answer,  // The text says why.
+    finish,
+    // From a watcher, which may see one process through several programs.
+    report,
+    skipped,  // The text is the program's name.
+    child,    // The text is a HandOver. It waits for `accepted` or `refusal`.
+    accepted,
+    refusal,
     // A child's last message is one of these.
     result,
     failure,
@@ -40,6 +48,8 @@ class Channel {
   bool send(Message::Kind kind, std::string_view text = {}, std::uint8_t topic = 0) const;
   // Empty if none came in time, or the other end has gone.
   std::optional<Message> receive(Seconds patience = {});
+  // Returns when one of them may have a message, or has been closed.
+  static void await_any(std::span<const Channel* const> channels, Seconds patience);
   // For a sender that is not trusted.
   void ignore_texts() { wants_texts_ = false; }
 

@@ -29,6 +29,8 @@ Wording wording_of(const Notice& it) {
   const std::string rate = format_bytes(it.bytes_per_second) + "/s";
   const std::string time = format_duration(Seconds(it.seconds));
   const std::string pids = fmt::to_string(fmt::join(it.pids, ", "));
+  const std::string more_pids =
+      it.pids.size() < it.count ? format(" and {} more", it.count - it.pids.size()) : "";
   const auto stub_stays = [&](std::string_view allocator) {
     return format(
         "The dormant stub ({0}) stays mapped in process {1}, {2}, because {3}. It does no harm; "
@@ -118,13 +120,20 @@ Wording wording_of(const Notice& it) {
         "debug file with build id {}{}{}. Install its debug package, or use --debug-dir or "
         "--debuginfod, which also work on a saved report.",
         it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause)};
-    case children_not_watched: return {"children-not-watched", format("Its children ({}{}) were "
-        "not watched. Use --follow-children, or --pid for one.",
-        pids, it.pids.size() < it.count ? ", ..." : "")};
+    case children_not_watched: return {"children-not-watched", format("Its children ({}{}{}) were "
+        "not checked. Use --follow-children{}.", pids, more_pids,
+        it.subject.empty() ? "" : ": " + it.subject, it.subject.empty() ? ", or --pid for one" : "")};
     case exec_not_watched: return {"exec-not-watched",
         "The program that it went on to run was not watched. Use --follow-children."};
-    case process_not_watched: return {"process-not-watched",
-        format("Process {} was not watched: {}.", pids, it.cause)};
+    case process_not_watched: return {"process-not-watched", format("Process {}{}{} was not "
+        "checked: {}.", pids, more_pids, it.subject.empty() ? "" : " (" + it.subject + ")", it.cause)};
+    case children_missed: return {"children-missed", format("At least {} of the children that were "
+        "started during the watch ended too soon to be watched. Under `heapspy run`, none is "
+        "missed.", it.count)};
+    case programs_skipped: return {"programs-skipped", format("--only left out {}: {}.",
+        format_count(it.count, "program"), it.subject)};
+    case not_followed: return {"not-followed", it.subject + " has LeakSanitizer, which fails under "
+        "a tracer. So the processes and programs that it starts were not followed."};
     case late_attach: return {"late-attach", "A process is watched from some tens of milliseconds "
         "after its fork or exec, so what it allocated before that is missing, and so are processes "
         "that did not live that long."};

@@ -46,6 +46,7 @@ struct ProbeStatistics {
   // What all of the target's threads have lost: to samples, as measured, and to every other call.
   Seconds sampling_time{};
   Seconds fast_path_time{};
+  std::uint64_t children = 0;  // That the process has started, if those are counted.
 };
 
 }  // namespace heapspy

@@ -22,6 +22,7 @@ constexpr const char* examples = R"(Examples:
   heapspy --pid 1234 -d 10m --json leak.json  watch for ten minutes, and save the report too
   heapspy --name nginx --follow-children      watch a master and its workers
   heapspy run --exact -- ./tests              watch a program from start to end
+  heapspy run --exact --follow-children --only 'build/*' --fail-on lost -- make test
   heapspy scan --pid 1234                     say what has leaked already
   heapspy report leak.json -v                 show a saved report in full
   heapspy report leak.json --format html -o leak.html
@@ -29,8 +30,8 @@ constexpr const char* examples = R"(Examples:
   heapspy --pid 1234 --serve 9464             offer /metrics, and the report, over HTTP
   heapspy doctor --pid 1234                   say whether attaching would work
 
-Exit status: 0 done; 1 a leak, with --fail-on-leak; 2 bad usage or a file error;
-3 the process cannot be inspected.)";
+Exit status: 0 done; 1 a leak, with --fail-on; 2 bad usage or a file error;
+3 the process cannot be inspected, or --fail-on could not check it.)";
 
 // CLI11's own help would list each option's exclusions too.
 class HelpFormatter final : public CLI::Formatter {
@@ -48,6 +49,8 @@ void add_files(CLI::App& app, ReportCommand& command, const std::string& name, i
 }
 
 void check(const Presentation& presentation) {
+  if ((presentation.min_rate || presentation.min_bytes) && !presentation.fail_on)
+    throw UsageError("--min-rate and --min-bytes need --fail-on or --fail-on-leak");
   if (presentation.json_path == "-" && presentation.format != Format::text &&
       presentation.output == "-")
     throw UsageError("--json - and --format both want standard output; give -o FILE");
@@ -141,6 +144,7 @@ class CommandLine {
         add("run", "Start a program, and watch it from its first allocation",
             WatchCommand{.observers = {.wants_live_view = false}});
     add_watch(run_app, run);
+    add_only(run_app, run.options);
     run_app.add_option("PROGRAM", run.program, "The program and its arguments, after --")
         ->type_name("")
         ->required();
@@ -150,6 +154,7 @@ class CommandLine {
             WatchCommand{.only_scans = true});
     scan.options.scan.max_pause = Seconds(1);
     add_target(scan_app, scan, "scan");
+    scan_app.add_flag("--follow-children", scan.options.follow_children, "Scan its descendants too");
     add_scan(scan_app, scan);
 
     const auto [report_app, report] =

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/gate.h"
 #include "report/render/formats.h"
 #include "watch/collector.h"
 #include "watch/options.h"
@@ -18,10 +19,12 @@ struct Presentation {
   std::optional<std::string> json_path;
   TextOptions text;
   std::vector<std::string> suppression_files;
-  bool fail_on_leak = false;
+  std::optional<Gate::FailOn> fail_on;
+  std::optional<std::uint64_t> min_rate;
+  std::optional<std::uint64_t> min_bytes;
 
   bool is_asked_for() const {
-    return json_path || format != Format::text || output != "-" || fail_on_leak;
+    return json_path || format != Format::text || output != "-" || fail_on;
   }
   bool uses_standard_output() const { return output == "-" || json_path == "-"; }
 };

@@ -13,6 +13,7 @@
 #include "analysis/renaming.h"
 #include "attach/process_search.h"
 #include "base/error.h"
+#include "base/input_file.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "command_line.h"
@@ -46,7 +47,10 @@ RunResult carry_out(const WatchCommand& command, const Presenter& presenter, boo
   if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
   if (is_run) return run_and_watch(command.program, options, observed.loop, saves_at_signal);
   take_over_signals();
-  if (command.only_scans) return {scan_process(options, observed.console)};
+  if (command.only_scans) {
+    return {options.follow_children ? scan_family(options, observed.console)
+                                    : scan_process(options, observed.console)};
+  }
   return {options.follow_children ? watch_family(options, observed.loop)
                                   : watch(options, observed.loop)};
 }
@@ -55,7 +59,9 @@ ExitStatus run(const WatchCommand& command) {
   const Presenter presenter(command.presentation);
   Console console;
   const bool wants_report = !command.recording || command.presentation.is_asked_for();
-  auto [report, program_status] = carry_out(command, presenter, wants_report);
+  auto [outcome, program_status] = carry_out(command, presenter, wants_report);
+  if (!outcome) return static_cast<ExitStatus>(program_status);
+  Report& report = *outcome;
   presenter.apply_suppressions(report);
   ExitStatus status = wants_report ? presenter.present(report) : ExitStatus::done;
   for (const Notice& notice : report.notices) {
@@ -85,16 +91,20 @@ ExitStatus run(const ReportCommand& command) {
     presenter.apply_suppressions(report);
     return report;
   };
-  if (command.action == ReportCommand::Action::merge) {
-    Merger merger(Merger::Sites::added_up);
-    for (const std::string& input : command.inputs) merger.add(read_saved_file(input, debug_files));
-    return presenter.present(finish(std::move(merger).finish()));
-  }
-  Report report = finish(read_saved_file(command.inputs.front(), debug_files));
-  if (command.action == ReportCommand::Action::diff)
-    report =
-        compare(std::move(report), finish(read_saved_file(command.inputs.back(), debug_files)));
-  return presenter.present(report);
+  const auto read = [&](const std::string& path) {
+    return working_on(path, [&] { return read_saved_file(path, debug_files); });
+  };
+  return working_on(command.inputs.back(), [&] {
+    if (command.action == ReportCommand::Action::merge) {
+      Merger merger(Merger::Sites::added_up);
+      for (const std::string& input : command.inputs) merger.add(read(input));
+      return presenter.present(finish(std::move(merger).finish()));
+    }
+    Report report = finish(read(command.inputs.front()));
+    if (command.action == ReportCommand::Action::diff)
+      report = compare(std::move(report), finish(read(command.inputs.back())));
+    return presenter.present(report);
+  });
 }
 
 ExitStatus run(const DoctorCommand& command) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -203,6 +204,34 @@ void add_unwinder(CLI::App& app, WatchOptions& options, const CLI::Option& break
              "check a doubtful stack. Very slow; implies --breakpoints trap");
 }
 
+void add_gate(CLI::App& app, Presentation& presentation) {
+  const std::string group = "Failing";
+  const auto parse_kind = [](std::string_view text) -> std::optional<Gate::FailOn> {
+    if (text == "lost") return Gate::FailOn::lost;
+    return text == "growing" ? std::optional(Gate::FailOn::growing) : std::nullopt;
+  };
+  CLI::Option* const kind =
+      add_parsed(app, "--fail-on", "KIND", presentation.fail_on, parse_kind, "lost or growing",
+                 "Exit with status 1 if memory is lost, or also if it is growing;\n"
+                 "and with 3 if that could not be checked")
+          ->group(group);
+  app.add_flag_callback(
+         "--fail-on-leak", [&presentation] { presentation.fail_on = Gate::FailOn::growing; },
+         "The same as --fail-on growing")
+      ->group(group)
+      ->excludes(kind);
+  const auto parse_rate = [](std::string_view text) {
+    return parse_size(text.ends_with("/s") ? text.substr(0, text.size() - 2) : text);
+  };
+  const std::string sizes = "a size such as 4096, 64k or 1MiB";
+  add_parsed(app, "--min-rate", "SIZE", presentation.min_rate, parse_rate, sizes,
+             "A finding under this much a second does not fail")
+      ->group(group);
+  add_parsed(app, "--min-bytes", "SIZE", presentation.min_bytes, parse_size, sizes,
+             "Nor does one under this much in all")
+      ->group(group);
+}
+
 void add_observers(CLI::App& app, ObserverOptions& observers) {
   add_parsed(app, "--snapshot-every", "TIME", observers.snapshot_period, parse_length, times,
              "Rewrite the --json file this often. SIGUSR1 does it at once")
@@ -254,8 +283,7 @@ void add_presentation(CLI::App& app, Presentation& presentation) {
       ->type_name("FILE")
       ->allow_extra_args(false)
       ->group(group);
-  app.add_flag("--fail-on-leak", presentation.fail_on_leak, "Exit with status 1 if a site leaks")
-      ->group(group);
+  add_gate(app, presentation);
 }
 
 void add_debug_search(CLI::App& app, DebugSearch& search) {
@@ -312,7 +340,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
   add_unwinder(app, options, *breakpoints);
   add_trust(app, options.sampling.trusts_seccomp);
   app.add_flag("--follow-children", options.follow_children,
-               "Attach to its descendants too, present and future, and again\nafter an exec");
+               "Watch its descendants too, present and future, and whatever\nprograms they run");
   add_allocators(app, options.hooks);
   add_sampling(app, options.sampling);
   add_lifetimes(app, options);
@@ -331,6 +359,20 @@ void add_watch(CLI::App& app, WatchCommand& command) {
       ->type_name("WHERE")
       ->group("Other machines");
   add_observers(app, command.observers);
+}
+
+void add_only(CLI::App& app, WatchOptions& options) {
+  const auto add = [&options](const std::string& pattern) {
+    if (pattern.empty()) throw UsageError("--only wants a program's name, or a pattern for its path");
+    const bool is_relative = pattern.find('/') != std::string::npos && !pattern.starts_with('*');
+    options.only.push_back(is_relative ? std::filesystem::weakly_canonical(std::filesystem::absolute(pattern)).string() : pattern);
+  };
+  app.add_option_function<std::string>(
+         "--only", add,
+         "Watch only the programs with this name or path, in which *\n"
+         "stands for anything, as in 'build/*'. Repeatable")
+      ->type_name("PATTERN")
+      ->trigger_on_parse();
 }
 
 void add_collect(CLI::App& app, CollectCommand& command) {

@@ -15,6 +15,7 @@ CLI::Option* add_pid(CLI::App& app, std::optional<Pid>& pid, const std::string& 
 CLI::Option* add_pid(CLI::App& app, Pid& pid, const std::string& help);
 void add_target(CLI::App& app, WatchCommand& command, const std::string& verb);
 void add_watch(CLI::App& app, WatchCommand& command);
+void add_only(CLI::App& app, WatchOptions& options);
 void add_collect(CLI::App& app, CollectCommand& command);
 void add_trust(CLI::App& app, bool& trusts_seccomp);
 void add_no_live(CLI::App& app, ObserverOptions& observers);

@@ -5,17 +5,21 @@
 
 #include <algorithm>
 
-#include "analysis/diff.h"
+#include "analysis/gate.h"
 #include "analysis/suppression.h"
 #include "base/error.h"
+#include "base/input_file.h"
+#include "control/console.h"
 #include "report/json_writer.h"
 
 namespace heapspy {
 
 Presenter::Presenter(const Presentation& presentation)
     : presentation_(presentation), json_(presentation.json_path), output_(presentation.output) {
-  for (const std::string& path : presentation.suppression_files)
-    std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
+  for (const std::string& path : presentation.suppression_files) {
+    working_on(path,
+               [&] { std::ranges::move(read_suppressions(path), std::back_inserter(rules_)); });
+  }
   if (presentation.format == Format::pprof && output_.is_standard_output() &&
       isatty(STDOUT_FILENO) != 0) {
     throw UsageError("pprof is a binary format; give -o FILE");
@@ -48,7 +52,13 @@ ExitStatus Presenter::present(const Report& report) const {
     });
   }
   if (failure) std::rethrow_exception(failure);
-  return presentation_.fail_on_leak && fails_on_leak(report) ? ExitStatus::leak : ExitStatus::done;
+  if (!presentation_.fail_on) return ExitStatus::done;
+  const Gate gate{*presentation_.fail_on, presentation_.min_rate.value_or(0),
+                  presentation_.min_bytes.value_or(0)};
+  if (fails(gate, report)) return ExitStatus::leak;
+  const auto unchecked = find_unchecked(gate, report);
+  if (unchecked) Console().say("the gate could not check everything: " + *unchecked);
+  return unchecked ? ExitStatus::cannot_inspect : ExitStatus::done;
 }
 
 }  // namespace heapspy

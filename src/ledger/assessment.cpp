@@ -63,7 +63,7 @@ void judge(Assessment& site, std::uint32_t index, const CollectorSurvivors& surv
     growth = growth_before_exit(facts, series, criteria);
     if (!growth) growth = suspect_growth(site, series, criteria);
   }
-  const bool is_lost = reach.lost_bytes > reach.checked_bytes / 2;
+  const bool is_lost = reach.lost_bytes > (criteria.is_finished ? 0 : reach.checked_bytes / 2);
   // The sizes of a few large blocks say less than their pages do.
   const auto filling = criteria.filling.find(index);
   site.is_filling = filling != criteria.filling.end() && !is_lost && site.suspect_bytes > 0 &&

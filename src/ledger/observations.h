@@ -33,6 +33,8 @@ struct WatchConfig {
   bool counts_references = false;
   std::uint32_t page_bytes = 4096;
   std::uint32_t word_bytes = 8;
+  bool is_followed = false;  // Its execs and children are seen as they happen.
+  bool is_forked = false;    // It is watched from its fork, and has a copy of its parent's heap.
 };
 
 struct KnownModule {
@@ -77,7 +79,8 @@ struct WatchNotes {
   // The same where they are known only by their words, as in recordings by release 0.1.
   std::vector<std::string> blind_spots;
   std::vector<std::string> leftovers;
-  std::vector<Pid> children;
+  std::vector<Pid> children;  // That were not watched.
+  std::vector<std::string> child_programs;
   std::map<Address, std::string> type_names;
 
   std::optional<HeapCensus> heap_before;

@@ -173,7 +173,8 @@ std::optional<Growth> find_growth(const Series& series, const Survivors& survivo
     if (survivors.oldest_birth > series.period * (first - all.begin()) &&
         shape_of(span).deepest_fall > 0 && has_stalled(span))
       return std::nullopt;
-    return Growth{slope(span, series.period), span.back().floor - span.front().floor};
+    // A block that takes the place of one from before the attach starts with a jump.
+    return Growth{slope(span.subspan(1 + length / 32), series.period), span.back().floor - span.front().floor};
   }
   return std::nullopt;
 }

@@ -179,6 +179,15 @@ const std::vector<AllocatorFunction>& exit_functions() {
   return functions;
 }
 
+// system, popen and daemon call one of these.
+const std::vector<AllocatorFunction>& spawn_functions() {
+  static const std::vector<AllocatorFunction> functions = {{"fork", {.kind = Kind::spawn}},
+                                                           {"vfork", {.kind = Kind::spawn}},
+                                                           {"posix_spawn", {.kind = Kind::spawn}},
+                                                           {"posix_spawnp", {.kind = Kind::spawn}}};
+  return functions;
+}
+
 const std::vector<Allocator>& known_allocators() {
   static const std::vector<Allocator> allocators = {
       jemalloc(),

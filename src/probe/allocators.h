@@ -48,6 +48,7 @@ const std::vector<AllocatorFunction>& gobject_functions();
 const AllocatorFunction& loader_function();
 const AllocatorFunction& prctl_function();
 const std::vector<AllocatorFunction>& exit_functions();
+const std::vector<AllocatorFunction>& spawn_functions();
 
 // The first that matches a module owns its unprefixed functions. The last matches any malloc.
 const std::vector<Allocator>& known_allocators();

@@ -125,7 +125,7 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
       throw Immovable(fmt::format("the limit is {} functions", most_hooks));
     prepare(hook, size, target_.process, patch_length_);
   } catch (const Immovable& reason) {
-    if (target_.process.is_gone() || hook.signature.kind == Kind::prctl) return;
+    if (target_.process.is_gone() || hook.signature.is_only_for_stub()) return;
     const std::string problem =
         fmt::format("cannot hook {} in {}: {}", demangle(hook.name), module.path, reason.what());
     // Without a function that frees, every block would look leaked.

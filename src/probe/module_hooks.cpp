@@ -84,6 +84,14 @@ class Finder {
     if (options.exits) {
       for (const AllocatorFunction& function : exit_functions()) add_by_name(function, "");
     }
+    if (options.spawns) {
+      // posix_spawn has two versions.
+      for_each_function(sources_, [&](const Symbol& symbol) {
+        for (const AllocatorFunction& function : spawn_functions()) {
+          if (symbol.name == function.name) add(function, symbol);
+        }
+      });
+    }
   }
 
   ModuleHooks take() { return std::move(found_); }

@@ -14,6 +14,7 @@ namespace heapspy {
 struct HookOptions {
   bool mappings = true;
   bool exits = false;
+  bool spawns = false;
   bool lua = false;
   std::vector<AllocatorFunction> private_functions;
 };

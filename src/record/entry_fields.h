@@ -49,7 +49,7 @@ HEAPSPY_MESSAGE(StackTree::Node, at<1>(it.parent), at<2>(it.module), at<3>(it.of
 HEAPSPY_MESSAGE(Block, at<1>(it.size), at<2>(it.site), at<3>(it.birth), at<4>(it.weight))
 HEAPSPY_MESSAGE(PlacedBlock, at<1>(it.address), at<2>(it.block))
 HEAPSPY_MESSAGE(ProbeStatistics, at<1>(it.dropped_events), at<2>(it.unread_stacks),
-                at<3>(it.sampling_time), at<4>(it.fast_path_time))
+                at<3>(it.sampling_time), at<4>(it.fast_path_time), at<5>(it.children))
 HEAPSPY_MESSAGE(ResidentSplit, at<1>(it.files), at<2>(it.stacks), at<3>(it.anonymous),
                 at<4>(it.shared))
 HEAPSPY_MESSAGE(MemoryLimit, at<1>(it.limit), at<2>(it.used))
@@ -63,7 +63,7 @@ HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_tra
                 at<4>(it.interval), at<5>(it.seed), at<6>(it.min_age), at<7>(it.is_from_start),
                 at<8>(it.follows_children), at<9>(it.has_own_pool), at<10>(it.wants_free_stacks),
                 at<11>(it.wants_stats), at<12>(it.counts_references), at<13>(it.page_bytes),
-                at<14>(it.word_bytes))
+                at<14>(it.word_bytes), at<15>(it.is_followed), at<16>(it.is_forked))
 HEAPSPY_MESSAGE(CheckpointBegan, at<1>(it.config), at<2>(it.event_count))
 HEAPSPY_MESSAGE(History::Level, at<1>(it.amount), at<2>(it.variance))
 HEAPSPY_MESSAGE(History::Period, at<1>(it.index), at<2>(it.floor), at<3>(it.last))
@@ -108,7 +108,7 @@ HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at
                 at<9>(it.events), at<10>(it.seconds))
 HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
-                at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices))
+                at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices), at<11>(it.child_programs))
 HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.

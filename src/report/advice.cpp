@@ -75,6 +75,8 @@ std::string step_for_process(const Report& report, const Report::Process& proces
                            ? "which line loses such blocks"
                            : "whether anything that is held keeps growing");
   }
+  if (process.is_finished() && process.diagnosis != Diagnosis::unexplained)
+    return process.diagnosis == Diagnosis::leak ? "Run it with --exact, to see the line." : "";
   if (process.diagnosis == Diagnosis::leak)
     return "Watch under the load that loses such blocks, or start the program with heapspy run.";
   if (process.diagnosis == Diagnosis::unexplained)
@@ -95,11 +97,11 @@ std::vector<Notice> all_notices(const Report& report) {
   for (const Report::Process& process : report.processes) allocators.insert(process.allocator);
   if (report.is_only_a_scan()) {
     notices.push_back({NoticeKind::scan_has_no_stacks});
-  } else {
+  } else if (!report.is_finished_run()) {
     notices.push_back({NoticeKind::only_new_blocks, fmt::to_string(fmt::join(allocators, ", "))});
   }
   const Report::Watch& watch = report.watch;
-  if (const auto rate = watch.smallest_leak_bytes_per_second; rate && watch.smallest_leak_blocks) {
+  if (const auto rate = watch.smallest_leak_bytes_per_second; rate && watch.smallest_leak_blocks && !report.is_finished_run()) {
     // With a fixed interval, a quiet code path is sampled no better than a busy one.
     notices.push_back(
         {.kind = NoticeKind::detection_limit,
@@ -123,10 +125,9 @@ std::string next_step(const Report& report) {
   if (report.processes.empty() || report.comparison) return "";
   const Report::Process& worst =
       *std::ranges::min_element(report.processes, {}, &Report::Process::diagnosis);
-  const bool is_all_suppressed = std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
-  return worst.diagnosis <= Diagnosis::growth && is_all_suppressed
-             ? ""
-             : step_for_process(report, worst);
+  const bool is_all_suppressed =
+      report.findings.empty() && std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
+  return is_all_suppressed ? "" : step_for_process(report, worst);
 }
 
 }  // namespace heapspy

@@ -23,13 +23,19 @@ Balance::Balance(const Report& report, const Report::Process& process)
       undecided_bytes += static_cast<double>(site.live_bytes_low) * site.resident_share();
     }
     if (!is_leak(site.verdict)) continue;
-    (site.verdict == Verdict::lost ? has_lost : has_growing) = true;
-    lost_rate += site.verdict == Verdict::lost ? site.resident_growth() : 0;
-    leaking_rate += site.resident_growth();
-    shows_any |= !site.suppressed;
     constexpr double overhead_of_block = 16;
     leaked_bytes += site.resident_growth() * seconds +
                     static_cast<double>(site.live_blocks) * overhead_of_block;
+    if (site.suppressed) {
+      has_suppressed = true;
+      suppressed_rate += site.resident_growth();
+      suppressed_losses_ +=
+          static_cast<double>(site.lost_bytes.value_or(0) + site.older_lost_bytes.value_or(0));
+      continue;
+    }
+    (site.verdict == Verdict::lost ? has_lost : has_growing) = true;
+    lost_rate += site.verdict == Verdict::lost ? site.resident_growth() : 0;
+    leaking_rate += site.resident_growth();
   }
   if (!process.memory) return;
   resident_ = static_cast<double>(process.memory->resident_bytes_end);
@@ -57,7 +63,7 @@ bool Balance::is_fragmenting() const {
 
 bool Balance::holds_some_lost() const {
   if (!process_.scan) return false;
-  const auto lost = static_cast<double>(process_.scan->lost_bytes);
+  const double lost = static_cast<double>(process_.scan->lost_bytes) - suppressed_losses_;
   return lost >= 64 * kibibyte && lost >= static_cast<double>(process_.scan->in_use_bytes) / 20 &&
          lost > 2 * leaked_bytes;
 }

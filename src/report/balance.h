@@ -20,25 +20,27 @@ struct Balance {
   bool holds_much_lost() const;
   bool holds_much_free() const;
 
-  // In resident bytes a second.
+  // In resident bytes a second. These leave out what is suppressed.
   double lost_rate = 0;
   double leaking_rate = 0;  // Lost or growing.
   double undecided_rate = 0;
   bool has_lost = false;
   bool has_growing = false;
-  bool shows_any = false;  // Not all of those are suppressed.
+  double suppressed_rate = 0;
+  bool has_suppressed = false;
   bool saw_any = false;
 
   double seconds = 0;
   double rise = 0;  // Of resident memory, without files, which the kernel can take back.
   Report::Growth growth;
-  double leaked_bytes = 0;  // The part of the rise that lost and growing sites account for.
+  double leaked_bytes = 0;  // The part of the rise that leaking sites, suppressed or not, account for.
   double undecided_bytes = 0;
   double ceiling = 0;  // That the sites which are levelling off tend to, together.
 
  private:
   const Report::Process& process_;
   double resident_ = 0;
+  double suppressed_losses_ = 0;  // From before the watch too.
 };
 
 }  // namespace heapspy

@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "report/balance.h"
+#include "report/losses.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -37,13 +38,10 @@ std::string daily_text(double bytes_per_second) {
 
 // What else the reader has to know of the findings.
 std::string remarks(const Balance& books) {
-  std::string text = books.shows_any ? "" : " All of it is suppressed.";
-  if (books.has_risen() && books.leaked_bytes < books.rise * 0.7) {
-    const double percent = 100 * books.leaked_bytes / books.rise;
-    text += fmt::format(" The findings explain {}{:.0f}% of its growth.",
-                        percent < 1 ? "under " : "", std::max(percent, 1.0));
-  }
-  return text;
+  if (!books.has_risen() || books.leaked_bytes >= books.rise * 0.7) return "";
+  const double percent = 100 * books.leaked_bytes / books.rise;
+  return fmt::format(" The findings explain {}{:.0f}% of its growth.", percent < 1 ? "under " : "",
+                     std::max(percent, 1.0));
 }
 
 std::string leak_headline(const Report::Process& process, const Balance& books) {
@@ -63,6 +61,8 @@ std::string undecided_headline(const Report::Process& process, const Balance& bo
                                              format_duration(Seconds(*process.wait_seconds)))
                                : "";
   const std::string rise = format_bytes(books.rise);
+  if (books.has_suppressed && !books.has_growing && books.leaked_bytes >= books.rise * 0.7)
+    return "No other leak was seen.";
   if (books.has_risen() && books.growth.shared_bytes > books.rise * 0.8)
     return fmt::format("No leak was seen: the rise of {} is in shared memory that it already had.",
                        rise);
@@ -111,11 +111,57 @@ std::string watch_headline(const Report::Process& process, const Balance& books)
          (books.holds_some_lost() ? fmt::format(" But {}.", lost_text(*process.scan)) : "");
 }
 
+std::string suppressed_text(const Losses& losses) {
+  return losses.suppressed_blocks == 0
+             ? ""
+             : fmt::format(" That leaves out {} in {}, which is suppressed.",
+                           format_bytes(losses.suppressed_bytes),
+                           format_count(losses.suppressed_blocks, "lost block"));
+}
+
+std::string totals_text(const Report& report, const Losses& losses, bool is_checked) {
+  const bool has_children =
+      std::ranges::count(report.notices, NoticeKind::children_not_watched, &Notice::kind) > 0;
+  const std::string text = losses.blocks > 0
+                               ? fmt::format("Leak: {} lost in {}.", format_bytes(losses.bytes),
+                                             format_count(losses.blocks, "block"))
+                           : !is_checked ? "Not checked in full: see the blind spots."
+ : has_children ? "No leaks in this process, but its children were not checked." : "No leaks.";
+  return text + suppressed_text(losses);
+}
+
+constexpr const char* piled_up = " Blocks piled up while it ran, but were held to the end, or freed.";
+
+std::string finished_headline(const Report& report, const Report::Process& process) {
+  const std::string totals = totals_text(report,
+      losses_by_process(report).at(&process - report.processes.data()), process.scan.has_value());
+  if (process.diagnosis == Diagnosis::growth)
+    return totals + (process.scan ? piled_up : " Blocks piled up while it ran.");
+  const bool says_more =
+      process.diagnosis == Diagnosis::fragmentation || process.diagnosis == Diagnosis::unexplained;
+  return says_more ? totals + " " + watch_headline(process, Balance(report, process)) : totals;
+}
+
 }  // namespace
+
+std::string run_headline(const Report& report) {
+  const bool is_checked =
+      std::ranges::count(report.notices, NoticeKind::process_not_watched, &Notice::kind) == 0 &&
+      std::ranges::all_of(report.processes, [](const Report::Process& process) {
+        return process.scan || process.end == WatchEnd::exec;
+      });
+  const Losses losses = total_losses(report);
+  return totals_text(report, losses, is_checked) +
+         (losses.blocks == 0 && is_checked && !report.findings.empty() ? piled_up : "");
+}
 
 std::string diagnosis_text(const Report& report, const Report::Process& process) {
   if (process.kind == ProcessKind::scanned) return scan_headline(process);
-  std::string text = watch_headline(process, Balance(report, process));
+  if (process.is_finished()) return finished_headline(report, process);
+  const Balance books(report, process);
+  std::string text = watch_headline(process, books);
+  if (books.has_suppressed)
+    text += fmt::format(" That leaves out {}, which is suppressed.", rate_text(books.suppressed_rate));
   if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
     text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
                         format_bytes(*process.memory->limit_bytes),

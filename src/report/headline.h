@@ -8,5 +8,7 @@ namespace heapspy {
 
 // The diagnosis of one of the report's processes, in a sentence or two.
 std::string diagnosis_text(const Report& report, const Report::Process& process);
+// The same for all the processes of a finished run together.
+std::string run_headline(const Report& report);
 
 }  // namespace heapspy

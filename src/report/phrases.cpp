@@ -146,13 +146,22 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
              : fmt::format("{}, under {}", text, brief_name(*report.frames[*named].function));
 }
 
-std::string title_text(const Report& report, const Report::Process& process) {
-  constexpr std::array endings = {"", ", until it exited", ", until it started another program"};
+std::string process_text(const Report::Process& process) {
   std::vector<std::string> words = process.command;
   if (!words.empty() && words.front().find(' ') == std::string::npos)
     words.front() = std::string(base_name(words.front()));
-  const std::string who =
-      fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44), process.pid);
+  return fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44), process.pid);
+}
+
+double peak_of(const Report::Site& site) {
+  auto peak = static_cast<double>(site.live_bytes);
+  for (const auto& [time, bytes] : site.history.value_or(Report::Curve())) peak = std::max(peak, bytes);
+  return peak;
+}
+
+std::string title_text(const Report& report, const Report::Process& process) {
+  constexpr std::array endings = {"", ", until it exited", ", until it started another program"};
+  const std::string who = process_text(process);
   if (process.kind == ProcessKind::scanned) return who + ", scanned";
   return fmt::format("{}, watched for {}{}", who,
                      format_duration(Seconds(process.seconds.value_or(report.watch.seconds))),
@@ -212,12 +221,9 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
     sentences.emplace_back("The scan counted these: samples alone are too sparse here");
   if (site.tends_to_bytes)
     sentences.push_back("It is levelling off, towards about " + format_bytes(*site.tends_to_bytes));
-  if (site.history && !site.history->empty() && site.verdict == Verdict::growing) {
-    const double peak =
-        std::ranges::max(*site.history, {}, [](const auto& point) { return point[1]; })[1];
-    if (static_cast<double>(site.live_bytes) <= peak / 2)
-      sentences.push_back(
-          fmt::format("It grew to {}, and was freed only at exit", format_bytes(peak)));
+  if (site.verdict == Verdict::growing && static_cast<double>(site.live_bytes) < peak_of(site) / 2) {
+    sentences.push_back(
+        fmt::format("It grew to {}, and was freed only at exit", format_bytes(peak_of(site))));
   }
   if (site.lost_bytes > 0U) {
     const bool is_indirect = site.indirectly_lost_bytes.value_or(0) > *site.lost_bytes / 2;

@@ -22,6 +22,8 @@ std::string frame_name(const Report::Frame& frame, bool in_full = true);
 std::string frame_text(const Report::Frame& frame, bool in_full = false);
 std::string culprit_text(const Report& report, const Report::Site& site, bool in_full = false);
 
+// Its command and its pid.
+std::string process_text(const Report::Process& process);
 // What was watched, and for how long.
 std::string title_text(const Report& report, const Report::Process& process);
 // Empty unless a signal has ended it.
@@ -32,5 +34,11 @@ std::vector<std::string> memory_sentences(const Report::Process& process);
 std::vector<std::string> site_sentences(const Report& report, const Report::Site& site);
 std::vector<std::string> holder_words(const Report::HolderPath& path);
 std::string cost_text(const Report& report);
+// The most that the site is known to have held.
+double peak_of(const Report::Site& site);
+
+inline constexpr std::string_view incomparable =
+    "The new report has no evidence on what the old one shows: it is of another kind, or none of "
+    "the same code ran.";
 
 }  // namespace heapspy

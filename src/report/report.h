@@ -20,6 +20,7 @@ enum class Breakpoints : std::uint8_t { jump, trap };
 enum class WatchEnd : std::uint8_t { detached, exited, exec };
 enum class Diagnosis : std::uint8_t { leak, growth, fragmentation, unexplained, steady, undecided };
 enum class ProcessKind : std::uint8_t { watched, scanned };
+enum class ProcessStart : std::uint8_t { exec, fork };
 enum class Change : std::uint8_t { appeared, worse, same, better, fixed };
 enum class ErrorKind : std::uint8_t { double_free, realloc_after_free };
 
@@ -152,6 +153,11 @@ struct Report {
     std::optional<Memory> memory;
     std::optional<Scan> scan;
     std::optional<Stats> stats;
+    std::optional<ProcessStart> start;  // If it was watched from there.
+    std::optional<std::uint64_t> children;
+
+    // It was watched from its start to its end, so totals say more than rates.
+    bool is_finished() const { return start && end == WatchEnd::exited; }
   };
 
   struct Frame {
@@ -224,6 +230,7 @@ struct Report {
     std::optional<double> mean_age_seconds;
     std::optional<Curve> history;
     std::optional<std::uint64_t> lost_bytes;
+    std::optional<std::uint64_t> lost_blocks;
     std::optional<std::uint64_t> indirectly_lost_bytes;
     std::optional<std::uint64_t> older_lost_bytes;
     std::optional<std::uint64_t> older_lost_blocks;
@@ -325,6 +332,12 @@ struct Report {
     std::uint64_t live_bytes_before = 0;
     bool by_bytes = false;  // Rather than by rates.
     std::vector<Finding> fixed;
+    std::optional<std::vector<Finding>> unknown;
+    std::optional<bool> comparable;  // The newer report has evidence on the older one's program.
+    // Where lost blocks have no sites, as in a scan.
+    std::optional<std::uint64_t> lost_bytes_before;
+    std::optional<std::uint64_t> lost_bytes;
+    std::optional<Change> lost_change;
   };
 
   Watch watch;
@@ -345,6 +358,14 @@ struct Report {
   bool is_only_a_scan() const {
     return std::ranges::count(processes, ProcessKind::watched, &Process::kind) == 0 &&
            sites.empty();
+  }
+  // Of `run`, to the end of its program. That may have left others running.
+  bool is_finished_run() const {
+    return !watch.in_progress && std::ranges::any_of(processes, &Process::is_finished) &&
+           std::ranges::all_of(processes, [&](const Process& process) {
+             return process.start &&
+                    (process.pid != processes.front().pid || process.end != WatchEnd::detached);
+           });
   }
   // `process` is one of `processes`.
   bool is_site_of(const Process& process, const Site& site) const {

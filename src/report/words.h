@@ -30,6 +30,9 @@ constexpr auto words_for(Diagnosis /*type*/) {
 constexpr auto words_for(ProcessKind /*type*/) {
   return word_list("watched", "scanned");
 }
+constexpr auto words_for(ProcessStart /*type*/) {
+  return word_list("exec", "fork");
+}
 constexpr auto words_for(RootKind /*type*/) {
   return word_list("global", "thread-local", "stack", "registers", "kernel", "other");
 }

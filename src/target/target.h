@@ -9,8 +9,8 @@ namespace heapspy {
 
 // A process, and what is needed to make sense of its code.
 struct Target {
-  explicit Target(Pid pid)
-      : process(pid), modules(process), unwinder(pid, modules), permission(pid) {}
+  explicit Target(Pid pid, Follower* follower = nullptr)
+      : process(pid, follower), modules(process), unwinder(pid, modules), permission(pid) {}
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
 

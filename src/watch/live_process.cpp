@@ -38,7 +38,7 @@ WatchConfig config_of(const WatchOptions& options) {
           .interval = options.sampling.interval,
           .seed = options.sampling.seed,
           .min_age = options.min_age,
-          .is_from_start = options.is_from_start,
+          .is_from_start = options.is_from_start(),
           .follows_children = options.follow_children,
           .has_own_pool =
               !std::ranges::all_of(options.hooks.private_functions, &Signature::counts_references,
@@ -47,14 +47,16 @@ WatchConfig config_of(const WatchOptions& options) {
           .wants_stats = options.sampling.wants_failures,
           .counts_references = options.counts_references(),
           .page_bytes = static_cast<std::uint32_t>(getpagesize()),
-          .word_bytes = sizeof(void*)};
+          .word_bytes = sizeof(void*),
+.is_followed = options.is_from_start(),
+.is_forked = options.is_forked};
 }
 
 }  // namespace
 
 LiveProcess::LiveProcess(const WatchOptions& options, DebugFiles::Progress progress)
     : observed(config_of(options)),
-      target(options.pid),
+      target(options.pid, options.follower),
       debug_files(options.debug_search, std::move(progress)),
       stack_table(observed.stacks, target.modules, most_stacks(options)),
       inner_pid_(TaskStatus::read(leader_of(options.pid)).value_or(TaskStatus("")).inner_id()) {

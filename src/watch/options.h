@@ -4,6 +4,8 @@
 #include <memory>
 #include <optional>
 
+#include "analysis/frame_namer.h"
+#include "attach/follower.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "probe/probe.h"
@@ -32,10 +34,16 @@ struct WatchOptions {
   SamplingPolicy sampling;
   Seconds min_age{};
   ScanOptions scan;
-  bool is_from_start = false;  // heapspy started the program, and it has not run yet.
+  std::vector<std::string> only;  // Patterns for the programs to watch, under `run`.
+  // These are set for each program under `run`, which has not run yet.
+  Follower* follower = nullptr;
+  bool is_forked = false;
+  const KnownFrames* known_frames = nullptr;  // From the programs before it.
   std::shared_ptr<Destination> recording;
   bool wants_report =
       true;  // If not, it has only the process and the warnings about the recording.
+
+  bool is_from_start() const { return follower != nullptr; }
 
   // A device that only records has little memory to spare.
   std::size_t table_size(std::size_t usual) const { return wants_report ? usual : usual / 8; }

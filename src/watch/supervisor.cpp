@@ -1,17 +1,11 @@
 #include "watch/supervisor.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
-#include <csignal>
-#include <functional>
 #include <map>
-#include <optional>
-#include <sstream>
+#include <set>
 
-#include "analysis/merge.h"
 #include "attach/child_process.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
@@ -19,230 +13,225 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "control/signals.h"
-#include "report/json_reader.h"
 #include "watch/watch.h"
-#include "watch/watcher.h"
+#include "watch/watchers.h"
 
 namespace heapspy {
 namespace {
 
 constexpr Seconds check_period{0.005};
-constexpr std::size_t most_watchers = 256;
-// A process that has just forked or called exec may not be ready for a moment.
-constexpr int most_attempts = 5;
 
-Report parse_report(const std::string& json) {
-  std::istringstream stream(json);
-  return read_json(stream, "a watcher's report");
-}
-
-class Supervisor final : public WatchSource {
+// What the two ways of finding processes share.
+class Supervisor : public WatchSource {
  public:
-  // The watch also ends when `is_over` says so.
-  Supervisor(const WatchOptions& options, EventLoop& loop, std::function<bool()> is_over)
-      : options_(options), loop_(loop), is_over_(std::move(is_over)) {
-    refuse_if_unfit(options.pid);
-    start_time_ = TaskStat::read(leader_of(options.pid)).value_or(TaskStat{}).start_time;
+  Supervisor(const WatchOptions& options, EventLoop& loop) : options_(options), loop_(loop) {
     if (options.breakpoints == Breakpoints::trap) console_.say(trap_warning);
-    // The first process has to work; of the others, the report says what went wrong.
-    if (const auto failure = start_watcher(members_[options.pid], options_))
-      throw TargetError(*failure, "");
-    if (options.recording) options.recording->mark_as_used();
-    if (options.follow_children) start_watchers();
-    clock_ = Stopwatch();
-    console_.say(fmt::format("attached to process {}{}", raw(options.pid),
-                             options.follow_children ? " and its descendants" : ""));
   }
 
-  Report run() {
+  bool gather_for_report() final { return watchers_.gather_for_report(); }
+  Report report_so_far(Detail /*detail*/) final { return watchers_.combine(clock_.elapsed()); }
+  void scan() final { console_.say("several processes are scanned only at the end"); }
+
+ protected:
+  // Returns for how long.
+  Seconds supervise() {
+    if (options_.recording) options_.recording->mark_as_used();
+    clock_ = Stopwatch();
+    console_.say(fmt::format("attached to process {}{}", raw(options_.pid),
+                             options_.follow_children ? " and its descendants" : ""));
     loop_.run(*this);
     const Seconds watched = clock_.elapsed();
-    options_.follow_children = false;
-    for (const auto& [pid, member] : members_) {
-      if (member.watcher) member.watcher->send_signal(SIGTERM);
+    watchers_.finish();
+    while (!watchers_.empty()) {
+      for (const Watchers::Ended& ended : watchers_.collect(check_period)) note_failure(ended);
     }
-    while (collect()) nap(check_period);
     loop_.end();
     console_.clear_progress();
-    return combine(watched);
+    return watched;
   }
 
-  bool step() override {
-    if (!collect() || is_over_() || clock_.elapsed() >= options_.duration.value_or(Seconds::max()))
-      return false;
-    const Stopwatch looking;
-    if (options_.follow_children) start_watchers();
+  // Also shows the progress.
+  bool has_time_left() {
     if (options_.follow_children && console_.wants_progress()) {
       console_.show_progress(fmt::format("{}: watching {} so far",
                                          format_duration(clock_.elapsed()),
-                                         format_count(attaches_, "program")));
+                                         format_count(watchers_.started(), "program")));
     }
-    nap(std::clamp(looking.elapsed() * 10, check_period, 10 * check_period));
+    return clock_.elapsed() < options_.duration.value_or(Seconds::max());
+  }
+
+  void note_failure(const Watchers::Ended& ended) {
+    if (!ended.failure) return;
+    watchers_.note({.kind = NoticeKind::process_not_watched,
+                    .cause = *ended.failure,
+                    .pids = {raw(ended.pid)}});
+  }
+
+  const WatchOptions& options() const { return options_; }
+  Watchers& watchers() { return watchers_; }
+
+ private:
+  const WatchOptions& options_;
+  EventLoop& loop_;
+  Console& console_ = loop_.console();
+  Watchers watchers_{options_, loop_};
+  Stopwatch clock_;
+};
+
+// A running service is not kept traced, so its descendants are looked for in /proc.
+class FamilyWatch final : public Supervisor {
+ public:
+  using Supervisor::Supervisor;
+
+  Report run() {
+    const Pid first = options().pid;
+    refuse_if_unfit(first);
+    start_time_ = TaskStat::read(leader_of(first)).value_or(TaskStat{}).start_time;
+    std::set<Pid> older = {first};
+    for (const Pid pid : list_live_descendants(first, start_time_)) older.insert(pid);
+    // The first process has to work; of the others, the report says what went wrong.
+    if (const auto failure = attach(first)) throw TargetError(*failure, "");
+    attach_to_others();
+    const Seconds watched = supervise();
+
+    std::erase_if(seen_, [&](Pid pid) { return older.contains(pid); });
+    const auto born = std::max<std::uint64_t>(seen_.size(), watchers().children_started());
+    const std::uint64_t known = std::ranges::count_if(
+        seen_, [&](Pid pid) { return watchers().has_report_on(pid) || refused_.contains(pid); });
+    if (born > known) watchers().note({.kind = NoticeKind::children_missed, .count = born - known});
+    watchers().note({NoticeKind::late_attach});
+    return watchers().combine(watched);
+  }
+
+  bool step() override {
+    for (const Watchers::Ended& ended : watchers().collect(rest_)) {
+      members_[ended.pid].is_watched = false;
+      members_[ended.pid].failures *= ended.failure ? 1 : 0;
+      if (ended.failure)
+        put_off(ended.pid, *ended.failure + "; `heapspy clean` removes whatever that has left");
+    }
+    std::erase_if(members_, [](const auto& entry) {
+      return !entry.second.is_watched && !find_live_thread(entry.first);
+    });
+    const auto is_given_up = [](const auto& entry) { return entry.second.is_given_up(); };
+    if (std::ranges::all_of(members_, is_given_up) || !has_time_left()) return false;
+    const Stopwatch looking;
+    attach_to_others();
+    rest_ = std::clamp(looking.elapsed() * 10, check_period, 10 * check_period);
     return true;
   }
 
-  bool gather_for_report() override {
-    for (auto& [pid, member] : members_) {
-      if (!is_gathering_)
-        member.owes_answer =
-            member.watcher && member.watcher->channel().send(Message::Kind::request);
-    }
-    is_gathering_ =
-        std::ranges::any_of(members_, [](const auto& entry) { return entry.second.owes_answer; });
-    return !is_gathering_;
-  }
-
-  Report report_so_far(Detail /*detail*/) override {
-    for (const auto& [pid, member] : members_) {
-      if (member.watcher && !member.answer.empty()) keep(pid, parse_report(member.answer));
-    }
-    return combine(clock_.elapsed());
-  }
-
-  void scan() override { console_.say("several processes are scanned only at the end"); }
-
  private:
   struct Member {
-    std::optional<Worker> watcher;
-    bool owes_answer = false;
-    std::string answer;  // Its latest report so far.
+    bool is_watched = false;
     int failures = 0;
     Deadline next_attempt{Seconds::zero()};
+
+    // A process that has just forked or called exec may not be ready for a moment.
+    bool is_given_up() const { return failures >= 5; }
   };
 
-  // Returns when it has attached, or with the reason why it has not.
-  std::optional<std::string> start_watcher(Member& member, WatchOptions options) const {
-    options.duration.reset();
-    Worker& watcher =
-        member.watcher.emplace(loop_.collect(), [&, supervisor = Pid{getpid()}](Channel& channel) {
-          return watch_for_supervisor(options, supervisor, channel);
-        });
-    std::optional<Message> first;
-    while (!first) first = watcher.poll(Seconds(1));
-    if (first->kind == Message::Kind::ready) return std::nullopt;
-    member.watcher.reset();
-    return first->text;
-  }
-
-  void keep(Pid pid, Report report) {
-    reports_.emplace(std::pair(pid != options_.pid, pid), std::move(report));
-  }
-
-  void start_watchers() {
-    for (const auto [pid, is_descendant] : list_younger_processes(options_.pid, start_time_)) {
-      if (is_descendant) members_.try_emplace(pid);
+  // Returns when it has, or with the reason why it has not.
+  std::optional<std::string> attach(Pid pid) {
+    try {
+      watchers().start(pid);
+    } catch (const TargetError& error) {
+      return error.what();
     }
-    auto running = std::ranges::count_if(
-        members_, [](const auto& entry) { return entry.second.watcher.has_value(); });
-    for (auto& [pid, member] : members_) {
-      if (member.watcher || member.failures >= most_attempts || !member.next_attempt.passed() ||
+    auto failure = watchers().await_attach();
+    members_[pid].is_watched = !failure;
+    return failure;
+  }
+
+  void attach_to_others() {
+    for (const auto [pid, is_descendant] : list_younger_processes(options().pid, start_time_)) {
+      if (is_descendant && members_.try_emplace(pid).second) seen_.insert(pid);
+    }
+    for (const auto& [pid, member] : members_) {
+      if (member.is_watched || member.is_given_up() || !member.next_attempt.passed() ||
           !find_live_thread(pid) || borrows_parents_memory(pid)) {
         continue;
       }
-      if (std::cmp_greater_equal(running++, most_watchers)) {
-        note_failure(pid, member, fmt::format("the limit is {} processes at once", most_watchers));
-        continue;
-      }
-      WatchOptions options = options_;
-      options.pid = pid;
-      options.is_from_start = false;
-      options.sampling.seed += ++attaches_;
-      if (const auto failure = start_watcher(member, options)) note_failure(pid, member, *failure);
+      if (const auto failure = attach(pid)) put_off(pid, *failure);
     }
   }
 
-  void note_failure(Pid pid, Member& member, const std::string& why) {
+  void put_off(Pid pid, const std::string& why) {
+    Member& member = members_[pid];
     member.next_attempt = Deadline(check_period * (1U << ++member.failures));
-    const bool is_final = member.failures == most_attempts || !options_.follow_children;
-    if (is_final && find_live_thread(pid)) {
-      failures_.push_back(
-          worded({.kind = NoticeKind::process_not_watched, .cause = why, .pids = {raw(pid)}}));
-    }
+    if (!member.is_given_up() || !find_live_thread(pid)) return;
+    refused_.insert(pid);
+    note_failure({pid, why});
   }
 
-  void receive(Pid pid, Member& member, Message message) {
-    member.owes_answer = false;
-    member.answer.clear();
-    if (message.is_last()) member.watcher.reset();
-    if (message.kind == Message::Kind::answer) {
-      member.answer = std::move(message.text);
-    } else if (message.kind == Message::Kind::no_answer) {
-      console_.say(fmt::format("no report so far on process {}: {}", raw(pid), message.text));
-    } else if (message.kind == Message::Kind::failure) {
-      note_failure(pid, member, message.text + "; `heapspy clean` removes whatever that has left");
-    } else if (message.kind == Message::Kind::result) {
-      member.failures = 0;
-      Report report = parse_report(message.text);
-      if (pid == options_.pid || is_worth_mention(report)) keep(pid, std::move(report));
-    }
-  }
-
-  // False if there is nothing left to watch.
-  bool collect() {
-    bool busy = false;
-    for (auto entry = members_.begin(); entry != members_.end();) {
-      auto& [pid, member] = *entry;
-      if (auto message = member.watcher ? member.watcher->poll() : std::nullopt)
-        receive(pid, member, std::move(*message));
-      const bool is_alive = member.watcher || find_live_thread(pid);
-      busy |= member.watcher ||
-              (is_alive && options_.follow_children && member.failures < most_attempts);
-      entry = is_alive ? std::next(entry) : members_.erase(entry);
-    }
-    return busy;
-  }
-
-  Report combine(Seconds watched) {
-    if (reports_.empty())
-      throw TargetError("the watch was lost", failures_.empty() ? "" : failures_.front().message);
-    Merger merger(Merger::Sites::kept_apart);
-    for (auto& [order, report] : reports_) merger.add(std::move(report));
-    Report whole = std::move(merger).finish();
-    whole.watch.seconds = std::max(whole.watch.seconds, std::round(watched.count() * 1000) / 1000);
-    std::ranges::move(failures_, std::back_inserter(whole.notices));
-    if (follows_) whole.notices.push_back({NoticeKind::late_attach});
-    return whole;
-  }
-
-  WatchOptions options_;
-  const bool follows_ = options_.follow_children;
-  EventLoop& loop_;
-  Console& console_ = loop_.console();
-  std::function<bool()> is_over_;
   std::uint64_t start_time_ = 0;
-  bool is_gathering_ = false;
-  Stopwatch clock_;
   std::map<Pid, Member> members_;
-  std::uint64_t attaches_ = 1;
-  std::multimap<std::pair<bool, Pid>, Report> reports_;
-  std::vector<Notice> failures_;
+  std::set<Pid> seen_;
+  std::set<Pid> refused_;
+  Seconds rest_ = check_period;
+};
+
+// Each watcher traces its process, and hands its children over.
+class Run final : public Supervisor {
+ public:
+  Run(const WatchOptions& options, EventLoop& loop, ChildProcess& program)
+      : Supervisor(options, loop), program_(program) {}
+
+  RunResult run(const std::string& name) {
+    watchers().start(program_.pid(), Birth{[this] { return program_.seize_and_release(); }});
+    program_.leave_to_fork();
+    if (const auto failure = watchers().await_attach()) {
+      const int status = await_exit();
+      program_.check_exec();
+      throw TargetError(
+          !failure->empty()
+              ? *failure
+              : fmt::format("{} ended with status {} before its C library was ready", name, status),
+          "");
+    }
+    const Seconds watched = supervise();
+    RunResult result{.exit_status = await_exit()};
+    try {
+      result.report = watchers().combine(watched);
+    } catch (const TargetError& error) {
+      if (result.exit_status == 0) throw;
+      Console().say(error.what());
+    }
+    return result;
+  }
+
+  bool step() override {
+    // What it has started in the background may be about to end too.
+    constexpr Seconds wait_for_stragglers{1};
+    for (const Watchers::Ended& ended : watchers().collect(check_period)) note_failure(ended);
+    if (!end_ && program_.exit_status()) end_.emplace(wait_for_stragglers);
+    return !watchers().empty() && !(end_ && end_->passed()) && has_time_left();
+  }
+
+ private:
+  int await_exit() {
+    while (!program_.exit_status()) nap(check_period);
+    pass_signals_to(Pid{});
+    return program_.exit_status().value_or(0);
+  }
+
+  ChildProcess& program_;
+  std::optional<Deadline> end_;
 };
 
 }  // namespace
 
 Report watch_family(const WatchOptions& options, EventLoop& loop) {
-  return Supervisor(options, loop, [] { return false; }).run();
+  return FamilyWatch(options, loop).run();
 }
 
 RunResult run_and_watch(std::span<const std::string> command, WatchOptions options, EventLoop& loop,
                         bool keeps_save_signal) {
-  ChildProcess program = ChildProcess::launch_stopped(command);
+  ChildProcess program(command);
   options.pid = program.pid();
-  options.is_from_start = true;
   pass_signals_to(program.pid());
   if (keeps_save_signal) take_over_save_signal();
-  std::optional<Supervisor> supervisor;
-  try {
-    supervisor.emplace(options, loop, [&] { return program.exit_status().has_value(); });
-  } catch (const TargetError&) {
-    program.send(SIGKILL);  // It has run none of its own code.
-    throw;
-  }
-  program.send(SIGCONT);
-  Report report = supervisor->run();
-  while (!program.exit_status()) nap(check_period);
-  pass_signals_to(Pid{});
-  return {std::move(report), program.exit_status().value_or(0)};
+  return Run(options, loop, program).run(command.front());
 }
 
 }  // namespace heapspy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -12,11 +13,12 @@ namespace heapspy {
 // Watching more than one process, or one that heapspy starts. Each process gets a heapspy of its
 // own, forked from this one, so that every promise about one watch holds for all of them.
 
-// The process and its descendants, present and future, and whatever programs they exec.
+// The process and its descendants, present and future, and whatever programs they exec. They are
+// not traced, so each is found a moment late.
 Report watch_family(const WatchOptions& options, EventLoop& loop);
 
 struct RunResult {
-  Report report;
+  std::optional<Report> report;  // Empty if the program has failed, and nothing was watched.
   int exit_status = 0;
 };
 

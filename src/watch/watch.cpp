@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/merge.h"
 #include "analysis/report_builder.h"
 #include "attach/pause.h"
 #include "attach/procfs.h"
@@ -80,7 +81,9 @@ class Watch final : public WatchSource, public EventSink {
 
     console_.restart_progress();
     const std::optional<Notice> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
-    Report report = options_.wants_report ? build_report(live_.up_to_date(), live_.name_sources())
+    NameSources names = live_.name_sources();
+    names.known_frames = options_.known_frames;
+    Report report = options_.wants_report ? build_report(live_.up_to_date(), names)
                                           : Report{.processes = {{.pid = raw(options_.pid)}}};
     if (unrecorded) report.notices.push_back(*unrecorded);
     console_.clear_progress();
@@ -91,6 +94,7 @@ class Watch final : public WatchSource, public EventSink {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
     probe_->pump(std::min(is_scanning_ ? scan_period : poll_period, left));
+    if (follower_ != nullptr && !follow()) return false;
     if (is_scanning_) follow_scan();
     // A sample that is dropped during a scan could be freed without the scan's knowing.
     if (!is_scanning_) bound_ledger();
@@ -139,6 +143,20 @@ class Watch final : public WatchSource, public EventSink {
  private:
   bool has_stub() const { return options_.breakpoints == Breakpoints::jump; }
 
+  bool scans_at_exit() const {
+    return options_.is_from_start() && options_.scan.when != ScanOptions::When::never;
+  }
+
+  // False when the program has gone. A trap probe serves the threads by itself.
+  bool follow() {
+    if (has_stub()) follower_->serve();
+    if (follower_->is_dying()) {
+      if (scans_at_exit() && !has_exited_) on_exit({.is_last = true});
+      follower_->let_die();
+    }
+    return !follower_->is_at_exec() && !follower_->exit();
+  }
+
   void attach() {
     Target& target = live_.target;
     check_right_to_trace(target.process);
@@ -147,7 +165,8 @@ class Watch final : public WatchSource, public EventSink {
     if (!removal.cleaned.empty()) console_.say("removed what an earlier heapspy left behind");
 
     HookOptions wanted = options_.hooks;
-    wanted.exits = options_.is_from_start && options_.scan.when != ScanOptions::When::never;
+    wanted.exits = scans_at_exit();
+    wanted.spawns = options_.follow_children && !options_.is_from_start();
     HookSet& hooks =
         live_.hooks.emplace(target, live_.debug_files, wanted,
                             has_stub() ? jump_length : trap_length, observed_.script_frames);
@@ -163,7 +182,7 @@ class Watch final : public WatchSource, public EventSink {
     if (has_stub()) check_stub_fits(target, hooks.all());
     shed_memory_on_device();
     scanner_.count_heap_before();
-    if (!options_.is_from_start) live_.pages.find_untouched_ranges();
+    if (!options_.is_from_start()) live_.pages.find_untouched_ranges();
     shed_memory_on_device();
     live_.measure_size(Seconds::zero());
     if (has_stub()) {
@@ -173,6 +192,7 @@ class Watch final : public WatchSource, public EventSink {
       on_crash(CrashDuty::target, TrapJournal::restore_target_after_crash);
       probe_ = std::make_unique<TrapProbe>(context);
     }
+    if (follower_ != nullptr) follower_->start(!has_stub());
     clock_ = turn_ = Stopwatch();
     next_review_ = Deadline(review_period);
     observed_.is_attached = true;
@@ -202,10 +222,10 @@ class Watch final : public WatchSource, public EventSink {
 
   // The ledger is closed first. The probe stays, to tell which of its blocks are freed meanwhile.
   void scan_finally() {
-    if (live_.target.process.is_gone()) {
-      scanner_.give_up("the process had ended", ScanObstacle::process_ended);
-    } else if (options_.scan.when == ScanOptions::When::never) {
+    if (options_.scan.when == ScanOptions::When::never) {
       scanner_.give_up("--scan is never", ScanObstacle::disabled);
+    } else if (live_.target.process.is_gone()) {
+      scanner_.give_up("the process had ended", ScanObstacle::process_ended);
     } else {
       scanner_.start(probe_.get());
     }
@@ -281,6 +301,8 @@ class Watch final : public WatchSource, public EventSink {
     } catch (const TargetError& error) {
       observed_.notices.push_back({.kind = NoticeKind::detach_failed, .cause = error.what()});
     }
+    if (follower_ != nullptr && process.is_gone()) follower_->await_outcome();
+    if (follower_ != nullptr && !follower_->is_at_exec()) follower_->stop();
     for (const Notice& notice : observed_.notices) {
       if (is_leftover(notice.kind)) console_.say(worded(notice).message);
     }
@@ -290,10 +312,13 @@ class Watch final : public WatchSource, public EventSink {
     observed_.is_attached = false;
     observed_.allocator = live_.hooks->allocator();
     observed_.end = process.end();
-    for (const auto [pid, is_descendant] :
-         list_younger_processes(process.pid(), process.start_time())) {
-      if (is_descendant && !options_.follow_children && find_live_thread(pid))
-        observed_.children.push_back(pid);
+    if (follower_ != nullptr) {
+      Follower::Children children = follower_->take_children_let_go();
+      observed_.statistics.children = children.count;
+      observed_.children = std::move(children.pids);
+      observed_.child_programs = std::move(children.programs);
+    } else if (!options_.follow_children) {
+      observed_.children = list_live_descendants(process.pid(), process.start_time());
     }
   }
 
@@ -305,6 +330,7 @@ class Watch final : public WatchSource, public EventSink {
   }
 
   const WatchOptions& options_;
+  Follower* follower_ = options_.follower;
   EventLoop& loop_;
   Console& console_ = loop_.console();
   LiveProcess live_;
@@ -344,7 +370,29 @@ Report scan_process(const WatchOptions& options, Console& console) {
   while (scanner.goes_on(scan_period)) continue;
   if (const auto& obstacle = live.observed.scan_obstacle)
     throw TargetError(fmt::format("cannot scan process {}: {}", raw(options.pid), *obstacle), "");
+  if (!options.follow_children)
+    live.observed.children = list_live_descendants(options.pid, live.target.process.start_time());
   return build_report(live.up_to_date(), live.name_sources());
+}
+
+Report scan_family(WatchOptions options, Console& console) {
+  Merger merger(Merger::Sites::kept_apart);
+  merger.add(scan_process(options, console));
+  std::vector<Notice> failures;
+  const auto start = TaskStat::read(leader_of(options.pid)).value_or(TaskStat{}).start_time;
+  for (const Pid pid : list_live_descendants(options.pid, start)) {
+    options.pid = pid;
+    try {
+      merger.add(scan_process(options, console));
+    } catch (const TargetError& error) {
+      if (!find_live_thread(pid) || borrows_parents_memory(pid)) continue;
+      failures.push_back(worded(
+          {.kind = NoticeKind::process_not_watched, .cause = error.what(), .pids = {raw(pid)}}));
+    }
+  }
+  Report whole = std::move(merger).finish();
+  std::ranges::move(failures, std::back_inserter(whole.notices));
+  return whole;
 }
 
 }  // namespace heapspy

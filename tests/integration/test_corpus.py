@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import cases, corpus
+from support import cases, corpus, valgrind
 from support.processes import heapspy
 from support.reports import functions, line_of, sites_under
 
@@ -36,6 +36,14 @@ def test_case(outcomes, validate, case):
     if faults and case.name in corpus.KNOWN_MISSES:
         pytest.xfail(f"{corpus.KNOWN_MISSES[case.name]}: {faults}")
     assert faults == []
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("name", ["a shared_ptr cycle", "threads never joined", "a dropped tree"])
+def test_rules_that_valgrind_generates_hide_the_finding(reports, name):
+    [case] = [case for case in corpus.CASES if case.name == name]
+    assert valgrind.findings_left(reports[name], "") == 1
+    assert valgrind.findings_left(reports[name], valgrind.generate_rules(case, 0.5)) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """Suppressions, diff and merge."""
 
 import json
+import subprocess
 
 import pytest
 
 from support import made_up
-from support.processes import heapspy
+from support.processes import HEAPSPY, TARGETS, heapspy
 from support.reports import total
 
 RULES = """# Known, and accepted.
@@ -103,7 +104,7 @@ def test_diff_fails_only_on_what_is_new_or_worse(start, build, record, run_json,
     rebuilt = build("holdings.cpp", "g++", "-std=c++20", "-no-pie", "-falign-functions=64")
     status, same = run_json("diff", old, save("same", rebuilt, "cycles 300", "pointers 300"))
     assert status == 0 and [each["change"] for each in same["findings"]] == ["same", "same"]
-    assert [each["function"] for each in same["comparison"]["fixed"]] == ["lose_records"]
+    assert [each["function"] for each in same["comparison"]["unknown"]] == ["lose_records"]
 
     new = save("new", rebuilt, "pointers 900", "cycles 100", "lost-objects 100")
     status, changed = run_json("diff", old, new)
@@ -113,8 +114,75 @@ def test_diff_fails_only_on_what_is_new_or_worse(start, build, record, run_json,
         ("new_node", "better"),
     ]
     assert heapspy("diff", old, new).stdout.startswith(
-        "Findings: 1 new, 1 worse, 0 the same, 1 better, 1 fixed."
+        "Findings: 1 new, 1 worse, 0 the same, 1 better, 0 fixed, 1 unknown."
     )
+
+
+def test_diff_needs_evidence_of_a_fix(tmp_path):
+    def save(name, *command):
+        heapspy("run", "--exact", "--json", tmp_path / name, "--", *command).check_returncode()
+        return tmp_path / name
+
+    def outcome(new):
+        result = heapspy("diff", old, new, "--fail-on", "lost", "--format", "json")
+        comparison = json.loads(result.stdout)["comparison"]
+        return result.returncode, len(comparison["fixed"]), len(comparison["unknown"])
+
+    old = save("old", TARGETS / "checked", "leak")
+    assert outcome(save("fixed", TARGETS / "checked", "clean")) == (0, 1, 0)
+    assert outcome(save("not run", TARGETS / "checked")) == (0, 0, 1)
+    assert outcome(save("other", "true")) == (3, 0, 1)
+
+
+def test_scans_compare_and_merge_by_what_is_lost(start, record, tmp_path):
+    def scan(name):
+        heapspy("scan", "--pid", target.pid, "--json", tmp_path / name).check_returncode()
+        return tmp_path / name
+
+    def status(*words):
+        return heapspy(*words, "--fail-on-leak").returncode
+
+    target = start("holdings")
+    before = scan("before")
+    watch = made_up.save(tmp_path / "watch", record(target, "pointers 300"))
+    after = scan("after")
+    assert [status("diff", *pair) for pair in [(before, after), (after, after)]] == [1, 0]
+    assert status("diff", before, after, "--min-bytes", "1MiB") == 0
+    assert "Lost memory went from 0 B" in heapspy("diff", before, after).stdout
+    idle = made_up.save(tmp_path / "idle", record(target))
+    for newer in (idle, after):
+        result = heapspy("diff", watch, newer, "--fail-on-leak")
+        assert result.returncode == 3 and "0 fixed, 1 unknown" in result.stdout
+    healthy = made_up.save(tmp_path / "healthy", record(start("holdings")))
+    merged = heapspy("merge", after, healthy, "--fail-on-leak")
+    assert merged.returncode == 1 and "suppressed" not in merged.stdout
+
+
+def test_a_scan_that_could_check_nothing_does_not_pass():
+    scan = {**made_up.report([]), "notices": []}
+    scan["processes"][0].update(kind="scanned", diagnosis="undecided")
+    result = heapspy("report", "-", "--fail-on-leak", input=json.dumps(scan))
+    assert result.returncode == 3 and "was not scanned in full" in result.stderr
+
+
+def test_headlines_leave_out_what_is_suppressed(saved, tmp_path):
+    def headline(rules):
+        (tmp_path / "rules").write_text(rules)
+        text = heapspy("report", saved, "--suppressions", tmp_path / "rules").stdout
+        return " ".join(text.split("Resident")[0].split("\n")[1:])
+
+    partly = headline(RULES)
+    assert partly.startswith("Growth:") and "which is suppressed" in partly
+    wholly = headline("leak:behave\n")
+    assert wholly.startswith("No other leak was seen.") and "which is suppressed" in wholly
+
+
+def test_running_out_of_memory_names_the_file(tmp_path):
+    sites = [made_up.site([f"function_{n}_" + "x" * 4000], 100) for n in range(12000)]
+    large = made_up.save(tmp_path / "large.json", made_up.report(sites))
+    command = ["prlimit", f"--data={40 << 20}", HEAPSPY, "report", large]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2 and "large.json" in result.stderr and "memory" in result.stderr
 
 
 def test_diff_follows_lines_that_move(run_json, tmp_path):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, Callable, Mapping, Sequence, TypeVar
 
@@ -53,12 +54,18 @@ class Lines:
         return line.decode(errors="replace")
 
 
+# The words to put before the next command that this thread starts.
+NEXT_PREFIX: ContextVar[Sequence[object]] = ContextVar("next_prefix", default=())
+
+
 class Child:
     """A process group of our own, which is killed on leaving a `with` block."""
 
     def __init__(
         self, command: Sequence[object], env: Mapping[str, str] | None = None, **options: Any
     ) -> None:
+        command = [*NEXT_PREFIX.get(), *command]
+        NEXT_PREFIX.set(())
         self.process: subprocess.Popen[bytes] = subprocess.Popen(
             [str(word) for word in command],
             env={**os.environ, **(env or {})},

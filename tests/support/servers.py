@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -103,9 +104,10 @@ class Redis(Server):
 
     def __init__(self) -> None:
         port = free_port()
-        super().__init__(
-            ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], port
-        )
+        # A replica's call makes it save a file, which no other server may find.
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        options: list[object] = ["--port", port, "--save", "", "--dir", self._folder.name]
+        super().__init__(["redis-server", "--bind", "127.0.0.1", *options], port)
 
     def load(self, seconds: int) -> Child:
         return Child(

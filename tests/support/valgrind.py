@@ -1,14 +1,20 @@
-"""Holds what a scan finds at a program's exit against what Valgrind finds."""
+"""Holds what heapspy finds against what Valgrind finds."""
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
 import tempfile
+import time
+from pathlib import Path
 from typing import NamedTuple
 
-from support.processes import DEADLINE, TARGETS, heapspy
+from support import cases
+from support.processes import DEADLINE, NEXT_PREFIX, TARGETS, Report, heapspy, wait_until
 
 DROPPED = "pointers 500\ncycles 300\nlost-objects 200\nlarge 2\nrecords 300\n"
 HELD = "list 500\nobjects 500\ninterior 500\nthread-local 500\nmapping 500\ncached 3\n"
@@ -54,3 +60,26 @@ def compare_losses(command: list[str], text: str) -> Losses:
         sum(site.get("lost_bytes", 0) for site in report["sites"]),
         sum(int(amount.replace(",", "")) for amount in amounts),
     )
+
+
+def generate_rules(case: cases.Case, seconds: float = 2) -> str:
+    """What --gen-suppressions gives for the case's leaks, at Valgrind's other defaults."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        options = ["--leak-check=full", "--gen-suppressions=all", f"--log-file={folder}/%p"]
+        NEXT_PREFIX.set(["valgrind", "--fair-sched=yes", *options])
+        running = case.start(stack)
+        running.set_going()
+        time.sleep(seconds)
+        os.kill(running.pid, signal.SIGTERM)
+        log = Path(folder) / str(running.pid)
+        wait_until(lambda: "ERROR SUMMARY" in log.read_text(), "Valgrind has reported")
+        return "".join(re.findall(r"^{\n.*?^}\n", log.read_text(), re.MULTILINE | re.DOTALL))
+
+
+def findings_left(report: Report, rules: str) -> int:
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(rules)
+        file.flush()
+        options = ["--suppressions", file.name, "--format", "json"]
+        result = heapspy("report", "-", *options, input=json.dumps(report))
+    return len(json.loads(result.stdout)["findings"])

@@ -8,6 +8,7 @@
 #include "analysis/diagnosis.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
+#include "analysis/gate.h"
 #include "analysis/merge.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
@@ -300,11 +301,14 @@ TEST(Diagnosis, OfAScanNamesTheLargestShareOfTheWaste) {
 TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   MadeUp older;
   MadeUp newer;
-  for (const char* name : {"worse", "same", "better", "fixed"})
-    older.add(Verdict::lost, 1000, {name});
+  for (const char* name : {"worse", "same", "better", "fixed", "not run", "seldom run"})
+    older.add(Verdict::lost, 1000, {name}).live_blocks = 10;
+  for (Report::Site& site : older.sites) site.allocated_blocks = 1000;
+  newer.add(Verdict::transient, 1000, {"fixed"}).allocated_blocks = 300;
+  newer.add(Verdict::transient, 1000, {"seldom run"}).allocated_blocks = 299;
   newer.add(Verdict::lost, 1500, {"same"});
   newer.add(Verdict::lost, 660, {"better"});
-  EXPECT_FALSE(fails_on_leak(compare(older, newer)));
+  EXPECT_FALSE(fails({}, compare(older, newer)));
   newer.add(Verdict::lost, 1510, {"worse"});
   newer.add(Verdict::lost, 10, {"new"});
   const Report both = compare(older, newer);
@@ -318,8 +322,10 @@ TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
                                         {"better", Change::better}}));
   ASSERT_EQ(both.comparison->fixed.size(), 1U);
   EXPECT_EQ(both.comparison->fixed[0].function, "fixed");
-  EXPECT_EQ(both.comparison->live_bytes_before, 4000U);
-  EXPECT_TRUE(fails_on_leak(both));
+  EXPECT_EQ(both.comparison->live_bytes_before, 6000U);
+  EXPECT_EQ(both.comparison->unknown->size(), 2U);
+  EXPECT_TRUE(fails({}, both));
+  EXPECT_FALSE(fails({.min_bytes = 1511}, both));
 }
 
 TEST(Merging, AddsEachFigureUpByItsRule) {

@@ -59,14 +59,19 @@ JumpProbe::~JumpProbe() {
   }
 }
 
-void JumpProbe::arm() {
+// A page fault costs a thread more than several samples do. Reading has the kernel map the pages
+// now, sixteen at a time.
+void JumpProbe::fault_in() const {
   stub_.region->populate();
-  // A page fault costs a thread more than several samples do. Reading has the kernel map the pages
-  // now, sixteen at a time.
   for (std::size_t offset = 0; offset < offsetof(stub::Region, shared.lanes);
        offset += 16 * stub::page) {
     context_.target.process.read<char>(stub_.address + offset);
   }
+}
+
+void JumpProbe::arm() {
+  // Most programs of a test suite end before they have used a tenth of the pages.
+  if (context_.target.process.follower() == nullptr) fault_in();
   settings_ = settings_for(context_.sampling,
                            static_cast<std::uint64_t>(tick_clock_.ticks_per_second() / 1e6));
   const Process& process = context_.target.process;
@@ -97,7 +102,7 @@ void JumpProbe::arm() {
 }
 
 void JumpProbe::pump(Seconds timeout) {
-  reader_->sleep(timeout);
+  reader_->sleep(timeout, context_.target.process.follower() != nullptr);
   drain();
   if (pacer_) pacer_->advance(stub::ticks());
   if (!next_filter_check_.passed()) return;
@@ -359,7 +364,8 @@ ProbeStatistics JumpProbe::statistics() const {
   return {.dropped_events = stub::load(shared().queue.dropped_others) + frees_missed_,
           .unread_stacks = unread_stacks_,
           .sampling_time = Seconds(ticks / tick_clock_.ticks_per_second()),
-          .fast_path_time = estimated_allocations_ * fast_path_cost};
+          .fast_path_time = estimated_allocations_ * fast_path_cost,
+          .children = stub::load(shared().children)};
 }
 
 }  // namespace heapspy

@@ -37,6 +37,7 @@ class JumpProbe final : public Probe {
 
  private:
   stub::Shared& shared() const { return stub_.region->shared(); }
+  void fault_in() const;
   void arm();
   void disarm() const;
   void drain();

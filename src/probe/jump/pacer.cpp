@@ -24,6 +24,7 @@ constexpr std::uint64_t longest_round_us = 30'000'000;
 constexpr std::uint64_t shortest_shuffle_us = 2'000'000;
 constexpr std::uint64_t relearning_us = 5'000;
 constexpr std::uint64_t longest_wait_us = 100'000;
+constexpr double longest_patient_wait = 30;
 constexpr std::uint32_t largest_quota = 4096;
 constexpr std::uint32_t unlimited_demand = std::numeric_limits<std::uint32_t>::max();
 
@@ -60,7 +61,8 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   settings.wants_free_stacks = policy.wants_free_stacks;
   settings.wants_failures = policy.wants_failures;
   settings.ticks_per_microsecond = ticks_per_microsecond;
-  settings.longest_wait = longest_wait_us * ticks_per_microsecond;
+  settings.longest_wait =
+      policy.is_patient ? ticks_in(longest_patient_wait) : longest_wait_us * ticks_per_microsecond;
   settings.longest_wait_for_sample = settings.longest_wait;
   if (policy.interval) {
     settings.mode = *policy.interval == 0 ? stub::Mode::exact : stub::Mode::fixed_interval;
@@ -71,7 +73,7 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   settings.repayment = static_cast<std::uint64_t>(1 / (policy.max_overhead * steady_share)) + 1;
   settings.credit = ticks_in(credit_share / steady_share);
   settings.longest_wait_for_sample =
-      std::min(settings.longest_wait, ticks_in(policy.max_overhead * wait_share));
+      std::min(longest_wait_us * ticks_per_microsecond, ticks_in(policy.max_overhead * wait_share));
   settings.quota = 256;
   return settings;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "attach/wait.h"
 #include "probe/stub/kernel_calls.h"
 
 namespace heapspy {
@@ -42,7 +43,7 @@ bool Delivery::release_thread() {
   return was_waiting;
 }
 
-void QueueReader::sleep(Seconds timeout) {
+void QueueReader::sleep(Seconds timeout, bool wakes_at_thread_change) {
   stub::replace(queue_.reader_asleep, stub::load(queue_.reader_asleep), 1U);
   // A writer that wanted us before it could see the flag has not woken us.
   const auto head = Queue::Position::unpack(stub::load(queue_.head));
@@ -59,6 +60,8 @@ void QueueReader::sleep(Seconds timeout) {
   // Nothing tells us when a record that holds up the ring is finished.
   if (!unfinished_.empty()) timeout = std::min(timeout, Seconds(0.001));
   if (!wanted && timeout > Seconds::zero()) {
+    std::optional<WakeAtThreadChange> waking;
+    if (wakes_at_thread_change) waking.emplace(queue_.reader_asleep);
     stub::sleep_on(queue_.reader_asleep, 1, static_cast<std::uint64_t>(timeout.count() * 1e6));
   }
   stub::store(queue_.reader_asleep, 0);

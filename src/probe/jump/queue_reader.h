@@ -48,7 +48,7 @@ class QueueReader {
   explicit QueueReader(stub::Queue& queue) : queue_(queue) {}
 
   // Returns early when a writer needs us.
-  void sleep(Seconds timeout);
+  void sleep(Seconds timeout, bool wakes_at_thread_change = false);
   // Delivers every record that was finished before the call, and perhaps more.
   void drain(Handler handle);
 

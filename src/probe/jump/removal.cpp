@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "attach/follower.h"
 #include "attach/relatives.h"
 #include "attach/remote_calls.h"
 #include "base/error.h"
@@ -250,9 +251,12 @@ Removal remove_stub(Target& target, const RemovalOptions& options) {
   target.modules.refresh();
   const Traces traces(target);
   refuse_if_watched(target, traces.pieces, options.own_inode);
-  if (!traces.empty()) clean_one(target, options, removal);
+  if (!traces.empty() && !target.process.is_gone()) clean_one(target, options, removal);
   removal.still_patched = !removal.leftovers.empty() && traces.has_patches(target.process);
 
+  // A child that has a watcher of its own is cleaned by that.
+  const Follower* const follower = target.process.follower();
+  if (follower != nullptr && follower->has_handed_over_all()) return removal;
   std::set<std::uint64_t> inodes;
   if (options.own_inode != 0) inodes.insert(options.own_inode);
   // The other children of a process that is being watched are its watcher's business.

@@ -278,6 +278,7 @@ struct Shared {
   alignas(cache_line) std::uint64_t debt_until;  // In ticks.
   std::uint64_t ticks_charged;
   std::uint32_t copies_in_kernel;  // Not 0 after a death in process_vm_readv.
+  std::uint32_t children;          // That the process has started.
   alignas(cache_line) std::uint32_t lanes_started;
   std::array<std::uint8_t, 1U << lane_bits> lane_in_use;
   alignas(page) std::array<std::uint64_t, caller_slots> callers;

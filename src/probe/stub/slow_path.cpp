@@ -41,8 +41,11 @@ class SlowPath {
       return false;
     }
     if (signature_.kind == Signature::Kind::exit) {
-      // Only a program that heapspy has started comes here. It has no more work to be kept from.
-      report(Record::Kind::exiting, 10 * settings_.longest_wait);
+      report(Record::Kind::exiting, settings_.longest_wait);
+      return false;
+    }
+    if (signature_.kind == Signature::Kind::spawn) {
+      add(shared_.children, 1);
       return false;
     }
     if (signature_.kind == Signature::Kind::prctl) {

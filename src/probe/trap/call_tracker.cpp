@@ -90,7 +90,7 @@ void CallTracker::follow_loader() {
   const std::span<const Hook> added = context_.hooks.discover();
   sites_.forget_unloaded_code();
   for (const Hook& hook : added) {
-    if (hook.signature.kind == Signature::Kind::prctl || sites_.hook(hook.patch)) continue;
+    if (hook.signature.is_only_for_stub() || sites_.hook(hook.patch)) continue;
     context_.hooks.add_blind_spot({.kind = NoticeKind::no_trap_for_function, .subject = hook.name});
   }
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "attach/follower.h"
 #include "attach/procfs.h"
 #include "attach/relatives.h"
 #include "base/error.h"
@@ -41,7 +42,7 @@ void TrapProbe::attach() {
   Pause pause(target.process, target.longest_pause);
   try {
     for (const Hook& hook : context_.hooks.all()) {
-      if (hook.signature.kind == Signature::Kind::prctl) continue;
+      if (hook.signature.is_only_for_stub()) continue;
       if (target.modules.is_loaded(hook.module) && !sites_->hook(hook.patch)) {
         if (target.process.is_gone()) throw TargetGone();
         throw TargetError(
@@ -125,7 +126,7 @@ void TrapProbe::handle(StoppedThread thread) {
     known_.erase(thread.tid());
     vfork_children_.erase(thread.tid());
     calls_->on_thread_exit(thread.tid());
-    tasks_->detach(std::move(thread));
+    let_go(context_.target.process, tasks_->give_up(std::move(thread)));
     return;
   }
   const Address trap = thread.state().trap_address();
@@ -155,6 +156,7 @@ void TrapProbe::handle(StoppedThread thread) {
 bool TrapProbe::adopt(const StoppedThread& thread) {
   const auto status = TaskStatus::read(thread.tid());
   const Pid group{status ? static_cast<int>(status->number("Tgid")) : 0};
+  if (group != context_.target.process.pid()) ++statistics_.children;
   try {
     if (group != context_.target.process.pid() && !borrows_parents_memory(group)) {
       const Process child(group);
@@ -198,7 +200,7 @@ void TrapProbe::go_on(StoppedThread thread) {
   } else if (thread.kind() != StopKind::breakpoint && thread.has_unreported_trap()) {
     std::move(thread).run_to_next_stop();
   } else {
-    tasks_->detach(std::move(thread));
+    let_go(context_.target.process, tasks_->give_up(std::move(thread)));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/headline.h"
+#include "report/losses.h"
 #include "report/phrases.h"
 #include "report/words.h"
 
@@ -25,11 +27,7 @@ class TextWriter {
   explicit TextWriter(const TextPage& page) : page_(page), report_(page.report()) {}
 
   void write() const {
-    for (const Report::Process& process : report_.processes) {
-      if (!process.death) continue;
-      page_.paragraph("", death_text(process));
-      page_.line("");
-    }
+    deaths();
     if (report_.comparison) {
       comparison(*report_.comparison);
     } else {
@@ -39,17 +37,28 @@ class TextWriter {
     write_references(page_);
     findings();
     details();
-    if (!report_.comparison) other_sites();
+    if (!report_.comparison && (page_.is_verbose() || !is_finished_)) other_sites();
     closing();
   }
 
   void details() const {
-    if (report_.comparison) fixed_findings(*report_.comparison);
-    for (const Report::Process& process : page_.top(report_.processes)) {
-      if (report_.comparison) break;
-      lost_blocks(process);
-      pinning_sites(process);
-      write_stats(page_, process);
+    if (report_.comparison) {
+      gone_findings("Fixed", report_.comparison->fixed);
+      gone_findings("Unknown: the new report does not show that this code ran without leaking",
+                    report_.comparison->unknown.value_or(std::vector<Report::Finding>()));
+    }
+    const std::vector<Losses> losses = losses_by_process(report_);
+    std::vector<const Report::Process*> worst_first;
+    for (const Report::Process& process : report_.processes) {
+      if (!report_.comparison || report_.is_only_a_scan()) worst_first.push_back(&process);
+    }
+    std::ranges::stable_sort(worst_first, {}, &Report::Process::diagnosis);
+    for (const Report::Process* const process : page_.top(worst_first)) {
+      if (!process->is_finished() || losses[process - report_.processes.data()].lack_sites ||
+          page_.is_verbose())
+        lost_blocks(*process);
+      pinning_sites(*process);
+      write_stats(page_, *process);
     }
     write_frees(page_);
     suppressions();
@@ -57,15 +66,48 @@ class TextWriter {
 
  private:
   std::string culprit(const Report::Site& site) const {
-    const bool needs_pid = report_.processes.size() > 1 && !site.leaks_in && !report_.comparison;
-    return culprit_text(report_, site, page_.is_verbose()) +
-           (needs_pid ? fmt::format(", pid {}", site.pid) : "");
+    const std::string text = culprit_text(report_, site, page_.is_verbose());
+    if (report_.processes.size() == 1 || site.leaks_in || report_.comparison) return text;
+    if (!is_finished_ || site.process.value_or(UINT32_MAX) >= report_.processes.size())
+      return fmt::format("{}, pid {}", text, site.pid);
+    return fmt::format("{}, in {}", text, process_text(report_.processes[*site.process]));
+  }
+
+  void deaths() const {
+    std::vector<const Report::Process*> dead;
+    for (const Report::Process& process : report_.processes) {
+      if (process.death) dead.push_back(&process);
+    }
+    std::ranges::stable_partition(dead, [](const auto* each) { return each->death->in_stub; });
+    for (const Report::Process* const process : page_.top(dead, 8))
+      page_.paragraph("", death_text(*process));
+    page_.rest("", dead.size() - page_.top(dead, 8).size(), "death");
+    if (!dead.empty()) page_.line("");
+  }
+
+  void run_summary() const {
+    std::set<int> pids;
+    for (const Report::Process& process : report_.processes) pids.insert(process.pid);
+    const auto last = std::ranges::find_if(report_.processes, [](const Report::Process& process) {
+      return process.end != WatchEnd::exec;
+    });
+    page_.line("{}{}, watched for {}", process_text(*last),
+               pids.size() == 1   ? ""
+               : pids.size() == 2 ? " and 1 more process"
+                                  : fmt::format(" and {} more processes", pids.size() - 1),
+               format_duration(Seconds(report_.watch.seconds)));
+    page_.paragraph("", run_headline(report_));
+    page_.line("");
   }
 
   void headlines() const {
     constexpr std::size_t most_in_full = 8;
     const bool is_merged = std::ranges::any_of(
         report_.sites, [](const Report::Site& site) { return site.leaks_in.has_value(); });
+    if (is_finished_ && !is_merged && report_.processes.size() > 1) {
+      run_summary();
+      if (!page_.is_verbose()) return;
+    }
     if (is_merged || (report_.processes.size() > most_in_full && !page_.is_verbose())) {
       std::map<Diagnosis, std::size_t> counts;
       for (const Report::Process& process : report_.processes) ++counts[process.diagnosis];
@@ -80,7 +122,10 @@ class TextWriter {
     for (const Report::Process& process : report_.processes) {
       page_.line("{}", title_text(report_, process));
       page_.paragraph("", diagnosis_text(report_, process));
-      for (const std::string& sentence : memory_sentences(process)) page_.paragraph("", sentence);
+      if (!process.is_finished() || process.diagnosis == Diagnosis::fragmentation ||
+process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
+        for (const std::string& sentence : memory_sentences(process)) page_.paragraph("", sentence);
+      }
       page_.line("");
     }
   }
@@ -91,17 +136,40 @@ class TextWriter {
     };
     std::uint64_t live = 0;
     for (const Report::Site& site : report_.sites) live += site.live_bytes;
-    page_.line("Findings: {} new, {} worse, {} the same, {} better, {} fixed.",
-               count(Change::appeared), count(Change::worse), count(Change::same),
-               count(Change::better), comparison.fixed.size());
-    page_.line("Live memory went from {} in the old report to {} in the new.",
-               format_bytes(comparison.live_bytes_before), format_bytes(live));
+    const std::size_t unknown = comparison.unknown ? comparison.unknown->size() : 0;
+    if (!report_.is_only_a_scan() || unknown > 0) {
+      page_.line("Findings: {} new, {} worse, {} the same, {} better, {} fixed{}.",
+                 count(Change::appeared), count(Change::worse), count(Change::same),
+                 count(Change::better), comparison.fixed.size(),
+                 unknown > 0 ? fmt::format(", {} unknown", unknown) : "");
+    }
+    if (!comparison.comparable.value_or(true)) {
+      page_.paragraph("", incomparable);
+    } else if (comparison.lost_change) {
+      page_.line("Lost memory went from {} in the old report to {} in the new: {}.",
+                 format_bytes(comparison.lost_bytes_before.value_or(0)),
+                 format_bytes(comparison.lost_bytes.value_or(0)),
+                 word_for(*comparison.lost_change));
+    } else {
+      page_.line("Live memory went from {} in the old report to {} in the new.",
+                 format_bytes(comparison.live_bytes_before), format_bytes(live));
+    }
     page_.line("");
   }
 
   std::string amount_of(double rate, std::uint64_t bytes) const {
     return report_.comparison && report_.comparison->by_bytes ? format_bytes(bytes)
                                                               : rate_text(rate);
+  }
+
+  std::string amount_of(const Report::Finding& finding) const {
+    if (!is_finished_ || report_.comparison)
+      return amount_of(finding.resident_growth(), finding.live_bytes);
+    if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
+      return fmt::format("{} in {}", format_bytes(losses.bytes), format_count(losses.blocks, "block"));
+    double peak = 0;
+    for (const std::size_t site : finding.sites) peak += peak_of(report_.sites[site]);
+    return "to " + format_bytes(peak);
   }
 
   void site_in_full(const Report::Site& site) const {
@@ -118,7 +186,7 @@ class TextWriter {
       page_.line("#{}  {}{}  {}  {}", index + 1,
                  finding.change ? fmt::format("{}: ", word_for(*finding.change)) : "",
                  word_for(finding.verdict),
-                 amount_of(finding.resident_growth(), finding.live_bytes),
+                 amount_of(finding),
                  culprit(report_.sites[finding.sites.front()]));
       if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth())
         page_.line("    That is resident memory. Its address space grows by {}",
@@ -126,7 +194,7 @@ class TextWriter {
       if (finding.before)
         page_.line("    It was {}",
                    amount_of(finding.before->growth_bytes_per_second, finding.before->live_bytes));
-      if (finding.processes)
+      if (finding.processes && (!is_finished_ || finding.processes > 1U))
         page_.line("    In {} of {} processes", *finding.processes, report_.processes.size());
       const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
       if (stacks < finding.sites.size()) {
@@ -155,8 +223,8 @@ class TextWriter {
     page_.line("");
   }
 
-  void fixed_findings(const Report::Comparison& comparison) const {
-    section("Fixed", comparison.fixed, "finding", [&](const Report::Finding& finding) {
+  void gone_findings(std::string_view heading, const std::vector<Report::Finding>& gone) const {
+    section(heading, gone, "finding", [&](const Report::Finding& finding) {
       page_.line(
           "  {:<9} {:>11}  {}", word_for(finding.verdict),
           amount_of(finding.resident_growth(), finding.live_bytes),
@@ -175,6 +243,7 @@ class TextWriter {
         report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
         format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
         process.kind == ProcessKind::scanned ? "These blocks have no stacks."
+: process.is_finished() ? "Those that were not sampled have no stacks."
                                              : "Those from before the watch have no stacks.");
     section(heading, *scan.lost_groups, "group", [&](const Report::LostGroup& group) {
       page_.line("  {:>9}  {} of {}{}{}", format_bytes(group.size * group.blocks),
@@ -248,11 +317,11 @@ class TextWriter {
     constexpr std::size_t most_blind_spots = 20;
     const std::vector<Notice> notices = all_notices(report_);
     const std::span shown = page_.top(notices, most_blind_spots);
-    page_.line("Blind spots");
+    if (!notices.empty()) page_.line("Blind spots");
     for (const Notice& notice : shown) page_.paragraph("  - ", notice.message);
     if (shown.size() < notices.size())
       page_.line("  ... and {} more", notices.size() - shown.size());
-    page_.line("");
+    if (!notices.empty()) page_.line("");
     page_.paragraph("", cost_text(report_));
     const auto count = [&](bool restored) {
       return std::ranges::count(report_.processes, restored, &Report::Process::restored);
@@ -264,6 +333,7 @@ class TextWriter {
 
   const TextPage& page_;
   const Report& report_;
+  const bool is_finished_ = report_.is_finished_run();
 };
 
 }  // namespace

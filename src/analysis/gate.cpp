@@ -1,0 +1,99 @@
+#include "analysis/gate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "report/losses.h"
+#include "report/phrases.h"
+
+namespace heapspy {
+namespace {
+
+using enum NoticeKind;
+
+bool finding_fails(const Gate& gate, const Report& report, const Report::Finding& finding) {
+  bool counts = false;
+  double rate = 0;
+  double bytes = 0;
+  for (const std::size_t index : finding.sites) {
+    const Report::Site& site = report.sites[index];
+    const bool is_lost = site.verdict == Verdict::lost;
+    if (!is_lost && gate.fail_on == Gate::FailOn::lost) continue;
+    counts = true;
+    rate += site.resident_growth();
+    bytes += is_lost ? static_cast<double>(losses_of(site).bytes) : peak_of(site);
+  }
+  return counts && finding.change.value_or(Change::appeared) <= Change::worse &&
+         (gate.min_rate == 0 || rate >= static_cast<double>(gate.min_rate)) &&
+         bytes >= static_cast<double>(gate.min_bytes);
+}
+
+// Such blocks have no rate.
+bool has_losses_without_sites(const Gate& gate, const Report& report) {
+  if (const auto& comparison = report.comparison) {
+    return comparison->lost_change.value_or(Change::same) <= Change::worse &&
+           comparison->lost_bytes.value_or(0) - comparison->lost_bytes_before.value_or(0) >=
+               gate.min_bytes;
+  }
+  const std::vector<Losses> losses = losses_by_process(report);
+  return std::ranges::any_of(report.processes, [&](const Report::Process& process) {
+    const Losses& own = losses[&process - report.processes.data()];
+    const bool is_from_before = process.diagnosis == Diagnosis::leak && !report.is_migrated &&
+                                report.findings.empty();
+    return process.scan && process.scan->lost_blocks > 0 && (own.lack_sites || is_from_before) &&
+           process.scan->lost_bytes >= gate.min_bytes;
+  });
+}
+
+const Notice* find_notice(const Report& report, std::initializer_list<NoticeKind> kinds) {
+  const auto found = std::ranges::find_first_of(report.notices, kinds, {}, &Notice::kind);
+  return found != report.notices.end() ? &*found : nullptr;
+}
+
+bool needs_scan(const Gate& gate, const Report& report, const Report::Process& process) {
+  if (process.kind == ProcessKind::scanned) return true;
+  if (process.start && process.end == WatchEnd::exec) return false;
+  if (gate.fail_on == Gate::FailOn::lost) return true;
+  // A trend shows what a running process loses, but not what a test has lost once.
+  const Notice* const none = find_notice(report, {no_scan});
+  return process.is_finished() && (none == nullptr || none->obstacle != ScanObstacle::disabled);
+}
+
+bool is_scanned_in_full(const Report& report, const Report::Process& process) {
+  if (!process.scan || process.scan->unchecked_blocks > 0U) return false;
+  // A forked child is judged by its samples alone.
+  if (process.start == ProcessStart::fork) return report.watch.dropped_events == 0;
+  return process.scan->whole_heap.value_or(true) ||
+         (process.kind == ProcessKind::watched && report.watch.exact);
+}
+
+}  // namespace
+
+bool fails(const Gate& gate, const Report& report) {
+  return has_losses_without_sites(gate, report) ||
+         std::ranges::any_of(report.findings, [&](const Report::Finding& finding) {
+           return finding_fails(gate, report, finding);
+         });
+}
+
+std::optional<std::string> find_unchecked(const Gate& gate, const Report& report) {
+  if (const Notice* const notice =
+          find_notice(report, {process_not_watched, children_missed, allocator_not_watched,
+                               ended_early, recording_too_large, recording_damaged}))
+    return worded(*notice).message;
+  for (const Report::Process& process : report.processes) {
+    if (!needs_scan(gate, report, process) || is_scanned_in_full(report, process)) continue;
+    const Notice* const why =
+        find_notice(report, {no_scan, no_heap_walker, heap_not_found, heap_partly_walked,
+                             unchecked_blocks, missed_events});
+    return fmt::format("{} was not scanned in full.{}", process_text(process),
+                       why != nullptr ? " " + worded(*why).message : "");
+  }
+  if (report.comparison && !report.comparison->comparable.value_or(true))
+    return std::string(incomparable);
+  return std::nullopt;
+}
+
+}  // namespace heapspy

@@ -21,7 +21,8 @@ bool is_mostly_unexplained(const Balance& books, Growth growth) {
 Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
                          std::optional<Growth> process_growth) {
   const Balance books(report, process);
-  if (process.is_finished() && losses_by_process(report).at(&process - report.processes.data()).blocks > 0)
+  if (process.is_finished() &&
+      losses_by_process(report).at(&process - report.processes.data()).blocks > 0)
     return Diagnosis::leak;
   if (books.is_fragmenting() && books.growth.allocator_free_bytes > books.leaked_bytes)
     return Diagnosis::fragmentation;
@@ -41,8 +42,8 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
   const bool knows_enough = report.watch.samples > 0 && report.watch.seconds >= 1 &&
                             report.watch.dropped_events == 0 &&
                             books.undecided_bytes < negligible_bytes;
-  return knows_enough && !books.has_growing && !books.has_suppressed && !books.has_risen() && !keeps_rising &&
-                 !books.holds_some_lost()
+  return knows_enough && !books.has_growing && !books.has_suppressed && !books.has_risen() &&
+                 !keeps_rising && !books.holds_some_lost()
              ? Diagnosis::steady
              : Diagnosis::undecided;
 }

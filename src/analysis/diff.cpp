@@ -33,7 +33,7 @@ Report with_equal_sites_added_up(Report report) {
 bool is_judged_by_bytes(const Report& older, const Report& newer) {
   const auto ran_to_end = [](const Report& report) {
     return report.is_finished_run() ||
-(!report.processes.empty() && report.processes.front().end == WatchEnd::exited);
+           (!report.processes.empty() && report.processes.front().end == WatchEnd::exited);
   };
   return std::min(older.watch.seconds, newer.watch.seconds) < 1 ||
          (ran_to_end(older) && ran_to_end(newer));
@@ -79,7 +79,8 @@ class Evidence {
     std::vector<std::size_t> sites;
     if (const auto same = successors_.find(finding.sites.front()); same != successors_.end()) {
       sites = {same->second};
-    } else if (const auto function = function_of(older_, old); function && sites_in_.contains(*function)) {
+    } else if (const auto function = function_of(older_, old);
+               function && sites_in_.contains(*function)) {
       sites = sites_in_.at(*function);  // A fix may allocate in another way.
     }
     double calls = 0;
@@ -88,7 +89,8 @@ class Evidence {
       calls += static_cast<double>(newer_.sites[site].allocated_blocks);
     }
     // If 3 were to be expected, chance gives none in 1 watch of 20.
-    const auto leaked = static_cast<double>(old.lost_blocks.value_or(0) > 0 ? *old.lost_blocks : old.live_blocks);
+    const auto leaked =
+        static_cast<double>(old.lost_blocks.value_or(0) > 0 ? *old.lost_blocks : old.live_blocks);
     const double share = leaked / std::max(1.0, static_cast<double>(old.allocated_blocks));
     return !sites.empty() && calls * share >= std::min(3.0, leaked / 2);
   }
@@ -133,7 +135,8 @@ std::set<std::string_view> programs_of(const Report& report) {
 
 bool share_a_program(const Report& older, const Report& newer) {
   const std::set<std::string_view> programs = programs_of(older);
-  return std::ranges::any_of(programs_of(newer), [&](auto name) { return programs.contains(name); });
+  return std::ranges::any_of(programs_of(newer),
+                             [&](auto name) { return programs.contains(name); });
 }
 
 // Empty unless each process that was to be scanned was.
@@ -153,12 +156,13 @@ void compare_losses(const Report& older, const Report& newer, Report::Comparison
   comparison.lost_bytes_before = before;
   comparison.lost_bytes = now;
   // What one process has lost stays lost, so any more is new. Two runs differ a little.
-  const bool is_same_process = share_a_program(older, newer) &&
-                               older.processes.front().pid == newer.processes.front().pid;
+  const bool is_same_process =
+      share_a_program(older, newer) && older.processes.front().pid == newer.processes.front().pid;
   const auto exceeds = [&](std::uint64_t one, std::uint64_t other) {
     return one > other + (is_same_process ? 0 : other / 10);
   };
-  comparison.lost_change = exceeds(*now, *before)   ? (*before == 0 ? Change::appeared : Change::worse)
+  comparison.lost_change = exceeds(*now, *before)
+                               ? (*before == 0 ? Change::appeared : Change::worse)
                            : exceeds(*before, *now) ? Change::better
                                                     : Change::same;
 }

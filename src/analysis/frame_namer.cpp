@@ -108,7 +108,8 @@ std::vector<Report::Frame> FrameNamer::frames_at(CodeLocation location) {
     return {frame};
   }
   if (sources_.known_frames != nullptr) {
-    const auto known = sources_.known_frames->find({module->path, module->build_id, location.offset});
+    const auto known =
+        sources_.known_frames->find({module->path, module->build_id, location.offset});
     if (known != sources_.known_frames->end()) return known->second;
   }
   if (!module->build_id.empty()) frame.build_id = module->build_id;

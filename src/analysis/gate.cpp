@@ -40,8 +40,8 @@ bool has_losses_without_sites(const Gate& gate, const Report& report) {
   const std::vector<Losses> losses = losses_by_process(report);
   return std::ranges::any_of(report.processes, [&](const Report::Process& process) {
     const Losses& own = losses[&process - report.processes.data()];
-    const bool is_from_before = process.diagnosis == Diagnosis::leak && !report.is_migrated &&
-                                report.findings.empty();
+    const bool is_from_before =
+        process.diagnosis == Diagnosis::leak && !report.is_migrated && report.findings.empty();
     return process.scan && process.scan->lost_blocks > 0 && (own.lack_sites || is_from_before) &&
            process.scan->lost_bytes >= gate.min_bytes;
   });

@@ -26,10 +26,13 @@ std::string common_alias(std::string_view name) {
     if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
   }
   if (name.ends_with("64")) name.remove_suffix(2);
+  if (name == "clone3") name = "clone";  // Valgrind does not offer the newer call.
+  if (name.starts_with("start_call_main") || name.starts_with("start_main")) name = "(below main)";
   return "alias of " + std::string(name);
 }
 
-// Valgrind has no mangled name for an inlined function: "allocate" for "std::pool<int>::allocate(int)".
+// Valgrind has no mangled name for an inlined function: "allocate" for
+// "std::pool<int>::allocate(int)".
 std::string unqualified(std::string_view function) {
   std::string name;
   int depth = 0;
@@ -101,7 +104,8 @@ void PatternIndex::add(Pattern::Field field, std::string_view text, std::vector<
 std::vector<PatternIndex::Name> PatternIndex::matching(const Pattern& pattern) const {
   if (pattern.field == any_frames) return {};
   const Table& table = tables_.at(raw(pattern.field));
-  const std::string glob = pattern.glob + (pattern.line != 0 ? ":" + std::to_string(pattern.line) : "");
+  const std::string glob =
+      pattern.glob + (pattern.line != 0 ? ":" + std::to_string(pattern.line) : "");
   const std::string_view plain = longest_plain_part(glob);
   std::vector<Name> found;
   const auto look_up = [&](std::string_view text) {
@@ -118,8 +122,8 @@ std::vector<PatternIndex::Name> PatternIndex::matching(const Pattern& pattern) c
     const auto* const hit = static_cast<const char*>(
         memmem(&table.all[from], table.all.size() - from, plain.data(), plain.size()));
     if (hit == nullptr) break;
-    const auto next = std::ranges::upper_bound(table.starts, std::size_t(hit - table.all.data()), {},
-                                               &std::pair<std::size_t, Name>::first);
+    const auto next = std::ranges::upper_bound(table.starts, std::size_t(hit - table.all.data()),
+                                               {}, &std::pair<std::size_t, Name>::first);
     if (fnmatch(glob.c_str(), &table.all[next[-1].first], 0) == 0) found.push_back(next[-1].second);
     from = next != table.starts.end() ? next->first : table.all.size();
   }

@@ -74,7 +74,8 @@ Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail,
       merger.add(std::move(part));
   }
   Report whole = std::move(merger).finish();
-  if (first.config.follows_children && !first.config.is_followed) whole.notices.push_back({NoticeKind::late_attach});
+  if (first.config.follows_children && !first.config.is_followed)
+    whole.notices.push_back({NoticeKind::late_attach});
   return whole;
 }
 

@@ -67,15 +67,17 @@ std::vector<Assessment> assess_sites(const Observations& observed, const Filling
     for (const SiteFate& fate : observed.scan->sites)
       reach.push_back({fate.checked_bytes, fate.lost_bytes});
   }
-  Criteria criteria{.now = observed.watched,
-                    .min_age = observed.config.min_age,
-                    .has_exited = observed.end == ProcessEnd::exited,
-                    .is_finished = observed.end == ProcessEnd::exited && observed.config.is_from_start,
-                    .reach = reach,
-                    .filling = filling.by_site,
-                    .first_of_line = first_sites_of_lines(observed),
-                    .process_keeps_rising = observed.memory.growth(observed.watched).has_value()};
-  if (observed.scan && !observed.config.is_forked) criteria.lost_groups = observed.scan->lost_groups;
+  Criteria criteria{
+      .now = observed.watched,
+      .min_age = observed.config.min_age,
+      .has_exited = observed.end == ProcessEnd::exited,
+      .is_finished = observed.end == ProcessEnd::exited && observed.config.is_from_start,
+      .reach = reach,
+      .filling = filling.by_site,
+      .first_of_line = first_sites_of_lines(observed),
+      .process_keeps_rising = observed.memory.growth(observed.watched).has_value()};
+  if (observed.scan && !observed.config.is_forked)
+    criteria.lost_groups = observed.scan->lost_groups;
   if (!observed.config.is_from_start)
     criteria.process_growth = observed.memory.bytes_grown(observed.watched);
   // A pool of the user's own grows in blocks of other sizes, and so does a 32-bit heap.
@@ -122,8 +124,9 @@ class ReportBuilder {
     if ((!observed_.end || has_leftovers) && !observed_.is_attached)
       process.restored = !has_leftovers;
     // An exec frees everything.
-    const bool needs_scan = observed_.scan ? !has_allocated_nothing()
-                                           : !config_.is_followed || observed_.end != ProcessEnd::exec;
+    const bool needs_scan = observed_.scan
+                                ? !has_allocated_nothing()
+                                : !config_.is_followed || observed_.end != ProcessEnd::exec;
     if (needs_scan) add_limits_of_scan(observed_, report_.notices);
     note_children();
     if (!is_watch) {
@@ -342,7 +345,8 @@ class ReportBuilder {
   }
 
   bool has_allocated_nothing() const {
-    return config_.is_from_start && observed_.missed_events() == 0 && !config_.interval.value_or(0) &&
+    return config_.is_from_start && observed_.missed_events() == 0 &&
+           !config_.interval.value_or(0) &&
            std::ranges::all_of(observed_.ledger.sites(), &Ledger::Site::is_mapping);
   }
 
@@ -388,7 +392,8 @@ class ReportBuilder {
              std::ranges::count(assessments_, true, &Assessment::awaits_collection));
     note_any(may_replace_older_blocks,
              std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks));
-    note_if(observed_.end == ProcessEnd::exec && !config_.follows_children && !config_.is_followed, {exec_not_watched});
+    note_if(observed_.end == ProcessEnd::exec && !config_.follows_children && !config_.is_followed,
+            {exec_not_watched});
   }
 
   void note_missing_names() {

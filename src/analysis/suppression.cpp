@@ -65,6 +65,8 @@ struct Stacks {
       for (const std::uint32_t frame : site.stack) {
         if (!top.add(report.frames[frame].function.value_or(""))) break;
       }
+      if (top.length < site.stack.size() && hides_calls[site.stack[top.length]])
+        hidden_at_top.push_back(static_cast<std::uint32_t>(tops.size() - 1));
     }
   }
 
@@ -72,6 +74,7 @@ struct Stacks {
   PatternIndex index;
   std::vector<bool> hides_calls;  // By frame: inner functions of the C library have no names here.
   std::vector<Top> tops;
+  std::vector<std::uint32_t> hidden_at_top;  // The sites whose first caller is such a frame.
 };
 
 class Matcher {
@@ -82,11 +85,15 @@ class Matcher {
       if (pattern.field != function || !top_.add(pattern.glob)) break;
     }
     // Such a rule says no more than which function allocates.
-    if (top_.length == rule.frames.size() || rule.frames[top_.length].field == any_frames) top_ = {};
+    if (top_.length == rule.frames.size() || rule.frames[top_.length].field == any_frames)
+      top_ = {};
+    is_known_ = std::ranges::any_of(std::span(names_).subspan(top_.length),
+                                    [](const auto& names) { return !names.empty(); });
   }
 
   // The sites that have a frame for its rarest pattern. Some may come twice.
   std::vector<std::uint32_t> candidates() const {
+    if (top_.length > 0 && may_be_unseen(top_.length)) return stacks_.hidden_at_top;
     const std::vector<PatternIndex::Name>* rarest = nullptr;
     std::size_t fewest = stacks_.report.sites.size();
     for (std::size_t pattern = top_.length; pattern < names_.size(); ++pattern) {
@@ -122,9 +129,8 @@ class Matcher {
  private:
   // The rule may have been made with the C library's debug file, and the report without.
   bool may_be_unseen(std::size_t pattern) const {
-    return rule_.frames[pattern].field == function && names_[pattern].empty() && pattern > 0 &&
-           std::ranges::any_of(std::span(names_).subspan(pattern),
-                               [](const auto& names) { return !names.empty(); });
+    return is_known_ && rule_.frames[pattern].field == function && names_[pattern].empty() &&
+           pattern > 0 && rule_.frames[pattern - 1].field != any_frames;
   }
 
   bool matches_from(std::size_t first, std::span<const std::uint32_t> stack) {
@@ -160,6 +166,7 @@ class Matcher {
   const SuppressionRule& rule_;
   std::vector<std::vector<PatternIndex::Name>> names_;  // By pattern.
   Top top_;
+  bool is_known_ = false;  // Some frame in the report fits one of its callers.
   // The depths just before which the patterns so far can end, in order.
   std::vector<std::size_t> ends_;
   std::vector<std::size_t> next_;

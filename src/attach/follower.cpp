@@ -56,9 +56,9 @@ void let_go(const Process& process, StoppedThread thread) {
 Follower::Follower(StoppedThread first, std::optional<Origin> origin, HandOver hand_over)
     : pid_(Pid{raw(first.tid())}),
       hand_over_(std::move(hand_over)),
-      stage_(!origin                   ? Stage::running
+      stage_(!origin                  ? Stage::running
              : origin == Origin::exec ? Stage::at_exec
-                                       : Stage::stopping),
+                                      : Stage::stopping),
       known_{first.tid()} {
   keep_exit_of(pid_);
   first.trace_spawns();
@@ -134,7 +134,8 @@ void Follower::take_leader(StoppedThread thread) {
 }
 
 void Follower::resume(StoppedThread thread) {
-  const bool has_signal = thread.kind() == StopKind::signal || thread.kind() == StopKind::breakpoint;
+  const bool has_signal =
+      thread.kind() == StopKind::signal || thread.kind() == StopKind::breakpoint;
   if (has_signal && thread.signal() != 0 && may_hold_dying_ && stage_ == Stage::running &&
       dying_.value_or(thread.tid()) == thread.tid() && !borrowers_.contains(thread.tid()) &&
       would_die_of(thread.tid(), thread.signal())) {
@@ -160,9 +161,9 @@ bool Follower::has_own_memory(const StoppedThread& task) const {
   const Descriptor parent = Descriptor::open(
       proc_path(find_live_thread(pid_).value_or(leader_of(pid_)), "mem"), O_RDONLY);
   MachineWord seen = *word;
-  const bool is_shared = pread(parent.get(), &seen, sizeof seen,
-                               static_cast<off_t>(place.value())) == sizeof seen &&
-                         seen == ~*word;
+  const bool is_shared =
+      pread(parent.get(), &seen, sizeof seen, static_cast<off_t>(place.value())) == sizeof seen &&
+      seen == ~*word;
   poke(task.tid(), place, *word);
   return !is_shared;
 }

@@ -17,7 +17,8 @@ namespace heapspy {
 using BadPlace = std::function<bool(Address pc)>;
 
 // The proof that every thread of a process is stopped. They go on when it ends, untraced unless
-// the process has a follower. Threads that the kernel runs in the process, as for io_uring, are left alone and never listed.
+// the process has a follower. Threads that the kernel runs in the process, as for io_uring, are
+// left alone and never listed.
 class Pause {
  public:
   // Raises `longest` to this pause's length when it ends. Throws TargetGone, or a TargetError if

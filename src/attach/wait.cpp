@@ -86,9 +86,11 @@ void listen_for_thread_changes() {
   static const bool listening = [] {
     const sigset_t set = only_sigchld();
     const auto clear_futex = [](int) {
-      if (std::uint32_t* const futex = futex_to_clear) std::atomic_ref<std::uint32_t>(*futex).store(0);
+      if (std::uint32_t* const futex = futex_to_clear)
+        std::atomic_ref<std::uint32_t>(*futex).store(0);
     };
-    return std::signal(SIGCHLD, clear_futex) != SIG_ERR && sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
+    return std::signal(SIGCHLD, clear_futex) != SIG_ERR &&
+           sigprocmask(SIG_BLOCK, &set, nullptr) == 0;
   }();
   static_cast<void>(listening);
 }

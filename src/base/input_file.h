@@ -39,13 +39,4 @@ class InputFile {
 
 [[noreturn]] void fail_to_read(std::string_view name, std::string_view why);
 
-// Blames the file if memory runs out during the work.
-auto working_on(std::string_view path, const auto& work) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    fail_to_read(path, "heapspy ran out of memory");
-  }
-}
-
 }  // namespace heapspy

@@ -154,7 +154,8 @@ class CommandLine {
             WatchCommand{.only_scans = true});
     scan.options.scan.max_pause = Seconds(1);
     add_target(scan_app, scan, "scan");
-    scan_app.add_flag("--follow-children", scan.options.follow_children, "Scan its descendants too");
+    scan_app.add_flag("--follow-children", scan.options.follow_children,
+                      "Scan its descendants too");
     add_scan(scan_app, scan);
 
     const auto [report_app, report] =

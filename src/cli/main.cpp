@@ -13,12 +13,12 @@
 #include "analysis/renaming.h"
 #include "attach/process_search.h"
 #include "base/error.h"
-#include "base/input_file.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "command_line.h"
 #include "control/signals.h"
 #include "observers.h"
+#include "out_of_memory.h"
 #include "presenter.h"
 #include "watch/maintenance.h"
 #include "watch/supervisor.h"
@@ -92,19 +92,19 @@ ExitStatus run(const ReportCommand& command) {
     return report;
   };
   const auto read = [&](const std::string& path) {
-    return working_on(path, [&] { return read_saved_file(path, debug_files); });
+    const BlameForMemory blame(path);
+    return read_saved_file(path, debug_files);
   };
-  return working_on(command.inputs.back(), [&] {
-    if (command.action == ReportCommand::Action::merge) {
-      Merger merger(Merger::Sites::added_up);
-      for (const std::string& input : command.inputs) merger.add(read(input));
-      return presenter.present(finish(std::move(merger).finish()));
-    }
-    Report report = finish(read(command.inputs.front()));
-    if (command.action == ReportCommand::Action::diff)
-      report = compare(std::move(report), finish(read(command.inputs.back())));
-    return presenter.present(report);
-  });
+  const BlameForMemory blame(command.inputs.back());
+  if (command.action == ReportCommand::Action::merge) {
+    Merger merger(Merger::Sites::added_up);
+    for (const std::string& input : command.inputs) merger.add(read(input));
+    return presenter.present(finish(std::move(merger).finish()));
+  }
+  Report report = finish(read(command.inputs.front()));
+  if (command.action == ReportCommand::Action::diff)
+    report = compare(std::move(report), finish(read(command.inputs.back())));
+  return presenter.present(report);
 }
 
 ExitStatus run(const DoctorCommand& command) {

@@ -363,9 +363,12 @@ void add_watch(CLI::App& app, WatchCommand& command) {
 
 void add_only(CLI::App& app, WatchOptions& options) {
   const auto add = [&options](const std::string& pattern) {
-    if (pattern.empty()) throw UsageError("--only wants a program's name, or a pattern for its path");
+    if (pattern.empty())
+      throw UsageError("--only wants a program's name, or a pattern for its path");
     const bool is_relative = pattern.find('/') != std::string::npos && !pattern.starts_with('*');
-    options.only.push_back(is_relative ? std::filesystem::weakly_canonical(std::filesystem::absolute(pattern)).string() : pattern);
+    options.only.push_back(
+        is_relative ? std::filesystem::weakly_canonical(std::filesystem::absolute(pattern)).string()
+                    : pattern);
   };
   app.add_option_function<std::string>(
          "--only", add,

@@ -8,8 +8,8 @@
 #include "analysis/gate.h"
 #include "analysis/suppression.h"
 #include "base/error.h"
-#include "base/input_file.h"
 #include "control/console.h"
+#include "out_of_memory.h"
 #include "report/json_writer.h"
 
 namespace heapspy {
@@ -17,8 +17,8 @@ namespace heapspy {
 Presenter::Presenter(const Presentation& presentation)
     : presentation_(presentation), json_(presentation.json_path), output_(presentation.output) {
   for (const std::string& path : presentation.suppression_files) {
-    working_on(path,
-               [&] { std::ranges::move(read_suppressions(path), std::back_inserter(rules_)); });
+    const BlameForMemory blame(path);
+    std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
   }
   if (presentation.format == Format::pprof && output_.is_standard_output() &&
       isatty(STDOUT_FILENO) != 0) {

@@ -22,8 +22,8 @@ struct Criteria {
   Seconds now{};
   Seconds min_age{};  // Younger blocks are not suspects.
   bool has_exited = false;
-  bool is_finished = false;  // Seen from start to end. One lost block of many then counts.
-  std::span<const Reach> reach;              // By site. Empty without a scan.
+  bool is_finished = false;      // Seen from start to end. One lost block of many then counts.
+  std::span<const Reach> reach;  // By site. Empty without a scan.
   std::map<std::uint32_t, Growth> filling;   // By site: of the touched pages in its large blocks.
   std::vector<std::uint32_t> first_of_line;  // See CollectorSurvivors.
 

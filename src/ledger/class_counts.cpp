@@ -163,8 +163,8 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     // Many light samples do not make up for a few heavy ones.
     const bool is_sharp = static_cast<double>(facts.live.samples) >= many &&
                           site.live_bounds.high - site.live_bounds.low < facts.live.bytes * 0.3;
-    if (!is_in_census(facts) || is_sharp ||
-        site.is_filling || facts.unknown_bytes > 0 || facts.allocated.bytes <= 0)
+    if (!is_in_census(facts) || is_sharp || site.is_filling || facts.unknown_bytes > 0 ||
+        facts.allocated.bytes <= 0)
       continue;
     const Classes classes = all_classes_of(facts);
     const double usable = classes.sum(unsampled) + sampled[index];

@@ -174,7 +174,8 @@ std::optional<Growth> find_growth(const Series& series, const Survivors& survivo
         shape_of(span).deepest_fall > 0 && has_stalled(span))
       return std::nullopt;
     // A block that takes the place of one from before the attach starts with a jump.
-    return Growth{slope(span.subspan(1 + length / 32), series.period), span.back().floor - span.front().floor};
+    return Growth{slope(span.subspan(1 + length / 32), series.period),
+                  span.back().floor - span.front().floor};
   }
   return std::nullopt;
 }

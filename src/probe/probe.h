@@ -24,7 +24,7 @@ struct SamplingPolicy {
   bool wants_free_stacks = false;
   bool wants_failures = false;
   bool trusts_seccomp = false;
-  bool is_patient = false;  // A long wait for heapspy is better than a missed event.
+  bool is_patient = false;           // A long wait for heapspy is better than a missed event.
   bool unwinds_with_ptrace = false;  // For trap breakpoints only.
 };
 

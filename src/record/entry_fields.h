@@ -108,7 +108,8 @@ HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at
                 at<9>(it.events), at<10>(it.seconds))
 HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
-                at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices), at<11>(it.child_programs))
+                at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices),
+                at<11>(it.child_programs))
 HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.

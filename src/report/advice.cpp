@@ -101,7 +101,8 @@ std::vector<Notice> all_notices(const Report& report) {
     notices.push_back({NoticeKind::only_new_blocks, fmt::to_string(fmt::join(allocators, ", "))});
   }
   const Report::Watch& watch = report.watch;
-  if (const auto rate = watch.smallest_leak_bytes_per_second; rate && watch.smallest_leak_blocks && !report.is_finished_run()) {
+  if (const auto rate = watch.smallest_leak_bytes_per_second;
+      rate && watch.smallest_leak_blocks && !report.is_finished_run()) {
     // With a fixed interval, a quiet code path is sampled no better than a busy one.
     notices.push_back(
         {.kind = NoticeKind::detection_limit,

@@ -33,7 +33,8 @@ struct Balance {
   double seconds = 0;
   double rise = 0;  // Of resident memory, without files, which the kernel can take back.
   Report::Growth growth;
-  double leaked_bytes = 0;  // The part of the rise that leaking sites, suppressed or not, account for.
+  double leaked_bytes =
+      0;  // The part of the rise that leaking sites, suppressed or not, account for.
   double undecided_bytes = 0;
   double ceiling = 0;  // That the sites which are levelling off tend to, together.
 

@@ -122,19 +122,22 @@ std::string suppressed_text(const Losses& losses) {
 std::string totals_text(const Report& report, const Losses& losses, bool is_checked) {
   const bool has_children =
       std::ranges::count(report.notices, NoticeKind::children_not_watched, &Notice::kind) > 0;
-  const std::string text = losses.blocks > 0
-                               ? fmt::format("Leak: {} lost in {}.", format_bytes(losses.bytes),
-                                             format_count(losses.blocks, "block"))
-                           : !is_checked ? "Not checked in full: see the blind spots."
- : has_children ? "No leaks in this process, but its children were not checked." : "No leaks.";
+  const std::string text =
+      losses.blocks > 0 ? fmt::format("Leak: {} lost in {}.", format_bytes(losses.bytes),
+                                      format_count(losses.blocks, "block"))
+      : !is_checked     ? "Not checked in full: see the blind spots."
+      : has_children    ? "No leaks in this process, but its children were not checked."
+                        : "No leaks.";
   return text + suppressed_text(losses);
 }
 
-constexpr const char* piled_up = " Blocks piled up while it ran, but were held to the end, or freed.";
+constexpr const char* piled_up =
+    " Blocks piled up while it ran, but were held to the end, or freed.";
 
 std::string finished_headline(const Report& report, const Report::Process& process) {
-  const std::string totals = totals_text(report,
-      losses_by_process(report).at(&process - report.processes.data()), process.scan.has_value());
+  const std::string totals =
+      totals_text(report, losses_by_process(report).at(&process - report.processes.data()),
+                  process.scan.has_value());
   if (process.diagnosis == Diagnosis::growth)
     return totals + (process.scan ? piled_up : " Blocks piled up while it ran.");
   const bool says_more =
@@ -161,7 +164,8 @@ std::string diagnosis_text(const Report& report, const Report::Process& process)
   const Balance books(report, process);
   std::string text = watch_headline(process, books);
   if (books.has_suppressed)
-    text += fmt::format(" That leaves out {}, which is suppressed.", rate_text(books.suppressed_rate));
+    text +=
+        fmt::format(" That leaves out {}, which is suppressed.", rate_text(books.suppressed_rate));
   if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
     text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
                         format_bytes(*process.memory->limit_bytes),

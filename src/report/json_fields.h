@@ -97,11 +97,12 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(touched_bytes, sum), FIELD(filling), FIELD(counted), FIELD(older_address),
      FIELD(tends_to_bytes, sum), FIELD(garbage_collected), FIELD(samples, sum),
      FIELD(suspect_bytes, sum), FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
-     FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum), FIELD(lost_blocks, sum),
-     FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum), FIELD(older_lost_blocks, sum),
-     FIELD(pinned_bytes, sum), FIELD(structure), FIELD(held_by, first_known),
-     inferable(FIELD(holder_path, first_known)), FIELD(blamed_frame), FIELD(leaks_in, appended),
-     FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
+     FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
+     FIELD(lost_blocks, sum), FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum),
+     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(structure),
+     FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)), FIELD(blamed_frame),
+     FIELD(leaks_in, appended), FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete),
+     FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
      FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),
      inferable(FIELD(resident_growth_bytes_per_second)), inferable(FIELD(library_call)),
@@ -109,7 +110,8 @@ PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line),
 PART(Report::Module, FIELD(path), FIELD(build_id))
 PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),
      FIELD(live_bytes))
-PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed), FIELD(unknown), FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change))
+PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed), FIELD(unknown),
+     FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change))
 PART(Report::Error, FIELD(kind), FIELD(pid), FIELD(times), FIELD(allocated_at), FIELD(freed_at),
      FIELD(stack))
 PART(Report::ReferenceEvent, FIELD(change), FIELD(count), FIELD(stack))

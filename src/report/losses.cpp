@@ -45,10 +45,9 @@ std::vector<Losses> losses_by_process(const Report& report) {
   for (std::size_t index = 0; index < all.size(); ++index) {
     const Report::Process& process = report.processes[index];
     // The scan's totals know nothing of rules or ages.
-    const bool goes_by_scan =
-        process.kind == ProcessKind::scanned ||
-        (process.is_finished() && all[index].suppressed_blocks == 0 && !is_added_up[index] &&
-         !report.watch.min_age_seconds);
+    const bool goes_by_scan = process.kind == ProcessKind::scanned ||
+                              (process.is_finished() && all[index].suppressed_blocks == 0 &&
+                               !is_added_up[index] && !report.watch.min_age_seconds);
     if (process.scan && goes_by_scan &&
         (process.kind == ProcessKind::scanned || process.scan->lost_blocks != all[index].blocks)) {
       all[index] = {.bytes = process.scan->lost_bytes,

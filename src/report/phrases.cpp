@@ -150,12 +150,14 @@ std::string process_text(const Report::Process& process) {
   std::vector<std::string> words = process.command;
   if (!words.empty() && words.front().find(' ') == std::string::npos)
     words.front() = std::string(base_name(words.front()));
-  return fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44), process.pid);
+  return fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44),
+                     process.pid);
 }
 
 double peak_of(const Report::Site& site) {
   auto peak = static_cast<double>(site.live_bytes);
-  for (const auto& [time, bytes] : site.history.value_or(Report::Curve())) peak = std::max(peak, bytes);
+  for (const auto& [time, bytes] : site.history.value_or(Report::Curve()))
+    peak = std::max(peak, bytes);
   return peak;
 }
 
@@ -221,7 +223,8 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
     sentences.emplace_back("The scan counted these: samples alone are too sparse here");
   if (site.tends_to_bytes)
     sentences.push_back("It is levelling off, towards about " + format_bytes(*site.tends_to_bytes));
-  if (site.verdict == Verdict::growing && static_cast<double>(site.live_bytes) < peak_of(site) / 2) {
+  if (site.verdict == Verdict::growing &&
+      static_cast<double>(site.live_bytes) < peak_of(site) / 2) {
     sentences.push_back(
         fmt::format("It grew to {}, and was freed only at exit", format_bytes(peak_of(site))));
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-// A task has one tracer, and a new child gets its parent's. To pass it to another heapspy, the first
-// has to detach. SIGSTOP would hold the child meanwhile, but its parent would notice, and it would
-// stay stopped if heapspy were killed. So it waits in a loop in a cave, which ends by itself.
+// A task has one tracer, and a new child gets its parent's. To pass it to another heapspy, the
+// first has to detach. SIGSTOP would hold the child meanwhile, but its parent would notice, and it
+// would stay stopped if heapspy were killed. So it waits in a loop in a cave, which ends by itself.
 
 #include <array>
 

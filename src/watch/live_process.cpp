@@ -48,8 +48,8 @@ WatchConfig config_of(const WatchOptions& options) {
           .counts_references = options.counts_references(),
           .page_bytes = static_cast<std::uint32_t>(getpagesize()),
           .word_bytes = sizeof(void*),
-.is_followed = options.is_from_start(),
-.is_forked = options.is_forked};
+          .is_followed = options.is_from_start(),
+          .is_forked = options.is_forked};
 }
 
 }  // namespace

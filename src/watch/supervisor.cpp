@@ -35,7 +35,6 @@ class Supervisor : public WatchSource {
  protected:
   // Returns for how long.
   Seconds supervise() {
-    if (options_.recording) options_.recording->mark_as_used();
     clock_ = Stopwatch();
     console_.say(fmt::format("attached to process {}{}", raw(options_.pid),
                              options_.follow_children ? " and its descendants" : ""));

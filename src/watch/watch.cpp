@@ -114,6 +114,12 @@ class Watch final : public WatchSource, public EventSink {
 
   bool can_report() const override { return !has_exited_; }
 
+  // Whoever asks expects to see all that the process has done by then.
+  bool gather_for_report() override {
+    probe_->pump(Seconds::zero());
+    return true;
+  }
+
   Report report_so_far(Detail detail) override {
     live_.listener = nullptr;  // This is a forked copy.
     if (detail == Detail::every_site) live_.known_frames.clear();
@@ -151,7 +157,7 @@ class Watch final : public WatchSource, public EventSink {
   bool follow() {
     if (has_stub()) follower_->serve();
     if (follower_->is_dying()) {
-      if (scans_at_exit() && !has_exited_) on_exit({.is_last = true});
+      if (scans_at_exit() && !has_exited_ && !is_scanning_) on_exit({.is_last = true});
       follower_->let_die();
     }
     return !follower_->is_at_exec() && !follower_->exit();
@@ -233,7 +239,10 @@ class Watch final : public WatchSource, public EventSink {
     read_probe_status();
     is_ledger_closed_ = true;
     try {
-      while (scanner_.goes_on()) probe_->pump(scan_period);
+      while (scanner_.goes_on()) {
+        probe_->pump(scan_period);
+        if (follower_ != nullptr) follow();
+      }
     } catch (const TargetError& error) {
       scanner_.give_up(error.what(), ScanObstacle::other);
     }

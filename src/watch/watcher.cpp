@@ -47,7 +47,8 @@ bool has_leak_sanitizer(Pid pid) {
   const LoadedModules modules(process);
   bool found = false;
   for (const Module* const module : modules.loaded()) {
-    if (!module->image || (module->path != program && base_name(module->path).find("san") == std::string_view::npos))
+    if (!module->image ||
+        (module->path != program && base_name(module->path).find("san") == std::string_view::npos))
       continue;
     module->image->for_each_symbol(
         [&](const Symbol& symbol) { found |= symbol.name == "__lsan_do_leak_check"; });
@@ -119,10 +120,15 @@ class Watcher final : public WatchObserver {
     is_finished_ |= message.kind == Kind::finish;
   }
 
-  void tell(const Notice& notice) const { channel_.send(Kind::report, to_json({.notices = {notice}})); }
+  void tell(const Notice& notice) const {
+    channel_.send(Kind::report, to_json({.notices = {notice}}));
+  }
 
   void refuse(Pid pid, const std::string& program, const TargetError& why) const {
-    tell({.kind = NoticeKind::process_not_watched, .subject = program, .cause = why.what(), .pids = {raw(pid)}});
+    tell({.kind = NoticeKind::process_not_watched,
+          .subject = program,
+          .cause = why.what(),
+          .pids = {raw(pid)}});
   }
 
   void take_program(Follower& follower, bool has_to_work) {
@@ -143,6 +149,7 @@ class Watcher final : public WatchObserver {
       }
       if (is_wanted(options_)) refuse(options_.pid, name, error);
     }
+    if (options_.recording) options_.recording->use();  // So that no later watcher empties it.
     follower.start();
     begin();
   }

@@ -16,8 +16,8 @@ struct Birth {
 };
 
 // The work of a forked heapspy that watches one process for a supervisor. It says `ready` when it
-// has attached, answers each `request` with the report so far, and sends a `report` at the end, both
-// as JSON. Given a birth, it does that for each program that the process runs, and asks for a
+// has attached, answers each `request` with the report so far, and sends a `report` at the end,
+// both as JSON. Given a birth, it does that for each program that the process runs, and asks for a
 // watcher for each `child`. It detaches at `finish`, and if the supervisor dies.
 void watch_for_supervisor(const WatchOptions& options, const std::optional<Birth>& birth,
                           Pid supervisor, Channel& channel);

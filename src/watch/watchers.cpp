@@ -47,7 +47,10 @@ std::optional<std::string> Watchers::await_attach() {
   while (true) {
     std::optional<Message> message = member.watcher->poll(Seconds(1));
     if (!message) continue;
-    if (message->kind == Message::Kind::ready) return std::nullopt;
+    if (message->kind == Message::Kind::ready) {
+      if (options_.recording) options_.recording->mark_as_used();
+      return std::nullopt;
+    }
     if (message->is_last()) {
       members_.remove_if([&](const Member& each) { return &each == &member; });
       return message->text;

@@ -177,6 +177,22 @@ def test_headlines_leave_out_what_is_suppressed(saved, tmp_path):
     assert wholly.startswith("No other leak was seen.") and "which is suppressed" in wholly
 
 
+def test_valgrinds_rules_match_without_the_c_librarys_debug_file(run_json, tmp_path):
+    def in_libc(name):
+        return {**({"function": name} if name else {}), "module": "/lib/libc.so.6", "offset": 1}
+
+    thread = made_up.site(["play_tone", "main"], 100)
+    thread["stack"][:1] = map(in_libc, ["calloc", "_dl_allocate_tls", "pthread_create"])
+    thread["stack"][-1] = in_libc(None)
+    other = made_up.site(["play_other", "main"], 100)
+    names = "calloc calloc allocate_dtv _dl_allocate_tls allocate_stack pthread_create@@GLIBC_2.34"
+    frames = "".join(f"fun:{name}\n" for name in [*names.split(), "play_tone", "start_thread"])
+    (tmp_path / "rules").write_text(f"{{\nr\nMemcheck:Leak\nmatch-leak-kinds: possible\n{frames}}}")
+    saved = made_up.save(tmp_path / "in", made_up.report([thread, other]))
+    _, report = run_json("report", saved, "--suppressions", tmp_path / "rules")
+    assert [each["function"] for each in report["findings"]] == ["play_other"]
+
+
 def test_running_out_of_memory_names_the_file(tmp_path):
     sites = [made_up.site([f"function_{n}_" + "x" * 4000], 100) for n in range(12000)]
     large = made_up.save(tmp_path / "large.json", made_up.report(sites))

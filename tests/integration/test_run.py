@@ -38,7 +38,8 @@ def test_a_leaking_test_fails_and_a_clean_one_passes(gate, launcher, kind, tmp_p
 
 
 def test_every_short_process_is_accounted_for(gate, kind):
-    result = gate("--breakpoints", kind, "--", PROGRAM, "epoll", "children", 12, "fork", "leak")
+    steps = ["children", 6, "epoll", "children", 6, "fork", "leak"]
+    result = gate("--breakpoints", kind, "--", PROGRAM, *steps)
     processes = result.report["processes"]
     assert result.returncode == 1 and len({each["pid"] for each in processes}) == 14
     assert sorted(each["start"] for each in processes) == ["exec"] * 9 + ["fork"] * 5
@@ -133,7 +134,9 @@ def test_an_ordinary_user_can_follow_children(public):
 
 
 def watchers_of(run):
-    return [pid for pid in inspection.children(run.pid) if inspection.status(pid)["Name"] == "heapspy"]
+    return [
+        pid for pid in inspection.children(run.pid) if inspection.status(pid)["Name"] == "heapspy"
+    ]
 
 
 @pytest.mark.jumps
@@ -172,7 +175,18 @@ def test_a_child_runs_on_if_heapspy_is_killed_while_handing_it_over(point):
 
 
 def test_after_its_duration_the_tree_runs_on_untraced(keep, kind):
-    command = [HEAPSPY, *GATE[:3], "--breakpoints", kind, "-d", 0.3, "--", PROGRAM, "epoll", "serve"]
+    command = [
+        HEAPSPY,
+        *GATE[:3],
+        "--breakpoints",
+        kind,
+        "-d",
+        0.3,
+        "--",
+        PROGRAM,
+        "epoll",
+        "serve",
+    ]
     run = keep(Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
     answers = Lines(run.process.stdout)
     assert answers.next() == "ready"

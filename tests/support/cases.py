@@ -57,7 +57,10 @@ def repeat(
     def run() -> None:
         nonlocal done
         for number in itertools.takewhile(lambda _: not stop.wait(0.005), itertools.count(warm_up)):
-            step(number)
+            try:
+                step(number)
+            except OSError:
+                return  # The program has been ended. Its pace will show that.
             done += 1
 
     for number in range(warm_up):

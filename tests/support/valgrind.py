@@ -62,6 +62,11 @@ def compare_losses(command: list[str], text: str) -> Losses:
     )
 
 
+def reports_as_leak(case: cases.Case) -> bool:
+    """By default it says nothing of blocks that are held, but for those of threads."""
+    return bool(case.leak and (case.leak.verdict == "lost" or case.leak.function == "start_thread"))
+
+
 def generate_rules(case: cases.Case, seconds: float = 2) -> str:
     """What --gen-suppressions gives for the case's leaks, at Valgrind's other defaults."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:

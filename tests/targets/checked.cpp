@@ -29,6 +29,7 @@ SITE void keep_results() {
 namespace {
 
 std::array<void*, 100> entries;
+bool has_epoll_thread = false;
 
 // No stale copy of a pointer stays below the caller's frame.
 [[gnu::noinline]] void wipe_stack() {
@@ -47,11 +48,12 @@ void start_children(long count) {
   std::array<char*, 3> words = {const_cast<char*>("checked"), const_cast<char*>("clean"), nullptr};
   for (long number = 0; number < count; ++number) {
     pid_t child = 0;
-    if (number % 3 == 0) {
+    // posix_spawn blocks SIGCHLD for a moment, which can wake that thread even without a tracer.
+    if (number % 3 == 0 && !has_epoll_thread) {
       require(posix_spawn(&child, "/proc/self/exe", nullptr, nullptr, words.data(), environ) == 0,
               "posix_spawn");
     } else if (child = fork(); child == 0) {
-      if (number % 3 == 1) execv("/proc/self/exe", words.data());
+      if (number % 3 != 2) execv("/proc/self/exe", words.data());
       _exit(0);
     }
     await(child);
@@ -60,6 +62,7 @@ void start_children(long count) {
 
 // Under a tracer, an ignored SIGCHLD wakes such a thread.
 void wait_beside_children() {
+  has_epoll_thread = true;
   start_thread([](void*) -> void* {
     epoll_event event{};
     const int set = epoll_create1(0);
@@ -76,8 +79,10 @@ int main(int /*argc*/, char** argv) {
     if (word == "results") keep_results();
     if (word == "epoll") wait_beside_children();
     if (word == "children") start_children(std::strtol(*++argv, nullptr, 10));
-    if (word == "die") require(raise(static_cast<int>(std::strtol(*++argv, nullptr, 10))) == 0, "raise");
-    if (word == "serve") serve([](Command command) { start_children(command.number), say("done"); });
+    if (word == "die")
+      require(raise(static_cast<int>(std::strtol(*++argv, nullptr, 10))) == 0, "raise");
+    if (word == "serve")
+      serve([](Command command) { start_children(command.number), say("done"); });
     if (word == "one-of-many") {
       for (void*& entry : entries) entry = make_entry();
       used(entries.data())[50] = nullptr;

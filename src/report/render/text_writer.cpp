@@ -123,7 +123,7 @@ class TextWriter {
       page_.line("{}", title_text(report_, process));
       page_.paragraph("", diagnosis_text(report_, process));
       if (!process.is_finished() || process.diagnosis == Diagnosis::fragmentation ||
-process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
+          process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
         for (const std::string& sentence : memory_sentences(process)) page_.paragraph("", sentence);
       }
       page_.line("");
@@ -166,7 +166,8 @@ process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
     if (!is_finished_ || report_.comparison)
       return amount_of(finding.resident_growth(), finding.live_bytes);
     if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
-      return fmt::format("{} in {}", format_bytes(losses.bytes), format_count(losses.blocks, "block"));
+      return fmt::format("{} in {}", format_bytes(losses.bytes),
+                         format_count(losses.blocks, "block"));
     double peak = 0;
     for (const std::size_t site : finding.sites) peak += peak_of(report_.sites[site]);
     return "to " + format_bytes(peak);
@@ -185,8 +186,7 @@ process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
       const Report::Finding& finding = report_.findings[index];
       page_.line("#{}  {}{}  {}  {}", index + 1,
                  finding.change ? fmt::format("{}: ", word_for(*finding.change)) : "",
-                 word_for(finding.verdict),
-                 amount_of(finding),
+                 word_for(finding.verdict), amount_of(finding),
                  culprit(report_.sites[finding.sites.front()]));
       if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth())
         page_.line("    That is resident memory. Its address space grows by {}",
@@ -238,13 +238,13 @@ process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
   void lost_blocks(const Report::Process& process) const {
     if (!process.scan || !process.scan->lost_groups) return;
     const Report::Scan& scan = *process.scan;
-    const std::string heading = fmt::format(
-        "Lost in the whole heap{}: {} in {}. {}",
-        report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
-        format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
-        process.kind == ProcessKind::scanned ? "These blocks have no stacks."
-: process.is_finished() ? "Those that were not sampled have no stacks."
-                                             : "Those from before the watch have no stacks.");
+    const std::string heading =
+        fmt::format("Lost in the whole heap{}: {} in {}. {}",
+                    report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
+                    format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
+                    process.kind == ProcessKind::scanned ? "These blocks have no stacks."
+                    : process.is_finished() ? "Those that were not sampled have no stacks."
+                                            : "Those from before the watch have no stacks.");
     section(heading, *scan.lost_groups, "group", [&](const Report::LostGroup& group) {
       page_.line("  {:>9}  {} of {}{}{}", format_bytes(group.size * group.blocks),
                  format_count(group.blocks, "block"), format_bytes(group.size),

@@ -167,6 +167,19 @@ void compare_losses(const Report& older, const Report& newer, Report::Comparison
                                                     : Change::same;
 }
 
+void compare_as_wholes(const Report& older, const Report& newer, const Evidence& evidence,
+                       Report::Comparison& comparison) {
+  if (newer.is_only_a_scan() || (newer.is_finished_run() && total_losses(newer).lack_sites))
+    compare_losses(older, newer, comparison);
+  if (newer.is_only_a_scan()) {
+    comparison.comparable =
+        comparison.lost_change && older.findings.empty() && share_a_program(older, newer);
+  } else {
+    comparison.comparable = older.findings.empty() || evidence.shares_any_code() ||
+                            (newer.is_finished_run() && share_a_program(older, newer));
+  }
+}
+
 }  // namespace
 
 Report compare(Report older, Report newer) {
@@ -227,15 +240,7 @@ Report compare(Report older, Report newer) {
     (finding.change ? comparison.fixed : *comparison.unknown).push_back(std::move(finding));
   }
 
-  if (newer.is_only_a_scan() || (newer.is_finished_run() && total_losses(newer).lack_sites))
-    compare_losses(older, newer, comparison);
-  if (newer.is_only_a_scan()) {
-    comparison.comparable =
-        comparison.lost_change && older.findings.empty() && share_a_program(older, newer);
-  } else {
-    comparison.comparable = older.findings.empty() || evidence.shares_any_code() ||
-                            (newer.is_finished_run() && share_a_program(older, newer));
-  }
+  compare_as_wholes(older, newer, evidence, comparison);
   newer.comparison = std::move(comparison);
   return newer;
 }

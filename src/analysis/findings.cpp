@@ -66,8 +66,11 @@ class Grouper {
       members[leader_of(site)].push_back(site);
     std::vector<std::vector<std::size_t>> groups;
     for (auto& [leader, sites] : members) {
-      lead_with_holder(sites);
-      blame_shared_caller(sites);
+      const auto trifles = std::ranges::stable_partition(
+          sites, [&, largest = leader](std::size_t site) { return !is_trifle(site, largest); });
+      const std::span deciding(sites.begin(), trifles.begin());
+      lead_with_holder(deciding);
+      blame_shared_caller(deciding);
       groups.push_back(std::move(sites));
     }
     return groups;
@@ -247,8 +250,16 @@ class Grouper {
     return found != sites_held_.end() ? found->second : 0;
   }
 
+  // Whether a tiny site is seen to grow is a matter of chance, so unless it has a line to offer it
+  // does not move the blame.
+  bool is_trifle(std::size_t index, std::size_t largest) const {
+    const Site& site = report_.sites[index];
+    return !site.stack.empty() && !frame(from_blame(site).front()).line &&
+           site.live_bytes < report_.sites[largest].live_bytes / 100;
+  }
+
   // The line that fills the container is the one to change, wherever its entries were made.
-  void lead_with_holder(std::vector<std::size_t>& sites) const {
+  void lead_with_holder(std::span<std::size_t> sites) const {
     const auto lead = std::ranges::max_element(sites, {}, [&](std::size_t site) {
       return std::pair(!report_.sites[site].stack.empty(), sites_held_by(site));
     });
@@ -256,7 +267,7 @@ class Grouper {
   }
 
   // Some of a container's entries may have been made far from it, so there most sites are enough.
-  void blame_shared_caller(const std::vector<std::size_t>& sites) {
+  void blame_shared_caller(std::span<const std::size_t> sites) {
     std::map<std::uint32_t, std::size_t> sites_under;
     std::size_t with_stacks = 0;
     for (const std::size_t site : sites) {

@@ -65,6 +65,14 @@ Follower::Follower(StoppedThread first, std::optional<Origin> origin, HandOver h
   take_back(std::move(first));
 }
 
+Follower::~Follower() {
+  try {
+    stop();
+  } catch (const std::exception&) {
+    return;  // The kernel detaches when this heapspy exits.
+  }
+}
+
 void Follower::serve(Seconds timeout) {
   // A child of vfork that is left waiting would keep its parent out of the next pause.
   for (const Deadline deadline(longest_wait_for_task); !has_ended() && !is_dying();

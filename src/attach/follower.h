@@ -37,7 +37,7 @@ class Follower {
   Follower(StoppedThread first, std::optional<Origin> origin, HandOver hand_over);
   Follower(const Follower&) = delete;
   Follower& operator=(const Follower&) = delete;
-  ~Follower() { stop(); }
+  ~Follower();
 
   // Lets stopped threads go on, after waiting up to `timeout` for one.
   void serve(Seconds timeout = {});

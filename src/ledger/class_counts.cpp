@@ -73,6 +73,18 @@ struct Thinnest {
   }
 };
 
+// With this many samples an estimate is good to a fifth, and fewer blocks may come and go.
+constexpr double many = 32;
+
+bool could_use_count(const Assessment& site) {
+  const Ledger::Site& facts = *site.site;
+  // Many light samples do not make up for a few heavy ones.
+  const bool is_vague = is_leak(site.verdict) &&
+                        site.live_bounds.high - site.live_bounds.low > facts.live.bytes * 0.3;
+  return (static_cast<double>(facts.live.samples) < many || is_vague) && is_in_census(facts) &&
+         !site.is_filling && facts.unknown_bytes == 0 && facts.allocated.bytes > 0;
+}
+
 }  // namespace
 
 void leave_undecided(Assessment& site, double older_bytes, Seconds now) {
@@ -136,8 +148,6 @@ void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<A
 
 void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
                        std::span<Assessment> sites) {
-  // With this many samples an estimate is good to a fifth, and fewer blocks may come and go.
-  constexpr double many = 32;
   ByClass unsampled = change_of(criteria);
   std::vector<double> sampled(sites.size());
   ledger.for_each_block([&](Address /*address*/, const Block& block) {
@@ -149,9 +159,12 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
   for (const LostGroup& group : criteria.lost_groups)
     lost.at(class_of(group.size)) += static_cast<double>(group.size * group.blocks);
   std::array<Thinnest, ByClass().size()> thinnest;
+  ByClass losers{};
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;
     if (facts.is_mapping) continue;
+    for (double& count : all_classes_of(facts).of(losers))
+      count += sites[index].verdict == Verdict::lost ? 1 : 0;
     // A site with many live blocks blurs the count as much as one with heavy samples does.
     for (Thinnest& each : all_classes_of(facts).of(thinnest))
       each.offer(index, std::max(facts.allocated.interval(), facts.live.bytes / many * 4));
@@ -160,12 +173,7 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
   for (std::size_t index = 0; index < sites.size(); ++index) {
     Assessment& site = sites[index];
     const Ledger::Site& facts = *site.site;
-    // Many light samples do not make up for a few heavy ones.
-    const bool is_sharp = static_cast<double>(facts.live.samples) >= many &&
-                          site.live_bounds.high - site.live_bounds.low < facts.live.bytes * 0.3;
-    if (!is_in_census(facts) || is_sharp || site.is_filling || facts.unknown_bytes > 0 ||
-        facts.allocated.bytes <= 0)
-      continue;
+    if (!could_use_count(site)) continue;
     const Classes classes = all_classes_of(facts);
     const double usable = classes.sum(unsampled) + sampled[index];
     const double size = facts.allocated.bytes / facts.allocated.blocks;
@@ -173,7 +181,11 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     const bool is_alone = std::ranges::all_of(classes.of(thinnest), [&](const Thinnest& each) {
       return each.site == index && each.next_interval < usable / many;
     });
-    if (!is_alone || blocks < many || blocks * size < site.live_bounds.low / 2 ||
+    // Healthy sites blur what is held, but not what is lost.
+    const bool loses_alone = site.verdict == Verdict::lost &&
+                             std::ranges::max(classes.of(losers)) == 1 &&
+                             classes.sum(lost) >= usable * 0.9;
+    if ((!is_alone && !loses_alone) || blocks < many || blocks * size < site.live_bounds.low / 2 ||
         blocks * size > 2 * site.live_bounds.high)
       continue;
     // Two counts cannot show that a rise is even, but the size of the process can.

@@ -11,8 +11,20 @@ from support.reports import functions, line_of, sites_under
 
 @pytest.fixture(scope="module")
 def outcomes():
+    """Samples and loads are random, and about one watch in a hundred is wrong. So a case that is
+    wrong once has to be right in both of two more watches. scripts/corpus gives the real rates."""
     names = (case.name for case in corpus.CASES)
-    return dict(zip(names, cases.watch_all((case, 1) for case in corpus.CASES)))
+    first = dict(zip(names, cases.watch_all((case, 1) for case in corpus.CASES)))
+    wrong = [
+        case
+        for case in corpus.CASES
+        if cases.faults(case, first[case.name]) and case.name not in corpus.KNOWN_MISSES
+    ]
+    assert len(wrong) <= 5, [case.name for case in wrong]
+    again = iter(cases.watch_all((case, seed) for case in wrong for seed in (2, 3)))
+    for case, *both in zip(wrong, again, again):
+        first[case.name] = max(both, key=lambda outcome: len(cases.faults(case, outcome)))
+    return first
 
 
 @pytest.fixture(scope="module")

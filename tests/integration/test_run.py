@@ -73,6 +73,11 @@ def test_a_forked_child_is_not_blamed_for_its_parent(gate):
     assert "Leak: 40 B lost in 1 block." in result.stdout
 
 
+def test_a_child_of_vfork_is_watched_from_its_exec(gate):
+    processes = gate("--", PROGRAM, "children", 1).report["processes"]
+    assert [(each["start"], each["diagnosis"]) for each in processes] == [("exec", "steady")] * 2
+
+
 def test_one_lost_block_among_held_ones_fails(gate):
     result = gate("--", PROGRAM, "one-of-many")
     assert result.returncode == 1 and "24 B lost in 1 block" in result.stdout
@@ -134,9 +139,8 @@ def test_an_ordinary_user_can_follow_children(public):
 
 
 def watchers_of(run):
-    return [
-        pid for pid in inspection.children(run.pid) if inspection.status(pid)["Name"] == "heapspy"
-    ]
+    """Its first child is the program."""
+    return inspection.children(run.pid)[1:]
 
 
 @pytest.mark.jumps

@@ -78,7 +78,8 @@ def generate_rules(case: cases.Case, seconds: float = 2) -> str:
         os.kill(running.pid, signal.SIGTERM)
         log = Path(folder) / str(running.pid)
         wait_until(lambda: "ERROR SUMMARY" in log.read_text(), "Valgrind has reported")
-        return "".join(re.findall(r"^{\n.*?^}\n", log.read_text(), re.MULTILINE | re.DOTALL))
+        text = log.read_text()
+    return "".join(re.findall(r"^{\n.*?^}\n", text, re.MULTILINE | re.DOTALL))
 
 
 def findings_left(report: Report, rules: str) -> int:

@@ -6,12 +6,12 @@ struct handle* handle_open(void);
 
 __attribute__((noinline)) static void look_up(void) {
   puts(handle_open() != NULL ? "found" : "missing");
-  fflush(stdout);
+  (void)fflush(stdout);
 }
 
 int main(void) {
   puts("ready");
-  fflush(stdout);
+  (void)fflush(stdout);
   for (char line[16]; fgets(line, sizeof line, stdin) != NULL;) look_up();
   return 0;
 }

@@ -25,6 +25,6 @@ int main(int argc, char** argv) {
   for (long index = 0; index < count; ++index) counters[index] = g_random_int_range(0, 100000);
   __asm__ volatile("" : "+r"(counters) : : "memory");
   puts("ready");
-  fflush(stdout);
+  (void)fflush(stdout);
   return getchar() == EOF ? 0 : 1;
 }

@@ -162,7 +162,7 @@ TEST(Grouping, JoinsWhatOneGlobalHoldsWhateverItsName) {
 TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
   MadeUp report;
   const auto add = [&](std::uint64_t bytes, const Names& callers,
-                       std::vector<std::uint64_t> sizes) {
+                       const std::vector<std::uint64_t>& sizes) {
     Report::HolderPath& path = report.add(Verdict::growing, bytes, callers).holder_path.emplace();
     path.root = RootKind::stack;
     for (const std::uint64_t size : sizes) path.steps.push_back({.size = size});

@@ -26,6 +26,32 @@ Recursion recursion_at(std::span<const std::uint32_t> frames, std::size_t depth)
   return {};
 }
 
+std::span<const std::uint32_t> up_to_main(const Report& report,
+                                          std::span<const std::uint32_t> frames) {
+  const auto main = std::ranges::find(
+      frames, "main", [&](std::uint32_t frame) { return report.frames[frame].function; });
+  return main != frames.end() ? frames.first(main - frames.begin() + 1) : frames;
+}
+
+// However deep a library is, the program's call into it is shown.
+std::size_t outermost_call(const Report& report, std::span<const std::uint32_t> frames,
+                           std::size_t blamed) {
+  std::size_t call = blamed;
+  const auto module_at = [&](std::size_t depth) { return report.frames[frames[depth]].module; };
+  for (std::size_t depth = frames.size(); depth-- > blamed;) {
+    if (is_in_runtime(report.frames[frames[depth]]) ||
+        (call > blamed && module_at(depth) != module_at(call)))
+      continue;
+    call = depth;
+  }
+  return call;
+}
+
+// The standard library's layers say nothing about the bug.
+bool is_noise(const Report::Frame& frame, std::size_t depth, std::size_t blamed) {
+  return depth > 0 && (is_plumbing(frame) || (depth < blamed && frame.inlined));
+}
+
 }  // namespace
 
 void TextPage::write_line(std::string_view text) const {
@@ -51,20 +77,8 @@ void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> fra
                      std::size_t blamed) const {
   constexpr std::size_t frames_before_blame = 6;
   constexpr std::size_t frames_past_blame = 8;
-  if (!options_.verbose) {
-    const auto main = std::ranges::find(
-        frames, "main", [&](std::uint32_t frame) { return report_.frames[frame].function; });
-    if (main != frames.end()) frames = frames.first(main - frames.begin() + 1);
-  }
-  // However deep a library is, the program's call into it is shown.
-  std::size_t call = blamed;
-  const auto module_at = [&](std::size_t depth) { return report_.frames[frames[depth]].module; };
-  for (std::size_t depth = frames.size(); depth-- > blamed;) {
-    if (is_in_runtime(report_.frames[frames[depth]]) ||
-        (call > blamed && module_at(depth) != module_at(call)))
-      continue;
-    call = depth;
-  }
+  if (!options_.verbose) frames = up_to_main(report_, frames);
+  const std::size_t call = outermost_call(report_, frames, blamed);
   const auto skip = [&](std::size_t count) {
     line("{}  ... {}", indent, format_count(count, "more frame"));
     return count - 1;
@@ -74,8 +88,7 @@ void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> fra
   for (std::size_t depth = 0; depth < frames.size(); ++depth) {
     const Report::Frame& frame = report_.frames[frames[depth]];
     if (!options_.verbose && depth != blamed) {
-      // The standard library's layers say nothing about the bug.
-      if (depth > 0 && (is_plumbing(frame) || (depth < blamed && frame.inlined))) continue;
+      if (is_noise(frame, depth, blamed)) continue;
       if (depth + 3 < blamed && ++shown_before_blame > frames_before_blame) {
         depth += skip(blamed - 1 - depth);
         continue;

@@ -66,7 +66,7 @@ class TextWriter {
 
  private:
   std::string culprit(const Report::Site& site) const {
-    const std::string text = culprit_text(report_, site, page_.is_verbose());
+    std::string text = culprit_text(report_, site, page_.is_verbose());
     if (report_.processes.size() == 1 || site.leaks_in || report_.comparison) return text;
     if (!is_finished_ || site.process.value_or(UINT32_MAX) >= report_.processes.size())
       return fmt::format("{}, pid {}", text, site.pid);

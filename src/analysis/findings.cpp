@@ -12,23 +12,25 @@
 
 #include "analysis/rounding.h"
 #include "analysis/wrappers.h"
+#include "report/losses.h"
 
 namespace heapspy {
 namespace {
 
 using Site = Report::Site;
 
-// Memory that is known to be lost counts tenfold.
-double weight_of(const Site& site) {
+// Memory that is known to be lost counts tenfold. At the end of a run, it is all that counts.
+double weight_of(const Site& site, bool is_finished) {
+  if (is_finished) return static_cast<double>(losses_of(site).bytes);
   return site.resident_growth() * (site.verdict == Verdict::lost ? 10 : 1);
 }
 
-auto suspicion(const Site& site) {
+auto suspicion(const Site& site, bool is_finished) {
   const bool leaks = is_leak(site.verdict);
   const auto suspect = static_cast<double>(site.suspect_bytes.value_or(site.live_bytes));
   return std::tuple(leaks && !site.suppressed, leaks, site.verdict != Verdict::transient,
-                    leaks ? weight_of(site) : suspect * site.resident_share(), site.live_bytes,
-                    site.allocated_bytes);
+                    leaks ? weight_of(site, is_finished) : suspect * site.resident_share(),
+                    site.live_bytes, site.allocated_bytes);
 }
 
 // Joins leaking sites that have one cause, by union-find. Ranking has put those sites first, so
@@ -315,7 +317,9 @@ void name_after(Report::Finding& finding, const Report& report, const Site& site
 }  // namespace
 
 void rank(Report& report) {
-  std::ranges::stable_sort(report.sites, std::greater(), suspicion);
+  const bool is_finished = report.is_finished_run();
+  std::ranges::stable_sort(report.sites, std::greater(),
+                           [&](const Site& site) { return suspicion(site, is_finished); });
   std::multimap<double, Report::Finding, std::greater<>> by_weight;
   for (std::vector<std::size_t>& sites : Grouper(report).group()) {
     Report::Finding finding{.verdict = report.sites[sites.front()].verdict};
@@ -329,7 +333,7 @@ void rank(Report& report) {
       finding.live_bytes += site.live_bytes;
       finding.growth_bytes_per_second += site.growth_bytes_per_second;
       resident_growth += site.resident_growth();
-      weight += weight_of(site);
+      weight += weight_of(site, is_finished);
       if (site.leaks_in) {
         processes.insert(site.leaks_in->begin(), site.leaks_in->end());
       } else {

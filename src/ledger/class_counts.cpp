@@ -185,7 +185,10 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     const bool loses_alone = site.verdict == Verdict::lost &&
                              std::ranges::max(classes.of(losers)) == 1 &&
                              classes.sum(lost) >= usable * 0.9;
-    if ((!is_alone && !loses_alone) || blocks < many || blocks * size < site.live_bounds.low / 2 ||
+    // No estimate can be right that is above all that is lost.
+    const bool is_too_low = blocks * size < site.live_bounds.low / 2 &&
+                            !(loses_alone && classes.sum(lost) < usable * 1.5);
+    if ((!is_alone && !loses_alone) || blocks < many || is_too_low ||
         blocks * size > 2 * site.live_bounds.high)
       continue;
     // Two counts cannot show that a rise is even, but the size of the process can.

@@ -100,7 +100,8 @@ class Watch final : public WatchSource, public EventSink {
     if (!is_scanning_) bound_ledger();
     live_.hooks->runtimes().catch_up(live_.target.process, clock_.elapsed(), *this);
     const Seconds turn = std::exchange(turn_, {}).elapsed();
-    if (turn > noticeable_absence) observed_.absent += turn;
+    // A program that heapspy has started waits for it instead.
+    if (turn > noticeable_absence && follower_ == nullptr) observed_.absent += turn;
     if (!next_poll_.passed()) return true;
     next_poll_ = Deadline(poll_period / 2);
     if (live_.target.process.is_gone()) return false;

@@ -81,6 +81,7 @@ def test_a_child_of_vfork_is_watched_from_its_exec(gate):
 def test_one_lost_block_among_held_ones_fails(gate):
     result = gate("--", PROGRAM, "one-of-many")
     assert result.returncode == 1 and "24 B lost in 1 block" in result.stdout
+    assert gate("--", PROGRAM, "one-of-many", "leak").found == ["parse_header", "make_entry"]
 
 
 def test_results_that_are_freed_before_exit_are_not_lost(gate):

@@ -50,10 +50,11 @@ void start_children(long count) {
     pid_t child = 0;
     // posix_spawn blocks SIGCHLD for a moment, which can wake that thread even without a tracer.
     if (number % 3 == 0 && !has_epoll_thread) {
-      require(posix_spawn(&child, "/proc/self/exe", nullptr, nullptr, words.data(), environ) == 0,
+      require(posix_spawn(&child, program_invocation_name, nullptr, nullptr, words.data(),
+                          environ) == 0,
               "posix_spawn");
     } else if (child = fork(); child == 0) {
-      if (number % 3 != 2) execv("/proc/self/exe", words.data());
+      if (number % 3 != 2) execv(program_invocation_name, words.data());
       _exit(0);
     }
     await(child);

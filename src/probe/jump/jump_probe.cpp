@@ -154,6 +154,7 @@ void JumpProbe::handle(Delivery& delivery) {
   switch (record.kind) {
     case Record::Kind::allocated:
     case Record::Kind::allocated_with_state:
+    case Record::Kind::allocated_briefly:
       handle_sample(delivery, hook);
       break;
     case Record::Kind::referenced:
@@ -283,7 +284,9 @@ bool JumpProbe::still_follows(Address object) const {
 void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
   const Record& record = delivery.record();
   const Address address(record.address);
-  const Callers* const callers = callers_of(delivery, hook);
+  const Callers* const callers = record.kind == Record::Kind::allocated_briefly
+                                     ? script_hints_->recall_line(record.other)
+                                     : callers_of(delivery, hook);
   const double probability = probability_of(record, hook);
   const auto stack = callers != nullptr
                          ? reporter_.allocated({hook, event_time_, record.thread_pointer, callers},
@@ -293,12 +296,13 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
   if (pacer_) {
     const std::uint32_t context =
         std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
-    pacer_->note_sample(context, *stack);
+    pacer_->note_sample(context, *stack, record.is_rationed != 0);
     script_hints_->learn_threads(delivery, callers->reading);
     // This line of the script now has a countdown of its own. It may be what made the shared one
     // long, so that starts short again for the rarer lines that are still on it.
     if (script_hints_->learn_position(delivery, callers->reading.position))
       pacer_->start_afresh(context);
+    script_hints_->learn_line(delivery, *callers);
     hints_->note_call_site(Address(record.return_address - 1));
   }
   estimated_allocations_ += 1 / probability;

@@ -108,9 +108,10 @@ void Pacer::favour(std::span<const StackId> stacks) {
   });
 }
 
-void Pacer::note_sample(std::uint32_t context, StackId stack) {
+void Pacer::note_sample(std::uint32_t context, StackId stack, bool is_rationed) {
   constexpr std::size_t most_favoured_contexts = 32;
-  ++samples_in_round_;
+  // The quota counts those that were passed over too.
+  samples_in_round_ += is_rationed ? 1U << stub::Positions::ration_bits : 1;
   if (favoured_contexts_.size() >= most_favoured_contexts ||
       std::ranges::find(favoured_stacks_, stack) == favoured_stacks_.end() ||
       !favoured_contexts_.emplace(context, stack).second) {

@@ -23,7 +23,7 @@ class Pacer {
   Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t now);
 
   void favour(std::span<const StackId> stacks);
-  void note_sample(std::uint32_t context, StackId stack);
+  void note_sample(std::uint32_t context, StackId stack, bool is_rationed = false);
   void start_afresh(std::uint32_t context);
   // `now` is in ticks.
   void advance(std::uint64_t now);

@@ -73,6 +73,31 @@ bool ScriptHints::learn_position(const Delivery& delivery, Address position) {
   return is_new;
 }
 
+void ScriptHints::learn_line(const Delivery& delivery, const Callers& callers) {
+  constexpr std::size_t most_lines = 20000;
+  const stub::Record& record = delivery.record();
+  const std::span<const Address> frames = callers.trace->frames();
+  const auto script = std::ranges::find_if(
+      frames, [](Address frame) { return (frame.value() & Backtrace::script_bit) != 0; });
+  // A C module's own frames can differ under one line, and it has no collector.
+  if (!callers.reading.position || !callers.reading.collector || script == frames.end() ||
+      record.kind != stub::Record::Kind::allocated_with_state || lines_.size() >= most_lines)
+    return;
+  const std::uint64_t line =
+      stub::Positions::key_of(record.sp, record.return_address) ^ callers.reading.position.value();
+  lines_[line] = {{frames.begin(), script + 1}, callers.reading.collector};
+  stub::store(shared_.positions.lines.at(stub::Positions::slot_of_line(line)), line);
+}
+
+const Callers* ScriptHints::recall_line(std::uint64_t line) {
+  const auto known = lines_.find(line);
+  if (known == lines_.end()) return nullptr;
+  std::ranges::copy(known->second.frames, brief_trace_.addresses.begin());
+  brief_trace_.depth = known->second.frames.size();
+  brief_callers_ = {&brief_trace_, {.collector = known->second.collector}};
+  return &brief_callers_;
+}
+
 void ScriptHints::learn_threads(const Delivery& delivery, const RuntimeReading& reading) {
   using stub::ThreadPlaces;
   const stub::Record& record = delivery.record();

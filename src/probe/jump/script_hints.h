@@ -3,7 +3,9 @@
 #include <span>
 #include <vector>
 
+#include <map>
 #include <set>
+#include "probe/call_reporter.h"
 #include "probe/jump/queue_reader.h"
 #include "runtime/runtimes.h"
 #include "target/target.h"
@@ -32,11 +34,23 @@ class ScriptHints {
   void learn_threads(const Delivery& delivery, const RuntimeReading& reading);
   // True if the line now has a context of its own, and had none before.
   bool learn_position(const Delivery& delivery, Address position);
+  // After that, lets later samples from the same place be brief.
+  void learn_line(const Delivery& delivery, const Callers& callers);
+  // For a brief sample: its frames up to the script's line. Valid until the next call.
+  const Callers* recall_line(std::uint64_t line);
 
  private:
+  struct Line {
+    std::vector<Address> frames;
+    Address collector;
+  };
+
   Target& target_;
   stub::Shared& shared_;
   std::set<std::pair<std::uint64_t, Address>> separated_;
+  std::map<std::uint64_t, Line> lines_;
+  Backtrace brief_trace_;
+  Callers brief_callers_;
 };
 
 }  // namespace heapspy

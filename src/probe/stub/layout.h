@@ -138,6 +138,7 @@ inline constexpr std::size_t caller_slots = 4096;
 struct Positions {
   static constexpr std::uint32_t multiplier = 0x61c88647;
   static constexpr int value_bits = 10;
+  static constexpr int ration_bits = 5;  // In a busy context, one sample in 32 is a full one.
   static constexpr std::size_t place_slots = 4096;
   static constexpr int place_shift = 38;
   // A place counts words: the callee-saved registers, a gap, and then the caller's stack.
@@ -150,12 +151,18 @@ struct Positions {
   static constexpr std::size_t slot_of_key(std::uint64_t key) {
     return (key * multiplier >> place_shift) % place_slots;
   }
+  static constexpr std::size_t slot_of_line(std::uint64_t line) {
+    return slot_of_key(line ^ line << 24);
+  }
   static constexpr std::size_t slot_of_value(std::uint64_t value) {
     return static_cast<std::uint32_t>(value) * multiplier >> (32 - value_bits);
   }
 
   std::array<std::uint64_t, place_slots> places;  // Each is a key, plus a place.
   std::array<std::uint64_t, 1U << value_bits> values;
+  // Each is a key xor a value, for which heapspy knows the frames up to the script's line. Copying
+  // the rest costs as much as 50 samples without it, so on a busy line most samples are brief.
+  std::array<std::uint64_t, place_slots> lines;
 };
 
 // Where a runtime's threads are, for the calls with one return address and stack height, beyond
@@ -195,6 +202,7 @@ struct Record {
     exiting,
     referenced,
     allocated_with_state,
+    allocated_briefly,  // `other` is one of Positions::lines.
   };
   // The low bits of `state`. The rest counts laps of the ring.
   enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };
@@ -204,6 +212,7 @@ struct Record {
   std::uint8_t hook;
   Odds odds;
   std::uint8_t lane;
+  std::uint8_t is_rationed;  // Its thinning includes Positions::ration_bits.
   std::uint16_t context;
   std::uint32_t stack_offset;
   std::uint32_t stack_size;

@@ -27,7 +27,8 @@ class QueueWriter {
   Record* reserve(Record::Kind kind, std::uint32_t stack_size, bool is_last_resort = true) {
     kind_ = kind;
     // Frees keep the last quarter of the ring: losing one costs more than losing a sample.
-    const std::uint32_t limit = stack_size != 0 || kind == Record::Kind::allocated
+    const std::uint32_t limit = stack_size != 0 || kind == Record::Kind::allocated ||
+                                        kind == Record::Kind::allocated_briefly
                                     ? Queue::capacity / 4 * 3
                                     : Queue::capacity;
     std::uint64_t last_tail = 0;

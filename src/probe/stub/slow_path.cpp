@@ -166,6 +166,9 @@ class SlowPath {
     record.sp = caller_sp();
     record.return_address = call_.return_address;
     record.callee_saved = call_.callee_saved;
+    record.odds = call_.odds;
+    record.lane = static_cast<std::uint8_t>(lane_of(thread_));
+    record.context = call_.context;
   }
 
   void describe_release(Record& record) const {
@@ -208,21 +211,53 @@ class SlowPath {
       }
     }
     describe_call(*record);
-    record->odds = call_.odds;
-    record->lane = static_cast<std::uint8_t>(lane_of(thread_));
-    record->context = call_.context;
     describe(*record);
     writer_.commit(*record, waits ? settings_.longest_wait_for_sample : 0);
     return copied + 1;
   }
 
+  // The caller's entry in Positions::lines, or 0.
+  std::uint64_t known_line() const {
+    const Positions& positions = shared_.positions;
+    const std::uint64_t key = Positions::key_of(caller_sp(), call_.return_address);
+    const std::uint64_t place = load(positions.places[Positions::slot_of_key(key)]) ^ key;
+    const std::uint64_t word = place - Positions::first_stack_word;
+    if (place >= call_.callee_saved.size() && word >= rest_of_page() / sizeof word) return 0;
+    const std::uint64_t line =
+        key ^ (place < call_.callee_saved.size()
+                   ? call_.callee_saved[place]
+                   : target_memory<std::uint64_t>(caller_sp() + word * sizeof word));
+    return load(positions.lines[Positions::slot_of_line(line)]) == line ? line : 0;
+  }
+
   std::uint32_t report_sample(std::uint64_t block) {
-    return report_with_stack(Record::Kind::allocated, true, [&](Record& record) {
+    const std::uint16_t samples = lane_.samples[call_.context % Lane::contexts];
+    const bool is_hot =
+        call_.odds.level != 0 || (settings_.is_busy && (samples & ~Lane::favoured) > 1);
+    const bool is_sparing = settings_.runtime_size != 0 && is_hot && block != 0;
+    const bool is_its_turn =
+        is_sparing && next_random(lane_.random) >> (64 - Positions::ration_bits) == 0;
+    const std::uint64_t known = is_sparing ? known_line() : 0;
+    // A busy place whose samples cannot be brief gets as few full ones as the others do.
+    const bool is_rationed =
+        is_sparing && known == 0 && call_.odds.level != 0 && (samples & Lane::favoured) == 0;
+    if (is_rationed && !is_its_turn) return 0;
+    if (is_rationed) call_.odds.thinning += Positions::ration_bits;
+    const std::uint64_t line = is_its_turn ? 0 : known;
+    const auto describe = [&](Record& record) {
+      record.is_rationed = is_rationed;
       record.address = block;
-      record.other = signature_.release_in(call_.arguments).address;
+      record.other = line != 0 ? line : signature_.release_in(call_.arguments).address;
       record.size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
       if (block != 0) track_if_on_heap(block);
-    });
+    };
+    if (line == 0) return report_with_stack(Record::Kind::allocated, true, describe);
+    Record* const record = writer_.reserve(Record::Kind::allocated_briefly, 0);
+    if (record == nullptr) return 0;
+    describe_call(*record);
+    describe(*record);
+    writer_.commit(*record);
+    return 1;
   }
 
   bool can_afford_stack() const {

@@ -1,11 +1,13 @@
 #include "probe/allocators.h"
 
+#include <algorithm>
+#include <array>
+#include <iterator>
 #include <typeinfo>
 
 namespace heapspy {
 namespace {
 
-using enum AllocatorFunction::Throws;
 using Kind = Signature::Kind;
 
 constexpr Signature frees{.pointer = 1};
@@ -19,83 +21,170 @@ constexpr Signature resizes(std::uint8_t pointer, std::uint8_t size, std::uint8_
   return {.size = size, .count = count, .pointer = pointer, .nests = true};
 }
 
+constexpr Signature stores_aligned{.size = 3, .output = 1, .nests = true};
+
+constexpr Marker text(std::string_view value) {
+  return {value, Marker::Kind::text};
+}
+
+// Pieces of the operators' mangled names.
+constexpr const char* aligned_form = "St11align_val_t";
+constexpr const char* nothrow_form = "RKSt9nothrow_t";
+
+std::array<std::string, 2> names_of_new() {
+  const std::string size = typeid(std::size_t).name();
+  return {"_Znw" + size, "_Zna" + size};
+}
+
 Allocator jemalloc() {
+  constexpr auto prefixed = Marker::Kind::prefixed_function;
   return {.name = "jemalloc",
-          .markers = {"*mallctl"},
-          .prefix = "",
-          .functions = {{"mallocx", {.size = 1}},
-                        {"rallocx", resizes(1, 2)},
-                        {"xallocx",
-                         {.size = 2, .pointer = 1, .result = Signature::Result::size_reached}},
-                        {"dallocx", frees},
-                        {"sdallocx", frees}},
-          .operator_markers = {"_Z13fallback_implILb0EEPvm", "_Z15fallbackNewImplILb0EEPvm",
-                               "_Z7newImplILb0EEPvm"},
+          .markers = {{"mallctl", prefixed}, {"mallocx", prefixed}, text("<jemalloc>: ")},
+          .operator_markers = {text("experimental_infallible_new is true")},
           .internals = {"pages_map", "pages_commit", "pages_decommit", "pages_purge"},
           .file_name_part = "jemalloc"};
 }
 
-Allocator tcmalloc() {
-  return {.name = "tcmalloc",
-          .markers = {"tc_malloc"},
-          .prefix = "tc_",
-          .functions = {{"tc_free_sized", frees}, {"tc_malloc_skip_new_handler", allocates(1)}},
-          .operator_markers = {"tc_new"},
-          .internals = {"TCMalloc_SystemAlloc", "SysAllocator"},
-          .file_name_part = "tcmalloc"};
+// Its new ends the program instead of throwing. malloc cannot stand in for it: the two round sizes
+// differently, and a sized delete relies on that.
+Allocator google_tcmalloc() {
+  Allocator allocator{.name = "google-tcmalloc",
+                      .markers = {{"TCMallocInternalMalloc"},
+                                  {"TCMallocInternalNew"},
+                                  text("tcmalloc.per_cpu_caches_active"),
+                                  text("tcmalloc/tcmalloc.cc")},
+                      .functions = {{"alloc_at_least", allocates(1)},
+                                    {"aligned_alloc_at_least", allocates(2)}},
+                      .internals = {"SystemAlloc", "MmapAligned", "MmapRegion"},
+                      .file_name_part = "tcmalloc"};
+  const auto add = [&](const std::string& name) {
+    allocator.functions.push_back({name, {.size = 1}});
+  };
+  for (const char* const form : {"", "_aligned", "_hot_cold", "_aligned_hot_cold"}) {
+    const std::string older = std::string("tcmalloc_size_returning_operator_new") + form;
+    for (const std::string& name :
+         {older, older + "_nothrow", std::string("__size_returning_new") + form}) {
+      add(name);
+    }
+  }
+  for (const std::string& name : names_of_new()) {
+    for (const std::string& form : {name, name + aligned_form}) {
+      for (const char* const hint : {"12__hot_cold_t", "N8tcmalloc10hot_cold_tE"}) {
+        add(form + hint);
+        add(form + nothrow_form + hint);
+      }
+    }
+  }
+  return allocator;
 }
 
-// Its other entry points, such as strdup and mi_reallocarray, pass through these.
+// The marker of its operators is not in the debugging build, which checks that delete's block came
+// from new.
+Allocator gperftools() {
+  Allocator allocator{
+      .name = "tcmalloc",
+      .markers = {text("TCMALLOC_TRANSFER_NUM_OBJ")},
+      .prefix = "tc_",
+      .functions = {{"tc_malloc_skip_new_handler", allocates(1)}},
+      .operator_markers = {{"_ZN8tcmalloc27allocate_full_cpp_throw_oomEm"}},
+      .internals = {"TCMalloc_SystemAlloc", "SysAllocator"},
+      .file_name_part = "tcmalloc"};
+  for (const std::string kind : {"", "array"}) {
+    for (const std::string& name : {"tc_new" + kind, "tc_new" + kind + "_aligned"}) {
+      allocator.functions.push_back({name, {.size = 1}, name + "_nothrow"});
+      allocator.functions.push_back({name + "_nothrow", allocates(1)});
+    }
+    for (const char* const form :
+         {"", "_sized", "_nothrow", "_aligned", "_sized_aligned", "_aligned_nothrow"}) {
+      allocator.functions.push_back({"tc_delete" + kind + form, frees});
+    }
+  }
+  return allocator;
+}
+
+// Each of these has a form that takes a heap first. mimalloc 3 has some for a thread's heap too.
+std::vector<AllocatorFunction> mimalloc_families() {
+  std::vector<AllocatorFunction> plain = {{"malloc_small", allocates(1)},
+                                          {"zalloc_small", allocates(1)},
+                                          {"mallocn", allocates(2, 1)},
+                                          {"reallocn", resizes(1, 3, 2)},
+                                          {"reallocf", resizes(1, 2)},
+                                          {"strdup", copies_string},
+                                          {"strndup", copies_string}};
+  for (const std::string form : {"", "_aligned", "_aligned_at"}) {
+    plain.insert(plain.end(), {{"malloc" + form, allocates(1)},
+                               {"zalloc" + form, allocates(1)},
+                               {"calloc" + form, allocates(2, 1)},
+                               {"realloc" + form, resizes(1, 2)},
+                               {"rezalloc" + form, resizes(1, 2)},
+                               {"recalloc" + form, resizes(1, 3, 2)}});
+  }
+  std::vector<AllocatorFunction> all;
+  for (const AllocatorFunction& function : plain) {
+    Signature shifted = function.signature;
+    for (std::uint8_t* position : {&shifted.size, &shifted.count, &shifted.pointer})
+      if (*position != 0) ++*position;
+    all.insert(all.end(), {{"mi_" + function.name, function.signature},
+                           {"mi_heap_" + function.name, shifted},
+                           {"mi_theap_" + function.name, shifted}});
+  }
+  return all;
+}
+
+// Those whose arguments no signature describes, such as mi_reallocarr and mi_wcsdup, call these.
+// Its nothrow forms let a new handler's exception out, so they cannot stand in.
 Allocator mimalloc() {
-  return {.name = "mimalloc",
-          .markers = {"mi_malloc"},
-          .prefix = "mi_",
-          .functions = {{"mi_new", {.size = 1}, like_malloc},
-                        {"mi_new_aligned", {.size = 1}, like_memalign},
-                        {"mi_malloc_small", allocates(1)},
-                        {"mi_zalloc", allocates(1)},
-                        {"mi_zalloc_small", allocates(1)},
-                        {"mi_mallocn", allocates(2, 1)},
-                        {"mi_malloc_aligned", allocates(1)},
-                        {"mi_zalloc_aligned", allocates(1)},
-                        {"mi_calloc_aligned", allocates(2, 1)},
-                        {"mi_reallocn", resizes(1, 3, 2)},
-                        {"mi_rezalloc", resizes(1, 2)},
-                        {"mi_recalloc", resizes(1, 3, 2)},
-                        {"mi_realloc_aligned", resizes(1, 2)},
-                        {"mi_heap_malloc", allocates(2)},
-                        {"mi_heap_malloc_small", allocates(2)},
-                        {"mi_heap_zalloc", allocates(2)},
-                        {"mi_heap_calloc", allocates(3, 2)},
-                        {"mi_heap_mallocn", allocates(3, 2)},
-                        {"mi_heap_malloc_aligned", allocates(2)},
-                        {"mi_heap_malloc_aligned_at", allocates(2)},
-                        {"mi_heap_zalloc_aligned_at", allocates(2)},
-                        {"mi_heap_realloc", resizes(2, 3)},
-                        {"mi_heap_rezalloc", resizes(2, 3)},
-                        {"mi_heap_strdup", copies_string},
-                        {"mi_heap_strndup", copies_string},
-                        {"mi_free_size", frees},
-                        {"mi_free_aligned", frees},
-                        {"mi_free_size_aligned", frees}},
-          .operator_markers = {},
-          .internals = {"_mi_os_", "mi_os_", "mi_unix_mmap", "_mi_prim_"},
-          .file_name_part = "mimalloc"};
-}
-
-Allocator plain(std::string_view name, std::vector<std::string_view> markers) {
-  Allocator allocator;
-  allocator.name = name;
-  allocator.markers = std::move(markers);
+  Allocator allocator{
+      .name = "mimalloc",
+      .markers = {text("mimalloc: ")},
+      .prefix = "mi_",
+      .functions = {{"mi_new", {.size = 1}, "mi_malloc"},
+                    {"mi_new_aligned", {.size = 1}, "mi_malloc_aligned"},
+                    {"mi_new_n", {.size = 2, .count = 1}, "mi_mallocn"},
+                    {"mi_new_realloc", {.size = 2, .pointer = 1}, "mi_realloc"},
+                    {"mi_new_reallocn", {.size = 3, .count = 2, .pointer = 1}, "mi_reallocn"},
+                    {"mi_heap_alloc_new", {.size = 2}, "mi_heap_malloc"},
+                    {"mi_heap_alloc_new_n", {.size = 3, .count = 2}, "mi_heap_mallocn"},
+                    {"mi_new_nothrow", allocates(1)},
+                    {"mi_new_aligned_nothrow", allocates(1)},
+                    {"mi_aligned_recalloc", resizes(1, 3, 2)},
+                    {"mi_aligned_offset_recalloc", resizes(1, 3, 2)},
+                    {"mi_expand", resizes(1, 2)},
+                    {"mi__expand", resizes(1, 2)},
+                    {"mi_umalloc", allocates(1)},
+                    {"mi_umalloc_small", allocates(1)},
+                    {"mi_umalloc_aligned", allocates(1)},
+                    {"mi_uzalloc_small", allocates(1)},
+                    {"mi_uzalloc_aligned", allocates(1)},
+                    {"mi_ucalloc", allocates(2, 1)},
+                    {"mi_urealloc", resizes(1, 2)},
+                    {"mi_ufree", frees},
+                    {"mi_free_small", frees},
+                    {"mi_free_size", frees},
+                    {"mi_free_aligned", frees},
+                    {"mi_free_size_aligned", frees},
+                    {"vfree", frees},
+                    {"_aligned_malloc", allocates(2)},
+                    {"strdup", copies_string},
+                    {"strndup", copies_string}},
+      .internals = {"_mi_os_", "mi_os_", "mi_unix_mmap", "_mi_prim_"},
+      .file_name_part = "mimalloc"};
+  std::ranges::move(mimalloc_families(), std::back_inserter(allocator.functions));
   return allocator;
 }
 
 Allocator musl() {
-  Allocator allocator = plain("musl", {"__dls3", "__libc_malloc_impl"});
-  allocator.internals = {"__libc_malloc", "__libc_realloc", "alloc_meta", "alloc_slot",
-                         "__simple_malloc"};
-  allocator.is_opaque = true;
-  return allocator;
+  return {.name = "musl",
+          .markers = {{"__dls3"}, {"__libc_malloc_impl"}},
+          .internals = {"__libc_malloc", "__libc_realloc", "alloc_meta", "alloc_slot",
+                        "__simple_malloc"},
+          .is_c_library = true,
+          .is_opaque = true};
+}
+
+// Many others define __libc_malloc, to take glibc's place.
+Allocator glibc() {
+  return {.name = "glibc", .markers = {{"__libc_mallopt"}}, .is_c_library = true};
 }
 
 }  // namespace
@@ -106,7 +195,7 @@ const std::vector<AllocatorFunction>& standard_functions() {
       {"free", frees},
       {"calloc", allocates(2, 1)},
       {"realloc", resizes(1, 2)},
-      {"posix_memalign", {.size = 3, .output = 1, .nests = true}},
+      {"posix_memalign", stores_aligned},
       {"aligned_alloc", allocates(2)},
       {"memalign", allocates(2)},
       {"valloc", allocates(1)},
@@ -117,17 +206,41 @@ const std::vector<AllocatorFunction>& standard_functions() {
   return functions;
 }
 
+const std::vector<AllocatorFunction>& extension_functions() {
+  static const std::vector<AllocatorFunction> functions = {
+      {"mallocx", {.size = 1}},
+      {"rallocx", resizes(1, 2)},
+      {"xallocx", {.size = 2, .pointer = 1, .result = Signature::Result::size_reached}},
+      {"dallocx", frees},
+      {"sdallocx", frees},
+      {"cfree", frees},
+      {"reallocarray", resizes(1, 3, 2)},
+      {"reallocf", resizes(1, 2)},
+      {"__libc_malloc", allocates(1)},
+      {"__libc_free", frees},
+      {"__libc_cfree", frees},
+      {"__libc_calloc", allocates(2, 1)},
+      {"__libc_realloc", resizes(1, 2)},
+      {"__libc_memalign", allocates(2)},
+      {"__libc_valloc", allocates(1)},
+      {"__libc_pvalloc", allocates(1)},
+      {"__posix_memalign", stores_aligned},
+  };
+  return functions;
+}
+
+// The language lets delete take what the nothrow form of new has given, whoever wrote them.
 const std::vector<AllocatorFunction>& operator_functions() {
   static const std::vector<AllocatorFunction> functions = [] {
-    const std::string aligned = "St11align_val_t";
-    const std::string nothrow = "RKSt9nothrow_t";
+    const std::string aligned = aligned_form;
+    const std::string nothrow = nothrow_form;
     const std::string size = typeid(std::size_t).name();
     std::vector<AllocatorFunction> all;
-    for (const std::string& name : {"_Znw" + size, "_Zna" + size}) {
-      all.push_back({name, {.size = 1}, like_malloc});
-      all.push_back({name + aligned, {.size = 1}, like_memalign});
-      for (const std::string& form : {nothrow, aligned + nothrow})
-        all.push_back({name + form, allocates(1)});
+    for (const std::string& name : names_of_new()) {
+      for (const std::string& form : {name, name + aligned}) {
+        all.push_back({form, {.size = 1}, form + nothrow});
+        all.push_back({form + nothrow, allocates(1)});
+      }
     }
     for (const std::string name : {"_ZdlPv", "_ZdaPv"}) {
       for (const std::string& form :
@@ -138,6 +251,10 @@ const std::vector<AllocatorFunction>& operator_functions() {
     return all;
   }();
   return functions;
+}
+
+bool takes_alignment(const AllocatorFunction& operator_new) {
+  return operator_new.name.ends_with(aligned_form);
 }
 
 const std::vector<AllocatorFunction>& mapping_functions() {
@@ -189,15 +306,14 @@ const std::vector<AllocatorFunction>& spawn_functions() {
 }
 
 const std::vector<Allocator>& known_allocators() {
-  static const std::vector<Allocator> allocators = {
-      jemalloc(),
-      tcmalloc(),
-      mimalloc(),
-      musl(),
-      plain("glibc", {"__libc_malloc"}),
-      plain("custom", {"malloc"}),
-  };
+  static const std::vector allocators = {google_tcmalloc(), jemalloc(), gperftools(),
+                                         mimalloc(),        musl(),     glibc()};
   return allocators;
+}
+
+const Allocator& custom_allocator() {
+  static const Allocator allocator{.name = "custom"};
+  return allocator;
 }
 
 }  // namespace heapspy

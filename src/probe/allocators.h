@@ -11,30 +11,40 @@
 namespace heapspy {
 
 struct AllocatorFunction {
-  // Which of the standard functions is called in place of one that can throw.
-  enum class Throws : std::uint8_t { never, like_malloc, like_memalign };
-
   std::string name;
   Signature signature;
-  Throws throws = Throws::never;
+  // If it can throw: a function with the same arguments that returns null instead.
+  std::string stand_in;
+};
+
+// Shows that a module holds some code.
+struct Marker {
+  enum class Kind : std::uint8_t {
+    function,
+    prefixed_function,  // With any prefix, which all of the allocator's functions then have.
+    text,               // A constant, which stripping leaves.
+  };
+
+  std::string_view value;
+  Kind kind = Kind::function;
 };
 
 struct Allocator {
   std::string_view name;
-  // A module that defines one of these holds the allocator. "*name" matches with any prefix, which
-  // all of the allocator's functions then have.
-  std::vector<std::string_view> markers;
+  // Beyond the functions that have its prefix, any one of which will do too.
+  std::vector<Marker> markers;
   // Under which the standard functions are also found.
   std::string_view prefix;
-  // Its own, beyond the standard ones.
+  // Its own, beyond the standard ones and the common extensions.
   std::vector<AllocatorFunction> functions;
-  // Linked into a program, new and delete may be anyone's. They are the allocator's if one of
-  // these is defined too.
-  std::vector<std::string_view> operator_markers;
+  // With one of these, new is the allocator's own, and does just what malloc does until that fails.
+  std::vector<Marker> operator_markers;
   // Parts of the names of its functions that map memory.
   std::vector<std::string_view> internals;
-  // Part of the file name of a library that holds nothing else. Empty for a C library.
+  // Part of the file name of a library that holds nothing else.
   std::string_view file_name_part;
+  // It has only the standard functions. Any others beside them end up in those.
+  bool is_c_library = false;
   // As a shared library it has no unwind tables, so every mapping that it makes is taken for its
   // own.
   bool is_opaque = false;
@@ -42,7 +52,10 @@ struct Allocator {
 
 // Where two functions share an address, the first names it.
 const std::vector<AllocatorFunction>& standard_functions();
+// Those that allocators have taken over from each other, such as sdallocx.
+const std::vector<AllocatorFunction>& extension_functions();
 const std::vector<AllocatorFunction>& operator_functions();
+bool takes_alignment(const AllocatorFunction& operator_new);
 const std::vector<AllocatorFunction>& mapping_functions();
 const std::vector<AllocatorFunction>& gobject_functions();
 const AllocatorFunction& loader_function();
@@ -50,7 +63,9 @@ const AllocatorFunction& prctl_function();
 const std::vector<AllocatorFunction>& exit_functions();
 const std::vector<AllocatorFunction>& spawn_functions();
 
-// The first that matches a module owns its unprefixed functions. The last matches any malloc.
+// The first that matches a module owns its unprefixed functions.
 const std::vector<Allocator>& known_allocators();
+// Owns any other malloc.
+const Allocator& custom_allocator();
 
 }  // namespace heapspy

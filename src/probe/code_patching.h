@@ -55,4 +55,13 @@ ByteView trap_instruction(Address place);
 Bytes jump_instruction(Address from, Address to);
 std::optional<Address> target_of_jump(ByteView code, Address from);
 
+struct Branch {
+  Address target;
+  bool is_call = false;
+  bool is_indirect = false;  // The target is where the pointer is that it goes through.
+};
+
+// The calls and jumps whose targets the code itself tells.
+std::vector<Branch> branches_in(ByteView code, Address from);
+
 }  // namespace heapspy

@@ -33,6 +33,10 @@ struct Hook {
   bool serves_scripts = false;  // Its contexts go by stub::Positions too.
 
   bool runs_exit_handlers() const { return name == "exit"; }
+  stub::Moment moment_before() const {
+    using enum stub::Moment;
+    return is_private ? before_private_call : stand_in ? before_call_that_throws : before_call;
+  }
 };
 
 inline constexpr std::size_t most_hooks = 256;

@@ -31,7 +31,7 @@ std::vector<std::shared_ptr<ElfImage>> symbol_sources(const Module& module, Debu
 // A C library's allocator is always there, so another one is there for a reason.
 std::string likeliest_of(std::span<const Allocator* const> allocators) {
   const auto rank = [](const Allocator* allocator) {
-    return allocator == &known_allocators().back() ? 1 : allocator->file_name_part.empty() ? 2 : 0;
+    return allocator->is_c_library ? 2 : allocator == &custom_allocator() ? 1 : 0;
   };
   return allocators.empty() ? "custom" : std::string(std::ranges::min(allocators, {}, rank)->name);
 }
@@ -123,24 +123,22 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
   try {
     if (hooks_.size() == most_hooks)
       throw Immovable(fmt::format("the limit is {} functions", most_hooks));
+    if (candidate.lacks_stand_in) throw Immovable("it can throw, and has no nothrow form beside it");
     prepare(hook, size, target_.process, patch_length_);
   } catch (const Immovable& reason) {
-    if (target_.process.is_gone() || hook.signature.is_only_for_stub()) return;
+    if (target_.process.is_gone() || hook.signature.is_only_for_stub() || candidate.passes_on) return;
     const std::string problem =
         fmt::format("cannot hook {} in {}: {}", demangle(hook.name), module.path, reason.what());
     // Without a function that frees, every block would look leaked.
-    if (may_refuse && hook.signature.kind != Kind::loader && hook.signature.kind != Kind::exit) {
+    if (may_refuse && !candidate.lacks_stand_in && hook.signature.kind != Kind::loader && hook.signature.kind != Kind::exit) {
       throw TargetError(problem, hook.signature.kind == Kind::mapping ? "use --no-mmap"
-                                 : patch_length_ > trap_length        ? "try --breakpoints trap"
+                                 : patch_length_ > trap_length ? "try --breakpoints trap"
                                                                       : "");
     }
     add_blind_spot(
         {.kind = NoticeKind::function_not_watched, .subject = hook.name, .cause = problem});
     return;
   }
-  // new[] may be only a jump to new. It can throw, so the stub cannot mark that call as nested.
-  const auto forwards_to = target_of_jump(hook.code, hook.patch);
-  if (hook.stand_in && std::ranges::find(hooks_, forwards_to, &Hook::entry) != hooks_.end()) return;
   if (hook.signature.kind == Kind::heap) {
     inner_code_.push_back({module.id, {hook.entry, hook.entry + size}, hook.signature.allocates()});
   }

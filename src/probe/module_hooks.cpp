@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "base/text.h"
+#include "probe/function_exits.h"
 #include "symbols/demangle.h"
 
 namespace heapspy {
 namespace {
 
+using Candidate = ModuleHooks::Candidate;
 using Sources = std::span<const std::shared_ptr<ElfImage>>;
 
 void for_each_function(Sources sources, const std::function<void(const Symbol&)>& visit) {
@@ -21,20 +24,22 @@ void for_each_function(Sources sources, const std::function<void(const Symbol&)>
   }
 }
 
-// The prefix with which `name` matches the marker, if it does.
-std::optional<std::string_view> match(std::string_view marker, std::string_view name) {
-  if (!marker.starts_with('*'))
-    return name == marker ? std::optional(name.substr(0, 0)) : std::nullopt;
-  marker.remove_prefix(1);
-  return name.ends_with(marker) ? std::optional(name.substr(0, name.size() - marker.size()))
-                                : std::nullopt;
+bool is_prefixed_entry(const Allocator& allocator, std::string_view name) {
+  return !allocator.prefix.empty() && name.starts_with(allocator.prefix) &&
+         name.find("alloc") != std::string_view::npos;
 }
 
 // Most modules are dismissed here, without their symbols being kept.
 bool may_have_hooks(Sources sources) {
+  const std::vector<Allocator>& allocators = known_allocators();
+  const std::string_view loader = loader_function().name;
   bool found = false;
   for_each_function(sources, [&](const Symbol& symbol) {
-    found = found || symbol.name.ends_with("malloc") || symbol.name == loader_function().name;
+    const std::string_view name = symbol.name;
+    found = found || name.ends_with("malloc") || name.ends_with("mallocx") || name == loader ||
+            std::ranges::any_of(allocators, [&](const Allocator& allocator) {
+              return is_prefixed_entry(allocator, name);
+            });
   });
   return found;
 }
@@ -59,7 +64,7 @@ class Finder {
   void add_private(const AllocatorFunction& function) {
     for_each_function(sources_, [&](const Symbol& symbol) {
       if (symbol.name != function.name && !has_source_name(symbol.name, function.name)) return;
-      if (Hook* const hook = add(function, symbol)) hook->is_private = true;
+      if (Candidate* const added = add(function, symbol)) added->hook.is_private = true;
     });
   }
 
@@ -75,6 +80,9 @@ class Finder {
     for (const Allocator& allocator : known_allocators()) {
       if (const auto prefix = prefix_of(allocator)) add_allocator(allocator, *prefix);
     }
+    if (const auto malloc = entry_of("malloc"); malloc && candidate_at(*malloc) == nullptr)
+      add_allocator(owner_of_unmarked_malloc(), "");
+    if (!found_.allocators.empty()) follow_exits();
     // Others' versions of these end up in the C library's.
     if (!defined_.contains("__libc_start_main") && !defined_.contains("printf")) return;
     if (options.mappings) {
@@ -97,43 +105,110 @@ class Finder {
   ModuleHooks take() { return std::move(found_); }
 
  private:
+  std::optional<Address> entry_of(std::string_view name) const {
+    const auto symbol = defined_.find(name);
+    return symbol != defined_.end() ? std::optional(module_.at(symbol->second.address))
+                                    : std::nullopt;
+  }
+
+  Candidate* candidate_at(Address entry) {
+    const auto found = std::ranges::find(found_.candidates, entry,
+                                         [](const Candidate& each) { return each.hook.entry; });
+    return found != found_.candidates.end() ? &*found : nullptr;
+  }
+
+  bool has(const Marker& marker) const {
+    return marker.kind == Marker::Kind::text ? !module_.image->find_constant(marker.value).empty()
+                                             : defined_.contains(marker.value);
+  }
+
+  // Empty unless the module's symbols show that it holds the allocator.
   std::optional<std::string> prefix_of(const Allocator& allocator) const {
-    for (const std::string_view marker : allocator.markers) {
-      if (defined_.contains(marker)) return "";
-      if (!marker.starts_with('*')) continue;
+    for (const Marker& marker : allocator.markers) {
+      if (marker.kind != Marker::Kind::text && has(marker)) return "";
+      if (marker.kind != Marker::Kind::prefixed_function) continue;
       for (const auto& [name, symbol] : defined_) {
-        const auto prefix = match(marker, name);
-        if (prefix && defined_.contains(std::string(*prefix) + "malloc"))
-          return std::string(*prefix);
+        if (!name.ends_with(marker.value)) continue;
+        const std::string prefix(name.substr(0, name.size() - marker.value.size()));
+        if (defined_.contains(prefix + "malloc") || defined_.contains(prefix + "sdallocx"))
+          return prefix;
       }
     }
+    const auto has_any = [&](const std::vector<AllocatorFunction>& functions,
+                             std::string_view prefix) {
+      return std::ranges::any_of(functions, [&](const AllocatorFunction& function) {
+        const std::string name = std::string(prefix) + function.name;
+        return is_prefixed_entry(allocator, name) && defined_.contains(name);
+      });
+    };
+    if (has_any(standard_functions(), allocator.prefix) || has_any(allocator.functions, ""))
+      return "";
     return std::nullopt;
+  }
+
+  // A stripped program exports only what its libraries ask for.
+  const Allocator& owner_of_unmarked_malloc() const {
+    for (const Allocator& allocator : known_allocators()) {
+      for (const Marker& marker : allocator.markers) {
+        if (marker.kind == Marker::Kind::text && has(marker)) return allocator;
+      }
+    }
+    return custom_allocator();
   }
 
   void add_allocator(const Allocator& allocator, const std::string& prefix) {
     const std::size_t before = found_.candidates.size();
+    const std::string own_prefix = prefix + std::string(allocator.prefix);
+    const auto add_all = [&](const std::vector<AllocatorFunction>& functions) {
+      for (AllocatorFunction function : functions) {
+        // A malloc of which nothing is known may be a wrapper around another.
+        function.signature.nests |=
+            function.signature.allocates() && &allocator == &custom_allocator();
+        add_by_name(function, prefix);
+        add_by_name(function, own_prefix);
+      }
+    };
+    add_all(standard_functions());
+    if (!allocator.is_c_library) {
+      add_all(extension_functions());
+      add_operators(allocator, own_prefix);
+    }
+    for (const AllocatorFunction& function : allocator.functions) add_own(function, prefix);
+    if (found_.candidates.size() == before) return;
+    found_.allocators.push_back(&allocator);
+    add_internals(allocator);
+  }
+
+  void add_operators(const Allocator& allocator, const std::string& own_prefix) {
+    const bool is_like_malloc = std::ranges::any_of(
+        allocator.operator_markers, [this](const Marker& marker) { return has(marker); });
+    for (const AllocatorFunction& function : operator_functions()) {
+      Candidate* const added = add_by_name(function, "");
+      if (added == nullptr || !function.signature.allocates()) continue;
+      if (!is_like_malloc) {
+        doubtful_operators_.insert(added->hook.entry);
+        continue;
+      }
+      // Unlike the nothrow form, these do not call the program's new handler if they fail.
+      const bool is_aligned = takes_alignment(function);
+      const auto plain = entry_of(own_prefix + (is_aligned ? "memalign" : "malloc"));
+      if (plain && !function.stand_in.empty()) set_stand_in(*added, {*plain, is_aligned});
+    }
+  }
+
+  // An operator that is only another name for the function is then known to be the allocator's.
+  void add_own(const AllocatorFunction& function, const std::string& prefix) {
+    const auto entry = entry_of(prefix + function.name);
+    if (add_by_name(function, prefix) != nullptr || !entry || doubtful_operators_.erase(*entry) == 0)
+      return;
+    if (const auto stand_in = function.stand_in.empty() ? std::nullopt : entry_of(function.stand_in))
+      set_stand_in(*candidate_at(*entry), {*stand_in});
+  }
+
+  void add_internals(const Allocator& allocator) {
     const bool is_dedicated =
         !allocator.file_name_part.empty() &&
         base_name(module_.path).find(allocator.file_name_part) != std::string_view::npos;
-    const std::string own_prefix = prefix + std::string(allocator.prefix);
-    for (AllocatorFunction function : standard_functions()) {
-      // A malloc of which nothing is known may be a wrapper around another.
-      function.signature.nests |=
-          function.signature.allocates() && &allocator == &known_allocators().back();
-      add_by_name(function, prefix);
-      add_by_name(function, own_prefix);
-    }
-    if (is_dedicated || std::ranges::any_of(allocator.operator_markers, [&](auto marker) {
-          return defined_.contains(marker);
-        })) {
-      for (const AllocatorFunction& function : operator_functions())
-        add_by_name(function, "", own_prefix);
-    }
-    for (const AllocatorFunction& function : allocator.functions)
-      add_by_name(function, prefix, own_prefix);
-    if (found_.candidates.size() == before) return;
-
-    found_.allocators.push_back(&allocator);
     if (is_dedicated || (allocator.is_opaque && defined_.contains("__dls3")))
       found_.allocator_internals.push_back(module_.range);
     if (is_dedicated || allocator.internals.empty()) return;
@@ -147,42 +222,78 @@ class Finder {
     });
   }
 
-  void add_by_name(AllocatorFunction function, const std::string& prefix,
-                   const std::string& stand_in_prefix = "") {
-    using enum AllocatorFunction::Throws;
-    function.name.insert(0, prefix);
-    const auto symbol = defined_.find(function.name);
-    const bool is_aligned = function.throws == like_memalign;
-    const auto stand_in = defined_.find(stand_in_prefix + (is_aligned ? "memalign" : "malloc"));
-    if (symbol == defined_.end() || (function.throws != never && stand_in == defined_.end()))
-      return;
-    Hook* const hook = add(function, symbol->second);
-    if (hook != nullptr && function.throws != never) {
-      hook->stand_in = {module_.at(stand_in->second.address), is_aligned};
+  // Whether the exit leads to a function that is hooked, here or in the C library.
+  bool is_hooked(const FunctionExits::Exit& exit) {
+    const auto entry = exit.import.empty() ? exit.target : entry_of(exit.import);
+    if (!entry) {
+      return std::ranges::find(standard_functions(), exit.import, &AllocatorFunction::name) !=
+             standard_functions().end();
     }
+    return candidate_at(*entry) != nullptr;
+  }
+
+  // Gives each block one chance to be sampled, however the functions were compiled.
+  void follow_exits() {
+    ExitFinder finder(module_, [this](Address entry) { return candidate_at(entry) != nullptr; });
+    std::set<Address> wrappers;
+    for (Candidate& candidate : found_.candidates) {
+      Hook& hook = candidate.hook;
+      if (hook.signature.kind != Signature::Kind::heap) continue;
+      const FunctionExits found = finder.exits_of({hook.entry, hook.entry + candidate.size});
+      std::ranges::copy(found.continuations, std::back_inserter(found_.allocator_internals));
+      bool jumps_on = false;
+      for (const FunctionExits::Exit& exit : found.exits) {
+        if (!is_hooked(exit)) continue;
+        candidate.passes_on = true;
+        jumps_on |= !exit.is_call;
+      }
+      if (!hook.signature.allocates()) continue;
+      // A jump leaves no frame by which the inner call would be known as nested, and the stub
+      // cannot put its own under a function that throws. A program's own new may add a header to
+      // malloc's block, and have its delete inlined.
+      const bool can_throw = hook.stand_in || candidate.lacks_stand_in;
+      if ((can_throw && jumps_on) ||
+          (candidate.passes_on && doubtful_operators_.contains(hook.entry))) {
+        wrappers.insert(hook.entry);
+      }
+      hook.signature.nests |= jumps_on;
+    }
+    std::erase_if(found_.candidates,
+                  [&](const Candidate& each) { return wrappers.contains(each.hook.entry); });
+  }
+
+  static void set_stand_in(Candidate& candidate, Hook::StandIn stand_in) {
+    candidate.hook.stand_in = stand_in;
+    candidate.lacks_stand_in = false;
+  }
+
+  Candidate* add_by_name(const AllocatorFunction& function, const std::string& prefix) {
+    const auto symbol = defined_.find(prefix + function.name);
+    Candidate* const added = symbol != defined_.end() ? add(function, symbol->second) : nullptr;
+    if (added == nullptr || function.stand_in.empty()) return added;
+    added->lacks_stand_in = true;
+    if (const auto entry = entry_of(prefix + function.stand_in)) set_stand_in(*added, {*entry});
+    return added;
   }
 
   // Null if the function is taken already, under another name.
-  Hook* add(const AllocatorFunction& function, const Symbol& symbol) {
+  Candidate* add(const AllocatorFunction& function, const Symbol& symbol) {
     const Address entry = module_.at(symbol.address);
-    const auto is_same = [entry](const ModuleHooks::Candidate& other) {
-      return other.hook.entry == entry;
-    };
-    if (!module_.range.contains(entry) || std::ranges::any_of(found_.candidates, is_same))
-      return nullptr;
-    ModuleHooks::Candidate& candidate = found_.candidates.emplace_back();
+    if (!module_.range.contains(entry) || candidate_at(entry) != nullptr) return nullptr;
+    Candidate& candidate = found_.candidates.emplace_back();
     candidate.size = symbol.size;
     candidate.hook.name = symbol.name;
     candidate.hook.signature = function.signature;
     candidate.hook.module = module_.id;
     candidate.hook.entry = entry;
     candidate.hook.patch = entry + symbol.mode;
-    return &candidate.hook;
+    return &candidate;
   }
 
   const Module& module_;
   Sources sources_;
   absl::flat_hash_map<std::string_view, Symbol> defined_;
+  std::set<Address> doubtful_operators_;  // They may be the program's, and not the allocator's.
   ModuleHooks found_;
 };
 

@@ -24,6 +24,8 @@ struct ModuleHooks {
   struct Candidate {
     Hook hook;  // Its code is not filled in, and its patch points to its entry.
     std::uint64_t size = 0;
+    bool lacks_stand_in = false;  // It can throw, and so cannot be hooked.
+    bool passes_on = false;       // It calls another candidate, which will do if it cannot be hooked.
   };
 
   std::vector<Candidate> candidates;

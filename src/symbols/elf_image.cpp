@@ -140,4 +140,27 @@ void ElfImage::for_each_symbol(const std::function<void(const Symbol&)>& visit) 
   }
 }
 
+std::string_view ElfImage::import_at(std::uint64_t address) const {
+  for (const char* const table : {".rela.plt", ".rela.dyn"}) {
+    const auto relocations = section(table);
+    GElf_Rela relocation{};
+    for (int index = 0; relocations && gelf_getrela(relocations->data, index, &relocation) != nullptr;
+         ++index) {
+      if (relocation.r_offset != address) continue;
+      const auto symbols = section(".dynsym");
+      const auto names = section(".dynstr");
+      GElf_Sym symbol{};
+      if (!symbols || !names ||
+          gelf_getsym(symbols->data, static_cast<int>(GELF_R_SYM(relocation.r_info)), &symbol) ==
+              nullptr ||
+          symbol.st_name >= names->data->d_size) {
+        return {};
+      }
+      const char* const name = static_cast<const char*>(names->data->d_buf) + symbol.st_name;
+      return {name, strnlen(name, names->data->d_size - symbol.st_name)};
+    }
+  }
+  return {};
+}
+
 }  // namespace heapspy

@@ -75,6 +75,9 @@ class ElfImage {
   // The functions and variables that it defines, from the dynamic and the full symbol table.
   void for_each_symbol(const std::function<void(const Symbol&)>& visit) const;
 
+  // The name whose address the loader stores in this word. Empty if there is none.
+  std::string_view import_at(std::uint64_t address) const;
+
  private:
   ElfImage() = default;
   bool parse(std::span<std::uint8_t> bytes);

@@ -4,15 +4,11 @@ import subprocess
 
 import pytest
 
+from support.allocators import LIBRARIES
 from support.machine import PAGE
 from support.processes import TARGETS, heapspy
 from support.reports import functions, sites_under, total
 
-LIBRARIES = {
-    "jemalloc": "libjemalloc.so.2",
-    "tcmalloc": "libtcmalloc_minimal.so.4",
-    "mimalloc": "libmimalloc.so.2",
-}
 BLOCKS_PER_ROUND = {"operators": 13, "standard": 6, "own_calls": 4}
 
 
@@ -71,6 +67,67 @@ def test_a_sampled_new_still_throws(start, spy, kind, allocator):
 def test_linked_in(start, build, record, allocator, flags):
     program = build("allocator_calls.cpp", "g++", "-std=c++20", *flags)
     check_calls(record(start(program), "run 20", "large"), allocator, 20)
+
+
+@pytest.mark.parametrize(
+    "allocator, archive", [("jemalloc", "libjemalloc_pic.a"), ("tcmalloc", "libtcmalloc_minimal.a")]
+)
+def test_linked_in_and_stripped(start, build, record, kind, allocator, archive):
+    sites = [f"-Wl,--export-dynamic-symbol={name}" for name in (*BLOCKS_PER_ROUND, "large_block")]
+    program = build("allocator_calls.cpp", "g++", "-std=c++20", f"-l:{archive}", "-s", *sites)
+    target = start(program, stderr=subprocess.DEVNULL)
+    report = record(target, "run 20", "large", "throw", options=["--breakpoints", kind])
+    check_calls(report, allocator, 20, {"operators": 13, "standard": 6})
+
+
+def test_a_build_that_checks_where_each_block_came_from(start, record):
+    target = start("allocator_calls", env={"LD_PRELOAD": "libtcmalloc_minimal_debug.so.4"})
+    target.ask("run 1")  # Its first delete allocates a queue.
+    check_calls(record(target, "run 20", "large"), "tcmalloc", 20)
+
+
+@pytest.fixture
+def own_allocator(start, build):
+    return lambda *flags: start(
+        build("linked_in/own_allocator.cpp", "g++", "-std=c++20", "-fno-ipa-icf", *flags)
+    )
+
+
+def check_own_allocator(report, allocator):
+    assert report["processes"][0]["allocator"] == allocator and report["processes"][0]["restored"]
+    assert total(report, "leaks", "allocated_blocks") == total(report, "leaks", "live_blocks") == 20
+    assert total(report, "churns", "allocated_blocks") == 40
+    assert [site for site in report["sites"] if "leaks" not in functions(site) and site["live_bytes"]] == []
+
+
+@pytest.mark.parametrize(
+    "variant, allocator",
+    [("POSES_AS_GLIBC", "custom"), ("LIKE_GOOGLES", "google-tcmalloc"), ("LIKE_RUSTS", "mimalloc")],
+)
+def test_an_allocator_is_known_by_any_entry_point(own_allocator, record, kind, variant, allocator):
+    report = record(own_allocator("-D" + variant), "run 20", options=["--breakpoints", kind])
+    check_own_allocator(report, allocator)
+
+
+@pytest.mark.jumps
+def test_a_sampled_new_of_an_unknown_allocator_still_throws(own_allocator, spy):
+    target = own_allocator("-DPOSES_AS_GLIBC")
+    watch = spy(target, "--exact")
+    assert target.ask("throw") == "done 1"
+    assert watch.finish()["processes"][0]["restored"]
+
+
+def test_a_new_that_wraps_malloc_is_left_alone(own_allocator, record, kind):
+    report = record(own_allocator("-DWRAPS_MALLOC"), "run 20", options=["--breakpoints", kind])
+    check_own_allocator(report, "custom")
+    assert {functions(site)[0] for site in sites_under(report, "leaks")} == {"malloc"}
+
+
+def test_a_new_that_cannot_be_hooked_is_owned_up_to(own_allocator, record):
+    report = record(own_allocator("-DPOSES_AS_GLIBC", "-DLACKS_NOTHROW"), "run 20")
+    assert [
+        notice["subject"] for notice in report["notices"] if notice["kind"] == "function-not-watched"
+    ] == ["_Znwm"]
 
 
 def test_static_with_a_prefix(start, build, record, tmp_path):

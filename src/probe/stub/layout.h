@@ -303,6 +303,9 @@ struct Shared {
 // one, on a stack that no thread is on.
 struct alignas(cache_line) InFlight {
   std::uint64_t calls;
+  // The thread that last called a stand-in, until that returns. It may call the very function that
+  // it stands in for.
+  std::uint64_t standing_in;
 };
 
 struct Region {
@@ -334,22 +337,16 @@ struct Call {
     std::uint8_t index;
   } hook;
   // Kept by the slow path while the real function runs.
-  std::uint64_t* in_flight;
+  InFlight* in_flight;
   bool sampled;
   bool resizing;
+  bool stands_in;
   Odds odds;
   std::uint16_t context;
 
   alignas(16) std::array<std::uint64_t, scratch_count> scratch;
 
   std::uint64_t return_address;
-};
-
-enum class Moment : std::uint8_t {
-  before_call,
-  before_private_call,
-  after_call,
-  after_stand_in_failed,
 };
 
 }  // namespace heapspy::stub

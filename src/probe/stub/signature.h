@@ -119,4 +119,16 @@ struct Signature {
   static constexpr std::size_t map_flags = 3;
 };
 
+namespace stub {
+
+// When the slow path is called.
+enum class Moment : std::uint8_t {
+  before_call,
+  before_private_call,
+  before_call_that_throws,
+  after_call,
+  after_stand_in_failed,
+};
+
+}  // namespace stub
 }  // namespace heapspy

@@ -33,7 +33,9 @@ class SlowPath {
         lane_(region.shared.lanes[lane_of(thread_)]) {}
 
   // True if `after_call` is wanted.
-  bool before_call(bool is_private) {
+  bool before_call(Moment moment) {
+    const bool is_private = moment == Moment::before_private_call;
+    const bool can_throw = moment == Moment::before_call_that_throws;
     start_lane(shared_, lane_of(thread_));
     if (signature_.kind == Signature::Kind::loader) {
       // heapspy has to finish with the old code, and see the new, before either changes again.
@@ -56,8 +58,9 @@ class SlowPath {
         store(shared_.settings.own_pid, 0);
       return false;
     }
-    call_.sampled =
-        call_.countdown != nullptr && is_sampled() && signature_.is_of_interest(call_.arguments);
+    call_.sampled = call_.countdown != nullptr && is_sampled() &&
+                    signature_.is_of_interest(call_.arguments) &&
+                    !(can_throw && load(call_.in_flight->standing_in) == thread_);
     if (signature_.counts_references())
       return before_reference_call() && can_call_from_here(is_private);
     const auto [old_block, length] = signature_.release_in(call_.arguments);
@@ -72,7 +75,14 @@ class SlowPath {
             : 0;
     // A sample is paid for in advance, so that other threads see the debt at once.
     account((call_.sampled ? smallest_charge() : 0) + charge_for(copied), 0);
+    call_.stands_in = can_throw && (call_.sampled || call_.resizing);
+    if (call_.stands_in) store(call_.in_flight->standing_in, thread_);
     return call_.sampled || call_.resizing;
+  }
+
+  // The function itself is called next, and is not watched.
+  void after_stand_in_failed() {
+    if (call_.resizing) end_resize(false);
   }
 
   void after_call() {
@@ -86,11 +96,7 @@ class SlowPath {
         block == 0 && settings_.wants_failures && signature_.expects_block(call_.arguments);
     const std::uint32_t copied =
         call_.sampled && (block != 0 || has_failed) ? report_sample(block) : 0;
-    if (call_.resizing) {
-      const bool released = signature_.released_old_block(call_.arguments, block);
-      if (!released) track_if_on_heap(signature_.release_in(call_.arguments).address);
-      report(released ? Record::Kind::resize_released : Record::Kind::resize_failed);
-    }
+    if (call_.resizing) end_resize(signature_.released_old_block(call_.arguments, block));
     account(charge_for(copied), call_.sampled ? smallest_charge() : 0);
   }
 
@@ -157,6 +163,11 @@ class SlowPath {
   // Every unmapping is reported, so mappings need no table.
   void track_if_on_heap(std::uint64_t block) {
     if (signature_.kind == Signature::Kind::heap) track(shared_.tracked, block);
+  }
+
+  void end_resize(bool released) {
+    if (!released) track_if_on_heap(signature_.release_in(call_.arguments).address);
+    report(released ? Record::Kind::resize_released : Record::Kind::resize_failed);
   }
 
   void describe_call(Record& record) const {
@@ -337,18 +348,23 @@ extern "C" [[gnu::section(".text.entry")]] bool heapspy_slow_path(Call& call, Re
                                                                   Moment moment) {
   const bool is_before = moment < Moment::after_call;
   if (is_before) {
-    call.in_flight = &region.in_flight[lane_of(thread_pointer())].calls;
-    add(*call.in_flight, 1);
+    call.in_flight = &region.in_flight[lane_of(thread_pointer())];
+    call.stands_in = false;
+    add(call.in_flight->calls, 1);
+  } else if (call.stands_in) {
+    replace(call.in_flight->standing_in, thread_pointer(), std::uint64_t{0});
   }
-  if (moment != Moment::after_stand_in_failed && is_watched(region)) {
+  if (is_watched(region)) {
     SlowPath path(call, region);
-    if (!is_before) {
+    if (moment == Moment::after_call) {
       path.after_call();
-    } else if (path.before_call(moment == Moment::before_private_call)) {
+    } else if (!is_before) {
+      path.after_stand_in_failed();
+    } else if (path.before_call(moment)) {
       return true;
     }
   }
-  add(*call.in_flight, -1);
+  add(call.in_flight->calls, -1);
   return false;
 }
 

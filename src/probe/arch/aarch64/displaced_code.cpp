@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cstring>
 
 #include "isa_arch/assembler.h"
@@ -28,6 +29,8 @@ struct Decoded {
   bool computes_address() const { return (bits & 0x1f000000) == 0x10000000; }
   bool loads_literal() const { return (bits & 0x3b000000) == 0x18000000; }
   bool is_indirect_call() const { return (bits & 0xfee00000) == 0xd6200000; }
+  bool branches_to_register() const { return (bits & 0xffdffc1f) == 0xd61f0000; }
+  bool loads_word_at_offset() const { return (bits & 0xffc00000) == 0xf9400000; }
   bool raises_exception() const { return (bits & 0xff000000) == 0xd4000000; }
   bool is_breakpoint() const { return (bits & 0xffe0001f) == 0xd4200000; }
 
@@ -172,6 +175,31 @@ Bytes jump_instruction(Address from, Address to) {
 std::optional<Address> target_of_jump(ByteView code, Address from) {
   const auto instruction = decode(code);
   return instruction && instruction->is_branch() ? instruction->branch_target(from) : std::nullopt;
+}
+
+// An indirect one is an adrp, a load from that page, and a branch to the loaded register.
+std::vector<Branch> branches_in(ByteView code, Address from) {
+  constexpr std::uint64_t adrp_page = 4096;
+  std::vector<Branch> branches;
+  std::array<Address, 32> pages{};
+  std::array<Address, 32> loaded_from{};
+  for (std::size_t offset = 0; offset + instruction_size <= code.size();
+       offset += instruction_size) {
+    const Decoded instruction = decode_or_refuse(code.subspan(offset));
+    const Instruction bits = instruction.bits;
+    const std::size_t source = bits >> 5 & 31;
+    if (const auto target = instruction.branch_target(from + offset)) {
+      branches.push_back({*target, instruction.is_call()});
+    } else if (instruction.computes_address() && bits >> 31 != 0) {
+      pages.at(bits & 31) = (from + offset).align_down(adrp_page) +
+                            (instruction.signed_field(5, 19) * 4 + (bits >> 29 & 3)) * adrp_page;
+    } else if (instruction.loads_word_at_offset() && pages.at(source)) {
+      loaded_from.at(bits & 31) = pages.at(source) + (bits >> 10 & 0xfff) * word_size;
+    } else if (instruction.branches_to_register() && loaded_from.at(source)) {
+      branches.push_back({loaded_from.at(source), instruction.is_indirect_call(), true});
+    }
+  }
+  return branches;
 }
 
 }  // namespace heapspy

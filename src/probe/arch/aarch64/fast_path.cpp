@@ -272,8 +272,7 @@ class HookWriter {
     out_.set(x17, 0);
     out_.bind(ran_out_);
     save_call();
-    call_slow_path(hook_.is_private ? stub::Moment::before_private_call : stub::Moment::before_call,
-                   0);
+    call_slow_path(hook_.moment_before(), 0);
     out_.extract_bits(x16, x0, 0, 8);
     exchange_volatiles(load);
     Assembler::Label wants_result;

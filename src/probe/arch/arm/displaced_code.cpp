@@ -34,4 +34,9 @@ std::optional<Address> target_of_jump(ByteView /*code*/, Address /*from*/) {
   return std::nullopt;
 }
 
+// Literals lie among the instructions. Traps see for themselves which calls are nested.
+std::vector<Branch> branches_in(ByteView /*code*/, Address /*from*/) {
+  return {};
+}
+
 }  // namespace heapspy

@@ -186,4 +186,20 @@ std::optional<Address> target_of_jump(ByteView code, Address from) {
   return branch_target(*instruction, from);
 }
 
+std::vector<Branch> branches_in(ByteView code, Address from) {
+  std::vector<Branch> branches;
+  while (const auto instruction = decode(code)) {
+    const bool is_call = instruction->meta.category == ZYDIS_CATEGORY_CALL;
+    if (const auto target = branch_target(*instruction, from)) {
+      branches.push_back({*target, is_call});
+    } else if ((is_call || instruction->meta.category == ZYDIS_CATEGORY_UNCOND_BR) &&
+               (instruction->attributes & ZYDIS_ATTRIB_IS_RELATIVE) != 0) {
+      branches.push_back({from + instruction->length + instruction->raw.disp.value, is_call, true});
+    }
+    code = code.subspan(instruction->length);
+    from = from + instruction->length;
+  }
+  return branches;
+}
+
 }  // namespace heapspy

@@ -297,8 +297,7 @@ class HookWriter {
     out_.bind(ran_out_);
     op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rax));
     save_call();
-    call_slow_path(hook_.is_private ? stub::Moment::before_private_call : stub::Moment::before_call,
-                   0);
+    call_slow_path(hook_.moment_before(), 0);
     exchange_arguments(Direction::restore);
     Assembler::Label wants_result;
     op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_AL), reg(ZYDIS_REGISTER_AL));

@@ -69,9 +69,8 @@ Allocator google_tcmalloc() {
   }
   for (const std::string& name : names_of_new()) {
     for (const std::string& form : {name, name + aligned_form}) {
-      for (const char* const hint : {"12__hot_cold_t", "N8tcmalloc10hot_cold_tE"}) {
-        add(form + hint);
-        add(form + nothrow_form + hint);
+      for (const char* const hint : {"12__hot_cold_t", "10hot_cold_t"}) {
+        for (const char* const tag : {"", nothrow_form, "St9nothrow_t"}) add(form + tag + hint);
       }
     }
   }
@@ -131,8 +130,9 @@ std::vector<AllocatorFunction> mimalloc_families() {
   return all;
 }
 
-// Those whose arguments no signature describes, such as mi_reallocarr and mi_wcsdup, call these.
-// Its nothrow forms let a new handler's exception out, so they cannot stand in.
+// mi_reallocarr and mi_wcsdup, which no signature describes, call these. So does _aligned_malloc,
+// whose arguments have changed places between releases.
+// The nothrow forms let a new handler's exception out, so they cannot stand in.
 Allocator mimalloc() {
   Allocator allocator{
       .name = "mimalloc",
@@ -164,7 +164,6 @@ Allocator mimalloc() {
                     {"mi_free_aligned", frees},
                     {"mi_free_size_aligned", frees},
                     {"vfree", frees},
-                    {"_aligned_malloc", allocates(2)},
                     {"strdup", copies_string},
                     {"strndup", copies_string}},
       .internals = {"_mi_os_", "mi_os_", "mi_unix_mmap", "_mi_prim_"},
@@ -225,6 +224,7 @@ const std::vector<AllocatorFunction>& extension_functions() {
       {"__libc_valloc", allocates(1)},
       {"__libc_pvalloc", allocates(1)},
       {"__posix_memalign", stores_aligned},
+      {"__aligned_alloc", allocates(2)},
   };
   return functions;
 }

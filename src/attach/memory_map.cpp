@@ -88,4 +88,17 @@ std::vector<MappingUsage> parse_mapping_usage(std::string_view text) {
   return entries;
 }
 
+void mark_stacks(std::span<MappingUsage> usage) {
+  constexpr std::uint64_t largest_guard = 64 << 10;
+  const Mapping* below = nullptr;
+  for (MappingUsage& entry : usage) {
+    const Mapping& mapping = entry.mapping;
+    const bool has_guard = below != nullptr && !below->readable && below->inode == 0 &&
+                           below->range.end == mapping.range.start &&
+                           below->range.size() <= largest_guard;
+    entry.is_stack = mapping.path == "[stack]" || (has_guard && mapping.inode == 0);
+    below = &mapping;
+  }
+}
+
 }  // namespace heapspy

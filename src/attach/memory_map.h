@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -19,9 +20,10 @@ struct MappingUsage {
   std::uint64_t anonymous = 0;  // Resident or swapped out, or in huge pages that Rss leaves out.
   bool is_device = false;
   bool is_shared_memory = false;  // Rather than a shared file.
-  bool is_stack = false;          // Set by Residency::read_usage.
+  bool is_stack = false;          // Set by mark_stacks.
 };
 
 std::vector<MappingUsage> parse_mapping_usage(std::string_view text);
+void mark_stacks(std::span<MappingUsage> usage);
 
 }  // namespace heapspy

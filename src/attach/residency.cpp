@@ -150,7 +150,6 @@ void Residency::split_at_guards(const MappingUsage& whole,
 }
 
 std::vector<MappingUsage> Residency::read_usage() const {
-  constexpr std::uint64_t largest_guard = 64 << 10;
   const Tid tid = find_live_thread(pid_).value_or(leader_of(pid_));
   std::vector<MappingUsage> usage;
   for (MappingUsage& entry : parse_mapping_usage(read_file(proc_path(tid, "smaps")).value_or(""))) {
@@ -162,15 +161,7 @@ std::vector<MappingUsage> Residency::read_usage() const {
       usage.push_back(std::move(entry));
     }
   }
-  const Mapping* below = nullptr;
-  for (MappingUsage& entry : usage) {
-    const Mapping& mapping = entry.mapping;
-    const bool has_guard = below != nullptr && !below->readable && below->inode == 0 &&
-                           below->range.end == mapping.range.start &&
-                           below->range.size() <= largest_guard;
-    entry.is_stack = mapping.path == "[stack]" || (has_guard && mapping.inode == 0);
-    below = &mapping;
-  }
+  mark_stacks(usage);
   return usage;
 }
 

@@ -118,8 +118,7 @@ std::optional<Tid> StoppedThread::other_task() const {
 }
 
 Bytes StoppedThread::vector_registers() const {
-  constexpr std::size_t enough = 2688;  // For AVX-512. Matrix tiles, beyond that, hold no pointers.
-  return register_set(vector_register_set, enough);
+  return register_set(vector_register_set, vector_register_bytes);
 }
 
 Bytes StoppedThread::register_set(int set, std::size_t largest_size) const {

@@ -13,6 +13,9 @@
 
 namespace heapspy {
 
+// Enough for AVX-512. Matrix tiles, beyond that, hold no pointers.
+inline constexpr std::size_t vector_register_bytes = 2688;
+
 // A traced thread in a ptrace stop. It holds the signal that the thread was about to take, which
 // is passed on when it goes on; and it goes on, untraced, when this is destroyed.
 // Accessors throw TargetGone if the thread has been killed meanwhile.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/address.h"
@@ -21,6 +22,12 @@ struct Mapping {
 
   bool operator==(const Mapping&) const = default;
 };
+
+inline std::string without_deletion_mark(std::string_view path) {
+  constexpr std::string_view deleted = " (deleted)";
+  if (path.ends_with(deleted)) path.remove_suffix(deleted.size());
+  return std::string(path);
+}
 
 // Sorted by address.
 using MemoryMap = std::vector<Mapping>;

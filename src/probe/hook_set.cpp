@@ -171,9 +171,9 @@ std::string HookSet::allocator() const {
   return likeliest_of(allocators_);
 }
 
-std::string name_allocator(const Target& target, DebugFiles& debug_files) {
+std::string name_allocator(std::span<const Module* const> modules, DebugFiles& debug_files) {
   std::vector<const Allocator*> allocators;
-  for (const Module* module : target.modules.loaded()) {
+  for (const Module* module : modules) {
     if (!module->image) continue;
     std::ranges::copy(
         find_module_hooks(*module, symbol_sources(*module, &debug_files, {}), {}).allocators,

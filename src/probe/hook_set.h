@@ -72,6 +72,6 @@ class HookSet {
 };
 
 // The same as HookSet::allocator, for a process that is not to be hooked.
-std::string name_allocator(const Target& target, DebugFiles& debug_files);
+std::string name_allocator(std::span<const Module* const> modules, DebugFiles& debug_files);
 
 }  // namespace heapspy

@@ -8,7 +8,7 @@
 #include "attach/remote_calls.h"
 #include "base/error.h"
 #include "base/fault_point.h"
-#include "scan/heap_walker.h"
+#include "snapshot/thread_stack.h"
 
 namespace heapspy {
 namespace {
@@ -46,38 +46,13 @@ class PausedStack final : public MemoryReader {
 
 }  // namespace
 
-BadPlace find_heap_code(const LoadedModules& modules) {
-  std::vector<AddressRange> code;
-  for (const Module* module : modules.loaded()) {
-    const bool may_be_libc = module->path.find("/libc") != std::string::npos ||
-                             module->path.find(".so") == std::string::npos;
-    if (!module->image || !may_be_libc) continue;
-    module->image->for_each_symbol([&](const Symbol& symbol) {
-      for (const HeapKind& kind : heap_kinds()) {
-        if (std::ranges::find(kind.functions, symbol.name) == kind.functions.end()) continue;
-        code.push_back({module->at(symbol.address) - kind.unnamed_code_bytes,
-                        module->at(symbol.address + symbol.size)});
-      }
-    });
-  }
-  return [all = RangeSet(std::move(code))](Address pc) { return all.contains(pc); };
-}
-
 LiveImage::LiveImage(Target& target, Hooks hooks)
-    : target_(target), hooks_(std::move(hooks)), residency_(target.process.pid()) {
+    : target_(target),
+      hooks_(std::move(hooks)),
+      residency_(target.process.pid()),
+      data_(target.modules.loaded()) {
   is_running = true;
-  std::vector<AddressRange> all;
-  for (const Module* module : target.modules.loaded()) {
-    if (!module->image) continue;
-    for (const Segment& segment : module->image->segments()) {
-      if (!segment.writable) continue;
-      const Address start = module->at(segment.address);
-      all.push_back(
-          {start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
-      data_segments_.push_back({start, start + segment.file_size});
-    }
-  }
-  globals = RangeSet(std::move(all));
+  globals = data_.all();
 }
 
 std::size_t LiveImage::read_some(Address address, std::span<std::byte> into) const {
@@ -101,15 +76,7 @@ void LiveImage::refresh() {
   }
   if (map.empty() || target_.process.is_gone()) throw TargetGone();
   occupied = RangeSet(std::move(pages));
-
-  std::vector<AddressRange> initialised;
-  for (const AddressRange segment : data_segments_) {
-    occupied.for_each_part_of(segment, [&](AddressRange part) {
-      // A structure may start on a page that was never written.
-      initialised.push_back({std::max(segment.start, part.start - page_size), part.end});
-    });
-  }
-  initialised_globals = RangeSet(std::move(initialised));
+  initialised_globals = data_.initialised(occupied);
 
   const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
   kernel_words.clear();
@@ -124,10 +91,9 @@ ProcessImage::Thread& LiveImage::add_thread(const StoppedThread& stopped,
   Thread& thread =
       threads.emplace_back(Thread{.tid = stopped.tid(),
                                   .registers = stopped.vector_registers(),
-                                  .sp = registers.sp() - red_zone,
                                   .thread_pointer = stopped.state().thread_pointer(),
                                   .may_be_allocating = stopped.state().may_be_allocating()});
-  std::ranges::copy(bytes_of(registers), std::back_inserter(thread.registers));
+  set_registers(thread, registers);
   return thread;
 }
 
@@ -185,18 +151,8 @@ std::vector<Bytes> LiveImage::pause_and_copy(std::span<const AddressRange> range
 }
 
 const Backtrace& LiveImage::examine_stack(Thread& thread, const Registers& registers) {
-  const PausedStack memory(thread, target_.process);
-  StackMemory stack(memory);
-  const Backtrace& trace = target_.unwinder.unwind(registers, stack);
-  // A fiber's stack may be an array in a frame of the thread's own.
-  constexpr std::uint64_t start_up_frame = 256;
-  const Address main_top = target_.process.main_stack_top();
-  const bool is_on_main_stack = find_mapping(map, thread.sp) == find_mapping(map, main_top);
-  const bool ends_early =
-      is_on_main_stack && trace.complete && main_top - trace.last_sp > start_up_frame;
-  thread.has_frames_below = trace.crosses_signal || ends_early;
-  thread.stack_top = trace.complete ? trace.last_sp : thread.thread_pointer;
-  return trace;
+  return heapspy::examine_stack(thread, registers, PausedStack(thread, target_.process),
+                                target_.unwinder, map, target_.process.main_stack_top());
 }
 
 }  // namespace heapspy

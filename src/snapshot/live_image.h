@@ -8,12 +8,10 @@
 #include "attach/pause.h"
 #include "attach/residency.h"
 #include "scan/process_image.h"
+#include "snapshot/module_data.h"
 #include "target/target.h"
 
 namespace heapspy {
-
-// The code in which an allocator changes its heap. Nowhere, if its functions have no symbols.
-BadPlace find_heap_code(const LoadedModules& modules);
 
 // A live process, read through /proc. That makes no system call in it, and unlike process_vm_readv
 // it pins no page, which would give a forked worker its own copy of those that it shares.
@@ -49,7 +47,7 @@ class LiveImage final : public ProcessImage {
   Target& target_;
   Hooks hooks_;
   Residency residency_;
-  std::vector<AddressRange> data_segments_;  // The parts that come from their files.
+  Globals data_;
 };
 
 }  // namespace heapspy

@@ -24,7 +24,8 @@ std::shared_ptr<ElfImage> DebugFiles::try_paths(const std::vector<std::string>& 
   const auto consider = [&](const Descriptor& file, const std::string& name) {
     auto image = ElfImage::open(file);
     if (image && is_right(*image)) return image;
-    if (image) rejected_.emplace(build_id, name);
+    if (image && (build_id.empty() || image->build_id() != build_id))
+      rejected_.emplace(build_id, name);
     return std::shared_ptr<ElfImage>();
   };
   const auto open = [](const std::string& path) {
@@ -121,6 +122,21 @@ std::shared_ptr<ElfImage> DebugFiles::find_copy(const std::string& path,
   };
   auto copy = try_paths({path}, is_right, build_id);
   return copy ? copy : find(build_id, {});
+}
+
+DebugFiles::Loadable DebugFiles::find_loadable(const std::string& path, const std::string& build_id,
+                                               const Test& is_right) {
+  // Files without a build id all have the same entry.
+  rejected_.erase(build_id);
+  Loadable found{path.starts_with('/') ? try_paths({path}, is_right, build_id) : nullptr};
+  if (!found.image && !build_id.empty()) {
+    for (auto [entry, end] = index().equal_range(build_id); entry != end && !found.image; ++entry) {
+      auto image = ElfImage::open(Descriptor::open_regular(entry->second, O_RDONLY));
+      if (image && is_right(*image)) found.image = std::move(image);
+    }
+  }
+  if (!found.image) found.other_build = rejected_for(build_id);
+  return found;
 }
 
 std::optional<std::string> DebugFiles::rejected_for(const std::string& build_id) const {

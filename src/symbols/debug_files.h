@@ -44,6 +44,14 @@ class DebugFiles {
   std::shared_ptr<ElfImage> find_copy(const std::string& path, const std::string& build_id,
                                       const Test& looks_alike);
 
+  // For a module of a core: the file itself, with its code. `is_right` has to check the build id.
+  struct Loadable {
+    std::shared_ptr<ElfImage> image;
+    std::optional<std::string> other_build;  // A file that is where it should be, and is not it.
+  };
+  Loadable find_loadable(const std::string& path, const std::string& build_id,
+                         const Test& is_right);
+
   // A file that was found where one for this build id should be, and belongs to another build.
   std::optional<std::string> rejected_for(const std::string& build_id) const;
   bool tell(const std::string& message) const { return !progress_ || progress_(message); }

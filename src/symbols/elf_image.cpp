@@ -46,6 +46,7 @@ bool ElfImage::parse(std::span<std::uint8_t> bytes) {
                          .memory_size = header.p_memsz,
                          .file_offset = offset,
                          .file_size = std::min(header.p_filesz, bytes.size() - offset),
+                         .initialised_size = std::min(header.p_filesz, header.p_memsz),
                          .writable = (header.p_flags & PF_W) != 0,
                          .executable = (header.p_flags & PF_X) != 0});
   }

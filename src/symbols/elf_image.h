@@ -22,6 +22,7 @@ struct Segment {
   std::uint64_t memory_size = 0;
   std::uint64_t file_offset = 0;
   std::uint64_t file_size = 0;
+  std::uint64_t initialised_size = 0;  // What `file_size` would be, if all of the file were here.
   bool writable = false;
   bool executable = false;
 };

@@ -12,12 +12,11 @@ using FileHeader = ElfW(Ehdr);
 using SegmentHeader = ElfW(Phdr);
 using SectionHeader = ElfW(Shdr);
 
-constexpr std::uint64_t largest_image = 512 << 20;
 constexpr std::uint64_t most_symbols = 1 << 21;
 
 class Rebuilder {
  public:
-  Rebuilder(const MemoryReader& memory, Address start) : memory_(memory), start_(start) {}
+  Rebuilder(const MemoryReader& memory, Address start, std::uint64_t largest) : memory_(memory), start_(start), largest_(largest) {}
 
   std::optional<Bytes> rebuild() {
     auto header = memory_.read<FileHeader>(start_);
@@ -33,7 +32,7 @@ class Rebuilder {
     for (const SegmentHeader& segment : segments) {
       if (segment.p_type == PT_DYNAMIC) read_dynamic(segment);
       if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
-      if (segment.p_offset > largest_image || segment.p_filesz > largest_image) return std::nullopt;
+      if (segment.p_offset > largest_ || segment.p_filesz > largest_) return std::nullopt;
       bytes_.resize(std::max<std::size_t>(bytes_.size(), segment.p_offset + segment.p_filesz));
       memory_.read_some(
           Address(bias_ + segment.p_vaddr),
@@ -87,7 +86,7 @@ class Rebuilder {
   void add_symbol_sections(FileHeader& header) {
     std::array<SectionHeader, 3> sections{};
     const auto copy = [&](SectionHeader& section, unsigned type, long tag, std::uint64_t size) {
-      const Bytes content = memory_.read_bytes(address_of(tag), std::min(size, largest_image / 4));
+      const Bytes content = memory_.read_bytes(address_of(tag), std::min(size, largest_ / 4));
       section.sh_type = type;
       section.sh_offset = append(content);
       section.sh_size = content.size();
@@ -102,6 +101,7 @@ class Rebuilder {
 
   const MemoryReader& memory_;
   Address start_;
+  std::uint64_t largest_;
   std::uint64_t bias_ = 0;
   std::map<long, std::uint64_t> dynamic_;
   Bytes bytes_;
@@ -109,10 +109,10 @@ class Rebuilder {
 
 }  // namespace
 
-std::shared_ptr<ElfImage> read_image_from_memory(const MemoryReader& memory, Address header) {
+std::shared_ptr<ElfImage> read_image_from_memory(const MemoryReader& memory, Address header, std::uint64_t largest) {
   const Bytes magic = memory.read_bytes(header, SELFMAG);
   if (!std::ranges::equal(magic, std::string_view(ELFMAG))) return nullptr;
-  auto bytes = Rebuilder(memory, header).rebuild();
+  auto bytes = Rebuilder(memory, header, std::min(largest, largest_image_in_memory)).rebuild();
   return bytes ? ElfImage::from_bytes(std::move(*bytes)) : nullptr;
 }
 

@@ -64,12 +64,9 @@ void LoadedModules::refresh() {
 }
 
 const Module& LoadedModules::load(const Mapping& code) {
-  constexpr std::string_view deleted = " (deleted)";
-  std::string_view path = code.path;
-  if (path.ends_with(deleted)) path.remove_suffix(deleted.size());
   Module& module =
       all_.emplace_back(Module{.id = ModuleId{static_cast<std::uint32_t>(all_.size() + 1)},
-                               .path = std::string(path),
+                               .path = without_deletion_mark(code.path),
                                .range = code.range,
                                .bias = code.range.start.value() - code.file_offset,
                                .image = open_image(code)});

@@ -136,7 +136,7 @@ void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting)
     Job& job = prepare(probe, exiting.has_value());
     job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(),
                                     observed_.memory.last.anonymous);
-    const BadPlace heap_code = find_heap_code(live_.target.modules);
+    const BadPlace heap_code = find_heap_code(live_.target.modules.loaded());
     hold_still(heap_code, [&](std::span<StoppedThread> threads) {
       job.limits.note_process_stopped();
       const ExitCall call = exiting.value_or(ExitCall{});

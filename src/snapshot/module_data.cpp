@@ -1,0 +1,53 @@
+#include "snapshot/module_data.h"
+
+#include <algorithm>
+#include <string>
+
+#include "scan/heap_walker.h"
+
+namespace heapspy {
+
+BadPlace find_heap_code(std::span<const Module* const> modules) {
+  std::vector<AddressRange> code;
+  for (const Module* module : modules) {
+    const bool may_be_libc = module->path.find("/libc") != std::string::npos ||
+                             module->path.find(".so") == std::string::npos;
+    if (!module->image || !may_be_libc) continue;
+    module->image->for_each_symbol([&](const Symbol& symbol) {
+      for (const HeapKind& kind : heap_kinds()) {
+        if (std::ranges::find(kind.functions, symbol.name) == kind.functions.end()) continue;
+        code.push_back({module->at(symbol.address) - kind.unnamed_code_bytes,
+                        module->at(symbol.address + symbol.size)});
+      }
+    });
+  }
+  return [all = RangeSet(std::move(code))](Address pc) { return all.contains(pc); };
+}
+
+Globals::Globals(std::span<const Module* const> modules) {
+  std::vector<AddressRange> all;
+  for (const Module* module : modules) {
+    if (!module->image) continue;
+    for (const Segment& segment : module->image->segments()) {
+      if (!segment.writable) continue;
+      const Address start = module->at(segment.address);
+      all.push_back(
+          {start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
+      from_files_.push_back({start, start + segment.initialised_size});
+    }
+  }
+  all_ = RangeSet(std::move(all));
+}
+
+RangeSet Globals::initialised(const RangeSet& occupied) const {
+  std::vector<AddressRange> parts;
+  for (const AddressRange segment : from_files_) {
+    occupied.for_each_part_of(segment, [&](AddressRange part) {
+      // A structure may start on a page that was never written.
+      parts.push_back({std::max(segment.start, part.start - page_size), part.end});
+    });
+  }
+  return RangeSet(std::move(parts));
+}
+
+}  // namespace heapspy

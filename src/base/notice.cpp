@@ -31,6 +31,7 @@ Wording wording_of(const Notice& it) {
   const std::string pids = fmt::to_string(fmt::join(it.pids, ", "));
   const std::string more_pids =
       it.pids.size() < it.count ? format(" and {} more", it.count - it.pids.size()) : "";
+  const std::string build = it.build_id.empty() ? "" : format(" (build id {})", it.build_id);
   const auto stub_stays = [&](std::string_view allocator) {
     return format(
         "The dormant stub ({0}) stays mapped in process {1}, {2}, because {3}. It does no harm; "
@@ -112,6 +113,18 @@ Wording wording_of(const Notice& it) {
         "there. --scan-stopped settles it.", bytes, format_count(it.count, "block"))};
     case low_heap: return {"low-heap", "The heap lies below 4 GiB, as in a program that is not a "
         "PIE. Ordinary numbers then look like pointers, and can hide lost blocks."};
+    case core_truncated: return {"core-truncated", format("The core is truncated: {} of it is "
+        "missing, and may hold pointers, so nothing is called lost. Raise the limit on its size "
+        "(ulimit -c, or ProcessSizeMax and ExternalSizeMax in coredump.conf).", bytes)};
+    case wrong_build: return {"wrong-build", format("{} is not the build of {} that the process "
+        "ran{}, so nothing is called lost. Give the right one with --exe, --sysroot or --debug-dir.",
+        it.cause, it.subject, build)};
+    case file_not_found: return {"file-not-found", format("{}{} was not found, so nothing is called "
+        "lost. Give it with --exe, --sysroot or --debug-dir.", it.subject, build)};
+    case core_lacks_roots: return {"core-lacks-roots", format("A core lacks epoll registrations and "
+        "memory that is marked MADV_DONTDUMP, so a block that only those hold is called lost.{}",
+        it.bytes == 0 ? "" : format(" This one leaves out {} of writable memory, which may also "
+        "just be untouched.", bytes))};
     case no_perf_map: return {"no-perf-map", "Generated code has no names. Have the runtime write "
         "a perf map (node --perf-basic-prof)."};
     case no_line_numbers: return {"no-line-numbers",

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "option_groups.h"
+#include "suggestion.h"
 
 namespace heapspy {
 namespace {
@@ -24,6 +25,7 @@ constexpr const char* examples = R"(Examples:
   heapspy run --exact -- ./tests              watch a program from start to end
   heapspy run --exact --follow-children --only 'build/*' --fail-on lost -- make test
   heapspy scan --pid 1234                     say what has leaked already
+  heapspy scan --core core.1234               the same, from a core file
   heapspy report leak.json -v                 show a saved report in full
   heapspy report leak.json --format html -o leak.html
   heapspy diff old.json new.json --fail-on-leak
@@ -72,7 +74,8 @@ void check_recording(const std::optional<std::string>& recording, const Presenta
 }
 
 void check(const WatchCommand& command) {
-  if (command.options.pid == Pid{} && !command.name && command.program.empty()) {
+  if (command.options.pid == Pid{} && !command.name && command.program.empty() &&
+      !command.core.core) {
     throw UsageError(
         fmt::format("say which process to {}, with --pid or --name (see heapspy --help)",
                     command.only_scans ? "scan" : "watch"));
@@ -118,7 +121,10 @@ class CommandLine {
     } catch (const CLI::CallForVersion& version) {
       return PrintCommand{std::string(version.what()) + "\n"};
     } catch (const CLI::ParseError& error) {
-      throw UsageError(fmt::format("{} (see heapspy --help)", error.what()));
+      const std::vector<std::string> extra = app_.remaining(true);
+      const auto commands = app_.get_subcommands();
+      const auto meant = extra.empty() ? std::nullopt : suggest_for(extra.front(), commands.empty() ? "" : commands.front()->get_name());
+      throw UsageError(meant ? fmt::format("{}; {}", error.what(), *meant) : fmt::format("{} (see heapspy --help)", error.what()));
     }
     const CLI::App* const chosen =
         app_.get_subcommands().empty() ? &app_ : app_.get_subcommands().front();
@@ -156,6 +162,7 @@ class CommandLine {
     add_target(scan_app, scan, "scan");
     scan_app.add_flag("--follow-children", scan.options.follow_children,
                       "Scan its descendants too");
+    add_core(scan_app, scan.core);
     add_scan(scan_app, scan);
 
     const auto [report_app, report] =

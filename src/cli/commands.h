@@ -8,6 +8,7 @@
 #include "analysis/gate.h"
 #include "report/render/formats.h"
 #include "watch/collector.h"
+#include "watch/core_scan.h"
 #include "watch/options.h"
 
 namespace heapspy {
@@ -41,6 +42,7 @@ struct WatchCommand {
   // One of these, or the pid in the options.
   std::optional<std::string> name;
   std::vector<std::string> program;
+  CorePaths core;
   bool only_scans = false;
   std::optional<std::string> recording;
   ObserverOptions observers;

@@ -47,6 +47,7 @@ RunResult carry_out(const WatchCommand& command, const Presenter& presenter, boo
   if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
   if (is_run) return run_and_watch(command.program, options, observed.loop, saves_at_signal);
   take_over_signals();
+  if (command.core.core) return {scan_core(command.core, options, observed.console)};
   if (command.only_scans) {
     return {options.follow_children ? scan_family(options, observed.console)
                                     : scan_process(options, observed.console)};

@@ -259,6 +259,16 @@ void add_target(CLI::App& app, WatchCommand& command, const std::string& verb) {
       ->excludes(pid);
 }
 
+void add_core(CLI::App& app, CorePaths& paths) {
+  CLI::Option* const core =
+      app.add_option("--core", paths.core, "A core file instead, plain or packed with zstd")
+          ->type_name("FILE")
+          ->excludes("--pid", "--name", "--follow-children");
+  app.add_option("--exe", paths.program, "Its program, if that is not where the core says")
+      ->type_name("FILE")
+      ->needs(core);
+}
+
 void add_presentation(CLI::App& app, Presentation& presentation) {
   const std::string group = "Report";
   const auto parse_count = [](std::string_view text) { return parse_integer<std::size_t>(text); };

@@ -14,6 +14,7 @@ namespace heapspy {
 CLI::Option* add_pid(CLI::App& app, std::optional<Pid>& pid, const std::string& help);
 CLI::Option* add_pid(CLI::App& app, Pid& pid, const std::string& help);
 void add_target(CLI::App& app, WatchCommand& command, const std::string& verb);
+void add_core(CLI::App& app, CorePaths& paths);
 void add_watch(CLI::App& app, WatchCommand& command);
 void add_only(CLI::App& app, WatchOptions& options);
 void add_collect(CLI::App& app, CollectCommand& command);

@@ -21,6 +21,8 @@ constexpr const char* mostly_free =
     "Fragmentation: most of the resident heap is free memory that the allocator keeps.";
 
 std::string scan_headline(const Report::Process& process) {
+  if (process.core && !process.core->complete)
+    return "Undecided: the core is truncated, or the files that it needs are not here.";
   if (!process.scan) return "Undecided: no block could be checked.";
   const Report::Scan& scan = *process.scan;
   if (process.diagnosis == Diagnosis::fragmentation) return mostly_free;

@@ -164,6 +164,7 @@ double peak_of(const Report::Site& site) {
 std::string title_text(const Report& report, const Report::Process& process) {
   constexpr std::array endings = {"", ", until it exited", ", until it started another program"};
   const std::string who = process_text(process);
+  if (process.core) return who + ", from a core";
   if (process.kind == ProcessKind::scanned) return who + ", scanned";
   return fmt::format("{}, watched for {}{}", who,
                      format_duration(Seconds(process.seconds.value_or(report.watch.seconds))),

@@ -139,6 +139,11 @@ struct Report {
     bool in_stub = false;
   };
 
+  struct Core {
+    std::string file;
+    bool complete = false;
+  };
+
   struct Process {
     int pid = 0;
     ProcessKind kind = ProcessKind::watched;
@@ -155,6 +160,7 @@ struct Report {
     std::optional<Stats> stats;
     std::optional<ProcessStart> start;  // If it was watched from there.
     std::optional<std::uint64_t> children;
+    std::optional<Core> core;
 
     // It was watched from its start to its end, so totals say more than rates.
     bool is_finished() const { return start && end == WatchEnd::exited; }

@@ -43,6 +43,12 @@ CoreFile::CoreFile(std::string path, const ScanProgress& progress)
   read_segments();
 }
 
+bool CoreFile::may_be_one(const Descriptor& file) {
+  ElfW(Ehdr) header{};
+  read_at(file, 0, std::as_writable_bytes(std::span(&header, 1)));
+  return is_zstd(file) || (starts_like_elf(bytes_of(header)) && header.e_type == ET_CORE);
+}
+
 void CoreFile::fail(std::string_view why) const {
   fail_to_read(path_, why);
 }

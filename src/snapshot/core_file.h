@@ -23,6 +23,8 @@ class CoreFile final : public MemoryReader {
 
   // Unpacks it first, if need be. Throws a UsageError if it is no core for this processor.
   CoreFile(std::string path, const ScanProgress& progress);
+  // By its first bytes alone.
+  static bool may_be_one(const Descriptor& file);
 
   const std::string& path() const { return path_; }
   Elf* handle() const { return elf_.get(); }

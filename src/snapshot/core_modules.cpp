@@ -32,10 +32,6 @@ class NoNewDescriptors {
   rlimit usual_{};
 };
 
-AddressRange range_of(const Module& module, const Segment& segment) {
-  return {module.at(segment.address), module.at(segment.address + segment.memory_size)};
-}
-
 // A file of debug information has the build id and the layout too, but no contents.
 bool is_file_of(const ElfImage& file, const ElfImage& first_page) {
   return std::ranges::equal(
@@ -52,7 +48,7 @@ std::shared_ptr<ElfImage> read_image_from_core(const CoreFile& core, const Modul
   std::uint64_t size = 0;
   for (const Segment& segment : module.image->segments()) {
     if (segment.writable) continue;
-    const AddressRange range = range_of(module, segment);
+    const AddressRange range = module.range_of(segment);
     const CoreFile::Segment* const dump = core.segment_at(range.start);
     if (dump == nullptr || range.end < range.start ||
         range.end > dump->mapping.range.start + dump->stored) {
@@ -121,7 +117,7 @@ std::optional<Module> CoreModules::place(const Sighting& sighting) const {
   const auto code = std::ranges::find(segments, true, &Segment::executable);
   if (code == segments.end()) return std::nullopt;
   module.bias = start - Address(segments.front().address).align_down(page_size);
-  module.range = range_of(module, *code);
+  module.range = module.range_of(*code);
   // gcore writes no segment for code that is as it is in its file.
   const CoreFile::Segment* const mapped = core_.segment_at(module.range.start);
   if (mapped != nullptr && !mapped->mapping.executable) return std::nullopt;
@@ -179,7 +175,7 @@ bool CoreModules::is_code(Address address) {
   const Module* const module = owner_of(address);
   return module != nullptr &&
          std::ranges::any_of(module->image->segments(), [&](const Segment& segment) {
-           const AddressRange range = range_of(*module, segment);
+           const AddressRange range = module->range_of(segment);
            return segment.executable && address >= range.start.align_down(page_size) &&
                   address < range.end;
          });

@@ -18,6 +18,9 @@ struct Module {
   std::shared_ptr<ElfImage> image;  // Null if the file could not be read.
 
   Address at(std::uint64_t file_address) const { return Address(file_address + bias); }
+  AddressRange range_of(const Segment& segment) const {
+    return {at(segment.address), at(segment.address + segment.memory_size)};
+  }
   std::uint64_t file_address(Address address) const { return address.value() - bias; }
 };
 

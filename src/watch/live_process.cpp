@@ -17,20 +17,6 @@ std::size_t most_stacks(const WatchOptions& options) {
   return options.sampling.interval ? 2'000'000 : options.table_size(20'000);
 }
 
-ResidentSplit split_resident(std::span<const MappingUsage> usage) {
-  ResidentSplit split;
-  for (const MappingUsage& entry : usage) {
-    if (entry.mapping.path == RemoteCalls::memory_file_path) continue;
-    if (entry.is_shared_memory) {
-      split.shared += entry.resident + entry.anonymous;
-      continue;
-    }
-    (entry.is_stack ? split.stacks : split.anonymous) += entry.anonymous;
-    split.files += entry.resident - std::min(entry.resident, entry.anonymous);
-  }
-  return split;
-}
-
 WatchConfig config_of(const WatchOptions& options) {
   return {.pid = options.pid,
           .command = read_command(options.pid),
@@ -53,6 +39,29 @@ WatchConfig config_of(const WatchOptions& options) {
 }
 
 }  // namespace
+
+ResidentSplit split_resident(std::span<const MappingUsage> usage) {
+  ResidentSplit split;
+  for (const MappingUsage& entry : usage) {
+    if (entry.mapping.path == RemoteCalls::memory_file_path) continue;
+    if (entry.is_shared_memory) {
+      split.shared += entry.resident + entry.anonymous;
+      continue;
+    }
+    (entry.is_stack ? split.stacks : split.anonymous) += entry.anonymous;
+    split.files += entry.resident - std::min(entry.resident, entry.anonymous);
+  }
+  return split;
+}
+
+KnownModule describe(const Module& module) {
+  KnownModule known{.path = module.path, .bias = module.bias, .is_loaded = true};
+  if (!module.image) return known;
+  known.build_id = module.image->build_id();
+  for (const Segment& segment : module.image->segments())
+    known.segments.push_back(module.range_of(segment));
+  return known;
+}
 
 LiveProcess::LiveProcess(const WatchOptions& options, DebugFiles::Progress progress)
     : observed(config_of(options)),
@@ -80,15 +89,8 @@ void LiveProcess::accept(Seconds time, const Event& event) {
 
 void LiveProcess::describe_code() {
   while (observed.modules.size() < target.modules.count()) {
-    const Module& module =
-        *target.modules.module(ModuleId{static_cast<std::uint32_t>(observed.modules.size() + 1)});
-    KnownModule& known = observed.modules.emplace_back(
-        KnownModule{.path = module.path, .bias = module.bias, .is_loaded = true});
-    if (!module.image) continue;
-    known.build_id = module.image->build_id();
-    for (const Segment& segment : module.image->segments())
-      known.segments.push_back(
-          {module.at(segment.address), module.at(segment.address + segment.memory_size)});
+    const ModuleId next{static_cast<std::uint32_t>(observed.modules.size() + 1)};
+    observed.modules.push_back(describe(*target.modules.module(next)));
   }
   while (hooks && observed.functions.size() < hooks->all().size()) {
     const Hook& hook = hooks->all()[observed.functions.size()];

@@ -12,6 +12,10 @@
 
 namespace heapspy {
 
+// These two serve for a core too.
+ResidentSplit split_resident(std::span<const MappingUsage> usage);
+KnownModule describe(const Module& module);
+
 // The process that is being watched, with what has been learned about it.
 struct LiveProcess {
   LiveProcess(const WatchOptions& options, DebugFiles::Progress progress);

@@ -50,13 +50,17 @@ void Scanner::keep(ScanResult result) {
     if (result.sites[site].checked_bytes == 0)
       result.sites[site].held_by = std::move(observed_.scan->sites[site].held_by);
   }
-  // A static program without symbols is known by its heap alone.
-  if (observed_.is_only_scanned && observed_.allocator == "custom" && result.is_complete)
-    observed_.allocator = result.walked_allocator;
-  result.has_walker = has_heap_walker(observed_.allocator);
-  result.is_complete &= result.walked_allocator == observed_.allocator;
-  observed_.scan = std::move(result);
+  keep_scan(observed_, std::move(result));
   observed_.scanned_at = job_->start;
+}
+
+void keep_scan(Observations& observed, ScanResult result) {
+  // A static program without symbols is known by its heap alone.
+  if (observed.is_only_scanned && observed.allocator == "custom" && result.is_complete)
+    observed.allocator = result.walked_allocator;
+  result.has_walker = has_heap_walker(observed.allocator);
+  result.is_complete &= result.walked_allocator == observed.allocator;
+  observed.scan = std::move(result);
 }
 
 void Scanner::attempt(const std::function<bool()>& step) {

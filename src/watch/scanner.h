@@ -16,6 +16,9 @@
 
 namespace heapspy {
 
+// Also settles whether the heap that was walked is that of the allocator in use.
+void keep_scan(Observations& observed, ScanResult result);
+
 // Runs scans of the heap, and keeps their results in the observations.
 class Scanner {
  public:

@@ -23,9 +23,10 @@ bool is_runtime_library(std::string_view path) {
 // Such as xmalloc, ngx_palloc, PyMem_RawMalloc, g_strdup and anything in the standard library.
 bool has_wrapper_name(std::string_view function) {
   for (const char* prefix : {"operator new", "std::", "__gnu_cxx::", "alloc::", "<alloc::",
-                             "core::", "__rust_", "__rdl_"}) {
+                             "core::", "__rust_", "__rustc::", "__rdl_"}) {
     if (function.starts_with(prefix)) return true;
   }
+  if (function.find("::GlobalAlloc>::") != std::string_view::npos) return true;
   std::string name(function.substr(0, function.find_first_of("(<")));
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support.allocators import LIBRARIES
+from support.libraries import LIBRARIES
 from support.machine import PAGE
 from support.processes import TARGETS, heapspy
 from support.reports import functions, sites_under, total

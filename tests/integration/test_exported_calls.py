@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.allocators import LIBRARIES, library_path
+from support.libraries import LIBRARIES, library_path
 from support.reports import functions
 
 pytestmark = pytest.mark.tools

@@ -4,6 +4,7 @@
 // With a second argument, the first thread gets in the way of the brk heap now and then: with "sbrk"
 // it takes memory there for the start of the chain, and with "wall" it maps a page just beyond.
 //   list    says how many are live, and where their addresses are, each with its bits inverted
+//   thin    frees seven in eight of them
 //   forget  breaks every link
 
 #define _GNU_SOURCE
@@ -81,6 +82,19 @@ static void link_all(int is_held) {
   }
 }
 
+static void keep_one_in(long period) {
+  long live = 0;
+  for (long index = 0; index < count; ++index) {
+    if (inverted[index] != 0 && index % period == 0) {
+      inverted[live++] = inverted[index];
+    } else if (inverted[index] != 0) {
+      free((void*)~inverted[index]);
+    }
+  }
+  count = live;
+  link_all(1);
+}
+
 int main(int argc, char** argv) {
   count = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
   if (argc > 2) obstacle = argv[2];
@@ -92,15 +106,11 @@ int main(int argc, char** argv) {
     pthread_create(&others[number], NULL, work, (void*)number);
   work(NULL);
   pthread_join(others[1], NULL);
-  long live = 0;
-  for (long index = 0; index < count; ++index) {
-    if (inverted[index] != 0) inverted[live++] = inverted[index];
-  }
-  count = live;
-  link_all(1);
+  keep_one_in(1);
   dprintf(STDOUT_FILENO, "ready\n");
   for (char line[64]; read(STDIN_FILENO, line, sizeof line) > 0;) {
     if (line[0] == 'f') link_all(0);
+    if (line[0] == 't') keep_one_in(8);
     dprintf(STDOUT_FILENO, "done %ld %lu\n", count, (unsigned long)inverted);
   }
   return 0;

@@ -81,8 +81,8 @@ bool fails(const Gate& gate, const Report& report) {
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report) {
   if (const Notice* const notice =
           find_notice(report, {process_not_watched, children_missed, allocator_not_watched,
-                               ended_early, recording_too_large, recording_damaged,
- core_truncated, wrong_build, file_not_found}))
+                               ended_early, recording_too_large, recording_damaged, core_truncated,
+                               wrong_build, file_not_found}))
     return worded(*notice).message;
   for (const Report::Process& process : report.processes) {
     if (!needs_scan(gate, report, process) || is_scanned_in_full(report, process)) continue;

@@ -123,8 +123,12 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       const std::vector<std::string> extra = app_.remaining(true);
       const auto commands = app_.get_subcommands();
-      const auto meant = extra.empty() ? std::nullopt : suggest_for(extra.front(), commands.empty() ? "" : commands.front()->get_name());
-      throw UsageError(meant ? fmt::format("{}; {}", error.what(), *meant) : fmt::format("{} (see heapspy --help)", error.what()));
+      const auto meant =
+          extra.empty()
+              ? std::nullopt
+              : suggest_for(extra.front(), commands.empty() ? "" : commands.front()->get_name());
+      throw UsageError(meant ? fmt::format("{}; {}", error.what(), *meant)
+                             : fmt::format("{} (see heapspy --help)", error.what()));
     }
     const CLI::App* const chosen =
         app_.get_subcommands().empty() ? &app_ : app_.get_subcommands().front();

@@ -48,15 +48,15 @@ Allocator jemalloc() {
 // Its new ends the program instead of throwing. malloc cannot stand in for it: the two round sizes
 // differently, and a sized delete relies on that.
 Allocator google_tcmalloc() {
-  Allocator allocator{.name = "google-tcmalloc",
-                      .markers = {{"TCMallocInternalMalloc"},
-                                  {"TCMallocInternalNew"},
-                                  text("tcmalloc.per_cpu_caches_active"),
-                                  text("tcmalloc/tcmalloc.cc")},
-                      .functions = {{"alloc_at_least", allocates(1)},
-                                    {"aligned_alloc_at_least", allocates(2)}},
-                      .internals = {"SystemAlloc", "MmapAligned", "MmapRegion"},
-                      .file_name_part = "tcmalloc"};
+  Allocator allocator{
+      .name = "google-tcmalloc",
+      .markers = {{"TCMallocInternalMalloc"},
+                  {"TCMallocInternalNew"},
+                  text("tcmalloc.per_cpu_caches_active"),
+                  text("tcmalloc/tcmalloc.cc")},
+      .functions = {{"alloc_at_least", allocates(1)}, {"aligned_alloc_at_least", allocates(2)}},
+      .internals = {"SystemAlloc", "MmapAligned", "MmapRegion"},
+      .file_name_part = "tcmalloc"};
   const auto add = [&](const std::string& name) {
     allocator.functions.push_back({name, {.size = 1}});
   };
@@ -80,14 +80,13 @@ Allocator google_tcmalloc() {
 // The marker of its operators is not in the debugging build, which checks that delete's block came
 // from new.
 Allocator gperftools() {
-  Allocator allocator{
-      .name = "tcmalloc",
-      .markers = {text("TCMALLOC_TRANSFER_NUM_OBJ")},
-      .prefix = "tc_",
-      .functions = {{"tc_malloc_skip_new_handler", allocates(1)}},
-      .operator_markers = {{"_ZN8tcmalloc27allocate_full_cpp_throw_oomEm"}},
-      .internals = {"TCMalloc_SystemAlloc", "SysAllocator"},
-      .file_name_part = "tcmalloc"};
+  Allocator allocator{.name = "tcmalloc",
+                      .markers = {text("TCMALLOC_TRANSFER_NUM_OBJ")},
+                      .prefix = "tc_",
+                      .functions = {{"tc_malloc_skip_new_handler", allocates(1)}},
+                      .operator_markers = {{"_ZN8tcmalloc27allocate_full_cpp_throw_oomEm"}},
+                      .internals = {"TCMalloc_SystemAlloc", "SysAllocator"},
+                      .file_name_part = "tcmalloc"};
   for (const std::string kind : {"", "array"}) {
     for (const std::string& name : {"tc_new" + kind, "tc_new" + kind + "_aligned"}) {
       allocator.functions.push_back({name, {.size = 1}, name + "_nothrow"});
@@ -103,13 +102,10 @@ Allocator gperftools() {
 
 // Each of these has a form that takes a heap first. mimalloc 3 has some for a thread's heap too.
 std::vector<AllocatorFunction> mimalloc_families() {
-  std::vector<AllocatorFunction> plain = {{"malloc_small", allocates(1)},
-                                          {"zalloc_small", allocates(1)},
-                                          {"mallocn", allocates(2, 1)},
-                                          {"reallocn", resizes(1, 3, 2)},
-                                          {"reallocf", resizes(1, 2)},
-                                          {"strdup", copies_string},
-                                          {"strndup", copies_string}};
+  std::vector<AllocatorFunction> plain = {
+      {"malloc_small", allocates(1)}, {"zalloc_small", allocates(1)}, {"mallocn", allocates(2, 1)},
+      {"reallocn", resizes(1, 3, 2)}, {"reallocf", resizes(1, 2)},    {"strdup", copies_string},
+      {"strndup", copies_string}};
   for (const std::string form : {"", "_aligned", "_aligned_at"}) {
     plain.insert(plain.end(), {{"malloc" + form, allocates(1)},
                                {"zalloc" + form, allocates(1)},

@@ -123,16 +123,19 @@ void HookSet::add(const Module& module, ModuleHooks::Candidate candidate, bool m
   try {
     if (hooks_.size() == most_hooks)
       throw Immovable(fmt::format("the limit is {} functions", most_hooks));
-    if (candidate.lacks_stand_in) throw Immovable("it can throw, and has no nothrow form beside it");
+    if (candidate.lacks_stand_in)
+      throw Immovable("it can throw, and has no nothrow form beside it");
     prepare(hook, size, target_.process, patch_length_);
   } catch (const Immovable& reason) {
-    if (target_.process.is_gone() || hook.signature.is_only_for_stub() || candidate.passes_on) return;
+    if (target_.process.is_gone() || hook.signature.is_only_for_stub() || candidate.only_passes_on)
+      return;
     const std::string problem =
         fmt::format("cannot hook {} in {}: {}", demangle(hook.name), module.path, reason.what());
     // Without a function that frees, every block would look leaked.
-    if (may_refuse && !candidate.lacks_stand_in && hook.signature.kind != Kind::loader && hook.signature.kind != Kind::exit) {
+    if (may_refuse && !candidate.lacks_stand_in && hook.signature.kind != Kind::loader &&
+        hook.signature.kind != Kind::exit) {
       throw TargetError(problem, hook.signature.kind == Kind::mapping ? "use --no-mmap"
-                                 : patch_length_ > trap_length ? "try --breakpoints trap"
+                                 : patch_length_ > trap_length        ? "try --breakpoints trap"
                                                                       : "");
     }
     add_blind_spot(

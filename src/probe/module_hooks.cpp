@@ -199,9 +199,11 @@ class Finder {
   // An operator that is only another name for the function is then known to be the allocator's.
   void add_own(const AllocatorFunction& function, const std::string& prefix) {
     const auto entry = entry_of(prefix + function.name);
-    if (add_by_name(function, prefix) != nullptr || !entry || doubtful_operators_.erase(*entry) == 0)
+    if (add_by_name(function, prefix) != nullptr || !entry ||
+        doubtful_operators_.erase(*entry) == 0)
       return;
-    if (const auto stand_in = function.stand_in.empty() ? std::nullopt : entry_of(function.stand_in))
+    if (const auto stand_in =
+            function.stand_in.empty() ? std::nullopt : entry_of(function.stand_in))
       set_stand_in(*candidate_at(*entry), {*stand_in});
   }
 
@@ -241,19 +243,20 @@ class Finder {
       if (hook.signature.kind != Signature::Kind::heap) continue;
       const FunctionExits found = finder.exits_of({hook.entry, hook.entry + candidate.size});
       std::ranges::copy(found.continuations, std::back_inserter(found_.allocator_internals));
+      std::size_t to_hooks = 0;
       bool jumps_on = false;
       for (const FunctionExits::Exit& exit : found.exits) {
         if (!is_hooked(exit)) continue;
-        candidate.passes_on = true;
+        ++to_hooks;
         jumps_on |= !exit.is_call;
       }
+      candidate.only_passes_on = to_hooks > 0 && to_hooks == found.exits.size();
       if (!hook.signature.allocates()) continue;
       // A jump leaves no frame by which the inner call would be known as nested, and the stub
       // cannot put its own under a function that throws. A program's own new may add a header to
       // malloc's block, and have its delete inlined.
       const bool can_throw = hook.stand_in || candidate.lacks_stand_in;
-      if ((can_throw && jumps_on) ||
-          (candidate.passes_on && doubtful_operators_.contains(hook.entry))) {
+      if ((can_throw && jumps_on) || (to_hooks > 0 && doubtful_operators_.contains(hook.entry))) {
         wrappers.insert(hook.entry);
       }
       hook.signature.nests |= jumps_on;

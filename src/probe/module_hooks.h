@@ -25,7 +25,7 @@ struct ModuleHooks {
     Hook hook;  // Its code is not filled in, and its patch points to its entry.
     std::uint64_t size = 0;
     bool lacks_stand_in = false;  // It can throw, and so cannot be hooked.
-    bool passes_on = false;       // It calls another candidate, which will do if it cannot be hooked.
+    bool only_passes_on = false;  // To other candidates, which will do if it cannot be hooked.
   };
 
   std::vector<Candidate> candidates;

@@ -82,7 +82,8 @@ PART(Report::Death, FIELD(signal), FIELD(name), FIELD(in_stub))
 PART(Report::Core, FIELD(file), FIELD(complete))
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
-     FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children), FIELD(core))
+     FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
+     FIELD(core))
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
      FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
      FIELD(build_id))

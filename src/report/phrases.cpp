@@ -267,7 +267,9 @@ std::vector<std::string> holder_words(const Report::HolderPath& path) {
 
 std::string cost_text(const Report& report) {
   const Report::Watch& watch = report.watch;
-  if (!report.processes.empty() && std::ranges::all_of(report.processes, [](const Report::Process& each) { return each.core.has_value(); }))
+  if (!report.processes.empty() &&
+      std::ranges::all_of(report.processes,
+                          [](const Report::Process& each) { return each.core.has_value(); }))
     return "Cost: none, since no process was touched.";
   if (report.is_only_a_scan())
     return fmt::format("Cost: longest pause {:.1f} ms.", watch.longest_pause_ms);

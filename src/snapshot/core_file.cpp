@@ -84,7 +84,8 @@ void CoreFile::read_segments() {
     if (gelf_getphdr(handle(), index, &header) == nullptr)
       fail(fmt::format("its headers are damaged: {}", elf_errmsg(-1)));
     if (header.p_type != PT_LOAD && header.p_type != PT_NOTE) continue;
-    const std::uint64_t stored = std::min(header.p_filesz, size_ - std::min(size_, header.p_offset));
+    const std::uint64_t stored =
+        std::min(header.p_filesz, size_ - std::min(size_, header.p_offset));
     missing_bytes_ += std::min(header.p_filesz - stored, ~missing_bytes_);
     // Otherwise a small file could stand for any amount of memory to be read.
     if (all_stored += stored; all_stored > size_) fail("it is damaged: its segments share bytes");
@@ -130,7 +131,8 @@ std::size_t CoreFile::read_some(Address address, std::span<std::byte> into) cons
   std::size_t done = 0;
   while (done < into.size()) {
     const Segment* const segment = segment_at(address + done);
-    const std::uint64_t within = segment != nullptr ? address + done - segment->mapping.range.start : 0;
+    const std::uint64_t within =
+        segment != nullptr ? address + done - segment->mapping.range.start : 0;
     if (segment == nullptr || within >= segment->stored) break;
     const std::size_t count = std::min<std::uint64_t>(into.size() - done, segment->stored - within);
     if (read_at(file_, segment->offset + within, into.subspan(done, count)) != count)

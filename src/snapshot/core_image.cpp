@@ -73,8 +73,8 @@ void CoreImage::find_occupied(const ScanProgress& progress) {
   occupied = RangeSet(std::move(pages));
 
   // gcore calls every mapping readable, even the guard of a stack. But guards let a scan pass over
-  // the stacks that no thread has, and only thread pointers tell which those are. A core from 32-bit
-  // ARM has none.
+  // the stacks that no thread has, and only thread pointers tell which those are. A core from
+  // 32-bit ARM has none.
   const std::vector<CoreThread>& all = core_.notes().threads;
   const bool knows_stacks = std::ranges::count(all, Address(), &CoreThread::thread_pointer) == 0;
   for (Mapping& mapping : map) {
@@ -100,7 +100,8 @@ void CoreImage::find_main_stack_top() {
   const std::size_t vector = found != nullptr ? found - words.data() : 0;
   for (std::size_t count = 1; count * word_size <= vector; ++count) {
     const std::size_t offset = vector - count * word_size;
-    if (const std::uint64_t word = MemoryWindow::word_at(words, offset); word != 0 && word < count) {
+    if (const std::uint64_t word = MemoryWindow::word_at(words, offset);
+        word != 0 && word < count) {
       main_stack_top_ = start + offset;
       return;
     }

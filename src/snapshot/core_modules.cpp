@@ -14,8 +14,8 @@
 namespace heapspy {
 namespace {
 
-// libdw opens the paths that a core names, and has no way to be told otherwise. One may be a FIFO or
-// a device, and none is under --sysroot. While this lives, every open fails before its path is
+// libdw opens the paths that a core names, and has no way to be told otherwise. One may be a FIFO
+// or a device, and none is under --sysroot. While this lives, every open fails before its path is
 // looked at.
 class NoNewDescriptors {
  public:
@@ -41,8 +41,8 @@ bool is_file_of(const ElfImage& file, const ElfImage& first_page) {
       });
 }
 
-// Null unless all of its code and constants were dumped, as those of the vdso always are. gcore also
-// dumps a file that has been deleted.
+// Null unless all of its code and constants were dumped, as those of the vdso always are. gcore
+// also dumps a file that has been deleted.
 std::shared_ptr<ElfImage> read_image_from_core(const CoreFile& core, const Module& module,
                                                Address header) {
   std::uint64_t size = 0;
@@ -67,7 +67,8 @@ CoreModules::CoreModules(const CoreFile& core, DebugFiles& files,
     : core_(core), files_(files), program_path_(program) {
   if (program) {
     const Descriptor file = Descriptor::open_regular(*program, O_RDONLY);
-    if (!file) fail_to_read(*program, errno == EINVAL ? "it is no regular file" : errno_text(errno));
+    if (!file)
+      fail_to_read(*program, errno == EINVAL ? "it is no regular file" : errno_text(errno));
     program_ = ElfImage::open(file);
     if (!program_) fail_to_read(*program, "it is not a program");
   }
@@ -92,8 +93,8 @@ std::vector<CoreModules::Sighting> CoreModules::list_with_libdw() const {
     dwfl_report_end(session.get(), nullptr, nullptr);
   }
   std::vector<Sighting> sightings;
-  const auto add = [](Dwfl_Module* module, void** /*user_data*/, const char* name,
-                      Dwarf_Addr start, void* list) noexcept -> int {
+  const auto add = [](Dwfl_Module* module, void** /*user_data*/, const char* name, Dwarf_Addr start,
+                      void* list) noexcept -> int {
     Dwarf_Addr end = 0;
     dwfl_module_info(module, nullptr, nullptr, &end, nullptr, nullptr, nullptr, nullptr);
     const unsigned char* id = nullptr;
@@ -123,7 +124,7 @@ std::optional<Module> CoreModules::place(const Sighting& sighting) const {
   if (mapped != nullptr && !mapped->mapping.executable) return std::nullopt;
 
   const Mapping* const file = find_mapping(core_.notes().files, start);
-  module.path = file != nullptr                                     ? without_deletion_mark(file->path)
+  module.path = file != nullptr ? without_deletion_mark(file->path)
                 : start == core_.notes().auxiliary(AT_SYSINFO_EHDR) ? "[vdso]"
                                                                     : sighting.name;
   return module;

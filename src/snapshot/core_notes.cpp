@@ -33,7 +33,9 @@ MemoryMap read_files(ByteView note) {
   std::map<std::string_view, std::uint64_t> inodes;
   MemoryMap files;
   for (std::size_t index = 0; index < count; ++index) {
-    const auto field = [&](int number) { return plain_at<MachineWord>(note, 2 + 3 * index + number); };
+    const auto field = [&](int number) {
+      return plain_at<MachineWord>(note, 2 + 3 * index + number);
+    };
     const AddressRange range{Address(field(0)), Address(field(1))};
     const std::string_view path = take_until(paths, '\0').substr(0, PATH_MAX);
     if (range.start >= range.end || (!files.empty() && range.start < files.back().range.end))
@@ -54,7 +56,8 @@ void CoreNotes::read(Elf_Data& segment) {
   GElf_Nhdr header{};
   std::size_t name = 0;
   std::size_t contents = 0;
-  for (std::size_t next = 0; (next = gelf_getnote(&segment, next, &header, &name, &contents)) != 0;) {
+  for (std::size_t next = 0;
+       (next = gelf_getnote(&segment, next, &header, &name, &contents)) != 0;) {
     const ByteView note = bytes.subspan(contents, header.n_descsz);
     if (header.n_type == NT_PRSTATUS && note.size() == sizeof(elf_prstatus)) {
       const auto status = plain_at<elf_prstatus>(note);

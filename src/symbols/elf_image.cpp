@@ -145,8 +145,8 @@ std::string_view ElfImage::import_at(std::uint64_t address) const {
   for (const char* const table : {".rela.plt", ".rela.dyn"}) {
     const auto relocations = section(table);
     GElf_Rela relocation{};
-    for (int index = 0; relocations && gelf_getrela(relocations->data, index, &relocation) != nullptr;
-         ++index) {
+    for (int index = 0;
+         relocations && gelf_getrela(relocations->data, index, &relocation) != nullptr; ++index) {
       if (relocation.r_offset != address) continue;
       const auto symbols = section(".dynsym");
       const auto names = section(".dynstr");

@@ -16,7 +16,8 @@ constexpr std::uint64_t most_symbols = 1 << 21;
 
 class Rebuilder {
  public:
-  Rebuilder(const MemoryReader& memory, Address start, std::uint64_t largest) : memory_(memory), start_(start), largest_(largest) {}
+  Rebuilder(const MemoryReader& memory, Address start, std::uint64_t largest)
+      : memory_(memory), start_(start), largest_(largest) {}
 
   std::optional<Bytes> rebuild() {
     auto header = memory_.read<FileHeader>(start_);
@@ -109,7 +110,8 @@ class Rebuilder {
 
 }  // namespace
 
-std::shared_ptr<ElfImage> read_image_from_memory(const MemoryReader& memory, Address header, std::uint64_t largest) {
+std::shared_ptr<ElfImage> read_image_from_memory(const MemoryReader& memory, Address header,
+                                                 std::uint64_t largest) {
   const Bytes magic = memory.read_bytes(header, SELFMAG);
   if (!std::ranges::equal(magic, std::string_view(ELFMAG))) return nullptr;
   auto bytes = Rebuilder(memory, header, std::min(largest, largest_image_in_memory)).rebuild();

@@ -118,7 +118,8 @@ Report scan_core(const CorePaths& paths, const WatchOptions& options, Console& c
     console.clear_progress();
     return report;
   } catch (const ScanAbandoned& reason) {
-    throw TargetError(fmt::format("cannot scan '{}': {}", paths.core.value_or(""), reason.what()), "");
+    throw TargetError(fmt::format("cannot scan '{}': {}", paths.core.value_or(""), reason.what()),
+                      "");
   }
 }
 

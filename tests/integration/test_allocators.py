@@ -97,7 +97,9 @@ def check_own_allocator(report, allocator):
     assert report["processes"][0]["allocator"] == allocator and report["processes"][0]["restored"]
     assert total(report, "leaks", "allocated_blocks") == total(report, "leaks", "live_blocks") == 20
     assert total(report, "churns", "allocated_blocks") == 40
-    assert [site for site in report["sites"] if "leaks" not in functions(site) and site["live_bytes"]] == []
+    assert [
+        site for site in report["sites"] if "leaks" not in functions(site) and site["live_bytes"]
+    ] == []
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,9 @@ def test_a_new_that_wraps_malloc_is_left_alone(own_allocator, record, kind):
 def test_a_new_that_cannot_be_hooked_is_owned_up_to(own_allocator, record):
     report = record(own_allocator("-DPOSES_AS_GLIBC", "-DLACKS_NOTHROW"), "run 20")
     assert [
-        notice["subject"] for notice in report["notices"] if notice["kind"] == "function-not-watched"
+        notice["subject"]
+        for notice in report["notices"]
+        if notice["kind"] == "function-not-watched"
     ] == ["_Znwm"]
 
 

@@ -35,7 +35,11 @@ def folder(tmp_path):
 def start_here(start, folder):
     def run(program, *arguments, commands=(), preload=""):
         target = start(
-            program, *arguments, cwd=folder, preexec_fn=cores.allow_core, env={"LD_PRELOAD": preload}
+            program,
+            *arguments,
+            cwd=folder,
+            preexec_fn=cores.allow_core,
+            env={"LD_PRELOAD": preload},
         )
         for command in commands:
             target.ask(command)
@@ -180,7 +184,10 @@ def test_the_program_has_to_be_the_same_build(start_here, scan, make_core, tmp_p
     in_root.parent.mkdir(parents=True)
     shutil.copy(TARGETS / "holdings", in_root)
     shutil.copy(TARGETS / "holdings", tmp_path / "root" / "by another name")
-    for option in (["--exe", in_root], *([name, tmp_path / "root"] for name in ("--sysroot", "--debug-dir"))):
+    for option in (
+        ["--exe", in_root],
+        *([name, tmp_path / "root"] for name in ("--sysroot", "--debug-dir")),
+    ):
         assert process_of(scan("--core", core, *option))["scan"] == wanted
 
 

@@ -1,5 +1,5 @@
-"""Every function that an allocator's library exports is either tried against the ledger, or is known
-to hand out and take back no block. One that is neither fails the test."""
+"""Every function that an allocator's library exports is either tried against the ledger, or is
+known to hand out and take back no block. One that is neither fails the test."""
 
 import re
 import subprocess
@@ -16,7 +16,8 @@ SIZE = 256
 # Each function's result and arguments, in the letters of exported_calls.cpp. These come from the
 # libraries' headers, and not from heapspy's own table.
 SHAPES = {
-    r"u?[mz]alloc(_small)?|p?valloc|malloc_skip_new_handler|(alloc_)?new(array)?(_nothrow)?": "b:su",
+    r"u?[mz]alloc(_small)?|p?valloc|malloc_skip_new_handler": "b:su",
+    r"(alloc_)?new(array)?(_nothrow)?": "b:su",
     r"calloc|ucalloc|mallocn|(alloc_)?new_n": "b:csu",
     r"u?[mz]alloc_aligned|new(array)?_aligned(_nothrow)?": "b:sau",
     r"[mz]alloc_aligned_at": "b:sa0",

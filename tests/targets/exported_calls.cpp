@@ -90,8 +90,8 @@ template <std::size_t Index>
 
 template <std::size_t Index>
 void try_case(const Case& what, bool keeps) {
-  const bool has_old = what.arguments.find('p') != std::string_view::npos ||
-                       what.arguments.starts_with("Pc");
+  const bool has_old =
+      what.arguments.find('p') != std::string_view::npos || what.arguments.starts_with("Pc");
   Word block = has_old ? old_block<Index>(what) : 0;
   const bool has_count = what.arguments.find('c') != std::string_view::npos;
   std::array<Word, 6> arguments{};

@@ -51,9 +51,10 @@ class SampleCore {
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
     Bytes file;
     append(file, bytes_of(header));
-    append(file, bytes_of(ElfW(Phdr){.p_type = PT_NOTE,
-                                     .p_offset = sizeof header + header.e_phnum * sizeof(ElfW(Phdr)),
-                                     .p_filesz = notes_.size()}));
+    append(file,
+           bytes_of(ElfW(Phdr){.p_type = PT_NOTE,
+                               .p_offset = sizeof header + header.e_phnum * sizeof(ElfW(Phdr)),
+                               .p_filesz = notes_.size()}));
     for (ElfW(Phdr) load : loads_) {
       load.p_offset += page_size;
       append(file, bytes_of(load));
@@ -117,7 +118,8 @@ class SampleCore {
     Bytes vector;
     for (const std::uint64_t word :
          {std::uint64_t{AT_ENTRY}, base.value() + program->entry_point(), std::uint64_t{AT_RANDOM},
-          text.value(), std::uint64_t{AT_EXECFN}, text.value(), std::uint64_t{AT_NULL}, std::uint64_t{0}}) {
+          text.value(), std::uint64_t{AT_EXECFN}, text.value(), std::uint64_t{AT_NULL},
+          std::uint64_t{0}}) {
       append_word(vector, word);
     }
     add_note(NT_AUXV, vector);
@@ -206,7 +208,6 @@ TEST_F(Core, IsNeverTakenForCompleteWhereverItIsCutOff) {
     ++reports;
     EXPECT_FALSE(report->processes.front().core->complete) << size;
     EXPECT_EQ(report->notices.front().kind, NoticeKind::core_truncated) << size;
-    
   }
   EXPECT_GT(reports, 20);
 }

@@ -129,7 +129,7 @@ class Finder {
       if (marker.kind != Marker::Kind::prefixed_function) continue;
       for (const auto& [name, symbol] : defined_) {
         if (!name.ends_with(marker.value)) continue;
-        const std::string prefix(name.substr(0, name.size() - marker.value.size()));
+        std::string prefix(name.substr(0, name.size() - marker.value.size()));
         if (defined_.contains(prefix + "malloc") || defined_.contains(prefix + "sdallocx"))
           return prefix;
       }

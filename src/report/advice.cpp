@@ -69,13 +69,10 @@ std::string step_for_process(const Report& report, const Report::Process& proces
     return "Have the program call malloc_trim(0), which gives the holes back; or try "
            "MALLOC_ARENA_MAX=2, or another allocator.";
   }
-  if (process.core) {
-    return process.core->complete && process.diagnosis == Diagnosis::leak
-               ? "Watch the program with heapspy --pid while it works, to see which line loses "
-                 "such blocks."
-               : "";
-  }
   if (process.kind == ProcessKind::scanned) {
+    if (process.core && process.diagnosis != Diagnosis::leak) return "";
+    if (process.core)
+      return "Run heapspy --pid on the program at work, to see which line loses such blocks.";
     return fmt::format("Run heapspy --pid {} while it works, to see {}.", process.pid,
                        process.diagnosis == Diagnosis::leak
                            ? "which line loses such blocks"

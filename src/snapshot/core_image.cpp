@@ -91,7 +91,7 @@ void CoreImage::find_main_stack_top() {
   constexpr std::uint64_t most_searched = 2 << 20;
   const Address end = core_.notes().auxiliary(AT_RANDOM).align_down(word_size);
   const Mapping* const stack = find_mapping(map, end);
-  if (stack == nullptr) return;
+  if (!end || stack == nullptr) return;
   const Address start = end - std::min(most_searched, end - stack->range.start);
   const Bytes words = core_.read_bytes(start, end - start);
   const Bytes& copy = core_.notes().auxiliary_vector;

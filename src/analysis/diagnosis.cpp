@@ -51,7 +51,9 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
 Diagnosis diagnose_scan(const Report::Process& process) {
   if (!process.scan || !process.memory || !process.memory->resident) return Diagnosis::undecided;
   const std::uint64_t free = process.memory->resident->allocator_free_bytes.value_or(0);
-  if (static_cast<double>(free) >= noticeable_bytes && free > process.memory->resident->heap_bytes)
+  // The others take memory a huge page or a few spans at a time, however little is needed.
+  const double reserve = (process.allocator == "glibc" ? 1 : 8) * noticeable_bytes;
+  if (static_cast<double>(free) >= reserve && free > process.memory->resident->heap_bytes)
     return Diagnosis::fragmentation;
   // Many programs drop a few small blocks as they start.
   return process.scan->lost_blocks >= fewest_visible_blocks || process.scan->lost_bytes >= 4096

@@ -118,7 +118,9 @@ void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notic
                        .cause = *observed.scan_obstacle,
                        .obstacle = observed.scan_obstacle_kind,
                        .seconds = observed.scanned_at.count()});
-  if (scan && !scan->is_complete)
+  const bool has_refused = scan && !scan->refused_allocator.empty();
+  if (has_refused) notices.push_back({heap_not_found, scan->refused_allocator});
+  if (scan && !scan->is_complete && !has_refused)
     notices.push_back({!scan->has_walker ? no_heap_walker
                        : scan->is_glibc  ? heap_partly_walked
                                          : heap_not_found,

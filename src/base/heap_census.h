@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <vector>
 
 #include "base/address.h"
 
@@ -33,6 +34,17 @@ struct HeapCensus {
   std::uint64_t resident_bytes = 0;
   std::uint64_t resident_free_bytes = 0;
   std::array<std::uint64_t, size_class_of(1ULL << 63) + 4> in_use_by_class{};
+  // Those that are in use, ascending, if the allocator rounds each request up to one of a few
+  // sizes.
+  std::vector<std::uint64_t> block_sizes;
+
+  // About what a request takes in this heap.
+  std::uint64_t usable_size(std::uint64_t request) const {
+    const auto size = std::ranges::lower_bound(block_sizes, request);
+    // No allocator rounds up by more than a quarter, or to more than a multiple of 16.
+    const bool is_known = size != block_sizes.end() && *size - request <= request / 4 + 16;
+    return is_known ? *size : nominal_size(request);
+  }
 };
 
 }  // namespace heapspy

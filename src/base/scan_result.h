@@ -66,7 +66,7 @@ struct Occupant {
 };
 
 struct ScanResult {
-  bool is_glibc = false;     // A walker recognised a heap.
+  bool is_glibc = false;     // A walker recognised the heap of the allocator in use.
   bool is_complete = false;  // The whole heap of the allocator in use was walked.
   // These three are about what was walked.
   HeapCensus census;
@@ -81,8 +81,9 @@ struct ScanResult {
   std::uint64_t unchecked_blocks = 0;
   bool has_walker = false;  // heapspy knows how to walk the heap of the allocator in use.
   std::vector<Occupant> occupants;
-  bool is_heap_low = false;           // Ordinary numbers look like its addresses.
-  std::string_view walked_allocator;  // Not recorded.
+  bool is_heap_low = false;       // Ordinary numbers look like its addresses.
+  std::string refused_allocator;  // It has a heap here, in a layout that is not known.
+  std::vector<std::string_view> walked_allocators;  // The largest heap first. Not recorded.
 };
 
 }  // namespace heapspy

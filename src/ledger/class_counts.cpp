@@ -17,6 +17,11 @@ std::size_t class_of(std::uint64_t size) {
   return size_class_of(std::min<std::uint64_t>(size, 1ULL << 62));
 }
 
+std::uint64_t usable_size(const Criteria& criteria, std::uint64_t request) {
+  constexpr std::uint64_t largest = 1ULL << 62;
+  return std::min(criteria.heap_after->usable_size(std::min(request, largest)), largest);
+}
+
 struct Classes {
   std::size_t first = SIZE_MAX;
   std::size_t last = 0;
@@ -48,16 +53,15 @@ bool is_in_census(const Ledger::Site& facts) {
   return !facts.is_mapping && !facts.collector;
 }
 
-double usable_bytes(const Block& block) {
-  return static_cast<double>(nominal_size(std::min<std::uint64_t>(block.size, 1ULL << 62))) *
-         block.weight;
+double usable_bytes(const Criteria& criteria, const Block& block) {
+  return static_cast<double>(usable_size(criteria, block.size)) * block.weight;
 }
 
 // A block gets the next size up if what is left of its chunk is too small to use.
-Classes all_classes_of(const Ledger::Site& facts) {
+Classes all_classes_of(const Criteria& criteria, const Ledger::Site& facts) {
   Classes classes;
-  classes.add(facts.smallest);
-  classes.add(std::min<std::uint64_t>(facts.largest, 1ULL << 62) + 16);
+  classes.add(usable_size(criteria, facts.smallest));
+  classes.add(usable_size(criteria, facts.largest) + 16);
   return classes;
 }
 
@@ -110,8 +114,8 @@ void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<A
     if (!is_leak(site.verdict) || site.is_filling || !is_in_census(*site.site) ||
         site.site->live.bytes <= 0)
       return;
-    leaking[block.site].classes.add(block.size);
-    leaking[block.site].bytes += usable_bytes(block);
+    leaking[block.site].classes.add(usable_size(criteria, block.size));
+    leaking[block.site].bytes += usable_bytes(criteria, block);
   });
   ByClass unclaimed = change_of(criteria);
   const auto claim = [&](Classes classes, double bytes) {
@@ -152,8 +156,8 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
   std::vector<double> sampled(sites.size());
   ledger.for_each_block([&](Address /*address*/, const Block& block) {
     if (!is_in_census(*sites[block.site].site)) return;
-    unsampled.at(class_of(block.size)) -= usable_bytes(block);
-    sampled[block.site] += usable_bytes(block);
+    unsampled.at(class_of(usable_size(criteria, block.size))) -= usable_bytes(criteria, block);
+    sampled[block.site] += usable_bytes(criteria, block);
   });
   ByClass lost{};
   for (const LostGroup& group : criteria.lost_groups)
@@ -163,10 +167,10 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;
     if (facts.is_mapping) continue;
-    for (double& count : all_classes_of(facts).of(losers))
+    for (double& count : all_classes_of(criteria, facts).of(losers))
       count += sites[index].verdict == Verdict::lost ? 1 : 0;
     // A site with many live blocks blurs the count as much as one with heavy samples does.
-    for (Thinnest& each : all_classes_of(facts).of(thinnest))
+    for (Thinnest& each : all_classes_of(criteria, facts).of(thinnest))
       each.offer(index, std::max(facts.allocated.interval(), facts.live.bytes / many * 4));
   }
 
@@ -174,10 +178,11 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     Assessment& site = sites[index];
     const Ledger::Site& facts = *site.site;
     if (!could_use_count(site)) continue;
-    const Classes classes = all_classes_of(facts);
+    const Classes classes = all_classes_of(criteria, facts);
     const double usable = classes.sum(unsampled) + sampled[index];
     const double size = facts.allocated.bytes / facts.allocated.blocks;
-    const double blocks = usable / usable_bytes({.size = static_cast<std::uint64_t>(size)});
+    const double blocks =
+        usable / usable_bytes(criteria, {.size = static_cast<std::uint64_t>(size)});
     const bool is_alone = std::ranges::all_of(classes.of(thinnest), [&](const Thinnest& each) {
       return each.site == index && each.next_interval < usable / many;
     });

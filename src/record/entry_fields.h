@@ -87,7 +87,8 @@ HEAPSPY_MESSAGE(ScriptFrames::Frame, at<1>(it.function), at<2>(it.line), at<3>(i
 HEAPSPY_MESSAGE(ScriptFunctionName, at<1>(it.function), at<2>(it.name))
 HEAPSPY_MESSAGE(UnloadedModules, at<1>(it.modules))
 HEAPSPY_MESSAGE(HeapCensus, at<1>(it.in_use_bytes), at<2>(it.in_use_blocks), at<3>(it.free_bytes),
-                at<4>(it.resident_bytes), at<5>(it.resident_free_bytes), at<6>(it.in_use_by_class))
+                at<4>(it.resident_bytes), at<5>(it.resident_free_bytes), at<6>(it.in_use_by_class),
+                at<7>(it.block_sizes))
 HEAPSPY_MESSAGE(BlockType, at<1>(it.vtable), at<2>(it.mangled))
 HEAPSPY_MESSAGE(HoldingPath::Step, at<1>(it.size), at<2>(it.type), at<3>(it.chain))
 HEAPSPY_MESSAGE(HoldingPath, at<1>(it.root), at<2>(it.thread), at<3>(it.address), at<4>(it.steps))
@@ -102,7 +103,7 @@ HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.
                 at<4>(it.lost_bytes), at<5>(it.lost_blocks), at<6>(it.indirectly_lost_bytes),
                 at<7>(it.lost_groups), at<8>(it.sites), at<9>(it.was_stopped),
                 at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker),
-                at<13>(it.occupants), at<14>(it.is_heap_low))
+                at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator))
 HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at<4>(it.cause),
                 at<5>(it.count), at<6>(it.bytes), at<7>(it.pids), at<8>(it.build_id),
                 at<9>(it.events), at<10>(it.seconds))

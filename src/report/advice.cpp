@@ -64,11 +64,30 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
       "See what should free what {} allocates. If it is a cache, watch until it is full.", place);
 }
 
-std::string step_for_process(const Report& report, const Report::Process& process) {
-  if (process.diagnosis == Diagnosis::fragmentation) {
-    return "Have the program call malloc_trim(0), which gives the holes back; or try "
-           "MALLOC_ARENA_MAX=2, or another allocator.";
+std::string remedy_for_free_memory(std::string_view allocator) {
+  if (allocator == "jemalloc") {
+    return "Start the program with MALLOC_CONF=background_thread:true,dirty_decay_ms:1000, which "
+           "gives free pages back even while it is idle; or try narenas:2 there.";
   }
+  if (allocator == "tcmalloc") {
+    return "Have the program call MallocExtension_ReleaseFreeMemory(), which gives free pages "
+           "back; or start it with TCMALLOC_RELEASE_RATE=10 or TCMALLOC_AGGRESSIVE_DECOMMIT=1.";
+  }
+  if (allocator == "mimalloc") {
+    return "Have the program call mi_collect(true), which gives free pages back; or start it with "
+           "MIMALLOC_PURGE_DELAY=0 (before release 2.1, MIMALLOC_DECOMMIT_DELAY=0).";
+  }
+  if (allocator == "musl") {
+    return "Allocate long-lived blocks apart from short-lived ones, or try another allocator: musl "
+           "has no setting for this, and gives a group of blocks back only when all are free.";
+  }
+  return "Have the program call malloc_trim(0), which gives the holes back; or try "
+         "MALLOC_ARENA_MAX=2, or another allocator.";
+}
+
+std::string step_for_process(const Report& report, const Report::Process& process) {
+  if (process.diagnosis == Diagnosis::fragmentation)
+    return remedy_for_free_memory(process.allocator);
   if (process.kind == ProcessKind::scanned) {
     if (process.core && process.diagnosis != Diagnosis::leak) return "";
     if (process.core)

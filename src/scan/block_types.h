@@ -12,6 +12,10 @@ class BlockTypes {
   explicit BlockTypes(const ProcessImage& image) : image_(image) {}
 
   const BlockType& of_first_word(Address word);
+  // A block that has never been written to is not read.
+  const BlockType& of_block(Address start) {
+    return of_first_word(image_.occupied.contains(start) ? image_.read_pointer(start) : Address());
+  }
 
  private:
   bool is_constant(Address address) const;

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/clock.h"
+#include "scan/paused_image.h"
 
 namespace heapspy {
 namespace {
@@ -22,7 +23,8 @@ std::uint32_t hash_of(ByteView bytes) {
 // Each pass has these steps, in this order:
 //   1. Every page is searched for pointers to candidates, and hashed to learn which ones change.
 //   2. In one pass only, a pause gives the registers, the stacks and as many of the changing pages
-//      as fit. If all do, no pointer can have been on its way from one place to another.
+//      as fit. If all do, no pointer can have been on its way from one place to another, and
+//      the allocators' records among them say which candidates were free just then.
 //   3. The heap is walked afresh. A candidate whose holder has just freed it shows here, and so
 //      does one that was never a block but came from a stale header.
 class Confirmation {
@@ -49,6 +51,7 @@ class Confirmation {
         finder_.emplace(image_, heap_);
       }
       search_roots(std::nullopt);
+      if (!has_paused_) hash_records();
       if (is_time_to_pause()) look_in_pause();
       // The second pass has a walk in any case.
       const bool is_walked =
@@ -174,6 +177,30 @@ class Confirmation {
     }
   }
 
+  std::vector<HeapKind> kinds_that_free_in_records() const {
+    std::vector<HeapKind> kinds = heap_.kinds();
+    std::erase_if(kinds, [](const HeapKind& kind) { return !kind.frees_in_records; });
+    return kinds;
+  }
+
+  // They hold nothing, but the pause has to copy those that change.
+  void hash_records() {
+    if (kinds_that_free_in_records().empty()) return;
+    MemoryWindow window(image_);
+    const auto hash_pages = [&](AddressRange part) {
+      for (Address from = part.start; from < part.end; from = (from + 1).align_up(page_size)) {
+        const std::uint64_t size = std::min(part.end, (from + 1).align_up(page_size)) - from;
+        const std::uint32_t hash = hash_of(window.view(from, size));
+        Page& page = record_pages_.try_emplace(from, Page{hash}).first->second;
+        page.is_hot |= std::exchange(page.hash, hash) != hash;
+        page.size = static_cast<std::uint32_t>(size);
+      }
+    };
+    const RangeSet records(latest().records);
+    for (const AddressRange range : records.ranges())
+      image_.occupied.for_each_part_of(range, hash_pages);
+  }
+
   // It takes two passes to see which pages change, and some time to see those that change rarely.
   bool is_time_to_pause() const {
     return !has_paused_ && pass_ >= 2 && clock_.elapsed() > Seconds(has_hot_pages() ? 0.2 : 0.02);
@@ -186,33 +213,58 @@ class Confirmation {
   void look_in_pause() {
     constexpr std::size_t most_pages = 2048;
     // Changing pages come first, and among equals those outside the heap.
-    std::vector<std::pair<int, Address>> order;
-    for (const auto& [start, page] : pages_) {
-      if (image_.occupied.contains(start))
-        order.emplace_back((page.is_hot ? 0 : 2) + (heap_.walked.contains(start) ? 1 : 0), start);
+    struct Wanted {
+      int rank;
+      AddressRange range;
+      bool is_record;
+    };
+    std::vector<Wanted> order;
+    for (const auto* const pages : {&pages_, &record_pages_}) {
+      for (const auto& [start, page] : *pages) {
+        const bool is_record = pages == &record_pages_;
+        const int rank =
+            (page.is_hot ? 0 : 2) + (!is_record && heap_.walked.contains(start) ? 1 : 0);
+        if (image_.occupied.contains(start))
+          order.push_back({rank, {start, start + page.size}, is_record});
+      }
     }
-    std::ranges::sort(order);
+    std::ranges::sort(order, {},
+                      [](const Wanted& each) { return std::pair(each.rank, each.range.start); });
     std::vector<AddressRange> ranges;
-    for (const auto& [rank, start] : std::span(order).first(std::min(most_pages, order.size())))
-      ranges.push_back({start, start + pages_.at(start).size});
+    for (const Wanted& each : std::span(order).first(std::min(most_pages, order.size())))
+      ranges.push_back(each.range);
     const std::vector<Bytes> copies = image_.pause_and_copy(ranges);
     is_in_pause_ = true;
     for (std::size_t index = 0; index < copies.size(); ++index) {
       const Address start = ranges[index].start;
-      search_page(copies[index], {start, start + copies[index].size()}, false);
+      if (!order[index].is_record)
+        search_page(copies[index], {start, start + copies[index].size()}, false);
     }
     search_roots(RootKind::stack);
     is_in_pause_ = false;
     has_paused_ = true;
-    saw_one_moment_ = copies.size() == order.size() || order[copies.size()].first >= 2;
+    saw_one_moment_ = copies.size() == order.size() || order[copies.size()].rank >= 2;
+    drop_if_free_in(PausedImage(image_, ranges, copies));
+  }
+
+  Heap walk_again(const ProcessImage& image, std::span<const HeapKind> kinds) {
+    latest_.reset();
+    return walk_heap(find_heap(image, kinds), {},
+                     [&](const char* /*stage*/, double share) { progress_("confirming", share); });
+  }
+
+  // A busy block may be in use at each walk, with the same bytes, and free at each search.
+  void drop_if_free_in(const PausedImage& paused) {
+    const Heap then = walk_again(paused, kinds_that_free_in_records());
+    for_each_candidate([&](Candidate candidate, AddressRange contents) {
+      const auto place = then.index.find(contents.start);
+      if (place && then.index.state(place->cell) == CellState::free) drop(candidate.cell, true);
+    });
   }
 
   // False if the heap could not be walked this time.
   bool compare_with_new_walk() {
-    latest_.reset();
-    latest_ = walk_heap(find_heap(image_), {}, [&](const char* /*stage*/, double share) {
-      progress_("confirming", share);
-    });
+    latest_ = walk_again(image_, heap_.kinds());
     if (heap_.is_complete && !latest_->is_complete) return false;
     for_each_candidate([&](Candidate candidate, AddressRange contents) {
       if (!heap_.walked.contains(contents.start)) return;
@@ -272,6 +324,7 @@ class Confirmation {
   std::optional<Heap> latest_;
   std::optional<PointerFinder> finder_;
   absl::flat_hash_map<Address, Page> pages_;
+  absl::flat_hash_map<Address, Page> record_pages_;
   std::vector<Candidate> candidates_;
   absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
   absl::flat_hash_map<std::pair<std::uint64_t, std::uint64_t>, int> inside_hits_;

@@ -17,10 +17,14 @@ struct TrackedBlock {
   std::uint32_t site = 0;
 };
 
-// The blocks of a process: all that a walker can find, and elsewhere the tracked ones.
+// The blocks of a process: all that the walkers can find, and elsewhere the tracked ones.
 struct Heap {
-  std::unique_ptr<HeapWalker> walker;  // Null if no heap was recognised.
-  std::string_view allocator;
+  struct Part {
+    HeapKind kind;
+    std::unique_ptr<HeapWalker> walker;
+  };
+
+  std::vector<Part> parts;  // One for each allocator that was found. The most resident first.
   BlockIndex index;
   RangeSet walked;
   std::vector<AddressRange> records;  // The allocators' own.
@@ -28,14 +32,17 @@ struct Heap {
   // Sorted. The words in which tracked blocks end: the rest of each is left over from earlier use.
   std::vector<Address> ragged_ends;
   std::vector<Address> list_heads;  // Roots after all, in case their lists could not be followed.
-  bool is_complete = false;         // Every part of the walker's heap was walked.
+  bool is_complete = false;         // All was walked, of the parts that were not refused.
 
-  bool is_map_stale() const { return walker && walker->layout().is_map_stale; }
-  PointerRules rules() const { return walker ? walker->layout().rules : PointerRules{}; }
+  std::vector<HeapKind> kinds() const;
+  bool is_map_stale() const;
+  // The one whose blocks have headers, if any.
+  const HeapWalker* walker_with_headers() const;
+  PointerRules rules() const;
 };
 
-// Only its walker and its records.
-Heap find_heap(const ProcessImage& image);
+// Only its parts and its records.
+Heap find_heap(const ProcessImage& image, std::span<const HeapKind> kinds = heap_kinds());
 Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgress& progress);
 // Of what was walked.
 HeapCensus take_census(const ProcessImage& image, const Heap& heap);

@@ -30,6 +30,7 @@ class HeapWalker {
     PointerRules rules;
     bool is_complete = true;    // No extent is known to be missing.
     bool is_map_stale = false;  // But a running process has added some since its map was read.
+    bool is_refused = false;    // It is not laid out in a known way, and so has no extents.
   };
   using Progress = std::function<void(Address reached)>;
 
@@ -44,16 +45,20 @@ class HeapWalker {
   // that its records hold, in case one could not be followed.
   virtual std::vector<Address> finish(BlockIndex& index) = 0;
   // For a word that points to a header: whether it now links two pieces of free memory.
-  virtual bool is_free_link(Address where) const = 0;
+  virtual bool is_free_link(Address /*where*/) const { return false; }
+  // Of what has been walked. See HeapCensus.
+  virtual std::vector<std::uint64_t> block_sizes() const { return {}; }
 };
 
 struct HeapKind {
   std::string_view allocator;
-  // Null if the process has no such heap.
-  std::unique_ptr<HeapWalker> (*find)(const ProcessImage&);
+  // Null if the process has no such heap. `taken` belongs to the heaps that were found before.
+  std::unique_ptr<HeapWalker> (*find)(const ProcessImage&, const RangeSet& taken);
   // The heap is changed in these functions, and in unnamed ones up to so many bytes before them.
   std::span<const std::string_view> functions;
-  std::uint64_t unnamed_code_bytes;
+  std::uint64_t unnamed_code_bytes = 0;
+  // A block can be freed and made again without a trace outside the allocator's records.
+  bool frees_in_records = true;
 };
 
 std::span<const HeapKind> heap_kinds();

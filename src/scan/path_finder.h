@@ -16,9 +16,8 @@ class PathFinder {
  public:
   using Cell = BlockIndex::Cell;
 
-  PathFinder(const ProcessImage& image, const BlockIndex& index, Reachability& reachability,
-             BlockTypes& types)
-      : memory_(image), index_(index), reachability_(reachability), types_(types) {}
+  PathFinder(const BlockIndex& index, Reachability& reachability, BlockTypes& types)
+      : index_(index), reachability_(reachability), types_(types) {}
 
   // The path of one of the blocks, from the root that holds the most of them.
   HoldingPath typical_path(std::span<const Cell> cells);
@@ -34,7 +33,6 @@ class PathFinder {
   Start start_of(Cell cell);
   HoldingPath::Step describe(Cell cell);
 
-  const MemoryReader& memory_;
   const BlockIndex& index_;
   Reachability& reachability_;
   BlockTypes& types_;

@@ -28,7 +28,7 @@ class PointerFinder {
         index_(heap.index),
         ragged_ends_(heap.ragged_ends),
         rules_(heap.rules()),
-        running_heap_(image.is_running && rules_.header_bytes != 0 ? heap.walker.get() : nullptr),
+        running_heap_(image.is_running ? heap.walker_with_headers() : nullptr),
         window_(image) {
     index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
       if (index_.state(cell) != CellState::unreached) return;
@@ -184,11 +184,12 @@ class PointerFinder {
         visit(place->cell, address + offset);
     }
     if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
-    if (offset + 2 * word_size > bytes.size()) return;
+    if (offset + word_size == bytes.size()) return;
     // One bit for each shift that has passed the sieve.
     constexpr std::uint64_t unaligned = word_size == 8 ? 0x0101010101010100 : 0x01010100;
     for (shifts &= unaligned; shifts != 0; shifts &= shifts - 1) {
       const std::size_t shift = std::countr_zero(shifts) / 8;
+      if (offset + shift + word_size > bytes.size()) break;
       if_start(Address(MemoryWindow::word_at(bytes, offset + shift)), address + offset, visit);
     }
   }

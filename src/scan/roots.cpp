@@ -129,6 +129,9 @@ class RootFinder {
   void add_thread(const ProcessImage::Thread& thread) {
     add_words(RootKind::registers, std::as_bytes(std::span(thread.registers)),
               thread.may_be_allocating, thread.tid);
+    // musl's loader may take the first thread's data from the heap.
+    add_words(RootKind::thread_local_data, std::as_bytes(std::span(&thread.thread_pointer, 1)),
+              false, thread.tid);
     const auto add_own = [&](RootKind kind, AddressRange range, bool may_hold_chunks = false) {
       add(candidates_, {kind, thread.tid, range, {}, may_hold_chunks});
     };

@@ -46,7 +46,8 @@ Heap walk_with_patience(ProcessImage& image, std::span<const TrackedBlock> track
     Heap heap = find_heap(image);
     if (heap.is_map_stale() && maps < most_maps) continue;
     heap = walk_heap(std::move(heap), tracked, progress);
-    if (heap.is_complete || !heap.walker || !image.is_running || ++walks == most_walks) return heap;
+    if (heap.is_complete || heap.parts.empty() || !image.is_running || ++walks == most_walks)
+      return heap;
   }
 }
 
@@ -62,9 +63,15 @@ class Scan {
         sites_(request.site_count) {}
 
   ScanResult run() && {
-    result_.is_glibc = heap_.walker != nullptr;
-    result_.walked_allocator = heap_.allocator;
-    result_.is_complete = heap_.is_complete && !heap_.is_map_stale();
+    for (const Heap::Part& part : heap_.parts) {
+      if (part.walker->layout().is_refused) {
+        result_.refused_allocator = part.kind.allocator;
+      } else {
+        result_.walked_allocators.push_back(part.kind.allocator);
+      }
+    }
+    result_.is_complete =
+        heap_.is_complete && !heap_.is_map_stale() && result_.refused_allocator.empty();
     result_.was_stopped = !image_.is_running;
     result_.is_heap_low =
         word_size == 8 && heap_.walked.bytes_in({Address(), Address(UINT32_MAX)}) > 0;
@@ -106,8 +113,7 @@ class Scan {
 
   Shape shape_of(Cell cell) {
     const AddressRange contents = heap_.index.contents(cell);
-    const Address first_word = image_.read_pointer(contents.start);
-    return {contents.size(), types_.of_first_word(first_word).vtable};
+    return {contents.size(), types_.of_block(contents.start).vtable};
   }
 
   void group_lost_blocks() {
@@ -127,13 +133,15 @@ class Scan {
       result_.indirectly_lost_bytes += is_indirect ? contents.size() : 0;
       if (++result_.lost_blocks % blocks_between_reports == 0)
         progress_("sorting lost blocks", static_cast<double>(cell) / heap_.index.size());
-      const BlockType& type = types_.of_first_word(Address(window.word(contents.start)));
+      const bool is_touched = image_.occupied.contains(contents.start);
+      const BlockType& type =
+          types_.of_first_word(Address(is_touched ? window.word(contents.start) : 0));
       LostGroup& group = groups_[{contents.size(), type.vtable}];
       group.indirect_blocks += is_indirect ? 1 : 0;
       if (group.blocks++ != 0) return;
       group.size = contents.size();
       group.type = type;
-      if (request_.wants_contents)
+      if (request_.wants_contents && is_touched)
         group.sample = image_.read_bytes(contents.start, std::min(contents.size(), sample_size));
     });
   }
@@ -167,17 +175,20 @@ class Scan {
   }
 
   void find_paths() {
-    PathFinder paths(image_, heap_.index, reachability_, types_);
+    PathFinder paths(heap_.index, reachability_, types_);
     for (const std::uint32_t site : request_.sites_to_explain) {
       const std::span<const Cell> cells = sites_.at(site).reached.cells();
       if (!cells.empty()) result_.sites[site].held_by = paths.typical_path(cells);
       progress_("finding what holds the blocks", 1);
     }
+    const RangeSet records(heap_.records);
     for (const Address address : request_.places_to_explain) {
       Occupant& occupant = result_.occupants.emplace_back(Occupant{address});
       const auto place = heap_.index.find(address);
       const CellState state = place ? heap_.index.state(place->cell) : CellState::outside;
-      occupant.is_free = !is_block(state) && heap_.walked.contains(address);
+      // The allocator's records grow with its blocks, and are no leak of their own.
+      occupant.is_free =
+          !is_block(state) && (heap_.walked.contains(address) || records.contains(address));
       if (is_block(state)) occupant.block_size = heap_.index.contents(place->cell).size();
       if (state == CellState::reached) occupant.held_by = paths.typical_path({&place->cell, 1});
       if (image_.globals.contains(address))

@@ -55,11 +55,13 @@ void Scanner::keep(ScanResult result) {
 }
 
 void keep_scan(Observations& observed, ScanResult result) {
-  // A static program without symbols is known by its heap alone.
-  if (observed.is_only_scanned && observed.allocator == "custom" && result.is_complete)
-    observed.allocator = result.walked_allocator;
+  // An allocator that is linked in without symbols is known by its heap alone.
+  const bool is_unnamed = observed.allocator == "custom" || observed.allocator == "glibc";
+  if (observed.is_only_scanned && is_unnamed && !result.walked_allocators.empty())
+    observed.allocator = result.walked_allocators.front();
   result.has_walker = has_heap_walker(observed.allocator);
-  result.is_complete &= result.walked_allocator == observed.allocator;
+  result.is_glibc = std::ranges::count(result.walked_allocators, observed.allocator) > 0;
+  result.is_complete &= result.is_glibc;
   observed.scan = std::move(result);
 }
 

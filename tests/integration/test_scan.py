@@ -150,14 +150,14 @@ def test_other_builds(start, build, scan, recipe):
     "library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
 )
 @pytest.mark.tools
-def test_other_allocators_have_their_samples_checked(start, record, scan, library):
+def test_other_allocators_have_their_heaps_checked(start, record, scan, library):
     target = start("holdings", env={"LD_PRELOAD": library})
     report = record(target, "pointers 2000", *(f"{way} 300" for way in HELD[:5]))
     assert [finding["function"] for finding in report["findings"]] == ["lose_pointers"]
     assert sum(site.get("lost_bytes", 0) for site in report["sites"][1:]) == 0
-    assert not totals(report)["whole_heap"] and "cannot walk the heap" in report["warnings"][0]
+    assert totals(report)["whole_heap"] and report["warnings"] == []
     alone = scan(target)
-    assert "scan" not in alone["processes"][0] and "cannot walk the heap" in alone["warnings"][0]
+    assert totals(alone)["whole_heap"] and 1990 <= max(groups(alone).values()) <= 2000
 
 
 def test_a_corrupt_heap_gives_no_false_loss(start, record):

@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "base_arch/registers.h"
+#include "scan/heaps/glibc/pieces.h"
 #include "scan/memory_window.h"
+#include "scan/overlaps.h"
 
 namespace heapspy {
 namespace {
@@ -26,20 +28,28 @@ struct Layout {
 constexpr std::array<Layout, 2> layouts = {
     {{3 * sizeof(int) + 10 * word_size, 10}, {2 * sizeof(int), 0}}};
 
-// A thread arena's heaps are aligned to their largest size, and start with these words.
-constexpr std::uint64_t heap_alignment = word_size == 8 ? 64 << 20 : 1 << 20;
+// A thread arena's heaps are aligned to their largest size, and start with these words. With
+// glibc.malloc.hugetlb, that size is four huge pages.
+constexpr std::array<std::uint64_t, 3> heap_alignments = {word_size == 8 ? 64 << 20 : 1 << 20,
+                                                          4 * (2ULL << 20), 4 * (1ULL << 30)};
 struct HeapInfo {
   MachineWord arena;
   MachineWord previous;
   MachineWord size;
+  MachineWord usable_size;
 };
 
 constexpr std::size_t most_arenas = 1 << 14;
 constexpr std::size_t most_segments = 1 << 20;
 
+// The kernel backs anonymous huge pages with a file of its own.
+bool is_anonymous(const Mapping& mapping) {
+  return mapping.inode == 0 || (!mapping.shared && mapping.path.starts_with("/anon_hugepage"));
+}
+
 class ArenaFinder {
  public:
-  explicit ArenaFinder(const ProcessImage& image) : image_(image) {}
+  ArenaFinder(const ProcessImage& image, const RangeSet& taken) : image_(image), taken_(taken) {}
 
   GlibcArenas find() && {
     // The last bin is never used, and an empty bin's two links point just before it.
@@ -51,20 +61,21 @@ class ArenaFinder {
       for (const Layout& layout : layouts) try_main_arena(address - last_bin - layout.bins, layout);
     });
     if (found_.arenas.empty()) return {};
+    if (scattered_) add_scattered_heap(*scattered_);
     add_mapped_chunks();
-    std::ranges::sort(found_.segments, {},
-                      [](const GlibcSegment& segment) { return segment.extent.start; });
-    Address end;
-    const auto overlapping = std::erase_if(found_.segments, [&](const GlibcSegment& segment) {
-      if (segment.extent.start < end) return true;
-      end = segment.extent.end;
-      return false;
-    });
-    found_.is_complete &= overlapping == 0;
+    const auto extent_of = [](const GlibcSegment& segment) { return segment.extent; };
+    found_.is_complete &= drop_overlapping(found_.segments, extent_of) == 0;
     return std::move(found_);
   }
 
  private:
+  // A main heap that is not contiguous.
+  struct Scattered {
+    Address start;  // If it were.
+    std::uint64_t size;
+    bool may_be_changing;
+  };
+
   // With at least 48 bytes from each word on.
   template <typename Visit>
   void for_each_data_word(const Visit& visit) const {
@@ -81,10 +92,19 @@ class ArenaFinder {
 
   std::uint64_t word(Address address) const { return image_.read_pointer(address).value(); }
 
-  std::optional<HeapInfo> heap_of(Address arena, Address inside) const {
-    const auto heap = image_.read<HeapInfo>(inside.align_down(heap_alignment));
-    return heap && heap->arena == arena.value() && heap->size <= heap_alignment ? heap
-                                                                                : std::nullopt;
+  // The start of the arena's heap that has this address, or null.
+  Address heap_of(Address arena, Address inside) const {
+    for (const std::uint64_t alignment : heap_alignments) {
+      const Address start = inside.align_down(alignment);
+      const Mapping* const mapping = find_mapping(image_.map, start);
+      // A heap that is newer than the map is read. An untouched huge page must not be.
+      if (mapping != nullptr && mapping->inode != 0 && !image_.occupied.contains(start)) continue;
+      const auto heap = image_.read<HeapInfo>(start);
+      if (heap && heap->arena == arena.value() && heap->size <= alignment &&
+          inside - start < std::max<std::uint64_t>(heap->size, heap->usable_size))
+        return start;
+    }
+    return {};
   }
 
   void try_main_arena(Address main, const Layout& layout) {
@@ -143,16 +163,21 @@ class ArenaFinder {
     };
     if (is_main) {
       if (word(bins + system_memory) == 0) return;
-      main_start_ = find_main_start(bins);
-      add(main_start_, main_start_.align_up(chunk_header), bins + system_memory);
+      constexpr int not_contiguous = 2;
+      const Address start = find_main_start(bins);
+      if ((image_.read<int>(arena + sizeof(int)).value_or(0) & not_contiguous) != 0) {
+        scattered_ = {start, word(bins + system_memory), image_.allocator_is_busy && is_locked};
+      } else {
+        main_starts_ = {start};
+        add(start, start.align_up(chunk_header), bins + system_memory);
+      }
       return;
     }
     // The arena follows the header of its first heap.
-    const Address first_heap = arena.align_down(heap_alignment);
+    const Address first_heap = heap_of(arena, arena);
     for (Address inside(word(bins - top_before_bins)); inside;) {
-      const Address start = inside.align_down(heap_alignment);
-      const auto heap = heap_of(arena, start);
-      if (!heap || found_.segments.size() >= most_segments) {
+      const Address start = heap_of(arena, inside);
+      if (!start || found_.segments.size() >= most_segments) {
         found_.is_complete = false;
         return;
       }
@@ -160,22 +185,55 @@ class ArenaFinder {
           start == first_heap ? (bins + arena_end).align_up(chunk_header)
                               : start + (arena - first_heap),
           start + offsetof(HeapInfo, size));
-      inside = Address(heap->previous);
+      inside = image_.read_pointer(start + offsetof(HeapInfo, previous));
+    }
+  }
+
+  RangeSet unexplained_memory() const {
+    std::vector<AddressRange> known = image_.globals.ranges();
+    for (const GlibcSegment& segment : found_.segments) known.push_back(segment.extent);
+    return image_.occupied.without(RangeSet(std::move(known))).without(taken_);
+  }
+
+  // Its pieces have to add up to the size that the arena has on record.
+  void add_scattered_heap(const Scattered& heap) {
+    const RangeSet memory = unexplained_memory();
+    // In a static program the first does not start on a page, and malloc_par says where.
+    std::vector<Address> hints;
+    for_each_data_word([&](Address /*address*/, ByteView rest) {
+      const Address hint(MemoryWindow::word_at(rest, 0));
+      if (memory.contains(hint)) hints.push_back(hint);
+    });
+    std::ranges::sort(hints);
+    const Address top_end = heap.start + heap.size;
+    const std::vector<AddressRange> pieces = find_pieces(image_, memory, hints, top_end);
+    const bool lacks_newest =
+        image_.is_running && std::ranges::count(pieces, top_end, &AddressRange::end) == 0;
+    const std::uint64_t total = RangeSet(pieces).bytes_in(everywhere);
+    if (!heap.start || (lacks_newest ? total >= heap.size : total != heap.size)) {
+      found_.is_complete = false;
+      return;
+    }
+    found_.is_map_stale |= lacks_newest;
+    for (const AddressRange piece : pieces) {
+      main_starts_.push_back(piece.start);
+      found_.segments.push_back(
+          {piece, piece.start.align_up(chunk_header), Address(), heap.may_be_changing});
     }
   }
 
   // Nothing lists these. Each starts on a page with a header that says so, which other data could
   // do by chance; so their count and size have to agree with what malloc_par has on record.
   void add_mapped_chunks() {
-    std::vector<AddressRange> known = image_.globals.ranges();
-    for (const GlibcSegment& segment : found_.segments) known.push_back(segment.extent);
-    const RangeSet unexplained = image_.occupied.without(RangeSet(std::move(known)));
+    const RangeSet unexplained = unexplained_memory();
     std::vector<GlibcSegment> chunks;
     Address page;
     for (const AddressRange range : unexplained.ranges()) {
       for (page = std::max(page, range.start.align_up(page_size)); page < range.end;) {
         const std::uint64_t size = mapped_chunk_size(page);
-        if (size != 0) chunks.push_back({{page, page + size}, page});
+        if (size != 0)
+          chunks.push_back(
+              {.extent = {page, page + size}, .first_chunk = page, .is_mapped_chunk = true});
         page = page + std::max<std::uint64_t>(size, page_size);
       }
     }
@@ -192,7 +250,7 @@ class ArenaFinder {
   // 0 if none starts on this page.
   std::uint64_t mapped_chunk_size(Address page) const {
     const Mapping* const mapping = find_mapping(image_.map, page);
-    if (mapping == nullptr || mapping->inode != 0 || !mapping->writable) return 0;
+    if (mapping == nullptr || !is_anonymous(*mapping) || !mapping->writable) return 0;
     const auto header = image_.read<std::array<MachineWord, 2>>(page);
     const std::uint64_t stated = header && (*header)[0] == 0 ? (*header)[1] - chunk_is_mapped : 0;
     // Since 2.42 the size leaves out the header.
@@ -206,15 +264,18 @@ class ArenaFinder {
     std::uint64_t total = 0;
     for (const GlibcSegment& chunk : chunks) total += chunk.extent.size();
     bool agree = chunks.empty();
-    for_each_data_word([&](Address /*address*/, ByteView rest) {
+    for_each_data_word([&](Address address, ByteView rest) {
+      // The main arena points to the starts of pieces too.
+      if (found_.arenas.front().contains(address + 4 * word_size)) return;
       for (std::size_t first = 0; first < word_size; first += sizeof(int)) {
         const std::size_t sum = Address(first + 4 * sizeof(int)).align_up(word_size).value();
         const auto count = static_cast<std::uint32_t>(MemoryWindow::word_at(rest, first));
         const std::uint64_t bytes = MemoryWindow::word_at(rest, sum);
         agree |= count == chunks.size() && bytes == total;
-        const bool is_the_record =
-            main_start_ && MemoryWindow::word_at(rest, sum + word_size) >= bytes &&
-            Address(MemoryWindow::word_at(rest, sum + 2 * word_size)) == main_start_;
+        const Address heap_start(MemoryWindow::word_at(rest, sum + 2 * word_size));
+        const bool is_the_record = MemoryWindow::word_at(rest, sum + word_size) >= bytes &&
+                                   heap_start &&
+                                   std::ranges::binary_search(main_starts_, heap_start);
         found_.is_map_stale |= image_.is_running && is_the_record && count >= chunks.size() &&
                                bytes > total && bytes % page_size == 0;
       }
@@ -226,24 +287,26 @@ class ArenaFinder {
     if (range.end < range.start) return false;
     for (Address next = range.start; next < range.end;) {
       const Mapping* const mapping = find_mapping(image_.map, next);
-      if (mapping == nullptr || mapping->inode != 0) return false;
+      if (mapping == nullptr || !is_anonymous(*mapping)) return false;
       next = mapping->range.end;
     }
     return true;
   }
 
   const ProcessImage& image_;
-  Address main_start_;
+  const RangeSet& taken_;
+  std::optional<Scattered> scattered_;
+  std::vector<Address> main_starts_;  // Of each piece of the main heap, in order.
   GlibcArenas found_;
 };
 
 }  // namespace
 
-GlibcArenas find_glibc_arenas(const ProcessImage& image) {
+GlibcArenas find_glibc_arenas(const ProcessImage& image, const RangeSet& taken) {
   // A running process may be caught adding or removing a heap.
   constexpr int most_attempts = 4;
   for (int attempt = 1;; ++attempt) {
-    GlibcArenas found = ArenaFinder(image).find();
+    GlibcArenas found = ArenaFinder(image, taken).find();
     if (found.is_complete || !image.is_running || attempt == most_attempts) return found;
   }
 }

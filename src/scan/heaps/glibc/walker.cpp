@@ -6,11 +6,11 @@
 
 #include "base/clock.h"
 #include "scan/heaps/glibc/caches.h"
+#include "scan/heaps/glibc/pieces.h"
 
 namespace heapspy {
 namespace {
 
-constexpr std::uint64_t previous_in_use = 1;
 constexpr std::uint64_t smallest_chunk = 2 * chunk_header;
 
 // Follows one segment's chunks by their sizes. A running process changes them meanwhile, which
@@ -29,13 +29,18 @@ class ChunkWalk {
     Address end = segment_.extent.end;
     for (std::size_t failures = 0;;) {
       const Address before = done_;
-      if (add_chunks(end, progress)) break;
+      if (add_chunks(end, progress)) {
+        if (!std::exchange(has_next_piece_, false)) break;
+        failures = 0;
+        continue;
+      }
       failures = done_ > before ? 1 : failures + 1;
       if (!image_.is_running || failures > most_attempts) return false;
       restarts_.resize(restarts_.size() - std::min(failures - 1, restarts_.size() - 1));
       if (failures > quick_attempts) nap(Seconds(0.01));
       window_.forget();
-      end = segment_.extent.start + image_.read_pointer(segment_.size_field).value();
+      if (segment_.size_field)
+        end = segment_.extent.start + image_.read_pointer(segment_.size_field).value();
       if (end <= done_) break;  // The rest has been given back.
     }
     if (image_.is_running) gaps_.push_back({done_ + chunk_header, segment_.extent.end});
@@ -65,6 +70,8 @@ class ChunkWalk {
       if (!window_.try_view(next, chunk_header)) return false;
       const ByteView header = window_.view(next, chunk_header);
       head = MemoryWindow::word_at(header, word_size);
+      if (const auto piece_end = end_at_fence(chunk, size, head))
+        return *piece_end == end || pass_over({*piece_end, end});
       // An arena's older heap ends with a fence post, and a chunk of no size.
       if (next + chunk_header == end) return head == previous_in_use;
       const bool is_in_use = (head & previous_in_use) != 0;
@@ -78,6 +85,17 @@ class ChunkWalk {
         progress(chunk);
       }
     }
+    return true;
+  }
+
+  // Memory that something else has taken with sbrk is a root. The walk goes on after it.
+  bool pass_over(AddressRange rest) {
+    const auto next = find_next_piece(image_, rest);
+    if (!next || *next < done_) return false;
+    gaps_.push_back({std::max(rest.start, done_ + chunk_header), *next});
+    done_ = *next;
+    restarts_ = {*next};
+    has_next_piece_ = true;
     return true;
   }
 
@@ -104,6 +122,7 @@ class ChunkWalk {
   MemoryWindow window_{image_};
   Address done_ = segment_.first_chunk;
   std::vector<Address> restarts_{segment_.first_chunk};
+  bool has_next_piece_ = false;
 };
 
 class GlibcWalker final : public HeapWalker {
@@ -129,8 +148,8 @@ class GlibcWalker final : public HeapWalker {
             const Progress& progress) override {
     const GlibcSegment& segment = arenas_.segments.at(extent);
     // A block may use the first word of the next chunk's header.
-    index.begin_segment(segment.size_field ? word_size : 0);
-    if (!segment.size_field) {
+    index.begin_segment(segment.is_mapped_chunk ? 0 : word_size);
+    if (segment.is_mapped_chunk) {
       index.add({segment.first_chunk + chunk_header, segment.extent.end}, CellState::unreached);
       return true;
     }
@@ -166,8 +185,8 @@ class GlibcWalker final : public HeapWalker {
   GlibcCaches caches_{image_, reach_};
 };
 
-std::unique_ptr<HeapWalker> find_glibc_heap(const ProcessImage& image) {
-  GlibcArenas arenas = find_glibc_arenas(image);
+std::unique_ptr<HeapWalker> find_glibc_heap(const ProcessImage& image, const RangeSet& taken) {
+  GlibcArenas arenas = find_glibc_arenas(image, taken);
   return arenas.arenas.empty() ? nullptr : std::make_unique<GlibcWalker>(image, std::move(arenas));
 }
 
@@ -178,6 +197,10 @@ constexpr auto glibc_functions =
 }  // namespace
 
 // malloc.c's static functions come first, and have no symbols in a stripped library.
-const HeapKind glibc_heap{"glibc", find_glibc_heap, glibc_functions, 20 << 10};
+const HeapKind glibc_heap{.allocator = "glibc",
+                          .find = find_glibc_heap,
+                          .functions = glibc_functions,
+                          .unnamed_code_bytes = 20 << 10,
+                          .frees_in_records = false};
 
 }  // namespace heapspy

@@ -1,0 +1,16 @@
+#include "scan/heaps/mimalloc/page.h"
+
+namespace heapspy {
+
+bool add_mimalloc_page(SlabSurvey& survey, Address record, const MimallocPage& page) {
+  if (page.block_size < word_size || page.used > page.capacity || page.capacity > page.reserved)
+    return false;
+  Slots slots(page.start, page.block_size, page.capacity);
+  const auto free = slots.free_list(survey.memory, page.free);
+  const auto local = slots.free_list(survey.memory, page.freed_locally);
+  return free && local && *free + *local + page.used == page.capacity &&
+         slots.free_list(survey.memory, page.freed_by_others.align_down(4)) &&
+         survey.add_slab(record, slots);
+}
+
+}  // namespace heapspy

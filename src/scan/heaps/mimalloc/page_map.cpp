@@ -1,0 +1,136 @@
+#include "scan/heaps/mimalloc/page_map.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base_arch/registers.h"
+#include "scan/heaps/mimalloc/page.h"
+
+namespace heapspy {
+namespace {
+
+constexpr std::uint64_t slices_in_submap = 1 << 13;
+constexpr std::uint64_t submap_count = (address_bits + 1ULL) / mimalloc_slice / slices_in_submap;
+
+// The start of mi_page_t.
+struct MappedPageRecord {
+  std::uint64_t owner;
+  std::uint64_t free;
+  std::uint16_t used;
+  std::uint16_t capacity;
+  std::uint16_t reserved;
+  std::uint64_t freed_locally;
+  std::uint64_t freed_by_others;
+  std::uint64_t block_size;
+  std::uint64_t start;  // Since 3.4, 32 bits: the number of words from the record to there.
+};
+
+void add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
+  const Address first_record = survey.memory.read_pointer(entry);
+  AddressRange range{slice, slice + mimalloc_slice};
+  const auto read = [&] {
+    const Address place = survey.memory.read_pointer(entry);
+    const auto record = survey.memory.read<MappedPageRecord>(place);
+    if (!place || !record) return survey.image.is_running;
+    Address start(record->start);
+    if (start.align_down(mimalloc_slice) != slice)
+      start = place + (record->start & UINT32_MAX) * word_size;
+    // In a running process, the slice may have gone to a page that starts before it.
+    if (start.align_down(mimalloc_slice) != slice) return survey.image.is_running;
+    if (record->reserved == 0 || record->block_size > address_bits / record->reserved) return false;
+    range.end = (start + record->reserved * record->block_size).align_up(mimalloc_slice);
+    if (!add_mimalloc_page(survey, place,
+                           {start, record->block_size, record->reserved, record->capacity,
+                            record->used, Address(record->free), Address(record->freed_locally),
+                            Address(record->freed_by_others)}))
+      return false;
+    survey.add_region(range);
+    survey.heap.records.push_back({place, place + sizeof *record});
+    return true;
+  };
+  if (!survey.examine({first_record, first_record + sizeof(MappedPageRecord)}, read))
+    survey.heap.left_out.push_back(range);
+}
+
+void add_page_map(SlabSurvey& survey, Address table) {
+  absl::flat_hash_set<std::uint64_t> submaps;
+  Address next_slice;
+  std::uint64_t previous = 0;
+  for_each_word(
+      survey.image, {table, table + submap_count * word_size},
+      [&](Address place, std::uint64_t submap) {
+        if (!submaps.insert(submap).second) return;
+        const AddressRange entries{Address(submap), Address(submap) + slices_in_submap * word_size};
+        survey.heap.records.push_back(entries);
+        for_each_word(survey.image, entries, [&](Address entry, std::uint64_t page) {
+          const Address slice(((place - table) * slices_in_submap + (entry - entries.start)) /
+                              word_size * mimalloc_slice);
+          const bool is_same_page = std::exchange(previous, page) == page && next_slice == slice;
+          next_slice = slice + mimalloc_slice;
+          // The first entry stands for the null pointer.
+          if (slice && !is_same_page) add_mapped_page(survey, entry, slice);
+        });
+      });
+}
+
+// An arena starts with mi_arena_t, whose fields differ between releases. It has the number of its
+// slices and of those that its records take, and later points to its bitmaps, which follow it. The
+// first has a bit for each free slice.
+void add_free_slices(SlabSurvey& survey, Address arena) {
+  constexpr std::uint64_t slices_in_chunk = 512;
+  constexpr std::uint64_t most_chunks = 512;
+  constexpr std::uint64_t own_fields = 256;
+  const auto words = read_if_occupied<std::array<std::uint64_t, 24>>(survey.image, arena);
+  if (!words) return;
+  const auto is_inside = [&](std::uint64_t word) {
+    return AddressRange{arena + own_fields, arena + mimalloc_slice}.contains(Address(word));
+  };
+  const auto* const bitmaps = std::ranges::find_if(*words, is_inside);
+  if (words->end() - bitmaps < 2 || bitmaps - words->begin() < 8 || !is_inside(bitmaps[1])) return;
+  const std::uint64_t chunks = survey.image.read_pointer(Address(bitmaps[0])).value();
+  const std::uint64_t bitmap_size = chunks * slices_in_chunk / 8;
+  const auto* const slices = std::find_if(&(*words)[4], bitmaps, [&](std::uint64_t word) {
+    return word >= slices_in_chunk && (word - 1) / slices_in_chunk + 1 == chunks;
+  });
+  if (chunks > most_chunks || slices == bitmaps || slices[1] >= slices[0] ||
+      bitmaps[1] < bitmaps[0] + bitmap_size ||
+      survey.image.read_pointer(Address(bitmaps[1])).value() != chunks)
+    return;
+  survey.heap.records.push_back({arena + own_fields, arena + slices[1] * mimalloc_slice});
+  const Bytes is_free = survey.image.read_bytes(Address(bitmaps[1]) - bitmap_size, bitmap_size);
+  for (std::uint64_t slice = slices[1]; slice < slices[0] && slice / 8 < is_free.size(); ++slice) {
+    const Address start = arena + slice * mimalloc_slice;
+    if ((is_free[slice / 8] >> slice % 8 & 1) != 0)
+      survey.add_region({start, start + mimalloc_slice});
+  }
+}
+
+}  // namespace
+
+bool add_mimalloc_page_maps(SlabSurvey& survey) {
+  const ProcessImage& image = survey.image;
+  absl::flat_hash_set<Address> seen;
+  std::vector<AddressRange> modules;
+  for_each_global_word(image, [&](Address place, std::uint64_t word) {
+    // The first submap follows the table.
+    const Address table(word);
+    if (word % page_size != 0 ||
+        read_if_occupied<MachineWord>(image, table) != word + submap_count * word_size ||
+        !seen.insert(table).second)
+      return;
+    add_page_map(survey, table);
+    modules.push_back(globals_around(image, place));
+  });
+  for (const AddressRange module : modules) {
+    for_each_word(image, module, [&](Address /*place*/, std::uint64_t word) {
+      if (word % mimalloc_slice == 0 && seen.emplace(word).second)
+        add_free_slices(survey, Address(word));
+    });
+  }
+  return !modules.empty();
+}
+
+}  // namespace heapspy

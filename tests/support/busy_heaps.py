@@ -8,14 +8,14 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Mapping
 from unittest import mock
 
 from support import servers
+from support.allocators import GLIBC, JEMALLOC, Allocator
 from support.control_groups import Cgroup
 from support.machine import usable_size
 from support.processes import TARGETS, Program, Report, heapspy, wait_until
-from support.reports import sites_under
 
 LOST_SIZE = usable_size(777)
 
@@ -41,11 +41,12 @@ def lost_by_size(report: Report) -> dict[int, int]:
     return found
 
 
-def scan(pid: int, planted: int, own_leaks: dict[int, int]) -> Score:
+def scan(
+    pid: int, planted: int, own_leaks: Mapping[int, int], allocator: Allocator = GLIBC
+) -> Score:
     report = run("scan", "--pid", pid)
     lost = lost_by_size(report)
-    # A block gets the next size up if what is left of its chunk is too small to use.
-    found = lost.pop(LOST_SIZE, 0) + lost.pop(LOST_SIZE + 16, 0)
+    found = sum(lost.pop(size, 0) for size in allocator.sizes_for(777))
     others = sum(max(0, count - own_leaks.get(size, 0)) for size, count in lost.items())
     return Score(
         others + max(0, found - planted),
@@ -54,42 +55,35 @@ def scan(pid: int, planted: int, own_leaks: dict[int, int]) -> Score:
     )
 
 
-def watch(server: servers.Server) -> Score:
-    """For a heap that cannot be walked. Every sample under `drip` is lost, and no other."""
-    with server.load(60):
-        report = run("--pid", server.pid, "-d", 0.3)
-    dripping = sites_under(report, "drip")
-    others = [site for site in report["sites"] if site not in dripping]
-    return Score(
-        sum(site.get("lost_bytes", 0) > 0 for site in others),
-        sum(site["lost_bytes"] for site in dripping) / sum(site["live_bytes"] for site in dripping),
-    )
+@contextlib.contextmanager
+def restless(*arguments: object, allocator: Allocator = GLIBC) -> Iterator[Callable[[], Score]]:
+    with Program("restless", *arguments, env=allocator.env) as target:
+        yield lambda: scan(target.pid, 5000, allocator.own_leaks, allocator)
 
 
 @contextlib.contextmanager
-def restless(*arguments: object) -> Iterator[Callable[[], Score]]:
-    with Program("restless", *arguments) as target:
-        yield lambda: scan(target.pid, 5000, {})
-
-
-@contextlib.contextmanager
-def near_its_limit(size: int, limit: int) -> Iterator[Callable[[], Score]]:
+def near_its_limit(
+    size: int, limit: int, allocator: Allocator = GLIBC
+) -> Iterator[Callable[[], Score]]:
     """It rewrites all of its pages again and again. Both sizes are in MiB."""
     group = Cgroup.create("memory", 1) or Cgroup.create("memory", 2)
     if not group:
         raise PermissionError("cannot make a control group")
     with group:
         group.leave_room(limit << 20)
-        with Program("restless", "rewrite", size * 256, prefix=group.prefix) as target:
-            yield lambda: scan(target.pid, 5000, {})
+        with Program(
+            "restless", "rewrite", size * 256, prefix=group.prefix, env=allocator.env
+        ) as target:
+            yield lambda: scan(target.pid, 5000, allocator.own_leaks, allocator)
             target.ask("there")
 
 
 @contextlib.contextmanager
-def under_load(name: str) -> Iterator[Callable[[], Score]]:
-    """Redis loses a block at each write for ever, so it should be started anew every few scans."""
-    planted = 10**9 if name == "redis" else 2000
-    drip = {"LD_PRELOAD": str(TARGETS / "libdrip.so"), "DRIP": str(planted)}
+def under_load(name: str, allocator: Allocator = GLIBC) -> Iterator[Callable[[], Score]]:
+    if name == "redis" and allocator is GLIBC:
+        allocator = JEMALLOC  # It is linked with that.
+    planted = 2000
+    drip = {"LD_PRELOAD": f"{TARGETS / 'libdrip.so'}:{allocator.preload}", "DRIP": str(planted)}
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with mock.patch.dict(os.environ, drip):
@@ -101,9 +95,6 @@ def under_load(name: str) -> Iterator[Callable[[], Score]]:
                 else servers.PythonServer()
             )
         pid = server.workers()[0] if isinstance(server, servers.Nginx) else server.pid
-        if name == "redis":
-            yield lambda: watch(server)
-            return
         stack.enter_context(server.load(3600))
         still: dict[int, int] = {}
 
@@ -111,9 +102,9 @@ def under_load(name: str) -> Iterator[Callable[[], Score]]:
             still.update(
                 lost_by_size(run("scan", "--pid", pid, "--scan-stopped", "--max-pause", 9))
             )
-            return still.get(LOST_SIZE, 0) + still.get(LOST_SIZE + 16, 0) >= 0.9 * planted
+            return sum(still.get(size, 0) for size in allocator.sizes_for(777)) >= 0.9 * planted
 
         wait_until(has_lost_all, "the blocks have been lost")
         for _ in range(planted // 10):
             server.answers()
-        yield lambda: scan(pid, planted, still)
+        yield lambda: scan(pid, planted, still, allocator)

@@ -85,7 +85,9 @@ def asking(*command: object, line: str = "", env: Mapping[str, str] | None = Non
 def watch(case: Case, seed: int) -> Outcome:
     with contextlib.ExitStack() as stack:
         running = case.start(stack)
-        with Spy(running.pid, "-d", case.seconds, "--seed", seed, *case.options) as spy:
+        options = ["-d", case.seconds, "--seed", seed, *case.options]
+        # The programs may have been given another allocator through the environment.
+        with Spy(running.pid, *options, env={"LD_PRELOAD": ""}) as spy:
             running.set_going()
             start, before = time.monotonic(), running.steps()
             time.sleep(case.seconds)

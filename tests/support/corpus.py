@@ -14,9 +14,13 @@ from support.processes import Program
 from support.servers import Jq, Memcached, Nginx, PythonServer, Redis, Server, exchange
 
 
+def preloading(library: str) -> dict[str, str]:
+    return {"LD_PRELOAD": library} if library else {}
+
+
 def synthetic(*behaviours: str, preload: str = "", program: str = "corpus") -> Start:
     def start(stack: ExitStack) -> Running:
-        target = stack.enter_context(Program(program, *behaviours, env={"LD_PRELOAD": preload}))
+        target = stack.enter_context(Program(program, *behaviours, env=preloading(preload)))
         return Running(target.pid, set_going=lambda: target.ask("go"))
 
     return start
@@ -26,9 +30,7 @@ def under_way(load: str, *arguments: object, preload: str = "") -> Start:
     """It has been at work for a second by the attach."""
 
     def start(stack: ExitStack) -> Running:
-        target = stack.enter_context(
-            Program("loads", load, *arguments, env={"LD_PRELOAD": preload})
-        )
+        target = stack.enter_context(Program("loads", load, *arguments, env=preloading(preload)))
         time.sleep(1)
         return Running(target.pid, steps=lambda: target.numbers("steps")[0])
 
@@ -201,7 +203,7 @@ OWN_LOOK_ALIKES = [
 
 # The right answer is not yet given for these. docs/verdicts.md counts them as wrong.
 KNOWN_MISSES = {
-    "redis's scripts": "its parts are three findings, since jemalloc's heap is not walked",
+    "redis's scripts": "its parts are three findings",
     "bash's $(<file)": "the blame falls one frame further out",
     "jq's first(.[])": "the blame falls one frame further out",
     "redis's query buffer": "it grows in three steps, in pages that were resident already",

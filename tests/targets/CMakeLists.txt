@@ -59,3 +59,23 @@ add_subdirectory(public)
 
 add_library(drip MODULE drip.c)
 target_compile_options(drip PRIVATE -O2 -g)
+
+heapspy_target(mixed_heap mixed_heap.c)
+
+add_library(mi_override MODULE mi_override.c)
+target_compile_options(mi_override PRIVATE -O2 -g -fno-builtin)
+
+# musl's allocator, for the programs that cannot be built with musl.
+find_file(musl_archive libc.a PATHS /usr/lib/${HEAPSPY_ARCH}-linux-musl NO_DEFAULT_PATH)
+if(musl_archive AND HEAPSPY_ARCH STREQUAL x86_64)
+  set(musl_objects malloc.lo free.lo realloc.lo aligned_alloc.lo malloc_usable_size.lo memalign.lo
+      posix_memalign.lo __lock.lo)
+  # The archive has two members called free.lo. The second is mallocng's.
+  add_custom_command(OUTPUT ${musl_objects} COMMAND ${CMAKE_AR} x ${musl_archive} ${musl_objects}
+                     COMMAND ${CMAKE_AR} xN 2 ${musl_archive} free.lo DEPENDS ${musl_archive})
+  set_source_files_properties(${musl_objects} PROPERTIES EXTERNAL_OBJECT TRUE)
+  add_library(musl_malloc MODULE musl_malloc.c ${musl_objects})
+  target_compile_options(musl_malloc PRIVATE -O2 -g -fno-builtin)
+  # Of two C libraries, heapspy names the one at the lower address.
+  target_link_options(musl_malloc PRIVATE -Wl,-Ttext-segment=0x200000000000)
+endif()

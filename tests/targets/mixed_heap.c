@@ -1,13 +1,15 @@
 // mixed_heap COUNT: four threads make that many blocks, of 8 bytes to 70 MiB and some aligned, and
 // free nearly half, partly each other's. One thread then ends. The rest form one chain, so a block
 // that is taken for free loses all that follow it. It is in C, so that it can be built with musl.
-// With a second argument, the first thread gets in the way of the brk heap now and then: with "sbrk"
-// it takes memory there for the start of the chain, and with "wall" it maps a page just beyond.
+// With a second argument, the first thread gets in the way of the brk heap now and then: with
+// "sbrk" it takes memory there for the start of the chain, and with "wall" it maps a page just
+// beyond.
 //   list    says how many are live, and where their addresses are, each with its bits inverted
 //   thin    frees seven in eight of them
 //   forget  breaks every link
 
 #define _GNU_SOURCE
+#include <errno.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -53,9 +55,13 @@ static void free_some(long first, uint64_t* random) {
 }
 
 static void obstruct_brk(void) {
-  if (strcmp(obstacle, "sbrk") == 0) chain = sbrk(5000);
-  if (strcmp(obstacle, "wall") == 0)
-    mmap(sbrk(0), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  if (strcmp(obstacle, "sbrk") == 0) chain = (void* volatile*)sbrk(5000);
+  // It fails once the wall is there.
+  if (strcmp(obstacle, "wall") == 0 &&
+      mmap(sbrk(0), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) ==
+          MAP_FAILED &&
+      errno != EEXIST)
+    abort();
 }
 
 static void* work(void* argument) {

@@ -61,6 +61,19 @@ void build(const Step& step) {
   }
 }
 
+// The same, at random, beside a heap that is too large to be read many times.
+[[noreturn]] void flicker() {
+  static std::vector<void*> still;
+  static std::array<void* volatile, 2000> places;
+  build([](long) { still.push_back(std::calloc(1, 100)); });
+  while (true) {
+    void* volatile& place = places.at(next_random(seed) % places.size());
+    void* const block = place;
+    place = block == nullptr ? std::calloc(1, 200) : nullptr;
+    std::free(block);
+  }
+}
+
 // The blocks never change. Only their pointers move.
 [[noreturn]] void move_pointers() {
   static std::list<void*> queue;
@@ -131,7 +144,8 @@ std::array<std::atomic<void*>, 4> slots;
 int main(int /*argc*/, char** argv) {
   static const std::map<std::string_view, void (*)()> ways = {
       {"table", replace_entries}, {"ring", fill_shared_ring}, {"moves", move_pointers},
-      {"handover", hand_over},    {"bursts", come_and_go},    {"rewrite", rewrite_pages}};
+      {"handover", hand_over},    {"bursts", come_and_go},    {"rewrite", rewrite_pages},
+      {"flicker", flicker}};
   static const auto way = ways.at(argv[1]);
   size = std::strtol(argv[2], nullptr, 10);
   // The main arena and a thread's grow in different ways.

@@ -9,6 +9,11 @@ target_compile_definitions(unit_tests PRIVATE
   SAMPLE_RECORDING="${PROJECT_SOURCE_DIR}/tests/samples/recording-1.rec"
   SAMPLE_PROGRAM="$<TARGET_FILE:deep_stacks>")
 add_dependencies(unit_tests deep_stacks)
+if(TARGET musl_malloc)
+  target_compile_definitions(unit_tests PRIVATE MIXED_HEAP="$<TARGET_FILE:mixed_heap>"
+    MUSL_MALLOC="$<TARGET_FILE:musl_malloc>" MI_OVERRIDE="$<TARGET_FILE:mi_override>")
+  add_dependencies(unit_tests mixed_heap musl_malloc mi_override)
+endif()
 
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

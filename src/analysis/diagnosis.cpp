@@ -51,8 +51,10 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
 Diagnosis diagnose_scan(const Report::Process& process) {
   if (!process.scan || !process.memory || !process.memory->resident) return Diagnosis::undecided;
   const std::uint64_t free = process.memory->resident->allocator_free_bytes.value_or(0);
-  // The others take memory a huge page or a few spans at a time, however little is needed.
-  const double reserve = (process.allocator == "glibc" ? 1 : 8) * noticeable_bytes;
+  // These take memory a huge page or a few spans at a time, however little is needed.
+  const bool keeps_reserve = process.allocator == "jemalloc" || process.allocator == "tcmalloc" ||
+                             process.allocator == "mimalloc";
+  const double reserve = (keeps_reserve ? 8 : 1) * noticeable_bytes;
   if (static_cast<double>(free) >= reserve && free > process.memory->resident->heap_bytes)
     return Diagnosis::fragmentation;
   // Many programs drop a few small blocks as they start.

@@ -167,9 +167,16 @@ def test_redis_agrees_on_its_bytes_in_use(keep, build_of_redis):
         server = keep(servers.Redis())
     fill = ["-p", str(server.port), *"-h 127.0.0.1 -t set -n 400000 -r 9999999 -d 90 -P 99".split()]
     subprocess.run(["redis-benchmark", *fill], stdout=subprocess.DEVNULL, check=True, timeout=60)
-    _, totals = scan(server)
-    answer = servers.exchange(server.port, b"INFO memory\r\n").decode()
-    own = int(answer.split("used_memory:")[1].split()[0])
+
+    def own_figure():
+        answer = servers.exchange(server.port, b"INFO memory\r\n").decode()
+        return int(answer.split("used_memory:")[1].split()[0])
+
+    # It goes on rehashing for a while, and then frees the old table.
+    for _ in range(20):
+        own, (_, totals) = own_figure(), scan(server)
+        if abs(own_figure() - own) < 65536:
+            break
     # Its figure leaves out the 0.3 MB that Lua and the libraries have.
     assert own > 20 << 20 and totals["in_use_bytes"] == pytest.approx(own, rel=0.01)
     assert totals["whole_heap"] and totals["lost_bytes"] < 4096

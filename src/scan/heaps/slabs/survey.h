@@ -14,7 +14,7 @@ namespace heapspy {
 
 // The slots of one slab. A large block is a slab with one.
 struct Slots {
-  Slots(Address its_first, std::uint64_t its_size, std::size_t count)
+  Slots(Address its_first, std::uint64_t its_size, std::uint64_t count)
       : first(its_first), size(its_size), is_free(count) {}
 
   // Marks the slots on a list as free, and returns how many. Empty if it strays or meets itself.

@@ -8,13 +8,13 @@ import subprocess
 
 import pytest
 
-from support import cores
+from support import allocators, cores
 from support.processes import TARGETS, heapspy
 
 pytestmark = pytest.mark.tools
 
 # Each allocator whose heap can be walked, with the library to preload for it.
-HEAPS = {"glibc": ""}
+HEAPS = {each.name: each.preload for each in (allocators.GLIBC, *allocators.OTHERS[:4])}
 OWN_LEAKS = {"tcmalloc": 1}  # Blocks that it drops as it starts.
 
 HOLDINGS = [

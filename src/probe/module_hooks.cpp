@@ -83,11 +83,12 @@ class Finder {
     if (const auto malloc = entry_of("malloc"); malloc && candidate_at(*malloc) == nullptr)
       add_allocator(owner_of_unmarked_malloc(), "");
     if (!found_.allocators.empty()) follow_exits();
-    // Others' versions of these end up in the C library's.
-    if (!defined_.contains("__libc_start_main") && !defined_.contains("printf")) return;
-    if (options.mappings) {
+    // Others' versions of these end up in the C library's, but gperftools maps memory by itself.
+    const bool is_c_library = defined_.contains("__libc_start_main") || defined_.contains("printf");
+    if (options.mappings && (is_c_library || defined_.contains("tc_malloc"))) {
       for (const AllocatorFunction& function : mapping_functions()) add_by_name(function, "");
     }
+    if (!is_c_library) return;
     add_by_name(prctl_function(), "");
     if (options.exits) {
       for (const AllocatorFunction& function : exit_functions()) add_by_name(function, "");
@@ -250,7 +251,11 @@ class Finder {
         ++to_hooks;
         jumps_on |= !exit.is_call;
       }
-      candidate.only_passes_on = to_hooks > 0 && to_hooks == found.exits.size();
+      // mi_cfree asks whose the block is, and then jumps on. It has no room to do any freeing.
+      constexpr std::uint64_t tiny = 32;
+      candidate.only_passes_on =
+          (to_hooks > 0 && to_hooks == found.exits.size()) ||
+          (jumps_on && !hook.signature.allocates() && candidate.size <= tiny);
       if (!hook.signature.allocates()) continue;
       // A jump leaves no frame by which the inner call would be known as nested, and the stub
       // cannot put its own under a function that throws. A program's own new may add a header to

@@ -211,6 +211,16 @@ def test_a_function_that_is_not_there(start):
     assert result.returncode == 3 and "no function named pool_alloc" in result.stderr
 
 
+@pytest.mark.tools
+def test_mappings_that_tcmalloc_makes_for_the_program_are_seen(start, record):
+    target = start("mapper", env={"LD_PRELOAD": "libtcmalloc_minimal.so.4"})
+    assert (
+        total(record(target, "run"), "half_touched", "live_bytes")
+        == total(record(start("mapper"), "run"), "half_touched", "live_bytes")
+        > 0
+    )
+
+
 def test_mappings_count_each_byte_once(start, record, kind):
     report = record(start("mapper"), "run", options=["--breakpoints", kind])
     assert {

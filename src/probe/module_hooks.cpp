@@ -257,6 +257,8 @@ class Finder {
           (to_hooks > 0 && to_hooks == found.exits.size()) ||
           (jumps_on && !hook.signature.allocates() && candidate.size <= tiny);
       if (!hook.signature.allocates()) continue;
+      // mi_new_nothrow first calls mi_malloc, and does more only if that fails.
+      candidate.only_passes_on |= to_hooks > 0 && is_hooked(found.exits.front());
       // A jump leaves no frame by which the inner call would be known as nested, and the stub
       // cannot put its own under a function that throws. A program's own new may add a header to
       // malloc's block, and have its delete inlined.

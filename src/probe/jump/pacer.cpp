@@ -110,6 +110,7 @@ void Pacer::favour(std::span<const StackId> stacks) {
 
 void Pacer::note_sample(std::uint32_t context, StackId stack, bool is_rationed) {
   constexpr std::size_t most_favoured_contexts = 32;
+  ++samples_since_shuffle_;
   // The quota counts those that were passed over too.
   samples_in_round_ += is_rationed ? 1U << stub::Positions::ration_bits : 1;
   if (favoured_contexts_.size() >= most_favoured_contexts ||
@@ -182,7 +183,7 @@ void Pacer::end_round(std::uint64_t charged) {
     stub::store(shared_.settings.quota, quota_);
   }
   stub::store(shared_.settings.is_busy, hot_contexts_ > 0);
-  samples_since_shuffle_ += std::exchange(samples_in_round_, 0);
+  samples_in_round_ = 0;
 }
 
 void Pacer::shuffle_contexts() {

@@ -87,6 +87,7 @@ void ScriptHints::learn_line(const Delivery& delivery, const Callers& callers) {
       stub::Positions::key_of(record.sp, record.return_address) ^ callers.reading.position.value();
   lines_[line] = {{frames.begin(), script + 1}, callers.reading.collector};
   stub::store(shared_.positions.lines.at(stub::Positions::slot_of_line(line)), line);
+  stub::store(shared_.positions.has_lines, 1);
 }
 
 const Callers* ScriptHints::recall_line(std::uint64_t line) {

@@ -163,6 +163,7 @@ struct Positions {
   // Each is a key xor a value, for which heapspy knows the frames up to the script's line. Copying
   // the rest costs as much as 50 samples without it, so on a busy line most samples are brief.
   std::array<std::uint64_t, place_slots> lines;
+  std::uint8_t has_lines;
 };
 
 // Where a runtime's threads are, for the calls with one return address and stack height, beyond

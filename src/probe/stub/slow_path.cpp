@@ -245,7 +245,7 @@ class SlowPath {
     const std::uint16_t samples = lane_.samples[call_.context % Lane::contexts];
     const bool is_hot =
         call_.odds.level != 0 || (settings_.is_busy && (samples & ~Lane::favoured) > 1);
-    const bool is_sparing = settings_.runtime_size != 0 && is_hot && block != 0;
+    const bool is_sparing = load(shared_.positions.has_lines) != 0 && is_hot && block != 0;
     const bool is_its_turn =
         is_sparing && next_random(lane_.random) >> (64 - Positions::ration_bits) == 0;
     const std::uint64_t known = is_sparing ? known_line() : 0;

@@ -47,7 +47,7 @@ std::string unqualified(std::string_view function) {
 }
 
 std::string_view longest_plain_part(std::string_view glob) {
-  std::string_view longest;
+  std::string_view longest = glob.substr(0, 0);
   while (!glob.empty()) {
     const std::string_view part = glob.substr(0, glob.find_first_of("*?\\"));
     if (part.size() > longest.size()) longest = part;

@@ -89,6 +89,17 @@ bool could_use_count(const Assessment& site) {
          !site.is_filling && facts.unknown_bytes == 0 && facts.allocated.bytes > 0;
 }
 
+// For a site to which a count of so many blocks and usable bytes belongs. Empty if it is no leak.
+std::optional<Verdict> verdict_by_count(const Assessment& site, double blocks, double usable,
+                                        double lost, const Criteria& criteria) {
+  if (is_leak(site.verdict)) return site.verdict;
+  // Two counts cannot show that a rise is even, but the size of the process can.
+  const bool mostly_frees = blocks < site.site->allocated.blocks / 2;
+  if (!mostly_frees || !criteria.process_keeps_rising || criteria.process_growth < usable / 2)
+    return std::nullopt;
+  return lost > usable / 2 ? Verdict::lost : Verdict::growing;
+}
+
 }  // namespace
 
 void leave_undecided(Assessment& site, double older_bytes, Seconds now) {
@@ -196,13 +207,9 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     if ((!is_alone && !loses_alone) || blocks < many || is_too_low ||
         blocks * size > 2 * site.live_bounds.high)
       continue;
-    // Two counts cannot show that a rise is even, but the size of the process can.
-    if (!is_leak(site.verdict)) {
-      const bool mostly_frees = blocks < facts.allocated.blocks / 2;
-      if (!mostly_frees || !criteria.process_keeps_rising || criteria.process_growth < usable / 2)
-        continue;
-      site.verdict = classes.sum(lost) > usable / 2 ? Verdict::lost : Verdict::growing;
-    }
+    const auto verdict = verdict_by_count(site, blocks, usable, classes.sum(lost), criteria);
+    if (!verdict) continue;
+    site.verdict = *verdict;
     site.counted_bytes = site.grown_bytes = blocks * size;
     site.growth_bytes_per_second =
         site.grown_bytes / std::max(criteria.now - facts.first_seen, Seconds(1e-3)).count();

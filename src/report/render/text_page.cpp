@@ -47,6 +47,12 @@ std::size_t outermost_call(const Report& report, std::span<const std::uint32_t> 
   return call;
 }
 
+std::string recursion_text(const Recursion& cycle) {
+  return fmt::format("the {} above, {}",
+                     cycle.length == 1 ? "frame" : format_count(cycle.length, "frame"),
+                     format_count(cycle.repeats, "more time"));
+}
+
 // The standard library's layers say nothing about the bug.
 bool is_noise(const Report::Frame& frame, std::size_t depth, std::size_t blamed) {
   return depth > 0 && (is_plumbing(frame) || (depth < blamed && frame.inlined));
@@ -100,9 +106,7 @@ void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> fra
       }
     }
     if (const Recursion cycle = recursion_at(frames, depth); cycle.repeats > 0 && depth > blamed) {
-      line("{}  ... the {} above, {}", indent,
-           cycle.length == 1 ? "frame" : format_count(cycle.length, "frame"),
-           format_count(cycle.repeats, "more time"));
+      line("{}  ... {}", indent, recursion_text(cycle));
       depth += cycle.length * cycle.repeats - 1;
       continue;
     }

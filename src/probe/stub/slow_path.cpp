@@ -66,6 +66,7 @@ class SlowPath {
     const auto [old_block, length] = signature_.release_in(call_.arguments);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
     call_.resizing = is_tracked && signature_.resizes();
+    if (call_.resizing && !can_throw) keep_large_buffer_in_sight();
     if ((call_.sampled || call_.resizing) && !can_call_from_here(is_private))
       call_.sampled = call_.resizing = false;
     // This is queued before the block is really freed, so before anyone can get its address.
@@ -148,6 +149,21 @@ class SlowPath {
                             signature_.release_in(call_.arguments).address != 0;
     // A hooked function that jumps to another has had this block's one chance.
     return decision.sampled && !only_frees && call_.return_address - call_.island >= island_size;
+  }
+
+  // A buffer that is resized again and again would seem to vanish at each resize that is not
+  // sampled. The choice depends only on the past, so estimates stay unbiased.
+  void keep_large_buffer_in_sight() {
+    constexpr std::uint64_t large = 32 << 10;
+    constexpr std::uint64_t most_pressure = 176;  // Cold contexts keep their part of the credit.
+    if (settings_.mode != Mode::budget || settings_.runtime_size != 0 ||
+        signature_.kind != Signature::Kind::heap || signature_.size_in(call_.arguments) < large ||
+        call_.return_address - call_.island < island_size ||
+        pressure_on(shared_, start_) >= most_pressure)
+      return;
+    if (call_.countdown == nullptr) call_.context = 0;
+    call_.sampled = true;
+    call_.odds = {};
   }
 
   // The bytes from here to where the stack most likely ends, if they can be copied; else 0.

@@ -4,6 +4,11 @@
 #include <cmath>
 
 namespace heapspy {
+namespace {
+
+constexpr std::uint32_t many_collections = 16;
+
+}  // namespace
 
 CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, const Evidence& evidence)
     : ledger_(ledger), evidence_(evidence) {
@@ -14,6 +19,8 @@ CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, const Evidence& evi
     Line& line = lines_[line_of(index)];
     line.first_seen = std::min(line.first_seen, site.first_seen);
     line.span = std::max(line.span, collections_of(site).horizon - line.first_seen);
+    line.collections = std::max(line.collections, collections_of(site).count);
+    line.allocated_bytes += site.allocated.bytes;
     line.samples += site.allocated.samples;
     line.live_samples += site.live.samples;
   }
@@ -21,6 +28,7 @@ CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, const Evidence& evi
     const Ledger::Site& site = ledger.sites()[block.site];
     if (!site.collector || block.birth >= collections_of(site).horizon) return;
     Line& line = lines_[line_of(block.site)];
+    line.oldest_survivor = std::min(line.oldest_survivor, block.birth);
     const double share = (block.birth - line.first_seen) / line.span;
     line.quarters.at(share > 0 ? static_cast<std::size_t>(std::min(share * 4, 3.0)) : 0)
         .add(block.size, block.weight);
@@ -39,16 +47,22 @@ Ledger::Collections CollectorSurvivors::collections_of(const Ledger::Site& site)
 }
 
 bool CollectorSurvivors::hides_garbage(const Ledger::Site& site) const {
-  constexpr std::uint32_t many = 16;
   const auto [horizon, count] = collections_of(site);
-  if (!site.collector ||
-      (count == 0 && site.collector_changes >= many && site.live.bytes > site.allocated.bytes / 2))
+  if (!site.collector || (count == 0 && site.collector_changes >= many_collections &&
+                          site.live.bytes > site.allocated.bytes / 2))
     return false;
-  return count < many || horizon + evidence_.min_age < evidence_.now * 0.9;
+  return count < many_collections || horizon + evidence_.min_age < evidence_.now * 0.9;
 }
 
 bool CollectorSurvivors::can_judge(const Ledger::Site& site) const {
   return !hides_garbage(site) || collections_of(site).horizon >= evidence_.now / 4;
+}
+
+// Sampling starts with every block, so a leak that keeps a good share has some of its very first.
+bool CollectorSurvivors::drops_its_oldest(const Line& line, double surviving_bytes) const {
+  const double made = line.allocated_bytes * (line.span / (evidence_.now - line.first_seen));
+  return surviving_bytes >= made / 4 && line.samples >= line.live_samples + 4 &&
+         line.oldest_survivor - line.first_seen > line.span / 16;
 }
 
 // A cache's survivors are its latest blocks. A leak's are from every quarter.
@@ -62,12 +76,18 @@ bool CollectorSurvivors::leaks(const Line& line) const {
     all.variance += born.variance;
     all.samples += born.samples;
   }
+  if (drops_its_oldest(line, all.bytes)) return false;
   const auto empty_quarters = std::ranges::count(quarters, 0U, &Tally::samples);
-  // If the heap is known to have grown, survivors from early and from late say where.
+  // If the heap is known to have grown, survivors from early and from late say where. The budget
+  // can leave a busy line without samples for seconds, so it is also enough that some have outlived
+  // many collections.
   constexpr double noticeable = 1 << 20;
+  const bool is_spread = quarters[0].samples + quarters[1].samples > 0 &&
+                         quarters[2].samples + quarters[3].samples > 0;
+  const bool is_lasting = line.collections >= many_collections && all.samples >= 2 &&
+                          line.oldest_survivor <= evidence_.now * 0.75;
   if (evidence_.process_growth >= std::max(noticeable, all.bytes / 2) &&
-      quarters[0].samples + quarters[1].samples > 0 &&
-      quarters[2].samples + quarters[3].samples > 0 && all.bytes >= evidence_.process_growth / 64)
+      all.bytes >= evidence_.process_growth / 64 && (is_spread || is_lasting))
     return true;
 
   constexpr std::uint64_t fewest_samples = 8;

@@ -39,12 +39,16 @@ class CollectorSurvivors {
     Seconds first_seen = Seconds::max();
     Seconds span{};                 // From then to the horizon.
     std::array<Tally, 4> quarters;  // The survivors, by birth.
+    Seconds oldest_survivor = Seconds::max();
+    std::uint64_t collections = 0;
+    double allocated_bytes = 0;
     std::uint64_t samples = 0;
     std::uint64_t live_samples = 0;
   };
 
   Ledger::Collections collections_of(const Ledger::Site& site) const;
   std::uint32_t line_of(std::uint32_t site) const;
+  bool drops_its_oldest(const Line& line, double surviving_bytes) const;
   bool leaks(const Line& line) const;
 
   const Ledger& ledger_;

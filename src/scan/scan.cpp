@@ -84,6 +84,7 @@ class Scan {
     result_.sites.resize(request_.site_count);
     group_lost_blocks();
     for (const TrackedBlock& block : request_.tracked) judge(block);
+    correct_pinned_bytes();
     find_paths();
     link_lost_sites();
     find_older_losses();
@@ -97,7 +98,15 @@ class Scan {
     Examples lost_directly;
     Examples lost_indirectly;
     std::map<std::uint64_t, double> lost_blocks_by_size;
-    double variance = 0;  // Of its lost blocks.
+    double variance = 0;                             // Of its lost blocks.
+    std::map<std::uint64_t, double> pinned_by_size;  // Of the blocks that pin.
+  };
+
+  // The holes before the blocks of one size.
+  struct Pinning {
+    double estimate = 0;
+    double variance = 0;
+    double count = 0;
   };
 
   // Where no walker knows the heap, only the watch can tell that a block has been freed.
@@ -156,11 +165,11 @@ class Scan {
     const double bytes = static_cast<double>(std::max<std::uint64_t>(block.size, 1)) * block.weight;
     fate.checked_bytes += bytes;
     if (is_freed) return;  // Another block may have its address by now.
-    if (place->is_start && place->cell > 0 &&
-        heap_.index.state(place->cell - 1) == CellState::free) {
-      fate.pinned_bytes +=
-          static_cast<double>(image_.occupied.bytes_in(heap_.index.contents(place->cell - 1))) *
-          block.weight;
+    if (const double pinned = place->is_start ? hole_before(place->cell) : 0; pinned > 0) {
+      const std::uint64_t size = heap_.index.contents(place->cell).size();
+      details.pinned_by_size[size] += pinned * block.weight;
+      pinning_[size].estimate += pinned * block.weight;
+      pinning_[size].variance += pinned * pinned * block.weight * (block.weight - 1);
     }
     if (state == CellState::reached) details.reached.offer(place->cell, paths_compared);
     if (!is_lost(state)) return;
@@ -172,6 +181,31 @@ class Scan {
     details.lost_blocks_by_size[heap_.index.contents(place->cell).size()] += block.weight;
     (is_indirect ? details.lost_indirectly : details.lost_directly)
         .offer(place->cell, leaders_looked_up);
+  }
+
+  // Its resident bytes.
+  double hole_before(Cell cell) const {
+    return cell > 0 && heap_.index.state(cell - 1) == CellState::free
+               ? static_cast<double>(image_.occupied.bytes_in(heap_.index.contents(cell - 1)))
+               : 0;
+  }
+
+  // The holes are counted exactly, and the samples say only whose blocks pin them. What goes beyond
+  // their chance is the doing of older blocks.
+  void correct_pinned_bytes() {
+    if (pinning_.empty()) return;
+    heap_.index.for_each([&](Cell cell, AddressRange contents) {
+      const auto found = pinning_.find(contents.size());
+      if (found != pinning_.end() && is_block(heap_.index.state(cell)))
+        found->second.count += hole_before(cell);
+    });
+    for (std::size_t site = 0; site < sites_.size(); ++site) {
+      for (const auto& [size, bytes] : sites_[site].pinned_by_size) {
+        const auto [estimate, variance, count] = pinning_.at(size);
+        const bool is_chance = count <= estimate + 4 * std::sqrt(variance);
+        result_.sites[site].pinned_bytes += is_chance ? bytes * count / estimate : bytes;
+      }
+    }
   }
 
   void find_paths() {
@@ -282,6 +316,7 @@ class Scan {
   std::vector<SiteDetails> sites_;
   std::vector<Address> freed_;
   absl::flat_hash_map<Shape, LostGroup> groups_;
+  absl::flat_hash_map<std::uint64_t, Pinning> pinning_;
   ScanResult result_;
 };
 

@@ -137,6 +137,23 @@ TEST(Verdict, AProcessHasToGrowTwiceAsMuchForACollectorsBlocks) {
   EXPECT_EQ(verdict(Address(8), 600e3), Verdict::growing);
 }
 
+// With collections far apart, garbage makes the process grow, and most of a cache has survived one.
+TEST(Verdict, ACollectedCacheWhoseFirstEntriesAreGoneIsNoLeak) {
+  const auto verdict = [](std::uint64_t first_entries_freed) {
+    Ledger ledger;
+    for (std::uint64_t block = 1; block < 1000; ++block) {
+      ledger.accept(Seconds(watched * static_cast<double>(block) / 1000),
+                    Allocated{Address(block << 12), 2000, 1, {}, false, {}, Address(8)});
+    }
+    for (std::uint64_t block = 1; block <= first_entries_freed; ++block)
+      ledger.accept(Seconds(watched), Freed{Address(block << 12)});
+    ledger.accept(Seconds(watched), Collected{Address(8), Seconds(watched * 0.6)});
+    return assess(ledger, {.now = Seconds(watched), .process_growth = 30e6}).at(0).verdict;
+  };
+  EXPECT_EQ(verdict(0), Verdict::growing);
+  EXPECT_EQ(verdict(200), Verdict::undecided);
+}
+
 TEST(Verdict, RatesCentreOnTheTruth) {
   double sum = 0;
   for (int seed = 0; seed < seeds; ++seed) {

@@ -1,1 +1,1 @@
-heapspy_layer(analysis USES base symbols ledger record report)
+heapspy_layer(analysis USES base symbols ledger record report PRIVATE_USES types)

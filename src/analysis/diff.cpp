@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "analysis/holder_description.h"
 #include "analysis/merge.h"
 #include "base/text.h"
 #include "report/blame.h"
@@ -241,6 +242,7 @@ Report compare(Report older, Report newer) {
   }
 
   compare_as_wholes(older, newer, evidence, comparison);
+  if (newer.is_only_a_scan()) compare_holdings(older, newer, comparison);
   newer.comparison = std::move(comparison);
   return newer;
 }

@@ -59,6 +59,7 @@ class Grouper {
     join_by([&](const Site& site) { return key(ids_.place[from_blame(site).front()]); });
     join_by([](const Site& site) { return site.structure ? key(*site.structure) : std::nullopt; });
     join_by([&](const Site& site) { return call_key(site); });
+    join_by_name_of_holder();
     join_nested();
     join_by_holder();
     join_parts();
@@ -137,6 +138,21 @@ class Grouper {
                                                : std::nullopt;
   }
 
+  void join_by_name_of_holder() {
+    std::map<std::string, std::size_t> first_with;
+    for (std::size_t index = 0; index < leaders_.size(); ++index) {
+      const Site& site = report_.sites[index];
+      if (site.holder_type && site.holder)
+        join(index, first_with.try_emplace(*site.holder, index).first->second);
+    }
+  }
+
+  // Where types have said who holds a site's blocks, guesses about it are not needed.
+  const Report::HolderPath* guessed_path_of(std::size_t index) const {
+    const Site& site = report_.sites[index];
+    return site.holder_path && !site.holder_type ? &*site.holder_path : nullptr;
+  }
+
   // A root, and the sizes of the first blocks on the way from it.
   using Way = std::tuple<RootKind, std::optional<std::string>, std::optional<int>,
                          std::vector<std::uint64_t>>;
@@ -151,13 +167,13 @@ class Grouper {
   void join_nested() {
     std::map<Way, std::size_t> ending_at;
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
-      if (const auto& path = report_.sites[index].holder_path)
+      if (const auto* const path = guessed_path_of(index))
         ending_at.emplace(way_of(*path, path->steps.size()), index);
     }
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
-      const auto& path = report_.sites[index].holder_path;
-      for (std::size_t steps = 1; path && steps < std::min(path->steps.size(), longest_way);
-           ++steps) {
+      const auto* const path = guessed_path_of(index);
+      for (std::size_t steps = 1;
+           path != nullptr && steps < std::min(path->steps.size(), longest_way); ++steps) {
         const auto holder = ending_at.find(way_of(*path, steps));
         if (holder == ending_at.end()) continue;
         join(index, holder->second);
@@ -173,7 +189,7 @@ class Grouper {
     std::map<std::pair<Way, std::uint32_t>, std::size_t> first_with;
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
       const Site& site = report_.sites[index];
-      if (!site.holder_path) continue;
+      if (guessed_path_of(index) == nullptr) continue;
       const std::size_t steps = site.holder_path->variable ? 0 : 2;
       if (site.holder_path->steps.size() < steps) continue;
       const Way way = way_of(*site.holder_path, steps);
@@ -263,7 +279,9 @@ class Grouper {
   // The line that fills the container is the one to change, wherever its entries were made.
   void lead_with_holder(std::span<std::size_t> sites) const {
     const auto lead = std::ranges::max_element(sites, {}, [&](std::size_t site) {
-      return std::pair(!report_.sites[site].stack.empty(), sites_held_by(site));
+      const Site& each = report_.sites[site];
+      return std::tuple(!each.stack.empty(), ~each.holder_depth.value_or(UINT32_MAX),
+                        sites_held_by(site));
     });
     std::rotate(sites.begin(), lead, lead + 1);
   }
@@ -277,7 +295,9 @@ class Grouper {
       for (const std::uint32_t function : functions_in(from_blame(report_.sites[site])))
         ++sites_under[function];
     }
-    const std::size_t needed = sites_held_by(sites.front()) > 0 ? with_stacks / 2 + 1 : with_stacks;
+    const bool leads_with_holder =
+        sites_held_by(sites.front()) > 0 || report_.sites[sites.front()].holder_depth;
+    const std::size_t needed = leads_with_holder ? with_stacks / 2 + 1 : with_stacks;
     for (const std::size_t index : sites) {
       Site& site = report_.sites[index];
       const std::span<const std::uint32_t> frames = from_blame(site);
@@ -333,6 +353,8 @@ void rank(Report& report) {
       finding.live_bytes += site.live_bytes;
       finding.growth_bytes_per_second += site.growth_bytes_per_second;
       resident_growth += site.resident_growth();
+      if (!finding.holder) finding.holder = site.holder;
+      if (!finding.cycle) finding.cycle = site.cycle;
       weight += weight_of(site, is_finished);
       if (site.leaks_in) {
         processes.insert(site.leaks_in->begin(), site.leaks_in->end());

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "symbols/demangle.h"
+#include "types/spelling.h"
 
 namespace heapspy {
 namespace {
@@ -142,18 +143,14 @@ std::optional<std::string> FrameNamer::name_variable(Address address) {
   const std::uint64_t offset = address.value() - module->bias;
   const Symbol* const symbol = names_of(id).symbol_at(offset);
   if (symbol == nullptr) return fmt::format("{}+{:#x}", base_name(module->path), offset);
-  constexpr std::string_view anonymous = "(anonymous namespace)::";
-  // GCC numbers the static variables of C functions, as in "cache.0".
-  std::string name = demangle(symbol->name.substr(0, symbol->name.find('.', 1)));
-  return name.starts_with(anonymous) ? name.substr(anonymous.size()) : name;
+  return variable_name(symbol->name);
 }
 
 std::optional<std::string> FrameNamer::name_type(const BlockType& type) {
-  constexpr std::string_view prefix = "vtable for ";
   if (!type.vtable) return std::nullopt;
-  const std::string name = type.mangled.empty() ? name_variable(type.vtable).value_or("")
-                                                : demangle("_ZTV" + type.mangled);
-  return name.starts_with(prefix) ? std::optional(name.substr(prefix.size())) : std::nullopt;
+  const std::string name =
+      class_name(type.mangled, type.mangled.empty() ? name_variable(type.vtable).value_or("") : "");
+  return name.empty() ? std::nullopt : std::optional(spell_class(name));
 }
 
 Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {

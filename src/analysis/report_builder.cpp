@@ -17,6 +17,7 @@
 #include "analysis/accounting.h"
 #include "analysis/diagnosis.h"
 #include "analysis/findings.h"
+#include "analysis/holder_description.h"
 #include "analysis/lifetime_description.h"
 #include "analysis/rounding.h"
 #include "analysis/scan_description.h"
@@ -115,6 +116,9 @@ class ReportBuilder {
       if (report_.sites[index].lost_bytes && !report_.sites[index].counted)
         report_.sites[index].lost_blocks = whole(observed_.scan->sites[index].lost_blocks);
     }
+    for (const auto& [site, holder] : observed_.holdings.sites) {
+      if (site < report_.sites.size()) add_holder(holder, report_.sites[site]);
+    }
     if (config_.is_forked) leave_out_inherited_losses();
     for (const FillingGrowth::Older& older : filling_.older) {
       if (auto site = describe_older(older, observed_, namer_))
@@ -139,6 +143,7 @@ class ReportBuilder {
       process.wait_seconds = time_to_decide();
     name_stacks(detail);
     if (detail == Detail::every_site) {
+      name_likely_sites(report_);
       if (config_.wants_free_stacks) add_errors(observed_, namer_, report_);
       if (config_.wants_stats) process.stats = describe_stats(observed_);
       if (observed_.references) add_references(observed_, config_.min_age, namer_, report_);

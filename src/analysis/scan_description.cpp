@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/holder_description.h"
 #include "analysis/rounding.h"
 #include "report/phrases.h"
 
@@ -48,10 +49,13 @@ void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site
 std::optional<Report::Site> describe_older(const FillingGrowth::Older& older,
                                            const Observations& observed, FrameNamer& namer) {
   Occupant occupant;
+  SiteHolder holder;
   if (observed.scan) {
     const auto found =
         std::ranges::find(observed.scan->occupants, older.range.start, &Occupant::address);
     if (found != observed.scan->occupants.end()) occupant = *found;
+    const std::size_t place = found - observed.scan->occupants.begin();
+    if (place < observed.holdings.places.size()) holder = observed.holdings.places[place];
   }
   // The allocator is using up its own reserve.
   if (occupant.is_free) return std::nullopt;
@@ -72,6 +76,7 @@ std::optional<Report::Site> describe_older(const FillingGrowth::Older& older,
   (occupant.block_size > 0 ? site.touched_bytes : site.resident_bytes) = touched;
   if (occupant.held_by)
     site.held_by = holder_words(site.holder_path.emplace(name_path(*occupant.held_by, namer)));
+  add_holder(holder, site);
   return site;
 }
 
@@ -95,6 +100,7 @@ std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNam
     if (!group.sample.empty())
       groups.back().contents = fmt::format("{:02x}", fmt::join(group.sample, ""));
   }
+  add_holdings(observed.holdings, scan);
   if (*scan.whole_heap) return scan;
   if (result.sites.empty() && (!result.has_walker || result.census.in_use_blocks == 0))
     return std::nullopt;
@@ -125,6 +131,7 @@ void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notic
                        : scan->is_glibc  ? heap_partly_walked
                                          : heap_not_found,
                        observed.allocator});
+  std::ranges::copy(observed.holdings.notices, std::back_inserter(notices));
   if (scan && scan->is_heap_low) notices.push_back({low_heap});
   if (scan && scan->unchecked_blocks > 0)
     notices.push_back({.kind = unchecked_blocks,

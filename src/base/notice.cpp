@@ -133,6 +133,10 @@ Wording wording_of(const Notice& it) {
         "debug file with build id {}{}{}. Install its debug package, or use --debug-dir or "
         "--debuginfod, which also work on a saved report.",
         it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause)};
+    case no_holders: return {"no-holders", format("Holders were not looked for, or not to the "
+        "end: {}.", it.cause)};
+    case type_hint_unused: return {"type-hint-unused",
+        format("--type-hint {} had no effect: {}.", it.subject, it.cause)};
     case children_not_watched: return {"children-not-watched", format("Its children ({}{}{}) were "
         "not checked. Use --follow-children{}.", pids, more_pids,
         it.subject.empty() ? "" : ": " + it.subject, it.subject.empty() ? ", or --pid for one" : "")};
@@ -165,6 +169,10 @@ Wording wording_of(const Notice& it) {
 
     case scan_has_no_stacks: return {"scan-has-no-stacks", "A scan has no stacks for its blocks, "
         "and cannot tell whether what is still held keeps growing."};
+    case no_types: return {"no-types", format("{} has no types, so holders are guessed from what "
+        "looks like a pointer. {}", it.subject, it.build_id.empty() ? "Build it with -g." : format(
+        "They are in the debug file with build id {}. Install its debug package, or scan with "
+        "--debug-dir or --debuginfod.", it.build_id))};
     case only_new_blocks: return {"only-new-blocks",
         format("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
     case detection_limit: return {"detection-limit",

@@ -58,6 +58,8 @@ enum class NoticeKind : std::uint8_t {
   no_perf_map,
   no_line_numbers,
   no_debug_file,
+  no_holders,
+  type_hint_unused,
   children_not_watched,
   exec_not_watched,
   process_not_watched,
@@ -73,6 +75,7 @@ enum class NoticeKind : std::uint8_t {
 
   // The limits of every watch or scan. They are worked out from the report, and are no warnings.
   scan_has_no_stacks,
+  no_types,
   only_new_blocks,
   detection_limit,
 

@@ -21,6 +21,9 @@ struct BlockType {
 // In the order in which a path from them says the most. Recordings have these numbers.
 enum class RootKind : std::uint8_t { global, thread_local_data, stack, registers, kernel, other };
 
+// For a root that has no name of its own.
+std::string root_words(RootKind kind, int thread);
+
 // The way from a root to a block.
 struct HoldingPath {
   struct Step {

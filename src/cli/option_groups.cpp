@@ -288,6 +288,9 @@ void add_presentation(CLI::App& app, Presentation& presentation) {
       ->group(group);
   app.add_flag("-v,--verbose", presentation.text.verbose, "Show every site, with whole stacks")
       ->group(group);
+  app.add_flag("--by-holder", presentation.text.by_holder,
+               "Export a watch's holders in place of its stacks, as for a scan")
+      ->group(group);
   app.add_option("--suppressions", presentation.suppression_files,
                  "Hide the sites that these LeakSanitizer or Valgrind rules\nmatch. Repeatable")
       ->type_name("FILE")
@@ -331,7 +334,23 @@ void add_scan(CLI::App& app, WatchCommand& command) {
                "Without it the process runs on while it is read")
       ->group("Scan");
   app.add_flag("--show-contents", scan.show_contents,
-               "Put the first bytes of lost blocks in the report. They may\nbe secrets")
+               "Put the first bytes of lost blocks, and some keys and text of\n"
+               "each holder, in the report. They may be secrets")
+      ->group("Scan");
+  const auto add_hints = [&scan](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto hint = parse_type_hint(text);
+      if (!hint)
+        throw UsageError(fmt::format("--type-hint wants STRUCT.FIELD=TYPE, not '{}'", text));
+      scan.type_hints.push_back(*hint);
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--type-hint", add_hints,
+                                                    "What a void* or a union holds. Repeatable")
+      ->type_name("STRUCT.FIELD=TYPE")
+      ->allow_extra_args(false)
+      ->group("Scan");
+  app.add_flag("--no-holders", scan.skips_holders, "Look only for lost blocks, which is quicker")
       ->group("Scan");
   add_presentation(app, command.presentation);
   add_debug_search(app, command.options.debug_search);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/holdings.h"
 #include "base/notice.h"
 #include "base/scan_result.h"
 #include "base/script_frames.h"
@@ -85,6 +86,7 @@ struct WatchNotes {
 
   std::optional<HeapCensus> heap_before;
   std::optional<ScanResult> scan;
+  Holdings holdings;  // Of that scan.
   Seconds scanned_at{};
   std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
   ScanObstacle scan_obstacle_kind = ScanObstacle::other;

@@ -106,11 +106,28 @@ HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.
                 at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator))
 HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at<4>(it.cause),
                 at<5>(it.count), at<6>(it.bytes), at<7>(it.pids), at<8>(it.build_id),
-                at<9>(it.events), at<10>(it.seconds))
+                at<9>(it.events), at<10>(it.seconds), at<11>(it.obstacle))
+HEAPSPY_MESSAGE(TypeCount, at<1>(it.name), at<2>(it.blocks), at<3>(it.bytes))
+HEAPSPY_MESSAGE(UntypedCount, at<1>(it.size), at<2>(it.text), at<3>(it.blocks), at<4>(it.bytes),
+                at<5>(it.site))
+HEAPSPY_MESSAGE(Holder, at<1>(it.path), at<2>(it.type), at<3>(it.blocks), at<4>(it.retained_bytes),
+                at<5>(it.certain), at<6>(it.reachable_bytes), at<7>(it.entries),
+                at<8>(it.shared_bytes), at<9>(it.shared_with), at<10>(it.contents),
+                at<11>(it.named))
+HEAPSPY_MESSAGE(HolderBranch, at<1>(it.parent), at<2>(it.name), at<3>(it.type), at<4>(it.blocks),
+                at<5>(it.bytes))
+HEAPSPY_MESSAGE(OpaqueField, at<1>(it.field), at<2>(it.type), at<3>(it.bytes))
+HEAPSPY_MESSAGE(LostCycle, at<1>(it.fields))
+HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
+                at<5>(it.root), at<6>(it.variable), at<7>(it.cycle))
+HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
+                at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
+                at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),
+                at<11>(it.untyped_build_id), at<12>(it.notices), at<13>(it.has_holders))
 HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
                 at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices),
-                at<11>(it.child_programs))
+                at<11>(it.child_programs), at<12>(it.holdings))
 HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.

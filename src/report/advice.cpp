@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "report/blame.h"
+#include "report/holder_phrases.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -19,6 +20,10 @@ bool starts_thread(const Report& report, const Report::Site& site) {
       });
 }
 
+std::string prune_text(const std::string& holder) {
+  return fmt::format("See what should take entries out of {}, or put a limit on it.", holder);
+}
+
 std::string step_for_finding(const Report& report, const Report::Finding& finding) {
   const Report::Site& site = report.sites[finding.sites.front()];
   const std::string place = culprit_text(report, site);
@@ -26,6 +31,12 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
     return fmt::format(
         "Join or detach the threads that are started by {}: until then each keeps its stack.",
         place);
+  if (finding.cycle) {
+    return fmt::format(
+        "Break the cycle through {}: make one of its pointers weak, or clear it when "
+        "its owner is done.",
+        cycle_text(*finding.cycle));
+  }
   if (site.older_address && !site.held_by)
     return "Start the program with heapspy run, or watch until that memory is full, to see which "
            "line takes it.";
@@ -44,12 +55,8 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
   if (finding.verdict == Verdict::lost)
     return fmt::format("Follow what {} allocates to the path that drops it without freeing it.",
                        place);
-  if (site.holder_path && site.holder_path->variable) {
-    return fmt::format(
-        "See what should take entries out of {}, or put a limit on it. If it has one, watch until "
-        "it is reached.",
-        *site.holder_path->variable);
-  }
+  if (finding.holder)
+    return prune_text(*finding.holder) + " If it has one, watch until it is reached.";
   if (site.older_address) return "See what should empty that block, or put a limit on it.";
   if (site.filling)
     return fmt::format("See what should empty the buffer or pool in {}, or put a limit on it.",
@@ -85,10 +92,19 @@ std::string remedy_for_free_memory(std::string_view allocator) {
          "MALLOC_ARENA_MAX=2, or another allocator.";
 }
 
+constexpr std::uint64_t much_held = 1 << 20;
+
 std::string step_for_process(const Report& report, const Report::Process& process) {
   if (process.diagnosis == Diagnosis::fragmentation)
     return remedy_for_free_memory(process.allocator);
   if (process.kind == ProcessKind::scanned) {
+    const auto holders = process.scan ? leading_holders(*process.scan) : std::vector<Holder>();
+    if (!holders.empty() && holders.front().named && holders.front().entries &&
+        holders.front().bytes() > std::max(process.scan->in_use_bytes / 2, much_held)) {
+      return fmt::format(
+          "{} If it should be that large, scan again later: heapspy diff shows what grew.",
+          prune_text(holders.front().path));
+    }
     if (process.core && process.diagnosis != Diagnosis::leak) return "";
     if (process.core)
       return "Run heapspy --pid on the program at work, to see which line loses such blocks.";
@@ -117,6 +133,19 @@ std::vector<Notice> all_notices(const Report& report) {
   std::vector<Notice> notices = report.notices;
   std::set<std::string_view> allocators;
   for (const Report::Process& process : report.processes) allocators.insert(process.allocator);
+  const bool wants_types =
+      report.is_only_a_scan() || std::ranges::any_of(report.findings, [&](const auto& finding) {
+        return finding.verdict == Verdict::growing &&
+               !report.sites[finding.sites.front()].holder_type;
+      });
+  std::set<std::string_view> untyped;
+  for (const Report::Process& process : report.processes) {
+    const auto* const module =
+        process.scan && process.scan->untyped_module ? &*process.scan->untyped_module : nullptr;
+    if (wants_types && module != nullptr && untyped.insert(module->path).second)
+      notices.push_back(
+          {.kind = NoticeKind::no_types, .subject = module->path, .build_id = module->build_id});
+  }
   if (report.is_only_a_scan()) {
     notices.push_back({NoticeKind::scan_has_no_stacks});
   } else if (!report.is_finished_run()) {

@@ -64,10 +64,20 @@ PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mappi
      FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes), FIELD(shared_bytes))
 PART(Report::LostGroup, FIELD(size), FIELD(type), FIELD(blocks), FIELD(indirect_blocks),
      FIELD(contents))
+PART(Report::Module, FIELD(path), FIELD(build_id))
+PART(TypeCount, FIELD(name), FIELD(blocks), FIELD(bytes))
+PART(UntypedCount, FIELD(size), FIELD(text), FIELD(blocks), FIELD(bytes), FIELD(likely_site))
+PART(Holder, FIELD(path), FIELD(type), FIELD(blocks), FIELD(retained_bytes), FIELD(certain),
+     FIELD(reachable_bytes), FIELD(entries), FIELD(shared_bytes), FIELD(shared_with),
+     if_set(FIELD(contents)), FIELD(named))
+PART(HolderBranch, FIELD(parent), FIELD(name), FIELD(type), FIELD(blocks), FIELD(bytes))
+PART(OpaqueField, FIELD(field), FIELD(type), FIELD(bytes))
+PART(LostCycle, FIELD(fields))
 PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
      FIELD(allocator_free_bytes), FIELD(whole_heap), FIELD(indirectly_lost_bytes),
      FIELD(in_use_blocks), FIELD(lost_groups), FIELD(stopped), FIELD(unchecked_bytes),
-     FIELD(unchecked_blocks))
+     FIELD(unchecked_blocks), FIELD(typed_bytes), FIELD(types), FIELD(untyped), FIELD(holders),
+     FIELD(holder_tree), FIELD(opaque_fields), FIELD(lost_cycles), FIELD(untyped_module))
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
      FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
      FIELD(limit_bytes), FIELD(seconds_to_limit))
@@ -102,18 +112,21 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
      FIELD(lost_blocks, sum), FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum),
      FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(structure),
-     FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)), FIELD(blamed_frame),
-     FIELD(leaks_in, appended), FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete),
-     FIELD(stack))
+     FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)),
+     FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
+     FIELD(cycle, first_known), FIELD(blamed_frame), FIELD(leaks_in, appended), FIELD(before),
+     FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
      FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),
      inferable(FIELD(resident_growth_bytes_per_second)), inferable(FIELD(library_call)),
-     FIELD(change), FIELD(before))
-PART(Report::Module, FIELD(path), FIELD(build_id))
+     FIELD(holder), FIELD(cycle), FIELD(change), FIELD(before))
+PART(Report::SizeChange, FIELD(name), FIELD(bytes_before), FIELD(bytes), FIELD(blocks_before),
+     FIELD(blocks))
 PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),
      FIELD(live_bytes))
 PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed), FIELD(unknown),
-     FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change))
+     FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change),
+     FIELD(holders), FIELD(types))
 PART(Report::Error, FIELD(kind), FIELD(pid), FIELD(times), FIELD(allocated_at), FIELD(freed_at),
      FIELD(stack))
 PART(Report::ReferenceEvent, FIELD(change), FIELD(count), FIELD(stack))

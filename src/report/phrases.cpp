@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "report/blame.h"
+#include "report/holder_phrases.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -242,22 +243,20 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
   }
   if (const Report::Frame* const frame = usual_free_of(report, site))
     sentences.push_back("Its other blocks are freed by " + frame_text(*frame));
-  if (site.held_by)
+  if (site.cycle) sentences.push_back("It is kept by a cycle, through " + cycle_text(*site.cycle));
+  if (site.holder && site.holder_type) {
+    sentences.push_back(
+        fmt::format("Held by {} ({})", *site.holder, shortened(*site.holder_type, 200)));
+  } else if (site.held_by) {
     sentences.push_back(fmt::format("Held by {}", fmt::join(*site.held_by, " -> ")));
+  }
   return sentences;
 }
 
 std::vector<std::string> holder_words(const Report::HolderPath& path) {
-  const std::string of_thread = fmt::format(" of thread {}", path.thread.value_or(0));
-  // In the order of RootKind.
-  const std::array<std::string, 6> roots = {
-      path.variable.value_or("global data"),
-      "thread-local data" + of_thread,
-      "stack" + of_thread,
-      "registers" + of_thread,
-      "an epoll registration",
-      fmt::format("other memory at {:#x}", path.address.value_or(0))};
-  std::vector words = {roots.at(raw(path.root))};
+  std::vector words = {path.variable.value_or(root_words(path.root, path.thread.value_or(0)))};
+  if (path.root == RootKind::other)
+    words.front() += fmt::format(" at {:#x}", path.address.value_or(0));
   for (const auto& [type, size, chain] : path.steps) {
     words.push_back(fmt::format("{} of {}", type.value_or("heap block"), format_bytes(size)));
     if (chain > 1) words.back() += fmt::format(" (a chain of {})", format_count(chain, "block"));

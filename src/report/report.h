@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/holdings.h"
 #include "base/notice.h"
 #include "base/scan_result.h"
 #include "base/verdict.h"
@@ -86,6 +87,11 @@ struct Report {
     std::optional<std::string> contents;  // In hexadecimal.
   };
 
+  struct Module {
+    std::string path;
+    std::string build_id;
+  };
+
   struct Scan {
     std::uint64_t lost_bytes = 0;
     std::uint64_t lost_blocks = 0;
@@ -98,6 +104,14 @@ struct Report {
     std::optional<bool> stopped;
     std::optional<std::uint64_t> unchecked_bytes;
     std::optional<std::uint64_t> unchecked_blocks;
+    std::optional<std::uint64_t> typed_bytes;
+    std::optional<std::vector<TypeCount>> types;
+    std::optional<std::vector<UntypedCount>> untyped;
+    std::optional<std::vector<Holder>> holders;
+    std::optional<std::vector<HolderBranch>> holder_tree;
+    std::optional<std::vector<OpaqueField>> opaque_fields;
+    std::optional<std::vector<LostCycle>> lost_cycles;
+    std::optional<Module> untyped_module;
   };
 
   struct FunctionCalls {
@@ -244,6 +258,11 @@ struct Report {
     std::optional<std::uint32_t> structure;  // The same for sites whose blocks are lost together.
     std::optional<HolderPath> holder_path;
     std::optional<std::vector<std::string>> held_by;  // The same in words, only for showing.
+    std::optional<std::string> holder;
+    // These two are set if types lead to the holder.
+    std::optional<std::string> holder_type;
+    std::optional<std::uint32_t> holder_depth;
+    std::optional<std::vector<std::string>> cycle;
     std::optional<std::size_t> blamed_frame;
     std::optional<std::vector<std::uint32_t>> leaks_in;  // Processes, if it adds several up.
     std::optional<Before> before;
@@ -274,6 +293,8 @@ struct Report {
     double growth_bytes_per_second = 0;
     std::optional<double> resident_growth_bytes_per_second;
     std::optional<std::string> library_call;
+    std::optional<std::string> holder;
+    std::optional<std::vector<std::string>> cycle;
     std::optional<Change> change;
     std::optional<Before> before;
 
@@ -320,11 +341,6 @@ struct Report {
     Stack stack;
   };
 
-  struct Module {
-    std::string path;
-    std::string build_id;
-  };
-
   struct Suppression {
     std::string rule;
     std::string file;
@@ -332,6 +348,17 @@ struct Report {
     std::uint64_t sites = 0;
     std::uint64_t leaking_sites = 0;
     std::uint64_t live_bytes = 0;
+  };
+
+  // Of a holder or a type, between two scans.
+  struct SizeChange {
+    std::string name;
+    std::uint64_t bytes_before = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t blocks_before = 0;
+    std::uint64_t blocks = 0;
+
+    double growth() const { return static_cast<double>(bytes) - static_cast<double>(bytes_before); }
   };
 
   struct Comparison {
@@ -344,6 +371,8 @@ struct Report {
     std::optional<std::uint64_t> lost_bytes_before;
     std::optional<std::uint64_t> lost_bytes;
     std::optional<Change> lost_change;
+    std::optional<std::vector<SizeChange>> holders;
+    std::optional<std::vector<SizeChange>> types;
   };
 
   Watch watch;

@@ -95,6 +95,20 @@ Address BlockIndex::start_of(const Run& run, Cell cell) const {
   return start_in(run, static_cast<std::uint32_t>(after - first_in_page_.begin() - 1), cell);
 }
 
+AddressRange BlockIndex::contents(Cell cell, Address inside) const {
+  const Run& run = *run_with(inside);
+  const auto page = static_cast<std::uint32_t>(page_of(run, inside));
+  const auto start = [&](Cell each) {
+    for (const std::uint32_t near : {page, page + 1}) {
+      if (near + 1 < run.end_page && first_in_page_[near] <= each &&
+          each < first_in_page_[near + 1])
+        return start_in(run, near, each);
+    }
+    return start_of(run, each);
+  };
+  return {start(cell), start(cell + 1) - run.overhead};
+}
+
 AddressRange BlockIndex::contents(Cell cell) const {
   const Run& run = *std::ranges::upper_bound(runs_, cell, {}, &Run::end_cell);
   return {start_of(run, cell), start_of(run, cell + 1) - run.overhead};

@@ -57,6 +57,8 @@ class BlockIndex {
   // The block that starts exactly here.
   std::optional<Cell> block_at(Address address) const;
   AddressRange contents(Cell cell) const;
+  // The same, and quicker for a small cell, given an address inside it.
+  AddressRange contents(Cell cell, Address inside) const;
 
   // Calls visit(cell, contents) for each, in order.
   template <typename Visit>

@@ -24,8 +24,11 @@ class MemoryWindow {
   }
   // Whether all of it can be read.
   bool try_view(Address address, std::size_t size) {
-    return (address - start_ <= filled_ && size <= filled_ - (address - start_)) ||
-           fetch(address, size);
+    return holds(address, size) || fetch(address, size);
+  }
+  // Whether it has been read already.
+  bool holds(Address address, std::size_t size) const {
+    return address - start_ <= filled_ && size <= filled_ - (address - start_);
   }
   // The next view is read afresh.
   void forget() { filled_ = 0; }

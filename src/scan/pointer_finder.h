@@ -19,11 +19,15 @@ namespace heapspy {
 //   - a word at any alignment that points to a block's start, as in a packed structure;
 //   - 32 bits that are the address of a block's start, as in GLib's tables when the heap is low;
 //   - a block's first word, if it is the link of a free list that was not recognised.
-// Each function calls visit(cell, where). Only blocks that were unreached when it was made are sure
-// to be found.
+// Each function calls visit(cell, where). Only the blocks that are wanted when it is made are sure
+// to be found: by default, the unreached ones.
 class PointerFinder {
  public:
   PointerFinder(const ProcessImage& image, const Heap& heap)
+      : PointerFinder(image, heap, [&](BlockIndex::Cell cell) {
+          return heap.index.state(cell) == CellState::unreached;
+        }) {}
+  PointerFinder(const ProcessImage& image, const Heap& heap, const auto& is_wanted)
       : occupied_(image.occupied),
         index_(heap.index),
         ragged_ends_(heap.ragged_ends),
@@ -31,7 +35,7 @@ class PointerFinder {
         running_heap_(image.is_running ? heap.walker_with_headers() : nullptr),
         window_(image) {
     index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
-      if (index_.state(cell) != CellState::unreached) return;
+      if (!is_wanted(cell)) return;
       const std::uint64_t first = contents.start.value() >> filter_shift;
       const std::uint64_t last =
           std::min(contents.end.value() >> filter_shift, first + filter_bits);

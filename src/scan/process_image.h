@@ -10,6 +10,7 @@
 #include "base/memory_reader.h"
 #include "base/notice.h"
 #include "base/range_set.h"
+#include "base_arch/registers.h"
 
 namespace heapspy {
 
@@ -18,7 +19,8 @@ class ProcessImage : public MemoryReader {
  public:
   struct Thread {
     Tid tid{};
-    Bytes registers;
+    Registers general;
+    Bytes registers;    // All of them.
     Address sp;         // Less the red zone.
     Bytes stack;        // If it runs on: the innermost frames, as they were with those registers.
     Address stack_top;  // Above its outermost frame. Its thread-local data lies beyond.

@@ -62,7 +62,7 @@ class Scan {
         types_(image),
         sites_(request.site_count) {}
 
-  ScanResult run() && {
+  ScannedHeap run() && {
     for (const Heap::Part& part : heap_.parts) {
       if (part.walker->layout().is_refused) {
         result_.refused_allocator = part.kind.allocator;
@@ -89,7 +89,7 @@ class Scan {
     link_lost_sites();
     find_older_losses();
     keep_largest_groups();
-    return std::move(result_);
+    return {std::move(result_), std::move(heap_)};
   }
 
  private:
@@ -322,8 +322,8 @@ class Scan {
 
 }  // namespace
 
-ScanResult scan_heap(ProcessImage& image, const ScanRequest& request,
-                     const ScanProgress& progress) {
+ScannedHeap scan_heap(ProcessImage& image, const ScanRequest& request,
+                      const ScanProgress& progress) {
   return Scan(image, request, progress).run();
 }
 

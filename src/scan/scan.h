@@ -18,8 +18,14 @@ struct ScanRequest {
   bool wants_contents = false;
 };
 
+struct ScannedHeap {
+  ScanResult result;
+  Heap heap;  // With each block marked as reached or lost.
+};
+
 // Both throw ScanAbandoned.
-ScanResult scan_heap(ProcessImage& image, const ScanRequest& request, const ScanProgress& progress);
+ScannedHeap scan_heap(ProcessImage& image, const ScanRequest& request,
+                      const ScanProgress& progress);
 // Only the walk. Empty unless all of the heap could be walked.
 std::optional<HeapCensus> count_heap(ProcessImage& image, const ScanProgress& progress);
 

@@ -1,13 +1,13 @@
 #include "snapshot/live_image.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string>
 
 #include "attach/procfs.h"
 #include "attach/remote_calls.h"
 #include "base/error.h"
 #include "base/fault_point.h"
+#include "scan/paused_stack.h"
 #include "snapshot/thread_stack.h"
 
 namespace heapspy {
@@ -23,26 +23,6 @@ bool may_hold_pointers(const MappingUsage& entry) {
              ? entry.is_shared_memory && mapping.writable && entry.resident + entry.anonymous > 0
              : entry.anonymous > 0;
 }
-
-// A thread's stack as it was in a pause, and beyond that copy as it is now.
-class PausedStack final : public MemoryReader {
- public:
-  PausedStack(const ProcessImage::Thread& thread, const Process& process)
-      : thread_(thread), process_(process) {}
-
-  std::size_t read_some(Address address, std::span<std::byte> into) const override {
-    const std::size_t count = process_.read_some(address, into);
-    const Address start = std::max(address, thread_.sp);
-    const Address end = std::min(address + count, thread_.sp + thread_.stack.size());
-    if (start < end)
-      std::memcpy(&into[start - address], &thread_.stack[start - thread_.sp], end - start);
-    return count;
-  }
-
- private:
-  const ProcessImage::Thread& thread_;
-  const Process& process_;
-};
 
 }  // namespace
 

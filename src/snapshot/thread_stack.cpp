@@ -8,6 +8,7 @@
 namespace heapspy {
 
 void set_registers(ProcessImage::Thread& thread, const Registers& registers) {
+  thread.general = registers;
   thread.sp = registers.sp() - red_zone;
   std::ranges::copy(bytes_of(registers), std::back_inserter(thread.registers));
 }

@@ -1,25 +1,15 @@
 #include "symbols/debug_info.h"
 
-#include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <optional>
 
+#include "symbols/dwarf_entry.h"
+
 namespace heapspy {
 namespace {
-
-constexpr int deepest_nesting = 128;
-
-template <typename Visit>
-void for_each_child(Dwarf_Die parent, const Visit& visit) {
-  Dwarf_Die child{};
-  for (int status = dwarf_child(&parent, &child); status == 0;
-       status = dwarf_siblingof(&child, &child)) {
-    visit(child);
-  }
-}
 
 // The inlined call directly inside `scope` that covers the address, looking through blocks.
 std::optional<Dwarf_Die> inlined_call_in(Dwarf_Die scope, std::uint64_t address, int depth) {
@@ -35,26 +25,13 @@ std::optional<Dwarf_Die> inlined_call_in(Dwarf_Die scope, std::uint64_t address,
   return found;
 }
 
-std::string text_attribute(Dwarf_Die entry, unsigned name) {
-  Dwarf_Attribute attribute{};
-  const char* const text = dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute));
-  return text != nullptr ? text : "";
-}
-
-std::optional<Dwarf_Word> number_attribute(Dwarf_Die entry, unsigned name) {
-  Dwarf_Attribute attribute{};
-  Dwarf_Word value = 0;
-  if (dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value) != 0) return std::nullopt;
-  return value;
-}
-
 std::string symbol_of(Dwarf_Die function) {
   for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
     // In C, a linkage name is only an assembler alias.
-    std::string symbol = text_attribute(function, name);
-    if (symbol.starts_with("_Z") || symbol.starts_with("_R")) return symbol;
+    const std::string_view symbol = text_attribute(function, name);
+    if (symbol.starts_with("_Z") || symbol.starts_with("_R")) return std::string(symbol);
   }
-  return text_attribute(function, DW_AT_name);
+  return std::string(text_attribute(function, DW_AT_name));
 }
 
 SourceFrame place_in(Dwarf_Die unit, const char* file, int line) {
@@ -146,14 +123,20 @@ const DebugInfo::Index& DebugInfo::functions_of(const Extent& unit) {
   return place->second;
 }
 
+std::optional<Dwarf_Die> DebugInfo::function_at(std::uint64_t address) {
+  const Extent* const unit = find(units_, address);
+  const Extent* const function = unit != nullptr ? find(functions_of(*unit), address) : nullptr;
+  return function != nullptr ? std::optional(function->entry) : std::nullopt;
+}
+
 std::vector<SourceFrame> DebugInfo::frames_at(std::uint64_t address) {
   const Extent* const unit = find(units_, address);
   if (unit == nullptr) return {};
   SourceFrame frame = line_at(unit->entry, address);
-  const Extent* const function = find(functions_of(*unit), address);
-  if (function == nullptr) return {frame};
+  const auto function = function_at(address);
+  if (!function) return {frame};
 
-  std::vector<Dwarf_Die> scopes = {function->entry};
+  std::vector<Dwarf_Die> scopes = {*function};
   while (scopes.size() < deepest_nesting) {
     const auto call = inlined_call_in(scopes.back(), address, 0);
     if (!call) break;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,9 @@ class DebugInfo {
 
   // Innermost first, so all but the last are inlined. Empty if the address is not described.
   std::vector<SourceFrame> frames_at(std::uint64_t address);
+  // The one whose code it is, rather than a call that was inlined there.
+  std::optional<Dwarf_Die> function_at(std::uint64_t address);
+  Dwarf* dwarf() const { return own_.dwarf.get(); }
 
  private:
   struct Extent {

@@ -65,4 +65,17 @@ std::string demangle(std::string_view symbol) {
   return name;
 }
 
+std::string class_name(const std::string& mangled, const std::string& vtable) {
+  constexpr std::string_view prefix = "vtable for ";
+  const std::string name = mangled.empty() ? vtable : demangle("_ZTV" + mangled);
+  return name.starts_with(prefix) ? name.substr(prefix.size()) : "";
+}
+
+std::string variable_name(std::string_view symbol) {
+  constexpr std::string_view anonymous = "(anonymous namespace)::";
+  // GCC numbers the static variables of C functions, as in "cache.0".
+  std::string name = demangle(symbol.substr(0, symbol.find('.', 1)));
+  return name.starts_with(anonymous) ? name.substr(anonymous.size()) : name;
+}
+
 }  // namespace heapspy

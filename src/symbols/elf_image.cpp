@@ -8,6 +8,20 @@
 #include <cstring>
 
 namespace heapspy {
+namespace {
+
+// A position-independent program has the type of a library.
+bool is_marked_as_program(Elf* elf, const GElf_Phdr& dynamic) {
+  Elf_Data* const table = elf_getdata_rawchunk(elf, static_cast<std::int64_t>(dynamic.p_offset),
+                                               dynamic.p_filesz, ELF_T_DYN);
+  GElf_Dyn entry{};
+  for (int index = 0; gelf_getdyn(table, index, &entry) != nullptr; ++index) {
+    if (entry.d_tag == DT_FLAGS_1) return (entry.d_un.d_val & DF_1_PIE) != 0;
+  }
+  return false;
+}
+
+}  // namespace
 
 std::shared_ptr<ElfImage> ElfImage::open(const Descriptor& file) {
   std::shared_ptr<ElfImage> image(new ElfImage);
@@ -31,12 +45,14 @@ bool ElfImage::parse(std::span<std::uint8_t> bytes) {
   }
   if (GElf_Ehdr header{}; gelf_getehdr(handle(), &header) != nullptr) {
     entry_point_ = header.e_entry;
+    is_program_ = header.e_type == ET_EXEC;
     is_for_arm_ = header.e_machine == EM_ARM;
   }
   constexpr std::size_t most_segments = 256;
   for (int index = 0; index < static_cast<int>(std::min(count, most_segments)); ++index) {
     GElf_Phdr header{};
     if (gelf_getphdr(handle(), index, &header) == nullptr) return false;
+    if (header.p_type == PT_DYNAMIC) is_program_ |= is_marked_as_program(handle(), header);
     if (header.p_type == PT_GNU_EH_FRAME) unwind_index_ = header.p_vaddr;
     if (header.p_type == PT_ARM_EXIDX && is_for_arm_)
       exception_index_ = Segment{.address = header.p_vaddr, .memory_size = header.p_memsz};

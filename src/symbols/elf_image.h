@@ -59,6 +59,8 @@ class ElfImage {
   // The .ARM.exidx table.
   const std::optional<Segment>& exception_index() const { return exception_index_; }
   std::uint64_t entry_point() const { return entry_point_; }
+  // Rather than a library.
+  bool is_program() const { return is_program_; }
   // Empty if there is none.
   std::string build_id() const;
 
@@ -91,6 +93,7 @@ class ElfImage {
   std::optional<std::uint64_t> unwind_index_;
   std::optional<Segment> exception_index_;
   std::uint64_t entry_point_ = 0;
+  bool is_program_ = false;
   // The file may be from another machine than this one.
   bool is_for_arm_ = false;
 };

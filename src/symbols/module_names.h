@@ -20,6 +20,7 @@ class ModuleNames {
   const Symbol* symbol_at(std::uint64_t address) const { return symbols_.find(address); }
 
   bool has_lines() const { return debug_info_ != nullptr; }
+  DebugInfo* debug_info() const { return debug_info_.get(); }
 
  private:
   std::vector<std::shared_ptr<ElfImage>> images_;

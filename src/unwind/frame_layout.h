@@ -3,19 +3,12 @@
 #include <elfutils/libdw.h>
 
 #include <array>
-#include <bitset>
 #include <cstdint>
 #include <optional>
 
-#include "base_arch/registers.h"
+#include "base/frame_state.h"
 
 namespace heapspy {
-
-// A frame's registers. Its pc is inside the instruction being run: a return address, less one.
-struct FrameState {
-  Registers registers;
-  std::bitset<Registers::count> known;
-};
 
 enum class StepOutcome : std::uint8_t { caller, interrupted_code, outermost, failed };
 

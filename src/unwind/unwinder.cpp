@@ -64,6 +64,20 @@ const Backtrace& Unwinder::unwind(const Registers& registers, StackMemory& stack
   return trace_;
 }
 
+std::vector<FrameState> Unwinder::unwind_with_registers(const Registers& registers,
+                                                        StackMemory& stack) {
+  decltype(FrameState::known) kept_by_calls;
+  for (const auto number : Registers::callee_saved) kept_by_calls.set(number);
+  kept_by_calls.set(Registers::stack_pointer).set(Registers::program_counter);
+  std::vector<FrameState> frames;
+  FrameState frame{registers, ~0ULL};
+  do {
+    frames.push_back(frame);
+    if (frames.size() > 1) frames.back().known &= kept_by_calls;
+  } while (frames.size() < Backtrace::deepest && step_slowly(frame, stack) == Progress::going);
+  return frames;
+}
+
 Unwinder::Progress Unwinder::walk(const Registers& registers, StackMemory& stack, bool use_rules) {
   FrameState frame{registers, ~0ULL};
   trace_.depth = 0;

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <span>
+#include <vector>
 
 #include "unwind/backtrace.h"
 #include "unwind/code_map.h"
@@ -22,6 +23,9 @@ class Unwinder {
 
   // The result is valid until the next call.
   const Backtrace& unwind(const Registers& registers, StackMemory& stack);
+
+  // Slower, and with the registers that each frame still has. Innermost first.
+  std::vector<FrameState> unwind_with_registers(const Registers& registers, StackMemory& stack);
 
   // If the frame at `pc` has a fixed size: how far above its stack pointer its return address is.
   std::optional<std::uint64_t> return_address_offset(Address pc);

@@ -9,6 +9,7 @@
 #include "analysis/report_builder.h"
 #include "base/error.h"
 #include "control/signals.h"
+#include "holders/holdings.h"
 #include "snapshot/core_image.h"
 #include "watch/scanner.h"
 
@@ -58,7 +59,15 @@ class CoreScan {
   void scan() {
     ScanResult result;
     try {
-      result = scan_heap(image_, {.wants_contents = options_.scan.show_contents}, progress_);
+      const ScanRequest request{.wants_contents = options_.scan.show_contents};
+      ScannedHeap scanned = scan_heap(image_, request, progress_);
+      result = std::move(scanned.result);
+      if (!options_.scan.skips_holders) {
+        observed_.holdings = find_holdings(image_, scanned.heap, request,
+                                           {core_.notes().pid, modules_.loaded(), modules_,
+                                            debug_files_, options_.scan.type_hints},
+                                           progress_);
+      }
     } catch (const ScanAbandoned& reason) {
       if (core_.missing_bytes() == 0 || reason.kind != ScanObstacle::other) throw;
       observed_.scan_obstacle = reason.what();
@@ -70,6 +79,7 @@ class CoreScan {
       result.unchecked_blocks += std::exchange(result.lost_blocks, 0);
       result.indirectly_lost_bytes = 0;
       result.lost_groups.clear();
+      observed_.holdings.cycles.clear();
     }
     keep_scan(observed_, std::move(result));
   }

@@ -8,6 +8,7 @@
 #include "attach/follower.h"
 #include "base/clock.h"
 #include "base/ids.h"
+#include "base/type_hint.h"
 #include "probe/probe.h"
 #include "probe_arch/displaced_code.h"
 #include "record/destination.h"
@@ -22,6 +23,8 @@ struct ScanOptions {
   Seconds max_pause{0.1};
   bool stopped = false;  // The process is held for the whole scan.
   bool show_contents = false;
+  bool skips_holders = false;
+  std::vector<TypeHint> type_hints;
 };
 
 struct WatchOptions {

@@ -15,8 +15,8 @@ class ScanLimits {
   ScanLimits(const WatchOptions& options, bool is_at_exit);
 
   void require_time_to_stop(std::size_t threads, std::uint64_t bytes_to_scan) const;
-  // From now until the end of the scan.
   void note_process_stopped() { stopped_.emplace(); }
+  void note_process_resumed() { stopped_.reset(); }
   // Cheap enough to call for each page.
   void check();
   void cancel() { is_cancelled_ = true; }

@@ -8,6 +8,7 @@
 
 #include "attach/procfs.h"
 #include "base/error.h"
+#include "holders/holdings.h"
 #include "ledger/assessment.h"
 
 namespace heapspy {
@@ -36,20 +37,22 @@ void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileSto
   }
 }
 
-ScanProgress Scanner::progress() {
-  return [&job = *job_](const char* stage, double share) {
+ScanProgress Scanner::progress(Job& job) {
+  return [&job](const char* stage, double share) {
     job.stage.store(stage, std::memory_order_relaxed);
     job.share.store(share, std::memory_order_relaxed);
     job.limits.check();
   };
 }
 
-void Scanner::keep(ScanResult result) {
+void Scanner::keep(ScanResult result, Holdings holdings) {
   // What held a list is still worth knowing after it has been freed at exit.
-  for (std::size_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
-    if (result.sites[site].checked_bytes == 0)
-      result.sites[site].held_by = std::move(observed_.scan->sites[site].held_by);
+  for (std::uint32_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
+    if (result.sites[site].checked_bytes > 0) continue;
+    result.sites[site].held_by = std::move(observed_.scan->sites[site].held_by);
+    holdings.sites.insert(observed_.holdings.sites.extract(site));
   }
+  observed_.holdings = std::move(holdings);
   keep_scan(observed_, std::move(result));
   observed_.scanned_at = job_->start;
 }
@@ -68,7 +71,7 @@ void keep_scan(Observations& observed, ScanResult result) {
 void Scanner::attempt(const std::function<bool()>& step) {
   try {
     if (!step()) return;
-    if (job_->result) keep(std::move(*job_->result));
+    if (job_->scanned) keep(std::move(job_->scanned->result), std::move(job_->holdings));
     observed_.scan_obstacle.reset();
     job_.reset();
   } catch (const ScanAbandoned& reason) {
@@ -137,33 +140,71 @@ ScanRequest Scanner::make_request() const {
   return request;
 }
 
-void Scanner::scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting) {
-  attempt([&] {
-    Job& job = prepare(probe, exiting.has_value());
-    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(),
-                                    observed_.memory.last.anonymous);
-    const BadPlace heap_code = find_heap_code(live_.target.modules.loaded());
-    hold_still(heap_code, [&](std::span<StoppedThread> threads) {
-      job.limits.note_process_stopped();
-      const ExitCall call = exiting.value_or(ExitCall{});
-      job.image->read_stopped(threads, heap_code, call.thread_pointer, call.caller);
-      job.result = scan_heap(*job.image, make_request(), progress());
-    });
-    return true;
+void Scanner::scan_stopped(const std::optional<ExitCall>& exiting) {
+  Job& job = *job_;
+  job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(),
+                                  observed_.memory.last.anonymous);
+  const BadPlace heap_code = find_heap_code(live_.target.modules.loaded());
+  hold_still(heap_code, [&](std::span<StoppedThread> threads) {
+    job.limits.note_process_stopped();
+    const ExitCall call = exiting.value_or(ExitCall{});
+    job.image->read_stopped(threads, heap_code, call.thread_pointer, call.caller);
+    job.request = make_request();
+    job.scanned = scan_heap(*job.image, job.request, progress(job));
+    if (exiting && has_anything_to_name()) add_holdings(job);
   });
+  job.limits.note_process_resumed();
+}
+
+// A test suite has thousands of short processes, and reading each one's types would take longer
+// than they do.
+bool Scanner::has_anything_to_name() const {
+  const auto sites = assess(observed_.ledger, {.now = observed_.watched});
+  return std::ranges::count(sites, Verdict::growing, &Assessment::verdict) > 0 ||
+         job_->scanned->result.indirectly_lost_bytes > 0;
+}
+
+// It opens the process's files anew, since the main thread goes on using its own.
+void Scanner::add_holdings(Job& job) const {
+  if (options_.scan.skips_holders) return;
+  if (!options_.wants_report) {
+    job.holdings.notices = {{.kind = NoticeKind::no_holders,
+                             .cause = "a watch that only records leaves them out, to save memory",
+                             .obstacle = ScanObstacle::disabled}};
+    return;
+  }
+  LoadedModules modules(live_.target.process);
+  DebugFiles debug_files(options_.debug_search,
+                         [](const std::string& /*message*/) { return !finish_is_requested(); });
+  debug_files.add_root(live_.target.process.open_root());
+  job.holdings = find_holdings(
+      *job.image, job.scanned->heap, job.request,
+      {observed_.config.pid, modules.loaded(), modules, debug_files, options_.scan.type_hints},
+      progress(job));
+}
+
+// On the side thread. Holders are found while the process runs, whichever way it was scanned.
+void Scanner::scan_running(Job& job) const {
+  if (!job.scanned) {
+    job.image->refresh();
+    job.image->pause_and_copy({});
+    job.scanned = scan_heap(*job.image, job.request, progress(job));
+  }
+  add_holdings(job);
 }
 
 void Scanner::start(Probe* probe) {
   console_.restart_progress();
-  if (options_.scan.stopped) {
-    scan_stopped(probe, std::nullopt);
-    return;
-  }
   attempt([&] {
     Job& job = prepare(probe, false);
-    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), 0);
-    ScanRequest request = make_request();
-    request.freed_since = [&job] {
+    if (options_.scan.stopped) {
+      scan_stopped(std::nullopt);
+      job.image->is_running = true;
+    } else {
+      job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), 0);
+      job.request = make_request();
+    }
+    job.request.freed_since = [&job] {
       std::vector<Address> freed;
       job.thread.run_on_main([&] {
         if (job.probe != nullptr) job.probe->pump(Seconds::zero());
@@ -172,11 +213,7 @@ void Scanner::start(Probe* probe) {
       std::ranges::sort(freed);
       return freed;
     };
-    job.thread.start([&job, request = std::move(request), tell = progress()] {
-      job.image->refresh();
-      job.image->pause_and_copy({});
-      job.result = scan_heap(*job.image, request, tell);
-    });
+    job.thread.start([this, &job] { scan_running(job); });
     return false;
   });
 }
@@ -210,7 +247,11 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   if (!call.is_last && std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
     return;
   const bool is_same_thread = first_exit_call_->thread_pointer == call.thread_pointer;
-  scan_stopped(&probe, is_same_thread ? first_exit_call_ : call);
+  attempt([&] {
+    prepare(&probe, true);
+    scan_stopped(is_same_thread ? first_exit_call_ : call);
+    return true;
+  });
 }
 
 }  // namespace heapspy

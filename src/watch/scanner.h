@@ -51,16 +51,21 @@ class Scanner {
     std::atomic<const char*> stage = "starting";
     std::atomic<double> share = 0;
     std::optional<LiveImage> image;
-    std::optional<ScanResult> result;
+    ScanRequest request;
+    std::optional<ScannedHeap> scanned;
+    Holdings holdings;
     SideThread thread;
   };
 
   Job& prepare(Probe* probe, bool is_at_exit);
   void hold_still(const BadPlace& is_bad_place, const LiveImage::WhileStopped& work);
-  ScanProgress progress();
-  void scan_stopped(Probe* probe, const std::optional<ExitCall>& exiting);
+  static ScanProgress progress(Job& job);
+  void scan_stopped(const std::optional<ExitCall>& exiting);
   ScanRequest make_request() const;
-  void keep(ScanResult result);
+  void scan_running(Job& job) const;
+  void add_holdings(Job& job) const;
+  bool has_anything_to_name() const;
+  void keep(ScanResult result, Holdings holdings);
   // Ends the job, if `step` throws or says that it is done.
   void attempt(const std::function<bool()>& step);
 

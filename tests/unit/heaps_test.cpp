@@ -88,7 +88,7 @@ class MixedHeap {
     for (const AddressRange range : ranges)
       change(copies.emplace_back(image_->read_bytes(range.start, range.size())));
     PausedImage changed(*image_, ranges, copies);
-    return scan_heap(changed, {}, [](const char*, double) {});
+    return scan_heap(changed, {}, [](const char*, double) {}).result;
   }
 
   std::vector<AddressRange> records() const {

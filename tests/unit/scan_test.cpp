@@ -59,7 +59,7 @@ class MadeUpProcess {
     std::iota(request.sites_to_explain.begin(), request.sites_to_explain.end(), 0);
     for (std::uint32_t site = 0; site < blocks.size(); ++site)
       request.tracked.push_back({blocks[site], 24, 1, site});
-    return scan_heap(image, request, [](const char*, double) {});
+    return scan_heap(image, request, [](const char*, double) {}).result;
   }
 
   Bytes bytes;

@@ -292,6 +292,8 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
                          ? reporter_.allocated({hook, event_time_, record.thread_pointer, callers},
                                                address, record.size, probability)
                          : std::nullopt;
+  // The allocator's own mappings need no script, and waiting for each would use up the budget.
+  if (pacer_ && callers == nullptr) script_hints_->learn_threads(delivery, {});
   if (!stack) return;
   if (pacer_) {
     const std::uint32_t context =

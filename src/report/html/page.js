@@ -5,6 +5,9 @@
   const byId = (id) => document.getElementById(id);
   const report = JSON.parse(byId("data").textContent);
   const frames = report.frames.map(([name, text, source]) => ({ name, text, source }));
+  // Holders are drawn as stacks are, so their names follow the frames.
+  const holders = report.holders.sites.map((site) => ({ ...site, stack: site.stack.map((at) => at + frames.length) }));
+  for (const name of report.holders.names) frames.push({ name, text: name });
   const leaks = (site) => (site.verdict === "lost" || site.verdict === "growing") && !site.suppressed;
   const PAGE_ROWS = 50;
   const view = { sort: "rank", ascending: true, rows: PAGE_ROWS, open: new Set([0]), zoom: [] };
@@ -157,10 +160,10 @@
   const frameAt = (site, height) => site.stack[site.stack.length - 1 - height];
 
   // Only what is wide enough to see is built, so each zoom starts again from the sites.
-  function flameTree(weigh, width) {
+  function flameTree(source, weigh, width) {
     const sum = (sites) => sites.reduce((total, site) => total + weigh(site), 0);
     const isInZoom = (site) => view.zoom.every((name, at) => frames[frameAt(site, at)]?.name === name);
-    const all = report.sites.filter((site) => weigh(site) > 0 && isFound(site) && isInZoom(site));
+    const all = source.filter((site) => weigh(site) > 0 && isFound(site) && isInZoom(site));
     const root = { name: "all", path: [], value: sum(all), sites: all };
     const waiting = [root];
     for (const node of waiting) {
@@ -190,7 +193,7 @@
     const metric = byId("metric").value;
     const weigh = (site) => (metric === "leaking" ? leaks(site) * site.live : site[metric]);
     const width = byId("flame").clientWidth;
-    const root = flameTree(weigh, width);
+    const root = flameTree(metric === "held" ? holders : report.sites, weigh, width);
     const summary = `${bytes(root.value)}${found ? " in stacks that match" : ""}. ` +
       "Red is leaking. Click a frame to zoom in.";
     byId("flame-detail").textContent = root.value > 0 ? summary : "Nothing to show.";
@@ -245,7 +248,10 @@
     view.zoom = [];
     showFlame();
   };
-  byId("metric").onchange = showFlame;
+  byId("metric").onchange = () => {
+    view.zoom = [];
+    showFlame();
+  };
   byId("search").oninput = search;
   byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
@@ -260,6 +266,8 @@
     view.open.clear();
   }
   if (!report.sites.some((site) => site.live > 0)) byId("metric").value = "allocated";
+  if (report.sites.length === 0) byId("metric").value = "held";
+  if (holders.length === 0) byId("metric").querySelector("[value=held]").remove();
   showText();
   showTable();
   showFlame();

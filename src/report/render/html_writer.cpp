@@ -12,6 +12,7 @@
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/headline.h"
+#include "report/holder_stacks.h"
 #include "report/phrases.h"
 #include "report/render/formats.h"
 #include "report/render/text_writer.h"
@@ -84,6 +85,20 @@ Json describe_site(const Report& report, const Report::Site& site) {
   return entry;
 }
 
+// As sites and frames, for the flame graph.
+Json describe_holders(const Report& report) {
+  const Report holders = holders_as_stacks(report);
+  Json names = Json::array();
+  for (const Report::Frame& frame : holders.frames) names.push_back(printable(frame_name(frame)));
+  Json sites = Json::array();
+  for (const Report::Site& site : holders.sites) {
+    sites.push_back({{"verdict", word_for(site.verdict)},
+                     {"held", site.live_bytes},
+                     {"stack", std::vector<std::uint32_t>(site.stack)}});
+  }
+  return {{"names", names}, {"sites", sites}};
+}
+
 void write_data(const Report& report, const Writer& write) {
   std::string details;
   write_text_details(report, {.top = 20}, [&](std::string_view piece) { details += piece; });
@@ -98,6 +113,7 @@ void write_data(const Report& report, const Writer& write) {
   std::string head = embeddable({{"processes", describe_processes(report)},
                                  {"processCount", report.processes.size()},
                                  {"findings", describe_findings(report)},
+                                 {"holders", describe_holders(report)},
                                  {"blindSpots", blind_spots},
                                  {"deaths", deaths},
                                  {"lead", lead},

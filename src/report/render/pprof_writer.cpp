@@ -138,6 +138,7 @@ class Profile {
     message.add_packed_uint64(1, locations.begin(), locations.end());
     message.add_packed_uint64(2, values.begin(), values.end());
     add_numbers(message, 3, {text("verdict"), text(word_for(site.verdict))});
+    if (site.holder) add_numbers(message, 3, {text("holder"), text(*site.holder)});
   }
 
   const Report& report_;

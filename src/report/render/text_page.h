@@ -12,8 +12,9 @@
 namespace heapspy {
 
 struct TextOptions {
-  std::size_t top = 5;   // Findings, and other sites, to show.
-  bool verbose = false;  // Every site, with whole stacks and paths.
+  std::size_t top = 5;     // Findings, and other sites, to show.
+  bool verbose = false;    // Every site, with whole stacks and paths.
+  bool by_holder = false;  // An export has holders in place of stacks. That of a scan always has.
 };
 
 // Every line of the text report passes through here, so nothing from the target can control the

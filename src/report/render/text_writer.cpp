@@ -15,6 +15,7 @@
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/headline.h"
+#include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/words.h"
@@ -33,12 +34,20 @@ class TextWriter {
     } else {
       headlines();
     }
-    write_errors(page_);
-    write_references(page_);
+    lead();
     findings();
     details();
     if (!report_.comparison && (page_.is_verbose() || !is_finished_)) other_sites();
     closing();
+  }
+
+  void lead() const {
+    write_errors(page_);
+    write_references(page_);
+    if (report_.comparison) return write_growth_of_holders(page_, *report_.comparison);
+    if (!report_.is_only_a_scan()) return;
+    for (const Report::Process& process : page_.top(report_.processes))
+      write_holders(page_, process);
   }
 
   void details() const {
@@ -58,6 +67,12 @@ class TextWriter {
           page_.is_verbose())
         lost_blocks(*process);
       pinning_sites(*process);
+      // In a watch, what it held before matters less than what it adds.
+      const bool held_much = process->scan && process->scan->in_use_bytes >= 16 << 20;
+      if (!report_.is_only_a_scan() && (held_much || page_.is_verbose()))
+        write_holders(page_, *process);
+      if (!report_.comparison && (report_.is_only_a_scan() || held_much || page_.is_verbose()))
+        write_census(page_, *process);
       write_stats(page_, *process);
     }
     write_frees(page_);
@@ -203,6 +218,8 @@ class TextWriter {
                    format_count(finding.sites.size(), "stack"),
                    is_worst ? "the worst" : "this one holds others");
       }
+      if (finding.cycle && !report_.sites[finding.sites.front()].cycle)
+        page_.paragraph("    ", "It is kept by a cycle, through " + cycle_text(*finding.cycle));
       for (const std::size_t site : std::span(finding.sites).first(stacks))
         site_in_full(report_.sites[site]);
       page_.line("");
@@ -253,6 +270,10 @@ class TextWriter {
       if (group.contents)
         page_.line("             {}  \"{}\"", *group.contents, text_in(*group.contents));
     });
+    if (scan.lost_cycles && report_.is_only_a_scan()) {
+      section("Cycles that keep lost blocks alive", *scan.lost_cycles, "cycle",
+              [&](const LostCycle& cycle) { page_.line("  {}", cycle_text(cycle.fields)); });
+    }
   }
 
   static std::string text_in(std::string_view hex) {
@@ -343,9 +364,7 @@ void write_text(const Report& report, const TextOptions& options, const Writer& 
 }
 
 void write_text_lead(const Report& report, const TextOptions& options, const Writer& write) {
-  const TextPage page(report, options, write);
-  write_errors(page);
-  write_references(page);
+  TextWriter(TextPage(report, options, write)).lead();
 }
 
 void write_text_details(const Report& report, const TextOptions& options, const Writer& write) {

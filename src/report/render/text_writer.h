@@ -16,4 +16,9 @@ void write_frees(const TextPage& page);
 void write_references(const TextPage& page);
 void write_stats(const TextPage& page, const Report::Process& process);
 
+// In text_holders.cpp.
+void write_holders(const TextPage& page, const Report::Process& process);
+void write_census(const TextPage& page, const Report::Process& process);
+void write_growth_of_holders(const TextPage& page, const Report::Comparison& comparison);
+
 }  // namespace heapspy

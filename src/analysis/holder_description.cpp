@@ -1,0 +1,110 @@
+#include "analysis/holder_description.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "report/holder_phrases.h"
+#include "report/phrases.h"
+
+namespace heapspy {
+namespace {
+
+using Counts = std::map<std::string, TypeCount>;
+
+// Over all of the processes. Empty unless one of them has such a list.
+std::optional<Counts> count_by_name(const Report& report,
+                                    const std::function<bool(const Report::Scan&, Counts&)>& add) {
+  Counts counts;
+  bool has_any = false;
+  for (const Report::Process& process : report.processes)
+    has_any |= process.scan && add(*process.scan, counts);
+  return has_any ? std::optional(std::move(counts)) : std::nullopt;
+}
+
+void add_count(Counts& counts, const std::string& name, std::uint64_t blocks, std::uint64_t bytes) {
+  counts[name].blocks += blocks;
+  counts[name].bytes += bytes;
+}
+
+bool add_holders(const Report::Scan& scan, Counts& counts) {
+  for (const Holder& holder : scan.holders.value_or(std::vector<Holder>()))
+    add_count(counts, holder.path, holder.blocks, holder.bytes());
+  return scan.holders.has_value();
+}
+
+bool add_types(const Report::Scan& scan, Counts& counts) {
+  for (const TypeCount& count : scan.types.value_or(std::vector<TypeCount>()))
+    add_count(counts, count.name, count.blocks, count.bytes);
+  for (const UntypedCount& count : scan.untyped.value_or(std::vector<UntypedCount>()))
+    add_count(counts, untyped_text({count.size, count.text}), count.blocks, count.bytes);
+  return scan.types.has_value();
+}
+
+std::optional<std::vector<Report::SizeChange>> changes_between(const std::optional<Counts>& older,
+                                                               const std::optional<Counts>& newer) {
+  if (!older || !newer) return std::nullopt;
+  std::map<std::string, Report::SizeChange> by_name;
+  for (const auto& [name, count] : *older) by_name[name] = {name, count.bytes, 0, count.blocks};
+  for (const auto& [name, count] : *newer) {
+    Report::SizeChange& change = by_name.try_emplace(name, Report::SizeChange{name}).first->second;
+    change.bytes = count.bytes;
+    change.blocks = count.blocks;
+  }
+  std::vector<Report::SizeChange> changes;
+  for (auto& [name, change] : by_name) {
+    if (change.bytes != change.bytes_before) changes.push_back(std::move(change));
+  }
+  std::ranges::stable_sort(changes, std::greater(), &Report::SizeChange::growth);
+  return changes;
+}
+
+}  // namespace
+
+void add_holdings(const Holdings& holdings, Report::Scan& scan) {
+  if (holdings.types.empty() && holdings.untyped.empty() && !holdings.has_holders) return;
+  scan.typed_bytes = holdings.typed_bytes;
+  scan.types = holdings.types;
+  scan.untyped = holdings.untyped;
+  if (!holdings.has_holders) return;
+  scan.holders = holdings.holders;
+  scan.holder_tree = holdings.tree;
+  scan.opaque_fields = holdings.opaque_fields;
+  scan.lost_cycles = holdings.cycles;
+  if (!holdings.untyped_module.empty())
+    scan.untyped_module = {holdings.untyped_module, holdings.untyped_build_id};
+}
+
+void add_holder(const SiteHolder& holder, Report::Site& site) {
+  if (site.verdict == Verdict::lost && !holder.cycle.empty()) site.cycle = holder.cycle;
+  if (site.verdict == Verdict::lost || holder.path.empty()) return;
+  site.holder = holder.path;
+  if (holder.is_typed) {
+    site.holder_type = holder.type;
+    site.holder_depth = holder.depth;
+  }
+  // The shortest way to a block may be through a stale pointer.
+  if (holder.is_typed && site.holder_path && site.holder_path->root != holder.root &&
+      !holder.variable.empty()) {
+    site.holder_path = {holder.root, holder.variable};
+    site.held_by = holder_words(*site.holder_path);
+  }
+}
+
+void name_likely_sites(Report& report) {
+  auto& scan = report.processes.front().scan;
+  if (!scan || !scan->untyped) return;
+  for (UntypedCount& count : *scan->untyped) {
+    if (count.site.value_or(UINT32_MAX) < report.sites.size())
+      count.likely_site = culprit_text(report, report.sites[*count.site]);
+  }
+}
+
+void compare_holdings(const Report& older, const Report& newer, Report::Comparison& comparison) {
+  comparison.holders =
+      changes_between(count_by_name(older, add_holders), count_by_name(newer, add_holders));
+  comparison.types =
+      changes_between(count_by_name(older, add_types), count_by_name(newer, add_types));
+}
+
+}  // namespace heapspy

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/notice.h"
+#include "base/scan_result.h"
+
+namespace heapspy {
+
+// What is in a heap and who holds it, by name. Sizes are usable sizes. docs/report.schema.json
+// explains the fields that reports have.
+
+struct TypeCount {
+  std::string name;
+  std::uint64_t blocks = 0;
+  std::uint64_t bytes = 0;
+};
+
+struct UntypedCount {
+  std::uint64_t size = 0;  // Their mean.
+  bool text = false;
+  std::uint64_t blocks = 0;
+  std::uint64_t bytes = 0;
+  std::optional<std::string> likely_site;
+  std::optional<std::uint32_t> site;  // The same in the ledger. Reports do not have it.
+};
+
+struct Holder {
+  std::string path;
+  std::string type;
+  std::uint64_t blocks = 0;
+  std::uint64_t retained_bytes = 0;
+  bool certain = false;
+  std::optional<std::uint64_t> reachable_bytes;
+  std::optional<std::uint64_t> entries;
+  std::optional<std::uint64_t> shared_bytes;
+  std::optional<std::string> shared_with;
+  std::vector<std::string> contents;
+  bool named = false;
+
+  // With what it shares, each byte being counted for one holder only.
+  std::uint64_t bytes() const { return retained_bytes + shared_bytes.value_or(0); }
+};
+
+// A place in the tree of paths. Its parent comes before it.
+struct HolderBranch {
+  std::optional<std::uint32_t> parent;
+  std::string name;
+  std::string type;
+  std::uint64_t blocks = 0;  // These two leave out what its children have.
+  std::uint64_t bytes = 0;
+};
+
+// A field beyond which types are not known.
+struct OpaqueField {
+  std::string field;
+  std::string type;
+  std::uint64_t bytes = 0;
+};
+
+struct LostCycle {
+  std::vector<std::string> fields;
+};
+
+// Who holds a site's blocks, or one block.
+struct SiteHolder {
+  std::string path;  // Empty if no variable with a name does.
+  std::string type;
+  bool is_typed = false;    // Types lead all the way there.
+  std::uint32_t depth = 0;  // Of the blocks below it. 0 for a container's own.
+  RootKind root = RootKind::other;
+  std::string variable;
+  std::vector<std::string> cycle;  // Instead, for lost blocks.
+};
+
+struct Holdings {
+  std::uint64_t typed_bytes = 0;
+  std::vector<TypeCount> types;
+  std::vector<UntypedCount> untyped;
+  std::vector<Holder> holders;
+  std::vector<HolderBranch> tree;
+  std::vector<OpaqueField> opaque_fields;
+  std::vector<LostCycle> cycles;
+  std::map<std::uint32_t, SiteHolder> sites;
+  std::vector<SiteHolder> places;  // As ScanResult::occupants.
+  // The module whose debug file would give the most.
+  std::string untyped_module;
+  std::string untyped_build_id;
+  std::vector<Notice> notices;
+  bool has_holders = false;  // Or there is only a census.
+};
+
+}  // namespace heapspy

@@ -1,0 +1,1 @@
+heapspy_layer(holders USES base symbols unwind scan types)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "holders/graph.h"
+
+namespace heapspy {
+
+// The fields of a cycle of owning pointers that this node leads to, in order from the one that
+// sorts first. Empty if there is none near it.
+std::vector<std::string> find_cycle(const HeapGraph& graph, Node start);
+
+}  // namespace heapspy

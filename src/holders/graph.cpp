@@ -1,0 +1,55 @@
+#include "holders/graph.h"
+
+#include "scan/process_image.h"
+
+namespace heapspy {
+
+// Room that is never written takes no memory, and a copy to larger room would.
+HeapGraph::HeapGraph(const BlockIndex& index) : cells_(index.size()), steps_(2), kinds_(1) {
+  facts_.reserve(2 * std::size_t{cells_} + 1024);
+  facts_.resize(cells_);
+  edges_.reserve(3 * std::size_t{cells_} + 1024);
+  name("");
+}
+
+Node HeapGraph::add_node() {
+  if (size() == absent - 1) throw ScanAbandoned("the heap has too many objects");
+  facts_.emplace_back();
+  return size() - 1;
+}
+
+void HeapGraph::add_edge(Node from, Node to, Route route, Hold hold) {
+  if (from == to && hold != Hold::shared) return;  // That is the shortest of cycles.
+  if (edges_.size() == absent) throw ScanAbandoned("the heap has too many pointers");
+  edges_.emplace_back(to, facts_[from].first_edge, route, hold);
+  facts_[from].first_edge = static_cast<std::uint32_t>(edges_.size() - 1);
+  facts_[to].is_held = true;
+  if (hold > facts_[to].strongest) facts_[to].strongest = hold;
+}
+
+Node HeapGraph::add_root(const RouteStep& step, std::uint32_t rank) {
+  return roots_.emplace_back(RootNode{add_node(), add_step(Route::none, step), rank}).node;
+}
+
+Name HeapGraph::name(std::string_view text) {
+  if (const auto found = name_ids_.find(text); found != name_ids_.end()) return found->second;
+  const Name added{static_cast<std::uint32_t>(names_.size())};
+  return name_ids_[names_.emplace_back(text)] = added;
+}
+
+Route HeapGraph::add_step(Route before, RouteStep step) {
+  constexpr std::size_t most_steps = 1 << 24;
+  if (steps_.size() == most_steps) throw ScanAbandoned("the program has too many fields");
+  steps_.emplace_back(step).before = before;
+  return Route{static_cast<std::uint32_t>(steps_.size() - 1)};
+}
+
+BlockKind HeapGraph::kind(const KindFacts& facts) {
+  const auto [place, is_new] =
+      kind_ids_.try_emplace({facts.name, facts.is_object, facts.is_text, size_class_of(facts.size)},
+                            BlockKind{static_cast<std::uint32_t>(kinds_.size())});
+  if (is_new) kinds_.push_back(facts);
+  return place->second;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <string>
+#include <string_view>
+
+#include "base/scan_result.h"
+#include "scan/block_index.h"
+#include "types/type.h"
+
+namespace heapspy {
+
+// Who points to what, with names.
+//
+//   root -> variable -> block -> container -> block -> ...
+//
+// A node is a cell of the block index, or past those, a part that is no block of its own: a
+// variable, a container inside a block, or an object that the index does not know. An edge has a
+// route: the fields that lead from the start of its source to the pointer.
+
+using Node = std::uint32_t;
+enum class Name : std::uint32_t { none };
+enum class Route : std::uint32_t { none };
+enum class BlockKind : std::uint32_t { none };
+
+inline constexpr std::uint32_t absent = UINT32_MAX;
+
+struct RouteStep {
+  enum class Kind : std::uint8_t {
+    variable,
+    nameless_root,  // Such as a thread's stack.
+    field,
+    element,
+    unknown,  // Somewhere in a block, where no type has a pointer.
+  };
+
+  Route before = Route::none;
+  Kind kind = Kind::unknown;
+  Name text = Name::none;  // As in a path: "->sessions_", "[]".
+  Name type = Name::none;
+  Name field = Name::none;  // "Server::sessions_"
+  RootKind root = RootKind::other;
+};
+
+struct KindFacts {
+  Name name = Name::none;  // None for a block of no known type.
+  bool is_object = false;  // Rather than a container's own storage.
+  bool is_text = false;
+  std::uint64_t size = 0;  // If it has no name: that of the first like it.
+};
+
+// How sure it is what a block is. A surer claim replaces the type.
+enum class Claim : std::uint8_t { none, number, loose, fitting, vtable, owned };
+
+class HeapGraph {
+ public:
+  struct Edge {
+    Edge(Node its_to, std::uint32_t its_next, Route its_route, Hold its_hold)
+        : to(its_to), next(its_next), route(its_route), hold(its_hold) {}
+
+    Node to;
+    std::uint32_t next;  // From the same source.
+    Route route : 28;
+    Hold hold : 4;
+  };
+  struct Facts {
+    std::uint32_t first_edge = absent;
+    std::uint32_t entries = 0;  // Of the container whose node it is.
+    BlockKind kind : 24 = BlockKind::none;
+    Claim claim : 3 = Claim::none;
+    Hold strongest : 3 = Hold::stray;  // Of the edges to it.
+    bool is_rooted : 1 = false;        // Typed pointers lead to it from a variable.
+    bool is_held : 1 = false;          // There is an edge to it.
+  };
+  // Roots are opened in this order. A plain pointer from a later rank does not share ownership:
+  // a local variable that points to a global's object is only using it.
+  struct RootNode {
+    Node node;
+    Route route;
+    std::uint32_t rank;
+  };
+
+  explicit HeapGraph(const BlockIndex& index);
+
+  Node size() const { return static_cast<Node>(facts_.size()); }
+  bool is_cell(Node node) const { return node < cells_; }
+  Facts& operator[](Node node) { return facts_[node]; }
+  const Facts& operator[](Node node) const { return facts_[node]; }
+  std::size_t edge_count() const { return edges_.size(); }
+
+  // These two throw ScanAbandoned past what 32 bits can number.
+  Node add_node();
+  void add_edge(Node from, Node to, Route route, Hold hold);
+  template <typename Visit>
+  void for_each_edge(Node from, const Visit& visit) const {
+    for (std::uint32_t edge = facts_[from].first_edge; edge != absent; edge = edges_[edge].next)
+      visit(edges_[edge]);
+  }
+
+  Node add_root(const RouteStep& step, std::uint32_t rank);
+  const std::vector<RootNode>& roots() const { return roots_; }
+
+  Name name(std::string_view text);
+  const std::string& text(Name name) const { return names_[raw(name)]; }
+
+  // `key` stands for the step, which `make` gives if it is new after that route.
+  template <typename Make>
+  Route route(Route before, const void* key, const Make& make) {
+    const auto [place, is_new] = routes_.try_emplace({before, key});
+    if (is_new) place->second = add_step(before, make());
+    return place->second;
+  }
+  const RouteStep& step(Route route) const { return steps_[raw(route)]; }
+  Route unknown_route() const { return Route{1}; }
+
+  BlockKind kind(const KindFacts& facts);
+  const KindFacts& facts_of(BlockKind kind) const { return kinds_[raw(kind)]; }
+
+ private:
+  Route add_step(Route before, RouteStep step);
+
+  Node cells_;
+  LargeArray<Facts> facts_;
+  LargeArray<Edge> edges_;
+  std::vector<RootNode> roots_;
+  std::deque<std::string> names_;
+  absl::flat_hash_map<std::string_view, Name> name_ids_;
+  std::vector<RouteStep> steps_;
+  absl::flat_hash_map<std::pair<Route, const void*>, Route> routes_;
+  std::vector<KindFacts> kinds_;
+  absl::flat_hash_map<std::tuple<Name, bool, bool, std::size_t>, BlockKind> kind_ids_;
+};
+
+}  // namespace heapspy

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+
+#include "holders/ownership.h"
+
+namespace heapspy {
+
+// Merges the nodes that have one path, such as "server->sessions_[].second", into a branch. A chain
+// of one type, as in a list that is linked by hand, is one branch too.
+class PathTree {
+ public:
+  using Id = std::uint32_t;
+  static constexpr Id top = 0;
+
+  struct Branch {
+    Id parent = top;
+    RouteStep step;
+    BlockKind kind = BlockKind::none;  // Of the first block there.
+    std::uint32_t depth = 0;
+    std::vector<Id> children;
+    bool is_chain = false;
+    std::uint64_t nodes = 0;
+    std::uint64_t entries = 0;
+    std::uint64_t own_bytes = 0;
+    std::uint64_t own_blocks = 0;
+    Address text;  // A block of it that has some.
+
+    // These count all that lies below it too.
+    std::uint64_t bytes = 0;
+    std::uint64_t blocks = 0;
+    std::uint64_t untyped_bytes = 0;
+    std::uint64_t guessed_bytes = 0;  // Held through what only looks like a pointer.
+    std::int64_t shared_bytes = 0;    // They would outlive it.
+    std::int64_t shared_blocks = 0;
+  };
+
+  PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& ownership,
+           const ScanProgress& progress);
+
+  Id size() const { return static_cast<Id>(branches_.size()); }
+  const Branch& operator[](Id id) const { return branches_[id]; }
+  // Absent if no root leads to it.
+  Id branch_of(Node node) const { return branch_of_[node]; }
+  bool is_within(Id branch, Id ancestor) const;
+  // The branch outside this one that shares the most with it.
+  std::optional<Id> sharer_of(Id branch) const;
+  std::string path_of(Id branch) const;
+
+ private:
+  Id place(Id from, Route route, BlockKind kind);
+  Id descend(Id from, Route route, BlockKind kind);
+  void count_blocks(const BlockIndex& index, const Ownership& ownership);
+  void count_shared(const BlockIndex& index, const Ownership& ownership);
+  void add_up();
+
+  HeapGraph& graph_;
+  std::vector<Branch> branches_;
+  LargeArray<Id> branch_of_;
+  absl::flat_hash_map<std::pair<Id, Name>, Id> children_;
+  absl::flat_hash_map<std::tuple<Id, Route, BlockKind>, Id> placed_;
+  std::map<std::pair<Id, Id>, std::uint64_t> sharers_;  // Bytes in the first, held by the second.
+};
+
+}  // namespace heapspy

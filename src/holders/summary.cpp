@@ -1,0 +1,185 @@
+#include "holders/summary.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+
+#include "base/text.h"
+
+namespace heapspy {
+
+std::string Summary::type_of(Id id) const {
+  const std::string& declared = graph_.text(tree_[id].step.type);
+  const std::string& found = graph_.text(graph_.facts_of(tree_[id].kind).name);
+  return declared.empty() || (declared == "void*" && !found.empty()) ? found : declared;
+}
+
+Summary::Id Summary::root_of(Id id) const {
+  while (tree_[id].depth > 1) id = tree_[id].parent;
+  return id;
+}
+
+Holder Summary::describe(Id id) const {
+  const PathTree::Branch& branch = tree_[id];
+  const auto shared =
+      std::clamp<std::int64_t>(branch.shared_bytes, 0, static_cast<std::int64_t>(branch.bytes));
+  Holder holder{
+      .path = tree_.path_of(id),
+      .type = type_of(id),
+      .blocks = branch.blocks - std::min<std::uint64_t>(branch.shared_blocks, branch.blocks),
+      .retained_bytes = branch.bytes - shared,
+      .certain = branch.guessed_bytes <= branch.bytes / 50,
+      .named = tree_[root_of(id)].step.kind == RouteStep::Kind::variable};
+  if (accumulation_.entries_of(id) > 0) holder.entries = accumulation_.entries_of(id);
+  if (shared > 0) holder.shared_bytes = shared;
+  if (const auto sharer = shared > 0 ? tree_.sharer_of(id) : std::nullopt)
+    holder.shared_with = tree_.path_of(accumulation_.holder_of(*sharer));
+  return holder;
+}
+
+// All that each of up to 32 holders may point to, in one search.
+std::vector<std::uint64_t> Summary::measure_reach(const std::vector<Id>& holders,
+                                                  const ScanProgress& progress) const {
+  std::vector<std::uint32_t> of_branch(tree_.size());
+  for (std::size_t index = 0; index < holders.size(); ++index)
+    of_branch[holders[index]] = 1U << index;
+  for (Id id = 1; id < tree_.size(); ++id) of_branch[id] |= of_branch[tree_[id].parent];
+  LargeArray<std::uint32_t> reached_by(graph_.size());
+  for (Node node = 0; node < graph_.size(); ++node) {
+    if (tree_.branch_of(node) != absent) reached_by[node] = of_branch[tree_.branch_of(node)];
+  }
+  std::deque<Node> waiting;
+  std::uint64_t steps = 0;
+  const auto spread = [&](Node from, Node done) {
+    if (++steps % (1 << 14) == 0)
+      progress("measuring the holders", static_cast<double>(done) / graph_.size());
+    graph_.for_each_edge(from, [&](const HeapGraph::Edge& edge) {
+      if (edge.hold < graph_[edge.to].strongest || (reached_by[from] & ~reached_by[edge.to]) == 0)
+        return;
+      reached_by[edge.to] |= reached_by[from];
+      if (edge.to <= done) waiting.push_back(edge.to);
+    });
+  };
+  for (Node node = 0; node < graph_.size(); ++node) spread(node, node);
+  for (; !waiting.empty(); waiting.pop_front()) spread(waiting.front(), graph_.size());
+
+  std::vector<std::uint64_t> bytes(holders.size());
+  index_.for_each([&](Node cell, AddressRange contents) {
+    for (std::uint32_t rest = reached_by[cell]; rest != 0; rest &= rest - 1)
+      bytes[std::countr_zero(rest)] += contents.size();
+  });
+  return bytes;
+}
+
+std::vector<std::string> Summary::sample_text(Id holder, const MemoryReader& memory) const {
+  constexpr std::size_t most_samples = 4;
+  constexpr std::size_t longest = 60;
+  std::multimap<std::pair<std::uint32_t, std::uint64_t>, Id> nearest_first;
+  for (Id id = holder; id < tree_.size(); ++id) {
+    if (tree_[id].text && tree_.is_within(id, holder))
+      nearest_first.insert({{tree_[id].depth, ~tree_[id].own_bytes}, id});
+  }
+  std::vector<std::string> samples;
+  const std::size_t own_length = tree_.path_of(holder).size();
+  for (const auto& [order, id] : nearest_first) {
+    if (samples.size() == most_samples) break;
+    const Bytes bytes = memory.read_bytes(
+        tree_[id].text,
+        std::min(longest, index_.contents(index_.find(tree_[id].text)->cell).size()));
+    const auto start = std::ranges::find_if(bytes, [](std::uint8_t byte) { return byte >= ' '; });
+    const std::string text(start, std::find(start, bytes.end(), 0));
+    const std::string place(trim(tree_.path_of(id).substr(own_length)));
+    samples.push_back((place.empty() ? "" : place + ": ") + '"' + printable(text) + '"');
+  }
+  return samples;
+}
+
+std::vector<Holder> Summary::holders(const MemoryReader* contents,
+                                     const ScanProgress& progress) const {
+  constexpr std::size_t most_holders = 32;
+  std::vector<Id> ids = accumulation_.holders();
+  ids.resize(std::min(ids.size(), most_holders));
+  std::vector<Holder> holders;
+  std::vector<Id> uncertain;
+  for (const Id id : ids) {
+    Holder& holder = holders.emplace_back(describe(id));
+    if (!holder.certain) uncertain.push_back(id);
+    if (contents != nullptr) holder.contents = sample_text(id, *contents);
+  }
+  const auto reach =
+      uncertain.empty() ? std::vector<std::uint64_t>() : measure_reach(uncertain, progress);
+  for (auto next = reach.begin(); Holder & holder : holders) {
+    if (!holder.certain) holder.reachable_bytes = *next++;
+  }
+  return holders;
+}
+
+std::vector<HolderBranch> Summary::pruned_tree() const {
+  const std::uint64_t smallest = std::max<std::uint64_t>(tree_[PathTree::top].bytes / 1000, 1);
+  std::vector<HolderBranch> kept;
+  std::vector<std::optional<std::uint32_t>> place_of(tree_.size());
+  std::optional<std::uint32_t> the_rest;
+  for (Id id = 1; id < tree_.size(); ++id) {
+    const PathTree::Branch& branch = tree_[id];
+    std::optional<std::uint32_t>& place = place_of[id] = place_of[branch.parent];
+    if (branch.bytes >= smallest) {
+      std::string_view name = graph_.text(branch.step.text);
+      if (branch.depth > 1)
+        name.remove_prefix(std::min(name.find_first_not_of(" ->."), name.size()));
+      kept.push_back({place, std::string(name), type_of(id)});
+      place = kept.size() - 1;
+    } else if (branch.own_bytes == 0) {
+      continue;
+    } else if (!place) {
+      if (!the_rest) kept.push_back({.name = "smaller holders"});
+      place = the_rest = the_rest.value_or(kept.size() - 1);
+    }
+    kept[*place].bytes += branch.own_bytes;
+    kept[*place].blocks += branch.own_blocks;
+  }
+  return kept;
+}
+
+// The fields that lead from a typed block to the most that has no type.
+std::vector<OpaqueField> Summary::opaque_fields() const {
+  constexpr std::size_t most_fields = 3;
+  std::map<Name, OpaqueField> by_field;
+  std::vector<bool> is_counted(tree_.size());
+  for (Id id = 1; id < tree_.size(); ++id) {
+    const PathTree::Branch& branch = tree_[id];
+    is_counted[id] = is_counted[branch.parent];
+    if (is_counted[id] || branch.kind == BlockKind::none ||
+        graph_.facts_of(branch.kind).name != Name::none ||
+        branch.step.kind == RouteStep::Kind::unknown)
+      continue;
+    const PathTree::Branch& named =
+        branch.step.kind == RouteStep::Kind::element ? tree_[branch.parent] : branch;
+    if (named.step.field == Name::none) continue;
+    is_counted[id] = true;
+    OpaqueField& field = by_field[named.step.field];
+    std::string name = graph_.text(named.step.field);
+    field = {name.replace(name.rfind("::"), 2, "."), graph_.text(named.step.type),
+             field.bytes + branch.untyped_bytes};
+  }
+  std::vector<OpaqueField> fields;
+  for (auto& [name, field] : by_field) {
+    if (field.bytes >= tree_[PathTree::top].bytes / 20) fields.push_back(std::move(field));
+  }
+  std::ranges::stable_sort(fields, std::greater(), &OpaqueField::bytes);
+  fields.resize(std::min(fields.size(), most_fields));
+  return fields;
+}
+
+SiteHolder Summary::holder_of(Id branch) const {
+  const Id id = accumulation_.holder_of(branch);
+  const RouteStep& root = tree_[root_of(id)].step;
+  if (root.kind != RouteStep::Kind::variable && id == root_of(id)) return {};
+  return {.path = tree_.path_of(id),
+          .type = type_of(id),
+          .is_typed = tree_[id].step.type != Name::none,
+          .depth = tree_[branch].depth - tree_[id].depth,
+          .root = root.root,
+          .variable = root.kind == RouteStep::Kind::variable ? graph_.text(root.text) : ""};
+}
+
+}  // namespace heapspy

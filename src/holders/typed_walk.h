@@ -1,0 +1,175 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+
+#include "holders/graph.h"
+#include "holders/work_queue.h"
+#include "scan/block_types.h"
+#include "types/program_types.h"
+
+namespace heapspy {
+
+// Spreads types through the heap from what is known to have one, and adds an edge for each pointer
+// that they declare. typed_walk.cpp has objects and pointers, and container_walk.cpp the rest.
+//
+// The process may be running, and any pointer may dangle. So a wrong one must only give a wrong
+// edge: each block is walked a few times at most, and no count is trusted beyond its block.
+class TypedWalk {
+ public:
+  TypedWalk(const ProcessImage& image, const BlockIndex& index, ProgramTypes& types,
+            HeapGraph& graph, const ScanProgress& progress);
+
+  // `memory` has the thread's stack as it was when its registers were read.
+  void add_variable(const Variable& variable, RootKind kind, std::uint32_t rank,
+                    const MemoryReader& memory);
+  // Follows all that those lead to.
+  void finish_variables();
+  // Then the blocks that have a vtable, and were not reached so.
+  void add_objects_with_vtables();
+
+ private:
+  using Cell = BlockIndex::Cell;
+  enum class Task : std::uint8_t {
+    object,
+    control,
+    elements,
+    guessed_array,
+    node,
+    buckets,
+    table,
+    leaf
+  };
+
+  struct Job {
+    Address address;
+    std::uint32_t type;
+    Node node;
+    // Elements; or for a container's node, the container; or for an object, how many blocks deep it
+    // lies.
+    std::uint32_t count;
+    Task task;
+    std::uint8_t detail = 0;  // The height in a B-tree, or where a control block has its object.
+    Claim claim = Claim::owned;
+  };
+
+  // Where the walk of one node stands.
+  struct At {
+    Address address;
+    Node node;
+    Route route = Route::none;
+    // Blocks between here and the variable. An element of something counts as very deep.
+    std::uint8_t depth = deep;
+    bool is_behind_pointer = false;
+
+    At operator+(std::uint64_t offset) const {
+      At moved = *this;
+      moved.address = address + offset;
+      return moved;
+    }
+    std::uint32_t deeper() const { return std::min<std::uint32_t>(depth + 1, deep); }
+  };
+  static constexpr std::uint8_t deep = 8;
+
+  // What a pointer leads to.
+  struct Reached {
+    Node node;
+    std::uint64_t room;  // The bytes that are known to be there.
+    bool is_new;         // It is to be walked.
+  };
+
+  void drain();
+  void run(const Job& job);
+  void run_object(const Job& job);
+  void run_guessed_array(const Job& job);
+  void tick();
+  std::uint64_t number(Address address, std::size_t size);
+  Address pointer(Address address) { return Address(number(address, word_size)); }
+
+  void walk(const Type& type, At at);
+  void walk_field(const Type& owner, const Field& field, At at);
+  void walk_elements(const Type& element, At first, std::uint64_t count);
+  void walk_tail(const Type& type, At at, std::uint64_t room);
+  void visit(const Type& type, const form::Plain& form, At at);
+  void visit(const Type& type, const form::Record& form, At at);
+  void visit(const Type& type, const form::Union& form, At at);
+  void visit(const Type& type, const form::Choice& form, At at);
+  void visit(const Type& type, const form::Array& form, At at);
+  void visit(const Type& type, const form::Pointer& form, At at);
+  void follow_raw(const Type& target, Address address, At at);
+  void follow_owner(const Type& target, Address address, Hold hold, At at);
+  bool looks_like(const Type& type, Address address);
+
+  void visit(const Type& type, const form::Text& form, At at);
+  void visit(const Type& type, const form::Span& form, At at);
+  void visit(const Type& type, const form::Nodes& form, At at);
+  void visit(const Type& type, const form::Deque& form, At at);
+  void visit(const Type& type, const form::Table& form, At at);
+  void visit(const Type& type, const form::BTree& form, At at);
+  void visit(const Type& type, const form::SharedPointer& form, At at);
+  void visit(const Type& type, const form::ManagedFunction& form, At at);
+  void visit(const Type& type, const form::SmallObject& form, At at);
+  void visit(const Type& type, const form::TraitObject& form, At at);
+  At add_container(At at, std::uint64_t entries);
+  std::optional<Reached> own_storage(const Type& container, Address address, std::uint64_t size,
+                                     At from, Hold hold = Hold::sole);
+  void queue_elements(const Type& element, Node node, Address first, std::uint64_t count);
+  void add_node(const Type& container, Node owner, Address address);
+  void add_leaf(const Type& container, Node owner, Address address, std::uint64_t height);
+  void run_control(const Job& job);
+  void run_node(const Job& job);
+  void run_buckets(const Job& job);
+  void run_table(const Job& job);
+  void run_leaf(const Job& job);
+
+  struct Block {
+    Cell cell;
+    AddressRange contents;
+  };
+  std::optional<Block> block_with(Address address) const;
+  bool is_readable(Address address) const;
+  bool may_be_object(Address address) const;
+  std::optional<Reached> reach(Address address, std::uint64_t size, Claim claim, At from,
+                               Hold hold);
+  std::optional<Reached> reach_unindexed(Address address, std::uint64_t size, At from, Hold hold);
+  void queue(const Job& job);
+
+  // What starts with this word. The type is null if only the name is known.
+  struct Dynamic {
+    const Type* type = nullptr;
+    BlockKind kind = BlockKind::none;
+  };
+  Dynamic dynamic_type(Address first_word);
+  BlockKind kind_of(const Type& type);
+  BlockKind kind_of_storage(const Type& container);
+  BlockKind kind_of_array(const Type& element);
+  Route element_route(const Type& element, Route before);
+  Route field_route(const Type& owner, const Field& field, At at);
+
+  const ProcessImage& image_;
+  const BlockIndex& index_;
+  ProgramTypes& types_;
+  HeapGraph& graph_;
+  const ScanProgress& progress_;
+  MemoryWindow window_{image_};
+  BlockTypes vtables_{image_};
+  RangeSet variables_;  // Globals and stacks.
+  // Owners first, so that most blocks get their best type at once.
+  std::array<WorkQueue<Job>, 2> queues_;
+  std::vector<Job> inner_objects_;
+  Location value_;  // Of the variable that is being walked, if it is not read from memory.
+
+  absl::flat_hash_map<Address, Node> unindexed_;
+  // By node, past the cells. Lists and tables link back to themselves.
+  LargeArray<Address> containers_;
+  absl::flat_hash_map<Address, Dynamic> dynamic_types_;
+  absl::flat_hash_map<Address, const Type*> by_table_;  // Callables and trait objects.
+  std::vector<std::array<BlockKind, 3>> kinds_;         // By type: itself, its storage, an array.
+  bool is_from_variables_ = true;
+  std::uint64_t claimed_ = 0;
+  std::uint32_t ticks_ = 0;
+  int nesting_ = 0;
+};
+
+}  // namespace heapspy

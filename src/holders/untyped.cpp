@@ -1,0 +1,156 @@
+#include "holders/untyped.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "scan/pointer_finder.h"
+#include "scan/roots.h"
+
+namespace heapspy {
+namespace {
+
+using Cell = BlockIndex::Cell;
+
+class Guesser {
+ public:
+  Guesser(const ProcessImage& image, const Heap& heap, ProgramTypes& types, HeapGraph& graph,
+          const ScanProgress& progress)
+      : image_(image),
+        heap_(heap),
+        types_(types),
+        graph_(graph),
+        progress_(progress),
+        finder_(image, heap, [&](Cell cell) { return is_wanted(cell); }) {}
+
+  void add_roots(std::uint32_t first_rank) {
+    constexpr std::uint64_t slice_size = 1 << 20;
+    for (const Root& root : find_roots(image_, heap_.not_roots, heap_.list_heads)) {
+      const auto add = [&](Cell cell, Address where) {
+        if (admits(cell))
+          graph_.add_edge(node_of(root, where, first_rank), cell, Route::none, Hold::guessed);
+      };
+      finder_.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
+      for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
+        finder_.in_range({from, std::min(root.range.end, from + slice_size)}, root.may_hold_chunks,
+                         add);
+        progress_("finding the other pointers", 0);
+      }
+    }
+  }
+
+  void add_blocks() {
+    constexpr Cell cells_between_reports = 1 << 12;
+    MemoryWindow window(image_);
+    heap_.index.for_each([&](Cell cell, AddressRange contents) {
+      if (cell % cells_between_reports == 0)
+        progress_("finding the other pointers", static_cast<double>(cell) / heap_.index.size());
+      if (!is_block(heap_.index.state(cell))) return;
+      if (graph_[cell].kind == BlockKind::none)
+        graph_[cell].kind = graph_.kind(describe_untyped(window, image_, contents));
+      if (is_lost(heap_.index.state(cell))) return;
+      const bool has_type =
+          graph_[cell].claim == Claim::owned || graph_[cell].claim == Claim::fitting;
+      Cell last = cell;
+      finder_.in_block(contents, [&](Cell other, Address /*where*/) {
+        if (other != last && admits(last = other))
+          graph_.add_edge(cell, other, graph_.unknown_route(),
+                          has_type ? Hold::stray : Hold::guessed);
+      });
+    });
+  }
+
+  GlobalModules modules;
+
+ private:
+  bool is_wanted(Cell cell) const {
+    const CellState state = heap_.index.state(cell);
+    return is_block(state) && !is_lost(state) && !graph_[cell].is_rooted;
+  }
+
+  // In a heap that is all pointers, each block gets at least one.
+  bool admits(Cell cell) const {
+    return is_wanted(cell) && (graph_.edge_count() < most_edges_ || !graph_[cell].is_held);
+  }
+
+  Node node_of(const Root& root, Address where, std::uint32_t first_rank) {
+    const Module* const module = root.kind == RootKind::global ? types_.module_at(where) : nullptr;
+    const auto [known, is_new] =
+        by_place_.try_emplace({root.kind, root.thread, module != nullptr ? where : Address()});
+    if (!is_new) return known->second;
+    std::string name = module != nullptr ? types_.symbol_at(where) : "";
+    const bool is_named = !name.empty();
+    if (module == nullptr) name = root_words(root.kind, raw(root.thread));
+    // Without symbols, the pointers of one array cannot be told from separate variables.
+    if (name.empty()) name = fmt::format("a global of {}", base_name(module->path));
+    const auto [named, is_first] = by_name_.try_emplace(name);
+    if (is_first) {
+      if (module != nullptr) modules[name] = module;
+      named->second = graph_.add_root(
+          {.kind = is_named ? RouteStep::Kind::variable : RouteStep::Kind::nameless_root,
+           .text = graph_.name(name),
+           .root = root.kind},
+          first_rank + raw(root.kind));
+    }
+    return known->second = named->second;
+  }
+
+  const ProcessImage& image_;
+  const Heap& heap_;
+  ProgramTypes& types_;
+  HeapGraph& graph_;
+  const ScanProgress& progress_;
+  PointerFinder finder_;
+  const std::size_t most_edges_ = graph_.edge_count() + std::size_t{heap_.index.size()} + (1 << 20);
+  absl::flat_hash_map<std::tuple<RootKind, Tid, Address>, Node> by_place_;
+  std::map<std::string, Node> by_name_;
+};
+
+}  // namespace
+
+KindFacts describe_untyped(MemoryWindow& window, const ProcessImage& image, AddressRange contents) {
+  constexpr std::size_t shortest_text = 8;
+  // Some kinds of string start with their length.
+  constexpr std::size_t longest_header = 8;
+  KindFacts facts{.size = contents.size()};
+  const std::size_t size = std::min<std::uint64_t>(contents.size(), longest_header + shortest_text);
+  if (!window.holds(contents.start, size) &&
+      (!image.occupied.contains(contents.start) || !window.try_view(contents.start, size)))
+    return facts;
+  std::size_t run = 0;
+  for (const std::uint8_t byte : window.view(contents.start, size)) {
+    run =
+        (byte >= ' ' && byte <= '~') || byte == '\n' || byte == '\r' || byte == '\t' ? run + 1 : 0;
+    facts.is_text |= run == shortest_text;
+  }
+  return facts;
+}
+
+std::vector<const Module*> find_holding_modules(const ProcessImage& image, const Heap& heap,
+                                                const ProgramTypes& types) {
+  std::vector<const Module*> modules;
+  PointerFinder finder(image, heap, [&](Cell cell) { return is_block(heap.index.state(cell)); });
+  const RangeSet written = image.globals.without(image.globals.without(image.occupied));
+  const RangeSet searched = written.without(heap.not_roots);
+  for (const AddressRange range : searched.ranges()) {
+    finder.in_range(range, false, [&](Cell /*cell*/, Address where) {
+      const Module* const module = types.module_at(where);
+      if (module != nullptr && (modules.empty() || modules.back() != module))
+        modules.push_back(module);
+    });
+  }
+  return modules;
+}
+
+GlobalModules add_guesses(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
+                          HeapGraph& graph, std::uint32_t first_rank,
+                          const ScanProgress& progress) {
+  Guesser guesser(image, heap, types, graph, progress);
+  guesser.add_roots(first_rank);
+  guesser.add_blocks();
+  return std::move(guesser.modules);
+}
+
+}  // namespace heapspy

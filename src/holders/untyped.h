@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "holders/graph.h"
+#include "scan/heap.h"
+#include "scan/memory_window.h"
+#include "types/program_types.h"
+
+namespace heapspy {
+
+// What can be said where types give out.
+
+// By its size, and by whether it starts with text.
+KindFacts describe_untyped(MemoryWindow& window, const ProcessImage& image, AddressRange contents);
+
+// The modules whose globals point to blocks.
+std::vector<const Module*> find_holding_modules(const ProcessImage& image, const Heap& heap,
+                                                const ProgramTypes& types);
+
+// The module of each global that was found without debug information, by its name.
+using GlobalModules = std::map<std::string, const Module*>;
+
+// Gives each block without a type its kind. Then adds an edge for whatever may be a pointer, but
+// only to blocks that no typed pointer leads to: a stale one would otherwise share what it does not
+// own. The roots that it adds rank from `first_rank` on.
+GlobalModules add_guesses(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
+                          HeapGraph& graph, std::uint32_t first_rank, const ScanProgress& progress);
+
+}  // namespace heapspy

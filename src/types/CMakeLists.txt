@@ -1,0 +1,1 @@
+heapspy_layer(types USES base symbols PUBLIC absl::flat_hash_map absl::flat_hash_set)

@@ -18,7 +18,7 @@ namespace {
 
 class HoldingsFinder {
  public:
-  HoldingsFinder(const ProcessImage& image, const Heap& heap, const ScanRequest& request,
+  HoldingsFinder(ProcessImage& image, const Heap& heap, const ScanRequest& request,
                  const ProgramFiles& program, const ScanProgress& progress)
       : image_(image),
         heap_(heap),
@@ -161,7 +161,7 @@ class HoldingsFinder {
     result_.untyped_build_id = most->first->image->build_id();
   }
 
-  const ProcessImage& image_;
+  ProcessImage& image_;
   const Heap& heap_;
   const ScanRequest& request_;
   const ProgramFiles& program_;
@@ -199,7 +199,7 @@ Holdings take_plain_census(const ProcessImage& image, const Heap& heap,
 
 }  // namespace
 
-Holdings find_holdings(const ProcessImage& image, const Heap& heap, const ScanRequest& request,
+Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest& request,
                        const ProgramFiles& program, const ScanProgress& progress) {
   Notice notice{NoticeKind::no_holders};
   const auto attempt = [&](const std::function<Holdings()>& work) -> std::optional<Holdings> {

@@ -21,7 +21,7 @@ struct ProgramFiles {
 
 // After a scan of that heap. If memory runs short, the result has only a census; and if it is
 // interrupted, only a notice.
-Holdings find_holdings(const ProcessImage& image, const Heap& heap, const ScanRequest& request,
+Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest& request,
                        const ProgramFiles& program, const ScanProgress& progress);
 
 }  // namespace heapspy

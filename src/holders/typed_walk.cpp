@@ -275,7 +275,11 @@ void TypedWalk::walk_elements(const Type& element, At first, std::uint64_t count
     }
   };
   const AddressRange all{at.address, at.address + count * element.size};
-  if (all.size() <= 16 * page_size || !value_.value.empty()) return walk_part(all);
+  const bool is_new =
+      image_.is_running && !graph_.is_cell(at.node) && !variables_.contains(all.start);
+  if (all.size() <= 16 * page_size || !value_.value.empty() ||
+      (is_new && image_.occupied.bytes_in(all) == 0 && is_readable(all.start + all.size() / 2)))
+    return walk_part(all);
   Address done = all.start;
   image_.occupied.for_each_part_of(all, [&](AddressRange part) {
     if (part.end > done) walk_part({std::max(part.start, done), part.end});
@@ -388,7 +392,8 @@ bool TypedWalk::may_be_object(Address address) const {
   const auto place = index_.find(address);
   if (place && index_.state(place->cell) == CellState::free && !image_.is_running) return false;
   const Mapping* const mapping = find_mapping(image_.map, address);
-  return (mapping == nullptr || mapping->writable) && is_readable(address);
+  // A running process may have made its reserve writable since the map was read.
+  return (mapping == nullptr || mapping->writable || mapping->inode == 0) && is_readable(address);
 }
 
 std::optional<TypedWalk::Reached> TypedWalk::reach(Address address, std::uint64_t size, Claim claim,
@@ -417,9 +422,7 @@ std::optional<TypedWalk::Reached> TypedWalk::reach_unindexed(Address address, st
   const auto [place, is_new] = unindexed_.try_emplace(address);
   if (is_new) place->second = graph_.add_node();
   graph_.add_edge(from.node, place->second, from.route, hold);
-  const Mapping* const mapping = find_mapping(image_.map, address);
-  const std::uint64_t mapped = mapping != nullptr ? mapping->range.end - address : page_size;
-  return Reached{place->second, std::min(size, mapped), is_new};
+  return Reached{place->second, is_readable(address + size - 1) ? size : 0, is_new};
 }
 
 TypedWalk::Dynamic TypedWalk::dynamic_type(Address first_word) {

@@ -41,9 +41,8 @@ std::vector<Local> find_locals(const ProcessImage& image, const ProgramFiles& pr
 
 }  // namespace
 
-std::uint32_t add_variables(const ProcessImage& image, const Heap& heap,
-                            const ProgramFiles& program, ProgramTypes& types, TypedWalk& walk,
-                            const ScanProgress& progress) {
+std::uint32_t add_variables(ProcessImage& image, const Heap& heap, const ProgramFiles& program,
+                            ProgramTypes& types, TypedWalk& walk, const ScanProgress& progress) {
   // All are opened before any type is read, since one may define what another only declares.
   std::vector<const Module*> modules = find_holding_modules(image, heap, types);
   for (const Module* const module : program.modules) {
@@ -53,6 +52,10 @@ std::uint32_t add_variables(const ProcessImage& image, const Heap& heap,
   std::erase_if(modules, [&](const Module* module) { return !types.open(*module); });
   std::ranges::stable_partition(modules,
                                 [](const Module* each) { return each->image->is_program(); });
+
+  const std::vector<Local> locals = find_locals(image, program, types, progress);
+  // That may have taken a while.
+  if (image.is_running) image.refresh();
 
   std::uint32_t rank = 0;
   for (const Module* const module : modules) {
@@ -68,7 +71,7 @@ std::uint32_t add_variables(const ProcessImage& image, const Heap& heap,
   }
   // An argument that is passed by value is described by the caller and the callee.
   std::set<std::pair<Address, std::uint64_t>> seen;
-  for (const auto& [variable, thread, height] : find_locals(image, program, types, progress)) {
+  for (const auto& [variable, thread, height] : locals) {
     const Address address = variable.location.address;
     if (!address || seen.insert({address, variable.type->size}).second)
       walk.add_variable(variable, RootKind::stack, ++rank, PausedStack(*thread, image));

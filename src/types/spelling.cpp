@@ -113,7 +113,8 @@ std::string spell_type(std::string_view name, bool is_rust) {
 
 std::string spell_class(std::string_view name) {
   std::string spelled = spell_type(name);
-  for (const std::string_view wrapper : {"std::_Sp_counted_ptr_inplace<", "std::__shared_ptr_emplace<"}) {
+  for (const std::string_view wrapper :
+       {"std::_Sp_counted_ptr_inplace<", "std::__shared_ptr_emplace<"}) {
     if (spelled.starts_with(wrapper))
       return spelled.substr(wrapper.size(), spelled.size() - wrapper.size() - 1);
   }

@@ -152,8 +152,9 @@ std::vector<OpaqueField> Summary::opaque_fields() const {
         graph_.facts_of(branch.kind).name != Name::none ||
         branch.step.kind == RouteStep::Kind::unknown)
       continue;
-    const PathTree::Branch& named =
-        branch.step.kind == RouteStep::Kind::element ? tree_[branch.parent] : branch;
+    Id declared = id;
+    while (tree_[declared].step.kind == RouteStep::Kind::element) declared = tree_[declared].parent;
+    const PathTree::Branch& named = tree_[declared];
     if (named.step.field == Name::none) continue;
     is_counted[id] = true;
     OpaqueField& field = by_field[named.step.field];

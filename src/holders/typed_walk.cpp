@@ -177,7 +177,7 @@ void TypedWalk::run_guessed_array(const Job& job) {
   const std::uint64_t count = index_.contents(job.node, job.address).size() / element.size;
   // An array that has room to grow ends with whatever was there before.
   const std::uint64_t checked = std::min(most_checked, (count + 1) / 2 + (count == 2 ? 1 : 0));
-  bool is_array = count >= 2;
+  bool is_array = count >= 2 || element.kind == Type::Kind::pointer;
   for (std::uint64_t index = 0; is_array && index < checked; ++index)
     is_array = looks_like(element, job.address + index * element.size);
   if (!is_array) {
@@ -237,7 +237,7 @@ Route TypedWalk::field_route(const Type& owner, const Field& field, At at) {
   const bool has_arrow = at.is_behind_pointer && !owner.is_rust;
   const void* const key = has_arrow ? static_cast<const void*>(&field.offset) : &field;
   return graph_.route(at.route, key, [&] {
-    const bool is_users = !owner.is_standard && !owner.is_closure;
+    const bool is_users = !owner.is_standard && !owner.is_closure && owner.has_name;
     return RouteStep{.kind = RouteStep::Kind::field,
                      .text = graph_.name((has_arrow ? "->" : ".") + field.shown),
                      .type = graph_.name(field.type->name),

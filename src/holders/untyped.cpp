@@ -51,8 +51,9 @@ class Guesser {
       if (graph_[cell].kind == BlockKind::none)
         graph_[cell].kind = graph_.kind(describe_untyped(window, image_, contents));
       if (is_lost(heap_.index.state(cell))) return;
-      const bool has_type =
-          graph_[cell].claim == Claim::owned || graph_[cell].claim == Claim::fitting;
+      const Claim claim = graph_[cell].claim;
+      const bool has_type = graph_.facts_of(graph_[cell].kind).name != Name::none &&
+                            claim != Claim::number && claim != Claim::vtable;
       Cell last = cell;
       finder_.in_block(contents, [&](Cell other, Address /*where*/) {
         if (other != last && admits(last = other))

@@ -34,7 +34,7 @@ std::vector<Local> find_locals(const ProcessImage& image, const ProgramFiles& pr
   // A standard library's own variables say the least, and the first thread's the most.
   std::ranges::stable_sort(locals, {}, [&](const Local& local) {
     return std::tuple(local.variable.is_standard, local.thread->tid != leader_of(program.pid),
-                      local.height);
+                      local.height, local.thread->tid);
   });
   return locals;
 }

@@ -217,9 +217,7 @@ std::vector<StackId> Ledger::uncertain_holders(std::size_t count) const {
     const Site& site = sites_[index];
     const bool holds =
         site.live.samples >= 2 && site.live.variance > 0 && site.history.recent_floor() > 0;
-    // A generational collector frees young garbage long before its next full collection.
-    const bool is_swept = site.live.bytes < site.allocated.bytes / 4;
-    if (collections_.contains(site.collector) ? has_survivor[index] || (holds && is_swept) : holds)
+    if (collections_.contains(site.collector) ? has_survivor[index] : holds)
       holders.push_back(&site);
   }
   std::ranges::sort(holders, std::greater(), [](const Site* site) { return site->live.bytes; });

@@ -100,7 +100,7 @@ std::string step_for_process(const Report& report, const Report::Process& proces
   if (process.kind == ProcessKind::scanned) {
     const auto holders = process.scan ? leading_holders(*process.scan) : std::vector<Holder>();
     if (!holders.empty() && holders.front().named && holders.front().entries &&
-        holders.front().bytes() > std::max(process.scan->in_use_bytes / 2, much_held)) {
+        holders.front().retained_bytes > std::max(process.scan->in_use_bytes / 2, much_held)) {
       return fmt::format(
           "{} If it should be that large, scan again later: heapspy diff shows what grew.",
           prune_text(holders.front().path));

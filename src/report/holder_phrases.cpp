@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "report/phrases.h"
 
@@ -58,6 +59,12 @@ std::vector<Holder> leading_holders(const Report::Scan& scan) {
   std::vector<Holder> holders = scan.holders.value_or(std::vector<Holder>());
   std::erase_if(holders,
                 [&](const Holder& holder) { return holder.bytes() < scan.in_use_bytes / 100; });
+  // Guessed pointers can tie a whole heap together. It is enough to say so once.
+  bool is_said = false;
+  std::erase_if(holders, [&](const Holder& holder) {
+    return holder.retained_bytes < holder.reachable_bytes.value_or(0) / 10 &&
+           std::exchange(is_said, true);
+  });
   return holders;
 }
 

@@ -108,7 +108,9 @@ class RootFinder {
     add(others, {.range = everywhere, .words = {}});
     add_words(RootKind::kernel, std::as_bytes(std::span(image_.kernel_words)), false);
     add_words(RootKind::other, std::as_bytes(list_heads), true);
-    std::ranges::stable_sort(roots_, {}, &Root::kind);
+    // A core lists threads in another order than a process does.
+    std::ranges::stable_sort(roots_, {},
+                             [](const Root& root) { return std::pair(root.kind, root.thread); });
     return std::move(roots_);
   }
 

@@ -43,7 +43,8 @@ void ModuleIndex::add_type(Dwarf_Die entry, const std::string& prefix, int depth
   if (own.empty()) return;
   const std::string name = prefix + std::string(own);
   if (!has_attribute(entry, DW_AT_declaration)) {
-    const auto [place, is_new] = definitions_.try_emplace(absl::HashOf(name), entry);
+    const auto [place, is_new] =
+        definitions_.try_emplace(std::hash<std::string_view>()(name), entry);
     // In C, a typedef may have the name of the structure that it stands for.
     if (tag_of(place->second) == DW_TAG_typedef && is_record(tag_of(entry))) {
       place->second = entry;
@@ -55,7 +56,7 @@ void ModuleIndex::add_type(Dwarf_Die entry, const std::string& prefix, int depth
 }
 
 std::optional<Dwarf_Die> ModuleIndex::definition(std::string_view name) const {
-  const auto found = definitions_.find(absl::HashOf(name));
+  const auto found = definitions_.find(std::hash<std::string_view>()(name));
   return found != definitions_.end() ? std::optional(found->second) : std::nullopt;
 }
 

@@ -172,6 +172,7 @@ struct Type {
   bool has_vtable = false;
   bool has_destructor = false;
   bool is_closure = false;
+  bool has_name = true;
   bool is_rust = false;
   bool is_standard = false;  // From a language's own library.
 

@@ -220,6 +220,7 @@ void TypeReader::read_record(Type& type, const Resolved& record) {
   type.kind = Type::Kind::record;
   type.size = number_attribute(entry, DW_AT_byte_size).value_or(0);
   type.is_closure = type.name.starts_with("lambda in ") || type.name == "lambda";
+  type.has_name = record.alias || !text_attribute(entry, DW_AT_name).empty();
   type.arguments = Lazy<std::vector<const Type*>>([this, entry] { return read_arguments(entry); });
   std::optional<form::Choice> choice;
   for_each_child(entry, [&](Dwarf_Die child) {

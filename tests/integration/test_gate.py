@@ -1,12 +1,13 @@
 """Suppressions, diff and merge."""
 
 import json
+import os
 import subprocess
 
 import pytest
 
 from support import made_up
-from support.processes import HEAPSPY, TARGETS, heapspy
+from support.processes import HEAPSPY, TARGETS, Child, heapspy, wait_until
 from support.reports import total
 
 RULES = """# Known, and accepted.
@@ -158,11 +159,13 @@ def test_scans_compare_and_merge_by_what_is_lost(start, record, tmp_path):
     assert merged.returncode == 1 and "suppressed" not in merged.stdout
 
 
-def test_a_scan_that_could_check_nothing_does_not_pass():
-    scan = {**made_up.report([]), "notices": []}
-    scan["processes"][0].update(kind="scanned", diagnosis="undecided")
-    result = heapspy("report", "-", "--fail-on-leak", input=json.dumps(scan))
+def test_a_scan_that_could_check_nothing_does_not_pass(keep):
+    # Go has an allocator of its own. The program waits for its input.
+    target = keep(Child(["gofmt"], stdin=subprocess.PIPE))
+    wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) > 1, "its runtime has started")
+    result = heapspy("scan", "--pid", target.pid, "--fail-on-leak", "--json", "-")
     assert result.returncode == 3 and "was not scanned in full" in result.stderr
+    assert "no-heap-walker" in [notice["kind"] for notice in json.loads(result.stdout)["notices"]]
 
 
 def test_headlines_leave_out_what_is_suppressed(saved, tmp_path):

@@ -111,14 +111,7 @@ class ReportBuilder {
     std::ranges::copy(observed_.recording_notices, std::back_inserter(report_.notices));
     if (is_watch) describe_watch();
     for (const Assessment& site : assessments_) report_.sites.push_back(describe_site(site));
-    if (observed_.scan) add_fates(*observed_.scan, namer_, report_.sites);
-    for (std::size_t index = 0; observed_.scan && index < observed_.scan->sites.size(); ++index) {
-      if (report_.sites[index].lost_bytes && !report_.sites[index].counted)
-        report_.sites[index].lost_blocks = whole(observed_.scan->sites[index].lost_blocks);
-    }
-    for (const auto& [site, holder] : observed_.holdings.sites) {
-      if (site < report_.sites.size()) add_holder(holder, report_.sites[site]);
-    }
+    if (observed_.scan) add_scan_to_sites(*observed_.scan);
     if (config_.is_forked) leave_out_inherited_losses();
     for (const FillingGrowth::Older& older : filling_.older) {
       if (auto site = describe_older(older, observed_, namer_))
@@ -157,6 +150,17 @@ class ReportBuilder {
   }
 
  private:
+  void add_scan_to_sites(const ScanResult& scan) {
+    add_fates(scan, namer_, report_.sites);
+    for (std::size_t index = 0; index < scan.sites.size(); ++index) {
+      if (report_.sites[index].lost_bytes && !report_.sites[index].counted)
+        report_.sites[index].lost_blocks = whole(scan.sites[index].lost_blocks);
+    }
+    for (const auto& [site, holder] : observed_.holdings.sites) {
+      if (site < report_.sites.size()) add_holder(holder, report_.sites[site]);
+    }
+  }
+
   // The busiest sites are chosen too, because wrappers are recognised by their healthy traffic.
   std::vector<bool> choose_largest() const {
     constexpr std::size_t most = 100;

@@ -30,7 +30,9 @@ Holder Summary::describe(Id id) const {
       .retained_bytes = branch.bytes - shared,
       .certain = branch.guessed_bytes <= branch.bytes / 50,
       .named = tree_[root_of(id)].step.kind == RouteStep::Kind::variable};
-  if (accumulation_.entries_of(id) > 0) holder.entries = accumulation_.entries_of(id);
+  // A chain of guesses is no collection.
+  if (accumulation_.entries_of(id) > 0 && !holder.type.empty())
+    holder.entries = accumulation_.entries_of(id);
   if (shared > 0) holder.shared_bytes = shared;
   if (const auto sharer = shared > 0 ? tree_.sharer_of(id) : std::nullopt)
     holder.shared_with = tree_.path_of(accumulation_.holder_of(*sharer));
@@ -85,7 +87,7 @@ std::vector<std::string> Summary::sample_text(Id holder, const MemoryReader& mem
     if (samples.size() == most_samples) break;
     const Bytes bytes = memory.read_bytes(
         tree_[id].text,
-        std::min(longest, index_.contents(index_.find(tree_[id].text)->cell).size()));
+        std::min<std::uint64_t>(longest, index_.contents(index_.find(tree_[id].text)->cell).size()));
     const auto start = std::ranges::find_if(bytes, [](std::uint8_t byte) { return byte >= ' '; });
     const std::string text(start, std::find(start, bytes.end(), 0));
     const std::string place(trim(tree_.path_of(id).substr(own_length)));

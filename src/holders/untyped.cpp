@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/text.h"
 #include "scan/pointer_finder.h"
@@ -56,7 +57,7 @@ class Guesser {
                             claim != Claim::number && claim != Claim::vtable;
       Cell last = cell;
       finder_.in_block(contents, [&](Cell other, Address /*where*/) {
-        if (other != last && admits(last = other))
+        if (std::exchange(last, other) != other && admits(other))
           graph_.add_edge(cell, other, graph_.unknown_route(),
                           has_type ? Hold::stray : Hold::guessed);
       });

@@ -141,8 +141,7 @@ const Type& TypeReader::read(std::optional<Dwarf_Die> entry) {
     type.has_pointers = true;
     type.wrapped = Lazy<const Type*>([rule, &type] { return find_wrapped(*rule, type); });
     type.form = Lazy<Form>([this, rule, &type, declared = type.form] {
-      auto form = describe_container(*rule, type, store);
-      return form ? std::move(*form) : *declared;
+      return describe_container(*rule, type, store).value_or(*declared);
     });
   }
   return *(known_[key] = &type);
@@ -250,7 +249,8 @@ void TypeReader::read_record(Type& type, const Resolved& record) {
     type.has_destructor |= field.type->has_destructor;
     if (field.type->has_pointers) with_pointers.push_back(field);
   }
-  type.alignment = alignment_of(entry, std::max(type.alignment, type.has_vtable ? word_size : 1));
+  type.alignment =
+      alignment_of(entry, std::max<std::uint64_t>(type.alignment, type.has_vtable ? word_size : 1));
   type.has_pointers = !with_pointers.empty();
   const bool overlaps = tag_of(entry) == DW_TAG_union_type && type.fields.size() > 1;
   type.form = Lazy<Form>(choice     ? Form(std::move(*choice))

@@ -72,6 +72,8 @@ Wording wording_of(const Notice& it) {
         "Lua lines{}.", it.subject, it.subject.starts_with("LuaJIT") ? " and its own heap" : "")};
     case no_lua_frames: return {"no-lua-frames",
         format("Stacks have no frames of {}: {}.", it.subject, it.cause)};
+    case no_python_frames: return {"no-python-frames", format("Stacks in {} are native only, and "
+        "its small objects show as arenas: {}.", it.subject, it.cause)};
     case ended_early: return {"ended-early", format("The watch ended early: {}.", it.cause)};
 
     case no_samples: return {"no-samples",
@@ -135,6 +137,8 @@ Wording wording_of(const Notice& it) {
         it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause)};
     case no_holders: return {"no-holders", format("Holders were not looked for, or not to the "
         "end: {}.", it.cause)};
+    case no_python_objects: return {"no-python-objects",
+        format("The objects of {} were not read: {}.", it.subject, it.cause)};
     case type_hint_unused: return {"type-hint-unused",
         format("--type-hint {} had no effect: {}.", it.subject, it.cause)};
     case children_not_watched: return {"children-not-watched", format("Its children ({}{}{}) were "
@@ -173,6 +177,8 @@ Wording wording_of(const Notice& it) {
         "looks like a pointer. {}", it.subject, it.build_id.empty() ? "Build it with -g." : format(
         "They are in the debug file with build id {}. Install its debug package, or scan with "
         "--debug-dir or --debuginfod.", it.build_id))};
+    case uncollected_cycles: return {"uncollected-cycles", format("{} in {} Python objects is in "
+        "cycles that only await the garbage collector, and is not lost.", bytes, it.count)};
     case only_new_blocks: return {"only-new-blocks",
         format("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
     case detection_limit: return {"detection-limit",

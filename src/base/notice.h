@@ -31,6 +31,7 @@ enum class NoticeKind : std::uint8_t {
   no_lua_found,
   lua_not_asked_for,
   no_lua_frames,
+  no_python_frames,
   ended_early,
 
   // What the evidence lacks.
@@ -59,6 +60,7 @@ enum class NoticeKind : std::uint8_t {
   no_line_numbers,
   no_debug_file,
   no_holders,
+  no_python_objects,
   type_hint_unused,
   children_not_watched,
   exec_not_watched,
@@ -76,6 +78,7 @@ enum class NoticeKind : std::uint8_t {
   // The limits of every watch or scan. They are worked out from the report, and are no warnings.
   scan_has_no_stacks,
   no_types,
+  uncollected_cycles,
   only_new_blocks,
   detection_limit,
 

@@ -352,6 +352,10 @@ void add_scan(CLI::App& app, WatchCommand& command) {
       ->group("Scan");
   app.add_flag("--no-holders", scan.skips_holders, "Look only for lost blocks, which is quicker")
       ->group("Scan");
+  app.add_flag_callback(
+         "--no-python", [&hooks = command.options.hooks] { hooks.python = false; },
+         "Treat CPython as any native program")
+      ->group("Scan");
   add_presentation(app, command.presentation);
   add_debug_search(app, command.options.debug_search);
 }

@@ -16,6 +16,7 @@ struct HookOptions {
   bool exits = false;
   bool spawns = false;
   bool lua = false;
+  bool python = true;
   std::vector<AllocatorFunction> private_functions;
 };
 

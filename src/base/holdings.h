@@ -75,6 +75,7 @@ struct SiteHolder {
   RootKind root = RootKind::other;
   std::string variable;
   std::vector<std::string> cycle;  // Instead, for lost blocks.
+  bool is_python = false;          // The path is one of Python's names.
 };
 
 struct Holdings {

@@ -7,13 +7,15 @@
 #include "base/heap_census.h"
 #include "base/ids.h"
 #include "base/memory_reader.h"
+#include "base/notice.h"
 
 namespace heapspy {
 
-// The C++ type of a block that starts with a pointer to a vtable.
+// The type of a block that says what it is: by a pointer to a vtable, or to a Python class.
 struct BlockType {
   Address vtable;       // Null for any other block.
   std::string mangled;  // Empty without run-time type information.
+  std::string name;     // Instead, of a Python class.
 
   auto operator<=>(const BlockType&) const = default;
 };
@@ -50,6 +52,7 @@ struct SiteFate {
   // Lost blocks of the same size and type, beyond those that the watch accounts for.
   double older_lost_bytes = 0;
   double older_lost_blocks = 0;
+  double uncollected_bytes = 0;  // In cycles that only await Python's garbage collector.
 };
 
 struct LostGroup {
@@ -86,6 +89,7 @@ struct ScanResult {
   std::vector<Occupant> occupants;
   bool is_heap_low = false;       // Ordinary numbers look like its addresses.
   std::string refused_allocator;  // It has a heap here, in a layout that is not known.
+  std::vector<Notice> notices;
   std::vector<std::string_view> walked_allocators;  // The largest heap first. Not recorded.
 };
 

@@ -1,5 +1,5 @@
 # In order of dependency: each layer uses only those before it.
-foreach(layer base isa attach symbols unwind target runtime probe ledger scan snapshot types holders
-              record report analysis control watch serve live cli)
+foreach(layer base isa attach symbols python unwind target runtime probe ledger scan snapshot types
+              holders record report analysis control watch serve live cli)
   add_subdirectory(${layer})
 endforeach()

@@ -1,0 +1,1 @@
+heapspy_layer(python USES base symbols PUBLIC absl::flat_hash_map)

@@ -24,9 +24,13 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
   if (process.is_finished() &&
       losses_by_process(report).at(&process - report.processes.data()).blocks > 0)
     return Diagnosis::leak;
+  if (process.runtime_heap && books.is_led_by_runtime_heap()) {
+    return process.runtime_heap->growth_bytes_per_second ? Diagnosis::unexplained
+                                                         : Diagnosis::undecided;
+  }
   if (books.is_fragmenting() && books.growth.allocator_free_bytes > books.leaked_bytes)
     return Diagnosis::fragmentation;
-  if (process_growth && is_mostly_unexplained(books, *process_growth))
+  if (process_growth && !process.runtime_heap && is_mostly_unexplained(books, *process_growth))
     return Diagnosis::unexplained;
   if ((books.has_lost || books.has_growing) && !books.is_slight()) {
     return books.has_lost && 2 * books.lost_rate >= books.leaking_rate ? Diagnosis::leak
@@ -43,7 +47,7 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
                             report.watch.dropped_events == 0 &&
                             books.undecided_bytes < negligible_bytes;
   return knows_enough && !books.has_growing && !books.has_suppressed && !books.has_risen() &&
-                 !keeps_rising && !books.holds_some_lost()
+                 !keeps_rising && !process.runtime_heap && !books.holds_some_lost()
              ? Diagnosis::steady
              : Diagnosis::undecided;
 }
@@ -55,7 +59,8 @@ Diagnosis diagnose_scan(const Report::Process& process) {
   const bool keeps_reserve = process.allocator == "jemalloc" || process.allocator == "tcmalloc" ||
                              process.allocator == "mimalloc";
   const double reserve = (keeps_reserve ? 8 : 1) * noticeable_bytes;
-  if (static_cast<double>(free) >= reserve && free > process.memory->resident->heap_bytes)
+  if (!process.runtime_heap && static_cast<double>(free) >= reserve &&
+      free > process.memory->resident->heap_bytes)
     return Diagnosis::fragmentation;
   // Many programs drop a few small blocks as they start.
   return process.scan->lost_blocks >= fewest_visible_blocks || process.scan->lost_bytes >= 4096

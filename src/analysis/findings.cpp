@@ -13,6 +13,7 @@
 #include "analysis/rounding.h"
 #include "analysis/wrappers.h"
 #include "report/losses.h"
+#include "report/runtime_frames.h"
 
 namespace heapspy {
 namespace {
@@ -48,9 +49,11 @@ class Grouper {
       if (const auto call = program_call_in(site, first_own_frame(report, site)))
         entries_[frame(call[-1]).module].insert(ids_.function[call[-1]]);
       if (!leaks || site.suppressed) continue;
-      if (!site.stack.empty())
-        site.blamed_frame =
-            (site.verdict == Verdict::lost ? of_lost : of_growing).first_frame_past(site);
+      if (!site.stack.empty()) {
+        site.blamed_frame = blame_native_frame(
+            report, site,
+            (site.verdict == Verdict::lost ? of_lost : of_growing).first_frame_past(site));
+      }
       leaders_.push_back(leaders_.size());
     }
   }
@@ -85,7 +88,9 @@ class Grouper {
 
   const Report::Frame& frame(std::uint32_t index) const { return report_.frames[index]; }
   std::span<const std::uint32_t> from_blame(const Site& site) const {
-    return std::span(site.stack).subspan(site.blamed_frame.value_or(0));
+    return std::span(site.stack)
+        .first(native_depth(report_, site))
+        .subspan(site.blamed_frame.value_or(0));
   }
   // Each once, however it recurses.
   std::set<std::uint32_t> functions_in(std::span<const std::uint32_t> frames) const {

@@ -7,6 +7,7 @@
 
 #include "report/losses.h"
 #include "report/phrases.h"
+#include "report/runtime_frames.h"
 
 namespace heapspy {
 namespace {
@@ -69,6 +70,19 @@ bool is_scanned_in_full(const Report& report, const Report::Process& process) {
          (process.kind == ProcessKind::watched && report.watch.exact);
 }
 
+// Nothing in a runtime's own heap can be lost, but objects can pile up there.
+std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report::Process& process) {
+  const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+  if (runtime == nullptr || gate.fail_on == Gate::FailOn::lost ||
+      process.kind == ProcessKind::scanned || (!runtime->is_traced && !process.runtime_heap))
+    return std::nullopt;
+  return fmt::format(
+      "heapspy cannot tell whether objects pile up in {} of {}{}. Use {} for that. --fail-on lost "
+      "checks native memory alone.",
+      runtime->heap, process_text(process), process.runtime_heap ? ", which has grown" : "",
+      runtime->tool);
+}
+
 }  // namespace
 
 bool fails(const Gate& gate, const Report& report) {
@@ -85,6 +99,7 @@ std::optional<std::string> find_unchecked(const Gate& gate, const Report& report
                                wrong_build, file_not_found}))
     return worded(*notice).message;
   for (const Report::Process& process : report.processes) {
+    if (auto heap = find_unchecked_heap(gate, process)) return heap;
     if (!needs_scan(gate, report, process) || is_scanned_in_full(report, process)) continue;
     const Notice* const why =
         find_notice(report, {no_scan, no_heap_walker, heap_not_found, heap_partly_walked,

@@ -19,12 +19,15 @@
 #include "analysis/findings.h"
 #include "analysis/holder_description.h"
 #include "analysis/lifetime_description.h"
+#include "analysis/recompiled_callers.h"
 #include "analysis/rounding.h"
+#include "analysis/runtime_heap.h"
 #include "analysis/scan_description.h"
 #include "analysis/source_lines.h"
 #include "ledger/assessment.h"
 #include "report/blame.h"
 #include "report/losses.h"
+#include "report/runtime_frames.h"
 
 namespace heapspy {
 namespace {
@@ -87,7 +90,9 @@ std::vector<Assessment> assess_sites(const Observations& observed, const Filling
     criteria.heap_before = &*observed.heap_before;
     criteria.heap_after = census_of(observed);
   }
-  return assess(observed.ledger, criteria);
+  std::vector<Assessment> sites = assess(observed.ledger, criteria);
+  judge_recompiled_callers(observed, sites);
+  return sites;
 }
 
 class ReportBuilder {
@@ -118,6 +123,7 @@ class ReportBuilder {
         report_.sites.emplace_back(std::move(*site)).history = curve_of(older.touched);
     }
     Report::Process& process = report_.processes.emplace_back(describe_process());
+    describe_runtime(process);
     if ((!observed_.end || has_leftovers) && !observed_.is_attached)
       process.restored = !has_leftovers;
     // An exec frees everything.
@@ -130,11 +136,16 @@ class ReportBuilder {
       process.diagnosis = diagnose_scan(process);
       return std::move(report_);
     }
+    const std::vector<bool> is_named = name_stacks(detail);
+    leave_out_bookkeeping(report_, process);
     process.diagnosis =
         diagnose_watch(report_, process, observed_.memory.growth(observed_.watched));
     if (process.diagnosis == Diagnosis::undecided && !observed_.end)
       process.wait_seconds = time_to_decide();
-    name_stacks(detail);
+    std::size_t next = 0;
+    std::erase_if(report_.sites, [&](const Report::Site& site) {
+      return !site.older_address && !is_named[next++];
+    });
     if (detail == Detail::every_site) {
       name_likely_sites(report_);
       if (config_.wants_free_stacks) add_errors(observed_, namer_, report_);
@@ -180,21 +191,20 @@ class ReportBuilder {
     return chosen;
   }
 
-  void name_stacks(Detail detail) {
-    const std::vector<bool> wanted =
+  // Returns which sites it chose.
+  std::vector<bool> name_stacks(Detail detail) {
+    std::vector<bool> wanted =
         detail == Detail::every_site ? std::vector(report_.sites.size(), true) : choose_largest();
-    std::size_t index = 0;
-    std::erase_if(report_.sites, [&](Report::Site& site) {
-      if (site.older_address) return false;
-      const StackTree::Stack stack = wanted[index]
-                                         ? observed_.stacks.stack(assessments_[index].site->stack)
-                                         : StackTree::Stack();
+    for (std::size_t index = 0; index < assessments_.size(); ++index) {
+      if (!wanted[index]) continue;
+      Report::Site& site = report_.sites[index];
+      const StackTree::Stack stack = observed_.stacks.stack(assessments_[index].site->stack);
       site.stack_complete = stack.complete;
       site.stack = namer_.name(stack.frames);
-      if (wanted[index] && (config_.wants_free_stacks || is_leak(site.verdict)))
+      if (config_.wants_free_stacks || is_leak(site.verdict))
         add_frees(observed_, static_cast<std::uint32_t>(index), namer_, site);
-      return !wanted[index++];
-    });
+    }
+    return wanted;
   }
 
   void list_modules() {
@@ -353,6 +363,20 @@ class ReportBuilder {
     return process;
   }
 
+  void describe_runtime(Report::Process& process) {
+    const KnownModule* const module = find_runtime_module(observed_);
+    if (module == nullptr) return;
+    process.runtime = module->runtime;
+    process.runtime_module = module->path;
+    RuntimeHeap heap(observed_, namer_, report_.frames);
+    for (std::size_t index = 0; index < report_.sites.size(); ++index) {
+      heap.claim(report_.sites[index], index < assessments_.size()
+                                           ? std::optional(assessments_[index].site->stack)
+                                           : std::nullopt);
+    }
+    process.runtime_heap = heap.describe(process);
+  }
+
   bool has_allocated_nothing() const {
     return config_.is_from_start && observed_.missed_events() == 0 &&
            !config_.interval.value_or(0) &&
@@ -406,13 +430,25 @@ class ReportBuilder {
   }
 
   void note_missing_names() {
+    const Report::Process& process = report_.processes.front();
+    const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+    const auto note = [&](const std::optional<Notice>& notice) {
+      if (notice && std::ranges::count(report_.notices, *notice) == 0)
+        report_.notices.push_back(*notice);
+    };
+    const auto is_nameless = [&](std::uint32_t index) {
+      const Report::Frame& frame = report_.frames[index];
+      return !frame.module && !frame.function && !frame.language;
+    };
     for (const Report::Finding& finding : report_.findings) {
       const Report::Site& site = report_.sites[finding.sites.front()];
       if (site.stack.empty()) continue;
-      const auto notice =
-          namer_.missing_names(report_.frames[site.stack[blamed_frame(report_, site)]]);
-      if (notice && std::ranges::count(report_.notices, *notice) == 0)
-        report_.notices.push_back(*notice);
+      // The lines of a runtime's own source would not help.
+      if (!is_runtimes_own(report_, site))
+        note(namer_.missing_names(report_.frames[site.stack[blamed_frame(report_, site)]]));
+      if (runtime != nullptr && runtime->generates_code() &&
+          std::ranges::any_of(site.stack, is_nameless))
+        note(Notice{.kind = NoticeKind::no_perf_map, .runtime = runtime->kind});
     }
   }
 

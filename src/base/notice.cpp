@@ -32,6 +32,12 @@ Wording wording_of(const Notice& it) {
   const std::string more_pids =
       it.pids.size() < it.count ? format(" and {} more", it.count - it.pids.size()) : "";
   const std::string build = it.build_id.empty() ? "" : format(" (build id {})", it.build_id);
+  const OpaqueRuntime unknown{.name = "the script's",
+                              .heap = "the runtime's heap",
+                              .tool = "the runtime's own tools",
+                              .how_to_name_code = "Have the program write /tmp/perf-PID.map."};
+  const OpaqueRuntime* const known = it.runtime ? find_opaque_runtime(*it.runtime) : nullptr;
+  const OpaqueRuntime& runtime = known != nullptr ? *known : unknown;
   const auto stub_stays = [&](std::string_view allocator) {
     return format(
         "The dormant stub ({0}) stays mapped in process {1}, {2}, because {3}. It does no harm; "
@@ -127,8 +133,8 @@ Wording wording_of(const Notice& it) {
         "memory that is marked MADV_DONTDUMP, so a block that only those hold is called lost.{}",
         it.bytes == 0 ? "" : format(" This one leaves out {} of writable memory, which may also "
         "just be untouched.", bytes))};
-    case no_perf_map: return {"no-perf-map", "Generated code has no names. Have the runtime write "
-        "a perf map (node --perf-basic-prof)."};
+    case no_perf_map: return {"no-perf-map", 
+        format("Generated code has no names. {}", runtime.how_to_name_code)};
     case no_line_numbers: return {"no-line-numbers",
         format("{} has no line numbers for this code. Build it with -g.", it.subject)};
     case no_debug_file: return {"no-debug-file", format("{} has no line numbers. They are in the "
@@ -179,6 +185,9 @@ Wording wording_of(const Notice& it) {
         "--debug-dir or --debuginfod.", it.build_id))};
     case uncollected_cycles: return {"uncollected-cycles", format("{} in {} Python objects is in "
         "cycles that only await the garbage collector, and is not lost.", bytes, it.count)};
+    case runtime_heap_unseen: return {"runtime-heap-unseen", format("heapspy does not see the "
+        "objects in {}{}. Use {} for that.", runtime.heap,
+        runtime.shares_module() ? "" : format(", or lines of {}", runtime.name), runtime.tool)};
     case only_new_blocks: return {"only-new-blocks",
         format("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
     case detection_limit: return {"detection-limit",

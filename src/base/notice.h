@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/runtime_kind.h"
+
 namespace heapspy {
 
 // notice.cpp gives each its name and its words. Only the names are saved, so a new kind can go
@@ -79,6 +81,7 @@ enum class NoticeKind : std::uint8_t {
   scan_has_no_stacks,
   no_types,
   uncollected_cycles,
+  runtime_heap_unseen,
   only_new_blocks,
   detection_limit,
 
@@ -111,6 +114,7 @@ struct Notice {
   std::string subject;  // A file, a function, an allocator or a destination.
   std::string cause;
   std::optional<ScanObstacle> obstacle;
+  std::optional<RuntimeKind> runtime;
   std::string build_id;
   std::uint64_t count = 0;
   std::uint64_t events = 0;

@@ -8,6 +8,7 @@
 
 #include "base/holdings.h"
 #include "base/notice.h"
+#include "base/runtime_kind.h"
 #include "base/scan_result.h"
 #include "base/script_frames.h"
 #include "base/stack_tree.h"
@@ -44,6 +45,7 @@ struct KnownModule {
   std::uint64_t bias = 0;
   bool is_loaded = false;
   std::vector<AddressRange> segments;  // In the target. None if its file could not be read.
+  std::optional<RuntimeKind> runtime;
 };
 
 struct HookedFunction {

@@ -79,7 +79,8 @@ HEAPSPY_MESSAGE(SiteSoFar, at<1>(it.stack), at<2>(it.is_mapping), at<3>(it.alloc
 HEAPSPY_MESSAGE(CollectorSoFar, at<1>(it.collector), at<2>(it.horizon), at<3>(it.count))
 HEAPSPY_MESSAGE(AddressRange, at<1>(it.start), at<2>(it.end))
 HEAPSPY_MESSAGE(Filling, at<1>(it.stack), at<2>(it.range), at<3>(it.touched))
-HEAPSPY_MESSAGE(KnownModule, at<1>(it.path), at<2>(it.build_id), at<3>(it.bias), at<4>(it.segments))
+HEAPSPY_MESSAGE(KnownModule, at<1>(it.path), at<2>(it.build_id), at<3>(it.bias), at<4>(it.segments),
+                at<5>(it.runtime))
 HEAPSPY_MESSAGE(HookedFunction, at<1>(it.name), at<2>(it.module), at<3>(it.offset))
 HEAPSPY_MESSAGE(ScriptFrames::Function, at<1>(it.language), at<2>(it.file), at<3>(it.first_line),
                 at<4>(it.last_line))
@@ -89,24 +90,26 @@ HEAPSPY_MESSAGE(UnloadedModules, at<1>(it.modules))
 HEAPSPY_MESSAGE(HeapCensus, at<1>(it.in_use_bytes), at<2>(it.in_use_blocks), at<3>(it.free_bytes),
                 at<4>(it.resident_bytes), at<5>(it.resident_free_bytes), at<6>(it.in_use_by_class),
                 at<7>(it.block_sizes))
-HEAPSPY_MESSAGE(BlockType, at<1>(it.vtable), at<2>(it.mangled))
+HEAPSPY_MESSAGE(BlockType, at<1>(it.vtable), at<2>(it.mangled), at<3>(it.name))
 HEAPSPY_MESSAGE(HoldingPath::Step, at<1>(it.size), at<2>(it.type), at<3>(it.chain))
 HEAPSPY_MESSAGE(HoldingPath, at<1>(it.root), at<2>(it.thread), at<3>(it.address), at<4>(it.steps))
 HEAPSPY_MESSAGE(SiteFate, at<1>(it.checked_bytes), at<2>(it.lost_bytes), at<3>(it.lost_blocks),
                 at<4>(it.indirectly_lost_bytes), at<5>(it.pinned_bytes), at<6>(it.held_by),
-                at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks))
+                at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks),
+                at<10>(it.uncollected_bytes))
 HEAPSPY_MESSAGE(LostGroup, at<1>(it.size), at<2>(it.type), at<3>(it.blocks),
                 at<4>(it.indirect_blocks), at<5>(it.sample))
 HEAPSPY_MESSAGE(Occupant, at<1>(it.address), at<2>(it.is_free), at<3>(it.block_size),
                 at<4>(it.held_by))
+HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at<4>(it.cause),
+                at<5>(it.count), at<6>(it.bytes), at<7>(it.pids), at<8>(it.build_id),
+                at<9>(it.events), at<10>(it.seconds), at<11>(it.obstacle))
 HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.census),
                 at<4>(it.lost_bytes), at<5>(it.lost_blocks), at<6>(it.indirectly_lost_bytes),
                 at<7>(it.lost_groups), at<8>(it.sites), at<9>(it.was_stopped),
                 at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker),
-                at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator))
-HEAPSPY_MESSAGE(Notice, at<1>(it.kind), at<2>(it.message), at<3>(it.subject), at<4>(it.cause),
-                at<5>(it.count), at<6>(it.bytes), at<7>(it.pids), at<8>(it.build_id),
-                at<9>(it.events), at<10>(it.seconds), at<11>(it.obstacle))
+                at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator),
+                at<21>(it.notices))
 HEAPSPY_MESSAGE(TypeCount, at<1>(it.name), at<2>(it.blocks), at<3>(it.bytes))
 HEAPSPY_MESSAGE(UntypedCount, at<1>(it.size), at<2>(it.text), at<3>(it.blocks), at<4>(it.bytes),
                 at<5>(it.site))
@@ -119,7 +122,7 @@ HEAPSPY_MESSAGE(HolderBranch, at<1>(it.parent), at<2>(it.name), at<3>(it.type), 
 HEAPSPY_MESSAGE(OpaqueField, at<1>(it.field), at<2>(it.type), at<3>(it.bytes))
 HEAPSPY_MESSAGE(LostCycle, at<1>(it.fields))
 HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
-                at<5>(it.root), at<6>(it.variable), at<7>(it.cycle))
+                at<5>(it.root), at<6>(it.variable), at<7>(it.cycle), at<8>(it.is_python))
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),

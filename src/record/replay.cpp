@@ -194,6 +194,7 @@ void Replay::take(KnownModule module) {
   table_bytes_ += sizeof module + module.path.size() + module.build_id.size() +
                   module.segments.size() * sizeof(AddressRange);
   module.is_loaded = true;
+  if (module.runtime > RuntimeKind::lua) module.runtime.reset();  // From a later release.
   observed_->modules.push_back(std::move(module));
 }
 

@@ -9,6 +9,8 @@
 #include "report/blame.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
+#include "report/runtime_frames.h"
+#include "report/runtime_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -24,6 +26,12 @@ std::string prune_text(const std::string& holder) {
   return fmt::format("See what should take entries out of {}, or put a limit on it.", holder);
 }
 
+std::string step_for_runtimes_own(const Report& report, const Report::Site& site) {
+  if (!is_runtimes_own(report, site)) return "";
+  const Report::Process& process = *process_of(report, site);
+  return runtime_advice(opaque_runtime_of(process)->how_to_see_own_blocks, process);
+}
+
 std::string step_for_finding(const Report& report, const Report::Finding& finding) {
   const Report::Site& site = report.sites[finding.sites.front()];
   const std::string place = culprit_text(report, site);
@@ -31,6 +39,7 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
     return fmt::format(
         "Join or detach the threads that are started by {}: until then each keeps its stack.",
         place);
+  if (const std::string step = step_for_runtimes_own(report, site); !step.empty()) return step;
   if (finding.cycle) {
     return fmt::format(
         "Break the cycle through {}: make one of its pointers weak, or clear it when "
@@ -95,6 +104,9 @@ std::string remedy_for_free_memory(std::string_view allocator) {
 constexpr std::uint64_t much_held = 1 << 20;
 
 std::string step_for_process(const Report& report, const Report::Process& process) {
+  const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+  if (runtime != nullptr && process.runtime_heap && process.diagnosis >= Diagnosis::unexplained)
+    return runtime_advice(runtime->how_to_see_heap, process);
   if (process.diagnosis == Diagnosis::fragmentation)
     return remedy_for_free_memory(process.allocator);
   if (process.kind == ProcessKind::scanned) {
@@ -123,7 +135,7 @@ std::string step_for_process(const Report& report, const Report::Process& proces
     return "If it grows only under some load, or very slowly, watch under that load, or for "
            "longer.";
   if (process.end != WatchEnd::detached) return "";
-  if (report.sites.empty()) return "Watch while the process is at work.";
+  if (report.sites.empty() && runtime == nullptr) return "Watch while the process is at work.";
   return fmt::format("Watch again with --duration {:.0f}s.", process.wait_seconds.value_or(60));
 }
 
@@ -139,7 +151,14 @@ std::vector<Notice> all_notices(const Report& report) {
                !report.sites[finding.sites.front()].holder_type;
       });
   std::set<std::string_view> untyped;
+  std::set<RuntimeKind> runtimes;
   for (const Report::Process& process : report.processes) {
+    // Its program is the runtime, or a launcher, which nobody would build again for its types.
+    if (const OpaqueRuntime* const runtime = opaque_runtime_of(process)) {
+      if (runtimes.insert(runtime->kind).second)
+        notices.push_back({.kind = NoticeKind::runtime_heap_unseen, .runtime = runtime->kind});
+      continue;
+    }
     const auto* const module =
         process.scan && process.scan->untyped_module ? &*process.scan->untyped_module : nullptr;
     if (wants_types && module != nullptr && untyped.insert(module->path).second)

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "report/runtime_frames.h"
+
 namespace heapspy {
 namespace {
 
 constexpr double kibibyte = 1 << 10;
 constexpr double mebibyte = 1 << 20;
 constexpr double much_free = 8 * mebibyte;
+constexpr double slight_rate = 4 * kibibyte;
 
 }  // namespace
 
@@ -36,6 +39,7 @@ Balance::Balance(const Report& report, const Report::Process& process)
     (site.verdict == Verdict::lost ? has_lost : has_growing) = true;
     lost_rate += site.verdict == Verdict::lost ? site.resident_growth() : 0;
     leaking_rate += site.resident_growth();
+    if (!is_runtimes_own(report, site)) extension_rate_ += site.resident_growth();
   }
   if (!process.memory) return;
   resident_ = static_cast<double>(process.memory->resident_bytes_end);
@@ -46,7 +50,7 @@ Balance::Balance(const Report& report, const Report::Process& process)
 }
 
 bool Balance::is_slight() const {
-  return process_.end == WatchEnd::detached && leaking_rate < 4 * kibibyte &&
+  return process_.end == WatchEnd::detached && leaking_rate < slight_rate &&
          leaking_rate * seconds < std::min(256 * kibibyte, resident_ / 100);
 }
 
@@ -59,6 +63,15 @@ bool Balance::has_risen() const {
 // Free memory that was in use at the start is no growth.
 bool Balance::is_fragmenting() const {
   return rise >= much_free && growth.allocator_free_bytes > rise / 2;
+}
+
+// Garbage fills such a heap too, so a native leak comes first even if it is the slower. But what
+// the runtime allocates itself may only be growing along with its heap.
+bool Balance::is_led_by_runtime_heap() const {
+  if (!process_.runtime_heap || std::max(lost_rate, extension_rate_) >= slight_rate) return false;
+  const auto bytes = static_cast<double>(process_.runtime_heap->bytes);
+  return !has_risen() ? bytes >= leaking_rate * seconds
+                      : bytes >= std::max(leaked_bytes, growth.allocator_free_bytes.value_or(0));
 }
 
 bool Balance::holds_some_lost() const {

@@ -15,6 +15,8 @@ struct Balance {
   bool has_risen() const;
   // The rise is mostly free memory, and more than a burst of work leaves behind.
   bool is_fragmenting() const;
+  // What matters most is the growth of a runtime's own heap.
+  bool is_led_by_runtime_heap() const;
   // Whatever the watch saw, a good part of the heap is lost, or free.
   bool holds_some_lost() const;
   bool holds_much_lost() const;
@@ -41,6 +43,7 @@ struct Balance {
  private:
   const Report::Process& process_;
   double resident_ = 0;
+  double extension_rate_ = 0;     // Of the findings that a runtime has not made itself.
   double suppressed_losses_ = 0;  // From before the watch too.
 };
 

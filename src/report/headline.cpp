@@ -8,6 +8,8 @@
 #include "report/balance.h"
 #include "report/losses.h"
 #include "report/phrases.h"
+#include "report/runtime_frames.h"
+#include "report/runtime_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -23,14 +25,16 @@ constexpr const char* mostly_free =
 std::string scan_headline(const Report::Process& process) {
   if (process.core && !process.core->complete)
     return "Undecided: the core is truncated, or the files that it needs are not here.";
+  if (process.runtime_heap && process.diagnosis != Diagnosis::leak)
+    return runtime_heap_headline(process);
   if (!process.scan) return "Undecided: no block could be checked.";
   const Report::Scan& scan = *process.scan;
   if (process.diagnosis == Diagnosis::fragmentation) return mostly_free;
   if (scan.lost_blocks == 0)
     return "Nothing is lost: something points to every block that was checked.";
-  return fmt::format("{}: {}.",
+  return fmt::format("{}: {}.{}",
                      process.diagnosis == Diagnosis::leak ? "Leak" : "Next to nothing is lost",
-                     lost_text(scan));
+                     lost_text(scan), runtime_heap_remark(process));
 }
 
 std::string daily_text(double bytes_per_second) {
@@ -39,7 +43,8 @@ std::string daily_text(double bytes_per_second) {
 }
 
 // What else the reader has to know of the findings.
-std::string remarks(const Balance& books) {
+std::string remarks(const Report::Process& process, const Balance& books) {
+  if (process.runtime_heap) return runtime_heap_remark(process);
   if (!books.has_risen() || books.leaked_bytes >= books.rise * 0.7) return "";
   const double percent = 100 * books.leaked_bytes / books.rise;
   return fmt::format(" The findings explain {}{:.0f}% of its growth.", percent < 1 ? "under " : "",
@@ -49,12 +54,12 @@ std::string remarks(const Balance& books) {
 std::string leak_headline(const Report::Process& process, const Balance& books) {
   if (books.has_lost && !books.is_slight())
     return fmt::format("Leak: memory is being lost at {}.{}", rate_text(books.lost_rate),
-                       remarks(books));
+                       remarks(process, books));
   if (process.scan && (books.holds_much_lost() || !books.has_lost))
     return fmt::format("Leak: {}. The watch saw {} of that being lost.", lost_text(*process.scan),
                        books.has_lost ? "little" : "none");
   return fmt::format("Small leak: memory is being lost at {}.{}", daily_text(books.lost_rate),
-                     remarks(books));
+                     remarks(process, books));
 }
 
 std::string undecided_headline(const Report::Process& process, const Balance& books) {
@@ -80,18 +85,28 @@ std::string undecided_headline(const Report::Process& process, const Balance& bo
   if (books.has_risen())
     return fmt::format("Undecided: it grew by {}, but has not been shown to keep growing.{}", rise,
                        wait);
+  if (const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+      runtime != nullptr && !books.saw_any)
+    return fmt::format("Undecided: no native allocation was seen, and {} has not grown.",
+                       runtime->heap);
   if (!books.saw_any) return "Undecided: no allocation was seen.";
   return wait.empty() ? "Undecided: there is too little evidence."
                       : "Undecided: it is too early to tell." + wait;
 }
 
+std::string older_losses_text(const Report::Process& process, const Balance& books) {
+  return books.holds_some_lost() ? fmt::format(" But {}.", lost_text(*process.scan)) : "";
+}
+
 std::string watch_headline(const Report::Process& process, const Balance& books) {
+  if (books.is_led_by_runtime_heap())
+    return runtime_heap_headline(process) + older_losses_text(process, books);
   switch (process.diagnosis) {
     case Diagnosis::leak:
       return leak_headline(process, books);
     case Diagnosis::growth:
       return fmt::format("Growth: blocks pile up at {}, and are not being freed.{}",
-                         rate_text(books.leaking_rate), remarks(books));
+                         rate_text(books.leaking_rate), remarks(process, books));
     case Diagnosis::fragmentation:
       return books.holds_much_free() && !books.is_fragmenting()
                  ? mostly_free
@@ -103,14 +118,12 @@ std::string watch_headline(const Report::Process& process, const Balance& books)
           rate_text(process.memory ? process.memory->growth_bytes_per_second : 0),
           books.growth.unexplained_bytes > books.rise * 0.9 ? "nearly all" : "most");
     case Diagnosis::steady:
-      return books.growth.file_bytes >= 1 << 20
-                 ? "Steady: nothing that was watched keeps growing. It has only read mapped files."
-                 : "Steady: nothing that was watched keeps growing.";
+      return "Steady: nothing that was watched keeps growing." + runtime_heap_caveat(process) +
+             (books.growth.file_bytes >= 1 << 20 ? " It has only read mapped files." : "");
     case Diagnosis::undecided:
       break;
   }
-  return undecided_headline(process, books) +
-         (books.holds_some_lost() ? fmt::format(" But {}.", lost_text(*process.scan)) : "");
+  return undecided_headline(process, books) + older_losses_text(process, books);
 }
 
 std::string suppressed_text(const Losses& losses) {
@@ -124,11 +137,13 @@ std::string suppressed_text(const Losses& losses) {
 std::string totals_text(const Report& report, const Losses& losses, bool is_checked) {
   const bool has_children =
       std::ranges::count(report.notices, NoticeKind::children_not_watched, &Notice::kind) > 0;
+  const bool has_runtime = std::ranges::any_of(report.processes, opaque_runtime_of);
   const std::string text =
       losses.blocks > 0 ? fmt::format("Leak: {} lost in {}.", format_bytes(losses.bytes),
                                       format_count(losses.blocks, "block"))
       : !is_checked     ? "Not checked in full: see the blind spots."
       : has_children    ? "No leaks in this process, but its children were not checked."
+      : has_runtime     ? "No leaks in native memory."
                         : "No leaks.";
   return text + suppressed_text(losses);
 }

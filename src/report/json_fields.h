@@ -90,10 +90,11 @@ PART(Report::Stats, FIELD(estimated), FIELD(allocated_bytes), FIELD(zeroed_bytes
      FIELD(failures))
 PART(Report::Death, FIELD(signal), FIELD(name), FIELD(in_stub))
 PART(Report::Core, FIELD(file), FIELD(complete))
+PART(Report::RuntimeHeap, FIELD(bytes), FIELD(growth_bytes_per_second), FIELD(certain))
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
      FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
-     FIELD(core))
+     FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap))
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
      FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
      FIELD(build_id))
@@ -107,7 +108,7 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(allocated_blocks, sum), FIELD(growth_bytes_per_second, sum),
      FIELD(resident_growth_bytes_per_second, sum), FIELD(resident_bytes, sum),
      FIELD(touched_bytes, sum), FIELD(filling), FIELD(counted), FIELD(older_address),
-     FIELD(tends_to_bytes, sum), FIELD(garbage_collected), FIELD(samples, sum),
+     FIELD(tends_to_bytes, sum), FIELD(garbage_collected), FIELD(runtime_heap), FIELD(samples, sum),
      FIELD(suspect_bytes, sum), FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
      FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
      FIELD(lost_blocks, sum), FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum),
@@ -136,9 +137,9 @@ PART(Report::Reference, FIELD(object), FIELD(pid), FIELD(balance), FIELD(type),
 PART(Report::ReferenceGroup, FIELD(objects), FIELD(older_objects), FIELD(missing_puts),
      FIELD(estimated), FIELD(type), FIELD(blamed_frame), FIELD(stack))
 PART(Notice, FIELD(kind), FIELD(message), if_set(FIELD(subject)), if_set(FIELD(cause)),
-     FIELD(obstacle), if_set(FIELD(build_id)), if_set(FIELD(count)), if_set(FIELD(events)),
-     if_set(FIELD(bytes)), if_set(FIELD(bytes_per_second)), if_set(FIELD(seconds)),
-     if_set(FIELD(spans)), if_set(FIELD(pids)), if_set(FIELD(reported_by)))
+     FIELD(obstacle), FIELD(runtime), if_set(FIELD(build_id)), if_set(FIELD(count)),
+     if_set(FIELD(events)), if_set(FIELD(bytes)), if_set(FIELD(bytes_per_second)),
+     if_set(FIELD(seconds)), if_set(FIELD(spans)), if_set(FIELD(pids)), if_set(FIELD(reported_by)))
 // The notices and warnings are written from `all_notices`.
 PART(Report, FIELD(watch), FIELD(processes), FIELD(findings), FIELD(sites), FIELD(modules),
      FIELD(suppressions), FIELD(comparison), FIELD(errors), FIELD(reference_groups),

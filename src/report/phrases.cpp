@@ -12,6 +12,8 @@
 #include "base/text.h"
 #include "report/blame.h"
 #include "report/holder_phrases.h"
+#include "report/runtime_frames.h"
+#include "report/runtime_phrases.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -37,6 +39,9 @@ std::string brief_name(std::string_view function) {
     if (function.starts_with("::<")) function.remove_prefix(2);  // Rust's arguments.
     if (function.empty()) break;
     const char letter = function.front();
+    // Go names a method as in "main.(*Store).Add".
+    if (depth == 0 && letter == '(' && name.ends_with('.'))
+      return shortened(name.append(function), 72);
     if (letter == '(' || (letter == '<' && !name.empty())) ++depth;
     if (depth == 0) name += letter;
     if (depth > 0 && (letter == ')' || letter == '>')) --depth;
@@ -91,6 +96,23 @@ std::string list_parts(std::vector<std::pair<double, const char*>> parts, bool w
           fmt::format("{} {}", with_signs ? signed_bytes_text(bytes) : format_bytes(bytes), name));
   }
   return fmt::to_string(fmt::join(words, ", "));
+}
+
+// Takes the growth of a runtime's heap out of the parts that it is counted in.
+double take_runtime_heap(const Report::Process& process, Report::Growth& growth) {
+  const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+  if (runtime == nullptr || !process.runtime_heap) return 0;
+  double taken = 0;
+  const auto take_from = [&](double& part) {
+    const double amount =
+        std::min(std::max(part, 0.0), static_cast<double>(process.runtime_heap->bytes) - taken);
+    part -= amount;
+    taken += amount;
+  };
+  if (runtime->heap_is_mapped) take_from(growth.unexplained_bytes);
+  if (runtime->heap_is_mapped) take_from(growth.mapping_bytes);
+  if (runtime->heap_is_in_malloc) take_from(growth.site_bytes);
+  return taken;
 }
 
 }  // namespace
@@ -189,7 +211,9 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
   };
   std::vector<std::string> sentences;
   if (process.kind == ProcessKind::watched) {
-    const Report::Growth growth = memory.growth.value_or(Report::Growth{});
+    Report::Growth growth = memory.growth.value_or(Report::Growth{});
+    const std::string heap = runtime_heap_place(process);
+    const double in_heap = take_runtime_heap(process, growth);
     const std::string parts =
         list_parts({{growth.site_bytes, "in blocks"},
                     {growth.allocator_free_bytes.value_or(0), "free in the allocator"},
@@ -197,6 +221,7 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
                     {growth.shared_bytes.value_or(0), "in shared memory"},
                     {growth.file_bytes, "in files"},
                     {growth.stack_bytes, "in stacks"},
+                    {in_heap, heap.c_str()},
                     {growth.unexplained_bytes, "unexplained"}},
                    true);
     sentences.push_back(fmt::format(
@@ -220,6 +245,7 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
 
 std::vector<std::string> site_sentences(const Report& report, const Report::Site& site) {
   std::vector sentences = {figures_text(site)};
+  if (site.runtime_heap) sentences.emplace_back("It is part of the runtime's own heap");
   if (site.filling) sentences.emplace_back("What grows is the part that has been written to");
   if (site.counted)
     sentences.emplace_back("The scan counted these: samples alone are too sparse here");

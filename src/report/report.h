@@ -12,6 +12,7 @@
 
 #include "base/holdings.h"
 #include "base/notice.h"
+#include "base/runtime_kind.h"
 #include "base/scan_result.h"
 #include "base/verdict.h"
 
@@ -158,6 +159,13 @@ struct Report {
     bool complete = false;
   };
 
+  // The heap of a runtime that heapspy cannot see into.
+  struct RuntimeHeap {
+    std::uint64_t bytes = 0;                        // What it grew by or, in a scan, holds.
+    std::optional<double> growth_bytes_per_second;  // If it keeps growing.
+    bool certain = false;
+  };
+
   struct Process {
     int pid = 0;
     ProcessKind kind = ProcessKind::watched;
@@ -175,6 +183,9 @@ struct Report {
     std::optional<ProcessStart> start;  // If it was watched from there.
     std::optional<std::uint64_t> children;
     std::optional<Core> core;
+    std::optional<RuntimeKind> runtime;
+    std::optional<std::string> runtime_module;
+    std::optional<RuntimeHeap> runtime_heap;
 
     // It was watched from its start to its end, so totals say more than rates.
     bool is_finished() const { return start && end == WatchEnd::exited; }
@@ -243,6 +254,7 @@ struct Report {
         older_address;  // It is no site, but memory from before the attach.
     std::optional<std::uint64_t> tends_to_bytes;
     std::optional<bool> garbage_collected;
+    std::optional<bool> runtime_heap;  // It is part of that.
     std::optional<std::uint64_t> samples;
     std::optional<std::uint64_t> suspect_bytes;
     std::optional<std::uint64_t> unknown_bytes;

@@ -33,6 +33,9 @@ constexpr auto words_for(ProcessKind /*type*/) {
 constexpr auto words_for(ProcessStart /*type*/) {
   return word_list("exec", "fork");
 }
+constexpr auto words_for(RuntimeKind /*type*/) {
+  return word_list("python", "java", "node", "ruby", "php", "perl", "go", "lua");
+}
 constexpr auto words_for(RootKind /*type*/) {
   return word_list("global", "thread-local", "stack", "registers", "kernel", "other");
 }

@@ -16,7 +16,9 @@ std::vector<std::shared_ptr<ElfImage>> images_of(const Module& module, DebugFile
 }  // namespace
 
 ModuleNames::ModuleNames(const Module& module, DebugFiles& debug_files)
-    : images_(images_of(module, debug_files)), symbols_(images_) {
+    : images_(images_of(module, debug_files)),
+      symbols_(images_),
+      go_table_(module.image ? GoTable::open(*module.image) : std::nullopt) {
   for (const auto& image : images_) {
     if (!debug_info_) debug_info_ = DebugInfo::open(image, debug_files);
   }
@@ -24,6 +26,8 @@ ModuleNames::ModuleNames(const Module& module, DebugFiles& debug_files)
 
 std::vector<SourceFrame> ModuleNames::frames_at(std::uint64_t address) {
   std::vector<SourceFrame> frames;
+  if (go_table_) frames = go_table_->frames_at(address);
+  if (!frames.empty()) return frames;
   if (debug_info_) frames = debug_info_->frames_at(address);
   if (frames.empty()) frames.emplace_back();
   // The symbol has the public alias, and the scope that DWARF omits for a static C++ function.

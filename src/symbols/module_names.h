@@ -5,6 +5,7 @@
 
 #include "symbols/debug_files.h"
 #include "symbols/debug_info.h"
+#include "symbols/go_table.h"
 #include "symbols/symbol_table.h"
 
 namespace heapspy {
@@ -26,6 +27,7 @@ class ModuleNames {
   std::vector<std::shared_ptr<ElfImage>> images_;
   SymbolTable symbols_;
   std::unique_ptr<DebugInfo> debug_info_;
+  std::optional<GoTable> go_table_;
 };
 
 }  // namespace heapspy

@@ -1,11 +1,17 @@
 #include "unwind/stack_memory.h"
 
+#include <utility>
+
 #include "base_arch/registers.h"
 
 namespace heapspy {
 
 bool StackMemory::fetch(Address address) {
-  if (live_ == nullptr) return false;
+  if (live_ == nullptr) {
+    std::swap(start_, other_.start);
+    std::swap(window_, other_.bytes);
+    return holds(address);
+  }
   // A frame's saved registers lie just below its return address, which is read first.
   constexpr std::uint64_t look_behind = 128;
   start_ =

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base_arch/registers.h"
+#include "unwind/go_stacks.h"
 
 namespace heapspy {
 namespace {
@@ -42,7 +43,8 @@ Rule simplify(const FrameLayout& layout) {
 UnwindTables::UnwindTables(const Module& module, const DebugFileFinder& find_debug_file)
     : module_(module),
       cfi_(dwarf_getcfi_elf(module.image->handle()), dwarf_cfi_end),
-      other_tables_(module, find_debug_file) {
+      other_tables_(module, find_debug_file),
+      go_table_(GoTable::open(*module.image)) {
   if (!use_linker_index()) build_index();
 }
 
@@ -54,7 +56,9 @@ std::optional<FrameLayout> UnwindTables::layout_at(Address pc) const {
 
 Rule UnwindTables::rule_at(Address pc) const {
   const auto layout = layout_at(pc);
-  return layout ? simplify(*layout) : Rule{.kind = Rule::Kind::missing};
+  if (layout) return simplify(*layout);
+  const auto rule = go_table_ ? go_rule_at(*go_table_, module_.file_address(pc)) : std::nullopt;
+  return rule.value_or(Rule{.kind = Rule::Kind::missing});
 }
 
 AddressRange UnwindTables::function_at(Address pc) const {

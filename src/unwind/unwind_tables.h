@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "symbols/go_table.h"
 #include "symbols/module.h"
 #include "unwind_arch/other_tables.h"
 
@@ -20,6 +21,7 @@ struct Rule {
     outermost,
     complex,   // The stepper has to work it out each time.
     no_table,  // Such as generated code, which may keep a frame pointer.
+    chained,   // It does keep one, and that may lead to another stack.
     missing,
   };
 
@@ -64,6 +66,7 @@ class UnwindTables {
   const Module& module_;
   std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> cfi_;
   OtherTables other_tables_;
+  std::optional<GoTable> go_table_;
   std::vector<IndexEntry> built_index_;
   ByteView index_;
   Address index_base_;

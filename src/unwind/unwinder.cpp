@@ -128,6 +128,7 @@ Unwinder::Progress Unwinder::step_slowly(FrameState& frame, StackMemory& stack) 
   if (rule.kind == outermost) return Progress::complete;
 
   if (rule.kind == no_table) return step_by_frame_pointer(frame, stack);
+  if (rule.kind == chained) return step_along_chain(frame, stack);
   if (rule.kind == missing || tables == nullptr) return Progress::stuck;
 
   Position predicted = position_of(frame);
@@ -158,6 +159,16 @@ Unwinder::Progress Unwinder::step_by_frame_pointer(FrameState& frame, StackMemor
       caller.sp = caller.fp - rule.frame_pointer - rule.frame_end;
     }
   }
+  move_to(frame, caller);
+  return Progress::going;
+}
+
+// Another stack may lie anywhere, so only the return address can show that the step is sound.
+Unwinder::Progress Unwinder::step_along_chain(FrameState& frame, StackMemory& stack) {
+  Position caller = position_of(frame);
+  caller.sp = 0;
+  if (!apply(frame_pointer_chain, caller, stack) || !code_.is_code(Address(caller.pc)))
+    return Progress::stuck;
   move_to(frame, caller);
   return Progress::going;
 }

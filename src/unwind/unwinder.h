@@ -41,6 +41,7 @@ class Unwinder {
   Progress step_slowly(FrameState& frame, StackMemory& stack);
   Progress step_by_table(FrameState& frame, StackMemory& stack, const UnwindTables& tables);
   Progress step_by_frame_pointer(FrameState& frame, StackMemory& stack);
+  Progress step_along_chain(FrameState& frame, StackMemory& stack);
   const UnwindTables* tables_at(Address pc);
   void forget_unloaded_code();
 

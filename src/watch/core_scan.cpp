@@ -48,7 +48,8 @@ class CoreScan {
   void describe_process() {
     observed_.is_only_scanned = true;
     observed_.allocator = name_allocator(modules_.loaded(), debug_files_);
-    for (const Module* module : modules_.loaded()) observed_.modules.push_back(describe(*module));
+    for (const Module* module : modules_.loaded())
+      add_module(*module, options_.hooks, observed_.modules);
     const ResidentSplit split = observed_.split.emplace(split_resident(image_.usage()));
     const std::uint64_t own = split.anonymous + split.stacks;
     observed_.accept(

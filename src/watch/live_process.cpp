@@ -8,6 +8,7 @@
 #include "attach/procfs.h"
 #include "attach/remote_calls.h"
 #include "attach/residency.h"
+#include "watch/recognition.h"
 
 namespace heapspy {
 namespace {
@@ -54,13 +55,20 @@ ResidentSplit split_resident(std::span<const MappingUsage> usage) {
   return split;
 }
 
-KnownModule describe(const Module& module) {
+void add_module(const Module& module, const HookOptions& options,
+                std::vector<KnownModule>& modules) {
   KnownModule known{.path = module.path, .bias = module.bias, .is_loaded = true};
-  if (!module.image) return known;
-  known.build_id = module.image->build_id();
-  for (const Segment& segment : module.image->segments())
-    known.segments.push_back(module.range_of(segment));
-  return known;
+  if (module.image) {
+    known.build_id = module.image->build_id();
+    for (const Segment& segment : module.image->segments())
+      known.segments.push_back(module.range_of(segment));
+    // A file is a module for each mapping of its code, and node has four.
+    const auto same = std::ranges::find_if(modules, [&](const KnownModule& other) {
+      return other.path == known.path && other.build_id == known.build_id;
+    });
+    known.runtime = same != modules.end() ? same->runtime : recognise_runtime(module, options);
+  }
+  modules.push_back(std::move(known));
 }
 
 LiveProcess::LiveProcess(const WatchOptions& options, DebugFiles::Progress progress)
@@ -68,6 +76,7 @@ LiveProcess::LiveProcess(const WatchOptions& options, DebugFiles::Progress progr
       target(options.pid, options.follower),
       debug_files(options.debug_search, std::move(progress)),
       stack_table(observed.stacks, target.modules, most_stacks(options)),
+      hook_options_(options.hooks),
       inner_pid_(TaskStatus::read(leader_of(options.pid)).value_or(TaskStatus("")).inner_id()) {
   debug_files.add_root(target.process.open_root());
 }
@@ -90,7 +99,7 @@ void LiveProcess::accept(Seconds time, const Event& event) {
 void LiveProcess::describe_code() {
   while (observed.modules.size() < target.modules.count()) {
     const ModuleId next{static_cast<std::uint32_t>(observed.modules.size() + 1)};
-    observed.modules.push_back(describe(*target.modules.module(next)));
+    add_module(*target.modules.module(next), hook_options_, observed.modules);
   }
   while (hooks && observed.functions.size() < hooks->all().size()) {
     const Hook& hook = hooks->all()[observed.functions.size()];

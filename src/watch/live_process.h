@@ -14,7 +14,8 @@ namespace heapspy {
 
 // These two serve for a core too.
 ResidentSplit split_resident(std::span<const MappingUsage> usage);
-KnownModule describe(const Module& module);
+void add_module(const Module& module, const HookOptions& options,
+                std::vector<KnownModule>& modules);
 
 // The process that is being watched, with what has been learned about it.
 struct LiveProcess {
@@ -43,6 +44,7 @@ struct LiveProcess {
  private:
   void describe_code();
 
+  const HookOptions hook_options_;
   std::optional<std::uint32_t> inner_pid_;
   std::optional<GObjectTypes> gobject_types_;
   std::optional<Seconds> first_processor_time_;

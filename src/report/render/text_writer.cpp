@@ -18,6 +18,7 @@
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
+#include "report/runtime_phrases.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -115,6 +116,17 @@ class TextWriter {
     page_.line("");
   }
 
+  // For where processes have no headlines of their own.
+  void runtime_heaps() const {
+    std::vector<const Report::Process*> grown;
+    for (const Report::Process& process : report_.processes) {
+      if (process.runtime_heap) grown.push_back(&process);
+    }
+    for (const Report::Process* const process : page_.top(grown))
+      page_.paragraph("", process_text(*process) + ": " + runtime_heap_headline(*process));
+    page_.rest("", grown.size() - page_.top(grown).size(), "heap");
+  }
+
   void headlines() const {
     constexpr std::size_t most_in_full = 8;
     const bool is_merged = std::ranges::any_of(
@@ -131,6 +143,7 @@ class TextWriter {
       for (const auto& [diagnosis, count] : counts)
         parts.push_back(fmt::format("{} {}", word_for(diagnosis), count));
       page_.line("{} processes: {}", report_.processes.size(), fmt::join(parts, ", "));
+      runtime_heaps();
       page_.line("");
       return;
     }
@@ -169,6 +182,7 @@ class TextWriter {
       page_.line("Live memory went from {} in the old report to {} in the new.",
                  format_bytes(comparison.live_bytes_before), format_bytes(live));
     }
+    runtime_heaps();
     page_.line("");
   }
 
@@ -302,8 +316,8 @@ class TextWriter {
   void other_sites() const {
     std::vector<const Report::Site*> sites;
     for (const Report::Site& site : report_.sites) {
-      const bool holds_memory =
-          site.verdict != Verdict::transient && site.live_bytes > 0 && !site.suppressed;
+      const bool holds_memory = site.verdict != Verdict::transient && site.live_bytes > 0 &&
+                                !site.suppressed && !site.runtime_heap;
       if ((!is_leak(site.verdict) || site.suppressed) && (page_.is_verbose() || holds_memory))
         sites.push_back(&site);
     }

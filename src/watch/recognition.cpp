@@ -1,0 +1,42 @@
+#include "watch/recognition.h"
+
+#include "python/interpreter.h"
+#include "runtime/lua_build.h"
+
+namespace heapspy {
+namespace {
+
+// Without its symbols, Lua is known only by its messages, and finding those reads the whole file.
+bool is_cheap_to_search(const ElfImage& image) {
+  constexpr std::uint64_t most_bytes = 16 << 20;
+  std::uint64_t bytes = 0;
+  for (const Segment& segment : image.segments()) bytes += segment.writable ? 0 : segment.file_size;
+  return bytes <= most_bytes;
+}
+
+}  // namespace
+
+std::optional<RuntimeKind> recognise_runtime(const Module& module, const HookOptions& options) {
+  if (!module.image) return std::nullopt;
+  for (const OpaqueRuntime& runtime : opaque_runtimes()) {
+    if (!runtime.section.empty() && module.image->section(runtime.section)) return runtime.kind;
+  }
+  std::optional<RuntimeKind> kind;
+  bool names_lua = false;
+  bool names_python = false;
+  module.image->for_each_symbol([&](const Symbol& symbol) {
+    names_lua = names_lua || symbol.name == "lua_newstate";
+    names_python = names_python || symbol.name.starts_with("Py_");
+    for (const OpaqueRuntime& runtime : opaque_runtimes()) {
+      if (!runtime.symbol.empty() && symbol.name == runtime.symbol) kind = runtime.kind;
+    }
+  });
+  if (names_python && options.python && python::find_interpreter(module))
+    return RuntimeKind::python;
+  if (kind) return kind;
+  if (names_lua || ((options.lua || is_cheap_to_search(*module.image)) && find_lua_build(module)))
+    return RuntimeKind::lua;
+  return std::nullopt;
+}
+
+}  // namespace heapspy

@@ -9,6 +9,7 @@ const Callers& CallReporter::callers_of_sample(const Hook& hook, SampledCall cal
   if (context_.hooks.runtimes().is_empty()) return native_callers(trace);
   call.function = hook.entry;
   call.can_resize = hook.signature.resizes();
+  call.is_mapping = hook.signature.kind == Signature::Kind::mapping;
   mixed_ = trace;
   return callers_ = {&mixed_, context_.hooks.runtimes().read(call, mixed_)};
 }
@@ -36,11 +37,11 @@ void CallReporter::released(const Call& call, Signature::Release release) {
   if (call.callers != nullptr && call.callers->trace->depth > 0) {
     constexpr std::size_t most_threads = 1 << 16;
     if (last_frees_.size() > most_threads) last_frees_.clear();
-    // One way of freeing may end in a jump to another, as delete does to free.
+    // One way of freeing may end in another, as delete and a runtime's allocator do in free.
     const Address caller = call.callers->trace->frames().front();
     const LastFree last = std::exchange(last_frees_[call.thread], {&call.hook, address, caller});
-    const bool is_passed_on =
-        last.hook != &call.hook && last.address == address && last.caller == caller;
+    const bool is_passed_on = last.hook != &call.hook && last.address == address &&
+                              (last.caller == caller || last.hook->swap);
     if (!is_passed_on && !context_.hooks.is_allocators_own_free(call.hook, caller)) {
       freeing.stack = context_.stacks.intern(call.hook.entry, *call.callers->trace);
     }

@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/memory_reader.h"
 #include "probe/stub/signature.h"
+#include "runtime/runtime.h"
 
 namespace heapspy {
 
@@ -30,7 +31,8 @@ struct Hook {
   // The user's own function. Its callers may know which registers it leaves alone, and may pass
   // arguments on the stack.
   bool is_private = false;
-  bool serves_scripts = false;  // Its contexts go by stub::Positions too.
+  bool serves_scripts = false;      // Its contexts go by stub::Positions too.
+  std::optional<PointerSwap> swap;  // In place of a patch.
 
   bool runs_exit_handlers() const { return name == "exit"; }
   stub::Moment moment_before() const {

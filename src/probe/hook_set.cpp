@@ -36,6 +36,20 @@ std::string likeliest_of(std::span<const Allocator* const> allocators) {
   return allocators.empty() ? "custom" : std::string(std::ranges::min(allocators, {}, rank)->name);
 }
 
+// Being nested keeps what it takes from malloc or mmap from being counted too.
+Hook hook_for(const RuntimeAllocator& function, const Module& module) {
+  const bool nests = function.size_argument != 0 && (!function.swap || function.swap->original);
+  return {.name = function.name,
+          .signature = {.size = function.size_argument,
+                        .count = function.count_argument,
+                        .pointer = function.block_argument,
+                        .nests = nests},
+          .module = module.id,
+          .entry = function.code.start,
+          .patch = function.swap ? function.swap->slot : function.code.start,
+          .swap = function.swap};
+}
+
 // Throws Immovable.
 void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t patch_length) {
   const Bytes code = process.read_bytes(hook.entry, size + longest_displacement);
@@ -60,7 +74,7 @@ HookSet::HookSet(Target& target, DebugFiles& debug_files, HookOptions options,
       debug_files_(debug_files),
       options_(std::move(options)),
       patch_length_(patch_length),
-      runtimes_({target.modules, target.unwinder, script_frames}, options_.lua) {
+      runtimes_({target.modules, target.unwinder, script_frames}, {options_.lua, options_.python}) {
   hooks_.reserve(most_hooks);
   target.unwinder.look_for_debug_files(
       [&debug_files](const Module& module) { return debug_files.find(module); });
@@ -85,16 +99,26 @@ void HookSet::examine(const Module& module, bool may_refuse) {
     inner_code_.push_back({module.id, range, false});
   for (ModuleHooks::Candidate& candidate : found.candidates)
     add(module, std::move(candidate), may_refuse);
-  // Being nested keeps the mappings that it makes from being counted too.
-  if (const auto own = runtimes_.examine(module)) {
-    add(module,
-        {{.name = own->name,
-          .signature = {.size = own->size_argument, .pointer = own->block_argument, .nests = true},
-          .module = module.id,
-          .entry = own->code.start,
-          .patch = own->code.start},
-         own->code.size()},
-        false);
+  if (module.image->is_program() && program_ == nullptr) program_ = &module;
+  for (const RuntimeAllocator& own : runtimes_.examine(module, program_, target_.process))
+    add(module, {hook_for(own, module), own.code.size()}, false);
+}
+
+void HookSet::add_swaps(const std::function<bool(std::span<const Hook>)>& install) {
+  const auto offer = runtimes_.swaps_on_offer(target_.process);
+  if (!offer) return;
+  std::vector<Hook> added;
+  added.reserve(offer->functions.size());
+  for (const RuntimeAllocator& function : offer->functions)
+    added.push_back(hook_for(function, *offer->module));
+  try {
+    if (hooks_.size() + added.size() > most_hooks)
+      throw TargetError(fmt::format("the limit is {} functions", most_hooks), "");
+    if (!install(added)) return;
+    std::ranges::move(added, std::back_inserter(hooks_));
+    runtimes_.settle_swaps(std::nullopt);
+  } catch (const TargetError& error) {
+    runtimes_.settle_swaps(error.what());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <set>
 #include <span>
 #include <string>
@@ -26,6 +27,10 @@ class HookSet {
   std::span<const Hook> all() const { return hooks_; }
   // Looks at the modules that were loaded since the last look, and returns the hooks that they add.
   std::span<const Hook> discover();
+
+  // If a runtime's pointers can now be swapped, has `install` do that, and adds their hooks. It
+  // returns false to be asked again later, and throws a TargetError if it cannot.
+  void add_swaps(const std::function<bool(std::span<const Hook>)>& install);
 
   // The one that the program most likely uses.
   std::string allocator() const;
@@ -56,6 +61,7 @@ class HookSet {
   HookOptions options_;
   std::size_t patch_length_;
   Runtimes runtimes_;
+  const Module* program_ = nullptr;
   std::set<ModuleId> examined_;
   std::set<ModuleId> lacking_tables_;
   std::vector<Hook> hooks_;

@@ -12,6 +12,8 @@ namespace heapspy::python {
 
 inline constexpr int oldest_minor = 10;
 inline constexpr int newest_minor = 14;
+// The hook that sees an object being taken from a free list goes by this name.
+inline constexpr std::string_view birth_function = "_Py_NewReference";
 
 // CPython in one module, as its exported symbols describe it.
 struct Interpreter {

@@ -161,6 +161,12 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
       refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
     throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
   }
+  for (const stub::Swaps::Swap& swap : plan.swaps) {
+    if (target.process.read<std::uint64_t>(Address(swap.slot)) != swap.original ||
+        (swap.outer_slot != swap.slot &&
+         target.process.read<std::uint64_t>(Address(swap.outer_slot)) == swap.original))
+      throw PointersChanged();
+  }
   // The stub reads through the thread pointer.
   const auto has_thread_pointer = [&](const StoppedThread& thread) {
     return thread.state().has_thread_pointer(target.process);
@@ -182,7 +188,11 @@ bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
                        bytes_of(std::array<std::uint8_t, 2>{1, 1}));  // And is_original.
   fault_point("install.claimed");
   for (const StubPlan::Patch& patch : plan.patches) apply(pause, patch);
-  stub.hook_count += plan.patches.size();
+  for (const stub::Swaps::Swap& swap : plan.swaps) {
+    target.process.write(Address(swap.slot), bytes_of(swap.entry));
+    fault_point("install.swapped");
+  }
+  stub.hook_count += plan.hook_count();
   for (const StoppedThread& thread : pause.threads()) {
     if (thread.tid() == leader_of(target.process.pid()))
       stub.main_thread_pointer = thread.state().thread_pointer();

@@ -19,6 +19,9 @@ struct InstalledStub {
   bool is_in_island(Address code) const;
 };
 
+// The target has changed a pointer since its hook was made.
+struct PointersChanged {};
+
 // Maps the stub, or more islands if it is there already, and patches the hooked functions. A new
 // stub is not armed yet. The target is valid after every step; if this throws, remove_stub takes
 // out whatever went in.

@@ -44,6 +44,7 @@ JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
   if (context_.sampling.trusts_seccomp) context_.target.permission.trust_filters();
   try {
     install_hooks(context_.target, context_.hooks.all(), stub_);
+    swap_pointers();
     arm();
   } catch (const TargetError&) {
     remove_stub(context_.target, {.own_inode = stub_.region ? stub_.region->inode() : 0});
@@ -104,6 +105,7 @@ void JumpProbe::arm() {
 void JumpProbe::pump(Seconds timeout) {
   reader_->sleep(timeout, context_.target.process.follower() != nullptr);
   drain();
+  if (attached_) swap_pointers();
   if (pacer_) pacer_->advance(stub::ticks());
   if (!next_filter_check_.passed()) return;
   next_filter_check_ = Deadline(Seconds(0.02));
@@ -195,15 +197,33 @@ void JumpProbe::handle_exit(const Delivery& delivery) const {
                     .caller = caller_registers(record)});
 }
 
+void JumpProbe::swap_pointers() {
+  if (stub_.hook_count != context_.hooks.all().size()) return;
+  context_.hooks.add_swaps([this](std::span<const Hook> hooks) { return extend(hooks); });
+}
+
+bool JumpProbe::extend(std::span<const Hook> hooks) {
+  const bool could_copy = std::exchange(stub_.may_copy_stacks, false);
+  const absl::Cleanup heed_new_filters = [&] {
+    stub_.may_copy_stacks = stub_.may_copy_stacks && could_copy;
+    if (!stub_.may_copy_stacks) stub::store(shared().settings.own_pid, 0);
+  };
+  try {
+    install_hooks(context_.target, hooks, stub_);
+    return true;
+  } catch (const PointersChanged&) {
+    stub_.may_copy_stacks = could_copy;
+    return false;
+  }
+}
+
 void JumpProbe::follow_loader() {
   if (!attached_ || holding_still_ || stub_.hook_count != context_.hooks.all().size()) {
     context_.target.modules.refresh();
   } else if (const auto added = context_.hooks.discover(); !added.empty()) {
     try {
-      install_hooks(context_.target, added, stub_);
-      if (!stub_.may_copy_stacks) stub::store(shared().settings.own_pid, 0);
+      extend(added);
     } catch (const TargetError& error) {
-      stub::store(shared().settings.own_pid, 0);
       context_.hooks.add_blind_spot(
           {.kind = NoticeKind::allocator_not_watched, .cause = error.what()});
     }
@@ -217,7 +237,8 @@ void JumpProbe::follow_loader() {
 const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   const Record& record = delivery.record();
   const Registers registers = caller_registers(record);
-  const auto look = [&](StackMemory& stack, const MemoryReader* state) -> const Callers* {
+  const auto look = [&](StackMemory& stack, const MemoryReader* state,
+                        Address copied_thread) -> const Callers* {
     const Backtrace& trace = context_.target.unwinder.unwind(registers, stack);
     if (!hook.signature.counts_references() && trace.depth > 0 && !trace.complete &&
         !trace.crosses_signal && stub_.is_in_island(trace.frames().back()))
@@ -229,12 +250,15 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
                                          .state = state,
                                          .caller = registers,
                                          .old_block = Address(record.other),
-                                         .new_block = Address(record.address)},
+                                         .new_block = Address(record.address),
+                                         .size = record.size,
+                                         .thread_pointer = Address(record.thread_pointer),
+                                         .copied_thread = copied_thread},
                                         trace);
   };
   if (delivery.thread_waits()) {
     StackMemory live(context_.target.process);
-    const Callers* const callers = look(live, &context_.target.process);
+    const Callers* const callers = look(live, &context_.target.process, {});
     if (delivery.release_thread()) return callers;
   }
   const ByteView copy = delivery.stack();
@@ -244,8 +268,10 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   }
   StackMemory stack(registers.sp(), copy);
   std::optional<CopiedState> state;
-  if (!delivery.state().empty() && !delivery.was_to_wait()) state.emplace(delivery);
-  const Callers* const callers = look(stack, state ? &*state : nullptr);
+  if (record.kind == Record::Kind::allocated_with_state && !delivery.was_to_wait())
+    state.emplace(delivery);
+  const Callers* const callers =
+      state ? look(stack, &*state, state->first_thread()) : look(stack, nullptr, {});
   if (delivery.was_to_wait() && callers != nullptr && !callers->trace->complete) ++unread_stacks_;
   return callers;
 }

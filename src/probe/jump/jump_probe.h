@@ -48,7 +48,9 @@ class JumpProbe final : public Probe {
   const Callers* callers_of(Delivery& delivery, const Hook& hook);
   void handle_exit(const Delivery& delivery) const;
   void follow_loader();
-
+  void swap_pointers();
+  // False if pointers that were to be swapped have changed, and nothing was done.
+  bool extend(std::span<const Hook> hooks);
   void report_missed_frees();
 
   ProbeContext context_;

@@ -27,10 +27,7 @@ Delivery::Delivery(Queue& queue, std::uint32_t index, Record::Phase phase)
   const ByteView rest =
       ByteView(queue.stacks).subspan(record_.stack_offset % Queue::stack_capacity);
   stack_ = rest.first(std::min<std::size_t>(rest.size(), record_.stack_size));
-  if (record_.kind != Record::Kind::allocated_with_state ||
-      stack_.size() < stub::StatePiece::capacity)
-    return;
-  state_ = stack_.last(stub::StatePiece::capacity);
+  state_ = stack_.last(std::min<std::size_t>(stack_.size(), record_.state_size));
   stack_ = stack_.first(stack_.size() - state_.size());
 }
 

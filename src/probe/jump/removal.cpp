@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "probe/jump/stack_check.h"
+#include "probe/jump/swapped_pointers.h"
 #include "probe/stub/layout.h"
 #include "probe_arch/displaced_code.h"
 #include "target/gate_places.h"
@@ -38,9 +39,10 @@ struct Traces {
 
   bool has_patches(const Process& process) const {
     return std::ranges::any_of(pieces, [&](const StubPiece& piece) {
-      return std::ranges::any_of(piece.patches, [&](const StubPiece::Patch& patch) {
-        return piece.is_applied(process, patch);
-      });
+      return (piece.swaps && has_swaps_applied(process, *piece.swaps)) ||
+             std::ranges::any_of(piece.patches, [&](const StubPiece::Patch& patch) {
+               return piece.is_applied(process, patch);
+             });
     });
   }
 
@@ -131,14 +133,24 @@ class Remover {
     const Traces traces(target_);
     refuse_if_watched(target_, traces.pieces, options_.own_inode);
     for (const StubPiece& piece : traces.pieces) unpatch(pause, piece);
+    std::optional<std::string_view> why_kept;
+    for (const StubPiece& piece : traces.pieces) {
+      if (const auto reason = piece.swaps ? undo_swaps(pause, *piece.swaps) : std::nullopt)
+        why_kept = reason;
+    }
+    if (why_kept) return for_good(*why_kept);
     if (!traces.is_accounted_for(target_.process))
       return for_good("something else has changed the stub or one of its patches");
     const std::vector<AddressRange> code = traces.code();
     pause.move_on_from([&](Address pc) {
       return std::ranges::any_of(code, [pc](AddressRange range) { return range.contains(pc); });
     });
+    const auto is_about_to_be_called = [&](const StubPiece& piece) {
+      return piece.swaps && holds_swapped_pointer(target_, pause, *piece.swaps);
+    };
     if (traces.has_calls_in_flight(target_.process, pause.threads()) ||
-        is_in_use(target_, pause, code))
+        is_in_use(target_, pause, code) ||
+        std::ranges::any_of(traces.pieces, is_about_to_be_called))
       return "a thread is still inside it, or a fiber is";
 
     for (const CodeCave& gate : traces.gates) {

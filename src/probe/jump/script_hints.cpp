@@ -32,9 +32,11 @@ std::size_t CopiedState::read_some(Address address, std::span<std::byte> into) c
 }
 
 void ScriptHints::announce(const Runtimes& runtimes) {
-  if (runtimes.is_empty()) return;
+  const Runtime* const foremost = runtimes.foremost();
+  if (foremost == nullptr) return;
   stub::Settings& settings = shared_.settings;
-  settings.thread_shape = runtimes.thread_shape();
+  settings.thread_shape = foremost->thread_shape();
+  settings.frees_by_resizing = foremost->frees_by_resizing();
   stub::store(settings.runtime_start, runtimes.code().start.value());
   stub::store(settings.runtime_size, runtimes.code().size());
 }

@@ -18,6 +18,8 @@ class CopiedState final : public MemoryReader {
   explicit CopiedState(const Delivery& delivery);
 
   std::size_t read_some(Address address, std::span<std::byte> into) const override;
+  // Null if there is none.
+  Address first_thread() const { return pieces_.size() > 1 ? pieces_[1].first : Address(); }
 
  private:
   std::vector<std::pair<Address, ByteView>> pieces_;

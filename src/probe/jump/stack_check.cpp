@@ -8,6 +8,8 @@
 namespace heapspy {
 namespace {
 
+constexpr std::uint64_t quick_scan = 64 << 10;
+
 enum class Scan : std::uint8_t { clear, unfinished, found };
 
 bool any_contains(std::span<const AddressRange> ranges, Address address) {
@@ -20,8 +22,15 @@ class ThreadCheck {
   ThreadCheck(Target& target, const MachineState& state, std::span<const AddressRange> ranges)
       : target_(target), state_(state), ranges_(ranges) {}
 
+  // Stale words aside, only a signal's frame can have one: a register that was saved there.
+  bool was_interrupted_with_one() const {
+    if (scan(state_.sp(), quick_scan, 0) != Scan::found) return false;
+    StackMemory stack(target_.process);
+    const Backtrace& trace = target_.unwinder.unwind(state_.general(), stack);
+    return trace.crosses_signal || !trace.complete;
+  }
+
   bool will_return() const {
-    constexpr std::uint64_t quick_scan = 64 << 10;
     constexpr std::uint64_t thorough_scan = 1 << 20;
     const Registers registers = state_.general();
     const bool is_linked = Registers::link && leads_there(registers.values.at(*Registers::link));
@@ -83,6 +92,21 @@ bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange
   const Deadline deadline(Seconds(1));
   return std::ranges::any_of(pause.threads(), [&](const StoppedThread& thread) {
     return deadline.passed() || ThreadCheck(target, thread.state(), ranges).will_return();
+  });
+}
+
+bool has_in_registers(Target& target, Pause& pause, std::span<const AddressRange> ranges) {
+  const auto is_one = [&](std::uint64_t word) { return any_contains(ranges, Address(word)); };
+  return std::ranges::any_of(pause.threads(), [&](const StoppedThread& thread) {
+    const MachineState& state = thread.state();
+    // A call clobbers these, so in a system call what they have is stale.
+    const Bytes vectors = state.in_system_call() ? Bytes() : thread.vector_registers();
+    std::vector<std::uint64_t> words(vectors.size() / sizeof(std::uint64_t));
+    std::copy_n(vectors.begin(), words.size() * sizeof(std::uint64_t),
+                reinterpret_cast<std::uint8_t*>(words.data()));
+    return std::ranges::any_of(state.general().values, is_one) ||
+           std::ranges::any_of(words, is_one) ||
+           ThreadCheck(target, state, ranges).was_interrupted_with_one();
   });
 }
 

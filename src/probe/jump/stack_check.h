@@ -14,4 +14,7 @@ bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange
 // The same, or some thread is in one of them now.
 bool is_in_use(Target& target, Pause& pause, std::span<const AddressRange> ranges);
 
+// Whether a thread has such an address in a register, or had when a signal interrupted it.
+bool has_in_registers(Target& target, Pause& pause, std::span<const AddressRange> ranges);
+
 }  // namespace heapspy

@@ -34,10 +34,14 @@ bool covers_only_ours(AddressRange range, const MemoryMap& map) {
 
 std::optional<StubPiece> read_piece(const MemoryReader& memory, Address start) {
   const auto header = memory.read<Header>(start);
-  if (!header || (header->magic != Header::region_magic && header->magic != Header::island_magic)) {
+  if (!header) return std::nullopt;
+  StubPiece piece;
+  if (header->magic == Header::swap_island_magic) {
+    piece.swaps = memory.read<stub::Swaps>(start + sizeof(Header));
+    if (!piece.swaps || piece.swaps->count > piece.swaps->swaps.size()) return std::nullopt;
+  } else if (header->magic != Header::region_magic && header->magic != Header::island_magic) {
     return std::nullopt;
   }
-  StubPiece piece;
   piece.range = {start, start + header->size};
   piece.kind =
       header->magic == Header::region_magic ? StubPiece::Kind::region : StubPiece::Kind::island;

@@ -5,6 +5,7 @@
 
 #include "attach/memory_map.h"
 #include "base/memory_reader.h"
+#include "probe/stub/layout.h"
 
 namespace heapspy {
 
@@ -24,6 +25,7 @@ struct StubPiece {
   std::uint64_t inode = 0;
   Kind kind = Kind::unknown;
   std::vector<Patch> patches;
+  std::optional<stub::Swaps> swaps;
   // The pid, in its own namespace, of the live heapspy that is watching this very process.
   std::optional<int> watcher;
   bool is_inherited_from_live_watch = false;

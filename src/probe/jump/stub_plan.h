@@ -26,8 +26,11 @@ struct StubPlan {
   Address region;
   std::vector<Island> islands;
   std::vector<Patch> patches;
+  std::vector<stub::Swaps::Swap> swaps;
   std::size_t first_hook = 0;
   bool replaces_leftovers = false;
+
+  std::size_t hook_count() const { return patches.size() + swaps.size(); }
 };
 
 // Reuses `leftovers` if they hold the very same code, which a thread may still be running.
@@ -35,6 +38,7 @@ StubPlan plan_stub(Target& target, std::span<const Hook> hooks,
                    std::span<const StubPiece> leftovers);
 
 // More islands for a region that is in use. `first_hook` is how many hooks it serves already.
+// Either none of the hooks has a swap, or all have, in one module.
 StubPlan plan_extension(Target& target, std::span<const Hook> hooks, Address region,
                         std::size_t first_hook);
 

@@ -48,6 +48,8 @@ inline constexpr std::size_t page = 4096;
 struct Header {
   static constexpr std::uint64_t region_magic = 0x5279707370616568;  // "heapspyR"
   static constexpr std::uint64_t island_magic = 0x4979707370616568;  // "heapspyI"
+  // An island with Swaps after its header. A release that does not know this leaves it mapped.
+  static constexpr std::uint64_t swap_island_magic = 0x5379707370616568;  // "heapspyS"
 
   struct Patch {
     std::uint64_t address;
@@ -62,6 +64,21 @@ struct Header {
   // An island's.
   std::uint32_t patch_count;
   std::array<Patch, 128> patches;
+};
+
+// The pointers to functions that lead into an island. Fixed, like the header.
+struct Swaps {
+  struct Swap {
+    std::uint64_t slot;
+    std::uint64_t outer_slot;  // What the target calls through first, if that is another.
+    std::uint64_t original;
+    std::uint64_t entry;
+  };
+
+  // Of the module that has the slots. It may keep copies of them in its data.
+  std::uint64_t code_start, code_end, data_start, data_end;
+  std::uint64_t count;
+  std::array<Swap, 16> swaps;
 };
 
 inline constexpr std::uint32_t owner_id_mask = 0x3fffffff;
@@ -95,6 +112,7 @@ struct Settings {
   std::uint64_t runtime_start;
   std::uint64_t runtime_size;
   ThreadShape thread_shape;
+  bool frees_by_resizing;  // As Lua does, which also allocates that way.
 
   // For process_vm_readv on itself. It is 0 unless that call is known to be allowed.
   std::uint32_t own_pid;
@@ -178,9 +196,19 @@ struct ThreadPlaces {
   }
 };
 
-// Copies of a runtime's state follow the stack's, each after one of these. The last has no size.
+// For each native thread, the last of a runtime's roster that it was seen to run.
+struct ListedThreads {
+  static constexpr int slot_bits = 10;
+  static constexpr int most_steps = 4096;
+
+  static constexpr std::size_t slot_of(std::uint64_t thread_pointer) {
+    return static_cast<std::uint32_t>(thread_pointer >> 8) * lane_multiplier >> (32 - slot_bits);
+  }
+};
+
+// Copies of a runtime's state follow the stack's, each after one of these.
 struct StatePiece {
-  static constexpr std::uint32_t capacity = 8192;
+  static constexpr std::uint32_t capacity = 20 << 10;
 
   std::uint64_t address;
   std::uint64_t size;
@@ -216,7 +244,8 @@ struct Record {
   std::uint8_t is_rationed;  // Its thinning includes Positions::ration_bits.
   std::uint16_t context;
   std::uint32_t stack_offset;
-  std::uint32_t stack_size;
+  std::uint32_t stack_size;  // With the state that follows it.
+  std::uint32_t state_size;
   std::uint64_t ticks;
   std::uint64_t thread_pointer;
   std::uint64_t address;
@@ -294,6 +323,9 @@ struct Shared {
   alignas(page) std::array<std::uint64_t, caller_slots> callers;
   Positions positions;
   std::array<std::uint64_t, ThreadPlaces::slots> thread_places;
+  std::array<std::uint64_t, 1U << ListedThreads::slot_bits> listed_threads;
+  // An object's block has just been allocated, so the next birth is not that of a recycled one.
+  alignas(cache_line) std::uint8_t has_new_block;
   Queue queue;
   alignas(page) TrackedBlocks tracked;
   alignas(page) std::array<Lane, 1U << lane_bits> lanes;

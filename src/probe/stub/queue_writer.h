@@ -53,6 +53,8 @@ class QueueWriter {
         record.kind = kind;
         record.stack_offset = start;
         record.stack_size = stack_size;
+        record.state_size = 0;
+        reserved_ = next.pack();
         return &record;
       }
       if (packed_tail != load(queue_.tail)) continue;
@@ -63,6 +65,12 @@ class QueueWriter {
     }
     if (is_last_resort) count_drop();
     return nullptr;
+  }
+
+  // Gives back the room that the record has not used, unless another has been reserved since.
+  void trim(const Record& record) {
+    replace(queue_.head, reserved_,
+            Queue::Position{index_ + 1, record.stack_offset + padded(record.stack_size)}.pack());
   }
 
   // With any `patience`, in ticks, returns when heapspy has dealt with the record.
@@ -125,6 +133,7 @@ class QueueWriter {
   Queue& queue_;
   Record::Kind kind_{};
   std::uint32_t index_ = 0;
+  std::uint64_t reserved_ = 0;
   bool filling_up_ = false;
   bool has_waited_ = false;
 };

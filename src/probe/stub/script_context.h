@@ -2,14 +2,9 @@
 
 // What the stub makes of a call from under a runtime, going by the native stack alone.
 
-#include <span>
-
 #include "probe/stub/state_copier.h"
 
 namespace heapspy::stub {
-
-// A copy of the caller's stack.
-using StackWords = std::span<const std::uint64_t>;
 
 inline bool is_under_runtime(const Settings& settings, const Call& call, StackWords stack) {
   const auto is_its_code = [&](std::uint64_t word) {
@@ -21,21 +16,22 @@ inline bool is_under_runtime(const Settings& settings, const Call& call, StackWo
   return found;
 }
 
-// Fills StatePiece::capacity bytes. False if the thread has to wait after all.
+// False if the thread has to wait after all.
 inline bool copy_script_state(Shared& shared, const Call& call, StackWords stack,
-                              std::uint8_t* room) {
-  StateCopier copier(shared, room, call.hook.signature.release_in(call.arguments).address);
+                              StateCopier& copier) {
+  if (shared.settings.thread_shape.has_roster()) copier.add_listed(thread_pointer());
   std::uint64_t places = load(shared.thread_places[ThreadPlaces::slot_of(
       call.return_address, static_cast<std::uint32_t>(stack.size_bytes()))]);
-  if (places >= ThreadPlaces::none) return copier.finish() && places == ThreadPlaces::none;
+  if (places == ThreadPlaces::unknown) return false;
+  if (places == ThreadPlaces::none || shared.settings.thread_shape.has_roster()) return true;
   for (const std::uint64_t word : call.callee_saved) {
-    if (word - as_argument(&call + 1) > stack.size_bytes()) copier.add(word);
+    if (word - as_argument(&call + 1) > stack.size_bytes()) copier.add_tagged(word);
   }
   for (; places != 0; places >>= 16) {
     if (const std::size_t index = (places & 0xffff) - 1; index < stack.size())
-      copier.add(stack[index]);
+      copier.add_tagged(stack[index]);
   }
-  return copier.finish() && copier.has_thread();
+  return copier.is_whole() && copier.has_thread();
 }
 
 }  // namespace heapspy::stub

@@ -144,8 +144,7 @@ class SlowPath {
     const Decision decision = decide(settings_, lane_, trigger);
     call_.odds = {decision.level, decision.thinning};
     call_.context = static_cast<std::uint16_t>(trigger.context);
-    // A runtime frees by resizing to nothing.
-    const bool only_frees = settings_.runtime_size != 0 && trigger.size == 0 &&
+    const bool only_frees = settings_.frees_by_resizing && trigger.size == 0 &&
                             signature_.release_in(call_.arguments).address != 0;
     // A hooked function that jumps to another has had this block's one chance.
     return decision.sampled && !only_frees && call_.return_address - call_.island >= island_size;
@@ -156,7 +155,7 @@ class SlowPath {
   void keep_large_buffer_in_sight() {
     constexpr std::uint64_t large = 32 << 10;
     constexpr std::uint64_t most_pressure = 176;  // Cold contexts keep their part of the credit.
-    if (settings_.mode != Mode::budget || settings_.runtime_size != 0 ||
+    if (settings_.mode != Mode::budget || settings_.frees_by_resizing ||
         signature_.kind != Signature::Kind::heap || signature_.size_in(call_.arguments) < large ||
         call_.return_address - call_.island < island_size ||
         pressure_on(shared_, start_) >= most_pressure)
@@ -220,8 +219,10 @@ class SlowPath {
     // If the thread waits, the copy serves when heapspy does not come in time.
     const std::uint32_t wanted = whole != 0 ? whole : rest_of_page();
     const bool may_be_in_script = kind == Record::Kind::allocated && settings_.runtime_size != 0;
-    const bool has_room_for_state = may_be_in_script && whole != 0 &&
-                                    settings_.mode == Mode::budget && load(settings_.own_pid) != 0;
+    const bool has_room_for_state =
+        may_be_in_script && whole != 0 &&
+        (settings_.mode == Mode::budget || settings_.thread_shape.has_roster()) &&
+        load(settings_.own_pid) != 0;
     Record* const record = writer_.reserve(
         kind, wanted + (has_room_for_state ? StatePiece::capacity : 0), is_last_resort);
     if (record == nullptr) return 0;
@@ -230,17 +231,24 @@ class SlowPath {
     record->stack_size = copied;
     bool waits = whole == 0 || copied != whole;
     const StackWords stack(reinterpret_cast<std::uint64_t*>(copy), copied / sizeof(std::uint64_t));
+    std::uint32_t work = copied + 1;
     if (!waits && may_be_in_script && is_under_runtime(settings_, call_, stack)) {
-      waits = !has_room_for_state || !copy_script_state(shared_, call_, stack, copy + copied);
+      waits = true;
       if (has_room_for_state) {
+        StateCopier copier(shared_, caller_sp(), stack, copy + copied,
+                           signature_.release_in(call_.arguments).address);
+        waits = !copy_script_state(shared_, call_, stack, copier);
         record->kind = Record::Kind::allocated_with_state;
-        record->stack_size += StatePiece::capacity;
+        record->state_size = copier.size();
+        record->stack_size += copier.size();
+        work += copier.kernel_calls() * std::uint32_t{page};
       }
     }
+    if (has_room_for_state) writer_.trim(*record);
     describe_call(*record);
     describe(*record);
     writer_.commit(*record, waits ? settings_.longest_wait_for_sample : 0);
-    return copied + 1;
+    return work;
   }
 
   // The caller's entry in Positions::lines, or 0.

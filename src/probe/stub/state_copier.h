@@ -2,21 +2,24 @@
 
 #include <algorithm>
 
-#include "probe/stub/kernel_calls.h"
-#include "probe/stub/layout.h"
+#include "probe/stub/careful_reader.h"
 
 namespace heapspy::stub {
 
-// Copies the threads of a runtime, going by their shape. Any pointer may be wrong, so the kernel
-// does the reading.
+// Copies the threads of a runtime, going by their shape.
 class StateCopier {
  public:
   // `room` has StatePiece::capacity bytes. `moved` is a block that is no longer where it was.
-  StateCopier(Shared& shared, std::uint8_t* room, std::uint64_t moved)
-      : shared_(shared), shape_(shared.settings.thread_shape), room_(room), moved_(moved) {}
+  StateCopier(Shared& shared, std::uint64_t sp, StackWords stack, std::uint8_t* room,
+              std::uint64_t moved)
+      : shared_(shared),
+        shape_(shared.settings.thread_shape),
+        reader_(shared, sp, stack, room + room_for_pieces),
+        room_(room),
+        moved_(moved) {}
 
   // Does nothing unless the word points to a thread.
-  void add(std::uint64_t word) {
+  void add_tagged(std::uint64_t word) {
     constexpr std::uint64_t lowest = 1 << 16;
     if (word % 8 != 0 || word < lowest || word >> 47 != 0 || word == last_thread_) return;
     const std::uint32_t start = used_;
@@ -26,54 +29,85 @@ class StateCopier {
       return;
     }
     last_thread_ = word;
-    for (const ThreadShape::Part& part : shape_.parts) {
-      std::uint64_t from = field(thread, part.start_field);
-      std::uint64_t size = field(thread, part.end_field) - from + part.extra;
-      is_whole_ = is_whole_ && from != 0 && from != moved_;
-      from += size - std::min(size, longest_part);
-      size = std::min(size, longest_part);
-      for (int left = most_items; is_whole_ && from != 0 && left > 0; --left) {
-        const std::uint8_t* const item = copy(from, size);
-        is_whole_ = item != nullptr;
-        from = is_whole_ && part.link != 0 ? field(item, part.link) : 0;
+    for (const ThreadShape::Part& part : shape_.parts)
+      is_whole_ = is_whole_ && (part.extra == 0 || add_part(thread, part));
+  }
+
+  // The one on the roster that is running calls on this native thread, if any is.
+  void add_listed(std::uint64_t thread_pointer) {
+    const ThreadShape::Roster& roster = shape_.roster;
+    std::uint64_t& last_seen = shared_.listed_threads[ListedThreads::slot_of(thread_pointer)];
+    if (add_if_running(load(last_seen), thread_pointer)) return;
+    std::uint64_t group = reader_.word(roster.first_group);
+    std::uint64_t thread = group != 0 ? reader_.word(group + roster.first_thread) : 0;
+    for (int left = ListedThreads::most_steps; group != 0 && left > 0; --left) {
+      if (thread == 0) {
+        group = reader_.word(group + roster.next_group);
+        thread = group != 0 ? reader_.word(group + roster.first_thread) : 0;
+      } else if (add_if_running(thread, thread_pointer)) {
+        store(last_seen, thread);
+        return;
+      } else {
+        thread = reader_.word(thread + roster.next_thread);
       }
     }
   }
 
   bool has_thread() const { return last_thread_ != 0; }
-
-  // False if some part of a thread is missing.
-  bool finish() {
-    piece_at(used_).size = 0;
-    return is_whole_;
-  }
+  bool is_whole() const { return is_whole_; }
+  std::uint32_t size() const { return used_; }
+  std::uint32_t kernel_calls() const { return reader_.kernel_calls(); }
 
  private:
-  // Of a deep stack only the innermost calls are copied. Waiting for heapspy to read the rest would
-  // cost as much as ten samples.
+  static constexpr std::uint32_t room_for_pieces = StatePiece::capacity - page;
   static constexpr std::uint64_t longest_part = 3072;
-  static constexpr int most_items = 24;
 
   static std::uint64_t field(const std::uint8_t* copy, std::uint8_t offset) {
     return *reinterpret_cast<const std::uint64_t*>(copy + offset);
   }
-  StatePiece& piece_at(std::uint32_t offset) {
-    return *reinterpret_cast<StatePiece*>(room_ + offset);
+
+  // A thread that has ended leaves its state behind, and the next may get its thread pointer.
+  bool add_if_running(std::uint64_t address, std::uint64_t thread_pointer) {
+    const std::uint8_t* const thread = address != 0 ? copy(address, shape_.size) : nullptr;
+    if (thread != nullptr && field(thread, shape_.roster.owner) == thread_pointer &&
+        add_part(thread, shape_.parts[0])) {
+      last_thread_ = address;
+    } else {
+      used_ = 0;
+    }
+    return has_thread();
+  }
+
+  bool add_part(const std::uint8_t* thread, const ThreadShape::Part& part) {
+    const std::uint8_t* const fields =
+        part.record_size != 0 ? copy(field(thread, part.record_field), part.record_size) : thread;
+    if (fields == nullptr) return false;
+    std::uint64_t from = field(fields, part.start_field);
+    std::uint64_t size = field(fields, part.end_field) - from + part.extra;
+    if (from == 0 || from == moved_) return false;
+    from += size - std::min(size, longest_part);
+    size = std::min(size, longest_part);
+    for (int left = part.most_items; from != 0 && left > 0; --left) {
+      const std::uint8_t* const item = copy(from, size);
+      if (item == nullptr) return false;
+      from = part.link != 0 ? field(item, part.link) : 0;
+    }
+    return true;
   }
 
   const std::uint8_t* copy(std::uint64_t from, std::uint64_t size) {
     const std::uint32_t start = used_ + sizeof(StatePiece);
-    constexpr std::uint32_t end = StatePiece::capacity - sizeof(StatePiece);
-    if (start >= end || size > end - start) return nullptr;
-    const std::size_t got = copy_carefully(shared_, room_ + start, from, size).value_or(0) / 8 * 8;
+    if (start >= room_for_pieces || size > room_for_pieces - start) return nullptr;
+    const std::size_t got = reader_.copy(room_ + start, from, size) / 8 * 8;
     if (got == 0) return nullptr;
-    piece_at(used_) = {from, got};
+    *reinterpret_cast<StatePiece*>(room_ + used_) = {from, got};
     used_ = static_cast<std::uint32_t>(start + got);
     return room_ + start;
   }
 
   Shared& shared_;
   const ThreadShape& shape_;
+  CarefulReader reader_;
   std::uint8_t* room_;
   std::uint64_t moved_;
   std::uint32_t used_ = 0;

@@ -189,7 +189,9 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
          .state = &target.process,
          .caller = call.caller,
          .old_block = Address(signature.release_in(call.arguments).address),
-         .new_block = Address(block)},
+         .new_block = Address(block),
+         .size = size,
+         .thread_pointer = thread.state().thread_pointer()},
         unwind(thread.tid(), call));
     reporter_.allocated(sample, Address(block), signature.size_of(call.arguments, block, load),
                         sampling_probability(size, interval_));

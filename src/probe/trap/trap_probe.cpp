@@ -62,6 +62,9 @@ void TrapProbe::attach() {
 }
 
 void TrapProbe::pump(Seconds timeout) {
+  context_.hooks.add_swaps([](std::span<const Hook> /*hooks*/) -> bool {
+    throw TargetError("that needs jump breakpoints", "");
+  });
   std::vector<StoppedThread> stops = tasks_->await_stops(timeout);
   const Stopwatch holding;
   for (const auto [tid, signal] : tasks_->take_exited()) {

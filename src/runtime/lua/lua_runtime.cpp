@@ -167,10 +167,17 @@ void LuaRuntime::catch_up(const MemoryReader& memory, Seconds now, EventSink& ev
   next_look_ = Deadline(std::max(Seconds(0.005), 100 * looking.elapsed()));
 }
 
-std::optional<std::string> LuaRuntime::why_unreadable() const {
+std::vector<Notice> LuaRuntime::blind_spots(const std::string& subject) const {
   constexpr std::uint64_t enough = 8;
-  if (last_vm_ || samples_without_vm_ < enough) return std::nullopt;
-  return "this build has a layout that heapspy does not know";
+  if (last_vm_ || samples_without_vm_ < enough) return {};
+  return {{.kind = NoticeKind::no_lua_frames,
+           .subject = subject,
+           .cause = "this build has a layout that heapspy does not know"}};
+}
+
+std::vector<RuntimeAllocator> LuaRuntime::allocators(const MemoryReader& /*memory*/) {
+  const auto own = allocator();
+  return own ? std::vector{*own} : std::vector<RuntimeAllocator>();
 }
 
 }  // namespace heapspy::lua

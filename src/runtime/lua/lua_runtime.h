@@ -17,7 +17,11 @@ class LuaRuntime : public Runtime {
  public:
   RuntimeReading read(const SampledCall& call, Backtrace& trace) final;
   void catch_up(const MemoryReader& memory, Seconds now, EventSink& events) final;
-  std::optional<std::string> why_unreadable() const final;
+  std::vector<Notice> blind_spots(const std::string& subject) const final;
+  std::vector<RuntimeAllocator> allocators(const MemoryReader& memory) final;
+  bool frees_by_resizing() const final { return true; }
+  // Empty if it takes its memory from malloc.
+  virtual std::optional<RuntimeAllocator> allocator() const = 0;
 
  protected:
   // Deeper recursion gives a short stack.

@@ -35,11 +35,12 @@ class HookWriter {
   HookCode write() {
     if (hook_.is_private) exchange_scratch(Direction::save, 0);
     load_region();
+    if (is_tracer()) pick_out_recycled_births();
     Assembler::Label dormant;
     // Only the countdown writes to shared memory, which a forked child must leave alone.
     if (signature_.allocates()) {
-      out_.emit(ZYDIS_MNEMONIC_CMP, {mem(reg(r11), offsetof(Region, own.armed), 1), imm(0)});
-      out_.branch(ZYDIS_MNEMONIC_JZ, dormant);
+      branch_if_dormant(dormant);
+      if (hook_.swap && hook_.swap->precedes_birth) out_.mov(new_block_flag(), imm(1));
       count_down();
     }
     if (signature_.counts_references() && signature_.pointer != 0) {
@@ -53,13 +54,24 @@ class HookWriter {
     }
 
     const Address go_on = out_.here();
-    if (signature_.nests) call_from_here(dormant);
+    if (signature_.nests) {
+      if (hook_.swap && !signature_.resizes()) leave_if_small(*hook_.swap);
+      call_from_here(dormant);
+    }
     out_.bind(dormant);
     if (hook_.is_private) exchange_scratch(Direction::restore, 0);
     out_.bind(original_);
     original_address_ = out_.here();
-    DisplacedCode prologue = displace(hook_.code, hook_.patch, jump_length, original_address_);
-    out_.data(prologue.code);
+    DisplacedCode prologue;
+    if (is_tracer()) {
+      out_.mov(reg(rax), reg(rdi));
+      out_.emit(ZYDIS_MNEMONIC_RET);
+    } else if (hook_.swap) {
+      out_.jump(hook_.swap->original);
+    } else {
+      prologue = displace(hook_.code, hook_.patch, jump_length, original_address_);
+      out_.data(prologue.code);
+    }
 
     enter_slow_path(go_on);
     return {out_.code(), std::move(prologue)};
@@ -76,6 +88,83 @@ class HookWriter {
     out_.emit(mnemonic, {left, right});
   }
   void load_region() { out_.mov(reg(r11), imm(stub_.region.value())); }
+
+  void branch_if_dormant(Assembler::Label& label) {
+    op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), offsetof(Region, own.armed), 1), imm(0));
+    out_.branch(ZYDIS_MNEMONIC_JZ, label);
+  }
+
+  bool is_tracer() const { return hook_.swap && !hook_.swap->recycled.empty(); }
+  static x86::Operand new_block_flag() {
+    return mem(reg(r11), offsetof(Region, shared.has_new_block), 1);
+  }
+
+  // The arguments are an object and an event, of which 0 is its birth. This returns, or leaves the
+  // object's block and size in their place.
+  void pick_out_recycled_births() {
+    const std::vector<RecycledType>& types = hook_.swap->recycled;
+    Assembler::Label no_birth;
+    Assembler::Label reused;
+    Assembler::Label found;
+    op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_ESI), reg(ZYDIS_REGISTER_ESI));
+    out_.branch(ZYDIS_MNEMONIC_JNZ, no_birth, ZYDIS_BRANCH_WIDTH_8);
+    branch_if_dormant(no_birth);
+    op(ZYDIS_MNEMONIC_CMP, new_block_flag(), imm(0));
+    out_.branch(ZYDIS_MNEMONIC_JZ, reused, ZYDIS_BRANCH_WIDTH_8);
+    out_.mov(new_block_flag(), imm(0));
+    out_.bind(no_birth);
+    out_.emit(ZYDIS_MNEMONIC_RET);
+    out_.bind(reused);
+    for (const RecycledType& type : types) {
+      Assembler::Label another;
+      out_.mov(reg(rax), imm(type.type.value()));
+      op(ZYDIS_MNEMONIC_CMP, reg(rax), mem(reg(rdi), 8));
+      out_.branch(ZYDIS_MNEMONIC_JNZ, another, ZYDIS_BRANCH_WIDTH_8);
+      if (type.has_items) out_.mov(reg(rsi), mem(reg(rdi), 16));
+      out_.lea(reg(ZYDIS_REGISTER_ESI), mem(reg(ZYDIS_REGISTER_NONE), reg(rsi), 8, type.size));
+      if (type.header != 0) op(ZYDIS_MNEMONIC_SUB, reg(rdi), imm(type.header));
+      out_.branch(ZYDIS_MNEMONIC_JMP, found);
+      out_.bind(another);
+    }
+    out_.emit(ZYDIS_MNEMONIC_RET);
+    out_.bind(found);
+  }
+
+  // It calls no other hook for such a size, and so needs no frame.
+  void leave_if_small(const PointerSwap& swap) {
+    Assembler::Label large;
+    out_.mov(reg(rax), argument(signature_.size));
+    if (signature_.count != 0) op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
+    op(ZYDIS_MNEMONIC_SUB, reg(rax), imm(1));
+    op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(swap.largest_own_block));
+    out_.branch(ZYDIS_MNEMONIC_JNB, large, ZYDIS_BRANCH_WIDTH_8);
+    out_.jump(swap.original);
+    out_.bind(large);
+  }
+
+  // Leaves in r10 a mix of the return address and the script's position. Only here does the stub
+  // follow the target's pointers by itself: a runtime lets its allocator look at the running call.
+  void identify_running_call(const CallPath& path) {
+    Assembler::Label no_call;
+    out_.mov(reg(r10), frame(0));
+    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(24));
+    for (const std::uint64_t& offset : path.loads) {
+      if (&offset != &path.loads.front()) {
+        out_.mov(reg(rax), mem(reg(rax), offset));
+      } else if (path.is_thread_local) {
+        out_.emit(ZYDIS_MNEMONIC_MOV, {reg(rax), mem(reg(ZYDIS_REGISTER_NONE), offset)},
+                  ZYDIS_ATTRIB_HAS_SEGMENT_FS);
+      } else {
+        out_.mov(reg(rax), imm(offset));
+        out_.mov(reg(rax), mem(reg(rax)));
+      }
+      op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
+      out_.branch(ZYDIS_MNEMONIC_JLE, no_call, ZYDIS_BRANCH_WIDTH_8);
+    }
+    for (const std::uint8_t field : path.position_fields)
+      op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rax), field));
+    out_.bind(no_call);
+  }
 
   // Leaves in r10 a mix of the return address, the stack height and, where heapspy has said how to
   // find it, the caller's own return address.
@@ -153,7 +242,11 @@ class HookWriter {
   void count_down() {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     constexpr std::uint64_t lanes = offsetof(Region, shared.lanes);
-    identify_context();
+    if (hook_.swap && !hook_.swap->running_call.loads.empty()) {
+      identify_running_call(hook_.swap->running_call);
+    } else {
+      identify_context();
+    }
     if (hook_.serves_scripts) add_position();
     add_lane_offset(sizeof(stub::Lane));
     op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include <optional>
+
+#include "base/clock.h"
+#include "base/script_frames.h"
+#include "python/code.h"
+#include "python/frames.h"
+
+namespace heapspy::python {
+
+// Turns the frames of samples into lines. A sample is read a moment after it was taken, by when a
+// code object may have died, and another taken its address.
+class CodeCache {
+ public:
+  CodeCache(const Interpreter& interpreter, ScriptFrames& frames)
+      : reader_(interpreter), frames_(frames) {}
+
+  // An index into ScriptFrames. Empty if there is no room for it.
+  std::optional<std::uint32_t> intern(const MemoryReader& memory, const Frame& frame);
+  // Code objects are checked again after this.
+  void start_batch() { ++batch_; }
+
+  bool has_read_any() const { return has_read_any_; }
+  bool has_seen_jit() const { return has_seen_jit_; }
+
+ private:
+  struct Entry {
+    std::optional<CodeHead> head;
+    std::optional<std::uint32_t> function;
+    LineTable lines;
+    std::optional<Deadline> doubted_until;
+    std::uint64_t batch = 0;
+  };
+
+  void check(const MemoryReader& memory, Address code, Entry& entry);
+
+  CodeReader reader_;
+  ScriptFrames& frames_;
+  absl::node_hash_map<Address, Entry> entries_;
+  std::uint64_t batch_ = 1;
+  bool has_read_any_ = false;
+  bool has_seen_jit_ = false;
+};
+
+}  // namespace heapspy::python

@@ -13,6 +13,7 @@
 #include "analysis/rounding.h"
 #include "analysis/wrappers.h"
 #include "report/losses.h"
+#include "report/python_frames.h"
 #include "report/runtime_frames.h"
 
 namespace heapspy {
@@ -59,7 +60,10 @@ class Grouper {
   }
 
   std::vector<std::vector<std::size_t>> group() {
-    join_by([&](const Site& site) { return key(ids_.place[from_blame(site).front()]); });
+    // A line that feeds a free list may stand for any number of others.
+    join_by([&](const Site& site) {
+      return site.recycled ? std::nullopt : key(ids_.place[from_blame(site).front()]);
+    });
     join_by([](const Site& site) { return site.structure ? key(*site.structure) : std::nullopt; });
     join_by([&](const Site& site) { return call_key(site); });
     join_by_name_of_holder();
@@ -124,7 +128,8 @@ class Grouper {
     const auto outermost = std::find_if(frames.rbegin(), frames.rend(), [&](std::uint32_t index) {
       return !is_in_runtime(frame(index));
     });
-    if (!site.stack_complete || outermost == frames.rend() || site.garbage_collected)
+    if (!site.stack_complete || outermost == frames.rend() || site.garbage_collected ||
+        has_python_frames(report_, site))
       return nullptr;
     const auto call = std::ranges::find(frames, frame(*outermost).module,
                                         [&](std::uint32_t index) { return frame(index).module; });
@@ -249,6 +254,7 @@ class Grouper {
     };
     std::map<std::uint32_t, Caller> callers;
     for (std::size_t site = 0; site < leaders_.size(); ++site) {
+      if (report_.sites[site].held_by_python) continue;
       const std::span<const std::uint32_t> frames = from_blame(report_.sites[site]);
       for (std::size_t depth = 0; depth + 1 < frames.size(); ++depth) {
         if (starts_thread(frames, depth)) break;
@@ -285,14 +291,19 @@ class Grouper {
   void lead_with_holder(std::span<std::size_t> sites) const {
     const auto lead = std::ranges::max_element(sites, {}, [&](std::size_t site) {
       const Site& each = report_.sites[site];
-      return std::tuple(!each.stack.empty(), ~each.holder_depth.value_or(UINT32_MAX),
-                        sites_held_by(site));
+      const bool is_in_library =
+          each.held_by_python && !each.stack.empty() &&
+          (!has_python_frames(report_, each) || is_from_python_library(frame(from_blame(each)[0])));
+      return std::tuple(!each.stack.empty(), !each.recycled, !is_in_library,
+                        ~each.holder_depth.value_or(UINT32_MAX), sites_held_by(site));
     });
     std::rotate(sites.begin(), lead, lead + 1);
   }
 
   // Some of a container's entries may have been made far from it, so there most sites are enough.
   void blame_shared_caller(std::span<const std::size_t> sites) {
+    // Python's objects come from all over a program, and free lists mix up their stacks.
+    if (report_.sites[sites.front()].held_by_python) return;
     std::map<std::uint32_t, std::size_t> sites_under;
     std::size_t with_stacks = 0;
     for (const std::size_t site : sites) {
@@ -306,9 +317,10 @@ class Grouper {
     for (const std::size_t index : sites) {
       Site& site = report_.sites[index];
       const std::span<const std::uint32_t> frames = from_blame(site);
+      const bool is_under_python = has_python_frames(report_, site);
       const auto shared = std::ranges::find_if(frames, [&](std::uint32_t each) {
-        return sites_under[ids_.function[each]] >= needed && !is_in_runtime(frame(each)) &&
-               !is_plumbing(frame(each));
+        return sites_under[ids_.function[each]] >= needed &&
+               can_take_blame(site, frame(each), is_under_python);
       });
       if (shared != frames.end()) *site.blamed_frame += shared - frames.begin();
     }

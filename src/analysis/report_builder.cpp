@@ -16,10 +16,11 @@
 
 #include "analysis/accounting.h"
 #include "analysis/diagnosis.h"
+#include "analysis/families.h"
 #include "analysis/findings.h"
 #include "analysis/holder_description.h"
 #include "analysis/lifetime_description.h"
-#include "analysis/recompiled_callers.h"
+#include "analysis/python_sites.h"
 #include "analysis/rounding.h"
 #include "analysis/runtime_heap.h"
 #include "analysis/scan_description.h"
@@ -68,8 +69,9 @@ std::vector<std::uint32_t> first_sites_of_lines(const Observations& observed) {
 std::vector<Assessment> assess_sites(const Observations& observed, const FillingGrowth& filling) {
   std::vector<Reach> reach;
   if (observed.scan) {
+    const std::vector<double> garbage = find_python_garbage(observed);
     for (const SiteFate& fate : observed.scan->sites)
-      reach.push_back({fate.checked_bytes, fate.lost_bytes});
+      reach.push_back({fate.checked_bytes, fate.lost_bytes, garbage[reach.size()]});
   }
   Criteria criteria{
       .now = observed.watched,
@@ -79,6 +81,7 @@ std::vector<Assessment> assess_sites(const Observations& observed, const Filling
       .reach = reach,
       .filling = filling.by_site,
       .first_of_line = first_sites_of_lines(observed),
+      .families = find_families(observed),
       .process_keeps_rising = observed.memory.growth(observed.watched).has_value()};
   if (observed.scan && !observed.config.is_forked)
     criteria.lost_groups = observed.scan->lost_groups;
@@ -90,9 +93,7 @@ std::vector<Assessment> assess_sites(const Observations& observed, const Filling
     criteria.heap_before = &*observed.heap_before;
     criteria.heap_after = census_of(observed);
   }
-  std::vector<Assessment> sites = assess(observed.ledger, criteria);
-  judge_recompiled_callers(observed, sites);
-  return sites;
+  return assess(observed.ledger, criteria);
 }
 
 class ReportBuilder {
@@ -137,6 +138,7 @@ class ReportBuilder {
       return std::move(report_);
     }
     const std::vector<bool> is_named = name_stacks(detail);
+    mark_python_sites(observed_, report_);
     leave_out_bookkeeping(report_, process);
     process.diagnosis =
         diagnose_watch(report_, process, observed_.memory.growth(observed_.watched));
@@ -153,7 +155,7 @@ class ReportBuilder {
       if (observed_.references) add_references(observed_, config_.min_age, namer_, report_);
     }
     rank(report_);
-    add_source_lines(report_, debug_files_);
+    add_source_lines(report_, config_, debug_files_);
     list_modules();
     note_gaps();
     note_missing_names();
@@ -413,7 +415,10 @@ class ReportBuilder {
     };
     for (const std::string& words : observed_.blind_spots)
       report_.notices.push_back({.kind = blind_spot, .message = words});
-    for (const Notice& notice : observed_.notices) note_if(!is_leftover(notice.kind), notice);
+    for (const Notice& notice : observed_.notices) {
+      note_if(notice.kind == reuse_unseen ? reuse_matters(report_) : !is_leftover(notice.kind),
+              notice);
+    }
     const std::uint64_t dropped = observed_.statistics.dropped_events;
     note_if(observed_.ledger.samples() == 0 && !has_allocated_nothing(), {no_samples});
     note_if(observed_.absent > Seconds::zero(),

@@ -11,13 +11,17 @@
 namespace heapspy {
 namespace {
 
+std::optional<std::string> name_of_type(const BlockType& type, FrameNamer& namer) {
+  return type.name.empty() ? namer.name_type(type) : type.name;
+}
+
 Report::HolderPath name_path(const HoldingPath& path, FrameNamer& namer) {
   Report::HolderPath named{std::min(path.root, RootKind::other)};
   if (named.root == RootKind::global) named.variable = namer.name_variable(path.address);
   if (named.root == RootKind::other) named.address = path.address.value();
   if (raw(path.thread) > 0) named.thread = raw(path.thread);
   for (const HoldingPath::Step& step : path.steps)
-    named.steps.push_back({namer.name_type(step.type), step.size, step.chain});
+    named.steps.push_back({name_of_type(step.type, namer), step.size, step.chain});
   return named;
 }
 
@@ -96,7 +100,7 @@ std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNam
   auto& groups = scan.lost_groups.emplace();
   for (const LostGroup& group : result.lost_groups) {
     groups.push_back(
-        {group.size, namer.name_type(group.type), group.blocks, group.indirect_blocks});
+        {group.size, name_of_type(group.type, namer), group.blocks, group.indirect_blocks});
     if (!group.sample.empty())
       groups.back().contents = fmt::format("{:02x}", fmt::join(group.sample, ""));
   }
@@ -131,6 +135,7 @@ void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notic
                        : scan->is_glibc  ? heap_partly_walked
                                          : heap_not_found,
                        observed.allocator});
+  if (scan) std::ranges::copy(scan->notices, std::back_inserter(notices));
   std::ranges::copy(observed.holdings.notices, std::back_inserter(notices));
   if (scan && scan->is_heap_low) notices.push_back({low_heap});
   if (scan && scan->unchecked_blocks > 0)

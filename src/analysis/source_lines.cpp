@@ -23,7 +23,7 @@ namespace {
 // The target chooses the path, and heapspy may be root: it must not quote just any file.
 bool is_source(const Descriptor& file) {
   constexpr std::array endings = {".c",  ".cc",  ".cpp", ".cxx", ".h",
-                                  ".hh", ".hpp", ".rs",  ".lua", ".zig"};
+                                  ".hh", ".hpp", ".rs",  ".lua", ".py", ".zig"};
   std::error_code unknown;
   const auto path =
       std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), unknown);
@@ -35,13 +35,23 @@ std::optional<struct stat> status_of(const Descriptor& file) {
   return file && fstat(file.get(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
-std::optional<std::string> text_of(const Report::Frame& frame, const DebugFiles& files) {
-  if (!frame.file || !frame.line || !frame.module) return std::nullopt;
-  const Descriptor file = files.open_in_target(*frame.file);
+// A file that has changed since the program was built, or the script started, has other lines.
+std::optional<std::time_t> latest_true_change(const Report::Frame& frame, const WatchConfig& config,
+                                              const DebugFiles& files) {
+  if (frame.language) return static_cast<std::time_t>(config.started_at.count() + 0.1);
+  const auto program = frame.module ? status_of(files.open_in_target(*frame.module)) : std::nullopt;
+  return program ? std::optional(program->st_mtime) : std::nullopt;
+}
+
+std::optional<std::string> text_of(const Report::Frame& frame, const WatchConfig& config,
+                                   const DebugFiles& files) {
+  if (!frame.file || !frame.line) return std::nullopt;
+  const Descriptor file = files.open_in_target(
+      std::filesystem::path(frame.language ? config.directory : "") / *frame.file);
   const auto source = status_of(file);
-  const auto program = status_of(files.open_in_target(*frame.module));
-  if (!source || !program || source->st_mtime > program->st_mtime ||
-      (source->st_mode & S_IROTH) == 0 || !is_source(file))
+  const auto latest = latest_true_change(frame, config, files);
+  if (!source || !latest || source->st_mtime > *latest || (source->st_mode & S_IROTH) == 0 ||
+      !is_source(file))
     return std::nullopt;
   const auto mapped = MappedFile::map(file);
   if (!mapped) return std::nullopt;
@@ -57,14 +67,14 @@ std::optional<std::string> text_of(const Report::Frame& frame, const DebugFiles&
 
 }  // namespace
 
-void add_source_lines(Report& report, const DebugFiles& files) {
+void add_source_lines(Report& report, const WatchConfig& config, const DebugFiles& files) {
   constexpr std::size_t most = 100;
   for (const Report::Finding& finding :
        std::span(report.findings).first(std::min(most, report.findings.size()))) {
     const Report::Site& site = report.sites[finding.sites.front()];
     if (site.stack.empty()) continue;
     Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
-    frame.source = text_of(frame, files);
+    frame.source = text_of(frame, config, files);
   }
 }
 

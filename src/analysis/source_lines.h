@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ledger/observations.h"
 #include "report/report.h"
 #include "symbols/debug_files.h"
 
@@ -7,6 +8,6 @@ namespace heapspy {
 
 // Gives the frames that findings blame the text of their lines, where the source is at hand and no
 // newer than the program.
-void add_source_lines(Report& report, const DebugFiles& files);
+void add_source_lines(Report& report, const WatchConfig& config, const DebugFiles& files);
 
 }  // namespace heapspy

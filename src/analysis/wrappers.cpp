@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/python_frames.h"
+
 namespace heapspy {
 namespace {
 
@@ -45,26 +47,29 @@ std::span<const std::uint32_t> Wrappers::candidates_in(const Report::Site& site)
   constexpr std::size_t deepest_wrapping = 5;
   const std::size_t end =
       std::min(site.stack.size(), users_frame(report_, site) + deepest_wrapping);
-  return std::span(site.stack).first(end).subspan(first_own_frame(report_, site));
+  // A Python line makes objects of several kinds, which only the interpreter's frames tell apart.
+  return std::span(site.stack)
+      .first(end)
+      .subspan(has_python_frames(report_, site) ? 0 : first_own_frame(report_, site));
 }
 
 // The last frame at which healthy traffic parts from this site's.
 std::size_t Wrappers::first_frame_past(const Report::Site& site) const {
   const std::span<const std::uint32_t> frames = candidates_in(site);
+  const bool is_under_python = has_python_frames(report_, site);
   std::size_t parting = 0;
   std::uint32_t node = root_of(site);
   for (std::size_t depth = 0; depth < frames.size(); ++depth) {
     const auto next = nodes_[node].callers.find(ids_.place[frames[depth]]);
     const bool is_alone = next == nodes_[node].callers.end();
     const bool parts = is_alone || nodes_[next->second].healthy_sites < nodes_[node].healthy_sites;
-    const Report::Frame& frame = report_.frames[frames[depth]];
-    if (parts && (site.garbage_collected ? frame.language.has_value()
-                                         : !is_in_runtime(frame) && !is_plumbing(frame)))
+    if (parts && can_take_blame(site, report_.frames[frames[depth]], is_under_python))
       parting = depth;
     if (is_alone) break;
     node = next->second;
   }
-  return std::max(first_own_frame(report_, site) + parting, users_frame(report_, site));
+  return std::max<std::size_t>(frames.data() - site.stack.data() + parting,
+                               users_frame(report_, site));
 }
 
 }  // namespace heapspy

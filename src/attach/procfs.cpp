@@ -175,6 +175,20 @@ std::vector<std::string> read_command(Pid pid) {
   return words;
 }
 
+std::string read_directory(Pid pid) {
+  std::error_code unknown;
+  return std::filesystem::read_symlink(proc_path(leader_of(pid), "cwd"), unknown);
+}
+
+Seconds read_start_time(Pid pid) {
+  const auto stat = TaskStat::read(leader_of(pid));
+  timespec uptime{};
+  if (!stat || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) return {};
+  return std::chrono::system_clock::now().time_since_epoch() - std::chrono::seconds(uptime.tv_sec) -
+         std::chrono::nanoseconds(uptime.tv_nsec) +
+         Seconds(static_cast<double>(stat->start_time) / static_cast<double>(sysconf(_SC_CLK_TCK)));
+}
+
 bool has_children(Tid tid) {
   const Descriptor list =
       Descriptor::open(proc_path(tid, fmt::format("task/{}/children", raw(tid))), O_RDONLY);

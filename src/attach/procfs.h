@@ -10,6 +10,7 @@
 
 #include "attach/system_calls.h"
 #include "base/address.h"
+#include "base/clock.h"
 #include "base/ids.h"
 
 namespace heapspy {
@@ -62,6 +63,9 @@ bool would_die_of(Tid tid, int signal);
 std::optional<Tid> find_live_thread(Pid pid);
 
 std::vector<std::string> read_command(Pid pid);
+std::string read_directory(Pid pid);
+// Since the epoch.
+Seconds read_start_time(Pid pid);
 
 bool has_children(Tid tid);
 // The words that the process has given epoll to hand back with events. They are often pointers.

@@ -76,6 +76,10 @@ struct SiteHolder {
   std::string variable;
   std::vector<std::string> cycle;  // Instead, for lost blocks.
   bool is_python = false;          // The path is one of Python's names.
+  // Most of its bytes are of a kind that Python keeps a free list of, so another line may keep
+  // them.
+  bool is_recycled = false;
+  bool is_dict_keys = false;  // Of those kinds, mostly that.
 };
 
 struct Holdings {

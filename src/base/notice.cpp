@@ -78,8 +78,11 @@ Wording wording_of(const Notice& it) {
         "Lua lines{}.", it.subject, it.subject.starts_with("LuaJIT") ? " and its own heap" : "")};
     case no_lua_frames: return {"no-lua-frames",
         format("Stacks have no frames of {}: {}.", it.subject, it.cause)};
-    case no_python_frames: return {"no-python-frames", format("Stacks in {} are native only, and "
-        "its small objects show as arenas: {}.", it.subject, it.cause)};
+    case no_python_frames: return {"no-python-frames", format("Stacks in {} are native only: {}.",
+        it.subject, it.cause)};
+    case reuse_unseen: return {"reuse-unseen", format("{} reuses tuples, lists, dicts and floats "
+        "without allocating, and {}. Such an object is charged to the line that first made its "
+        "memory, so go by the holder.", it.subject, it.cause)};
     case ended_early: return {"ended-early", format("The watch ended early: {}.", it.cause)};
 
     case no_samples: return {"no-samples",

@@ -34,6 +34,7 @@ enum class NoticeKind : std::uint8_t {
   lua_not_asked_for,
   no_lua_frames,
   no_python_frames,
+  reuse_unseen,
   ended_early,
 
   // What the evidence lacks.

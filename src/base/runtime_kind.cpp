@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
+
 namespace heapspy {
 namespace {
 
@@ -84,6 +86,10 @@ constexpr std::array known_opaque_runtimes = {
 };
 
 }  // namespace
+
+bool is_stock_python(std::string_view path) {
+  return base_name(path).starts_with("python") || base_name(path).starts_with("libpython");
+}
 
 std::span<const OpaqueRuntime> opaque_runtimes() {
   return known_opaque_runtimes;

@@ -43,6 +43,9 @@ struct OpaqueRuntime {
 // An extension may get its memory through this many of the runtime's functions.
 inline constexpr std::size_t longest_detour = 5;
 
+// Going by its name, the file is CPython's own program or library, and not one that embeds it.
+bool is_stock_python(std::string_view path);
+
 std::span<const OpaqueRuntime> opaque_runtimes();
 // Null for Python and Lua.
 const OpaqueRuntime* find_opaque_runtime(RuntimeKind kind);

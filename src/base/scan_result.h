@@ -53,6 +53,7 @@ struct SiteFate {
   double older_lost_bytes = 0;
   double older_lost_blocks = 0;
   double uncollected_bytes = 0;  // In cycles that only await Python's garbage collector.
+  double spare_bytes = 0;        // On Python's free lists.
 };
 
 struct LostGroup {

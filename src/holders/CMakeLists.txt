@@ -1,1 +1,1 @@
-heapspy_layer(holders USES base symbols unwind scan types)
+heapspy_layer(holders USES base symbols unwind python scan types)

@@ -23,7 +23,7 @@ void Census::describe(Holdings& holdings) const {
       continue;
     }
     TypeCount& count = by_name.try_emplace(name, TypeCount{names_.text(name)}).first->second;
-    count.blocks += counts_[kind].blocks;
+    count.blocks += names_.facts_of(BlockKind{kind}).is_part ? 0 : counts_[kind].blocks;
     count.bytes += counts_[kind].bytes;
     holdings.typed_bytes += counts_[kind].bytes;
   }

@@ -31,6 +31,10 @@ Node HeapGraph::add_root(const RouteStep& step, std::uint32_t rank) {
   return roots_.emplace_back(RootNode{add_node(), add_step(Route::none, step), rank}).node;
 }
 
+Node HeapGraph::add_root_group() {
+  return roots_.emplace_back(RootNode{add_node(), Route::none, 0}).node;
+}
+
 Name HeapGraph::name(std::string_view text) {
   if (const auto found = name_ids_.find(text); found != name_ids_.end()) return found->second;
   const Name added{static_cast<std::uint32_t>(names_.size())};
@@ -45,9 +49,9 @@ Route HeapGraph::add_step(Route before, RouteStep step) {
 }
 
 BlockKind HeapGraph::kind(const KindFacts& facts) {
-  const auto [place, is_new] =
-      kind_ids_.try_emplace({facts.name, facts.is_object, facts.is_text, size_class_of(facts.size)},
-                            BlockKind{static_cast<std::uint32_t>(kinds_.size())});
+  const auto [place, is_new] = kind_ids_.try_emplace(
+      {facts.name, facts.is_object, facts.is_text, facts.is_part, size_class_of(facts.size)},
+      BlockKind{static_cast<std::uint32_t>(kinds_.size())});
   if (is_new) kinds_.push_back(facts);
   return place->second;
 }

@@ -42,12 +42,15 @@ struct RouteStep {
   Name type = Name::none;
   Name field = Name::none;  // "Server::sessions_"
   RootKind root = RootKind::other;
+  bool is_python = false;  // It has no declared type, and takes that of what it leads to.
 };
 
 struct KindFacts {
   Name name = Name::none;  // None for a block of no known type.
   bool is_object = false;  // Rather than a container's own storage.
   bool is_text = false;
+  bool is_part = false;  // Of a Python object: its bytes count for that, and it is not counted.
+  std::uint8_t text_offset = 0;
   std::uint64_t size = 0;  // If it has no name: that of the first like it.
 };
 
@@ -100,6 +103,9 @@ class HeapGraph {
   }
 
   Node add_root(const RouteStep& step, std::uint32_t rank);
+  // For roots that are opened together, so that the shortest path from any of them wins. Each is
+  // an edge from this node, whose route is its name.
+  Node add_root_group();
   const std::vector<RootNode>& roots() const { return roots_; }
 
   Name name(std::string_view text);
@@ -130,7 +136,7 @@ class HeapGraph {
   std::vector<RouteStep> steps_;
   absl::flat_hash_map<std::pair<Route, const void*>, Route> routes_;
   std::vector<KindFacts> kinds_;
-  absl::flat_hash_map<std::tuple<Name, bool, bool, std::size_t>, BlockKind> kind_ids_;
+  absl::flat_hash_map<std::tuple<Name, bool, bool, bool, std::size_t>, BlockKind> kind_ids_;
 };
 
 }  // namespace heapspy

@@ -5,8 +5,11 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/runtime_kind.h"
 #include "holders/census.h"
 #include "holders/cycles.h"
+#include "holders/python_recycling.h"
+#include "holders/python_walk.h"
 #include "holders/summary.h"
 #include "holders/untyped.h"
 #include "holders/variables.h"
@@ -26,9 +29,17 @@ class HoldingsFinder {
         program_(program),
         progress_(progress),
         types_(program.modules, program.debug_files, program.hints,
-               [&](double share) { progress("reading debug information", share); }) {}
+               [&](double share) { progress("reading debug information", share); }) {
+    // Its C types would only say PyObject. A program that merely has it linked in has its own.
+    if (!heap.python) return;
+    for (const Module* const module : program.modules) {
+      if (module->range == image.python->module->range && is_stock_python(module->path))
+        types_.pass_over(*module);
+    }
+  }
 
   Holdings run() && {
+    if (heap_.python) PythonWalk(image_, heap_, graph_, progress_).run();
     global_modules_ = add_guesses(image_, heap_, types_, graph_, spread_types(), progress_);
     const PathTree tree(graph_, heap_.index, find_ownership(graph_, heap_.index, progress_),
                         progress_);
@@ -40,6 +51,7 @@ class HoldingsFinder {
     const std::vector<Sample> samples = find_samples();
     take_census(samples);
     explain_sites(samples, tree, summary);
+    if (heap_.python) note_recycling(samples);
     for (const Address address : request_.places_to_explain) {
       const auto place = heap_.index.find(address);
       const PathTree::Id branch = place ? tree.branch_of(place->cell) : absent;
@@ -68,15 +80,20 @@ class HoldingsFinder {
     return next_rank;
   }
 
-  // Another block may have the address of one that has been freed.
+  // Another block may have the address of one that has been freed. But a growing container's table
+  // is soon replaced, and its line is the best there is.
   std::vector<Sample> find_samples() const {
+    constexpr std::uint64_t large_table = 4096;
     const std::vector<Address> freed =
         image_.is_running ? request_.freed_since() : std::vector<Address>();
     std::vector<Sample> samples;
     for (const TrackedBlock& block : request_.tracked) {
       const auto place = heap_.index.find(block.address);
-      if (place && is_block(heap_.index.state(place->cell)) &&
-          !std::ranges::binary_search(freed, block.address))
+      if (!place || !is_block(heap_.index.state(place->cell)) ||
+          (heap_.python && (*heap_.python)[place->cell].is_spare))
+        continue;
+      if (!std::ranges::binary_search(freed, block.address) ||
+          (block.size >= large_table && graph_.facts_of(graph_[place->cell].kind).is_part))
         samples.push_back({&block, place->cell});
     }
     return samples;
@@ -97,6 +114,7 @@ class HoldingsFinder {
     struct Evidence {
       std::map<PathTree::Id, double> bytes_in;
       std::size_t searches = 0;
+      long parts_less_wholes = 0;
     };
     std::map<std::uint32_t, Evidence> sites;
     for (const auto [block, cell] : samples) {
@@ -105,6 +123,7 @@ class HoldingsFinder {
       if (tree.branch_of(cell) != absent) {
         evidence.bytes_in[tree.branch_of(cell)] +=
             static_cast<double>(block->size + 1) * block->weight;
+        evidence.parts_less_wholes += tree.is_part(cell) ? 1 : -1;
       } else if (is_lost(heap_.index.state(cell)) && cycle.empty() &&
                  evidence.searches++ < most_searches) {
         cycle = find_cycle(graph_, cell);
@@ -119,8 +138,22 @@ class HoldingsFinder {
       });
       if (most == evidence.bytes_in.end()) continue;
       SiteHolder holder = summary.holder_of(most->first);
+      if (holder.is_python && holder.depth > 0 && evidence.parts_less_wholes > 0) ++holder.depth;
       holder.cycle = std::move(result_.sites[site].cycle);
       result_.sites[site] = std::move(holder);
+    }
+  }
+
+  void note_recycling(std::span<const Sample> samples) {
+    std::map<std::uint32_t, std::map<Recycling, double>> bytes;
+    for (const auto [block, cell] : samples) {
+      bytes[block->site][find_recycling(*heap_.python, graph_, cell, block->size)] +=
+          static_cast<double>(block->size) * block->weight;
+    }
+    for (auto& [site, of] : bytes) {
+      SiteHolder& holder = result_.sites[site];
+      holder.is_recycled = of[Recycling::object] + of[Recycling::dict_keys] > of[Recycling::none];
+      holder.is_dict_keys = holder.is_recycled && of[Recycling::dict_keys] > of[Recycling::object];
     }
   }
 
@@ -184,6 +217,9 @@ Holdings take_plain_census(const ProcessImage& image, const Heap& heap,
     if (cell % (1 << 12) == 0)
       progress("counting blocks", static_cast<double>(cell) / heap.index.size());
     if (!is_block(heap.index.state(cell))) return;
+    if (const auto object = heap.python ? (*heap.python)[cell] : PythonObjects::Object())
+      return census.count(names.kind({names.name(heap.python->class_of(object).name)}),
+                          contents.size());
     const KindFacts facts = describe_untyped(window, image, contents);
     const BlockType& type = vtables.of_first_word(
         Address(window.holds(contents.start, word_size) ? window.word(contents.start) : 0));

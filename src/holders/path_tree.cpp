@@ -8,14 +8,14 @@ namespace heapspy {
 namespace {
 
 constexpr std::uint32_t longest_path = 48;
-constexpr std::size_t most_branches = 1 << 16;
+constexpr std::size_t most_branches = 1 << 19;
 constexpr std::uint32_t most_guesses_in_a_row = 4;
 
 }  // namespace
 
 PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& ownership,
                    const ScanProgress& progress)
-    : graph_(graph), branches_(1), branch_of_(graph.size(), absent) {
+    : graph_(graph), branches_(1), branch_of_(graph.size(), absent), is_part_(graph.size()) {
   for (std::size_t done = 0; const Node node : ownership.order) {
     if (++done % (1 << 14) == 0)
       progress("naming the paths", static_cast<double>(done) / graph.size());
@@ -25,7 +25,8 @@ PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& o
     const auto [known, is_new] = placed_.try_emplace({from, link.route, kind});
     if (is_new) known->second = place(from, link.route, kind);
     Branch& branch = branches_[branch_of_[node] = known->second];
-    branch.nodes += link.route != Route::none ? 1 : 0;
+    is_part_[node] = link.route == Route::none;
+    branch.nodes += is_part_[node] ? 0 : 1;
     branch.entries += graph[node].entries;
   }
   placed_ = {};
@@ -50,6 +51,7 @@ PathTree::Id PathTree::place(Id from, Route route, BlockKind kind) {
   if (is_untyped && is_guess && guesses >= most_guesses_in_a_row) return from;
   const Id id = descend(from, route, kind);
   if (branches_[id].kind == BlockKind::none) branches_[id].kind = kind;
+  if (kind != BlockKind::none && kind != branches_[id].kind) branches_[id].is_mixed = true;
   return id;
 }
 
@@ -83,7 +85,7 @@ void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership)
     ++branch.own_blocks;
     if (facts.name == Name::none) branch.untyped_bytes += contents.size();
     if (ownership.links[cell].hold <= Hold::guessed) branch.guessed_bytes += contents.size();
-    if (facts.is_text) branch.text = contents.start;
+    if (facts.is_text) branch.text = {contents.start + facts.text_offset, contents.end};
   });
 }
 

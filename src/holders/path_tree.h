@@ -20,11 +20,12 @@ class PathTree {
     std::uint32_t depth = 0;
     std::vector<Id> children;
     bool is_chain = false;
+    bool is_mixed = false;  // It has blocks of other kinds too.
     std::uint64_t nodes = 0;
     std::uint64_t entries = 0;
     std::uint64_t own_bytes = 0;
     std::uint64_t own_blocks = 0;
-    Address text;  // A block of it that has some.
+    AddressRange text;  // Some, in one of its blocks.
 
     // These count all that lies below it too.
     std::uint64_t bytes = 0;
@@ -42,6 +43,8 @@ class PathTree {
   const Branch& operator[](Id id) const { return branches_[id]; }
   // Absent if no root leads to it.
   Id branch_of(Node node) const { return branch_of_[node]; }
+  // It is part of another node on its branch, as the array under a view is.
+  bool is_part(Node node) const { return is_part_[node]; }
   bool is_within(Id branch, Id ancestor) const;
   // The branch outside this one that shares the most with it.
   std::optional<Id> sharer_of(Id branch) const;
@@ -57,6 +60,7 @@ class PathTree {
   HeapGraph& graph_;
   std::vector<Branch> branches_;
   LargeArray<Id> branch_of_;
+  std::vector<bool> is_part_;
   absl::flat_hash_map<std::pair<Id, Name>, Id> children_;
   absl::flat_hash_map<std::tuple<Id, Route, BlockKind>, Id> placed_;
   std::map<std::pair<Id, Id>, std::uint64_t> sharers_;  // Bytes in the first, held by the second.

@@ -9,6 +9,7 @@
 namespace heapspy {
 
 std::string Summary::type_of(Id id) const {
+  if (tree_[id].step.kind == RouteStep::Kind::nameless_root && tree_[id].is_mixed) return "";
   const std::string& declared = graph_.text(tree_[id].step.type);
   const std::string& found = graph_.text(graph_.facts_of(tree_[id].kind).name);
   return declared.empty() || (declared == "void*" && !found.empty()) ? found : declared;
@@ -78,16 +79,15 @@ std::vector<std::string> Summary::sample_text(Id holder, const MemoryReader& mem
   constexpr std::size_t longest = 60;
   std::multimap<std::pair<std::uint32_t, std::uint64_t>, Id> nearest_first;
   for (Id id = holder; id < tree_.size(); ++id) {
-    if (tree_[id].text && tree_.is_within(id, holder))
+    if (tree_[id].text.start && tree_.is_within(id, holder))
       nearest_first.insert({{tree_[id].depth, ~tree_[id].own_bytes}, id});
   }
   std::vector<std::string> samples;
   const std::size_t own_length = tree_.path_of(holder).size();
   for (const auto& [order, id] : nearest_first) {
     if (samples.size() == most_samples) break;
-    const Bytes bytes = memory.read_bytes(
-        tree_[id].text,
-        std::min<std::uint64_t>(longest, index_.contents(index_.find(tree_[id].text)->cell).size()));
+    const Bytes bytes = memory.read_bytes(tree_[id].text.start,
+                                          std::min<std::uint64_t>(longest, tree_[id].text.size()));
     const auto start = std::ranges::find_if(bytes, [](std::uint8_t byte) { return byte >= ' '; });
     const std::string text(start, std::find(start, bytes.end(), 0));
     const std::string place(trim(tree_.path_of(id).substr(own_length)));
@@ -179,10 +179,12 @@ SiteHolder Summary::holder_of(Id branch) const {
   if (root.kind != RouteStep::Kind::variable && id == root_of(id)) return {};
   return {.path = tree_.path_of(id),
           .type = type_of(id),
-          .is_typed = tree_[id].step.type != Name::none,
+          .is_typed = tree_[id].step.type != Name::none ||
+                      (tree_[id].step.is_python && !type_of(id).empty()),
           .depth = tree_[branch].depth - tree_[id].depth,
           .root = root.root,
-          .variable = root.kind == RouteStep::Kind::variable ? graph_.text(root.text) : ""};
+          .variable = root.kind == RouteStep::Kind::variable ? graph_.text(root.text) : "",
+          .is_python = root.is_python};
 }
 
 }  // namespace heapspy

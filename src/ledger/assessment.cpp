@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ledger/class_counts.h"
+#include "ledger/joint_trend.h"
 #include "ledger/survivors.h"
 
 namespace heapspy {
@@ -63,6 +64,7 @@ void judge(Assessment& site, std::uint32_t index, const CollectorSurvivors& surv
     growth = growth_before_exit(facts, series, criteria);
     if (!growth) growth = suspect_growth(site, series, criteria);
   }
+  if (reach.garbage_bytes > reach.checked_bytes / 2) growth.reset();
   const bool is_lost = reach.lost_bytes > (criteria.is_finished ? 0 : reach.checked_bytes / 2);
   // The sizes of a few large blocks say less than their pages do.
   const auto filling = criteria.filling.find(index);
@@ -116,10 +118,12 @@ std::vector<Assessment> assess(const Ledger& ledger, const Criteria& criteria) {
                                       criteria.process_growth.value_or(0)});
   for (std::uint32_t index = 0; index < sites.size(); ++index)
     judge(sites[index], index, survivors, criteria);
+  for (const Family& family : criteria.families) judge_together(family, criteria.now, sites);
   const bool has_census = criteria.heap_before != nullptr && criteria.heap_after != nullptr;
   if (has_census) doubt_by_counts(ledger, criteria, sites);
   if (criteria.process_growth) doubt_by_process(criteria, has_census, sites);
   if (has_census && criteria.min_age == Seconds::zero()) correct_by_counts(ledger, criteria, sites);
+  for (const Family& family : criteria.families) judge_as_container(family, criteria.now, sites);
   return sites;
 }
 

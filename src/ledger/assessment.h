@@ -16,6 +16,14 @@ namespace heapspy {
 struct Reach {
   double checked_bytes = 0;
   double lost_bytes = 0;
+  double garbage_bytes = 0;  // The program is done with them, and they are going to be reused.
+};
+
+// Sites with one cause, by their indices.
+struct Family {
+  std::vector<std::uint32_t> members;
+  std::vector<std::uint32_t> tables;  // Each has the one block in which a container lists entries.
+  bool is_one_container = false;  // So if one member grows, all that keep their blocks do.
 };
 
 struct Criteria {
@@ -26,6 +34,7 @@ struct Criteria {
   std::span<const Reach> reach;  // By site. Empty without a scan.
   std::map<std::uint32_t, Growth> filling;   // By site: of the touched pages in its large blocks.
   std::vector<std::uint32_t> first_of_line;  // See CollectorSurvivors.
+  std::vector<Family> families;
 
   // These tell growth from the replacing of blocks that are older than the watch.
   std::optional<double> process_growth;

@@ -37,6 +37,8 @@ struct WatchConfig {
   std::uint32_t word_bytes = 8;
   bool is_followed = false;  // Its execs and children are seen as they happen.
   bool is_forked = false;    // It is watched from its fork, and has a copy of its parent's heap.
+  std::string directory;     // Its working directory at the attach.
+  Seconds started_at{};      // Since the epoch.
 };
 
 struct KnownModule {

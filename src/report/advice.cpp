@@ -9,6 +9,7 @@
 #include "report/blame.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
+#include "report/python_frames.h"
 #include "report/runtime_frames.h"
 #include "report/runtime_phrases.h"
 
@@ -32,6 +33,23 @@ std::string step_for_runtimes_own(const Report& report, const Report::Site& site
   return runtime_advice(opaque_runtime_of(process)->how_to_see_own_blocks, process);
 }
 
+std::string step_under_python(const Report& report, const Report::Site& site) {
+  if (!has_python_frames(report, site)) return "";
+  if (site.uncollected)
+    return "Python's collector is off, or is not keeping up. Break the cycle that these objects are "
+           "in, or call gc.collect() now and then.";
+  if (site.verdict != Verdict::lost) return "";
+  const Report::Frame& blamed = report.frames[site.stack[blamed_frame(report, site)]];
+  if (!blamed.language) {
+    return fmt::format("Follow what {} makes to the path that lacks its Py_DECREF or its free.",
+                       frame_text(blamed));
+  }
+  return fmt::format(
+      "Python code cannot lose memory, so look for a missing Py_DECREF or free in {}, or try a "
+      "newer version of it.",
+      library_call_of(report, site).value_or("an extension that these objects are given to"));
+}
+
 std::string step_for_finding(const Report& report, const Report::Finding& finding) {
   const Report::Site& site = report.sites[finding.sites.front()];
   const std::string place = culprit_text(report, site);
@@ -40,6 +58,7 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
         "Join or detach the threads that are started by {}: until then each keeps its stack.",
         place);
   if (const std::string step = step_for_runtimes_own(report, site); !step.empty()) return step;
+  if (const std::string step = step_under_python(report, site); !step.empty()) return step;
   if (finding.cycle) {
     return fmt::format(
         "Break the cycle through {}: make one of its pointers weak, or clear it when "
@@ -159,6 +178,7 @@ std::vector<Notice> all_notices(const Report& report) {
         notices.push_back({.kind = NoticeKind::runtime_heap_unseen, .runtime = runtime->kind});
       continue;
     }
+    if (process.runtime == RuntimeKind::python) continue;
     const auto* const module =
         process.scan && process.scan->untyped_module ? &*process.scan->untyped_module : nullptr;
     if (wants_types && module != nullptr && untyped.insert(module->path).second)

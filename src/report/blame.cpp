@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "report/python_frames.h"
 
 namespace heapspy {
 namespace {
@@ -56,15 +57,39 @@ bool is_users(const Report::Frame& frame) {
           (frame.function && base_name(*frame.module).find(".so") == std::string::npos));
 }
 
+// Go's runtime, and what cgo writes for a call of C: main._Cfunc_f, and _cgo_1a2b_Cfunc_f in C.
+bool is_cgo_glue(const Report::Frame& frame) {
+  const std::string_view function = frame.function ? std::string_view(*frame.function) : "";
+  return !frame.language &&
+         (function.starts_with("runtime.") || function.starts_with("_cgo_") ||
+          std::ranges::any_of(std::array{"._Cfunc_", "._C2func_", "._cgo_"}, [&](const char* part) {
+            return function.find(part) != std::string_view::npos;
+          }));
+}
+
 bool only_gets_memory(const Report::Frame& frame) {
-  return !frame.language && (is_in_runtime(frame) || is_in_standard_header(frame) ||
-                             (frame.function && has_wrapper_name(*frame.function)));
+  return !frame.language &&
+         (is_in_runtime(frame) || is_in_standard_header(frame) || is_cgo_glue(frame) ||
+          (frame.function && has_wrapper_name(*frame.function)));
+}
+
+// What Python holds is for Python code to let go of, whoever made it. What is lost is an
+// extension's doing.
+std::size_t users_frame_under_python(const Report& report, const Report::Site& site) {
+  const std::size_t line = users_python_line(report, site);
+  for (std::size_t depth = 1; depth < line && !site.held_by_python && !site.uncollected; ++depth) {
+    const Report::Frame& frame = report.frames[site.stack[depth]];
+    if (!frame.language && is_users(frame) && !only_gets_memory(frame) &&
+        !is_from_python_library(frame))
+      return depth;
+  }
+  return line;
 }
 
 }  // namespace
 
 bool is_plumbing(const Report::Frame& frame) {
-  return is_in_standard_header(frame) ||
+  return is_in_standard_header(frame) || is_cgo_glue(frame) ||
          (frame.function &&
           std::ranges::any_of(
               std::array{"std::", "core::", "<core::", "<std::", "__rust_"},
@@ -87,10 +112,21 @@ std::size_t first_own_frame(const Report& report, const Report::Site& site) {
   for (std::size_t depth = 0; site.garbage_collected && depth < site.stack.size(); ++depth) {
     if (report.frames[site.stack[depth]].language) return depth;
   }
-  return first_own_frame(report, site.stack);
+  if (!has_python_frames(report, site)) return first_own_frame(report, site.stack);
+  const auto own = std::find_if(site.stack.begin() + 1, site.stack.end(), [&](std::uint32_t index) {
+    return !only_gets_memory(report.frames[index]) && !is_interpreters(report.frames[index]);
+  });
+  return own != site.stack.end() ? own - site.stack.begin() : 0;
+}
+
+bool can_take_blame(const Report::Site& site, const Report::Frame& frame, bool is_under_python) {
+  if (is_under_python && is_from_python_library(frame)) return false;
+  return site.garbage_collected ? frame.language.has_value()
+                                : !is_in_runtime(frame) && !is_plumbing(frame);
 }
 
 std::size_t users_frame(const Report& report, const Report::Site& site) {
+  if (has_python_frames(report, site)) return users_frame_under_python(report, site);
   const std::size_t first = first_own_frame(report, site);
   // Code in the program itself is the user's, even if this part of it has no names.
   for (std::size_t depth = first; depth < site.stack.size(); ++depth) {
@@ -110,6 +146,11 @@ std::optional<std::string> library_call_of(const Report& report, const Report::S
   const std::size_t blamed = blamed_frame(report, site);
   if (blamed < 2) return std::nullopt;
   const Report::Frame& caller = report.frames[site.stack[blamed]];
+  if (has_python_frames(report, site)) {
+    const Report::Frame& loser = report.frames[site.stack[first_own_frame(report, site)]];
+    return site.verdict == Verdict::lost && caller.language && !loser.language ? loser.function
+                                                                               : std::nullopt;
+  }
   const Report::Frame& callee = report.frames[site.stack[blamed - 1]];
   if (caller.language || callee.language || callee.module == caller.module || !callee.function ||
       has_wrapper_name(*callee.function))

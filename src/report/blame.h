@@ -17,6 +17,9 @@ std::size_t first_own_frame(const Report& report, const Report::Site& site);
 // The standard library's layers between one of the program's functions and the next.
 bool is_plumbing(const Report::Frame& frame);
 
+// Whether the blame for the site can move on to this one of its frames.
+bool can_take_blame(const Report::Site& site, const Report::Frame& frame, bool is_under_python);
+
 // The position of the innermost frame, from that one on, in code that the user can change: a
 // script, or what was built here and not installed. If there is none, it is first_own_frame.
 std::size_t users_frame(const Report& report, const Report::Site& site);

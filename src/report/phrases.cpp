@@ -162,8 +162,9 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
     return report.frames[index].function && !is_in_runtime(report.frames[index]);
   });
   const std::string text = frame_text(blamed, in_full);
+  if (site.held_by_python && site.holder) return fmt::format("{}, from {}", *site.holder, text);
   if (const auto call = library_call_of(report, site))
-    return fmt::format("{}, calling {}", text, brief_name(*call));
+    return fmt::format("{}, {} {}", text, blamed.language ? "under" : "calling", brief_name(*call));
   return blamed.function || blamed.language || named == frames.end()
              ? text
              : fmt::format("{}, under {}", text, brief_name(*report.frames[*named].function));
@@ -270,7 +271,11 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
   if (const Report::Frame* const frame = usual_free_of(report, site))
     sentences.push_back("Its other blocks are freed by " + frame_text(*frame));
   if (site.cycle) sentences.push_back("It is kept by a cycle, through " + cycle_text(*site.cycle));
-  if (site.holder && site.holder_type) {
+  if (site.recycled)
+    sentences.emplace_back("Python reuses such objects, so the line that keeps them may be another");
+  if (site.uncollected) {
+    sentences.emplace_back("It is in cycles that only await the garbage collector");
+  } else if (site.holder && site.holder_type) {
     sentences.push_back(
         fmt::format("Held by {} ({})", *site.holder, shortened(*site.holder_type, 200)));
   } else if (site.held_by) {

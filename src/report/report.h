@@ -274,6 +274,9 @@ struct Report {
     // These two are set if types lead to the holder.
     std::optional<std::string> holder_type;
     std::optional<std::uint32_t> holder_depth;
+    std::optional<bool> held_by_python;
+    std::optional<bool> recycled;     // Its blocks may have passed to other lines by a free list.
+    std::optional<bool> uncollected;  // They are in cycles that Python's collector would free.
     std::optional<std::vector<std::string>> cycle;
     std::optional<std::size_t> blamed_frame;
     std::optional<std::vector<std::uint32_t>> leaks_in;  // Processes, if it adds several up.

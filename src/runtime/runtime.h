@@ -45,6 +45,7 @@ struct CallPath {
   bool is_thread_local = false;      // The first is relative to the thread pointer.
   std::vector<std::uint64_t> loads;  // The others are relative to the last result. Any may be null.
   std::vector<std::uint8_t> position_fields;  // Together they tell the call's lines apart.
+  std::uint8_t caller_field = 0;  // Its caller's line counts too, since helpers are shared.
 };
 
 // Objects that are reused without a call of the allocator.

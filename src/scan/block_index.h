@@ -13,8 +13,9 @@ enum class CellState : std::uint8_t {
   free,
   unreached,
   reached,
-  in_flux,    // It was not reached, and then was changed, freed or pointed to.
-  unchecked,  // It was not reached, and that could not be confirmed.
+  in_flux,      // It was not reached, and then was changed, freed or pointed to.
+  uncollected,  // It was not reached, and Python's garbage collector will free it.
+  unchecked,    // It was not reached, and that could not be confirmed.
   lost_directly,
   lost_indirectly
 };
@@ -54,6 +55,10 @@ class BlockIndex {
   // Starts to load what `find` will need.
   void prefetch(Address address) const;
   void prefetch(Cell cell) const { __builtin_prefetch(&states_[cell]); }
+  // How far into its cell an address lies, less any whole pages.
+  std::uint64_t offset_within_page(Cell cell, Address inside) const {
+    return (inside.value() - offsets_[cell]) % page_bytes;
+  }
   // The block that starts exactly here.
   std::optional<Cell> block_at(Address address) const;
   AddressRange contents(Cell cell) const;

@@ -19,6 +19,17 @@ const BlockType& BlockTypes::of_first_word(Address word) {
   return known_.size() < most_known ? known_[word] = examine(word) : none;
 }
 
+const BlockType& BlockTypes::of_block(BlockIndex::Cell cell, Address start) {
+  if (python_ != nullptr && (*python_)[cell]) {
+    const python::Class& found = python_->class_of((*python_)[cell]);
+    BlockType& type = classes_[found.address];
+    if (!type.vtable) type = {.vtable = found.address, .name = found.name};
+    return type;
+  }
+  const bool is_read = image_.occupied.contains(start) && window_.try_view(start, word_size);
+  return of_first_word(Address(is_read ? window_.word(start) : 0));
+}
+
 // In the Itanium ABI, the words before the functions are the object's offset and its type_info,
 // which holds a pointer to its name.
 BlockType BlockTypes::examine(Address vtable) const {

@@ -35,7 +35,15 @@ class Confirmation {
                const ScanProgress& progress)
       : image_(image), heap_(heap), reachability_(reachability), progress_(progress) {}
 
-  void run() {
+  void run(const std::function<void()>& examine) {
+    settle();
+    if (!examine) return;
+    examine();
+    compare_contents();
+  }
+
+ private:
+  void settle() {
     heap_.index.for_each([&](Cell cell, AddressRange /*contents*/) {
       if (heap_.index.state(cell) == CellState::unreached) candidates_.push_back({cell});
     });
@@ -62,7 +70,6 @@ class Confirmation {
     give_up();
   }
 
- private:
   struct Page {
     std::uint32_t hash = 0;
     std::uint32_t size = 0;  // A root may end within the page.
@@ -283,6 +290,9 @@ class Confirmation {
     constexpr std::uint64_t most_compared = 1024;
     MemoryWindow window(image_);
     for_each_candidate([&](Candidate& candidate, AddressRange contents) {
+      // Python's collector keeps changing the links before an object, lost or not.
+      if (heap_.python && (*heap_.python)[candidate.cell].is_tracked)
+        contents.start = contents.start + (*heap_.python)[candidate.cell].header_bytes();
       const std::uint64_t size =
           std::min({contents.size(), most_compared,
                     image_.occupied.end_of_run(contents.start) - contents.start});
@@ -345,8 +355,8 @@ class Confirmation {
 }  // namespace
 
 void confirm_losses(ProcessImage& image, Heap& heap, Reachability& reachability,
-                    const ScanProgress& progress) {
-  Confirmation(image, heap, reachability, progress).run();
+                    const ScanProgress& progress, const std::function<void()>& examine) {
+  Confirmation(image, heap, reachability, progress).run(examine);
 }
 
 }  // namespace heapspy

@@ -10,6 +10,7 @@
 #include "scan/heaps/jemalloc/walker.h"
 #include "scan/heaps/mimalloc/walker.h"
 #include "scan/heaps/musl/walker.h"
+#include "scan/heaps/pymalloc/walker.h"
 #include "scan/heaps/tcmalloc/walker.h"
 #include "scan/overlaps.h"
 
@@ -71,12 +72,27 @@ bool try_to_walk(Heap& heap, std::vector<Extent>& extents, std::span<const Track
   return true;
 }
 
+// Those of the largest heap, after those of any that takes the small requests first.
+std::vector<std::uint64_t> find_block_sizes(const Heap& heap) {
+  std::vector<std::uint64_t> sizes;
+  for (const bool is_first : {true, false}) {
+    const auto part = std::ranges::find_if(heap.parts, [&](const Heap::Part& each) {
+      return each.kind.stands_before_malloc == is_first;
+    });
+    if (part == heap.parts.end()) continue;
+    for (const std::uint64_t size : part->walker->block_sizes()) {
+      if (sizes.empty() || size > sizes.back()) sizes.push_back(size);
+    }
+  }
+  return sizes;
+}
+
 }  // namespace
 
 std::span<const HeapKind> heap_kinds() {
   // glibc comes last, since it has to search all memory that is not known to be another's.
-  static const std::array kinds = {jemalloc_heap, tcmalloc_heap, mimalloc_heap, musl_heap,
-                                   glibc_heap};
+  static const std::array kinds = {jemalloc_heap, tcmalloc_heap, mimalloc_heap,
+                                   musl_heap,     pymalloc_heap, glibc_heap};
   return kinds;
 }
 
@@ -155,7 +171,7 @@ Heap walk_heap(Heap heap, std::span<const TrackedBlock> tracked, const ScanProgr
 
 HeapCensus take_census(const ProcessImage& image, const Heap& heap) {
   HeapCensus census;
-  if (!heap.parts.empty()) census.block_sizes = heap.parts.front().walker->block_sizes();
+  census.block_sizes = find_block_sizes(heap);
   for (const AddressRange range : heap.walked.ranges()) {
     heap.not_roots.for_each_part_of(
         range, [&](AddressRange part) { census.resident_bytes += image.occupied.bytes_in(part); });

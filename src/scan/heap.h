@@ -6,6 +6,7 @@
 
 #include "base/heap_census.h"
 #include "scan/heap_walker.h"
+#include "scan/python_objects.h"
 
 namespace heapspy {
 
@@ -33,6 +34,7 @@ struct Heap {
   std::vector<Address> ragged_ends;
   std::vector<Address> list_heads;  // Roots after all, in case their lists could not be followed.
   bool is_complete = false;         // All was walked, of the parts that were not refused.
+  std::unique_ptr<PythonObjects> python;  // Only in a scan's own heap, and if they can be read.
 
   std::vector<HeapKind> kinds() const;
   bool is_map_stale() const;

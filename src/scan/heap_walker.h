@@ -59,6 +59,8 @@ struct HeapKind {
   std::uint64_t unnamed_code_bytes = 0;
   // A block can be freed and made again without a trace outside the allocator's records.
   bool frees_in_records = true;
+  // It serves a runtime's small requests, and passes the others on to the process's allocator.
+  bool stands_before_malloc = false;
 };
 
 std::span<const HeapKind> heap_kinds();

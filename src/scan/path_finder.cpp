@@ -36,7 +36,7 @@ PathFinder::Start PathFinder::start_of(Cell cell) {
 
 HoldingPath::Step PathFinder::describe(Cell cell) {
   const AddressRange contents = index_.contents(cell);
-  return {contents.size(), types_.of_block(contents.start)};
+  return {contents.size(), types_.of_block(cell, contents.start)};
 }
 
 HoldingPath PathFinder::typical_path(std::span<const Cell> cells) {

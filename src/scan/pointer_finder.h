@@ -19,6 +19,7 @@ namespace heapspy {
 //   - a word at any alignment that points to a block's start, as in a packed structure;
 //   - 32 bits that are the address of a block's start, as in GLib's tables when the heap is low;
 //   - a block's first word, if it is the link of a free list that was not recognised.
+// The links of Python's garbage collector do not.
 // Each function calls visit(cell, where). Only the blocks that are wanted when it is made are sure
 // to be found: by default, the unreached ones.
 class PointerFinder {
@@ -32,6 +33,7 @@ class PointerFinder {
         index_(heap.index),
         ragged_ends_(heap.ragged_ends),
         rules_(heap.rules()),
+        python_(heap.python.get()),
         running_heap_(image.is_running ? heap.walker_with_headers() : nullptr),
         window_(image) {
     index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
@@ -183,7 +185,7 @@ class PointerFinder {
     const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
     if (const Address target(word & address_bits); is_near(target)) {
       const auto place = index_.find(target);
-      if (place && is_block(index_.state(place->cell)) &&
+      if (place && is_block(index_.state(place->cell)) && !is_list_link(place->cell, target) &&
           (place->is_start || !is_left_over(target, address + offset)))
         visit(place->cell, address + offset);
     }
@@ -220,6 +222,10 @@ class PointerFinder {
     return next && next->is_start && running_heap_->is_free_link(where);
   }
 
+  bool is_list_link(BlockIndex::Cell cell, Address target) const {
+    return python_ != nullptr && python_->is_list_link(index_, cell, target);
+  }
+
   bool is_near(Address address) const {
     return address - extent_.start < extent_.size() &&
            (*filter_)[(address.value() >> filter_shift) % filter_bits];
@@ -229,7 +235,8 @@ class PointerFinder {
   [[gnu::always_inline]] void if_start(Address target, Address where, const Visit& visit) const {
     if (!is_near(target) || target.value() % word_size != 0) [[likely]]
       return;
-    if (const auto cell = index_.block_at(target)) visit(*cell, where);
+    const auto cell = index_.block_at(target);
+    if (cell && !is_list_link(*cell, target)) visit(*cell, where);
   }
 
   const RangeSet& occupied_;
@@ -238,6 +245,7 @@ class PointerFinder {
   const AddressRange extent_ = index_.extent();
   const Sieve sieve_{extent_};
   const PointerRules rules_;
+  const PythonObjects* python_;
   const HeapWalker* running_heap_;
   const std::unique_ptr<Filter> filter_ = std::make_unique<Filter>();
   MemoryWindow window_;

@@ -11,6 +11,7 @@
 #include "base/notice.h"
 #include "base/range_set.h"
 #include "base_arch/registers.h"
+#include "python/interpreter.h"
 
 namespace heapspy {
 
@@ -42,6 +43,7 @@ class ProcessImage : public MemoryReader {
   RangeSet occupied;  // The pages that may hold a pointer.
   RangeSet globals;
   RangeSet initialised_globals;
+  std::optional<python::Interpreter> python;  // Unless it is to be taken for a native program.
   std::vector<Thread> threads;
   std::vector<std::uint64_t> kernel_words;  // Kept by the kernel for the process.
   bool allocator_is_busy = false;           // A thread was stopped while changing the heap.

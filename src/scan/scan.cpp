@@ -10,6 +10,7 @@
 
 #include "scan/confirmation.h"
 #include "scan/path_finder.h"
+#include "scan/python_garbage.h"
 
 namespace heapspy {
 namespace {
@@ -57,16 +58,16 @@ class Scan {
       : image_(image),
         request_(request),
         progress_(progress),
-        heap_(walk_with_patience(image, request.tracked, progress)),
+        heap_(with_python_objects(walk_with_patience(image, request.tracked, progress))),
         reachability_(image, heap_, progress),
-        types_(image),
+        types_(image, heap_.python.get()),
         sites_(request.site_count) {}
 
   ScannedHeap run() && {
     for (const Heap::Part& part : heap_.parts) {
       if (part.walker->layout().is_refused) {
         result_.refused_allocator = part.kind.allocator;
-      } else {
+      } else if (!part.kind.stands_before_malloc) {
         result_.walked_allocators.push_back(part.kind.allocator);
       }
     }
@@ -76,9 +77,12 @@ class Scan {
     result_.is_heap_low =
         word_size == 8 && heap_.walked.bytes_in({Address(), Address(UINT32_MAX)}) > 0;
     result_.census = take_census(image_, heap_);
+    const auto sort_out = heap_.python ? [this] { sort_out_garbage(); } : std::function<void()>();
     if (image_.is_running) {
-      confirm_losses(image_, heap_, reachability_, progress_);
+      confirm_losses(image_, heap_, reachability_, progress_, sort_out);
       drop_freed_blocks();
+    } else if (sort_out) {
+      sort_out();
     }
     reachability_.mark_lost();
     result_.sites.resize(request_.site_count);
@@ -109,6 +113,21 @@ class Scan {
     double count = 0;
   };
 
+  Heap with_python_objects(Heap heap) {
+    if (!image_.python) return heap;
+    Notice notice{NoticeKind::no_python_objects, image_.python->name};
+    heap.python = PythonObjects::find(image_, heap.index, progress_, notice.cause);
+    if (!heap.python) result_.notices.push_back(std::move(notice));
+    return heap;
+  }
+
+  void sort_out_garbage() {
+    const auto [bytes, objects] = mark_python_garbage(image_, heap_, progress_);
+    if (objects > 0)
+      result_.notices.push_back(
+          {.kind = NoticeKind::uncollected_cycles, .count = objects, .bytes = bytes});
+  }
+
   // Where no walker knows the heap, only the watch can tell that a block has been freed.
   void drop_freed_blocks() {
     freed_ = request_.freed_since();
@@ -122,13 +141,12 @@ class Scan {
 
   Shape shape_of(Cell cell) {
     const AddressRange contents = heap_.index.contents(cell);
-    return {contents.size(), types_.of_block(contents.start).vtable};
+    return {contents.size(), types_.of_block(cell, contents.start).vtable};
   }
 
   void group_lost_blocks() {
     constexpr std::uint64_t sample_size = 32;
     constexpr std::uint64_t blocks_between_reports = 1 << 14;
-    MemoryWindow window(image_);
     heap_.index.for_each([&](Cell cell, AddressRange contents) {
       const CellState state = heap_.index.state(cell);
       if (state < CellState::unchecked || !heap_.walked.contains(contents.start)) return;
@@ -143,8 +161,7 @@ class Scan {
       if (++result_.lost_blocks % blocks_between_reports == 0)
         progress_("sorting lost blocks", static_cast<double>(cell) / heap_.index.size());
       const bool is_touched = image_.occupied.contains(contents.start);
-      const BlockType& type =
-          types_.of_first_word(Address(is_touched ? window.word(contents.start) : 0));
+      const BlockType& type = types_.of_block(cell, contents.start);
       LostGroup& group = groups_[{contents.size(), type.vtable}];
       group.indirect_blocks += is_indirect ? 1 : 0;
       if (group.blocks++ != 0) return;
@@ -165,6 +182,10 @@ class Scan {
     const double bytes = static_cast<double>(std::max<std::uint64_t>(block.size, 1)) * block.weight;
     fate.checked_bytes += bytes;
     if (is_freed) return;  // Another block may have its address by now.
+    if (heap_.python && (*heap_.python)[place->cell].is_spare) {
+      fate.spare_bytes += bytes;
+      return;
+    }
     if (const double pinned = place->is_start ? hole_before(place->cell) : 0; pinned > 0) {
       const std::uint64_t size = heap_.index.contents(place->cell).size();
       details.pinned_by_size[size] += pinned * block.weight;
@@ -172,6 +193,7 @@ class Scan {
       pinning_[size].variance += pinned * pinned * block.weight * (block.weight - 1);
     }
     if (state == CellState::reached) details.reached.offer(place->cell, paths_compared);
+    if (state == CellState::uncollected) fate.uncollected_bytes += bytes;
     if (!is_lost(state)) return;
     const bool is_indirect = state == CellState::lost_indirectly;
     fate.lost_bytes += bytes;
@@ -310,6 +332,7 @@ class Scan {
   ProcessImage& image_;
   const ScanRequest& request_;
   const ScanProgress& progress_;
+  ScanResult result_;
   Heap heap_;
   Reachability reachability_;
   BlockTypes types_;
@@ -317,7 +340,6 @@ class Scan {
   std::vector<Address> freed_;
   absl::flat_hash_map<Shape, LostGroup> groups_;
   absl::flat_hash_map<std::uint64_t, Pinning> pinning_;
-  ScanResult result_;
 };
 
 }  // namespace

@@ -1,1 +1,1 @@
-heapspy_layer(snapshot USES base attach symbols unwind target scan PRIVATE PkgConfig::libzstd)
+heapspy_layer(snapshot USES base attach symbols python unwind target scan PRIVATE PkgConfig::libzstd)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "base/text.h"
 #include "scan/heap_walker.h"
 
 namespace heapspy {
@@ -22,6 +23,17 @@ BadPlace find_heap_code(std::span<const Module* const> modules) {
     });
   }
   return [all = RangeSet(std::move(code))](Address pc) { return all.contains(pc); };
+}
+
+std::optional<python::Interpreter> find_python(std::span<const Module* const> modules) {
+  const auto place = std::ranges::find_if(
+      modules, [](const Module* module) { return module->image && module->image->is_program(); });
+  const Module* const program = place != modules.end() ? *place : nullptr;
+  for (const Module* const module : modules) {
+    if (module != program && !base_name(module->path).starts_with("libpython")) continue;
+    if (auto found = python::find_interpreter(*module, program)) return found;
+  }
+  return std::nullopt;
 }
 
 Globals::Globals(std::span<const Module* const> modules) {

@@ -5,6 +5,7 @@
 
 #include "attach/pause.h"
 #include "base/range_set.h"
+#include "python/interpreter.h"
 #include "symbols/module.h"
 
 namespace heapspy {
@@ -13,6 +14,9 @@ namespace heapspy {
 
 // The code in which an allocator changes its heap. Nowhere, if its functions have no symbols.
 BadPlace find_heap_code(std::span<const Module* const> modules);
+
+// CPython, if the program is that or has its library.
+std::optional<python::Interpreter> find_python(std::span<const Module* const> modules);
 
 // The writable segments.
 class Globals {

@@ -33,6 +33,8 @@ class ProgramTypes {
   const Module* module_at(Address address) const;
   // Reads its debug information. False if it has none.
   bool open(const Module& module) { return opened(module).index.has_value(); }
+  // Before it is opened: it is to be treated as the C library is.
+  void pass_over(const Module& module) { opened_.try_emplace(&module); }
   // A debug file for it would be read, and there is none.
   bool lacks_types(const Module& module) { return !open(module) && opened(module).names; }
 

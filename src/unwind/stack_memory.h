@@ -8,19 +8,14 @@
 
 namespace heapspy {
 
-struct StackCopy {
-  Address start;
-  ByteView bytes;
-};
-
 // A thread's stack, as the unwinder reads it: a copy that the thread left, or, while the thread
 // stands still, its live memory, fetched in bulk.
 class StackMemory {
  public:
-  // `other` is of a stack from which the thread had switched to this one.
-  StackMemory(Address start, ByteView copy, StackCopy other = {})
-      : start_(start), window_(copy), other_(other) {}
-  explicit StackMemory(const MemoryReader& live) : live_(&live) {}
+  // `rest` may have a stack from which the thread had switched to this one.
+  StackMemory(Address start, ByteView copy, const MemoryReader* rest = nullptr)
+      : start_(start), window_(copy), rest_(rest) {}
+  explicit StackMemory(const MemoryReader& live) : rest_(&live) {}
   StackMemory(const StackMemory&) = delete;
   StackMemory& operator=(const StackMemory&) = delete;
 
@@ -42,8 +37,7 @@ class StackMemory {
 
   Address start_;
   ByteView window_;
-  StackCopy other_;
-  const MemoryReader* live_ = nullptr;
+  const MemoryReader* rest_;
   std::array<std::uint8_t, 8192> buffer_;
 };
 

@@ -11,6 +11,7 @@
 #include "control/signals.h"
 #include "holders/holdings.h"
 #include "snapshot/core_image.h"
+#include "snapshot/module_data.h"
 #include "watch/scanner.h"
 
 namespace heapspy {
@@ -59,6 +60,7 @@ class CoreScan {
 
   void scan() {
     ScanResult result;
+    if (options_.hooks.python) image_.python = find_python(modules_.loaded());
     try {
       const ScanRequest request{.wants_contents = options_.scan.show_contents};
       ScannedHeap scanned = scan_heap(image_, request, progress_);

@@ -36,7 +36,9 @@ WatchConfig config_of(const WatchOptions& options) {
           .page_bytes = static_cast<std::uint32_t>(getpagesize()),
           .word_bytes = sizeof(void*),
           .is_followed = options.is_from_start(),
-          .is_forked = options.is_forked};
+          .is_forked = options.is_forked,
+          .directory = read_directory(options.pid),
+          .started_at = read_start_time(options.pid)};
 }
 
 }  // namespace

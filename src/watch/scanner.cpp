@@ -25,6 +25,7 @@ Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
           .pause = [this](const auto& work) { hold_still({}, work); },
           .time_to_copy = job.limits.time_to_copy()});
+  if (options_.hooks.python) job.image->python = find_python(live_.target.modules.loaded());
   return job;
 }
 

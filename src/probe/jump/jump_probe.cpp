@@ -86,7 +86,7 @@ void JumpProbe::arm() {
   const auto reader = TaskStatus::read(find_live_thread(process.pid()).value_or(Tid{}));
   if (reader && stub_.may_copy_stacks && !context_.target.permission.has_new_filter())
     settings_.own_pid = reader->inner_id().value_or(0);
-  hints_.emplace(context_.target, shared());
+  hints_.emplace(context_.target, shared()).announce_stack_switch();
   shared().settings = settings_;
   script_hints_.emplace(context_.target, shared()).announce(context_.hooks.runtimes());
   if (settings_.mode == stub::Mode::exact) {
@@ -170,6 +170,7 @@ void JumpProbe::handle(Delivery& delivery) {
       break;
     case Record::Kind::freed:
     case Record::Kind::resize_began: {
+      if (pacer_) pacer_->note_free(address);
       const bool has_stack = record.stack_size != 0 || delivery.was_to_wait();
       reporter_.released({hook, event_time_, record.thread_pointer,
                           has_stack ? callers_of(delivery, hook) : nullptr},
@@ -229,6 +230,7 @@ void JumpProbe::follow_loader() {
     }
   }
   hints_->forget_unloaded_code();
+  hints_->announce_stack_switch();
   script_hints_->announce(context_.hooks.runtimes());
 }
 
@@ -266,12 +268,13 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   for (std::size_t at = 0; at < std::min(copy.size(), worth_prefetching); at += stub::cache_line) {
     __builtin_prefetch(&copy[at]);
   }
-  StackMemory stack(registers.sp(), copy);
+  const bool has_threads =
+      record.kind == Record::Kind::allocated_with_state && !delivery.was_to_wait();
   std::optional<CopiedState> state;
-  if (record.kind == Record::Kind::allocated_with_state && !delivery.was_to_wait())
-    state.emplace(delivery);
+  if (has_threads || !delivery.state().empty()) state.emplace(delivery);
+  StackMemory stack(registers.sp(), copy, state ? &*state : nullptr);
   const Callers* const callers =
-      state ? look(stack, &*state, state->first_thread()) : look(stack, nullptr, {});
+      has_threads && state ? look(stack, &*state, state->first_thread()) : look(stack, nullptr, {});
   if (delivery.was_to_wait() && callers != nullptr && !callers->trace->complete) ++unread_stacks_;
   return callers;
 }
@@ -325,6 +328,7 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
     const std::uint32_t context =
         std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
     pacer_->note_sample(context, *stack, record.is_rationed != 0);
+    if (!callers->reading.collector) pacer_->note_birth(context, address, record.size, probability);
     script_hints_->learn_threads(delivery, callers->reading);
     // This line of the script now has a countdown of its own. It may be what made the shared one
     // long, so that starts short again for the rarer lines that are still on it.

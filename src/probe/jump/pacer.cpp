@@ -1,6 +1,7 @@
 #include "probe/jump/pacer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "probe/stub/sampler.h"
@@ -22,6 +23,7 @@ constexpr double round_share = 0.9;
 constexpr std::uint64_t shortest_round_us = 200'000;
 constexpr std::uint64_t longest_round_us = 30'000'000;
 constexpr std::uint64_t shortest_shuffle_us = 2'000'000;
+constexpr std::uint64_t period_us = 250'000;
 constexpr std::uint64_t relearning_us = 5'000;
 constexpr std::uint64_t longest_wait_us = 100'000;
 constexpr double longest_patient_wait = 30;
@@ -84,11 +86,22 @@ Pacer::Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t
       random_(settings.seed),
       quota_(settings.quota),
       round_start_(now),
-      last_shuffle_(now) {}
+      last_shuffle_(now),
+      period_start_(now) {}
 
 std::uint16_t& Pacer::samples_of(std::uint32_t context) const {
   return shared_.lanes.at(context / Lane::contexts % shared_.lanes.size())
       .samples.at(context % Lane::contexts);
+}
+
+std::uint64_t& Pacer::countdown_of(std::uint32_t context) const {
+  return shared_.lanes.at(context / Lane::contexts % shared_.lanes.size())
+      .countdowns.at(context % Lane::contexts);
+}
+
+void Pacer::set_favoured(std::uint32_t context, bool is_favoured) {
+  std::uint16_t& samples = samples_of(context);
+  stub::store(samples, (stub::load(samples) & ~Lane::favoured) | (is_favoured ? Lane::favoured : 0));
 }
 
 template <typename Visit>
@@ -102,8 +115,7 @@ void Pacer::favour(std::span<const StackId> stacks) {
   favoured_stacks_.assign(stacks.begin(), stacks.end());
   std::erase_if(favoured_contexts_, [&](const auto& entry) {
     if (std::ranges::find(stacks, entry.second) != stacks.end()) return false;
-    std::uint16_t& samples = samples_of(entry.first);
-    stub::store(samples, stub::load(samples) & ~Lane::favoured);
+    set_favoured(entry.first, keepers_.contains(entry.first));
     return true;
   });
 }
@@ -111,6 +123,7 @@ void Pacer::favour(std::span<const StackId> stacks) {
 void Pacer::note_sample(std::uint32_t context, StackId stack, bool is_rationed) {
   constexpr std::size_t most_favoured_contexts = 32;
   ++samples_since_shuffle_;
+  ++all_samples_;
   // The quota counts those that were passed over too.
   samples_in_round_ += is_rationed ? 1U << stub::Positions::ration_bits : 1;
   if (favoured_contexts_.size() >= most_favoured_contexts ||
@@ -118,14 +131,93 @@ void Pacer::note_sample(std::uint32_t context, StackId stack, bool is_rationed) 
       !favoured_contexts_.emplace(context, stack).second) {
     return;
   }
-  std::uint16_t& samples = samples_of(context);
-  stub::store(samples, stub::load(samples) | Lane::favoured);
+  set_favoured(context, true);
+}
+
+void Pacer::note_birth(std::uint32_t context, Address block, std::uint64_t size,
+                       double probability) {
+  constexpr std::size_t most_births = 1 << 14;
+  constexpr double least_thinning = 64;
+  if (births_.size() >= most_births) return;
+  const double interval = static_cast<double>(size + 1) * std::max(least_thinning, 2 / probability);
+  births_[block] = {context, period_,
+                    static_cast<std::uint8_t>(std::min<int>(std::ilogb(interval) + 1,
+                                                            stub::longest_level))};
+}
+
+void Pacer::note_free(Address block) {
+  const auto found = births_.extract(block);
+  if (!found || found.mapped().period + 1 < period_) return;
+  const Birth& birth = found.mapped();
+  transients_.insert(birth.context);
+  std::uint64_t& countdown = countdown_of(birth.context);
+  if (is_crowded_ && is_pressed_ && (stub::load(samples_of(birth.context)) & Lane::favoured) == 0 &&
+      (stub::load(countdown) & Countdown::level_mask) < birth.level_if_transient)
+    stub::store(countdown, birth.level_if_transient);
+}
+
+// How many samples a round can pay for, going by what so many have cost.
+double Pacer::supply_per_round(std::uint64_t samples, std::uint64_t charged) const {
+  return static_cast<double>(shortest_round_us * settings_.ticks_per_microsecond) * round_share /
+         static_cast<double>(settings_.repayment) * static_cast<double>(samples) /
+         static_cast<double>(charged + 1);
+}
+
+// Whether a round cannot give the busy contexts of one lane even the smallest quota.
+bool Pacer::has_crowd() {
+  constexpr std::size_t fewest = 16;
+  std::size_t most_hot = 0;
+  for_each_lane([&](const Lane& lane) {
+    const std::size_t hot = std::ranges::count_if(lane.countdowns, [](const std::uint64_t& each) {
+      return (stub::load(each) & Countdown::level_mask) != 0;
+    });
+    most_hot = std::max(most_hot, hot);
+  });
+  return most_hot >= fewest && static_cast<double>(most_hot * stub::smallest_quota) >
+                                   supply_per_round(all_samples_, stub::load(shared_.ticks_charged));
+}
+
+// Their quota is for each period, however long the round is.
+void Pacer::tend_keepers() {
+  ++period_;
+  is_crowded_ = is_crowded_ || has_crowd();
+  if (!is_crowded_) return;
+  absl::flat_hash_set<std::uint32_t> keepers;
+  for (const auto& [block, birth] : births_) {
+    if (birth.period + 1 < period_) keepers.insert(birth.context);
+  }
+  for (const std::uint32_t context : keepers_) {
+    if (!keepers.contains(context)) set_favoured(context, favoured_contexts_.contains(context));
+  }
+  for (const std::uint32_t context : keepers) {
+    const std::uint32_t count = stub::load(samples_of(context)) & ~Lane::favoured;
+    if (!keepers_.contains(context)) {
+      stub::store(countdown_of(context), 0);
+    } else if (count < stub::smallest_quota / 2) {
+      shorten_interval(countdown_of(context), 1);
+    }
+    stub::store(samples_of(context), Lane::favoured);
+  }
+  keepers_ = std::move(keepers);
+  hurry_unknown_contexts();
+}
+
+// The first rush lengthens the intervals of contexts that have not had a sample yet.
+void Pacer::hurry_unknown_contexts() {
+  for_each_lane([&](Lane& lane) {
+    const auto first = static_cast<std::uint32_t>((&lane - shared_.lanes.data()) * Lane::contexts);
+    for (std::uint32_t context = first; context < first + Lane::contexts; ++context) {
+      if ((stub::load(countdown_of(context)) & Countdown::level_mask) == 0 ||
+          (stub::load(samples_of(context)) & Lane::favoured) != 0 || transients_.contains(context))
+        continue;
+      shorten_interval(countdown_of(context), 4);
+      stub::store(samples_of(context), 0);
+    }
+  });
 }
 
 void Pacer::start_afresh(std::uint32_t context) {
-  stub::store(shared_.lanes.at(context / Lane::contexts % shared_.lanes.size())
-                  .countdowns.at(context % Lane::contexts),
-              0);
+  stub::store(countdown_of(context), 0);
   stub::store(samples_of(context), 0);
 }
 
@@ -133,6 +225,11 @@ void Pacer::advance(std::uint64_t now) {
   if (relearning_ && (now - last_shuffle_) / settings_.ticks_per_microsecond >= relearning_us) {
     relearning_ = false;
     stub::store(shared_.settings.quota, quota_);
+  }
+  is_pressed_ = stub::pressure_on(shared_, now) > stub::plenty_to_spare / 2;
+  if ((now - period_start_) / settings_.ticks_per_microsecond >= period_us) {
+    period_start_ = now;
+    tend_keepers();
   }
   const std::uint64_t length_us = (now - round_start_) / settings_.ticks_per_microsecond;
   const std::uint64_t charged = stub::load(shared_.ticks_charged) - charged_before_round_;
@@ -174,12 +271,8 @@ void Pacer::end_round(std::uint64_t charged) {
     }
   });
   if (samples_in_round_ > 0) {
-    const double ticks_per_round =
-        static_cast<double>(shortest_round_us * settings_.ticks_per_microsecond) * round_share /
-        static_cast<double>(settings_.repayment);
-    const double cost = static_cast<double>(charged + 1) / static_cast<double>(samples_in_round_);
     // Intervals move in doublings, so a context uses two thirds of its quota on average.
-    quota_ = fair_quota(demands, 1.5 * ticks_per_round / cost);
+    quota_ = fair_quota(demands, 1.5 * supply_per_round(samples_in_round_, charged));
     stub::store(shared_.settings.quota, quota_);
   }
   stub::store(shared_.settings.is_busy, hot_contexts_ > 0);
@@ -197,7 +290,12 @@ void Pacer::shuffle_contexts() {
     }
   });
   for (const auto& [context, stack] : favoured_contexts_) stub::store(samples_of(context), 0);
+  for (const std::uint32_t context : keepers_) stub::store(samples_of(context), 0);
   favoured_contexts_.clear();
+  keepers_.clear();
+  transients_.clear();
+  births_.clear();
+  is_crowded_ = false;
   samples_since_shuffle_ = 0;
 }
 

@@ -87,7 +87,10 @@ void QueueReader::drain(Handler handle) {
     }
     if (++next_.index % batch == 0) publish_tail();
   }
-  next_ = head;
+  // A writer may have given back room since the head was read.
+  if (const auto latest = Queue::Position::unpack(stub::load(queue_.head));
+      latest.index == next_.index && unfinished_.empty())
+    next_ = latest;
   rewind_stacks();
   publish_tail();
   if (stub::load(queue_.reader_late) != 0) stub::store(queue_.reader_late, 0);

@@ -1,6 +1,16 @@
 #include "probe/jump/stack_hints.h"
 
+#include "unwind/go_stacks.h"
+
 namespace heapspy {
+
+void StackHints::announce_stack_switch() {
+  while (modules_searched_ < target_.modules.count()) {
+    if (const auto found =
+            find_go_stack_switch(*target_.modules.module(ModuleId{++modules_searched_})))
+      shared_.stack_switch = *found;
+  }
+}
 
 void StackHints::forget_unloaded_code() {
   if (generation_ == target_.modules.generation()) return;

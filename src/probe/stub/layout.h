@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/stack_switch.h"
 #include "base/thread_shape.h"
 #include "probe/stub/signature.h"
 #include "probe_arch/stub_sizes.h"
@@ -324,6 +325,7 @@ struct Shared {
   Positions positions;
   std::array<std::uint64_t, ThreadPlaces::slots> thread_places;
   std::array<std::uint64_t, 1U << ListedThreads::slot_bits> listed_threads;
+  StackSwitch stack_switch;
   // An object's block has just been allocated, so the next birth is not that of a recycled one.
   alignas(cache_line) std::uint8_t has_new_block;
   Queue queue;

@@ -6,15 +6,25 @@
 // carries the interval that its own gap was drawn from. Since gaps are memoryless, heapspy may
 // throw a countdown away at any time.
 
+#include <algorithm>
+
 #include "probe/stub/gaps.h"
 #include "probe/stub/layout.h"
 
 namespace heapspy::stub {
 
-// The share of the budget's credit that is used up, in 256ths. It can pass 256.
+// The share of the budget's credit that is used up, in 256ths. It can pass 256. A queue that is
+// filling counts too, since a sample that is thinned out leaves estimates unbiased, and one that is
+// dropped does not. That part stops short of silence, so that a reader's absence still shows.
 inline std::uint64_t pressure_on(const Shared& shared, std::uint64_t now) {
+  constexpr std::uint64_t most_from_queue = 232;
   const std::uint64_t until = load(shared.debt_until);
-  return until <= now ? 0 : (until - now) * 256 / (shared.settings.credit | 1);
+  const std::uint64_t debt = until <= now ? 0 : (until - now) * 256 / (shared.settings.credit | 1);
+  const std::uint32_t tail = Queue::Position::unpack(load(shared.queue.tail)).offset;
+  const std::uint32_t used = Queue::Position::unpack(load(shared.queue.head)).offset - tail;
+  const std::uint64_t share = used / (Queue::stack_capacity / 256);
+  const std::uint64_t crowding = share < 96 ? 0 : 144 + share / 2;
+  return std::max(debt, std::min(crowding, most_from_queue));
 }
 
 inline void charge(Shared& shared, std::uint64_t now, std::uint64_t ticks) {

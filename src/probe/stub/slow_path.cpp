@@ -219,10 +219,12 @@ class SlowPath {
     // If the thread waits, the copy serves when heapspy does not come in time.
     const std::uint32_t wanted = whole != 0 ? whole : rest_of_page();
     const bool may_be_in_script = kind == Record::Kind::allocated && settings_.runtime_size != 0;
+    const bool may_copy_threads =
+        may_be_in_script &&
+        (settings_.mode == Mode::budget || settings_.thread_shape.has_roster());
+    const bool may_have_switched = load(shared_.stack_switch.code_size) != 0;
     const bool has_room_for_state =
-        may_be_in_script && whole != 0 &&
-        (settings_.mode == Mode::budget || settings_.thread_shape.has_roster()) &&
-        load(settings_.own_pid) != 0;
+        (may_copy_threads || may_have_switched) && whole != 0 && load(settings_.own_pid) != 0;
     Record* const record = writer_.reserve(
         kind, wanted + (has_room_for_state ? StatePiece::capacity : 0), is_last_resort);
     if (record == nullptr) return 0;
@@ -231,24 +233,25 @@ class SlowPath {
     record->stack_size = copied;
     bool waits = whole == 0 || copied != whole;
     const StackWords stack(reinterpret_cast<std::uint64_t*>(copy), copied / sizeof(std::uint64_t));
-    std::uint32_t work = copied + 1;
+    StateCopier copier(shared_, caller_sp(), stack, copy + copied,
+                       signature_.release_in(call_.arguments).address);
     if (!waits && may_be_in_script && is_under_runtime(settings_, call_, stack)) {
       waits = true;
-      if (has_room_for_state) {
-        StateCopier copier(shared_, caller_sp(), stack, copy + copied,
-                           signature_.release_in(call_.arguments).address);
+      if (has_room_for_state && may_copy_threads) {
         waits = !copy_script_state(shared_, call_, stack, copier);
         record->kind = Record::Kind::allocated_with_state;
-        record->state_size = copier.size();
-        record->stack_size += copier.size();
-        work += copier.kernel_calls() * std::uint32_t{page};
       }
     }
-    if (has_room_for_state) writer_.trim(*record);
+    if (has_room_for_state) {
+      if (may_have_switched) copier.add_left_stack(stack);
+      record->state_size = copier.size();
+      record->stack_size += copier.size();
+      writer_.trim(*record);
+    }
     describe_call(*record);
     describe(*record);
     writer_.commit(*record, waits ? settings_.longest_wait_for_sample : 0);
-    return work;
+    return copied + 1 + copier.kernel_calls() * std::uint32_t{page};
   }
 
   // The caller's entry in Positions::lines, or 0.

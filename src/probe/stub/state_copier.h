@@ -6,7 +6,7 @@
 
 namespace heapspy::stub {
 
-// Copies the threads of a runtime, going by their shape.
+// Copies the threads of a runtime, going by their shape, or the stack that it has left.
 class StateCopier {
  public:
   // `room` has StatePiece::capacity bytes. `moved` is a block that is no longer where it was.
@@ -51,6 +51,21 @@ class StateCopier {
         thread = reader_.word(thread + roster.next_thread);
       }
     }
+  }
+
+  // If the call came through a StackSwitch: the innermost part of the stack that it left, which
+  // stands still until the call returns.
+  void add_left_stack(StackWords stack) {
+    const StackSwitch& way = shared_.stack_switch;
+    // From the top, since native frames may have stale words from earlier calls in them.
+    std::size_t after = stack.size();
+    while (after > 0 && stack[after - 1] - way.code_start >= way.code_size) --after;
+    const std::size_t place = after - 1 + load(way.owner_word);
+    if (after == 0 || place >= stack.size()) return;
+    const std::uint64_t top = reader_.word(stack[place] + way.top_word * sizeof top);
+    std::uint64_t from = reader_.word(stack[place] + way.pointer_word * sizeof top);
+    while (from < top && copy(from, std::min<std::uint64_t>(top - from, page)) != nullptr)
+      from += page;
   }
 
   bool has_thread() const { return last_thread_ != 0; }

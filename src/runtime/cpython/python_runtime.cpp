@@ -173,11 +173,11 @@ std::vector<Notice> PythonRuntime::blind_spots(const std::string& subject) const
   } else if (!code_.has_read_any() && samples_in_loop_ >= enough) {
     lacks_frames("this build has a layout that heapspy does not know");
   }
-  if (tracer_.is_lost) {
-    notices.push_back({.kind = NoticeKind::function_not_watched,
-                       .subject = std::string(birth_function),
-                       .cause = "no longer sees objects being reused: something else, such as "
-                                "tracemalloc, has taken Python's reference tracer"});
+  if (!tracer_.slot || tracer_.is_lost || watch_ != Watch::hooked) {
+    notices.push_back({.kind = NoticeKind::reuse_unseen,
+                       .subject = subject,
+                       .cause = interpreter_.minor < 13 ? "has no hook for that before 3.13"
+                                                        : "its hook for that was not free"});
   }
   if (why_not_hooked_) {
     notices.push_back({.kind = NoticeKind::function_not_watched,

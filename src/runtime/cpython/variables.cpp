@@ -66,6 +66,7 @@ CallPath find_running_call(const Interpreter& interpreter, const MemoryReader& m
   const FrameLayout& layout = frame_layout(interpreter.minor);
   if (layout.is_top_frame_in_record) path.loads.push_back(layout.loop_record);
   path.loads.push_back(layout.top_frame);
+  path.caller_field = layout.previous;
   path.position_fields = {layout.position};
   // There the position is only an index.
   if (interpreter.minor == 10) path.position_fields.push_back(layout.code);

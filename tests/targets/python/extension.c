@@ -27,7 +27,14 @@ static PyObject* encoded_length(PyObject* module, PyObject* text) {
   return encoded ? PyLong_FromSsize_t(PyBytes_Size(encoded)) : NULL;
 }
 
-static PyMethodDef functions[] = {{"call", call, METH_O, NULL},
+static PyObject* call_and_forget(PyObject* module, PyObject* function) {
+  (void)module;
+  if (PyObject_CallNoArgs(function) == NULL) return NULL;
+  Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {{"call_and_forget", call_and_forget, METH_O, NULL},
+{"call", call, METH_O, NULL},
                                   {"take", take, METH_O, NULL},
                                   {"encoded_length", encoded_length, METH_O, NULL},
                                   {NULL, NULL, 0, NULL}};

@@ -1,0 +1,78 @@
+#include "analysis/python_sites.h"
+
+#include <algorithm>
+#include <map>
+
+#include "report/python_frames.h"
+
+namespace heapspy {
+namespace {
+
+// It makes a full collection when its oldest objects have grown by a quarter.
+bool collector_keeps_up(const ScanResult& scan) {
+  constexpr std::uint64_t little = 4 << 20;
+  const auto garbage = std::ranges::find(scan.notices, NoticeKind::uncollected_cycles, &Notice::kind);
+  return garbage == scan.notices.end() ||
+         garbage->bytes < std::max(little, scan.census.in_use_bytes / 3);
+}
+
+bool is_in_interpreter(const Observations& observed, Address address) {
+  return std::ranges::any_of(observed.modules, [&](const KnownModule& module) {
+    return module.runtime == RuntimeKind::python && is_stock_python(module.path) &&
+           std::ranges::any_of(module.segments,
+                               [&](AddressRange segment) { return segment.contains(address); });
+  });
+}
+
+}  // namespace
+
+std::vector<double> find_python_garbage(const Observations& observed) {
+  // The interpreter's cache of attribute names can hold this much, and a stale pointer on a free
+  // list can make as much look held. No name leads to either.
+  constexpr double most_cached = 512 << 10;
+  std::vector<double> garbage;
+  if (!observed.scan) return garbage;
+  const bool keeps_up = collector_keeps_up(*observed.scan);
+  for (const SiteFate& fate : observed.scan->sites)
+    garbage.push_back(fate.spare_bytes + (keeps_up ? fate.uncollected_bytes : 0));
+  for (const auto& [index, holder] : observed.holdings.sites) {
+    if (index >= garbage.size() || holder.is_python) continue;
+    const SiteFate& fate = observed.scan->sites[index];
+    if (fate.checked_bytes < most_cached && keeps_up &&
+        (holder.is_recycled || (fate.held_by && is_in_interpreter(observed, fate.held_by->address))))
+      garbage[index] = fate.checked_bytes - fate.lost_bytes;
+  }
+  return garbage;
+}
+
+void mark_python_sites(const Observations& observed, Report& report) {
+  for (std::size_t index = 0; observed.scan && index < observed.scan->sites.size(); ++index) {
+    const SiteFate& fate = observed.scan->sites[index];
+    if (fate.uncollected_bytes > fate.checked_bytes / 2) report.sites[index].uncollected = true;
+  }
+  const bool sees_reuse =
+      std::ranges::count(observed.notices, NoticeKind::reuse_unseen, &Notice::kind) == 0;
+  std::map<std::uint32_t, std::uint32_t> approximations;
+  for (const auto& [index, holder] : observed.holdings.sites) {
+    // A dict's table is no object, so the reference tracer is not told of it.
+    if (!holder.is_recycled || (sees_reuse && !holder.is_dict_keys) || index >= report.sites.size())
+      continue;
+    report.sites[index].recycled = true;
+    for (std::uint32_t& frame : report.sites[index].stack) {
+      if (!is_python(report.frames[frame])) continue;
+      const auto [copy, is_new] = approximations.try_emplace(frame, report.frames.size());
+      if (is_new) report.frames.emplace_back(Report::Frame(report.frames[frame])).approximate = true;
+      frame = copy->second;
+    }
+  }
+}
+
+bool reuse_matters(const Report& report) {
+  return std::ranges::any_of(report.findings, [&](const Report::Finding& finding) {
+    const Report::Site& site = report.sites[finding.sites.front()];
+    return site.recycled || (finding.verdict == Verdict::growing && !finding.holder &&
+                             has_python_frames(report, site));
+  });
+}
+
+}  // namespace heapspy

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <array>
+#include <map>
+
+#include "holders/graph.h"
+#include "python/code.h"
+#include "python/dicts.h"
+#include "python/saved_frames.h"
+#include "scan/heap.h"
+#include "scan/heaps/slabs/record_reader.h"
+
+namespace heapspy {
+
+// Gives each of Python's objects its class, and adds an edge for each reference. Objects say what
+// they are, so they are read in address order. python_walk.cpp has objects and their fields,
+// python_containers.cpp what they store, and python_roots.cpp modules, classes and frames.
+//
+// The process may be running, so a wrong pointer must only give a wrong edge.
+class PythonWalk {
+ public:
+  PythonWalk(const ProcessImage& image, const Heap& heap, HeapGraph& graph,
+             const ScanProgress& progress);
+
+  void run();
+
+ private:
+  using Cell = BlockIndex::Cell;
+
+  // Reading a page that was never written would have the kernel give the process one.
+  class ResidentMemory final : public MemoryReader {
+   public:
+    explicit ResidentMemory(const ProcessImage& image) : image_(image) {}
+    std::size_t read_some(Address address, std::span<std::byte> into) const override;
+
+   private:
+    const ProcessImage& image_;
+  };
+
+  struct Field {
+    std::uint64_t offset;
+    Route route;
+    bool is_reference;  // Or it is not known what it holds.
+  };
+  // What is worked out once for a class.
+  struct Plan {
+    const python::Class* type = nullptr;
+    BlockKind kind{};
+    BlockKind text_kind{};
+    BlockKind part_kind{};  // Of its instances' own storage.
+    BlockKind spare_kind{};
+    std::vector<Field> fields;
+    bool is_root = false;
+  };
+  struct Object {
+    Node node;
+    Address address;
+    std::uint64_t room;  // From there to the end of its block.
+    const Plan& plan;
+  };
+  struct Function {
+    std::string name;
+    std::vector<std::string> variables;
+  };
+  // One function's generators or coroutines. Their frames are listed while they are few.
+  struct Waiting {
+    std::size_t count = 0;
+    std::vector<std::pair<Node, python::SavedFrame>> frames;
+  };
+  // The groups of roots. Within one, the shortest path wins.
+  enum Group : std::uint8_t { modules, frames, schedulers, group_count };
+
+  Plan& plan_of(const python::Class& type);
+  std::vector<Field> plan_fields(const python::Class& type);
+  Route step(RouteStep::Kind kind, std::string_view text, RootKind root = RootKind::other);
+  Route attribute(std::string_view name);
+  Route attribute_named(Address key);
+  void tick();
+  Address pointer(Address address) const { return memory_.read_pointer(address); }
+  std::uint64_t number(Address address) const { return pointer(address).value(); }
+  template <typename Visit>
+  void for_each_slot(Address first, std::uint64_t count, std::uint64_t stride, const Visit& visit);
+
+  void name_blocks();
+  void sweep(bool wants_dicts);
+  void visit_new_objects();
+  void visit(const Object& object);
+  void visit_fields(const Object& object);
+  void visit_attributes(const Object& object);
+  void visit_function(const Object& object);
+  void mark_rooted();
+  void refer(Node from, Address target, Route route);
+  void refer_if_object(const Object& from, Address target, Route route);
+  std::optional<Cell> object_at(Address address) const;
+
+  void own_storage(Node owner, BlockKind kind, Address address);
+  void add_entries(Node node, std::uint64_t count);
+  void visit_items(const Object& object, Address first, std::uint64_t count);
+  void visit_list(const Object& object);
+  void visit_set(const Object& object);
+  void visit_deque(const Object& object);
+  void visit_ordered_nodes(const Object& object);
+  bool is_of_interned_strings(const python::DictTable& table);
+  void visit_dict(Node node, Address dict, BlockKind part, bool has_names);
+  void visit_namespace(const Object& owner, Address dict);
+  void visit_values(Node node, Address keys, Address first);
+
+  std::vector<Address> find_module_tables();
+  void add_modules();
+  const Function& function_of(Address code);
+  void add_variables(Address code, Address slots);
+  void add_threads();
+  void visit_saved_frame(const Object& object);
+  void add_slots(Node node, const python::SavedFrame& frame, bool with_variables = true);
+  void add_waiting_frames();
+  void add_garbage();
+
+  const ProcessImage& image_;
+  const BlockIndex& index_;
+  PythonObjects& objects_;
+  const python::Interpreter& interpreter_ = *image_.python;
+  const python::ObjectLayout& layout_ = objects_.layout();
+  const python::Strings strings_{interpreter_};
+  const python::Dicts dicts_{interpreter_, layout_};
+  const python::CodeReader codes_{interpreter_};
+  HeapGraph& graph_;
+  const ScanProgress& progress_;
+  const ResidentMemory resident_{image_};
+  RecordReader memory_{resident_};
+
+  std::array<Node, group_count> groups_{};
+  const Route element_ = step(RouteStep::Kind::element, "[]");
+  const Route key_ = step(RouteStep::Kind::element, ".keys()");
+  const Route internal_ = attribute("<internal>");
+  const Route class_ = attribute("__class__");
+  std::deque<Plan> plans_;                          // By class.
+  absl::flat_hash_map<Address, Route> attributes_;  // By their names' strs.
+  absl::flat_hash_map<Address, std::vector<Route>> shared_keys_;
+  std::map<std::uint64_t, Function> functions_;  // By their code's address.
+  std::map<std::uint64_t, Waiting> waiting_;
+  LargeArray<std::uint8_t> references_;  // To each cell, up to a limit.
+  // Objects that a running process has made since the heap was walked.
+  absl::flat_hash_map<Address, Node> new_nodes_;
+  std::vector<Address> new_objects_;
+  Cell swept_ = 0;
+  std::uint32_t ticks_ = 0;
+};
+
+// Calls visit(place, value) for each word that is not null. It ends where memory does.
+template <typename Visit>
+void PythonWalk::for_each_slot(Address first, std::uint64_t count, std::uint64_t stride,
+                               const Visit& visit) {
+  for (Address place = first; count > 0; --count, place = place + stride) {
+    const auto word = memory_.read<MachineWord>(place);
+    if (!word) return;
+    if (*word != 0) visit(place, Address(*word));
+    tick();
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,44 @@
+"""Makes garbage of several kinds. Imported by objects_main.py."""
+
+import asyncio
+import json
+import threading
+
+
+class Peer:
+    def __init__(self):
+        self.payload = [bytes(300), {"self": self}]
+
+
+class Kept:
+    pass
+
+
+class Orphan:
+    def __init__(self):
+        self.rows = [bytes(333)]
+
+
+def make_cycles(count):
+    for _ in range(count):
+        Peer()
+
+
+def make_and_drop_tuples(count):
+    rows = [(number,) * 17 for number in range(count)]
+    del rows
+
+
+async def answer(number):
+    await asyncio.sleep(0)
+    make_cycles(5)
+    return json.loads(json.dumps({"rows": [{"id": each, "name": str(each)} for each in range(number)]}))
+
+
+async def serve():
+    while True:
+        await asyncio.gather(*map(answer, range(40)))
+
+
+def keep_busy():
+    threading.Thread(target=asyncio.run, args=(serve(),), daemon=True).start()

@@ -49,7 +49,8 @@ void add_python_holders(const Observations& observed, std::vector<Family>& famil
   std::map<std::string_view, Family> by_holder;
   for (const auto& [index, holder] : observed.holdings.sites) {
     if (!holder.is_python || !observed.scan ||
- index >= std::min(observed.scan->sites.size(), observed.ledger.sites().size())) continue;
+        index >= std::min(observed.scan->sites.size(), observed.ledger.sites().size()))
+      continue;
     const SiteFate& fate = observed.scan->sites[index];
     if (fate.spare_bytes + fate.uncollected_bytes > fate.checked_bytes / 2) continue;
     const bool is_table = holder.depth == 0 && observed.ledger.sites()[index].live.samples == 1;

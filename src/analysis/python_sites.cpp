@@ -11,7 +11,8 @@ namespace {
 // It makes a full collection when its oldest objects have grown by a quarter.
 bool collector_keeps_up(const ScanResult& scan) {
   constexpr std::uint64_t little = 4 << 20;
-  const auto garbage = std::ranges::find(scan.notices, NoticeKind::uncollected_cycles, &Notice::kind);
+  const auto garbage =
+      std::ranges::find(scan.notices, NoticeKind::uncollected_cycles, &Notice::kind);
   return garbage == scan.notices.end() ||
          garbage->bytes < std::max(little, scan.census.in_use_bytes / 3);
 }
@@ -39,7 +40,8 @@ std::vector<double> find_python_garbage(const Observations& observed) {
     if (index >= garbage.size() || holder.is_python) continue;
     const SiteFate& fate = observed.scan->sites[index];
     if (fate.checked_bytes < most_cached && keeps_up &&
-        (holder.is_recycled || (fate.held_by && is_in_interpreter(observed, fate.held_by->address))))
+        (holder.is_recycled ||
+         (fate.held_by && is_in_interpreter(observed, fate.held_by->address))))
       garbage[index] = fate.checked_bytes - fate.lost_bytes;
   }
   return garbage;
@@ -61,7 +63,8 @@ void mark_python_sites(const Observations& observed, Report& report) {
     for (std::uint32_t& frame : report.sites[index].stack) {
       if (!is_python(report.frames[frame])) continue;
       const auto [copy, is_new] = approximations.try_emplace(frame, report.frames.size());
-      if (is_new) report.frames.emplace_back(Report::Frame(report.frames[frame])).approximate = true;
+      if (is_new)
+        report.frames.emplace_back(Report::Frame(report.frames[frame])).approximate = true;
       frame = copy->second;
     }
   }

@@ -22,8 +22,8 @@ namespace {
 
 // The target chooses the path, and heapspy may be root: it must not quote just any file.
 bool is_source(const Descriptor& file) {
-  constexpr std::array endings = {".c",  ".cc",  ".cpp", ".cxx", ".h",
-                                  ".hh", ".hpp", ".rs",  ".lua", ".py", ".zig"};
+  constexpr std::array endings = {".c",   ".cc", ".cpp", ".cxx", ".h",  ".hh",
+                                  ".hpp", ".rs", ".lua", ".py",  ".zig"};
   std::error_code unknown;
   const auto path =
       std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), unknown);

@@ -23,7 +23,7 @@ struct Reach {
 struct Family {
   std::vector<std::uint32_t> members;
   std::vector<std::uint32_t> tables;  // Each has the one block in which a container lists entries.
-  bool is_one_container = false;  // So if one member grows, all that keep their blocks do.
+  bool is_one_container = false;      // So if one member grows, all that keep their blocks do.
 };
 
 struct Criteria {

@@ -96,7 +96,8 @@ bool rises_throughout(Points points, double typical_bytes, bool early_blocks_sur
   const Shape shape = shape_of(points);
   // Where nothing is freed, early samples are in both readings, so a heavy one adds no noise. The
   // factor makes the two ways agree for a leak that is sampled evenly.
-  const double added = std::sqrt(std::max(marks.at[3].variance - marks.at[0].variance, 0.0) * 5 / 3);
+  const double added =
+      std::sqrt(std::max(marks.at[3].variance - marks.at[0].variance, 0.0) * 5 / 3);
   const double noise = noise_between(marks.at[0], marks.at[3]);
   if (marks.first <= 0 || marks.second <= 0 || marks.last <= 0 ||
       marks.rise() < 3 * (shape.deepest_fall > 0 ? noise : std::min(noise, added)) ||

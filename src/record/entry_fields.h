@@ -64,7 +64,7 @@ HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_tra
                 at<8>(it.follows_children), at<9>(it.has_own_pool), at<10>(it.wants_free_stacks),
                 at<11>(it.wants_stats), at<12>(it.counts_references), at<13>(it.page_bytes),
                 at<14>(it.word_bytes), at<15>(it.is_followed), at<16>(it.is_forked),
- at<17>(it.directory), at<18>(it.started_at))
+                at<17>(it.directory), at<18>(it.started_at))
 HEAPSPY_MESSAGE(CheckpointBegan, at<1>(it.config), at<2>(it.event_count))
 HEAPSPY_MESSAGE(History::Level, at<1>(it.amount), at<2>(it.variance))
 HEAPSPY_MESSAGE(History::Period, at<1>(it.index), at<2>(it.floor), at<3>(it.last))
@@ -124,7 +124,7 @@ HEAPSPY_MESSAGE(OpaqueField, at<1>(it.field), at<2>(it.type), at<3>(it.bytes))
 HEAPSPY_MESSAGE(LostCycle, at<1>(it.fields))
 HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
                 at<5>(it.root), at<6>(it.variable), at<7>(it.cycle), at<8>(it.is_python),
- at<9>(it.is_recycled), at<10>(it.is_dict_keys))
+                at<9>(it.is_recycled), at<10>(it.is_dict_keys))
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),

@@ -36,7 +36,8 @@ std::string step_for_runtimes_own(const Report& report, const Report::Site& site
 std::string step_under_python(const Report& report, const Report::Site& site) {
   if (!has_python_frames(report, site)) return "";
   if (site.uncollected)
-    return "Python's collector is off, or is not keeping up. Break the cycle that these objects are "
+    return "Python's collector is off, or is not keeping up. Break the cycle that these objects "
+           "are "
            "in, or call gc.collect() now and then.";
   if (site.verdict != Verdict::lost) return "";
   const Report::Frame& blamed = report.frames[site.stack[blamed_frame(report, site)]];

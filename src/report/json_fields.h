@@ -115,9 +115,10 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(structure),
      FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)),
      FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
-     FIELD(held_by_python, first_known), FIELD(recycled, first_known), FIELD(uncollected, first_known),
-     FIELD(cycle, first_known), FIELD(blamed_frame), FIELD(leaks_in, appended), FIELD(before),
-     FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
+     FIELD(held_by_python, first_known), FIELD(recycled, first_known),
+     FIELD(uncollected, first_known), FIELD(cycle, first_known), FIELD(blamed_frame),
+     FIELD(leaks_in, appended), FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete),
+     FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
      FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),
      inferable(FIELD(resident_growth_bytes_per_second)), inferable(FIELD(library_call)),

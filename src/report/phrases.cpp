@@ -272,7 +272,8 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
     sentences.push_back("Its other blocks are freed by " + frame_text(*frame));
   if (site.cycle) sentences.push_back("It is kept by a cycle, through " + cycle_text(*site.cycle));
   if (site.recycled)
-    sentences.emplace_back("Python reuses such objects, so the line that keeps them may be another");
+    sentences.emplace_back(
+        "Python reuses such objects, so the line that keeps them may be another");
   if (site.uncollected) {
     sentences.emplace_back("It is in cycles that only await the garbage collector");
   } else if (site.holder && site.holder_type) {

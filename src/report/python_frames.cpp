@@ -35,8 +35,7 @@ bool has_python_frames(const Report& report, const Report::Site& site) {
 
 bool is_interpreters(const Report::Frame& frame) {
   if (!frame.module) return false;
-  return is_stock_python(*frame.module) ||
-         origin_of(*frame.module) == Origin::standard ||
+  return is_stock_python(*frame.module) || origin_of(*frame.module) == Origin::standard ||
          (frame.function &&
           std::ranges::any_of(std::array{"Py_", "_Py", "PyObject_", "PyMem_", "__Pyx_"},
                               [&](const char* each) { return frame.function->starts_with(each); }));

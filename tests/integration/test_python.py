@@ -132,9 +132,7 @@ KEPT = {
 
 @each_python
 def test_what_is_kept_among_like_garbage_ranks_first(python, spy, name):
-    watches = {
-        kind: spy(python(name, "leaks.py", kind), "-d", 6) for kind in [*KEPT, "nothing"]
-    }
+    watches = {kind: spy(python(name, "leaks.py", kind), "-d", 6) for kind in [*KEPT, "nothing"]}
     reports = {kind: watch.report() for kind, watch in watches.items()}
     assert reports.pop("nothing")["findings"] == []
     for kind, report in reports.items():
@@ -171,7 +169,10 @@ def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     report = spy(python("debian", "workloads.py", "write_dates"), "-d", 3).report()
     (finding,) = report["findings"]
     assert (finding["verdict"], finding["library_call"]) == ("lost", "int64ToIso")
-    assert (finding["function"], finding["line"]) == ("write_dates", line("workloads.py", "# to_json"))
+    assert (finding["function"], finding["line"]) == (
+        "write_dates",
+        line("workloads.py", "# to_json"),
+    )
 
 
 def test_each_fault_of_a_web_service_has_its_line(keep, spy, tmp_path):
@@ -210,7 +211,9 @@ def test_each_fault_of_a_web_service_has_its_line(keep, spy, tmp_path):
 def test_a_script_can_be_watched_from_its_start(tmp_path):
     build_extension("debian", tmp_path)
     script = tmp_path / "short.py"
-    script.write_text("import extension\nfor _ in range(50):\n    extension.encoded_length('x' * 99)\n")
+    script.write_text(
+        "import extension\nfor _ in range(50):\n    extension.encoded_length('x' * 99)\n"
+    )
     output = tmp_path / "report.json"
     heapspy("run", "--exact", "--json", output, "--", PYTHONS["debian"], script)
     report = json.loads(output.read_text())

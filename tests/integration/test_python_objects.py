@@ -130,7 +130,9 @@ def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, nam
     assert garbage["count"] >= 3960 and garbage["bytes"] > 990 * 600
     assert found["by_path"]["cycles that await the garbage collector"]["blocks"] >= 3960
 
-    target.ask("for make in [churn.Orphan, churn.Peer, lambda: bytes(777)] * 1000: extension.call_and_forget(make)")
+    target.ask(
+        "for make in [churn.Orphan, churn.Peer, lambda: bytes(777)] * 1000: extension.call_and_forget(make)"
+    )
     for found in scan(target), scan(target, "--scan-stopped", "--max-pause", "30s"):
         assert 990 <= lost_of(found, "objects_churn.Orphan") <= 1000
         assert 990 <= lost_of(found, "objects_churn.Peer") <= 1000
@@ -139,7 +141,9 @@ def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, nam
 
 @each_python
 def test_a_busy_program_loses_nothing_and_is_counted_exactly(python, scan, name):
-    target = python(name, "import objects_churn as churn; kept = [churn.Kept() for _ in range(5000)]")
+    target = python(
+        name, "import objects_churn as churn; kept = [churn.Kept() for _ in range(5000)]"
+    )
     before = scan(target, "--no-holders")
     target.ask("churn.keep_busy()")
     found = scan(target)
@@ -148,7 +152,9 @@ def test_a_busy_program_loses_nothing_and_is_counted_exactly(python, scan, name)
 
 
 def test_a_view_holds_the_data_of_its_array(python, scan):
-    found = scan(python("debian", "import numpy; VIEWS = [numpy.ones(4096)[:4] for _ in range(500)]"))
+    found = scan(
+        python("debian", "import numpy; VIEWS = [numpy.ones(4096)[:4] for _ in range(500)]")
+    )
     holder = found["holders"][0]
     assert (holder["path"], holder["entries"], holder["certain"]) == ("__main__.VIEWS", 500, True)
     assert holder["retained_bytes"] == pytest.approx(500 * 4096 * 8, rel=0.02)

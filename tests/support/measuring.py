@@ -24,6 +24,28 @@ for line in sys.stdin:
     print("done", flush=True)
 """
 PYTHON = Workload(["/usr/bin/python3", "-c", PYTHON_WORK], "work", env={"PYTHONMALLOC": "malloc"})
+MIXED_WORK = """
+import collections, json, re, sys, textwrap
+rows = [{"name": f"item {n}", "tags": [str(n % 7)] * 3, "price": n * 1.5} for n in range(400)]
+print("ready", flush=True)
+for line in sys.stdin:
+    text = json.dumps(rows)
+    ordered = sorted(json.loads(text), key=lambda row: (row["tags"], -row["price"]))
+    collections.Counter(re.findall(r"[a-z]+", text))
+    textwrap.wrap(" ".join(f"{row['name']}: {row['price']:.2f}" for row in ordered))
+    print("done", flush=True)
+"""
+INTEGER_WORK = """
+import sys
+def count():
+    total = 0
+    for n in range(100_000):
+        total += n
+print("ready", flush=True)
+for line in sys.stdin:
+    count()
+    print("done", flush=True)
+"""
 SQLITE = Workload(
     ["/usr/bin/sqlite3", "-cmd", ".print ready", ":memory:"],
     "CREATE TABLE t(a PRIMARY KEY, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 "

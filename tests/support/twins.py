@@ -74,6 +74,12 @@ JEMALLOC_PROFILER = Tool(
     "jemalloc's profiler", env={"MALLOC_CONF": "prof:true"}, baseline={"LD_PRELOAD": JEMALLOC}
 )
 MEMLEAK = Tool("bcc memleak", _memleak)
+TRACEMALLOC = Tool("tracemalloc, 16 frames", env={"PYTHONTRACEMALLOC": "16"})
+_MEMRAY = ["sh", "-c", 'exec "$0" -m memray run --quiet --force -o trace $MEMRAY "$@"']
+MEMRAY = Tool("memray, without small objects", prefix=_MEMRAY)
+MEMRAY_OBJECTS = Tool(
+    "memray, with them", prefix=_MEMRAY, env={"MEMRAY": "--trace-python-allocators"}
+)
 
 
 def _take_turns(

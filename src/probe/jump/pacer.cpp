@@ -101,7 +101,8 @@ std::uint64_t& Pacer::countdown_of(std::uint32_t context) const {
 
 void Pacer::set_favoured(std::uint32_t context, bool is_favoured) {
   std::uint16_t& samples = samples_of(context);
-  stub::store(samples, (stub::load(samples) & ~Lane::favoured) | (is_favoured ? Lane::favoured : 0));
+  stub::store(samples,
+              (stub::load(samples) & ~Lane::favoured) | (is_favoured ? Lane::favoured : 0));
 }
 
 template <typename Visit>
@@ -140,9 +141,9 @@ void Pacer::note_birth(std::uint32_t context, Address block, std::uint64_t size,
   constexpr double least_thinning = 64;
   if (births_.size() >= most_births) return;
   const double interval = static_cast<double>(size + 1) * std::max(least_thinning, 2 / probability);
-  births_[block] = {context, period_,
-                    static_cast<std::uint8_t>(std::min<int>(std::ilogb(interval) + 1,
-                                                            stub::longest_level))};
+  births_[block] = {
+      context, period_,
+      static_cast<std::uint8_t>(std::min<int>(std::ilogb(interval) + 1, stub::longest_level))};
 }
 
 void Pacer::note_free(Address block) {
@@ -173,8 +174,9 @@ bool Pacer::has_crowd() {
     });
     most_hot = std::max(most_hot, hot);
   });
-  return most_hot >= fewest && static_cast<double>(most_hot * stub::smallest_quota) >
-                                   supply_per_round(all_samples_, stub::load(shared_.ticks_charged));
+  return most_hot >= fewest &&
+         static_cast<double>(most_hot * stub::smallest_quota) >
+             supply_per_round(all_samples_, stub::load(shared_.ticks_charged));
 }
 
 // Their quota is for each period, however long the round is.

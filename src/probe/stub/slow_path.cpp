@@ -220,8 +220,7 @@ class SlowPath {
     const std::uint32_t wanted = whole != 0 ? whole : rest_of_page();
     const bool may_be_in_script = kind == Record::Kind::allocated && settings_.runtime_size != 0;
     const bool may_copy_threads =
-        may_be_in_script &&
-        (settings_.mode == Mode::budget || settings_.thread_shape.has_roster());
+        may_be_in_script && (settings_.mode == Mode::budget || settings_.thread_shape.has_roster());
     const bool may_have_switched = load(shared_.stack_switch.code_size) != 0;
     const bool has_room_for_state =
         (may_copy_threads || may_have_switched) && whole != 0 && load(settings_.own_pid) != 0;

@@ -231,7 +231,8 @@ class TextWriter {
         page_.line("    {} live from {}, of which {}:", format_bytes(finding.live_bytes),
                    format_count(finding.sites.size(), "stack"),
                    report_.sites[finding.sites.front()].held_by_python ? "the nearest to the holder"
-                   : is_worst ? "the worst" : "this one holds others");
+                   : is_worst                                          ? "the worst"
+                                                                       : "this one holds others");
       }
       if (finding.cycle && !report_.sites[finding.sites.front()].cycle)
         page_.paragraph("    ", "It is kept by a cycle, through " + cycle_text(*finding.cycle));

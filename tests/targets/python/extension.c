@@ -34,7 +34,7 @@ static PyObject* call_and_forget(PyObject* module, PyObject* function) {
 }
 
 static PyMethodDef functions[] = {{"call_and_forget", call_and_forget, METH_O, NULL},
-{"call", call, METH_O, NULL},
+                                  {"call", call, METH_O, NULL},
                                   {"take", take, METH_O, NULL},
                                   {"encoded_length", encoded_length, METH_O, NULL},
                                   {NULL, NULL, 0, NULL}};

@@ -32,7 +32,9 @@ def make_and_drop_tuples(count):
 async def answer(number):
     await asyncio.sleep(0)
     make_cycles(5)
-    return json.loads(json.dumps({"rows": [{"id": each, "name": str(each)} for each in range(number)]}))
+    return json.loads(
+        json.dumps({"rows": [{"id": each, "name": str(each)} for each in range(number)]})
+    )
 
 
 async def serve():

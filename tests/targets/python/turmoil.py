@@ -14,7 +14,7 @@ import warnings
 import zlib
 
 warnings.simplefilter("ignore")  # Of forking with threads.
-progress = {"compute": 0, "spawn": 0, "fork": 0}
+progress = {"compute": 0, "spawn": 0, "fork": 0, "toggle": 0}
 
 
 def compute():
@@ -47,12 +47,18 @@ def fork():
     time.sleep(0.01)
 
 
+def trace(is_wanted, is_toggling=False):
+    global toggling
+    with tracing:
+        toggling = is_toggling
+        (tracemalloc.start if is_wanted else tracemalloc.stop)()
+
+
 def toggle():
-    while True:
-        for change in (tracemalloc.start, tracemalloc.stop):
-            with tracing:
-                change()
-            time.sleep(0.003)
+    with tracing:
+        if toggling:
+            (tracemalloc.stop if tracemalloc.is_tracing() else tracemalloc.start)()
+    time.sleep(0.003)
 
 
 def repeat(step):
@@ -74,13 +80,14 @@ def start(function, *arguments):
 
 threading.excepthook = lambda _: os._exit(5)
 tracing = threading.Lock()
+toggling = False
 COMMANDS = {
-    "on": tracemalloc.start,
-    "off": tracemalloc.stop,
-    "toggle": lambda: start(toggle),
+    "on": lambda: trace(True),
+    "off": lambda: trace(False),
+    "toggle": lambda: trace(False, is_toggling=True),
     "check": check,
 }
-for each in (compute, compute, spawn, fork):
+for each in (compute, compute, spawn, fork, toggle):
     start(repeat, each)
 print("ready", flush=True)
 for line in sys.stdin:

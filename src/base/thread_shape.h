@@ -20,6 +20,7 @@ struct ThreadShape {
     // The two fields are in a record of this size, to which the thread's `record_field` points.
     std::uint8_t record_size = 0;
     std::uint8_t record_field = 0;
+    std::uint8_t code_field = 0;  // With a roster: where an item points to the code that it runs.
   };
 
   // A runtime may list its threads, in groups, each with the thread pointer of the native thread

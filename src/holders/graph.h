@@ -50,6 +50,7 @@ struct KindFacts {
   bool is_object = false;  // Rather than a container's own storage.
   bool is_text = false;
   bool is_part = false;  // Of a Python object: its bytes count for that, and it is not counted.
+  bool is_box = false;   // It only wraps another object, whose type a path is given instead.
   std::uint8_t text_offset = 0;
   std::uint64_t size = 0;  // If it has no name: that of the first like it.
 };

@@ -50,7 +50,8 @@ PathTree::Id PathTree::place(Id from, Route route, BlockKind kind) {
   }
   if (is_untyped && is_guess && guesses >= most_guesses_in_a_row) return from;
   const Id id = descend(from, route, kind);
-  if (branches_[id].kind == BlockKind::none) branches_[id].kind = kind;
+  if (branches_[id].kind == BlockKind::none || graph_.facts_of(branches_[id].kind).is_box)
+    branches_[id].kind = kind;
   if (kind != BlockKind::none && kind != branches_[id].kind) branches_[id].is_mixed = true;
   return id;
 }

@@ -64,8 +64,9 @@ PythonWalk::Plan& PythonWalk::plan_of(const python::Class& type) {
   const Name name = graph_.name(type.name);
   plan = {
       .type = &type,
-      .kind = graph_.kind(
-          {.name = name, .is_object = type.is_from_python && type.shape == Shape::other}),
+      .kind = graph_.kind({.name = name,
+                           .is_object = type.is_from_python && type.shape == Shape::other,
+                           .is_box = type.name == "cell"}),
       .text_kind = graph_.kind({.name = name, .is_text = true, .text_offset = layout_.ascii_text}),
       .part_kind = graph_.kind({.name = name, .is_part = true}),
       .spare_kind = graph_.kind({.name = graph_.name("Python's free lists")}),
@@ -78,8 +79,8 @@ PythonWalk::Plan& PythonWalk::plan_of(const python::Class& type) {
 std::vector<PythonWalk::Field> PythonWalk::plan_fields(const python::Class& type) {
   constexpr std::uint64_t most_searched = 16 << 10;
   const Shape shape = type.shape;
-  const bool is_internal =
-      shape == Shape::type || shape == Shape::module || shape == Shape::function;
+  const bool is_internal = shape == Shape::type || shape == Shape::module ||
+                           shape == Shape::function || shape == Shape::frame;
   const bool has_frame = shape == Shape::generator || shape == Shape::frame;
   const bool is_open = is_internal || has_frame || shape == Shape::other || shape == Shape::code ||
                        (shape == Shape::text && type.is_from_python);

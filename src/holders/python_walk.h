@@ -153,10 +153,13 @@ class PythonWalk {
 template <typename Visit>
 void PythonWalk::for_each_slot(Address first, std::uint64_t count, std::uint64_t stride,
                                const Visit& visit) {
-  for (Address place = first; count > 0; --count, place = place + stride) {
+  for (std::uint64_t index = 0; index < count; ++index) {
+    const Address place = first + index * stride;
     const auto word = memory_.read<MachineWord>(place);
-    if (!word) return;
-    if (*word != 0) visit(place, Address(*word));
+    if (word && *word != 0) visit(place, Address(*word));
+    // A page of empty slots may be absent.
+    if (!word && find_mapping(image_.map, place) == nullptr) return;
+    if (!word) index += ((place + 1).align_up(page_size) - place - 1) / stride;
     tick();
   }
 }

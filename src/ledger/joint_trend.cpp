@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "ledger/class_counts.h"
+
 namespace heapspy {
 namespace {
 
@@ -55,8 +57,21 @@ void judge_together(const Family& family, Seconds now, std::span<Assessment> sit
 }
 
 void judge_as_container(const Family& family, Seconds now, std::span<Assessment> sites) {
-  const auto grows = [&](std::uint32_t index) { return sites[index].verdict == Verdict::growing; };
-  if (!family.is_one_container || std::ranges::none_of(family.members, grows)) return;
+  if (!family.is_one_container) return;
+  double growing = 0;
+  double replacing = 0;
+  for (const std::uint32_t index : family.members) {
+    const Assessment& part = sites[index];
+    growing += part.verdict == Verdict::growing ? part.site->live.bytes : 0;
+    replacing += part.may_replace_older_blocks ? part.site->live.bytes : 0;
+  }
+  // Garbage can blur the count of one size, so the greater part decides.
+  if (growing <= replacing) {
+    for (const std::uint32_t index : family.members) {
+      if (sites[index].verdict == Verdict::growing) leave_undecided(sites[index], 0, now);
+    }
+    return;
+  }
   const auto call_growing = [](Assessment& site, double rate) {
     site.verdict = Verdict::growing;
     site.growth_bytes_per_second = rate;

@@ -34,6 +34,12 @@ std::vector<Thread> list_threads(const Interpreter& interpreter, const MemoryRea
   return threads;
 }
 
+bool has_ended(const Interpreter& interpreter, const MemoryReader& memory) {
+  return !interpreter.why_unknown &&
+         !memory.read_pointer(interpreter.address_of("_PyRuntime") +
+                              frame_layout(interpreter.minor).first_interpreter);
+}
+
 FrameChain read_frames(int minor, const MemoryReader& memory, Address thread, std::size_t most) {
   const FrameLayout& layout = frame_layout(minor);
   Address record = layout.loop_record != FrameLayout::none

@@ -42,6 +42,9 @@ struct Thread {
 // Of every interpreter in the process. Empty until Python has started, or if the layout is wrong.
 std::vector<Thread> list_threads(const Interpreter& interpreter, const MemoryReader& memory);
 
+// Whether it has been finalised, or has yet to start. Its modules are gone then.
+bool has_ended(const Interpreter& interpreter, const MemoryReader& memory);
+
 struct Frame {
   Address address;
   Address code;

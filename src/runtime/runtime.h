@@ -27,7 +27,8 @@ struct SampledCall {
   std::uint64_t size = 0;
   bool is_mapping = false;
   Address thread_pointer;
-  Address copied_thread;  // The first of the runtime's threads in a copy.
+  Address copied_thread;            // The first of the runtime's threads in a copy.
+  bool waits_for_new_code = false;  // So a copy has only code that has been read already.
 };
 
 // What a runtime makes of such a call.

@@ -8,6 +8,7 @@
 #include <span>
 #include <tuple>
 
+#include "python/frames.h"
 #include "scan/confirmation.h"
 #include "scan/path_finder.h"
 #include "scan/python_garbage.h"
@@ -117,7 +118,8 @@ class Scan {
     if (!image_.python) return heap;
     Notice notice{NoticeKind::no_python_objects, image_.python->name};
     heap.python = PythonObjects::find(image_, heap.index, progress_, notice.cause);
-    if (!heap.python) result_.notices.push_back(std::move(notice));
+    if (!heap.python && !python::has_ended(*image_.python, image_))
+      result_.notices.push_back(std::move(notice));
     return heap;
   }
 

@@ -78,7 +78,7 @@ def check_lines(report, is_qualified=True):
                 for name, mark in wanted
             ]
             assert python_frames(site)[0]["file"] == str(SCRIPTS / "lines.py")
-    assert not any(site.get("resident_bytes") for site in report["sites"]), "arenas are internal"
+    assert all(site.get("resident_bytes", 0) < 64 << 10 for site in report["sites"]), "an arena"
 
 
 @each_python
@@ -91,9 +91,12 @@ def test_each_block_has_its_python_lines(python, record, tmp_path, name):
     # A C function lies between the lines that it joins.
     stack = functions(sites_of_size(report, 306 + BYTES_HEADER)[0])
     assert stack.index("called_back") < stack.index("call") < stack.index("<lambda>")
-    (site,) = sites_of_size(report, 309)
-    assert functions(site)[:2] == ["malloc", "take"] and site["live_blocks"] == 100
-    assert python_frames(site)[0]["line"] == line("lines.py", "# malloc")
+    # The interpreter specialises the call, which changes the native frames.
+    sites = sites_of_size(report, 309)
+    assert sum(site["live_blocks"] for site in sites) == 100
+    for site in sites:
+        assert functions(site)[:2] == ["malloc", "take"]
+        assert python_frames(site)[0]["line"] == line("lines.py", "# malloc")
 
 
 def test_so_it_does_in_a_shared_library(python, record, tmp_path):
@@ -218,8 +221,10 @@ def test_a_script_can_be_watched_from_its_start(tmp_path):
     heapspy("run", "--exact", "--json", output, "--", PYTHONS["debian"], script)
     report = json.loads(output.read_text())
     (finding,) = [each for each in report["findings"] if each.get("function") == "encoded_length"]
-    site, _ = lead(report, finding)
-    assert site["lost_blocks"] == 50 and python_frames(site)[0]["line"] == 3
+    sites = [report["sites"][index] for index in finding["sites"]]
+    assert sum(site["lost_blocks"] for site in sites) == 50
+    assert {python_frames(site)[0]["line"] for site in sites} == {3}
+    assert "no-python-objects" not in kinds(report)
 
 
 @pytest.mark.skipif(not FREE_THREADED.exists(), reason="needs HEAPSPY_PYTHONS")

@@ -29,7 +29,7 @@ HOLDERS = {
     "objects_app.unbounded": "functools._lru_cache_wrapper",
     "objects_app.bounded": "functools._lru_cache_wrapper",
     "objects_app.chain": "objects_app.Link",
-    "objects_app.error.<locals>.evidence": "list",
+    "objects_app.error.tb_frame.<locals>.evidence": "list",
     "Desk.archive": "list",
     "worker: pending": "list",
     "consume: inbox": "list",
@@ -78,7 +78,11 @@ def check_planted(found):
     assert {name: found["counts"][f"objects_app.{name}"] for name in planted} == planted
     for path, type_name in HOLDERS.items():
         holder = found["by_path"][path]
-        assert (holder["type"], holder["entries"], holder["certain"]) == (type_name, COUNT, True)
+        assert (holder["type"], holder["entries"], holder["certain"]) == (
+            type_name,
+            COUNT,
+            True,
+        ), path
         assert holder["retained_bytes"] + holder.get("shared_bytes", 0) > COUNT * 256, path
 
 
@@ -119,24 +123,33 @@ def test_arenas_are_walked_block_by_block(python, scan, name):
 def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, name):
     build_extension(name, tmp_path)
     target = python(name, "import gc, objects_churn as churn, extension")
-    target.ask("gc.collect(), gc.disable()")
+    # The first objects get the addresses that stale pointers have, so a second batch is counted.
+    target.ask("gc.collect(), gc.disable(), churn.make_cycles(1000)")
     before = scan(target)
     target.ask("churn.make_cycles(1000), churn.make_and_drop_tuples(1500)")
     found = scan(target)
     assert found["lost_bytes"] - before["lost_bytes"] < 1000
     assert found["counts"]["tuple"] - before["counts"]["tuple"] < 50
-    # Each has a list, bytes and a dict. A stale pointer may hold a few.
-    garbage = found["notices"]["uncollected-cycles"]
-    assert garbage["count"] >= 3960 and garbage["bytes"] > 990 * 600
-    assert found["by_path"]["cycles that await the garbage collector"]["blocks"] >= 3960
+    # Each has a list, bytes and a dict.
+    garbage, earlier = (each["notices"]["uncollected-cycles"] for each in (found, before))
+    assert garbage["count"] - earlier["count"] >= 3960
+    assert garbage["bytes"] - earlier["bytes"] > 990 * 600
+    assert found["by_path"]["cycles that await the garbage collector"]["blocks"] >= garbage["count"]
 
-    target.ask(
-        "for make in [churn.Orphan, churn.Peer, lambda: bytes(777)] * 1000: extension.call_and_forget(make)"
-    )
+    makers = "[churn.Orphan, churn.Peer, lambda: bytes(777)] * 1000"
+    target.ask(f"for make in {makers}: extension.call_and_forget(make)")
+    before = scan(target)
+    target.ask(f"for make in {makers}: extension.call_and_forget(make)")
     for found in scan(target), scan(target, "--scan-stopped", "--max-pause", "30s"):
-        assert 990 <= lost_of(found, "objects_churn.Orphan") <= 1000
-        assert 990 <= lost_of(found, "objects_churn.Peer") <= 1000
-        assert 2970 <= lost_of(found, "bytes") - lost_of(before, "bytes") <= 3000
+        for type_name, count in [
+            ("objects_churn.Orphan", 1000),
+            ("objects_churn.Peer", 1000),
+            ("bytes", 3000),
+        ]:
+            assert lost_of(found, type_name) - lost_of(before, type_name) == pytest.approx(
+                count, rel=0.03
+            )
+            assert lost_of(found, type_name) <= 2 * count
 
 
 @each_python

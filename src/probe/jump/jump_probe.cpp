@@ -255,7 +255,8 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
                                          .new_block = Address(record.address),
                                          .size = record.size,
                                          .thread_pointer = Address(record.thread_pointer),
-                                         .copied_thread = copied_thread},
+                                         .copied_thread = copied_thread,
+                                         .waits_for_new_code = settings_.waits_for_new_code},
                                         trace);
   };
   if (delivery.thread_waits()) {

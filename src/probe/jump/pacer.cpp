@@ -69,6 +69,7 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   if (policy.interval) {
     settings.mode = *policy.interval == 0 ? stub::Mode::exact : stub::Mode::fixed_interval;
     settings.fixed_interval = *policy.interval;
+    settings.waits_for_new_code = policy.is_patient && settings.mode == stub::Mode::exact;
     return settings;
   }
   settings.mode = stub::Mode::budget;

@@ -113,6 +113,8 @@ struct Settings {
   std::uint64_t runtime_start;
   std::uint64_t runtime_size;
   ThreadShape thread_shape;
+  // Code may die before a copy of its frame is read. With this, its first sample waits.
+  bool waits_for_new_code;
   bool frees_by_resizing;  // As Lua does, which also allocates that way.
 
   // For process_vm_readv on itself. It is 0 unless that call is known to be allowed.
@@ -204,6 +206,15 @@ struct ListedThreads {
 
   static constexpr std::size_t slot_of(std::uint64_t thread_pointer) {
     return static_cast<std::uint32_t>(thread_pointer >> 8) * lane_multiplier >> (32 - slot_bits);
+  }
+};
+
+// The code objects of a runtime for which a sample has waited, until they are freed.
+struct SeenCode {
+  std::array<std::uint64_t, 4096> addresses;
+
+  constexpr std::uint64_t& slot_of(std::uint64_t code) {
+    return addresses[(code ^ code >> 12) / 16 % addresses.size()];
   }
 };
 
@@ -325,6 +336,7 @@ struct Shared {
   Positions positions;
   std::array<std::uint64_t, ThreadPlaces::slots> thread_places;
   std::array<std::uint64_t, 1U << ListedThreads::slot_bits> listed_threads;
+  SeenCode seen_code;
   StackSwitch stack_switch;
   // An object's block has just been allocated, so the next birth is not that of a recycled one.
   alignas(cache_line) std::uint8_t has_new_block;

@@ -23,7 +23,8 @@ inline bool copy_script_state(Shared& shared, const Call& call, StackWords stack
   std::uint64_t places = load(shared.thread_places[ThreadPlaces::slot_of(
       call.return_address, static_cast<std::uint32_t>(stack.size_bytes()))]);
   if (places == ThreadPlaces::unknown) return false;
-  if (places == ThreadPlaces::none || shared.settings.thread_shape.has_roster()) return true;
+  if (places == ThreadPlaces::none || shared.settings.thread_shape.has_roster())
+    return copier.is_whole();
   for (const std::uint64_t word : call.callee_saved) {
     if (word - as_argument(&call + 1) > stack.size_bytes()) copier.add_tagged(word);
   }

@@ -65,6 +65,8 @@ class SlowPath {
       return before_reference_call() && can_call_from_here(is_private);
     const auto [old_block, length] = signature_.release_in(call_.arguments);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
+    if (settings_.waits_for_new_code)
+      replace(shared_.seen_code.slot_of(old_block), old_block, std::uint64_t{0});
     call_.resizing = is_tracked && signature_.resizes();
     if (call_.resizing && !can_throw) keep_large_buffer_in_sight();
     if ((call_.sampled || call_.resizing) && !can_call_from_here(is_private))

@@ -105,9 +105,17 @@ class StateCopier {
     for (int left = part.most_items; from != 0 && left > 0; --left) {
       const std::uint8_t* const item = copy(from, size);
       if (item == nullptr) return false;
+      if (shared_.settings.waits_for_new_code) note_code(field(item, part.code_field) / 8 * 8);
       from = part.link != 0 ? field(item, part.link) : 0;
     }
     return true;
+  }
+
+  void note_code(std::uint64_t code) {
+    std::uint64_t& slot = shared_.seen_code.slot_of(code);
+    if (load(slot) == code) return;
+    store(slot, code);
+    is_whole_ = false;
   }
 
   const std::uint8_t* copy(std::uint64_t from, std::uint64_t size) {

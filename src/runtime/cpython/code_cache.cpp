@@ -24,11 +24,14 @@ void CodeCache::check(const MemoryReader& memory, Address code, Entry& entry) {
   if (entry.function) frames_.name(*entry.function, std::move(read->name));
 }
 
-std::optional<std::uint32_t> CodeCache::intern(const MemoryReader& memory, const Frame& frame) {
+std::optional<std::uint32_t> CodeCache::intern(const MemoryReader& memory, const Frame& frame,
+                                               Age age) {
   constexpr std::size_t most_entries = 200'000;
   if (entries_.size() >= most_entries) entries_.clear();
   Entry& entry = entries_[frame.code];
-  if (entry.batch != batch_) check(memory, frame.code, entry);
+  if (age == Age::alive_now) entry = {};
+  if (entry.batch == 0 || (age == Age::any && entry.batch != batch_))
+    check(memory, frame.code, entry);
   if (entry.head && entry.function && (!entry.doubted_until || entry.doubted_until->passed())) {
     const auto offset = reader_.offset_of(frame.code, frame.position);
     if (const auto line = offset ? entry.lines.line_at(*offset) : entry.head->first_line)

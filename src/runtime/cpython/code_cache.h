@@ -18,8 +18,11 @@ class CodeCache {
   CodeCache(const Interpreter& interpreter, ScriptFrames& frames)
       : reader_(interpreter), frames_(frames) {}
 
+  // What is known of a frame's code object.
+  enum class Age : std::uint8_t { any, alive_now, read_before };
+
   // An index into ScriptFrames. Empty if there is no room for it.
-  std::optional<std::uint32_t> intern(const MemoryReader& memory, const Frame& frame);
+  std::optional<std::uint32_t> intern(const MemoryReader& memory, const Frame& frame, Age age);
   // Code objects are checked again after this.
   void start_batch() { ++batch_; }
 

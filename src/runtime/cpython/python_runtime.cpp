@@ -59,7 +59,8 @@ ThreadShape PythonRuntime::thread_shape() const {
                       .extra = layout.size,
                       .most_items = most_copied_frames,
                       .record_size = layout.is_top_frame_in_record ? record_size : std::uint8_t{0},
-                      .record_field = layout.loop_record}}},
+                      .record_field = layout.loop_record,
+                      .code_field = layout.code}}},
           .roster = {(interpreter_.address_of("_PyRuntime") + layout.first_interpreter).value(),
                      layout.next_interpreter, layout.first_thread, FrameLayout::next_thread,
                      layout.thread_id}};
@@ -93,7 +94,8 @@ FrameChain PythonRuntime::frames_of_waiting(const SampledCall& call) {
 
 // Each call takes the place of the native frame of the loop that runs it. From there on, the
 // interpreter's own frames only join one call to the next, and are left out.
-void PythonRuntime::merge(const FrameChain& chain, const MemoryReader& memory, Backtrace& trace) {
+void PythonRuntime::merge(const FrameChain& chain, const MemoryReader& memory, CodeCache::Age age,
+                          Backtrace& trace) {
   const AddressRange loop = interpreter_.range_of("_PyEval_EvalFrameDefault");
   native_.depth = std::exchange(trace.depth, 0);
   std::copy_n(trace.addresses.begin(), native_.depth, native_.addresses.begin());
@@ -107,7 +109,7 @@ void PythonRuntime::merge(const FrameChain& chain, const MemoryReader& memory, B
   auto next = chain.frames.begin();
   const auto add_calls_while = [&](const auto& is_here) {
     for (; next != chain.frames.end() && is_here(*next); ++next) {
-      const auto index = code_.intern(memory, *next);
+      const auto index = code_.intern(memory, *next, age);
       add(index ? std::optional(Address(Backtrace::script_bit | *index)) : std::nullopt);
     }
   };
@@ -146,7 +148,10 @@ RuntimeReading PythonRuntime::read(const SampledCall& call, Backtrace& trace) {
     trace.complete = trace.complete && !is_in_loop;
     return {.lacks_state = is_in_loop && !waits};
   }
-  merge(chain, *call.memory, trace);
+  // The stub forgets code when it sees it freed.
+  const bool is_in_step = call.waits_for_new_code && !why_not_hooked_;
+  using enum CodeCache::Age;
+  merge(chain, *call.memory, !is_in_step ? any : waits ? alive_now : read_before, trace);
   return {.threads = {threads_[call.thread_pointer]}};
 }
 

@@ -30,7 +30,8 @@ class PythonRuntime final : public Runtime {
   bool has_started(const MemoryReader& memory) const;
   bool is_arena(const SampledCall& call, const Backtrace& trace) const;
   FrameChain frames_of_waiting(const SampledCall& call);
-  void merge(const FrameChain& chain, const MemoryReader& memory, Backtrace& trace);
+  void merge(const FrameChain& chain, const MemoryReader& memory, CodeCache::Age age,
+             Backtrace& trace);
 
   Interpreter interpreter_;
   RuntimeContext context_;

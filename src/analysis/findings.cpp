@@ -289,6 +289,8 @@ class Grouper {
 
   // The line that fills the container is the one to change, wherever its entries were made.
   void lead_with_holder(std::span<std::size_t> sites) const {
+    // In a cycle, each holds the others.
+    if (report_.sites[sites.front()].uncollected) return;
     const auto lead = std::ranges::max_element(sites, {}, [&](std::size_t site) {
       const Site& each = report_.sites[site];
       const bool is_in_library =

@@ -81,6 +81,9 @@ def test_the_function_that_keeps_objects_is_first(lua, first_report_of_a_leak, v
     first = report["findings"][0]
     assert (first["verdict"], first["function"]) == ("growing", "keep_" + kept)
     assert first["file"] == str(SCRIPTS / "leaks.lua")
+    site = report["sites"][first["sites"][0]]
+    text = (SCRIPTS / "leaks.lua").read_text().splitlines()[first["line"] - 1]
+    assert site["stack"][site["blamed_frame"]]["source"] == text.strip()
     assert {finding["function"] for finding in report["findings"]} == {"keep_" + kept}
     assert all(site["verdict"] != "lost" for site in report["sites"])
 

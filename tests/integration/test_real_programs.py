@@ -27,7 +27,8 @@ def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, t
         pid, request = server.workers()[0] if name == "nginx" else server.pid, server.answers
 
     def sites(unwinder, enough):
-        watch = spy(pid, "--exact", "--scan", "never", "--no-mmap", "--unwinder", unwinder)
+        native = ["--no-mmap", "--no-python", "--unwinder", unwinder]
+        watch = spy(pid, "--exact", "--scan", "never", *native)
         assert all(request() for _ in range(enough))
         # What Redis does by the clock happens in one watch and not in the other.
         by_the_clock = {"serverCron", "slowlogPushEntryIfNeeded"}
@@ -49,7 +50,7 @@ def test_a_short_torture():
         timeout=110,
     )
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("| 40 | 25 |") == 4
+    assert result.stdout.count("| 40 | 25 |") == 5
 
 
 def check_whole(report, allocator):
@@ -94,12 +95,12 @@ def test_memcached_takes_slabs(keep, spy):
     assert report["sites"][0]["live_bytes"] >= 200 * 50000 and memcached.answers()
 
 
-def test_pythons_small_objects_show_as_mappings(start, record):
+def test_without_its_hooks_pythons_small_objects_show_as_mappings(start, record):
     source = (
         "import sys\nkept = []\nprint('ready', flush=True)\nfor line in sys.stdin:\n"
         "  kept.append([(n, n) for n in range(300000)]); print(flush=True)"
     )
-    report = record(start("/usr/bin/python3", "-c", source), "grow")
+    report = record(start("/usr/bin/python3", "-c", source), "grow", options=["--no-python"])
     check_whole(report, "glibc")
     assert total(report, "mmap", "resident_bytes") > 300000 * 80
     assert "_PyEval_EvalFrameDefault" in functions(report["sites"][0])

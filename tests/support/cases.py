@@ -28,6 +28,7 @@ class Leak:
     verdict: str  # "lost" or "growing".
     function: str | None  # The one to blame. None for a block from before the attach.
     bytes_per_step: float  # As requested from the allocator; for pages, as touched.
+    library_call: str | None = None  # Under a script's line, the native function that leaks.
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ def faults(case: Case, outcome: Outcome) -> list[str]:
     if found != ([(leak.verdict, leak.function)] if leak else []):
         wrong.append(f"the findings are {found}")
     if leak and findings:
+        if leak.library_call and findings[0].get("library_call") != leak.library_call:
+            wrong.append(f"the call is {findings[0].get('library_call')}")
         rate = findings[0]["resident_growth_bytes_per_second"]
         share = rate / (leak.bytes_per_step * outcome.steps_per_second)
         if not 0.7 <= share <= 1.3:

@@ -164,7 +164,7 @@ OWN_LEAKS = [
         growing("luaCreateFunction", 500),
     ),
     Case(
-        "a python3 list", python("kept.append(bytes(2000))"), growing("_PyObject_MakeTpCall", 2033)
+        "a python3 list", python("kept.append(bytes(2000))"), growing("<module>", 2033)
     ),
     Case("an sqlite3 table", sqlite(""), growing("sqlite3BtreeInsert", 4368)),
 ]

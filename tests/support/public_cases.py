@@ -205,7 +205,7 @@ LEAKS = [
     Case(
         "python3's TLS session",
         asking("/usr/bin/python3", "-c", PYTHON_TLS_SESSION),
-        Leak("lost", "d2i_SSL_SESSION", 1161),
+        Leak("lost", "<module>", 1161, "d2i_SSL_SESSION"),
         seconds=6,
         source="https://github.com/python/cpython/issues/116810",
     ),

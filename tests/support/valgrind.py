@@ -40,6 +40,8 @@ class Losses(NamedTuple):
 
 def compare_losses(command: list[str], text: str) -> Losses:
     options = ["--leak-check=full", "--run-libc-freeres=no", "--run-cxx-freeres=no"]
+    # Below 4 GiB, a random number may seem to point into a large block.
+    options.append("--aspace-minaddr=0x200000000")
     summary = subprocess.run(
         ["valgrind", *options, *command],
         input=text,

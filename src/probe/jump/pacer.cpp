@@ -126,6 +126,7 @@ void Pacer::note_sample(std::uint32_t context, StackId stack, bool is_rationed) 
   constexpr std::size_t most_favoured_contexts = 32;
   ++samples_since_shuffle_;
   ++all_samples_;
+  sampled_contexts_.insert(context);
   // The quota counts those that were passed over too.
   samples_in_round_ += is_rationed ? 1U << stub::Positions::ration_bits : 1;
   if (favoured_contexts_.size() >= most_favoured_contexts ||
@@ -151,7 +152,6 @@ void Pacer::note_free(Address block) {
   const auto found = births_.extract(block);
   if (!found || found.mapped().period + 1 < period_) return;
   const Birth& birth = found.mapped();
-  transients_.insert(birth.context);
   std::uint64_t& countdown = countdown_of(birth.context);
   if (is_crowded_ && is_pressed_ && (stub::load(samples_of(birth.context)) & Lane::favoured) == 0 &&
       (stub::load(countdown) & Countdown::level_mask) < birth.level_if_transient)
@@ -202,17 +202,18 @@ void Pacer::tend_keepers() {
     stub::store(samples_of(context), Lane::favoured);
   }
   keepers_ = std::move(keepers);
-  hurry_unknown_contexts();
 }
 
 // The first rush lengthens the intervals of contexts that have not had a sample yet.
 void Pacer::hurry_unknown_contexts() {
+  double room = supply_per_round(all_samples_, stub::load(shared_.ticks_charged)) / 2;
   for_each_lane([&](Lane& lane) {
     const auto first = static_cast<std::uint32_t>((&lane - shared_.lanes.data()) * Lane::contexts);
     for (std::uint32_t context = first; context < first + Lane::contexts; ++context) {
       if ((stub::load(countdown_of(context)) & Countdown::level_mask) == 0 ||
-          (stub::load(samples_of(context)) & Lane::favoured) != 0 || transients_.contains(context))
+          (stub::load(samples_of(context)) & Lane::favoured) != 0 || sampled_contexts_.contains(context) || room < 1)
         continue;
+      --room;
       shorten_interval(countdown_of(context), 4);
       stub::store(samples_of(context), 0);
     }
@@ -233,6 +234,8 @@ void Pacer::advance(std::uint64_t now) {
   if ((now - period_start_) / settings_.ticks_per_microsecond >= period_us) {
     period_start_ = now;
     tend_keepers();
+    // Under more pressure, samples are thinned, and a few carry all the weight.
+    if (is_crowded_ && stub::pressure_on(shared_, now) < 2 * stub::plenty_to_spare) hurry_unknown_contexts();
   }
   const std::uint64_t length_us = (now - round_start_) / settings_.ticks_per_microsecond;
   const std::uint64_t charged = stub::load(shared_.ticks_charged) - charged_before_round_;
@@ -296,7 +299,7 @@ void Pacer::shuffle_contexts() {
   for (const std::uint32_t context : keepers_) stub::store(samples_of(context), 0);
   favoured_contexts_.clear();
   keepers_.clear();
-  transients_.clear();
+  sampled_contexts_.clear();
   births_.clear();
   is_crowded_ = false;
   samples_since_shuffle_ = 0;

@@ -77,7 +77,7 @@ class Pacer {
   std::uint64_t period_start_;
   absl::flat_hash_map<Address, Birth> births_;
   absl::flat_hash_set<std::uint32_t> keepers_;
-  absl::flat_hash_set<std::uint32_t> transients_;  // A sample of each has died young.
+  absl::flat_hash_set<std::uint32_t> sampled_contexts_;
 };
 
 }  // namespace heapspy

@@ -4,6 +4,7 @@ Commands: `on` and `off` for tracemalloc, `toggle` to have it come and go, and `
 """
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
@@ -14,7 +15,7 @@ import warnings
 import zlib
 
 warnings.simplefilter("ignore")  # Of forking with threads.
-progress = {"compute": 0, "spawn": 0, "fork": 0, "toggle": 0}
+progress = {"compute": 0, "spawn": 0, "fork": 0}
 
 
 def compute():
@@ -37,35 +38,44 @@ def spawn():
 
 
 def fork():
-    with tracing:
-        child = os.fork()
-        if child == 0:
-            compute()
-            os._exit(0)
+    child = os.fork()
+    if child == 0:
+        compute()
+        os._exit(0)
     if os.waitpid(child, 0)[1] != 0:
         os._exit(4)
-    time.sleep(0.01)
+
+
+# Before 3.12, Python crashes by itself if tracing stops while a thread allocates without the GIL.
+@contextlib.contextmanager
+def all_at_rest():
+    with contextlib.ExitStack() as stack:
+        for lock in working:
+            stack.enter_context(lock)
+        yield
 
 
 def trace(is_wanted, is_toggling=False):
     global toggling
-    with tracing:
+    with all_at_rest():
         toggling = is_toggling
         (tracemalloc.start if is_wanted else tracemalloc.stop)()
 
 
 def toggle():
-    with tracing:
-        if toggling:
-            (tracemalloc.stop if tracemalloc.is_tracing() else tracemalloc.start)()
-    time.sleep(0.003)
-
-
-def repeat(step):
     while True:
-        step()
+        with all_at_rest():
+            if toggling:
+                (tracemalloc.stop if tracemalloc.is_tracing() else tracemalloc.start)()
+        time.sleep(0.003 if toggling else 0.1)
+
+
+def repeat(step, lock):
+    while True:
+        with lock:
+            step()
         progress[step.__name__] += 1
-        time.sleep(0.0005)
+        time.sleep(0.01 if step is fork else 0.0005)
 
 
 def check():
@@ -79,7 +89,7 @@ def start(function, *arguments):
 
 
 threading.excepthook = lambda _: os._exit(5)
-tracing = threading.Lock()
+working = [threading.Lock() for _ in range(4)]
 toggling = False
 COMMANDS = {
     "on": lambda: trace(True),
@@ -87,8 +97,9 @@ COMMANDS = {
     "toggle": lambda: trace(False, is_toggling=True),
     "check": check,
 }
-for each in (compute, compute, spawn, fork, toggle):
-    start(repeat, each)
+for each in zip([compute, compute, spawn, fork], working):
+    start(repeat, *each)
+start(toggle)
 print("ready", flush=True)
 for line in sys.stdin:
     COMMANDS[line.strip()]()

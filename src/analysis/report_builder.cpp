@@ -232,10 +232,15 @@ class ReportBuilder {
     watch.exact = config_.interval == 0U && watch.dropped_events == 0;
     // Threads that run side by side each lose only their own part.
     const Seconds running = std::max({observed_.watched, observed_.processor_time, Seconds(1e-3)});
-    const auto share = [&](Seconds lost) { return rounded(std::min(1.0, lost / running), 1e6); };
-    watch.sampling_overhead = share(observed_.statistics.sampling_time);
-    watch.overhead =
-        share(observed_.statistics.sampling_time + observed_.statistics.fast_path_time);
+    const auto share = [](Seconds lost, Seconds all) {
+      return rounded(std::min(1.0, lost / all), 1e6);
+    };
+    const ProbeStatistics& statistics = observed_.statistics;
+    watch.sampling_overhead = share(statistics.sampling_time, running);
+    // Its work slows down by that much, however long it rests in between. The floor is for a process
+    // that hardly runs, or whose threads mostly wait for heapspy.
+    const Seconds lost = statistics.sampling_time + statistics.fast_path_time;
+    watch.overhead = share(lost, std::max(observed_.processor_time, running / 4));
     watch.seed = config_.seed;
     if (interval != 0) watch.sample_interval = interval;
     if (config_.min_age > Seconds::zero()) watch.min_age_seconds = config_.min_age.count();
@@ -259,7 +264,7 @@ class ReportBuilder {
     site.allocated_blocks = whole(facts.allocated.blocks);
     site.growth_bytes_per_second = rounded(assessment.growth_bytes_per_second, 1000);
     if (const auto counted = assessment.counted_bytes) {
-      site.live_bytes = site.live_bytes_low = site.live_bytes_high = whole(*counted);
+      site.live_bytes = whole(*counted);
       site.live_blocks = whole(*counted * facts.allocated.blocks / facts.allocated.bytes);
       site.counted = true;
     }

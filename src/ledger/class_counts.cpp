@@ -211,6 +211,9 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     if (!verdict) continue;
     site.verdict = *verdict;
     site.counted_bytes = site.grown_bytes = blocks * size;
+    // The counts are not taken at the very ends of the watch, and other blocks come and go.
+    const double doubt = (blocks / 50 + 2 * std::sqrt(blocks)) * size;
+    site.live_bounds = {site.grown_bytes - doubt, site.grown_bytes + doubt};
     site.growth_bytes_per_second =
         site.grown_bytes / std::max(criteria.now - facts.first_seen, Seconds(1e-3)).count();
   }

@@ -44,6 +44,11 @@ bool may_have_hooks(Sources sources) {
   return found;
 }
 
+// A large program has a hundred thousand of these. No operator or marker is among them.
+bool is_other_cpp_name(std::string_view name) {
+  return name.starts_with("_ZN") && !name.starts_with("_ZN8tcmalloc");
+}
+
 // "Pool::take" for "_ZN4Pool4takeEm".
 bool has_source_name(std::string_view symbol, std::string_view name) {
   const std::string_view last_part = name.substr(name.rfind(':') + 1);
@@ -70,6 +75,7 @@ class Finder {
 
   void add_known(const HookOptions& options) {
     for_each_function(sources_, [&](const Symbol& symbol) {
+      if (is_other_cpp_name(symbol.name)) return;
       // A static function that happens to have the name is not the one that others call.
       const auto [place, is_new] = defined_.emplace(symbol.name, symbol);
       if (!is_new && symbol.is_global) place->second = symbol;

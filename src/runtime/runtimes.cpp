@@ -19,7 +19,7 @@ std::vector<RuntimeAllocator> Runtimes::examine(const Module& module, const Modu
     if (!found.runtime) found.refusal = {.kind = NoticeKind::no_python_frames, .cause = cause};
     add(std::move(found));
   }
-  const std::optional<std::string> build = find_lua_build(module);
+  const std::optional<std::string> build = find_lua_build(module, wanted_.lua);
   if (!build) return {};
   has_lua_ = true;
   Found found{*build, &module, wanted_.lua ? open_lua(*build, module, context_) : nullptr};

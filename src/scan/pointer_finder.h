@@ -6,8 +6,10 @@
 #include <bitset>
 #include <cstring>
 #include <memory>
+#include <optional>
 
 #include "base_arch/registers.h"
+#include "scan/granule_set.h"
 #include "scan/heap.h"
 #include "scan/memory_window.h"
 
@@ -43,6 +45,12 @@ class PointerFinder {
           std::min(contents.end.value() >> filter_shift, first + filter_bits);
       for (std::uint64_t bit = first; bit <= last; ++bit) (*filter_)[bit % filter_bits] = true;
     });
+  }
+
+  // While this is on, a block that has been reached is found at most once more. Where nearly every
+  // word is a pointer, that spares most searches of the index.
+  void pass_over_reached(bool is_on) {
+    reached_ = is_on ? std::optional<GranuleSet>(extent_) : std::nullopt;
   }
 
   // For a word that may be the first of its block.
@@ -188,6 +196,8 @@ class PointerFinder {
       if (place && is_block(index_.state(place->cell)) && !is_list_link(place->cell, target) &&
           (place->is_start || !is_left_over(target, address + offset)))
         visit(place->cell, address + offset);
+      if (reached_ && place && index_.state(place->cell) == CellState::reached)
+        reached_->insert(index_.contents(place->cell, target));
     }
     if (may_hold_chunks) if_start(Address(word) + rules_.header_bytes, address + offset, visit);
     if (offset + word_size == bytes.size()) return;
@@ -228,7 +238,8 @@ class PointerFinder {
 
   bool is_near(Address address) const {
     return address - extent_.start < extent_.size() &&
-           (*filter_)[(address.value() >> filter_shift) % filter_bits];
+           (*filter_)[(address.value() >> filter_shift) % filter_bits] &&
+           !(reached_ && reached_->contains(address));
   }
 
   template <typename Visit>
@@ -248,6 +259,7 @@ class PointerFinder {
   const PythonObjects* python_;
   const HeapWalker* running_heap_;
   const std::unique_ptr<Filter> filter_ = std::make_unique<Filter>();
+  mutable std::optional<GranuleSet> reached_;
   MemoryWindow window_;
   Address scanned_until_;
   std::size_t streak_ = 0;

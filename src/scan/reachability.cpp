@@ -13,7 +13,12 @@ Reachability::Reachability(const ProcessImage& image, Heap& heap, const ScanProg
       finder_(image, heap),
       holders_(heap.index.size()) {
   read_edges();
+  constexpr std::ptrdiff_t many = 1 << 17;
+  finder_.pass_over_reached(std::ranges::count_if(edge_ends_, [](std::uint32_t end) {
+                              return (end & not_kept) != 0;
+                            }) > many);
   mark_from_roots();
+  finder_.pass_over_reached(false);
 }
 
 void Reachability::read_edges() {

@@ -4,17 +4,6 @@
 #include "runtime/lua_build.h"
 
 namespace heapspy {
-namespace {
-
-// Without its symbols, Lua is known only by its messages, and finding those reads the whole file.
-bool is_cheap_to_search(const ElfImage& image) {
-  constexpr std::uint64_t most_bytes = 16 << 20;
-  std::uint64_t bytes = 0;
-  for (const Segment& segment : image.segments()) bytes += segment.writable ? 0 : segment.file_size;
-  return bytes <= most_bytes;
-}
-
-}  // namespace
 
 std::optional<RuntimeKind> recognise_runtime(const Module& module, const HookOptions& options) {
   if (!module.image) return std::nullopt;
@@ -34,7 +23,7 @@ std::optional<RuntimeKind> recognise_runtime(const Module& module, const HookOpt
   if (names_python && options.python && python::find_interpreter(module))
     return RuntimeKind::python;
   if (kind) return kind;
-  if (names_lua || ((options.lua || is_cheap_to_search(*module.image)) && find_lua_build(module)))
+  if (names_lua || find_lua_build(module, options.lua))
     return RuntimeKind::lua;
   return std::nullopt;
 }

@@ -14,7 +14,7 @@ from support import inspection
 from support.processes import HEAPSPY, Report
 from support.twins import Workload
 
-PYTHON_WORK = """
+RECORD_WORK = """
 import sys
 print("ready", flush=True)
 for line in sys.stdin:
@@ -23,7 +23,6 @@ for line in sys.stdin:
         sum(len(str(value)) for value in record.values())
     print("done", flush=True)
 """
-PYTHON = Workload(["/usr/bin/python3", "-c", PYTHON_WORK], "work", env={"PYTHONMALLOC": "malloc"})
 MIXED_WORK = """
 import collections, json, re, sys, textwrap
 rows = [{"name": f"item {n}", "tags": [str(n % 7)] * 3, "price": n * 1.5} for n in range(400)]
@@ -46,6 +45,7 @@ for line in sys.stdin:
     count()
     print("done", flush=True)
 """
+PYTHON = Workload(["/usr/bin/python3", "-c", MIXED_WORK], "work", env={"PYTHONMALLOC": "malloc"})
 SQLITE = Workload(
     ["/usr/bin/sqlite3", "-cmd", ".print ready", ":memory:"],
     "CREATE TABLE t(a PRIMARY KEY, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 "

@@ -77,6 +77,15 @@ SITE void one_in_a_million(long step) {
   (step % 1'000'000 == 999'999 ? rare_leak : churn)(step);
   used(0);
 }
+SITE void one_in_ten_million(long step) {
+  (step % 10'000'000 == 9'999'999 ? rare_leak : churn)(step);
+  used(0);
+}
+// Nothing tells the blocks that leak from the others of their line.
+SITE void hot_leak(long step) {
+  void* const block = used(std::calloc(1, 200));
+  if (step % 10'000 != 0) std::free(block);
+}
 
 namespace {
 
@@ -91,6 +100,8 @@ constexpr auto behaviours = std::to_array<Behaviour>({
     {"quiet", 300, churn},
     {"leak", 1000, leak},
     {"rare-leak", 2'000'000, one_in_a_million},
+    {"rarest-leak", 2'000'000, one_in_ten_million},
+    {"hot-leak", 450'000, hot_leak},
     {"sometimes-leak", 100'000, sometimes_leak},
     {"cache", 10'000, fill_cache},
     {"full-cache", 10'000, replace_old_entries},

@@ -11,6 +11,7 @@
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
+#include "probe/jump/fast_path_cost.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/start.h"
 #include "probe/stub/gaps.h"
@@ -20,9 +21,6 @@ namespace heapspy {
 namespace {
 
 using stub::Record;
-
-// For an unsampled allocation and its free, as scripts/bench measures it.
-constexpr Seconds fast_path_cost{3e-9};
 
 Registers caller_registers(const Record& record) {
   Registers registers;
@@ -338,7 +336,6 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
     script_hints_->learn_line(delivery, *callers);
     hints_->note_call_site(Address(record.return_address - 1));
   }
-  estimated_allocations_ += 1 / probability;
 
   // `forget` may have hit this block instead of the earlier one at its address.
   if (!just_forgotten_.empty() && just_forgotten_.erase(address) != 0 &&
@@ -394,14 +391,16 @@ std::optional<Death> JumpProbe::death() const {
 
 ProbeStatistics JumpProbe::statistics() const {
   double ticks = 0;
+  double calls = 0;
   for (std::size_t lane = 0; lane < shared().lanes.size(); ++lane) {
     if (stub::load(shared().lane_in_use.at(lane)) == 0) continue;
     ticks += static_cast<double>(stub::load(shared().lanes.at(lane).ticks_spent));
+    calls += static_cast<double>(stub::load(shared().lanes.at(lane).calls));
   }
   return {.dropped_events = stub::load(shared().queue.dropped_others) + frees_missed_,
           .unread_stacks = unread_stacks_,
           .sampling_time = Seconds(ticks / tick_clock_.ticks_per_second()),
-          .fast_path_time = estimated_allocations_ * fast_path_cost,
+          .fast_path_time = calls * fast_path_cost(),
           .children = stub::load(shared().children)};
 }
 

@@ -70,7 +70,6 @@ class JumpProbe final : public Probe {
   Seconds event_time_{};
   std::uint64_t frees_missed_ = 0;
   std::uint64_t unread_stacks_ = 0;
-  double estimated_allocations_ = 0;
   absl::flat_hash_set<Address> just_forgotten_;
 };
 

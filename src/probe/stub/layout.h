@@ -137,6 +137,7 @@ struct Lane {
   static constexpr std::uint16_t favoured = 0x8000;
 
   alignas(cache_line) std::uint64_t salt;
+  std::uint64_t calls;  // That have come to a countdown. Threads that share the lane may miss some.
   alignas(cache_line) std::uint64_t random;
   std::uint64_t ticks_spent;
   alignas(cache_line) std::array<std::uint64_t, contexts> countdowns;

@@ -136,6 +136,9 @@ class HookWriter {
     out_.set(x14, sizeof(stub::Lane));
     point_into_region(x17, offsetof(Region, shared.lanes));
     out_.multiply_add(x17, x15, x14, x17);
+    out_.access(load, x15, x17, offsetof(stub::Lane, calls));
+    out_.add(x15, x15, 1);
+    out_.access(store, x15, x17, offsetof(stub::Lane, calls));
     out_.access(load, x15, x17, offsetof(stub::Lane, salt));
     out_.multiply_add(x16, x16, x15);
     out_.extract_bits(x16, x16, 64 - stub::Lane::context_bits, stub::Lane::context_bits);

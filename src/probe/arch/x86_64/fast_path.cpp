@@ -259,6 +259,7 @@ class HookWriter {
     }
     if (hook_.serves_scripts) add_position();
     add_lane_offset(sizeof(stub::Lane));
+    out_.emit(ZYDIS_MNEMONIC_INC, {mem(reg(r11), lanes + offsetof(stub::Lane, calls))});
     op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));
     op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
     out_.lea(reg(r11), mem(reg(r11), reg(r10), 8, lanes + offsetof(stub::Lane, countdowns)));

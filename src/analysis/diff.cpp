@@ -223,6 +223,9 @@ Report compare(Report older, Report newer) {
     for (const std::size_t index : earlier) {
       before.live_bytes += older.findings[index].live_bytes;
       before.growth_bytes_per_second += older.findings[index].growth_bytes_per_second;
+      before.resident_growth_bytes_per_second =
+          before.resident_growth_bytes_per_second.value_or(0) +
+          older.findings[index].resident_growth();
     }
     const double uncertainty = std::hypot(uncertainty_of(older.sites[main.sites.front()]),
                                           uncertainty_of(newer.sites[finding.sites.front()]));

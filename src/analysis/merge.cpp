@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "analysis/findings.h"
+#include "analysis/rounding.h"
 #include "report/json_fields.h"
 
 namespace heapspy {
@@ -36,6 +37,32 @@ void merge_fields(Part& total, const Part& part) {
   });
 }
 
+// In order, which is_site_of relies on.
+void list_each_process_once(Report::Site& site) {
+  std::map<std::uint32_t, double> rates;
+  for (std::size_t place = 0; place < site.leaks_in->size(); ++place)
+    rates[(*site.leaks_in)[place]] += site.leak_rates.value().at(place);
+  site.leaks_in->clear();
+  site.leak_rates->clear();
+  for (const auto& [process, rate] : rates) {
+    site.leaks_in->push_back(process);
+    site.leak_rates->push_back(rate);
+  }
+}
+
+// So that each process keeps its own rate when the site is added to others.
+void note_where_it_leaks(Report::Site& site, std::uint32_t own_process,
+                         std::uint32_t first_process) {
+  if (is_leak(site.verdict) && !site.leaks_in) site.leaks_in = {own_process};
+  std::vector<double> rates;
+  for (const std::uint32_t process : site.leaks_in.value_or(std::vector<std::uint32_t>()))
+    rates.push_back(rounded(site.resident_growth() * site.share_in(process), 1000));
+  site.leak_rates.reset();
+  if (!site.leaks_in) return;
+  site.leak_rates = std::move(rates);
+  for (std::uint32_t& process : *site.leaks_in) process += first_process;
+}
+
 void add_site(Report::Site& total, const Report::Site& part) {
   // Independent errors add up as squares.
   const auto margin = [](std::uint64_t one, std::uint64_t other) {
@@ -56,7 +83,7 @@ void add_site(Report::Site& total, const Report::Site& part) {
   if (!total.leaks_in && total.process != part.process) total.process.reset();
   total.live_bytes_low = above(total.live_bytes, below_by);
   total.live_bytes_high = total.live_bytes + above_by;
-  if (auto& list = total.leaks_in) list->erase(std::ranges::unique(*list).begin(), list->end());
+  if (total.leaks_in) list_each_process_once(total);
 }
 
 }  // namespace
@@ -122,10 +149,7 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
     const std::uint32_t own_process = site.process.value_or(process_with[site.pid]);
     if (site.process) *site.process += first_process;
     if (sites_ == Sites::added_up) {
-      if (is_leak(site.verdict) && !site.leaks_in) site.leaks_in = {own_process};
-      if (site.leaks_in) {
-        for (std::uint32_t& process : *site.leaks_in) process += first_process;
-      }
+      note_where_it_leaks(site, own_process, first_process);
       const auto [place, is_new] = site_of_.try_emplace(numbers[index], whole_.sites.size());
       if (!is_new) {
         for_each_stack(site.freed_at, adopt);

@@ -1,6 +1,7 @@
 #include "analysis/report_builder.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

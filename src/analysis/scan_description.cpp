@@ -1,6 +1,7 @@
 #include "analysis/scan_description.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

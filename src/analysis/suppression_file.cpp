@@ -1,6 +1,7 @@
 #include "analysis/suppression_file.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

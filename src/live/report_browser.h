@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "live/screen.h"
-#include "report/report.h"
+#include "report/summary.h"
 
 namespace heapspy {
 
@@ -29,13 +29,16 @@ class ReportBrowser {
     std::uint64_t allocated_bytes;
     std::size_t stacks;
     std::string key;
+    const Summary::Finding* finding = nullptr;
   };
 
   void make_rows();
   std::vector<Line> header(const ScreenSize& size) const;
+  Line column_names(const ScreenSize& size) const;
   void add_row(const Row& row, const ScreenSize& size, std::vector<Line>& lines) const;
 
   std::optional<Report> report_;
+  Summary summary_;
   std::vector<Row> rows_;
   Order order_ = Order::suspicion;
   std::size_t selected_ = 0;

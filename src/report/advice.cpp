@@ -1,6 +1,7 @@
 #include "report/advice.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -12,6 +13,7 @@
 #include "report/python_frames.h"
 #include "report/runtime_frames.h"
 #include "report/runtime_phrases.h"
+#include "report/standings.h"
 
 namespace heapspy {
 namespace {
@@ -155,6 +157,7 @@ std::string step_for_process(const Report& report, const Report::Process& proces
     return "If it grows only under some load, or very slowly, watch under that load, or for "
            "longer.";
   if (process.end != WatchEnd::detached) return "";
+  if (report.watch.in_progress) return "Keep watching.";
   if (report.sites.empty() && runtime == nullptr) return "Watch while the process is at work.";
   return fmt::format("Watch again with --duration {:.0f}s.", process.wait_seconds.value_or(60));
 }
@@ -215,8 +218,7 @@ std::string next_step(const Report& report) {
   if (!report.findings.empty() && !has_other_cause)
     return step_for_finding(report, report.findings.front());
   if (report.processes.empty() || report.comparison) return "";
-  const Report::Process& worst =
-      *std::ranges::min_element(report.processes, {}, &Report::Process::diagnosis);
+  const Report::Process& worst = *worst_first(report).front().process;
   const bool is_all_suppressed =
       report.findings.empty() && std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
   return is_all_suppressed ? "" : step_for_process(report, worst);

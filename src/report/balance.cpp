@@ -16,6 +16,7 @@ constexpr double slight_rate = 4 * kibibyte;
 
 Balance::Balance(const Report& report, const Report::Process& process)
     : seconds(process.seconds.value_or(report.watch.seconds)), process_(process) {
+  const auto index = static_cast<std::uint32_t>(&process - report.processes.data());
   for (const Report::Site& site : report.sites) {
     if (!report.is_site_of(process, site)) continue;
     saw_any = true;
@@ -27,19 +28,21 @@ Balance::Balance(const Report& report, const Report::Process& process)
     }
     if (!is_leak(site.verdict)) continue;
     constexpr double overhead_of_block = 16;
-    leaked_bytes += site.resident_growth() * seconds +
-                    static_cast<double>(site.live_blocks) * overhead_of_block;
+    const double share = site.share_in(index);
+    const double rate = site.resident_growth() * share;
+    leaked_bytes +=
+        rate * seconds + static_cast<double>(site.live_blocks) * share * overhead_of_block;
     if (site.suppressed) {
       has_suppressed = true;
-      suppressed_rate += site.resident_growth();
-      suppressed_losses_ +=
-          static_cast<double>(site.lost_bytes.value_or(0) + site.older_lost_bytes.value_or(0));
+      suppressed_rate += rate;
+      suppressed_losses_ += share * static_cast<double>(site.lost_bytes.value_or(0) +
+                                                        site.older_lost_bytes.value_or(0));
       continue;
     }
     (site.verdict == Verdict::lost ? has_lost : has_growing) = true;
-    lost_rate += site.verdict == Verdict::lost ? site.resident_growth() : 0;
-    leaking_rate += site.resident_growth();
-    if (!is_runtimes_own(report, site)) extension_rate_ += site.resident_growth();
+    lost_rate += site.verdict == Verdict::lost ? rate : 0;
+    leaking_rate += rate;
+    if (!is_runtimes_own(report, site)) extension_rate_ += rate;
   }
   if (!process.memory) return;
   resident_ = static_cast<double>(process.memory->resident_bytes_end);

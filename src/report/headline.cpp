@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "report/balance.h"
+#include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/runtime_frames.h"
@@ -162,7 +163,73 @@ std::string finished_headline(const Report& report, const Report::Process& proce
   return says_more ? totals + " " + watch_headline(process, Balance(report, process)) : totals;
 }
 
+std::string limit_text(const Report::Process& process) {
+  if (!process.memory || !process.memory->seconds_to_limit || !process.memory->limit_bytes)
+    return "";
+  return fmt::format(" At this rate its control group reaches the limit of {} in {}.",
+                     format_bytes(*process.memory->limit_bytes),
+                     format_duration(Seconds(*process.memory->seconds_to_limit)));
+}
+
+std::string suppressed_rate_text(double rate) {
+  return fmt::format(" That leaves out {}, which is suppressed.", rate_text(rate));
+}
+
+std::string among(std::span<const Standing> standings, const auto& counts) {
+  return fmt::format("in {} of {} processes", std::ranges::count_if(standings, counts),
+                     standings.size());
+}
+
+std::string service_scan_headline(const Report& report, std::span<const Standing> standings) {
+  const Report::Process& worst = *standings.front().process;
+  const auto leaks = [](const Standing& each) {
+    return each.process->diagnosis == Diagnosis::leak;
+  };
+  const Report::Scan total = all_scans_together(report);
+  if (worst.diagnosis == Diagnosis::leak)
+    return fmt::format("Leak {}: {}.", among(standings, leaks), lost_text(total));
+  if (worst.diagnosis == Diagnosis::fragmentation || worst.runtime_heap || !worst.scan)
+    return fmt::format("{} That is {}.", diagnosis_text(report, worst), process_text(worst));
+  return scan_headline({.scan = total});
+}
+
+// The rates of all the processes, in the words that one would get.
+std::string service_rate_headline(const Report& report, std::span<const Standing> standings) {
+  double lost = 0;
+  double leaking = 0;
+  for (const Standing& each : standings) {
+    lost += each.lost_rate;
+    leaking += each.leaking_rate;
+  }
+  std::string text =
+      2 * lost >= leaking
+          ? fmt::format("Leak: memory is being lost at {}, {}.", rate_text(lost),
+                        among(standings, [](const Standing& each) { return each.lost_rate > 0; }))
+          : fmt::format(
+                "Growth: blocks pile up at {}, {}, and are not being freed.", rate_text(leaking),
+                among(standings, [](const Standing& each) { return each.leaking_rate > 0; }));
+  double suppressed = 0;
+  for (const Report::Site& site : report.sites)
+    suppressed += site.suppressed && is_leak(site.verdict) ? site.resident_growth() : 0;
+  if (suppressed > 0) text += suppressed_rate_text(suppressed);
+  return text + limit_text(*standings.front().process);
+}
+
 }  // namespace
+
+std::string service_headline(const Report& report, std::span<const Standing> standings) {
+  if (report.is_finished_run()) return run_headline(report);
+  if (report.is_only_a_scan()) return service_scan_headline(report, standings);
+  const Standing& first = standings.front();
+  const Report::Process& worst = *first.process;
+  if (worst.diagnosis <= Diagnosis::growth && first.leaking_rate > 0 &&
+      !Balance(report, worst).is_slight())
+    return service_rate_headline(report, standings);
+  const std::string text = diagnosis_text(report, worst);
+  if (worst.diagnosis == Diagnosis::steady || first.is_idle) return text;
+  return fmt::format("{} That is pid {}, the worst of {} processes.", text, worst.pid,
+                     standings.size());
+}
 
 std::string run_headline(const Report& report) {
   const bool is_checked =
@@ -180,15 +247,8 @@ std::string diagnosis_text(const Report& report, const Report::Process& process)
   if (process.is_finished()) return finished_headline(report, process);
   const Balance books(report, process);
   std::string text = watch_headline(process, books);
-  if (books.has_suppressed)
-    text +=
-        fmt::format(" That leaves out {}, which is suppressed.", rate_text(books.suppressed_rate));
-  if (process.memory && process.memory->seconds_to_limit && process.memory->limit_bytes) {
-    text += fmt::format(" At this rate its control group reaches the limit of {} in {}.",
-                        format_bytes(*process.memory->limit_bytes),
-                        format_duration(Seconds(*process.memory->seconds_to_limit)));
-  }
-  return text;
+  if (books.has_suppressed) text += suppressed_rate_text(books.suppressed_rate);
+  return text + limit_text(process);
 }
 
 }  // namespace heapspy

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 
-#include "report/report.h"
+#include "report/standings.h"
 
 namespace heapspy {
 
@@ -10,5 +11,7 @@ namespace heapspy {
 std::string diagnosis_text(const Report& report, const Report::Process& process);
 // The same for all the processes of a finished run together.
 std::string run_headline(const Report& report);
+// And for several that were watched or scanned, given worst first.
+std::string service_headline(const Report& report, std::span<const Standing> standings);
 
 }  // namespace heapspy

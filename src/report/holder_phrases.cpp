@@ -1,8 +1,11 @@
 #include "report/holder_phrases.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <utility>
 
 #include "report/phrases.h"
@@ -13,6 +16,21 @@ namespace {
 std::string entries_text(std::uint64_t entries) {
   const std::string counted = format_count(entries, "entry");
   return entries == 1 ? counted : counted.substr(0, counted.rfind(' ')) + " entries";
+}
+
+void add_to_holder(Holder& total, const Holder& part) {
+  const auto add = [](std::optional<std::uint64_t>& sum, std::optional<std::uint64_t> more) {
+    if (more) sum = sum.value_or(0) + *more;
+  };
+  if (total.reachable_bytes || part.reachable_bytes) {
+    total.reachable_bytes =
+        total.reachable_bytes.value_or(total.bytes()) + part.reachable_bytes.value_or(part.bytes());
+  }
+  total.blocks += part.blocks;
+  total.retained_bytes += part.retained_bytes;
+  total.certain &= part.certain;
+  add(total.entries, part.entries);
+  add(total.shared_bytes, part.shared_bytes);
 }
 
 }  // namespace
@@ -66,6 +84,45 @@ std::vector<Holder> leading_holders(const Report::Scan& scan) {
            std::exchange(is_said, true);
   });
   return holders;
+}
+
+Report::Scan all_scans_together(const Report& report) {
+  Report::Scan total;
+  std::vector<Holder> holders;
+  std::map<std::string_view, std::size_t> place_of;
+  for (const Report::Process& process : report.processes) {
+    if (!process.scan) continue;
+    total.lost_bytes += process.scan->lost_bytes;
+    total.lost_blocks += process.scan->lost_blocks;
+    total.in_use_bytes += process.scan->in_use_bytes;
+    if (!process.scan->holders) continue;
+    for (const Holder& holder : *process.scan->holders) {
+      const auto [place, is_new] = place_of.try_emplace(holder.path, holders.size());
+      if (is_new || report.processes.size() == 1) {
+        holders.push_back(holder);
+      } else {
+        add_to_holder(holders[place->second], holder);
+      }
+    }
+  }
+  if (report.processes.size() > 1)
+    std::ranges::stable_sort(holders, std::greater(), &Holder::bytes);
+  total.holders = std::move(holders);
+  return total;
+}
+
+std::string holder_spread_text(const Report& report, const Holder& holder) {
+  std::multimap<std::uint64_t, int, std::greater<>> pids;
+  for (const Report::Process& process : report.processes) {
+    if (!process.scan || !process.scan->holders) continue;
+    const auto own = std::ranges::find(*process.scan->holders, holder.path, &Holder::path);
+    if (own != process.scan->holders->end()) pids.emplace(own->bytes(), process.pid);
+  }
+  if (pids.empty()) return "";
+  const auto& [most, pid] = *pids.begin();
+  if (pids.size() == 1) return fmt::format("In pid {}", pid);
+  return fmt::format("Added up over {} processes; pid {} has most, {}", pids.size(), pid,
+                     format_bytes(most));
 }
 
 std::string untyped_text(const UntypedCount& count) {

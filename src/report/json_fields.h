@@ -98,7 +98,8 @@ PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
      FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
      FIELD(build_id))
-PART(Report::Before, FIELD(verdict), FIELD(live_bytes), FIELD(growth_bytes_per_second))
+PART(Report::Before, FIELD(verdict), FIELD(live_bytes), FIELD(growth_bytes_per_second),
+     FIELD(resident_growth_bytes_per_second))
 PART(Report::FreedAt, FIELD(blocks), FIELD(mean_lifetime_seconds), FIELD(stack))
 PART(Report::HolderPath::Step, FIELD(type), FIELD(size), FIELD(chain))
 PART(Report::HolderPath, FIELD(root), FIELD(variable), FIELD(thread), FIELD(address), FIELD(steps))
@@ -117,8 +118,8 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
      FIELD(held_by_python, first_known), FIELD(recycled, first_known),
      FIELD(uncollected, first_known), FIELD(cycle, first_known), FIELD(blamed_frame),
-     FIELD(leaks_in, appended), FIELD(before), FIELD(freed_at, appended), FIELD(stack_complete),
-     FIELD(stack))
+     FIELD(leaks_in, appended), FIELD(leak_rates, appended), FIELD(before),
+     FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
      FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),
      inferable(FIELD(resident_growth_bytes_per_second)), inferable(FIELD(library_call)),

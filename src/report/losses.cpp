@@ -30,6 +30,7 @@ Losses losses_of(const Report& report, const Report::Finding& finding) {
 std::vector<Losses> losses_by_process(const Report& report) {
   std::vector<Losses> all(report.processes.size());
   std::vector<bool> is_added_up(all.size());
+  std::vector<bool> has_others(all.size());  // Its sites have other processes' blocks too.
   std::map<int, std::uint32_t> watched;
   for (std::uint32_t index = 0; index < all.size(); ++index) {
     if (report.processes[index].kind == ProcessKind::watched)
@@ -39,7 +40,8 @@ std::vector<Losses> losses_by_process(const Report& report) {
     const std::uint32_t index = site.process.value_or(watched[site.pid]);
     if (index < all.size()) all[index] += losses_of(site);
     for (const std::uint32_t other : site.leaks_in.value_or(std::vector<std::uint32_t>())) {
-      if (other < all.size() && other != index) is_added_up[other] = true;
+      if (other < all.size() && index < all.size() && other != index)
+        is_added_up[other] = has_others[index] = true;
     }
   }
   for (std::size_t index = 0; index < all.size(); ++index) {
@@ -48,6 +50,8 @@ std::vector<Losses> losses_by_process(const Report& report) {
     const bool goes_by_scan = process.kind == ProcessKind::scanned ||
                               (process.is_finished() && all[index].suppressed_blocks == 0 &&
                                !is_added_up[index] && !report.watch.min_age_seconds);
+    if (process.scan && has_others[index] && process.scan->lost_blocks < all[index].blocks)
+      continue;
     if (process.scan && goes_by_scan &&
         (process.kind == ProcessKind::scanned || process.scan->lost_blocks != all[index].blocks)) {
       all[index] = {.bytes = process.scan->lost_bytes,

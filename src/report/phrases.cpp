@@ -1,23 +1,34 @@
 #include "report/phrases.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
 #include <optional>
 #include <span>
 
 #include "base/text.h"
 #include "report/blame.h"
 #include "report/holder_phrases.h"
-#include "report/runtime_frames.h"
-#include "report/runtime_phrases.h"
 #include "report/words.h"
 
 namespace heapspy {
 namespace {
+
+// Its outer scopes go first, since the function's own name is at the end.
+std::string fitted_name(std::string_view name, std::size_t width) {
+  constexpr std::string_view gap = "...";
+  if (name.size() <= width) return std::string(name);
+  const std::size_t room = width - std::min(width, gap.size());
+  if (const std::size_t scope = name.find("::", name.size() - room);
+      scope != std::string_view::npos)
+    return fmt::format("{}{}", gap, name.substr(scope));
+  if (const std::size_t scope = name.rfind("::"); scope != std::string_view::npos)
+    name.remove_prefix(scope + 2);
+  return name.size() <= width ? std::string(name) : shortened(std::string(name), room);
+}
 
 // "ns::f(std::map<int, int>&) const" becomes "ns::f". The file and line say which one is meant.
 std::string brief_name(std::string_view function) {
@@ -41,13 +52,14 @@ std::string brief_name(std::string_view function) {
     const char letter = function.front();
     // Go names a method as in "main.(*Store).Add".
     if (depth == 0 && letter == '(' && name.ends_with('.'))
-      return shortened(name.append(function), 72);
+      return fitted_name(name.append(function), 72);
     if (letter == '(' || (letter == '<' && !name.empty())) ++depth;
     if (depth == 0) name += letter;
     if (depth > 0 && (letter == ')' || letter == '>')) --depth;
+    if (depth > 0 && function.starts_with("->")) function.remove_prefix(1);  // It closes nothing.
   }
   if (name.ends_with(" const")) name.resize(name.rfind(' '));
-  return shortened(std::string(trim(name)), 72);
+  return fitted_name(trim(name), 72);
 }
 
 std::string address_text(const Report::Frame& frame, bool in_full) {
@@ -82,37 +94,6 @@ std::string figures_text(const Report::Site& site) {
   if (site.oldest_age_seconds)
     figures += "; oldest " + format_duration(Seconds(*site.oldest_age_seconds));
   return figures;
-}
-
-// Largest first, without the parts that are too small to matter.
-std::string list_parts(std::vector<std::pair<double, const char*>> parts, bool with_signs) {
-  std::ranges::stable_sort(parts, std::greater(),
-                           [](const auto& part) { return std::abs(part.first); });
-  const double smallest = std::max(std::abs(parts.front().first) / 50, 16384.0);
-  std::vector<std::string> words;
-  for (const auto& [bytes, name] : parts) {
-    if (std::abs(bytes) >= smallest)
-      words.push_back(
-          fmt::format("{} {}", with_signs ? signed_bytes_text(bytes) : format_bytes(bytes), name));
-  }
-  return fmt::to_string(fmt::join(words, ", "));
-}
-
-// Takes the growth of a runtime's heap out of the parts that it is counted in.
-double take_runtime_heap(const Report::Process& process, Report::Growth& growth) {
-  const OpaqueRuntime* const runtime = opaque_runtime_of(process);
-  if (runtime == nullptr || !process.runtime_heap) return 0;
-  double taken = 0;
-  const auto take_from = [&](double& part) {
-    const double amount =
-        std::min(std::max(part, 0.0), static_cast<double>(process.runtime_heap->bytes) - taken);
-    part -= amount;
-    taken += amount;
-  };
-  if (runtime->heap_is_mapped) take_from(growth.unexplained_bytes);
-  if (runtime->heap_is_mapped) take_from(growth.mapping_bytes);
-  if (runtime->heap_is_in_malloc) take_from(growth.site_bytes);
-  return taken;
 }
 
 }  // namespace
@@ -170,12 +151,33 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
              : fmt::format("{}, under {}", text, brief_name(*report.frames[*named].function));
 }
 
-std::string process_text(const Report::Process& process) {
+std::string fitted_culprit_text(const Report& report, const Report::Site& site, std::size_t width) {
+  std::string whole = culprit_text(report, site);
+  if (whole.size() <= width || site.stack.empty()) return whole;
+  Report::Frame frame = report.frames[site.stack[blamed_frame(report, site)]];
+  frame.inlined.reset();
+  if (std::string text = frame_text(frame); text.size() <= width) return text;
+  std::string name = frame_name(frame, false);
+  if (!frame.file || !frame.line) return fitted_name(name, width);
+
+  constexpr std::size_t shortest_name = 8;
+  const std::string line = fmt::format(":{}", *frame.line);
+  const std::string_view file = base_name(*frame.file);
+  if (const std::string place = fmt::format(" at {}{}", file, line);
+      frame.function && place.size() + shortest_name <= width)
+    return fitted_name(name, width - place.size()) + place;
+  return fitted_name(file, width - std::min(width, line.size())) + line;
+}
+
+std::string command_text(const Report::Process& process) {
   std::vector<std::string> words = process.command;
   if (!words.empty() && words.front().find(' ') == std::string::npos)
     words.front() = std::string(base_name(words.front()));
-  return fmt::format("{} (pid {})", shortened(fmt::to_string(fmt::join(words, " ")), 44),
-                     process.pid);
+  return shortened(std::string(trim(fmt::to_string(fmt::join(words, " ")))), 44);
+}
+
+std::string process_text(const Report::Process& process) {
+  return fmt::format("{} (pid {})", command_text(process), process.pid);
 }
 
 double peak_of(const Report::Site& site) {
@@ -202,46 +204,6 @@ std::string death_text(const Report::Process& process) {
       process.death->in_stub
           ? " in heapspy's stub. That is a bug in heapspy: please report it, with this report"
           : "");
-}
-
-std::vector<std::string> memory_sentences(const Report::Process& process) {
-  if (!process.memory) return {};
-  const Report::Memory& memory = *process.memory;
-  const auto amount = [](std::optional<std::uint64_t> bytes) {
-    return static_cast<double>(bytes.value_or(0));
-  };
-  std::vector<std::string> sentences;
-  if (process.kind == ProcessKind::watched) {
-    Report::Growth growth = memory.growth.value_or(Report::Growth{});
-    const std::string heap = runtime_heap_place(process);
-    const double in_heap = take_runtime_heap(process, growth);
-    const std::string parts =
-        list_parts({{growth.site_bytes, "in blocks"},
-                    {growth.allocator_free_bytes.value_or(0), "free in the allocator"},
-                    {growth.mapping_bytes, "in mappings"},
-                    {growth.shared_bytes.value_or(0), "in shared memory"},
-                    {growth.file_bytes, "in files"},
-                    {growth.stack_bytes, "in stacks"},
-                    {in_heap, heap.c_str()},
-                    {growth.unexplained_bytes, "unexplained"}},
-                   true);
-    sentences.push_back(fmt::format(
-        "Resident memory went from {} to {}{}{}.", format_bytes(memory.resident_bytes_start),
-        format_bytes(memory.resident_bytes_end), parts.empty() ? "" : ": ", parts));
-  }
-  if (const auto& resident = memory.resident) {
-    sentences.push_back(fmt::format(
-        "It holds {}.",
-        list_parts({{amount(resident->heap_bytes), "in blocks"},
-                    {amount(resident->allocator_free_bytes), "free in the allocator"},
-                    {amount(resident->anonymous_bytes),
-                     resident->heap_bytes ? "in other mappings" : "in the heap and mappings"},
-                    {amount(resident->stack_bytes), "in stacks"},
-                    {amount(resident->shared_bytes), "in shared memory"},
-                    {amount(resident->file_bytes), "in files"}},
-                   false)));
-  }
-  return sentences;
 }
 
 std::vector<std::string> site_sentences(const Report& report, const Report::Site& site) {

@@ -21,15 +21,16 @@ std::string frame_name(const Report::Frame& frame, bool in_full = true);
 // With its file and line. Unless it is wanted in full, arguments and folders are left out.
 std::string frame_text(const Report::Frame& frame, bool in_full = false);
 std::string culprit_text(const Report& report, const Report::Site& site, bool in_full = false);
+// The same in so many columns, with the line number the last to go.
+std::string fitted_culprit_text(const Report& report, const Report::Site& site, std::size_t width);
 
+std::string command_text(const Report::Process& process);
 // Its command and its pid.
 std::string process_text(const Report::Process& process);
 // What was watched, and for how long.
 std::string title_text(const Report& report, const Report::Process& process);
 // Empty unless a signal has ended it.
 std::string death_text(const Report::Process& process);
-// Where its resident memory is, and what has grown.
-std::vector<std::string> memory_sentences(const Report::Process& process);
 // Its figures, and what the scan found.
 std::vector<std::string> site_sentences(const Report& report, const Report::Site& site);
 std::vector<std::string> holder_words(const Report::HolderPath& path);

@@ -210,6 +210,7 @@ struct Report {
     Verdict verdict = Verdict::undecided;
     std::uint64_t live_bytes = 0;
     double growth_bytes_per_second = 0;
+    std::optional<double> resident_growth_bytes_per_second;
   };
 
   struct FreedAt {
@@ -280,6 +281,7 @@ struct Report {
     std::optional<std::vector<std::string>> cycle;
     std::optional<std::size_t> blamed_frame;
     std::optional<std::vector<std::uint32_t>> leaks_in;  // Processes, if it adds several up.
+    std::optional<std::vector<double>> leak_rates;       // Its resident growth in each of those.
     std::optional<Before> before;
     std::optional<std::vector<FreedAt>> freed_at;
     bool stack_complete = false;
@@ -295,6 +297,8 @@ struct Report {
     double resident_growth() const {
       return resident_growth_bytes_per_second.value_or(growth_bytes_per_second * resident_share());
     }
+    // How much of its growth is in one of the processes that it is a site of.
+    double share_in(std::uint32_t index) const;
   };
 
   struct Finding {
@@ -408,6 +412,9 @@ struct Report {
   bool is_only_a_scan() const {
     return std::ranges::count(processes, ProcessKind::watched, &Process::kind) == 0 &&
            sites.empty();
+  }
+  bool has_added_up_sites() const {
+    return std::ranges::any_of(sites, [](const Site& site) { return site.leaks_in.has_value(); });
   }
   // Of `run`, to the end of its program. That may have left others running.
   bool is_finished_run() const {

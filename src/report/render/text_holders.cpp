@@ -10,24 +10,6 @@ namespace {
 
 constexpr std::size_t widest_name = 120;
 
-void write_changes(const TextPage& page, std::string_view heading, std::string_view noun,
-                   const std::optional<std::vector<Report::SizeChange>>& changes) {
-  std::vector<Report::SizeChange> grown = changes.value_or(std::vector<Report::SizeChange>());
-  const double most = grown.empty() ? 0 : grown.front().growth();
-  std::erase_if(grown,
-                [&](const auto& change) { return change.growth() <= std::max(most / 100, 0.0); });
-  if (page.top(grown).empty()) return;
-  page.line("{}", heading);
-  for (const Report::SizeChange& change : page.top(grown)) {
-    page.line("  {:>10}  {}", signed_bytes_text(change.growth()),
-              shortened(change.name, widest_name));
-    page.line("              from {} to {}, in {}", format_bytes(change.bytes_before),
-              format_bytes(change.bytes), format_count(change.blocks, "block"));
-  }
-  page.rest("  ", grown.size() - page.top(grown).size(), noun);
-  page.line("");
-}
-
 }  // namespace
 
 void write_holders(const TextPage& page, const Report::Process& process) {
@@ -36,12 +18,11 @@ void write_holders(const TextPage& page, const Report::Process& process) {
   const std::vector<Holder> holders = page.is_verbose() ? *scan.holders : leading_holders(scan);
   if (!holders.empty() && page.report().processes.size() > 1)
     page.line("In {}:", process_text(process));
-  for (const Holder& holder : page.top(holders)) {
-    page.line("{}", holder_headline(holder, scan));
-    for (const std::string& detail : holder_details(holder)) page.line("    {}", detail);
-  }
-  page.rest("", holders.size() - page.top(holders).size(), "holder");
-  if (!page.top(holders).empty()) page.line("");
+  std::vector<Summary::Statement> statements;
+  statements.reserve(holders.size());
+  for (const Holder& holder : holders)
+    statements.push_back({holder_headline(holder, scan), holder_details(holder)});
+  write_statements(page, statements);
 }
 
 void write_census(const TextPage& page, const Report::Process& process) {
@@ -69,11 +50,6 @@ void write_census(const TextPage& page, const Report::Process& process) {
                           opaque.field, opaque.type, format_bytes(opaque.bytes), opaque.field));
   }
   page.line("");
-}
-
-void write_growth_of_holders(const TextPage& page, const Report::Comparison& comparison) {
-  write_changes(page, "Holders that grew", "holder", comparison.holders);
-  write_changes(page, "Types that grew", "type", comparison.types);
 }
 
 }  // namespace heapspy

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,11 +12,9 @@
 #include "base/text.h"
 #include "report/advice.h"
 #include "report/blame.h"
-#include "report/headline.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
-#include "report/runtime_phrases.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -26,15 +22,11 @@ namespace {
 
 class TextWriter {
  public:
-  explicit TextWriter(const TextPage& page) : page_(page), report_(page.report()) {}
+  TextWriter(const TextPage& page, const Summary& summary)
+      : page_(page), report_(page.report()), summary_(summary) {}
 
   void write() const {
-    deaths();
-    if (report_.comparison) {
-      comparison(*report_.comparison);
-    } else {
-      headlines();
-    }
+    write_summary(page_, summary_);
     lead();
     findings();
     details();
@@ -45,36 +37,22 @@ class TextWriter {
   void lead() const {
     write_errors(page_);
     write_references(page_);
-    if (report_.comparison) return write_growth_of_holders(page_, *report_.comparison);
-    if (!report_.is_only_a_scan()) return;
-    for (const Report::Process& process : page_.top(report_.processes))
-      write_holders(page_, process);
   }
 
   void details() const {
-    if (report_.comparison) {
-      gone_findings("Fixed", report_.comparison->fixed);
-      gone_findings("Unknown: the new report does not show that this code ran without leaking",
-                    report_.comparison->unknown.value_or(std::vector<Report::Finding>()));
-    }
     const std::vector<Losses> losses = losses_by_process(report_);
-    std::vector<const Report::Process*> worst_first;
-    for (const Report::Process& process : report_.processes) {
-      if (!report_.comparison || report_.is_only_a_scan()) worst_first.push_back(&process);
-    }
-    std::ranges::stable_sort(worst_first, {}, &Report::Process::diagnosis);
-    for (const Report::Process* const process : page_.top(worst_first)) {
-      if (!process->is_finished() || losses[process - report_.processes.data()].lack_sites ||
-          page_.is_verbose())
-        lost_blocks(*process);
-      pinning_sites(*process);
-      // In a watch, what it held before matters less than what it adds.
-      const bool held_much = process->scan && process->scan->in_use_bytes >= 16 << 20;
-      if (!report_.is_only_a_scan() && (held_much || page_.is_verbose()))
-        write_holders(page_, *process);
-      if (!report_.comparison && (report_.is_only_a_scan() || held_much || page_.is_verbose()))
-        write_census(page_, *process);
-      write_stats(page_, *process);
+    const bool has_details = !report_.comparison || report_.is_only_a_scan();
+    for (const Standing& standing : page_.top(summary_.standings)) {
+      if (!has_details) break;
+      const Report::Process& process = *standing.process;
+      // Workers are much alike, so the worst stands for the rest.
+      const bool is_shown = &standing == summary_.standings.data() || page_.is_verbose();
+      if (process.is_finished()
+              ? losses[&process - report_.processes.data()].lack_sites || page_.is_verbose()
+              : is_shown)
+        lost_blocks(process);
+      if (is_shown) heap_of(process);
+      write_stats(page_, process);
     }
     write_frees(page_);
     suppressions();
@@ -82,124 +60,18 @@ class TextWriter {
 
  private:
   std::string culprit(const Report::Site& site) const {
-    std::string text = culprit_text(report_, site, page_.is_verbose());
-    if (report_.processes.size() == 1 || site.leaks_in || report_.comparison) return text;
-    if (!is_finished_ || site.process.value_or(UINT32_MAX) >= report_.processes.size())
-      return fmt::format("{}, pid {}", text, site.pid);
-    return fmt::format("{}, in {}", text, process_text(report_.processes[*site.process]));
+    return where_text(report_, site, page_.is_verbose());
   }
 
-  void deaths() const {
-    std::vector<const Report::Process*> dead;
-    for (const Report::Process& process : report_.processes) {
-      if (process.death) dead.push_back(&process);
-    }
-    std::ranges::stable_partition(dead, [](const auto* each) { return each->death->in_stub; });
-    for (const Report::Process* const process : page_.top(dead, 8))
-      page_.paragraph("", death_text(*process));
-    page_.rest("", dead.size() - page_.top(dead, 8).size(), "death");
-    if (!dead.empty()) page_.line("");
-  }
-
-  void run_summary() const {
-    std::set<int> pids;
-    for (const Report::Process& process : report_.processes) pids.insert(process.pid);
-    const auto last = std::ranges::find_if(report_.processes, [](const Report::Process& process) {
-      return process.end != WatchEnd::exec;
-    });
-    page_.line("{}{}, watched for {}", process_text(*last),
-               pids.size() == 1   ? ""
-               : pids.size() == 2 ? " and 1 more process"
-                                  : fmt::format(" and {} more processes", pids.size() - 1),
-               format_duration(Seconds(report_.watch.seconds)));
-    page_.paragraph("", run_headline(report_));
-    page_.line("");
-  }
-
-  // For where processes have no headlines of their own.
-  void runtime_heaps() const {
-    std::vector<const Report::Process*> grown;
-    for (const Report::Process& process : report_.processes) {
-      if (process.runtime_heap) grown.push_back(&process);
-    }
-    for (const Report::Process* const process : page_.top(grown))
-      page_.paragraph("", process_text(*process) + ": " + runtime_heap_headline(*process));
-    page_.rest("", grown.size() - page_.top(grown).size(), "heap");
-  }
-
-  void headlines() const {
-    constexpr std::size_t most_in_full = 8;
-    const bool is_merged = std::ranges::any_of(
-        report_.sites, [](const Report::Site& site) { return site.leaks_in.has_value(); });
-    if (is_finished_ && !is_merged && report_.processes.size() > 1) {
-      run_summary();
-      if (!page_.is_verbose()) return;
-    }
-    if (is_merged || (report_.processes.size() > most_in_full && !page_.is_verbose())) {
-      std::map<Diagnosis, std::size_t> counts;
-      for (const Report::Process& process : report_.processes) ++counts[process.diagnosis];
-      std::vector<std::string> parts;
-      parts.reserve(counts.size());
-      for (const auto& [diagnosis, count] : counts)
-        parts.push_back(fmt::format("{} {}", word_for(diagnosis), count));
-      page_.line("{} processes: {}", report_.processes.size(), fmt::join(parts, ", "));
-      runtime_heaps();
-      page_.line("");
-      return;
-    }
-    for (const Report::Process& process : report_.processes) {
-      page_.line("{}", title_text(report_, process));
-      page_.paragraph("", diagnosis_text(report_, process));
-      if (!process.is_finished() || process.diagnosis == Diagnosis::fragmentation ||
-          process.diagnosis == Diagnosis::unexplained || page_.is_verbose()) {
-        for (const std::string& sentence : memory_sentences(process)) page_.paragraph("", sentence);
-      }
-      page_.line("");
-    }
-  }
-
-  void comparison(const Report::Comparison& comparison) const {
-    const auto count = [&](Change change) {
-      return std::ranges::count(report_.findings, change, &Report::Finding::change);
-    };
-    std::uint64_t live = 0;
-    for (const Report::Site& site : report_.sites) live += site.live_bytes;
-    const std::size_t unknown = comparison.unknown ? comparison.unknown->size() : 0;
-    if (!report_.is_only_a_scan() || unknown > 0) {
-      page_.line("Findings: {} new, {} worse, {} the same, {} better, {} fixed{}.",
-                 count(Change::appeared), count(Change::worse), count(Change::same),
-                 count(Change::better), comparison.fixed.size(),
-                 unknown > 0 ? fmt::format(", {} unknown", unknown) : "");
-    }
-    if (!comparison.comparable.value_or(true)) {
-      page_.paragraph("", incomparable);
-    } else if (comparison.lost_change) {
-      page_.line("Lost memory went from {} in the old report to {} in the new: {}.",
-                 format_bytes(comparison.lost_bytes_before.value_or(0)),
-                 format_bytes(comparison.lost_bytes.value_or(0)),
-                 word_for(*comparison.lost_change));
-    } else {
-      page_.line("Live memory went from {} in the old report to {} in the new.",
-                 format_bytes(comparison.live_bytes_before), format_bytes(live));
-    }
-    runtime_heaps();
-    page_.line("");
-  }
-
-  std::string amount_of(double rate, std::uint64_t bytes) const {
-    return report_.comparison && report_.comparison->by_bytes ? format_bytes(bytes)
-                                                              : rate_text(rate);
-  }
-
-  std::string amount_of(const Report::Finding& finding) const {
-    if (!is_finished_ || report_.comparison)
-      return amount_of(finding.resident_growth(), finding.live_bytes);
-    if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
-      return fmt::format("{} in {}", format_bytes(losses.bytes),
-                         format_count(losses.blocks, "block"));
-    double peak = 0;
-    for (const std::size_t site : finding.sites) peak += peak_of(report_.sites[site]);
-    return "to " + format_bytes(peak);
+  void heap_of(const Report::Process& process) const {
+    if (report_.processes.size() > 1 && page_.is_verbose()) write_process(page_, process);
+    pinning_sites(process);
+    // In a watch, what it held before matters less than what it adds.
+    const bool held_much =
+        page_.is_verbose() || (process.scan && process.scan->in_use_bytes >= 16 << 20);
+    if (!report_.is_only_a_scan() && held_much) write_holders(page_, process);
+    if (!report_.comparison && (report_.is_only_a_scan() || held_much))
+      write_census(page_, process);
   }
 
   void site_in_full(const Report::Site& site) const {
@@ -213,18 +85,9 @@ class TextWriter {
     const std::size_t shown = page_.top(report_.findings).size();
     for (std::size_t index = 0; index < shown; ++index) {
       const Report::Finding& finding = report_.findings[index];
-      page_.line("#{}  {}{}  {}  {}", index + 1,
-                 finding.change ? fmt::format("{}: ", word_for(*finding.change)) : "",
-                 word_for(finding.verdict), amount_of(finding),
-                 culprit(report_.sites[finding.sites.front()]));
-      if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth())
-        page_.line("    That is resident memory. Its address space grows by {}",
-                   rate_text(finding.growth_bytes_per_second));
-      if (finding.before)
-        page_.line("    It was {}",
-                   amount_of(finding.before->growth_bytes_per_second, finding.before->live_bytes));
-      if (finding.processes && (!is_finished_ || finding.processes > 1U))
-        page_.line("    In {} of {} processes", *finding.processes, report_.processes.size());
+      const Summary::Finding& words = summary_.findings[index];
+      page_.line("#{}  {}  {}  {}", index + 1, words.verdict, words.amount, words.where);
+      for (const std::string& note : words.notes) page_.paragraph("    ", note);
       const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
       if (stacks < finding.sites.size()) {
         const bool is_worst = std::ranges::is_sorted(finding.sites);
@@ -234,8 +97,6 @@ class TextWriter {
                    : is_worst                                          ? "the worst"
                                                                        : "this one holds others");
       }
-      if (finding.cycle && !report_.sites[finding.sites.front()].cycle)
-        page_.paragraph("    ", "It is kept by a cycle, through " + cycle_text(*finding.cycle));
       for (const std::size_t site : std::span(finding.sites).first(stacks))
         site_in_full(report_.sites[site]);
       page_.line("");
@@ -254,18 +115,6 @@ class TextWriter {
     for (const Item& item : page_.top(items)) write_row(item);
     page_.rest("  ", items.size() - page_.top(items).size(), noun);
     page_.line("");
-  }
-
-  void gone_findings(std::string_view heading, const std::vector<Report::Finding>& gone) const {
-    section(heading, gone, "finding", [&](const Report::Finding& finding) {
-      page_.line(
-          "  {:<9} {:>11}  {}", word_for(finding.verdict),
-          amount_of(finding.resident_growth(), finding.live_bytes),
-          finding.function && finding.file
-              ? frame_text(
-                    {.function = finding.function, .file = finding.file, .line = finding.line})
-              : finding.function.value_or("code without a name"));
-    });
   }
 
   void lost_blocks(const Report::Process& process) const {
@@ -370,21 +219,22 @@ class TextWriter {
 
   const TextPage& page_;
   const Report& report_;
+  const Summary& summary_;
   const bool is_finished_ = report_.is_finished_run();
 };
 
 }  // namespace
 
 void write_text(const Report& report, const TextOptions& options, const Writer& write) {
-  TextWriter(TextPage(report, options, write)).write();
+  TextWriter(TextPage(report, options, write), summarise(report, options.verbose)).write();
 }
 
-void write_text_lead(const Report& report, const TextOptions& options, const Writer& write) {
-  TextWriter(TextPage(report, options, write)).lead();
+void write_text_lead(const TextPage& page, const Summary& summary) {
+  TextWriter(page, summary).lead();
 }
 
-void write_text_details(const Report& report, const TextOptions& options, const Writer& write) {
-  TextWriter(TextPage(report, options, write)).details();
+void write_text_details(const TextPage& page, const Summary& summary) {
+  TextWriter(page, summary).details();
 }
 
 }  // namespace heapspy

@@ -1,14 +1,23 @@
 #pragma once
 
 #include "report/render/text_page.h"
+#include "report/summary.h"
 
 namespace heapspy {
 
 void write_text(const Report& report, const TextOptions& options, const Writer& write);
 // Only the errors and references, which come before the findings.
-void write_text_lead(const Report& report, const TextOptions& options, const Writer& write);
+void write_text_lead(const TextPage& page, const Summary& summary);
 // Only the parts that are neither headlines, sites nor blind spots.
-void write_text_details(const Report& report, const TextOptions& options, const Writer& write);
+void write_text_details(const TextPage& page, const Summary& summary);
+
+// In text_summary.cpp.
+void write_summary(const TextPage& page, const Summary& summary);
+void write_statements(const TextPage& page, std::span<const Summary::Statement> holders);
+// What one of several processes would have said by itself.
+void write_process(const TextPage& page, const Report::Process& process);
+// The names of its columns and then its first rows, aligned.
+std::vector<std::string> table_lines(const Summary::Table& table, std::size_t rows);
 
 // The sections for --free-stacks, --refcount and --stats. Each is empty if the report lacks it.
 void write_errors(const TextPage& page);
@@ -19,6 +28,5 @@ void write_stats(const TextPage& page, const Report::Process& process);
 // In text_holders.cpp.
 void write_holders(const TextPage& page, const Report::Process& process);
 void write_census(const TextPage& page, const Report::Process& process);
-void write_growth_of_holders(const TextPage& page, const Report::Comparison& comparison);
 
 }  // namespace heapspy

@@ -1,0 +1,72 @@
+// The chart of memory over time.
+(({ page, charts: { uPlot } }) => {
+  const { byId, bytes } = page;
+  const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
+  let chart = null;
+
+  // The sum of curves that are given by the points at which they turn.
+  function levels(times, { curves, end = Infinity }) {
+    const sums = times.map(() => 0);
+    for (const curve of curves) {
+      let next = 0;
+      times.forEach((time, index) => {
+        while (next + 1 < curve.length && curve[next + 1][0] <= time) ++next;
+        sums[index] += curve[next][1];
+      });
+    }
+    return sums.map((sum, index) => (times[index] <= end ? sum : null));
+  }
+
+  function lines() {
+    const { processes, sites } = page.report;
+    const all = processes.charted.map(({ pid, history }, index) => ({
+      label: `Pid ${pid}`, stroke: `--line-${index}`, curves: [history], end: history.at(-1)[0],
+    }));
+    // The watches of several processes start at different times, so their sites do not add up.
+    for (const verdict of processes.count === 1 ? ["lost", "growing"] : []) {
+      const curves = sites.filter((site) => site.verdict === verdict && page.leaks(site) && site.history?.length)
+        .map((site) => site.history);
+      if (curves.length > 0) all.push({ label: `In ${verdict} sites`, stroke: `--${verdict}`, curves });
+    }
+    return all;
+  }
+
+  page.showMemory = () => {
+    const drawn = lines();
+    const all = drawn.flatMap((line) => line.curves.flatMap((curve) => curve.map(([time]) => time)));
+    const times = [...new Set(all)].sort((one, other) => one - other);
+    const switchedOff = new Set(chart?.series.filter((line) => !line.show).map((line) => line.label));
+    const box = byId("memory");
+    box.style.minHeight = `${box.offsetHeight}px`; // Or the page would jump while it is empty.
+    chart?.destroy();
+    chart = null;
+    byId("memory-section").hidden = times.length < 2;
+    if (times.length < 2) return;
+
+    const { count, charted } = page.report.processes;
+    byId("memory-note").textContent = "A pid's line is its resident memory, without files or shared memory." +
+      (charted.length < count ? ` These are the worst ${charted.length} of ${count}.` : "");
+    const [unit, length] = [["h", 3600], ["min", 60]].find(([, each]) => times.at(-1) >= 5 * each) ?? ["s", 1];
+    const timeText = (time) => `${+time.toFixed(2)} ${unit}`;
+    const rule = { stroke: colour("--rule"), width: 1 };
+    const axis = { stroke: colour("--quiet"), grid: rule, ticks: rule };
+    const orBlank = (format) => (_, value) => (value === null ? "" : format(value));
+    const powersOfTwo = Array.from({ length: 60 }, (_, power) => 2 ** power);
+    chart = new uPlot({
+      width: box.clientWidth,
+      height: 170,
+      scales: { x: { time: false }, y: { range: (_, low, high) => [0, high * 1.05 || 1] } },
+      axes: [
+        { ...axis, size: 32, values: (_, ticks) => ticks.map(timeText) },
+        { ...axis, size: 76, incrs: powersOfTwo, values: (_, ticks) => ticks.map(bytes) },
+      ],
+      series: [
+        { label: "Time", value: orBlank(timeText) },
+        ...drawn.map(({ label, stroke }) => ({
+          label, stroke: colour(stroke), width: 2, points: { show: false }, value: orBlank(bytes),
+          show: !switchedOff.has(label),
+        })),
+      ],
+    }, [times.map((time) => time / length), ...drawn.map((line) => levels(times, line))], box);
+  };
+})(globalThis);

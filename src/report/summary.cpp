@@ -1,0 +1,206 @@
+#include "report/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "report/change_summary.h"
+#include "report/headline.h"
+#include "report/holder_phrases.h"
+#include "report/losses.h"
+#include "report/memory_phrases.h"
+#include "report/phrases.h"
+#include "report/runtime_phrases.h"
+#include "report/words.h"
+
+namespace heapspy {
+namespace {
+
+using Tone = Summary::Tone;
+
+Tone tone_of(Diagnosis diagnosis) {
+  constexpr std::array tones = {Tone::lost,    Tone::growing, Tone::growing,
+                                Tone::growing, Tone::steady,  Tone::plain};
+  return tones.at(raw(diagnosis));
+}
+
+class Summariser {
+ public:
+  Summariser(const Report& report, bool in_full) : report_(report), in_full_(in_full) {
+    summary_.standings = worst_first(report);
+  }
+
+  Summary summarise() && {
+    add_deaths();
+    for (const Report::Finding& finding : report_.findings) add_finding(finding);
+    if (report_.comparison) {
+      summarise_changes(report_, summary_);
+    } else if (report_.processes.empty()) {
+      summary_.headline = {"No process is being watched."};
+    } else {
+      summary_.tone = tone_of(worst().diagnosis);
+      report_.processes.size() == 1 ? describe_process() : describe_service();
+      if (report_.is_only_a_scan()) add_holders();
+    }
+    if (report_.comparison || report_.processes.size() > 1) add_runtime_heap();
+    return std::move(summary_);
+  }
+
+ private:
+  const Report::Process& worst() const { return *summary_.standings.front().process; }
+
+  void add_deaths() {
+    for (const bool in_stub : {true, false}) {
+      for (const Report::Process& process : report_.processes) {
+        if (process.death && process.death->in_stub == in_stub)
+          summary_.deaths.push_back(death_text(process));
+      }
+    }
+  }
+
+  std::string amount_of(const Report::Finding& finding) const {
+    if (report_.comparison) return compared_amount(*report_.comparison, finding);
+    if (!is_finished_) return rate_text(finding.resident_growth());
+    if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
+      return fmt::format("{} in {}", format_bytes(losses.bytes),
+                         format_count(losses.blocks, "block"));
+    double peak = 0;
+    for (const std::size_t site : finding.sites) peak += peak_of(report_.sites[site]);
+    return "to " + format_bytes(peak);
+  }
+
+  void add_finding(const Report::Finding& finding) {
+    const Report::Site& site = report_.sites[finding.sites.front()];
+    Summary::Finding& words = summary_.findings.emplace_back(
+        Summary::Finding{std::string(word_for(finding.verdict)), amount_of(finding),
+                         finding.processes > 1U ? culprit_text(report_, site, in_full_)
+                                                : where_text(report_, site, in_full_)});
+    if (finding.change) words.verdict.insert(0, fmt::format("{}: ", word_for(*finding.change)));
+    if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth()) {
+      words.notes.push_back("That is resident memory. Its address space grows by " +
+                            rate_text(finding.growth_bytes_per_second));
+    }
+    if (finding.before && report_.comparison)
+      words.notes.push_back("It was " + compared_amount(*report_.comparison, *finding.before));
+    if (finding.processes && (!is_finished_ || finding.processes > 1U)) {
+      words.notes.push_back(
+          fmt::format("In {} of {} processes", *finding.processes, report_.processes.size()));
+    }
+    if (finding.cycle && !site.cycle)
+      words.notes.push_back("It is kept by a cycle, through " + cycle_text(*finding.cycle));
+  }
+
+  void describe_process() {
+    const Report::Process& process = worst();
+    summary_.title = title_text(report_, process);
+    summary_.headline = {diagnosis_text(report_, process)};
+    if (!process.is_finished() || process.diagnosis == Diagnosis::fragmentation ||
+        process.diagnosis == Diagnosis::unexplained || in_full_)
+      summary_.sentences = memory_sentences(process);
+  }
+
+  std::string service_title() const {
+    // One process may have run several programs, while a merge may have one pid from many machines.
+    std::set<int> pids;
+    for (const Report::Process& process : report_.processes) pids.insert(process.pid);
+    const std::size_t others = (is_finished_ ? pids.size() : report_.processes.size()) - 1;
+    const auto last = std::ranges::find_if(report_.processes, [](const Report::Process& process) {
+      return process.end != WatchEnd::exec;
+    });
+    std::string who = process_text(last != report_.processes.end() ? *last : worst());
+    if (others > 0) who += fmt::format(" and {} more process{}", others, others > 1 ? "es" : "");
+    if (report_.is_only_a_scan()) return who + ", scanned";
+    return fmt::format("{}, watched for {}{}", who, format_duration(Seconds(report_.watch.seconds)),
+                       report_.watch.in_progress ? " so far" : "");
+  }
+
+  void describe_service() {
+    summary_.title = service_title();
+    summary_.headline = {service_headline(report_, summary_.standings)};
+    if (!is_finished_ && !summary_.findings.empty()) {
+      const Report::Site& site = report_.sites[report_.findings.front().sites.front()];
+      summary_.sentences.push_back(
+          fmt::format("The worst finding is {}: {}, {}.", culprit_text(report_, site),
+                      summary_.findings.front().verdict, summary_.findings.front().amount));
+    }
+    // A test suite's clean processes are of no interest.
+    if (!is_finished_ || in_full_) add_process_table();
+  }
+
+  void add_process_table() {
+    const bool has_rates = !is_finished_ && !report_.is_only_a_scan();
+    Summary::Table table{.columns = {{"Pid", true},
+                                     {"Verdict"},
+                                     {has_rates ? "Leak rate" : "Lost", true},
+                                     {"Resident", true},
+                                     {"Command"}}};
+    for (const Standing& each : summary_.standings) {
+      const Report::Process& process = *each.process;
+      constexpr std::array endings = {"", " (exited)", " (until its exec)"};
+      const std::string amount = has_rates && each.leaking_rate > 0 ? rate_text(each.leaking_rate)
+                                 : each.lost_bytes > 0 && (!has_rates || each.is_troubled())
+                                     ? format_bytes(each.lost_bytes)
+                                     : "";
+      table.rows.push_back({{std::to_string(process.pid), std::string(each.word()), amount,
+                             process.memory ? format_bytes(each.resident_bytes()) : "",
+                             command_text(process) + endings.at(raw(process.end))},
+                            tone_of(process.diagnosis)});
+    }
+    summary_.tables.push_back(std::move(table));
+  }
+
+  // Whoever scans wants to know where the memory is, so the larger of held and lost comes first.
+  void add_holders() {
+    const Report::Scan scan = all_scans_together(report_);
+    const std::vector<Holder> holders =
+        in_full_ ? scan.holders.value_or(std::vector<Holder>()) : leading_holders(scan);
+    for (const Holder& holder : holders) {
+      summary_.holders.push_back({holder_headline(holder, scan), holder_details(holder)});
+      if (report_.processes.size() > 1)
+        summary_.holders.back().details.push_back(holder_spread_text(report_, holder));
+    }
+    const Report::Process& process = worst();
+    if (holders.empty() || process.diagnosis == Diagnosis::fragmentation || process.runtime_heap ||
+        (process.core && !process.core->complete) || holders.front().bytes() <= scan.lost_bytes)
+      return;
+    summary_.sentences.insert(summary_.sentences.begin(), summary_.headline.text);
+    summary_.headline = summary_.holders.front();
+    summary_.holders.erase(summary_.holders.begin());
+    summary_.tone = Tone::plain;
+  }
+
+  // Where processes have no headlines of their own, this must not go unsaid.
+  void add_runtime_heap() {
+    const auto grown = std::ranges::find_if(summary_.standings, [](const Standing& each) {
+      return each.process->runtime_heap.has_value();
+    });
+    const bool is_the_headline = grown == summary_.standings.begin() && !report_.comparison &&
+                                 !is_finished_ && worst().diagnosis >= Diagnosis::unexplained;
+    if (grown == summary_.standings.end() || is_the_headline) return;
+    summary_.sentences.push_back(process_text(*grown->process) + ": " +
+                                 runtime_heap_headline(*grown->process));
+  }
+
+  const Report& report_;
+  const bool in_full_;
+  const bool is_finished_ = report_.is_finished_run();
+  Summary summary_;
+};
+
+}  // namespace
+
+Summary summarise(const Report& report, bool in_full) {
+  return Summariser(report, in_full).summarise();
+}
+
+std::string where_text(const Report& report, const Report::Site& site, bool in_full) {
+  std::string text = culprit_text(report, site, in_full);
+  const bool is_shared = site.leaks_in || (!site.process && !report.is_migrated);
+  if (report.processes.size() == 1 || is_shared || report.comparison) return text;
+  if (site.process.value_or(UINT32_MAX) >= report.processes.size() || !report.is_finished_run())
+    return fmt::format("{}, pid {}", text, site.pid);
+  return fmt::format("{}, in {}", text, process_text(report.processes[*site.process]));
+}
+
+}  // namespace heapspy

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/report.h"
+#include "report/standings.h"
+
+namespace heapspy {
+
+// What a report says first, in words. The text, the page and the live view only lay it out, so they
+// cannot disagree. Text from the target passes through as it is.
+struct Summary {
+  enum class Tone : std::uint8_t { plain, lost, growing, steady };
+
+  struct Statement {
+    std::string text;
+    std::vector<std::string> details;  // If there are any, the text is about a holder.
+  };
+
+  struct Table {
+    struct Column {
+      std::string name;
+      bool is_number = false;
+    };
+    struct Row {
+      std::vector<std::string> cells;
+      Tone tone = Tone::plain;
+    };
+    std::string heading;  // Empty if the headline is enough.
+    std::vector<Column> columns;
+    std::vector<Row> rows;
+    std::string note;
+    std::size_t essential_rows = 0;  // Which are shown even where room is short.
+  };
+
+  // In the order of the report's findings.
+  struct Finding {
+    std::string verdict;
+    std::string amount;
+    std::string where;
+    std::vector<std::string> notes;
+  };
+
+  std::vector<std::string> deaths;
+  std::string title;  // Empty for a comparison.
+  Statement headline;
+  Tone tone = Tone::plain;
+  std::vector<std::string> sentences;
+  std::vector<Table> tables;
+  std::vector<Statement> holders;  // Of a scan, largest first, but for one that is the headline.
+  std::vector<Finding> findings;
+  std::vector<Standing> standings;
+};
+
+constexpr auto words_for(Summary::Tone /*type*/) {
+  return std::to_array<std::string_view>({"plain", "lost", "growing", "steady"});
+}
+
+// It points into the report.
+Summary summarise(const Report& report, bool in_full = false);
+
+// The site's culprit and, among several processes, whose it is.
+std::string where_text(const Report& report, const Report::Site& site, bool in_full = false);
+
+}  // namespace heapspy

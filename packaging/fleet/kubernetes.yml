@@ -24,17 +24,21 @@ spec:
       containers:
         - name: service
           image: my-service:latest
-        # It ends when the service does, or is not there yet, and is then started again.
+        # A container that exits makes the whole pod unready. With --wait, heapspy stays while the
+        # service is not there, and attaches again after its restart.
         - name: heapspy
           image: heapspy:latest
           # The whole cluster can read this port, unless a NetworkPolicy says otherwise.
           # A sidecar cannot read the service's seccomp filter. RuntimeDefault allows all that heapspy
           # needs; compare a profile of your own with the calls that `heapspy doctor` lists.
-          command: ["/heapspy", "--name", "my-service", "--trust-seccomp", "--serve", "0.0.0.0:9464"]
+          command: ["/heapspy", "--name", "my-service", "--wait", "--follow-children",
+                    "--trust-seccomp", "--serve", "0.0.0.0:9464"]
           ports:
             - name: heapspy
               containerPort: 9464
           securityContext:
+            # Only root keeps a capability that is added.
+            runAsUser: 0
             readOnlyRootFilesystem: true
             capabilities:
               add: ["SYS_PTRACE"]

@@ -109,6 +109,7 @@ class CommandLine {
     auto& watch = commands_[&app_].emplace<WatchCommand>();
     add_target(app_, watch, "watch");
     add_watch(app_, watch);
+    add_long_watch(app_, watch);
     add_no_live(app_, watch.observers);
     app_.footer(examples);
   }

@@ -44,6 +44,7 @@ struct WatchCommand {
   std::vector<std::string> program;
   CorePaths core;
   bool only_scans = false;
+  bool waits = false;
   std::optional<std::string> recording;
   ObserverOptions observers;
   Presentation presentation;

@@ -22,6 +22,7 @@
 #include "presenter.h"
 #include "watch/maintenance.h"
 #include "watch/supervisor.h"
+#include "watch/vigil.h"
 #include "watch/watch.h"
 
 namespace heapspy {
@@ -34,18 +35,20 @@ ExitStatus print_lines(const std::vector<std::string>& lines) {
   return ExitStatus::done;
 }
 
-RunResult carry_out(const WatchCommand& command, const Presenter& presenter, bool wants_report) {
-  const bool is_run = !command.program.empty();
-  ObserverOptions observers = command.observers;
-  observers.wants_live_view &= !command.recording;
-  const bool saves_at_signal = !is_run || observers.snapshot_period;
-  ObservedLoop observed(observers, presenter, saves_at_signal);
+// Only a watch that records can do without.
+bool wants_report(const WatchCommand& command) {
+  return !command.recording || command.presentation.is_asked_for();
+}
 
-  WatchOptions options = command.options;
-  options.wants_report = wants_report;
+bool saves_at_signal(const WatchCommand& command) {
+  return command.program.empty() || command.observers.snapshot_period;
+}
+
+RunResult carry_out(const WatchCommand& command, WatchOptions options, ObservedLoop& observed) {
   if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
   if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
-  if (is_run) return run_and_watch(command.program, options, observed.loop, saves_at_signal);
+  if (!command.program.empty())
+    return run_and_watch(command.program, options, observed.loop, saves_at_signal(command));
   take_over_signals();
   if (command.core.core) return {scan_core(command.core, options, observed.console)};
   if (command.only_scans) {
@@ -56,21 +59,40 @@ RunResult carry_out(const WatchCommand& command, const Presenter& presenter, boo
                                   : watch(options, observed.loop)};
 }
 
-ExitStatus run(const WatchCommand& command) {
-  const Presenter presenter(command.presentation);
-  Console console;
-  const bool wants_report = !command.recording || command.presentation.is_asked_for();
-  auto [outcome, program_status] = carry_out(command, presenter, wants_report);
-  if (!outcome) return static_cast<ExitStatus>(program_status);
-  Report& report = *outcome;
+ExitStatus deliver(const WatchCommand& command, const Presenter& presenter, Report& report) {
   presenter.apply_suppressions(report);
-  ExitStatus status = wants_report ? presenter.present(report) : ExitStatus::done;
+  ExitStatus status = wants_report(command) ? presenter.present(report) : ExitStatus::done;
   for (const Notice& notice : report.notices) {
     const bool is_failure = notice.kind == NoticeKind::recording_incomplete;
-    if (is_failure || !wants_report) console.say(worded(notice).message);
+    if (is_failure || !wants_report(command)) Console().say(worded(notice).message);
     if (is_failure) status = ExitStatus::usage;
   }
-  return program_status != 0 ? static_cast<ExitStatus>(program_status) : status;
+  return status;
+}
+
+ExitStatus run(const WatchCommand& command) {
+  const Presenter presenter(command.presentation);
+  ObserverOptions observers = command.observers;
+  observers.wants_live_view &= !command.recording && !command.waits;
+  ObservedLoop observed(observers, presenter, saves_at_signal(command));
+  WatchOptions options = command.options;
+  options.wants_report = wants_report(command);
+  // Under `run`, such a scan could be in the way of the one at the program's exit.
+  if (observers.server && !options.scan.periods && command.program.empty())
+    options.scan.periods = {.first = Seconds(30), .longest = Seconds(600)};
+
+  ExitStatus status = ExitStatus::done;
+  const auto use = [&](Report& report) { status = deliver(command, presenter, report); };
+  RunResult result;
+  if (command.waits) {
+    take_over_signals();
+    result.report = keep_watching(command.name.value(), options, observed.loop, use);
+  } else {
+    result = carry_out(command, options, observed);
+    if (result.report) use(*result.report);
+  }
+  if (result.report && options.wants_report) observed.conclude(*result.report);
+  return result.exit_status != 0 ? static_cast<ExitStatus>(result.exit_status) : status;
 }
 
 ExitStatus run(const CollectCommand& command) {
@@ -81,7 +103,9 @@ ExitStatus run(const CollectCommand& command) {
   take_over_signals();
   Report report = collect(options, observed.loop);
   presenter.apply_suppressions(report);
-  return presenter.present(report);
+  const ExitStatus status = presenter.present(report);
+  observed.conclude(report);
+  return status;
 }
 
 ExitStatus run(const ReportCommand& command) {

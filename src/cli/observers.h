@@ -13,6 +13,11 @@ class ObservedLoop {
  public:
   ObservedLoop(const ObserverOptions& observers, const Presenter& presenter, bool saves_at_signal);
 
+  // With the final report.
+  void conclude(const Report& report) {
+    if (server_) server_->conclude(report);
+  }
+
   Console console;
   EventLoop loop;
 

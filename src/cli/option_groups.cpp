@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -392,6 +393,22 @@ void add_watch(CLI::App& app, WatchCommand& command) {
       ->type_name("WHERE")
       ->group("Other machines");
   add_observers(app, command.observers);
+}
+
+void add_long_watch(CLI::App& app, WatchCommand& command) {
+  app.add_flag("--wait", command.waits,
+               "Wait for the process to appear, and for the next whenever it\n"
+               "ends. Each watch makes a report")
+      ->needs("--name")
+      ->excludes("--record", "--fail-on", "--fail-on-leak");
+  const auto parse_periods = [](std::string_view text) {
+    const auto period = parse_length(text);
+    return period ? std::optional(ScanOptions::Periods{*period, *period}) : std::nullopt;
+  };
+  add_parsed(app, "--scan-every", "TIME", command.options.scan.periods, parse_periods, times,
+             "Scan this often while watching (default: only at the end; with\n"
+             "--serve, after 30s and then ever more rarely, up to 10m)")
+      ->group("Scan");
 }
 
 void add_only(CLI::App& app, WatchOptions& options) {

@@ -16,6 +16,8 @@ CLI::Option* add_pid(CLI::App& app, Pid& pid, const std::string& help);
 void add_target(CLI::App& app, WatchCommand& command, const std::string& verb);
 void add_core(CLI::App& app, CorePaths& paths);
 void add_watch(CLI::App& app, WatchCommand& command);
+// For a watch that attaches, after add_target and add_watch.
+void add_long_watch(CLI::App& app, WatchCommand& command);
 void add_only(CLI::App& app, WatchOptions& options);
 void add_collect(CLI::App& app, CollectCommand& command);
 void add_trust(CLI::App& app, bool& trusts_seccomp);

@@ -31,6 +31,7 @@ void Presenter::apply_suppressions(Report& report) const {
 }
 
 std::string Presenter::save_json(const Report& report) const {
+  if (report.processes.empty()) throw TargetError("no process has been watched yet", "");
   const std::string path = presentation_.json_path.value_or("-") != "-"
                                ? *presentation_.json_path
                                : fmt::format("heapspy-{}.json", report.processes.at(0).pid);

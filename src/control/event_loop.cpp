@@ -34,6 +34,7 @@ void EventLoop::run(WatchSource& source) {
     for (WatchObserver* const observer : observers_) observer->take_turn(source);
     advance_jobs(source);
   } while (!finish_is_requested() && source.step());
+  was_told_to_finish_ = finish_is_requested();
 }
 
 void EventLoop::advance_jobs(WatchSource& source) {
@@ -66,7 +67,6 @@ void EventLoop::advance_jobs(WatchSource& source) {
 
 void EventLoop::end() {
   worker_.reset();
-  for (WatchObserver* const observer : observers_) observer->end();
 }
 
 }  // namespace heapspy

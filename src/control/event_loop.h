@@ -43,8 +43,6 @@ class WatchObserver {
   // Every few milliseconds.
   virtual void take_turn(WatchSource& source) = 0;
   virtual void suspend() {}
-  // After the detach.
-  virtual void end() {}
 };
 
 struct ReportJob {
@@ -69,6 +67,8 @@ class EventLoop {
 
   // Until the source is over, or a signal asks heapspy to finish.
   void run(WatchSource& source);
+  // The latest run was ended by such a request.
+  bool was_told_to_finish() const { return was_told_to_finish_; }
   // After the detach. Waits for a job that has begun.
   void end();
 
@@ -81,6 +81,7 @@ class EventLoop {
   std::function<void(Report&)> prepare_;
   std::vector<WatchObserver*> observers_;
   bool has_begun_ = false;
+  bool was_told_to_finish_ = false;
   std::deque<ReportJob> jobs_;
   std::optional<Worker> worker_;  // For the first of them.
   Stopwatch working_;

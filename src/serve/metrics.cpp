@@ -103,6 +103,8 @@ void write_process_metrics(const Report& report, const Writer& write) {
   while (largest_first.size() > most_processes) largest_first.erase(std::prev(largest_first.end()));
 
   Metric resident("process_resident_bytes", "Resident memory, without heapspy's own.");
+  Metric lost("process_lost_bytes",
+              "Bytes that nothing pointed to at the latest scan, however old.");
   Metric time_left("process_time_to_limit_seconds",
                    "How long until it reaches its control group's memory limit, if it is growing.");
   for (const auto& [size, process] : largest_first) {
@@ -111,10 +113,12 @@ void write_process_metrics(const Report& report, const Writer& write) {
         label("program",
               process->command.empty() ? "" : std::string(base_name(process->command.front()))));
     resident.add(labels, size);
+    if (process->scan) lost.add(labels, process->scan->lost_bytes);
     if (process->memory->seconds_to_limit)
       time_left.add(labels, *process->memory->seconds_to_limit);
   }
   resident.write_to(write);
+  lost.write_to(write);
   time_left.write_to(write);
 }
 

@@ -1,6 +1,7 @@
 #include "watch/maintenance.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

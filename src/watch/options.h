@@ -25,6 +25,12 @@ struct ScanOptions {
   bool show_contents = false;
   bool skips_holders = false;
   std::vector<TypeHint> type_hints;
+  // Between scans while the watch goes on. It doubles after each, from the first to the longest.
+  struct Periods {
+    Seconds first;
+    Seconds longest;
+  };
+  std::optional<Periods> periods;
 };
 
 struct WatchOptions {

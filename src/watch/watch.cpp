@@ -26,6 +26,7 @@
 #include "watch/live_process.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
+#include "watch/scan_schedule.h"
 #include "watch/scanner.h"
 
 namespace heapspy {
@@ -110,6 +111,7 @@ class Watch final : public WatchSource, public EventSink {
     if (next_pages_.passed())
       next_pages_ = paced(page_period, [this] { live_.pages.measure(clock_.elapsed()); });
     if (next_review_.passed()) review();
+    if (scan_schedule_.is_due(clock_.elapsed())) scan();
     return true;
   }
 
@@ -135,7 +137,7 @@ class Watch final : public WatchSource, public EventSink {
 
   void scan() override {
     if (std::exchange(is_scanning_, true)) return;
-    observed_.watched = clock_.elapsed();
+    observed_.watched = scan_start_ = clock_.elapsed();
     live_.measure_memory();
     scanner_.start(probe_.get());
   }
@@ -214,6 +216,7 @@ class Watch final : public WatchSource, public EventSink {
 
   void follow_scan() {
     if (is_scanning_ = scanner_.goes_on(); is_scanning_) return;
+    scan_schedule_.note_scan(scan_start_, clock_.elapsed());
     console_.say(observed_.scan_obstacle
                      ? "no scan: " + *observed_.scan_obstacle
                      : "scanned after " + format_duration(observed_.scanned_at));
@@ -346,6 +349,8 @@ class Watch final : public WatchSource, public EventSink {
   LiveProcess live_;
   Observations& observed_ = live_.observed;
   Scanner scanner_{live_, options_, console_};
+  ScanSchedule scan_schedule_{options_};
+  Seconds scan_start_{};
   Stopwatch turn_;
   Deadline next_poll_{poll_period};
   Deadline next_review_{review_period};

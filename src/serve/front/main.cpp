@@ -1,25 +1,21 @@
 // The part of --serve that faces the network. As a program of its own it needs no privileges, and
 // its libraries take none of heapspy's memory.
 
-#include <fcntl.h>
 #include <grp.h>
-#include <httplib.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <algorithm>
-#include <cstring>
-#include <map>
-#include <mutex>
-#include <string>
-#include <string_view>
-#include <utility>
+#include <unistd.h>
 
-#include "base/channel.h"
-#include "base/clock.h"
-#include "base/text.h"
-#include "protocol.h"
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <list>
+#include <vector>
+
+#include "client.h"
 
 namespace heapspy {
 namespace {
@@ -44,85 +40,44 @@ bool confine_self() {
   return getppid() == parent;
 }
 
-Message ask_heapspy(Channel& channel, Content content) {
-  std::optional<Message> answer;
-  if (channel.send(Message::Kind::request, {}, static_cast<std::uint8_t>(content))) {
-    while (!answer && !channel.is_closed()) answer = channel.receive(Seconds(60));
+// Room is made by dropping old clients, so that a new one is always heard.
+void shed(std::list<Client>& clients) {
+  constexpr std::size_t most_clients = 256;
+  constexpr std::size_t most_bytes = 256 << 20;
+  clients.remove_if([](const Client& client) { return client.stage() == Client::Stage::closed; });
+  while (clients.size() > most_clients)
+    clients.erase(
+        std::ranges::min_element(clients.begin(), std::prev(clients.end()), {}, &Client::stage));
+  std::size_t held = 0;
+  for (const Client& client : clients) held += client.bytes_held();
+  while (held > most_bytes && clients.size() > 1) {
+    const auto largest = std::ranges::max_element(clients, {}, &Client::bytes_held);
+    held -= largest->bytes_held();
+    clients.erase(largest);
   }
-  return answer.value_or(Message{.kind = Message::Kind::no_answer, .text = "The watch has ended."});
 }
 
-bool is_on_loopback() {
-  sockaddr_in6 address{};
-  socklen_t size = sizeof address;
-  getsockname(front_listener, reinterpret_cast<sockaddr*>(&address), &size);
-  if (address.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&address.sin6_addr);
-  sockaddr_in older{};
-  std::memcpy(&older, &address, sizeof older);
-  return ntohl(older.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
-bool is_numeric_or_local(std::string_view host) {
-  if (host.starts_with('[')) return true;
-  const std::string_view name = take_until(host, ':');
-  return name == "localhost" || name.find_first_not_of("0123456789.") == std::string_view::npos;
-}
-
-void refuse(httplib::Response& response, int status, const std::string& why) {
-  response.status = status;
-  response.set_content(why + "\n", "text/plain; charset=utf-8");
-}
-
-class Front final : public httplib::Server {
- public:
-  explicit Front(Channel& channel) : channel_(channel) {
-    fcntl(front_listener, F_SETFL, 0);
-    svr_sock_ = front_listener;
-    // The library would start one for each processor, and their stacks count against the limit.
-    new_task_queue = [] { return new httplib::ThreadPool(8); };
-    set_keep_alive_max_count(1);
-    set_default_headers({{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}});
-    // Everything is answered before routing, so no request's body is ever read.
-    set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
-      answer(request, response);
-      return HandlerResponse::Handled;
-    });
-  }
-
- private:
-  void answer(const httplib::Request& request, httplib::Response& response) {
-    const auto* const route = std::ranges::find(routes, request.path, &Route::path);
-    if (request.method != "GET" && request.method != "HEAD") {
-      response.set_header("Allow", "GET, HEAD");
-      refuse(response, 405, "heapspy is read-only.");
-    } else if (is_on_loopback() && !is_numeric_or_local(request.get_header_value("Host"))) {
-      // A web page could otherwise point its own name at loopback, and read the report.
-      refuse(response, 403, "On loopback, ask for localhost or for the address itself.");
-    } else if (route == routes.end()) {
-      refuse(response, 404, "There are /, /metrics, /debug/pprof/heap and /report.json.");
-    } else if (const Message page = recent(route->content); page.kind == Message::Kind::answer) {
-      response.set_content(page.text, route->content_type);
-    } else {
-      refuse(response, 503, page.text);
-    }
-  }
-
-  Message recent(Content content) {
-    constexpr Seconds freshness{1};
-    const std::scoped_lock lock(one_at_a_time_);
-    Kept& kept = kept_[content];
-    if (kept.stale.passed()) kept = {ask_heapspy(channel_, content), Deadline(freshness)};
-    return kept.answer;
-  }
-
-  struct Kept {
-    Message answer;
-    Deadline stale{Seconds::zero()};
+void serve(Channel& channel) {
+  constexpr int tick_milliseconds = 100;
+  Pages pages(channel);
+  std::list<Client> clients;
+  const auto is_owed_answer = [](const Client& client) {
+    return client.stage() >= Client::Stage::waiting;
   };
-  Channel& channel_;
-  std::mutex one_at_a_time_;
-  std::map<Content, Kept> kept_;
-};
+  while (!channel.is_closed() &&
+         (!pages.are_done_with() || std::ranges::any_of(clients, is_owed_answer))) {
+    std::vector<pollfd> interests = {{.fd = front_listener, .events = POLLIN},
+                                     {.fd = front_channel, .events = POLLIN}};
+    for (const Client& client : clients) interests.push_back(client.interest());
+    poll(interests.data(), interests.size(),
+         clients.empty() && !pages.are_final() ? -1 : tick_milliseconds);
+    pages.receive();
+    if (Descriptor socket(accept4(front_listener, nullptr, nullptr, SOCK_NONBLOCK)); socket)
+      clients.emplace_back(std::move(socket));
+    for (Client& client : clients) client.advance(pages);
+    shed(clients);
+  }
+}
 
 }  // namespace
 
@@ -134,5 +89,5 @@ int main() {
     static_cast<void>(std::fputs("heapspy-http is started by heapspy --serve\n", stderr));
     return 2;
   }
-  return heapspy::Front(channel).listen_after_bind() ? 0 : 1;
+  heapspy::serve(channel);
 }

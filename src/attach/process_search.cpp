@@ -1,6 +1,7 @@
 #include "attach/process_search.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <map>

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/capability.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -63,11 +63,12 @@ AccessFacts gather_facts(Pid pid, Tid tid, const TaskStatus& target, int error) 
 }
 
 std::string how_to_gain_privilege(const AccessFacts& facts) {
-  if (facts.in_container || facts.is_root) {
-    return "give heapspy CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE; Kubernetes: add SYS_PTRACE "
-           "to securityContext.capabilities)";
-  }
-  return "run heapspy with sudo";
+  const std::string capability =
+      "CAP_SYS_PTRACE (Docker: --cap-add SYS_PTRACE; Kubernetes: add SYS_PTRACE to "
+      "securityContext.capabilities)";
+  if (facts.is_root) return "give heapspy " + capability;
+  return facts.in_container ? "run heapspy with sudo, in a container that has " + capability
+                            : "run heapspy with sudo";
 }
 
 void refuse_other_architecture(Pid pid, Tid tid) {
@@ -108,7 +109,7 @@ TargetError explain_refusal(const AccessFacts& facts) {
     if (!facts.same_user) {
       return {
           fmt::format("{} belongs to another user or group (uid {})", process, facts.target_uid),
-          privilege + ", or as that user"};
+          privilege + ", or run it as that user"};
     }
     if (!facts.dumpable) {
       return {process + " is not dumpable (it changed user, or called PR_SET_DUMPABLE)", privilege};

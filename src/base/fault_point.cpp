@@ -1,6 +1,6 @@
 #include "base/fault_point.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <csignal>

@@ -1,6 +1,7 @@
 #include "base/notice.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/ids.h"
 #include "base/units.h"

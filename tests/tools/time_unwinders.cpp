@@ -1,7 +1,7 @@
 // Times a warm unwind of 20 frames against a frame-pointer walk of the same stack in another
 // process. Prints nanoseconds: each with the fetching of the stack, then each from a copy.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "symbols/demangle.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 namespace heapspy {

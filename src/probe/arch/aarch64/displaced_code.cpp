@@ -1,6 +1,6 @@
 #include "probe_arch/displaced_code.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstring>

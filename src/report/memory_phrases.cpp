@@ -77,10 +77,10 @@ std::string contents_text(const Report::Resident& resident) {
     return static_cast<double>(bytes.value_or(0));
   };
   return list_parts(
-      {{amount(resident.heap_bytes), "of heap in use"},
+      {{amount(resident.heap_bytes), "of used heap and its overhead"},
        {amount(resident.allocator_free_bytes), "of free memory that the allocator keeps"},
        {amount(resident.anonymous_bytes),
-        resident.heap_bytes ? "of other data, such as globals" : "of heap and other data"},
+        resident.heap_bytes ? "of globals and other data" : "of heap and other data"},
        {amount(resident.stack_bytes), "of thread stacks"},
        {amount(resident.shared_bytes), "of shared memory"},
        {amount(resident.file_bytes), "of code and mapped files"}},

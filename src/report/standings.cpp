@@ -68,19 +68,20 @@ std::string_view Standing::word() const {
 std::vector<Standing> worst_first(const Report& report) {
   const std::vector<Losses> losses = losses_by_process(report);
   const bool is_added_up = report.has_added_up_sites();
+  const bool is_finished = report.is_finished_run();
   std::vector<Standing> standings;
   for (const Report::Process& process : report.processes) {
     standings.push_back({.process = &process,
-                         .lost_bytes = is_added_up && process.scan ? process.scan->lost_bytes
-                                                                   : losses[standings.size()].bytes,
+                         .lost_bytes = (is_added_up || !is_finished) && process.scan
+                                           ? process.scan->lost_bytes
+                                           : losses[standings.size()].bytes,
                          .is_idle = process.kind == ProcessKind::watched &&
                                     process.diagnosis == Diagnosis::undecided &&
                                     has_stayed_level(process)});
   }
   add_sites(report, standings);
-  const bool goes_by_rate = !report.is_finished_run();
   std::ranges::stable_sort(standings, std::greater(), [&](const Standing& standing) {
-    return gravity(standing, goes_by_rate);
+    return gravity(standing, !is_finished);
   });
   return standings;
 }

@@ -25,6 +25,16 @@ Tone tone_of(Diagnosis diagnosis) {
   return tones.at(raw(diagnosis));
 }
 
+void drop_empty_columns(Summary::Table& table) {
+  for (std::ptrdiff_t column = std::ssize(table.columns); column-- > 0;) {
+    if (std::ranges::any_of(table.rows,
+                            [&](const auto& row) { return !row.cells[column].empty(); }))
+      continue;
+    table.columns.erase(table.columns.begin() + column);
+    for (Summary::Table::Row& row : table.rows) row.cells.erase(row.cells.begin() + column);
+  }
+}
+
 class Summariser {
  public:
   Summariser(const Report& report, bool in_full) : report_(report), in_full_(in_full) {
@@ -129,24 +139,28 @@ class Summariser {
   }
 
   void add_process_table() {
-    const bool has_rates = !is_finished_ && !report_.is_only_a_scan();
     Summary::Table table{.columns = {{"Pid", true},
                                      {"Verdict"},
-                                     {has_rates ? "Leak rate" : "Lost", true},
+                                     {"Lost", true},
+                                     {"Growing", true},
                                      {"Resident", true},
                                      {"Command"}}};
+    const auto rate = [&](double amount) {
+      return amount >= 0.5 && !is_finished_ ? rate_text(amount) : "";
+    };
     for (const Standing& each : summary_.standings) {
       const Report::Process& process = *each.process;
       constexpr std::array endings = {"", " (exited)", " (until its exec)"};
-      const std::string amount = has_rates && each.leaking_rate > 0 ? rate_text(each.leaking_rate)
-                                 : each.lost_bytes > 0 && (!has_rates || each.is_troubled())
-                                     ? format_bytes(each.lost_bytes)
-                                     : "";
-      table.rows.push_back({{std::to_string(process.pid), std::string(each.word()), amount,
+      std::string lost = rate(each.lost_rate);
+      if (lost.empty() && each.lost_bytes > 0 && process.diagnosis == Diagnosis::leak)
+        lost = format_bytes(each.lost_bytes);
+      table.rows.push_back({{std::to_string(process.pid), std::string(each.word()), lost,
+                             rate(each.leaking_rate - each.lost_rate),
                              process.memory ? format_bytes(each.resident_bytes()) : "",
                              command_text(process) + endings.at(raw(process.end))},
                             tone_of(process.diagnosis)});
     }
+    drop_empty_columns(table);
     summary_.tables.push_back(std::move(table));
   }
 

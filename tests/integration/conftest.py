@@ -182,7 +182,7 @@ def browser():
         "disable-gpu",
         "disable-background-networking",
         "window-size=1200,1100",
-        "host-resolver-rules=MAP * ~NOTFOUND",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ):
         options.add_argument("--" + flag)
     with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:

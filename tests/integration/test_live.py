@@ -87,6 +87,36 @@ def test_a_scan_during_an_exact_watch_misses_no_event(terminal, start, tmp_path)
     assert watch["exact"] and watch["dropped_events"] == 0 and watch["samples"] > 100_000
 
 
+def test_a_small_window_keeps_line_numbers_and_marks_hidden_rows(terminal, start, build, tmp_path):
+    names = [f"a_function_with_a_name_that_is_too_long_for_the_row_{n}" for n in range(20)]
+    source = tmp_path / "service.c"
+    source.write_text(
+        "#include <stdlib.h>\n#include <unistd.h>\nvoid* volatile sink;\n"
+        + "".join(
+            f"static void {name}(void) {{ sink = malloc({500 + n}); }}\n"
+            for n, name in enumerate(names)
+        )
+        + 'int main(void) { if (write(1, "ready\\n", 6)) while (!usleep(5000)) {'
+        + "".join(f"{name}();" for name in names)
+        + "}}"
+    )
+    terminal.type(f"{HEAPSPY} -p {start(build(source, 'gcc')).pid} --exact")
+    below = re.compile(r"↓ (\d+) more, \1 leaking")
+    wait_until(lambda: below.search(terminal.screen()), "every row is a leak")
+    screen = terminal.screen()
+    rows = re.findall(r"^growing .* a_function\S* at service.c:\d+$", screen, re.MULTILINE)
+    assert len(rows) + int(below.search(screen)[1]) == len(names)
+    terminal.press("NPage", "NPage")
+    wait_until(lambda: re.search(r"↑ (\d+) more, \1 leaking", terminal.screen()), "it scrolls")
+
+
+def test_workers_have_one_headline_and_a_table(terminal, start):
+    master = start("prefork")
+    terminal.type(f"{HEAPSPY} -p {master.pid} --follow-children")
+    terminal.await_text("in 1 of 5 processes")
+    assert re.search(rf"COMMAND\n +{master.numbers('list')[0]}  growth", terminal.screen())
+
+
 def test_no_colour_and_no_unicode(terminal, leaky):
     watch_in(terminal, leaky, "NO_COLOR=1 LANG=C")
     assert (

@@ -97,6 +97,7 @@ def test_an_ordinary_user_can_watch_their_own_process(start, spy, public, kind):
 def test_another_users_process(start, public):
     message = refusal(start("idle").pid, prefix=NOBODY, program=public / "heapspy")
     assert "belongs to another user or group (uid 0)" in message
+    assert "run heapspy with sudo" in message and "or run it as that user" in message
 
 
 def test_not_dumpable(start, public):

@@ -2,6 +2,9 @@
 
 import http.client
 import json
+import os
+import re
+import shlex
 import shutil
 import signal
 import socket
@@ -12,7 +15,7 @@ import pytest
 
 from support import inspection
 from support.network import Collector
-from support.processes import HEAPSPY, ROOT, Child, heapspy, wait_until
+from support.processes import HEAPSPY, ROOT, TARGETS, Child, Spy, heapspy, wait_until
 from support.reports import line_of, total
 from support.servers import free_port
 
@@ -167,7 +170,80 @@ def test_the_watch_outlives_its_server(start, spy):
     [front] = inspection.children(watch.pid)
     subprocess.run(["kill", f"-{signal.SIGKILL.value}", str(front)], check=True)
     assert watch.await_message("heapspy: the HTTP server has ended")
+    assert checked_metrics(address_of(watch))["heapspy_processes"] == 1
     assert watch.finish()["processes"][0]["restored"]
+
+
+def test_slow_and_endless_requests_hold_nobody_up(start, spy, keep):
+    watch = spy(start("idle"), "--serve", 0)
+    address = address_of(watch)
+    front = inspection.children(watch.pid)[0]
+
+    def begin(text):
+        client = keep(socket.create_connection(address.split(":"), timeout=30))
+        client.sendall(text)
+        return client
+
+    slow = [begin(b"GET /metr") for _ in range(300)]
+    assert begin(b"GET /" + b"a" * 100_000).recv(100).startswith(b"HTTP/1.1 431")
+    assert begin(b"nonsense\r\n\r\n").recv(100).startswith(b"HTTP/1.1 400")
+    assert checked_metrics(address)["heapspy_processes"] == 1
+    slow[-1].sendall(b"ics HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    assert slow[-1].recv(100).startswith(b"HTTP/1.1 200")
+    assert slow[-2].recv(100).startswith(b"HTTP/1.1 408")
+    assert front in inspection.children(watch.pid)
+
+
+@pytest.mark.parametrize(
+    "target, options", [(["steady_load", "leak"], []), (["prefork"], ["--follow-children"])]
+)
+def test_lost_memory_reaches_the_metrics(start, spy, target, options):
+    address = address_of(spy(start(*target), "--serve", 0, "--scan-every", "500ms", *options))
+    lost = 'heapspy_live_bytes{verdict="lost"}'
+    wait_until(lambda: checked_metrics(address)[lost] > 0, "a scan has found it")
+    assert any(
+        value > 0 for name, value in checked_metrics(address).items() if "process_lost" in name
+    )
+
+
+@pytest.mark.jumps
+def test_the_sidecar_waits_for_its_service_and_outlasts_a_restart(start, keep, tmp_path):
+    program = shutil.copy(TARGETS / "prefork", tmp_path / f"service-{os.getpid()}")
+    manifest = (FLEET / "kubernetes.yml").read_text()
+    ours = {"my-service": program.name, "0.0.0.0:9464": "0"}
+    command = json.loads(re.search(r"command: (\[.*?\])", manifest, re.DOTALL)[1])
+    sidecar = keep(Spy(None, *(ours.get(word, word) for word in command[1:]), wait=False))
+    assert sidecar.await_message("heapspy: waiting: there is no process")
+    address = address_of(sidecar)
+    assert checked_metrics(address)["heapspy_processes"] == 0
+    for _ in range(2):
+        service = start(program)
+        series = f'heapspy_process_resident_bytes{{pid="{service.numbers("list")[0]}"'
+        wait_until(
+            lambda: any(name.startswith(series) for name in checked_metrics(address)),
+            "it is watched",
+        )
+        service.close()
+        assert sidecar.await_message("heapspy: waiting: there is no process")
+    sidecar.signal(signal.SIGTERM)
+    assert sidecar.wait() == 0
+
+
+def test_the_unit_watches_the_workers_too(start, keep, tmp_path):
+    master = start("prefork")
+    (tmp_path / "systemctl").write_text(f"#!/bin/sh\necho {master.pid}\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    line = re.search(
+        r"^ExecStart=(.*)", (FLEET / "heapspy@.service").read_text().replace("\\\n", ""), re.M
+    )[1]
+    environment = {
+        "PATH": f"{tmp_path}:{HEAPSPY.parent}:/usr/bin",
+        "STATE_DIRECTORY": str(tmp_path),
+        "HEAPSPY_OPTIONS": "--duration 0.5",
+    }
+    command = shlex.split(line.replace("$$", "$").replace("%i", "app"))
+    assert keep(Child(command, environment, stdout=subprocess.DEVNULL)).wait() == 0
+    assert len(json.loads((tmp_path / "app.json").read_text())["processes"]) == 5
 
 
 def test_a_collector_serves_a_family_that_a_device_records(start, spy, keep):

@@ -51,15 +51,14 @@
       const pid = page.report.processes.count > 1 && site.pids.length === 1 ? `, in pid ${site.pids[0]}` : "";
       controls.append(step("Previous", -1), step("Next", 1), element("span", "", `Stack ${at + 1} of ${count}${pid}`));
     }
-    const names = button(`names ${key}`, "", view.wholeNames ? "Short names" : "Whole names", () => {
+    const names = button(`names ${key}`, "names", view.wholeNames ? "Short names" : "Whole names", () => {
       view.wholeNames = !view.wholeNames;
       redraw();
     });
-    if (site.stack.length > 0) controls.append(names);
     const notes = (texts) => texts.map((text) => element("p", "", text));
-    const cell = element("td", "", ...notes(row.notes), ...notes(site.notes), element("pre", "", ...stackLines(site)));
     // Above what they change, the buttons stay under the pointer.
-    cell.insertBefore(controls, cell.children[row.notes.length]);
+    const cell = element("td", "", ...(site.stack.length > 0 ? [names] : []), ...notes(row.notes), controls,
+      ...notes(site.notes), element("pre", "", ...stackLines(site)));
     cell.colSpan = headings.length - (showsSites() ? 1 : 0);
     return element("tr", "detail", cell);
   }

@@ -31,6 +31,16 @@
     return all;
   }
 
+  // The library's legend hides a line at a click, and knows nothing of keys.
+  function makeSwitch(label, index) {
+    Object.assign(label, { tabIndex: 0, role: "button" }).dataset.key = label.textContent;
+    label.onkeydown = (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      chart.setSeries(index + 1, { show: !chart.series[index + 1].show });
+    };
+  }
+
   page.showMemory = () => {
     const drawn = lines();
     const all = drawn.flatMap((line) => line.curves.flatMap((curve) => curve.map(([time]) => time)));
@@ -68,5 +78,6 @@
         })),
       ],
     }, [times.map((time) => time / length), ...drawn.map((line) => levels(times, line))], box);
+    [...box.querySelectorAll(".u-series th")].slice(1).forEach(makeSwitch);
   };
 })(globalThis);

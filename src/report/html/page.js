@@ -9,7 +9,7 @@
     for (const name of data.holders.names) frames.push({ name, text: name, whole: name });
     page.report = { ...data, frames, holders };
     byId("search").hidden = frames.length + data.summary.tables.length + data.summary.holders.length === 0;
-    page.showMemory();
+    page.keepingFocus(page.showMemory);
     showWhatIsFound();
   }
 

@@ -38,7 +38,7 @@ std::optional<struct stat> status_of(const Descriptor& file) {
 // A file that has changed since the program was built, or the script started, has other lines.
 std::optional<std::time_t> latest_true_change(const Report::Frame& frame, const WatchConfig& config,
                                               const DebugFiles& files) {
-  if (frame.language) return static_cast<std::time_t>(config.started_at.count() + 0.1);
+  if (frame.language) return static_cast<std::time_t>(config.started_at + 0.1);
   const auto program = frame.module ? status_of(files.open_in_target(*frame.module)) : std::nullopt;
   return program ? std::optional(program->st_mtime) : std::nullopt;
 }

@@ -38,7 +38,7 @@ struct WatchConfig {
   bool is_followed = false;  // Its execs and children are seen as they happen.
   bool is_forked = false;    // It is watched from its fork, and has a copy of its parent's heap.
   std::string directory;     // Its working directory at the attach.
-  Seconds started_at{};      // Since the epoch.
+  double started_at = 0;     // Since the epoch, so larger than a recording lets any Seconds be.
 };
 
 struct KnownModule {

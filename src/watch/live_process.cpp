@@ -38,7 +38,7 @@ WatchConfig config_of(const WatchOptions& options) {
           .is_followed = options.is_from_start(),
           .is_forked = options.is_forked,
           .directory = read_directory(options.pid),
-          .started_at = read_start_time(options.pid)};
+          .started_at = read_start_time(options.pid).count()};
 }
 
 }  // namespace

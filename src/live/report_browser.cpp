@@ -129,7 +129,8 @@ void ReportBrowser::press(Key key) {
 
 std::vector<Line> ReportBrowser::header(const ScreenSize& size) const {
   if (!report_ || report_->processes.empty()) return {{{{"Watching...", Style::strong}}}};
-  std::vector<Line> lines = {{{{summary_.title}}}};
+  std::vector<Line> lines;
+  add_wrapped(lines, "", summary_.title, Style::plain, size);
   add_wrapped(lines, "", summary_.headline.text, style_of(summary_.tone), size);
   for (const std::string& sentence : summary_.sentences)
     add_wrapped(lines, "", sentence, Style::plain, size);

@@ -113,7 +113,7 @@ void summarise_changes(const Report& report, Summary& summary) {
   } else if (comparison.comparable.value_or(true) && !holders.empty() &&
              holders.front().growth() > more_lost) {
     summary.tone = growing;
-    summary.headline = {fmt::format("{} grew most: from {} to {}.", holders.front().name,
+    summary.headline = {fmt::format("What {} holds grew most: from {} to {}.", holders.front().name,
                                     format_bytes(holders.front().bytes_before),
                                     format_bytes(holders.front().bytes))};
   } else {

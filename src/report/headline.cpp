@@ -204,10 +204,10 @@ std::string service_rate_headline(const Report& report, std::span<const Standing
   std::string text =
       2 * lost >= leaking
           ? fmt::format("Leak: memory is being lost at {}, {}.", rate_text(lost),
-                        among(standings, [](const Standing& each) { return each.lost_rate > 0; }))
+                        among(standings, [](const Standing& each) { return each.is_troubled() && each.lost_rate > 0; }))
           : fmt::format(
                 "Growth: blocks pile up at {}, {}, and are not being freed.", rate_text(leaking),
-                among(standings, [](const Standing& each) { return each.leaking_rate > 0; }));
+                among(standings, [](const Standing& each) { return each.is_troubled() && each.leaking_rate > 0; }));
   double suppressed = 0;
   for (const Report::Site& site : report.sites)
     suppressed += site.suppressed && is_leak(site.verdict) ? site.resident_growth() : 0;

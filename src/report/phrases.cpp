@@ -22,11 +22,12 @@ std::string fitted_name(std::string_view name, std::size_t width) {
   constexpr std::string_view gap = "...";
   if (name.size() <= width) return std::string(name);
   const std::size_t room = width - std::min(width, gap.size());
-  if (const std::size_t scope = name.find("::", name.size() - room);
-      scope != std::string_view::npos)
-    return fmt::format("{}{}", gap, name.substr(scope));
-  if (const std::size_t scope = name.rfind("::"); scope != std::string_view::npos)
-    name.remove_prefix(scope + 2);
+  // Python, Lua and Go join their scopes with dots.
+  const std::string_view joint = name.find("::") != std::string_view::npos ? "::" : ".";
+  if (const std::size_t scope = name.find(joint, name.size() - room); scope != std::string_view::npos)
+    return fmt::format("{}{}", gap, name.substr(joint == "." ? scope + 1 : scope));
+  if (const std::size_t scope = name.rfind(joint); scope != std::string_view::npos)
+    name.remove_prefix(scope + joint.size());
   return name.size() <= width ? std::string(name) : shortened(std::string(name), room);
 }
 
@@ -158,7 +159,7 @@ std::string fitted_culprit_text(const Report& report, const Report::Site& site, 
   frame.inlined.reset();
   if (std::string text = frame_text(frame); text.size() <= width) return text;
   std::string name = frame_name(frame, false);
-  if (!frame.file || !frame.line) return fitted_name(name, width);
+  if (!frame.file || !frame.line) return frame.function ? fitted_name(name, width) : name;
 
   constexpr std::size_t shortest_name = 8;
   const std::string line = fmt::format(":{}", *frame.line);
@@ -166,14 +167,15 @@ std::string fitted_culprit_text(const Report& report, const Report::Site& site, 
   if (const std::string place = fmt::format(" at {}{}", file, line);
       frame.function && place.size() + shortest_name <= width)
     return fitted_name(name, width - place.size()) + place;
-  return fitted_name(file, width - std::min(width, line.size())) + line;
+  const std::size_t room = width - std::min(width, line.size());
+  return (file.size() <= room ? std::string(file) : shortened(std::string(file), room - std::min(room, std::size_t{3}))) + line;
 }
 
-std::string command_text(const Report::Process& process) {
+std::string command_text(const Report::Process& process, std::size_t width) {
   std::vector<std::string> words = process.command;
   if (!words.empty() && words.front().find(' ') == std::string::npos)
     words.front() = std::string(base_name(words.front()));
-  return shortened(std::string(trim(fmt::to_string(fmt::join(words, " ")))), 44);
+  return shortened(std::string(trim(fmt::to_string(fmt::join(words, " ")))), width);
 }
 
 std::string process_text(const Report::Process& process) {

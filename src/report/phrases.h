@@ -24,7 +24,7 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
 // The same in so many columns, with the line number the last to go.
 std::string fitted_culprit_text(const Report& report, const Report::Site& site, std::size_t width);
 
-std::string command_text(const Report::Process& process);
+std::string command_text(const Report::Process& process, std::size_t width = 44);
 // Its command and its pid.
 std::string process_text(const Report::Process& process);
 // What was watched, and for how long.

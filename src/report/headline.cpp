@@ -20,6 +20,12 @@ std::string lost_text(const Report::Scan& scan) {
                      format_count(scan.lost_blocks, "block"), format_bytes(scan.in_use_bytes));
 }
 
+// An interpreter drops a few blocks as it starts, and that is not why it is large.
+const char* leak_word(const Report::Scan& scan) {
+  return scan.lost_bytes < std::min<std::uint64_t>(4096, scan.in_use_bytes / 1000) ? "Small leak"
+                                                                                   : "Leak";
+}
+
 constexpr const char* mostly_free =
     "Fragmentation: most of the resident heap is free memory that the allocator keeps.";
 
@@ -33,9 +39,10 @@ std::string scan_headline(const Report::Process& process) {
   if (process.diagnosis == Diagnosis::fragmentation) return mostly_free;
   if (scan.lost_blocks == 0)
     return "Nothing is lost: something points to every block that was checked.";
-  return fmt::format("{}: {}.{}",
-                     process.diagnosis == Diagnosis::leak ? "Leak" : "Next to nothing is lost",
-                     lost_text(scan), runtime_heap_remark(process));
+  return fmt::format(
+      "{}: {}.{}",
+      process.diagnosis == Diagnosis::leak ? leak_word(scan) : "Next to nothing is lost",
+      lost_text(scan), runtime_heap_remark(process));
 }
 
 std::string daily_text(double bytes_per_second) {
@@ -187,7 +194,7 @@ std::string service_scan_headline(const Report& report, std::span<const Standing
   };
   const Report::Scan total = all_scans_together(report);
   if (worst.diagnosis == Diagnosis::leak)
-    return fmt::format("Leak {}: {}.", among(standings, leaks), lost_text(total));
+    return fmt::format("{} {}: {}.", leak_word(total), among(standings, leaks), lost_text(total));
   if (worst.diagnosis == Diagnosis::fragmentation || worst.runtime_heap || !worst.scan)
     return fmt::format("{} That is {}.", diagnosis_text(report, worst), process_text(worst));
   return scan_headline({.scan = total});
@@ -204,10 +211,14 @@ std::string service_rate_headline(const Report& report, std::span<const Standing
   std::string text =
       2 * lost >= leaking
           ? fmt::format("Leak: memory is being lost at {}, {}.", rate_text(lost),
-                        among(standings, [](const Standing& each) { return each.is_troubled() && each.lost_rate > 0; }))
-          : fmt::format(
-                "Growth: blocks pile up at {}, {}, and are not being freed.", rate_text(leaking),
-                among(standings, [](const Standing& each) { return each.is_troubled() && each.leaking_rate > 0; }));
+                        among(standings,
+                              [](const Standing& each) {
+                                return each.is_troubled() && each.lost_rate > 0;
+                              }))
+          : fmt::format("Growth: blocks pile up at {}, {}, and are not being freed.",
+                        rate_text(leaking), among(standings, [](const Standing& each) {
+                          return each.is_troubled() && each.leaking_rate > 0;
+                        }));
   double suppressed = 0;
   for (const Report::Site& site : report.sites)
     suppressed += site.suppressed && is_leak(site.verdict) ? site.resident_growth() : 0;

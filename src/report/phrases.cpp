@@ -24,7 +24,8 @@ std::string fitted_name(std::string_view name, std::size_t width) {
   const std::size_t room = width - std::min(width, gap.size());
   // Python, Lua and Go join their scopes with dots.
   const std::string_view joint = name.find("::") != std::string_view::npos ? "::" : ".";
-  if (const std::size_t scope = name.find(joint, name.size() - room); scope != std::string_view::npos)
+  if (const std::size_t scope = name.find(joint, name.size() - room);
+      scope != std::string_view::npos)
     return fmt::format("{}{}", gap, name.substr(joint == "." ? scope + 1 : scope));
   if (const std::size_t scope = name.rfind(joint); scope != std::string_view::npos)
     name.remove_prefix(scope + joint.size());
@@ -168,7 +169,10 @@ std::string fitted_culprit_text(const Report& report, const Report::Site& site, 
       frame.function && place.size() + shortest_name <= width)
     return fitted_name(name, width - place.size()) + place;
   const std::size_t room = width - std::min(width, line.size());
-  return (file.size() <= room ? std::string(file) : shortened(std::string(file), room - std::min(room, std::size_t{3}))) + line;
+  return (file.size() <= room
+              ? std::string(file)
+              : shortened(std::string(file), room - std::min(room, std::size_t{3}))) +
+         line;
 }
 
 std::string command_text(const Report::Process& process, std::size_t width) {

@@ -121,8 +121,9 @@ class Summariser {
     });
     const Report::Process& first = last != report_.processes.end() ? *last : worst();
     constexpr std::size_t short_command = 24;  // The rest of the title needs room too.
-    std::string who = others > 0 ? fmt::format("{} (pid {})", command_text(first, short_command), first.pid)
-                                 : process_text(first);
+    std::string who =
+        others > 0 ? fmt::format("{} (pid {})", command_text(first, short_command), first.pid)
+                   : process_text(first);
     if (others > 0) who += fmt::format(" and {} more process{}", others, others > 1 ? "es" : "");
     if (report_.is_only_a_scan()) return who + ", scanned";
     return fmt::format("{}, watched for {}{}", who, format_duration(Seconds(report_.watch.seconds)),
@@ -139,8 +140,10 @@ class Summariser {
                       summary_.findings.front().verdict, summary_.findings.front().amount));
     }
     // No finding says where such growth is.
-    if (worst().diagnosis == Diagnosis::fragmentation || worst().diagnosis == Diagnosis::unexplained) {
-      summary_.sentences.push_back(fmt::format("In pid {}: {}", worst().pid, fmt::join(memory_sentences(worst()), " ")));
+    if (worst().diagnosis == Diagnosis::fragmentation ||
+        worst().diagnosis == Diagnosis::unexplained) {
+      summary_.sentences.push_back(
+          fmt::format("In pid {}: {}", worst().pid, fmt::join(memory_sentences(worst()), " ")));
     }
     // A test suite's clean processes are of no interest.
     if (!is_finished_ || in_full_) add_process_table();

@@ -4,13 +4,14 @@
 #include <fmt/format.h>
 #include <linux/rseq.h>
 #include <sys/mman.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "attach/procfs.h"
+#include "attach/trace_request.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 
@@ -21,8 +22,13 @@ namespace {
 // kernel would see to that, but not once the thread has run our code in between.
 MachineState leave_restartable_sequence(const Process& process, const StoppedThread& thread) {
   MachineState state = thread.state();
-  __ptrace_rseq_configuration area{};
-  if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, raw(thread.tid()), sizeof area, &area) <= 0) {
+  // The kernel's PTRACE_GET_RSEQ_CONFIGURATION, which glibc's headers lack before 2.35.
+  constexpr int get_rseq_configuration = 0x420f;
+  struct {
+    std::uint64_t rseq_abi_pointer;
+    std::array<std::uint32_t, 4> unused;
+  } area{};
+  if (trace_request(get_rseq_configuration, thread.tid(), sizeof area, &area) <= 0) {
     return state;
   }
   const auto current =

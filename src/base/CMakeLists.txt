@@ -1,1 +1,1 @@
-heapspy_layer(base PUBLIC ${FMT_LIBRARY})
+heapspy_layer(base PUBLIC ${FMT_LIBRARY} PRIVATE Iconv::Iconv)

@@ -178,10 +178,11 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;
     if (facts.is_mapping) continue;
-    for (double& count : all_classes_of(criteria, facts).of(losers))
+    const Classes classes = all_classes_of(criteria, facts);
+    for (double& count : classes.of(losers))
       count += sites[index].verdict == Verdict::lost ? 1 : 0;
     // A site with many live blocks blurs the count as much as one with heavy samples does.
-    for (Thinnest& each : all_classes_of(criteria, facts).of(thinnest))
+    for (Thinnest& each : classes.of(thinnest))
       each.offer(index, std::max(facts.allocated.interval(), facts.live.bytes / many * 4));
   }
 

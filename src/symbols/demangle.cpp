@@ -6,7 +6,11 @@
 #include <cstring>
 
 #define HAVE_DECL_BASENAME 1  // Or libiberty declares its own.
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>  // Red Hat has it there.
+#endif
 
 namespace heapspy {
 namespace {

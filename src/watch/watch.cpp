@@ -84,8 +84,8 @@ class Watch final : public WatchSource, public EventSink {
     const std::optional<Notice> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
     NameSources names = live_.name_sources();
     names.known_frames = options_.known_frames;
-    Report report = options_.wants_report ? build_report(live_.up_to_date(), names)
-                                          : Report{.processes = {{.pid = raw(options_.pid)}}};
+    Report report{.processes = {{.pid = raw(options_.pid)}}};
+    if (options_.wants_report) report = build_report(live_.up_to_date(), names);
     if (unrecorded) report.notices.push_back(*unrecorded);
     console_.clear_progress();
     return report;

@@ -15,6 +15,7 @@
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/headline.h"
+#include "report/summary.h"
 #include "report/json_reader.h"
 #include "report/json_writer.h"
 #include "report/phrases.h"
@@ -368,6 +369,21 @@ TEST(Merging, KeepsProcessesWithOnePidApart) {
   EXPECT_EQ(diagnosis_text(whole, whole.processes[1]), "Leak: memory is being lost at 30 B/s.");
   EXPECT_EQ(title_text(whole, whole.processes[2]), " (pid 1), scanned");
   EXPECT_EQ(whole.findings.at(0).processes, 2U);
+}
+
+TEST(Merging, KeepsEachProcessesRateAndPutsTheWorstFirst) {
+  MadeUp slow(11);
+  MadeUp fast(12);
+  slow.add(Verdict::lost, 1000 << 10, {"copy"});
+  fast.add(Verdict::lost, 3000 << 10, {"copy"});
+  slow.processes[0].diagnosis = fast.processes[0].diagnosis = Diagnosis::leak;
+  const Report both = parsed(to_json(merged({slow, fast}, Merger::Sites::added_up)));
+  const Report whole = merged({both, slow}, Merger::Sites::added_up);
+  EXPECT_EQ(diagnosis_text(whole, whole.processes[0]), "Leak: memory is being lost at 100 KiB/s.");
+  EXPECT_EQ(diagnosis_text(whole, whole.processes[1]), "Leak: memory is being lost at 300 KiB/s.");
+  const Summary summary = summarise(whole);
+  EXPECT_EQ(summary.headline.text, "Leak: memory is being lost at 500 KiB/s, in 3 of 3 processes.");
+  EXPECT_EQ(summary.tables.at(0).rows.at(0).cells.at(0), "12");
 }
 
 TEST(Merging, SaysWhichProcessesGaveANotice) {

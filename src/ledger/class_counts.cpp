@@ -179,8 +179,7 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     const Ledger::Site& facts = *sites[index].site;
     if (facts.is_mapping) continue;
     const Classes classes = all_classes_of(criteria, facts);
-    for (double& count : classes.of(losers))
-      count += sites[index].verdict == Verdict::lost ? 1 : 0;
+    for (double& count : classes.of(losers)) count += sites[index].verdict == Verdict::lost ? 1 : 0;
     // A site with many live blocks blurs the count as much as one with heavy samples does.
     for (Thinnest& each : classes.of(thinnest))
       each.offer(index, std::max(facts.allocated.interval(), facts.live.bytes / many * 4));

@@ -23,7 +23,7 @@ Style style_of(Verdict verdict) {
   return styles.at(raw(verdict));
 }
 
-Style style_of(Summary::Tone tone) {
+Style style_of(ReportSummary::Tone tone) {
   constexpr std::array styles = {Style::strong, Style::lost, Style::growing, Style::steady};
   return styles.at(raw(tone));
 }
@@ -134,13 +134,13 @@ std::vector<Line> ReportBrowser::header(const ScreenSize& size) const {
   add_wrapped(lines, "", summary_.headline.text, style_of(summary_.tone), size);
   for (const std::string& sentence : summary_.sentences)
     add_wrapped(lines, "", sentence, Style::plain, size);
-  for (const Summary::Table& table : summary_.tables) {
+  for (const ReportSummary::Table& table : summary_.tables) {
     const std::size_t rows = std::min(table.rows.size(), size.rows / 8);
     const std::vector<std::string> texts = table_lines(table, rows);
     for (std::size_t index = 0; index < texts.size() && rows > 0; ++index) {
-      const auto tone = index == 0 ? Summary::Tone::plain : table.rows[index - 1].tone;
-      lines.push_back(
-          {{{"  " + texts[index], tone == Summary::Tone::plain ? Style::plain : style_of(tone)}}});
+      const auto tone = index == 0 ? ReportSummary::Tone::plain : table.rows[index - 1].tone;
+      lines.push_back({{{"  " + texts[index],
+                         tone == ReportSummary::Tone::plain ? Style::plain : style_of(tone)}}});
     }
     if (rows > 0 && rows < table.rows.size())
       lines.back().spans.push_back(

@@ -29,7 +29,7 @@ class ReportBrowser {
     std::uint64_t allocated_bytes;
     std::size_t stacks;
     std::string key;
-    const Summary::Finding* finding = nullptr;
+    const ReportSummary::Finding* finding = nullptr;
   };
 
   void make_rows();
@@ -38,7 +38,7 @@ class ReportBrowser {
   void add_row(const Row& row, const ScreenSize& size, std::vector<Line>& lines) const;
 
   std::optional<Report> report_;
-  Summary summary_;
+  ReportSummary summary_;
   std::vector<Row> rows_;
   Order order_ = Order::suspicion;
   std::size_t selected_ = 0;

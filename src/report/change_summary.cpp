@@ -21,16 +21,16 @@ std::string gone_place_text(const Report::Finding& finding) {
 }
 
 // What has changed comes before what has not.
-Summary::Table changed_findings(const Report& report, const Summary& summary) {
-  using enum Summary::Tone;
+ReportSummary::Table changed_findings(const Report& report, const ReportSummary& summary) {
+  using enum ReportSummary::Tone;
   const Report::Comparison& comparison = report.comparison.value();
-  Summary::Table table{
+  ReportSummary::Table table{
       .columns = {{"Change"}, {"Verdict"}, {"Before", true}, {"Now", true}, {"Where"}},
       .essential_rows = 20};
-  const auto add_present = [&](Change change, Summary::Tone tone) {
+  const auto add_present = [&](Change change, ReportSummary::Tone tone) {
     for (const Report::Finding& finding : report.findings) {
       if (finding.change != change) continue;
-      const Summary::Finding& words = summary.findings.at(&finding - report.findings.data());
+      const ReportSummary::Finding& words = summary.findings.at(&finding - report.findings.data());
       table.rows.push_back({{std::string(word_for(change)), std::string(word_for(finding.verdict)),
                              finding.before ? compared_amount(comparison, *finding.before) : "none",
                              words.amount, words.where},
@@ -62,9 +62,9 @@ SizeChanges worth_listing(const std::optional<SizeChanges>& changes) {
   return grown;
 }
 
-Summary::Table grown_sizes(std::string heading, std::string noun, const SizeChanges& grown) {
-  Summary::Table table{std::move(heading),
-                       {{"Change", true}, {"Before", true}, {"Now", true}, {std::move(noun)}}};
+ReportSummary::Table grown_sizes(std::string heading, std::string noun, const SizeChanges& grown) {
+  ReportSummary::Table table{
+      std::move(heading), {{"Change", true}, {"Before", true}, {"Now", true}, {std::move(noun)}}};
   for (const Report::SizeChange& change : grown) {
     table.rows.push_back({{signed_bytes_text(change.growth()), format_bytes(change.bytes_before),
                            format_bytes(change.bytes), change.name}});
@@ -90,8 +90,8 @@ std::string totals_change_text(const Report& report) {
 
 }  // namespace
 
-void summarise_changes(const Report& report, Summary& summary) {
-  using enum Summary::Tone;
+void summarise_changes(const Report& report, ReportSummary& summary) {
+  using enum ReportSummary::Tone;
   const Report::Comparison& comparison = report.comparison.value();
   const auto count = [&](Change change) {
     return std::ranges::count(report.findings, change, &Report::Finding::change);
@@ -122,7 +122,8 @@ void summarise_changes(const Report& report, Summary& summary) {
   summary.tables = {changed_findings(report, summary),
                     grown_sizes("Holders that grew", "Holder", holders),
                     grown_sizes("Types that grew", "Type", worth_listing(comparison.types))};
-  std::erase_if(summary.tables, [](const Summary::Table& table) { return table.rows.empty(); });
+  std::erase_if(summary.tables,
+                [](const ReportSummary::Table& table) { return table.rows.empty(); });
 }
 
 std::string compared_amount(const Report::Comparison& comparison, const Report::Finding& finding) {

@@ -18,7 +18,7 @@
 namespace heapspy {
 namespace {
 
-using Tone = Summary::Tone;
+using Tone = ReportSummary::Tone;
 
 Tone tone_of(Diagnosis diagnosis) {
   constexpr std::array tones = {Tone::lost,    Tone::growing, Tone::growing,
@@ -26,13 +26,13 @@ Tone tone_of(Diagnosis diagnosis) {
   return tones.at(raw(diagnosis));
 }
 
-void drop_empty_columns(Summary::Table& table) {
+void drop_empty_columns(ReportSummary::Table& table) {
   for (std::ptrdiff_t column = std::ssize(table.columns); column-- > 0;) {
     if (std::ranges::any_of(table.rows,
                             [&](const auto& row) { return !row.cells[column].empty(); }))
       continue;
     table.columns.erase(table.columns.begin() + column);
-    for (Summary::Table::Row& row : table.rows) row.cells.erase(row.cells.begin() + column);
+    for (ReportSummary::Table::Row& row : table.rows) row.cells.erase(row.cells.begin() + column);
   }
 }
 
@@ -42,7 +42,7 @@ class Summariser {
     summary_.standings = worst_first(report);
   }
 
-  Summary summarise() && {
+  ReportSummary summarise() && {
     add_deaths();
     for (const Report::Finding& finding : report_.findings) add_finding(finding);
     if (report_.comparison) {
@@ -83,10 +83,10 @@ class Summariser {
 
   void add_finding(const Report::Finding& finding) {
     const Report::Site& site = report_.sites[finding.sites.front()];
-    Summary::Finding& words = summary_.findings.emplace_back(
-        Summary::Finding{std::string(word_for(finding.verdict)), amount_of(finding),
-                         finding.processes > 1U ? culprit_text(report_, site, in_full_)
-                                                : where_text(report_, site, in_full_)});
+    ReportSummary::Finding& words = summary_.findings.emplace_back(
+        ReportSummary::Finding{std::string(word_for(finding.verdict)), amount_of(finding),
+                               finding.processes > 1U ? culprit_text(report_, site, in_full_)
+                                                      : where_text(report_, site, in_full_)});
     if (finding.change) words.verdict.insert(0, fmt::format("{}: ", word_for(*finding.change)));
     if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth()) {
       words.notes.push_back("That is resident memory. Its address space grows by " +
@@ -150,12 +150,12 @@ class Summariser {
   }
 
   void add_process_table() {
-    Summary::Table table{.columns = {{"Pid", true},
-                                     {"Verdict"},
-                                     {"Lost", true},
-                                     {"Growing", true},
-                                     {"Resident", true},
-                                     {"Command"}}};
+    ReportSummary::Table table{.columns = {{"Pid", true},
+                                           {"Verdict"},
+                                           {"Lost", true},
+                                           {"Growing", true},
+                                           {"Resident", true},
+                                           {"Command"}}};
     const auto rate = [&](double amount) {
       return amount >= 0.5 && !is_finished_ ? rate_text(amount) : "";
     };
@@ -210,12 +210,12 @@ class Summariser {
   const Report& report_;
   const bool in_full_;
   const bool is_finished_ = report_.is_finished_run();
-  Summary summary_;
+  ReportSummary summary_;
 };
 
 }  // namespace
 
-Summary summarise(const Report& report, bool in_full) {
+ReportSummary summarise(const Report& report, bool in_full) {
   return Summariser(report, in_full).summarise();
 }
 

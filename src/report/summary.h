@@ -10,7 +10,7 @@ namespace heapspy {
 
 // What a report says first, in words. The text, the page and the live view only lay it out, so they
 // cannot disagree. Text from the target passes through as it is.
-struct Summary {
+struct ReportSummary {
   enum class Tone : std::uint8_t { plain, lost, growing, steady };
 
   struct Statement {
@@ -53,12 +53,12 @@ struct Summary {
   std::vector<Standing> standings;
 };
 
-constexpr auto words_for(Summary::Tone /*type*/) {
+constexpr auto words_for(ReportSummary::Tone /*type*/) {
   return std::to_array<std::string_view>({"plain", "lost", "growing", "steady"});
 }
 
 // It points into the report.
-Summary summarise(const Report& report, bool in_full = false);
+ReportSummary summarise(const Report& report, bool in_full = false);
 
 // The site's culprit and, among several processes, whose it is.
 std::string where_text(const Report& report, const Report::Site& site, bool in_full = false);

@@ -30,7 +30,9 @@ class Supervisor : public WatchSource {
 
   bool gather_for_report() final { return watchers_.gather_for_report(); }
   Report report_so_far(Detail /*detail*/) final { return watchers_.combine(clock_.elapsed()); }
-  void scan() final { console_.say("several processes are scanned only at the end, or by --scan-every"); }
+  void scan() final {
+    console_.say("several processes are scanned only at the end, or by --scan-every");
+  }
 
  protected:
   // Returns for how long.

@@ -15,10 +15,10 @@
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/headline.h"
-#include "report/summary.h"
 #include "report/json_reader.h"
 #include "report/json_writer.h"
 #include "report/phrases.h"
+#include "report/summary.h"
 
 namespace heapspy {
 namespace {
@@ -381,7 +381,7 @@ TEST(Merging, KeepsEachProcessesRateAndPutsTheWorstFirst) {
   const Report whole = merged({both, slow}, Merger::Sites::added_up);
   EXPECT_EQ(diagnosis_text(whole, whole.processes[0]), "Leak: memory is being lost at 100 KiB/s.");
   EXPECT_EQ(diagnosis_text(whole, whole.processes[1]), "Leak: memory is being lost at 300 KiB/s.");
-  const Summary summary = summarise(whole);
+  const ReportSummary summary = summarise(whole);
   EXPECT_EQ(summary.headline.text, "Leak: memory is being lost at 500 KiB/s, in 3 of 3 processes.");
   EXPECT_EQ(summary.tables.at(0).rows.at(0).cells.at(0), "12");
 }

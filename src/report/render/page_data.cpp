@@ -37,11 +37,11 @@ Json printable_list(std::span<const std::string> sentences) {
   return list;
 }
 
-Json describe_statement(const Summary::Statement& statement) {
+Json describe_statement(const ReportSummary::Statement& statement) {
   return {{"text", printable(statement.text)}, {"details", printable_list(statement.details)}};
 }
 
-Json describe_table(const Summary::Table& table) {
+Json describe_table(const ReportSummary::Table& table) {
   Json columns = Json::array();
   for (const auto& [name, is_number] : table.columns)
     columns.push_back({{"name", name}, {"isNumber", is_number}});
@@ -55,11 +55,11 @@ Json describe_table(const Summary::Table& table) {
           {"essentialRows", table.essential_rows}};
 }
 
-Json describe_summary(const Summary& summary) {
+Json describe_summary(const ReportSummary& summary) {
   Json tables = Json::array();
-  for (const Summary::Table& table : summary.tables) tables.push_back(describe_table(table));
+  for (const ReportSummary::Table& table : summary.tables) tables.push_back(describe_table(table));
   Json holders = Json::array();
-  for (const Summary::Statement& holder : summary.holders)
+  for (const ReportSummary::Statement& holder : summary.holders)
     holders.push_back(describe_statement(holder));
   return {{"deaths", printable_list(summary.deaths)},
           {"title", printable(summary.title)},
@@ -73,7 +73,7 @@ Json describe_summary(const Summary& summary) {
 // More lines than this cannot be told apart by their colours.
 constexpr std::size_t most_charted = 6;
 
-Json describe_processes(const Report& report, const Summary& summary) {
+Json describe_processes(const Report& report, const ReportSummary& summary) {
   Json processes = Json::array();
   for (const Standing& standing : summary.standings) {
     const Report::Process& process = *standing.process;
@@ -84,10 +84,10 @@ Json describe_processes(const Report& report, const Summary& summary) {
   return {{"count", report.processes.size()}, {"charted", processes}};
 }
 
-Json describe_findings(const Report& report, const Summary& summary) {
+Json describe_findings(const Report& report, const ReportSummary& summary) {
   Json findings = Json::array();
   for (const Report::Finding& finding : report.findings) {
-    const Summary::Finding& words = summary.findings.at(findings.size());
+    const ReportSummary::Finding& words = summary.findings.at(findings.size());
     findings.push_back({{"verdict", word_for(finding.verdict)},
                         {"label", words.verdict},
                         {"amount", words.amount},
@@ -145,8 +145,8 @@ Json describe_holders(const Report& report) {
   return {{"names", names}, {"sites", sites}};
 }
 
-std::string section_text(const Report& report, const Summary& summary,
-                         void (*write_section)(const TextPage&, const Summary&)) {
+std::string section_text(const Report& report, const ReportSummary& summary,
+                         void (*write_section)(const TextPage&, const ReportSummary&)) {
   std::string text;
   const Writer append = [&](std::string_view piece) { text += piece; };
   write_section(TextPage(report, {.top = 20}, append), summary);
@@ -156,7 +156,7 @@ std::string section_text(const Report& report, const Summary& summary,
 }  // namespace
 
 void write_page_data(const Report& report, Sequel sequel, const Writer& write) {
-  const Summary summary = summarise(report);
+  const ReportSummary summary = summarise(report);
   Json blind_spots = Json::array();
   for (const Notice& notice : all_notices(report)) blind_spots.push_back(printable(notice.message));
   std::string head = embeddable({{"follows", sequel == Sequel::follows},

@@ -18,7 +18,7 @@ void write_holders(const TextPage& page, const Report::Process& process) {
   const std::vector<Holder> holders = page.is_verbose() ? *scan.holders : leading_holders(scan);
   if (!holders.empty() && page.report().processes.size() > 1)
     page.line("In {}:", process_text(process));
-  std::vector<Summary::Statement> statements;
+  std::vector<ReportSummary::Statement> statements;
   statements.reserve(holders.size());
   for (const Holder& holder : holders)
     statements.push_back({holder_headline(holder, scan), holder_details(holder)});

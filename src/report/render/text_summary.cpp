@@ -10,13 +10,13 @@ namespace heapspy {
 namespace {
 
 // A holder's path stays on one line, so that it can be copied.
-void write_statement(const TextPage& page, const Summary::Statement& statement) {
+void write_statement(const TextPage& page, const ReportSummary::Statement& statement) {
   if (statement.details.empty()) return page.paragraph("", statement.text);
   page.line("{}", statement.text);
   for (const std::string& detail : statement.details) page.line("    {}", detail);
 }
 
-void write_table(const TextPage& page, const Summary::Table& table) {
+void write_table(const TextPage& page, const ReportSummary::Table& table) {
   const std::size_t rows =
       std::max(page.top(table.rows).size(), page.top(table.rows, table.essential_rows).size());
   if (rows == 0) return;
@@ -29,7 +29,7 @@ void write_table(const TextPage& page, const Summary::Table& table) {
 
 }  // namespace
 
-std::vector<std::string> table_lines(const Summary::Table& table, std::size_t rows) {
+std::vector<std::string> table_lines(const ReportSummary::Table& table, std::size_t rows) {
   constexpr std::size_t widest_cell = 200;
   std::vector<std::string> lines(rows + 1);
   for (std::size_t column = 0; column < table.columns.size(); ++column) {
@@ -48,13 +48,13 @@ std::vector<std::string> table_lines(const Summary::Table& table, std::size_t ro
   return lines;
 }
 
-void write_statements(const TextPage& page, std::span<const Summary::Statement> holders) {
-  for (const Summary::Statement& holder : page.top(holders)) write_statement(page, holder);
+void write_statements(const TextPage& page, std::span<const ReportSummary::Statement> holders) {
+  for (const ReportSummary::Statement& holder : page.top(holders)) write_statement(page, holder);
   page.rest("", holders.size() - page.top(holders).size(), "holder");
   if (!page.top(holders).empty()) page.line("");
 }
 
-void write_summary(const TextPage& page, const Summary& summary) {
+void write_summary(const TextPage& page, const ReportSummary& summary) {
   const auto deaths = page.top(summary.deaths, 8);
   for (const std::string& death : deaths) page.paragraph("", death);
   page.rest("", summary.deaths.size() - deaths.size(), "death");
@@ -63,7 +63,7 @@ void write_summary(const TextPage& page, const Summary& summary) {
   write_statement(page, summary.headline);
   for (const std::string& sentence : summary.sentences) page.paragraph("", sentence);
   page.line("");
-  for (const Summary::Table& table : summary.tables) write_table(page, table);
+  for (const ReportSummary::Table& table : summary.tables) write_table(page, table);
   write_statements(page, summary.holders);
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 class TextWriter {
  public:
-  TextWriter(const TextPage& page, const Summary& summary)
+  TextWriter(const TextPage& page, const ReportSummary& summary)
       : page_(page), report_(page.report()), summary_(summary) {}
 
   void write() const {
@@ -85,7 +85,7 @@ class TextWriter {
     const std::size_t shown = page_.top(report_.findings).size();
     for (std::size_t index = 0; index < shown; ++index) {
       const Report::Finding& finding = report_.findings[index];
-      const Summary::Finding& words = summary_.findings[index];
+      const ReportSummary::Finding& words = summary_.findings[index];
       page_.line("#{}  {}  {}  {}", index + 1, words.verdict, words.amount, words.where);
       for (const std::string& note : words.notes) page_.paragraph("    ", note);
       const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
@@ -219,7 +219,7 @@ class TextWriter {
 
   const TextPage& page_;
   const Report& report_;
-  const Summary& summary_;
+  const ReportSummary& summary_;
   const bool is_finished_ = report_.is_finished_run();
 };
 
@@ -229,11 +229,11 @@ void write_text(const Report& report, const TextOptions& options, const Writer& 
   TextWriter(TextPage(report, options, write), summarise(report, options.verbose)).write();
 }
 
-void write_text_lead(const TextPage& page, const Summary& summary) {
+void write_text_lead(const TextPage& page, const ReportSummary& summary) {
   TextWriter(page, summary).lead();
 }
 
-void write_text_details(const TextPage& page, const Summary& summary) {
+void write_text_details(const TextPage& page, const ReportSummary& summary) {
   TextWriter(page, summary).details();
 }
 

@@ -7,17 +7,17 @@ namespace heapspy {
 
 void write_text(const Report& report, const TextOptions& options, const Writer& write);
 // Only the errors and references, which come before the findings.
-void write_text_lead(const TextPage& page, const Summary& summary);
+void write_text_lead(const TextPage& page, const ReportSummary& summary);
 // Only the parts that are neither headlines, sites nor blind spots.
-void write_text_details(const TextPage& page, const Summary& summary);
+void write_text_details(const TextPage& page, const ReportSummary& summary);
 
 // In text_summary.cpp.
-void write_summary(const TextPage& page, const Summary& summary);
-void write_statements(const TextPage& page, std::span<const Summary::Statement> holders);
+void write_summary(const TextPage& page, const ReportSummary& summary);
+void write_statements(const TextPage& page, std::span<const ReportSummary::Statement> holders);
 // What one of several processes would have said by itself.
 void write_process(const TextPage& page, const Report::Process& process);
 // The names of its columns and then its first rows, aligned.
-std::vector<std::string> table_lines(const Summary::Table& table, std::size_t rows);
+std::vector<std::string> table_lines(const ReportSummary::Table& table, std::size_t rows);
 
 // The sections for --free-stacks, --refcount and --stats. Each is empty if the report lacks it.
 void write_errors(const TextPage& page);

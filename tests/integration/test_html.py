@@ -153,6 +153,8 @@ def test_the_leaking_worker_comes_first_and_is_found_by_its_pid(open_page, kinds
     assert len(page.texts("#tables tbody tr")) == len(page.places()) == 1
     page.find("#search").send_keys(Keys.BACKSPACE * 10, str(master))
     assert page.places() == [] and page.texts("#tables td:nth-child(2)") == ["idle"]
+    page.find("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE)
+    assert "leak" in page.frames()
 
 
 def test_each_merged_process_keeps_its_own_rate(open_page, kinds):

@@ -4,7 +4,7 @@
   const table = byId("findings");
   const headings = [...table.tHead.rows[0].cells];
   // A row is known by its key, since its rank can change from one report to the next.
-  const view = { sort: "rank", ascending: true, rows: 50, open: new Map(), hasOpened: false, wholeNames: false };
+  const view = { sort: "rank", ascending: true, rows: 50, open: new Map(), isChosen: false, inFull: false };
   const showsSites = () => byId("all-sites").checked || page.report.findings.length === 0;
   const stackKey = (site) => `${site.pids[0]} ${site.stack.map((frame) => page.report.frames[frame].text)}`;
 
@@ -29,7 +29,8 @@
   function stackLines(site) {
     const lines = site.stack.map((index, depth) => {
       const frame = page.report.frames[index];
-      const text = view.wholeNames ? frame.whole : frame.text;
+      if (frame.isPlumbing && !view.inFull && depth > 0 && depth !== site.blamed) return [];
+      const text = view.inFull ? frame.whole : frame.text;
       const line = depth === site.blamed ? element("b", "", `> ${text}`) : element("span", "", `  ${text}`);
       line.title = frame.whole;
       return depth === site.blamed && frame.source ? [line, element("b", "", `      | ${frame.source}`)] : line;
@@ -43,6 +44,7 @@
     const at = Math.max(0, row.sites.findIndex((site) => stackKey(site) === view.open.get(key)));
     const site = row.sites[at];
     const step = (label, by) => button(`${label} ${key}`, "", label, () => {
+      view.isChosen = true;
       view.open.set(key, stackKey(row.sites[(at + count + by) % count]));
       redraw();
     });
@@ -51,8 +53,8 @@
       const pid = page.report.processes.count > 1 && site.pids.length === 1 ? `, in pid ${site.pids[0]}` : "";
       controls.append(step("Previous", -1), step("Next", 1), element("span", "", `Stack ${at + 1} of ${count}${pid}`));
     }
-    const names = button(`names ${key}`, "names", view.wholeNames ? "Short names" : "Whole names", () => {
-      view.wholeNames = !view.wholeNames;
+    const names = button(`names ${key}`, "names", view.inFull ? "In brief" : "In full", () => {
+      view.inFull = !view.inFull;
       redraw();
     });
     const notes = (texts) => texts.map((text) => element("p", "", text));
@@ -70,6 +72,7 @@
       element("td", "", showsSites() ? "" : `${row.rank + 1}`), element("td", row.verdict, row.label),
       element("td", "number", row.amount), element("td", "number", bytes(row.live)), element("td", "", opener));
     line.onclick = () => {
+      view.isChosen = true;
       if (!view.open.delete(key)) view.open.set(key, null);
       opener.focus({ preventScroll: true });
       redraw();
@@ -85,10 +88,11 @@
     table.className = showsSites() ? "unranked" : "";
     const rows = tableRows();
     const seen = new Map();
+    if (!view.isChosen) view.open.clear(); // Until the reader chooses, the worst finding is open.
     const lines = rows.slice(0, view.rows).flatMap((row) => {
       const name = showsSites() ? stackKey(row.sites[0]) : row.where;
       const key = `${name} ${seen.set(name, (seen.get(name) ?? 0) + 1).get(name)}`;
-      if (!view.hasOpened && !showsSites()) view.hasOpened = Boolean(view.open.set(key, null));
+      if (!view.isChosen && !showsSites() && row.rank === 0) view.open.set(key, null);
       return view.open.has(key) ? [mainRow(row, key), detailRow(row, key)] : mainRow(row, key);
     });
     table.tBodies[0].replaceChildren(...lines);

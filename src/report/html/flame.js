@@ -108,7 +108,7 @@
   page.showFlame = () => {
     offerMetrics();
     const isOfHolders = metric.value === "held";
-    const width = box.clientWidth;
+    const width = box.parentNode.clientWidth; // The box itself may be hidden.
     const source = isOfHolders ? page.report.holders : page.report.sites;
     root = { ...flameTree(source.filter((site) => weigh(site) > 0 && page.isFound(site)), width), width };
     for (const child of root.children) child.parent = root;

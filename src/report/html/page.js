@@ -3,7 +3,7 @@
   const { byId } = page;
 
   function take(data) {
-    const frames = data.frames.map(([name, text, whole, source]) => ({ name, text, whole, source }));
+    const frames = data.frames.map(([name, text, whole, source, isPlumbing]) => ({ name, text, whole, source, isPlumbing }));
     // Holders are drawn as stacks are, so their names follow the frames.
     const holders = data.holders.sites.map((site) => ({ ...site, stack: site.stack.map((at) => at + frames.length) }));
     for (const name of data.holders.names) frames.push({ name, text: name, whole: name });

@@ -130,6 +130,14 @@ Json describe_site(const Report& report, const Report::Site& site) {
   return entry;
 }
 
+// A list, since there are so many.
+Json describe_frame(const Report::Frame& frame) {
+  Json entry = printable_list(std::array{frame_name(frame, false), frame_text(frame),
+                                         frame_text(frame, true), frame.source.value_or("")});
+  entry.push_back(is_plumbing(frame));
+  return entry;
+}
+
 // As sites and frames, for the flame graph.
 Json describe_holders(const Report& report) {
   const Report holders = holders_as_stacks(report);
@@ -173,12 +181,8 @@ void write_page_data(const Report& report, Sequel sequel, const Writer& write) {
   head.pop_back();
   write(head + R"(,"frames":[)");
   const char* separator = "";
-  for (const Report::Frame& frame : report.frames) {
-    write(
-        std::exchange(separator, ",") +
-        embeddable(printable_list(std::array{frame_name(frame, false), frame_text(frame),
-                                             frame_text(frame, true), frame.source.value_or("")})));
-  }
+  for (const Report::Frame& frame : report.frames)
+    write(std::exchange(separator, ",") + embeddable(describe_frame(frame)));
   write(R"(],"sites":[)");
   separator = "";
   for (const Report::Site& site : report.sites)

@@ -236,7 +236,7 @@ std::string service_headline(const Report& report, std::span<const Standing> sta
   if (worst.diagnosis <= Diagnosis::growth && first.leaking_rate > 0 &&
       !Balance(report, worst).is_slight())
     return service_rate_headline(report, standings);
-  const std::string text = diagnosis_text(report, worst);
+  std::string text = diagnosis_text(report, worst);
   if (worst.diagnosis == Diagnosis::steady || first.is_idle) return text;
   return fmt::format("{} That is pid {}, the worst of {} processes.", text, worst.pid,
                      standings.size());

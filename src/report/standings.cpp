@@ -70,6 +70,7 @@ std::vector<Standing> worst_first(const Report& report) {
   const bool is_added_up = report.has_added_up_sites();
   const bool is_finished = report.is_finished_run();
   std::vector<Standing> standings;
+  standings.reserve(report.processes.size());
   for (const Report::Process& process : report.processes) {
     standings.push_back({.process = &process,
                          .lost_bytes = (is_added_up || !is_finished) && process.scan

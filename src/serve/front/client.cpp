@@ -83,7 +83,8 @@ void Client::write() {
   const std::string_view rest = std::string_view(text_).substr(written_);
   const ssize_t count = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
   if (has_ended(count)) stage_ = Stage::closed;
-  if (count <= 0 || (written_ += count) < text_.size()) return;
+  if (count > 0) written_ += count;
+  if (written_ < text_.size()) return;
   // To close with input unread would reset the connection, and could lose the response.
   shutdown(socket_.get(), SHUT_WR);
   std::string().swap(text_);

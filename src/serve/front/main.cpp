@@ -89,5 +89,9 @@ int main() {
     static_cast<void>(std::fputs("heapspy-http is started by heapspy --serve\n", stderr));
     return 2;
   }
-  heapspy::serve(channel);
+  try {
+    heapspy::serve(channel);
+  } catch (const std::exception&) {
+    return 1;  // heapspy starts another.
+  }
 }

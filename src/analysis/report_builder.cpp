@@ -238,8 +238,8 @@ class ReportBuilder {
     };
     const ProbeStatistics& statistics = observed_.statistics;
     watch.sampling_overhead = share(statistics.sampling_time, running);
-    // Its work slows down by that much, however long it rests in between. The floor is for a process
-    // that hardly runs, or whose threads mostly wait for heapspy.
+    // Its work slows down by that much, however long it rests in between. The floor is for a
+    // process that hardly runs, or whose threads mostly wait for heapspy.
     const Seconds lost = statistics.sampling_time + statistics.fast_path_time;
     watch.overhead = share(lost, std::max(observed_.processor_time, running / 4));
     watch.seed = config_.seed;

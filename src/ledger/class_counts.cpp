@@ -91,13 +91,18 @@ bool could_use_count(const Assessment& site) {
 
 // For a site to which a count of so many blocks and usable bytes belongs. Empty if it is no leak.
 std::optional<Verdict> verdict_by_count(const Assessment& site, double blocks, double usable,
-                                        double lost, const Criteria& criteria) {
+                                        double lost, double other_leaks, const Criteria& criteria) {
   if (is_leak(site.verdict)) return site.verdict;
   // Two counts cannot show that a rise is even, but the size of the process can.
   const bool mostly_frees = blocks < site.site->allocated.blocks / 2;
   if (!mostly_frees || !criteria.process_keeps_rising || criteria.process_growth < usable / 2)
     return std::nullopt;
-  return lost > usable / 2 ? Verdict::lost : Verdict::growing;
+  if (lost > usable / 2) return Verdict::lost;
+  // Unless other leaks make it rise, and this is a cache that filled at the start.
+  const bool has_old_block = site.site->live.samples > 0 && site.oldest_age > criteria.now / 4;
+  const bool should_have_one = usable > 5 * site.site->allocated.interval();
+  if (other_leaks > usable / 4 || (should_have_one && !has_old_block)) return std::nullopt;
+  return Verdict::growing;
 }
 
 }  // namespace
@@ -175,8 +180,10 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     lost.at(class_of(group.size)) += static_cast<double>(group.size * group.blocks);
   std::array<Thinnest, ByClass().size()> thinnest;
   ByClass losers{};
+  double leaked = 0;
   for (std::size_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = *sites[index].site;
+    leaked += is_leak(sites[index].verdict) ? sites[index].grown_bytes : 0;
     if (facts.is_mapping) continue;
     const Classes classes = all_classes_of(criteria, facts);
     for (double& count : classes.of(losers)) count += sites[index].verdict == Verdict::lost ? 1 : 0;
@@ -207,7 +214,7 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     if ((!is_alone && !loses_alone) || blocks < many || is_too_low ||
         blocks * size > 2 * site.live_bounds.high)
       continue;
-    const auto verdict = verdict_by_count(site, blocks, usable, classes.sum(lost), criteria);
+    const auto verdict = verdict_by_count(site, blocks, usable, classes.sum(lost), leaked, criteria);
     if (!verdict) continue;
     site.verdict = *verdict;
     site.counted_bytes = site.grown_bytes = blocks * size;

@@ -40,7 +40,8 @@ std::optional<std::string> find_version(const ElfImage& image, std::string_view 
 
 std::optional<std::string> find_lua_build(const Module& module, bool is_asked_for) {
   // A program that only uses a VM has none of the parser's messages.
-  if (!may_hold_lua(module, is_asked_for) || module.image->find_constant("unfinished long ").empty())
+  if (!may_hold_lua(module, is_asked_for) ||
+      module.image->find_constant("unfinished long ").empty())
     return std::nullopt;
   const auto jit = find_version(*module.image, "LuaJIT ");
   return jit ? jit : find_version(*module.image, "Lua 5.").value_or("a Lua of unknown version");

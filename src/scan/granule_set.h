@@ -15,7 +15,8 @@ class GranuleSet {
   static constexpr std::uint64_t granule = 16;
 
   explicit GranuleSet(AddressRange extent)
-      : start_(extent.start.align_down(granule)), chunks_((extent.end - start_) / chunk_bytes + 1) {}
+      : start_(extent.start.align_down(granule)),
+        chunks_((extent.end - start_) / chunk_bytes + 1) {}
 
   // These take only addresses within the extent.
   bool contains(Address address) const {

@@ -23,8 +23,7 @@ std::optional<RuntimeKind> recognise_runtime(const Module& module, const HookOpt
   if (names_python && options.python && python::find_interpreter(module))
     return RuntimeKind::python;
   if (kind) return kind;
-  if (names_lua || find_lua_build(module, options.lua))
-    return RuntimeKind::lua;
+  if (names_lua || find_lua_build(module, options.lua)) return RuntimeKind::lua;
   return std::nullopt;
 }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.processes import ROOT, heapspy
+from support.processes import BUILD, ROOT, heapspy
 from support.reports import functions, leaks, line_of, sites_under, total, verdicts
 from support.servers import Jq, Nginx
 
@@ -37,6 +37,12 @@ def test_only_the_leaks_are_accused_among_look_alikes(start, spy):
     ]
     assert total(report, "grow_buffer", "growth_bytes_per_second") == pytest.approx(1e5, rel=0.1)
     assert verdicts(report, "churn") == {"transient"}
+
+
+def test_a_cache_that_fills_at_the_start_is_not_accused_beside_a_leak(start, spy):
+    watches = [spy(start(BUILD / "examples/leaky_service"), "-d", 3) for _ in range(4)]
+    for watch in watches:
+        assert [finding["function"] for finding in watch.report()["findings"]] == ["copy_header"]
 
 
 def test_a_cache_that_has_filled_is_steady(start, spy):

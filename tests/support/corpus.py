@@ -163,9 +163,7 @@ OWN_LEAKS = [
         talking_to(lambda _: Redis(), lambda n: b'EVAL "return %d" 0\r\n' % n),
         growing("luaCreateFunction", 500),
     ),
-    Case(
-        "a python3 list", python("kept.append(bytes(2000))"), growing("<module>", 2033)
-    ),
+    Case("a python3 list", python("kept.append(bytes(2000))"), growing("<module>", 2033)),
     Case("an sqlite3 table", sqlite(""), growing("sqlite3BtreeInsert", 4368)),
 ]
 

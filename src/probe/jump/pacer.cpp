@@ -211,7 +211,8 @@ void Pacer::hurry_unknown_contexts() {
     const auto first = static_cast<std::uint32_t>((&lane - shared_.lanes.data()) * Lane::contexts);
     for (std::uint32_t context = first; context < first + Lane::contexts; ++context) {
       if ((stub::load(countdown_of(context)) & Countdown::level_mask) == 0 ||
-          (stub::load(samples_of(context)) & Lane::favoured) != 0 || sampled_contexts_.contains(context) || room < 1)
+          (stub::load(samples_of(context)) & Lane::favoured) != 0 ||
+          sampled_contexts_.contains(context) || room < 1)
         continue;
       --room;
       shorten_interval(countdown_of(context), 4);
@@ -235,7 +236,8 @@ void Pacer::advance(std::uint64_t now) {
     period_start_ = now;
     tend_keepers();
     // Under more pressure, samples are thinned, and a few carry all the weight.
-    if (is_crowded_ && stub::pressure_on(shared_, now) < 2 * stub::plenty_to_spare) hurry_unknown_contexts();
+    if (is_crowded_ && stub::pressure_on(shared_, now) < 2 * stub::plenty_to_spare)
+      hurry_unknown_contexts();
   }
   const std::uint64_t length_us = (now - round_start_) / settings_.ticks_per_microsecond;
   const std::uint64_t charged = stub::load(shared_.ticks_charged) - charged_before_round_;

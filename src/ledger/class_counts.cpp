@@ -214,7 +214,8 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     if ((!is_alone && !loses_alone) || blocks < many || is_too_low ||
         blocks * size > 2 * site.live_bounds.high)
       continue;
-    const auto verdict = verdict_by_count(site, blocks, usable, classes.sum(lost), leaked, criteria);
+    const auto verdict =
+        verdict_by_count(site, blocks, usable, classes.sum(lost), leaked, criteria);
     if (!verdict) continue;
     site.verdict = *verdict;
     site.counted_bytes = site.grown_bytes = blocks * size;

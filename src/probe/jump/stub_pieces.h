@@ -5,7 +5,7 @@
 
 #include "attach/memory_map.h"
 #include "base/memory_reader.h"
-#include "probe/stub/layout.h"
+#include "probe/stub/swaps.h"
 
 namespace heapspy {
 

@@ -17,6 +17,7 @@
 #include "base/stack_switch.h"
 #include "base/thread_shape.h"
 #include "probe/stub/signature.h"
+#include "probe/stub/swaps.h"
 #include "probe_arch/stub_sizes.h"
 
 namespace heapspy::stub {
@@ -65,21 +66,6 @@ struct Header {
   // An island's.
   std::uint32_t patch_count;
   std::array<Patch, 128> patches;
-};
-
-// The pointers to functions that lead into an island. Fixed, like the header.
-struct Swaps {
-  struct Swap {
-    std::uint64_t slot;
-    std::uint64_t outer_slot;  // What the target calls through first, if that is another.
-    std::uint64_t original;
-    std::uint64_t entry;
-  };
-
-  // Of the module that has the slots. It may keep copies of them in its data.
-  std::uint64_t code_start, code_end, data_start, data_end;
-  std::uint64_t count;
-  std::array<Swap, 16> swaps;
 };
 
 inline constexpr std::uint32_t owner_id_mask = 0x3fffffff;

@@ -137,11 +137,22 @@ class HoldingsFinder {
         return std::pair(by_holder[summary.holding_branch(entry.first)], entry.second);
       });
       if (most == evidence.bytes_in.end()) continue;
-      SiteHolder holder = summary.holder_of(most->first);
+      SiteHolder holder = summary.as_holder(
+          widen(summary.holding_branch(most->first), by_holder, tree), most->first);
       if (holder.is_python && holder.depth > 0 && evidence.parts_less_wholes > 0) ++holder.depth;
       holder.cycle = std::move(result_.sites[site].cycle);
       result_.sites[site] = std::move(holder);
     }
+  }
+
+  // A script may make ever more variables, each of which holds a little. Then it is their owner.
+  static PathTree::Id widen(PathTree::Id holder, const std::map<PathTree::Id, double>& bytes,
+                            const PathTree& tree) {
+    const PathTree::Id owner = tree[holder].parent;
+    double in_owner = 0;
+    for (const auto& [other, its] : bytes) in_owner += tree[other].parent == owner ? its : 0;
+    const bool is_one_of_many = tree[holder].step.is_python && bytes.at(holder) < in_owner / 4;
+    return is_one_of_many && owner != PathTree::top ? owner : holder;
   }
 
   void note_recycling(std::span<const Sample> samples) {

@@ -173,8 +173,7 @@ std::vector<OpaqueField> Summary::opaque_fields() const {
   return fields;
 }
 
-SiteHolder Summary::holder_of(Id branch) const {
-  const Id id = accumulation_.holder_of(branch);
+SiteHolder Summary::as_holder(Id id, Id branch) const {
   const RouteStep& root = tree_[root_of(id)].step;
   if (root.kind != RouteStep::Kind::variable && id == root_of(id)) return {};
   return {.path = tree_.path_of(id),

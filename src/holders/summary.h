@@ -19,7 +19,8 @@ class Summary {
   std::vector<HolderBranch> pruned_tree() const;
   std::vector<OpaqueField> opaque_fields() const;
   // Of the blocks in this branch.
-  SiteHolder holder_of(Id branch) const;
+  SiteHolder holder_of(Id branch) const { return as_holder(holding_branch(branch), branch); }
+  SiteHolder as_holder(Id id, Id branch) const;
   Id holding_branch(Id branch) const { return accumulation_.holder_of(branch); }
 
  private:

@@ -99,19 +99,21 @@ class Finder {
     if (options.exits) {
       for (const AllocatorFunction& function : exit_functions()) add_by_name(function, "");
     }
-    if (options.spawns) {
-      // posix_spawn has two versions.
-      for_each_function(sources_, [&](const Symbol& symbol) {
-        for (const AllocatorFunction& function : spawn_functions()) {
-          if (symbol.name == function.name) add(function, symbol);
-        }
-      });
-    }
+    if (options.spawns) add_spawn_functions();
   }
 
   ModuleHooks take() { return std::move(found_); }
 
  private:
+  // posix_spawn has two versions.
+  void add_spawn_functions() {
+    for_each_function(sources_, [&](const Symbol& symbol) {
+      for (const AllocatorFunction& function : spawn_functions()) {
+        if (symbol.name == function.name) add(function, symbol);
+      }
+    });
+  }
+
   std::optional<Address> entry_of(std::string_view name) const {
     const auto symbol = defined_.find(name);
     return symbol != defined_.end() ? std::optional(module_.at(symbol->second.address))

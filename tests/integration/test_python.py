@@ -168,6 +168,13 @@ def test_cycles_that_pile_up_are_said_to_await_the_collector(python, spy):
     assert frame["line"] == line("workloads.py", "# ring") and "uncollected-cycles" in kinds(report)
 
 
+def test_ever_more_variables_are_held_by_their_module(python, spy):
+    finding = spy(python("debian", "workloads.py", "make_variables"), "-d", 2).report()["findings"][
+        0
+    ]
+    assert (finding["holder"], finding["line"]) == ("__main__", line("workloads.py", "# variable"))
+
+
 def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     report = spy(python("debian", "workloads.py", "write_dates"), "-d", 3).report()
     (finding,) = report["findings"]

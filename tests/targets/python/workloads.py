@@ -50,6 +50,10 @@ def make_cycles(number):
     ring.append(ring)
 
 
+def make_variables(number):
+    globals()[f"result_{number}"] = bytes(5000)  # variable
+
+
 @functools.cache
 def dates():
     import pandas

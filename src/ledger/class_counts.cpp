@@ -168,7 +168,8 @@ void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<A
 
 void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
                        std::span<Assessment> sites) {
-  ByClass unsampled = change_of(criteria);
+  const ByClass change = change_of(criteria);
+  ByClass unsampled = change;
   std::vector<double> sampled(sites.size());
   ledger.for_each_block([&](Address /*address*/, const Block& block) {
     if (!is_in_census(*sites[block.site].site)) return;
@@ -219,9 +220,11 @@ void correct_by_counts(const Ledger& ledger, const Criteria& criteria,
     if (!verdict) continue;
     site.verdict = *verdict;
     site.counted_bytes = site.grown_bytes = blocks * size;
-    // The counts are not taken at the very ends of the watch, and other blocks come and go.
+    // The counts are not taken at the very ends of the watch. And other sites' blocks have been
+    // taken off, though they may only have replaced older ones.
     const double doubt = (blocks / 50 + 2 * std::sqrt(blocks)) * size;
-    site.live_bounds = {site.grown_bytes - doubt, site.grown_bytes + doubt};
+    const double others = std::max(0.0, classes.sum(change) - usable);
+    site.live_bounds = {site.grown_bytes - doubt, site.grown_bytes + doubt + others};
     site.growth_bytes_per_second =
         site.grown_bytes / std::max(criteria.now - facts.first_seen, Seconds(1e-3)).count();
   }

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 from support import inspection
 from support.processes import HEAPSPY, Report
@@ -56,10 +57,33 @@ SQLITE = Workload(
 BARE = Workload(["workload", 1, 0], "work 200000", 200_000)
 
 
+class Table(NamedTuple):
+    heading: Sequence[str]
+    rows: list[list[str]]
+
+
+TABLES: list[Table] = []
+_NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)")
+
+
 def table(heading: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
-    print("\n| " + " | ".join(heading) + " |\n|" + "---|" * len(heading), flush=True)
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    TABLES.append(Table(heading, [[str(cell) for cell in row] for row in rows]))
+
+
+def _summary(cells: Sequence[str]) -> str:
+    """The cell whose first number is the median, and that number's range."""
+    if len(set(cells)) == 1 or not all(map(_NUMBER.search, cells)):
+        return cells[0]
+    ordered = sorted(cells, key=lambda cell: float(_NUMBER.split(cell)[1].replace(",", "")))
+    low, high = (_NUMBER.split(cell)[1] for cell in (ordered[0], ordered[-1]))
+    return ordered[len(ordered) // 2] + (f" ({low} to {high})" if low != high else "")
+
+
+def print_tables(runs: Sequence[Sequence[Table]]) -> None:
+    for alike in zip(*runs):
+        print("\n| " + " | ".join(alike[0].heading) + " |\n|" + "---|" * len(alike[0].heading))
+        for rows in zip(*(each.rows for each in alike)):
+            print("| " + " | ".join(map(_summary, zip(*rows))) + " |", flush=True)
 
 
 def peak_memory(pid: int) -> int:

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/python_sites.h"
 #include "analysis/runtime_heap.h"
 
 namespace heapspy {
@@ -61,12 +62,24 @@ void add_python_holders(const Observations& observed, std::vector<Family>& famil
   for (auto& [path, family] : by_holder) families.push_back(std::move(family));
 }
 
+void add_piled_up_cycles(const Observations& observed, std::vector<Family>& families) {
+  if (!observed.scan || collector_keeps_up(*observed.scan)) return;
+  Family& family = families.emplace_back();
+  family.is_one_container = true;
+  const std::size_t count = std::min(observed.scan->sites.size(), observed.ledger.sites().size());
+  for (std::uint32_t index = 0; index < count; ++index) {
+    const SiteFate& fate = observed.scan->sites[index];
+    if (fate.uncollected_bytes > fate.checked_bytes / 2) family.members.push_back(index);
+  }
+}
+
 }  // namespace
 
 std::vector<Family> find_families(const Observations& observed) {
   std::vector<Family> families;
   add_recompiled_callers(observed, families);
   add_python_holders(observed, families);
+  add_piled_up_cycles(observed, families);
   return families;
 }
 

@@ -66,6 +66,10 @@ class Grouper {
     });
     join_by([](const Site& site) { return site.structure ? key(*site.structure) : std::nullopt; });
     join_by([&](const Site& site) { return call_key(site); });
+    // The parts of a cycle that awaits the collector.
+    join_by([&](const Site& site) {
+      return site.uncollected ? key(ids_.function[from_blame(site).front()]) : std::nullopt;
+    });
     join_by_name_of_holder();
     join_nested();
     join_by_holder();

@@ -8,15 +8,6 @@
 namespace heapspy {
 namespace {
 
-// It makes a full collection when its oldest objects have grown by a quarter.
-bool collector_keeps_up(const ScanResult& scan) {
-  constexpr std::uint64_t little = 4 << 20;
-  const auto garbage =
-      std::ranges::find(scan.notices, NoticeKind::uncollected_cycles, &Notice::kind);
-  return garbage == scan.notices.end() ||
-         garbage->bytes < std::max(little, scan.census.in_use_bytes / 3);
-}
-
 bool is_in_interpreter(const Observations& observed, Address address) {
   return std::ranges::any_of(observed.modules, [&](const KnownModule& module) {
     return module.runtime == RuntimeKind::python && is_stock_python(module.path) &&
@@ -26,6 +17,15 @@ bool is_in_interpreter(const Observations& observed, Address address) {
 }
 
 }  // namespace
+
+// It makes a full collection when its oldest objects have grown by a quarter.
+bool collector_keeps_up(const ScanResult& scan) {
+  constexpr std::uint64_t little = 4 << 20;
+  const auto garbage =
+      std::ranges::find(scan.notices, NoticeKind::uncollected_cycles, &Notice::kind);
+  return garbage == scan.notices.end() ||
+         garbage->bytes < std::max(little, scan.census.in_use_bytes / 3);
+}
 
 std::vector<double> find_python_garbage(const Observations& observed) {
   // The interpreter's cache of attribute names can hold this much, and a stale pointer on a free
@@ -37,10 +37,10 @@ std::vector<double> find_python_garbage(const Observations& observed) {
   for (const SiteFate& fate : observed.scan->sites)
     garbage.push_back(fate.spare_bytes + (keeps_up ? fate.uncollected_bytes : 0));
   for (const auto& [index, holder] : observed.holdings.sites) {
-    if (index >= garbage.size() || holder.is_python) continue;
+    if (index >= garbage.size() || (holder.is_python && !holder.is_internal)) continue;
     const SiteFate& fate = observed.scan->sites[index];
     if (fate.checked_bytes < most_cached && keeps_up &&
-        (holder.is_recycled ||
+        (holder.is_recycled || holder.is_internal ||
          (fate.held_by && is_in_interpreter(observed, fate.held_by->address))))
       garbage[index] = fate.checked_bytes - fate.lost_bytes;
   }

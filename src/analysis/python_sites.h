@@ -7,6 +7,9 @@
 
 namespace heapspy {
 
+// Whether the cycles that await Python's collector are no more than usual.
+bool collector_keeps_up(const ScanResult& scan);
+
 // For each site that the scan checked, the bytes that the program is done with, and that Python is
 // going to collect or to reuse.
 std::vector<double> find_python_garbage(const Observations& observed);

@@ -80,6 +80,7 @@ struct SiteHolder {
   // them.
   bool is_recycled = false;
   bool is_dict_keys = false;  // Of those kinds, mostly that.
+  bool is_internal = false;   // The interpreter keeps them, for a function, class or module.
 };
 
 struct Holdings {

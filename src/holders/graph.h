@@ -42,7 +42,8 @@ struct RouteStep {
   Name type = Name::none;
   Name field = Name::none;  // "Server::sessions_"
   RootKind root = RootKind::other;
-  bool is_python = false;  // It has no declared type, and takes that of what it leads to.
+  bool is_internal = false;  // It leads to what an interpreter keeps for itself.
+  bool is_python = false;    // It has no declared type, and takes that of what it leads to.
 };
 
 struct KindFacts {

@@ -42,7 +42,11 @@ void PythonWalk::run() {
 Route PythonWalk::step(RouteStep::Kind kind, std::string_view text, RootKind root) {
   const Name name = graph_.name(text);
   return graph_.route(Route::none, &graph_.text(name), [&] {
-    return RouteStep{.kind = kind, .text = name, .root = root, .is_python = true};
+    return RouteStep{.kind = kind,
+                     .text = name,
+                     .root = root,
+                     .is_internal = text == internal_step,
+                     .is_python = true};
   });
 }
 

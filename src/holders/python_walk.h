@@ -134,7 +134,8 @@ class PythonWalk {
   std::array<Node, group_count> groups_{};
   const Route element_ = step(RouteStep::Kind::element, "[]");
   const Route key_ = step(RouteStep::Kind::element, ".keys()");
-  const Route internal_ = attribute("<internal>");
+  static constexpr std::string_view internal_step = ".<internal>";
+  const Route internal_ = step(RouteStep::Kind::field, internal_step);
   const Route class_ = attribute("__class__");
   std::deque<Plan> plans_;                          // By class.
   absl::flat_hash_map<Address, Route> attributes_;  // By their names' strs.

@@ -35,8 +35,9 @@ Holder Summary::describe(Id id) const {
   if (accumulation_.entries_of(id) > 0 && !holder.type.empty())
     holder.entries = accumulation_.entries_of(id);
   if (shared > 0) holder.shared_bytes = shared;
-  if (const auto sharer = shared > 0 ? tree_.sharer_of(id) : std::nullopt)
-    holder.shared_with = tree_.path_of(accumulation_.holder_of(*sharer));
+  const auto sharer = shared > 0 ? tree_.sharer_of(id) : std::nullopt;
+  const Id other = sharer ? accumulation_.holder_of(*sharer) : PathTree::top;
+  if (other != PathTree::top) holder.shared_with = tree_.path_of(other);
   return holder;
 }
 
@@ -176,6 +177,9 @@ std::vector<OpaqueField> Summary::opaque_fields() const {
 SiteHolder Summary::as_holder(Id id, Id branch) const {
   const RouteStep& root = tree_[root_of(id)].step;
   if (root.kind != RouteStep::Kind::variable && id == root_of(id)) return {};
+  bool is_internal = false;
+  for (Id above = branch; above != PathTree::top; above = tree_[above].parent)
+    is_internal = is_internal || tree_[above].step.is_internal;
   return {.path = tree_.path_of(id),
           .type = type_of(id),
           .is_typed = tree_[id].step.type != Name::none ||
@@ -183,7 +187,8 @@ SiteHolder Summary::as_holder(Id id, Id branch) const {
           .depth = tree_[branch].depth - tree_[id].depth,
           .root = root.root,
           .variable = root.kind == RouteStep::Kind::variable ? graph_.text(root.text) : "",
-          .is_python = root.is_python};
+          .is_python = root.is_python,
+          .is_internal = is_internal};
 }
 
 }  // namespace heapspy

@@ -54,6 +54,8 @@ void ScanLimits::check_memory() const {
   constexpr std::uint64_t on_a_device = 15 << 20;
   constexpr std::uint64_t reserve = 16 << 20;
   constexpr std::uint64_t harmless = 2 << 20;
+  // Much of it may be code that is done with, and that the kernel maps in large pieces.
+  if (is_on_small_device_ && own_resident_bytes() > on_a_device - harmless / 2) shed_memory();
   const std::uint64_t own = own_resident_bytes();
   if (is_on_small_device_ && own > on_a_device) {
     throw ScanAbandoned(

@@ -99,7 +99,9 @@ def test_a_damaged_rule_is_refused_before_attaching(text, words, tmp_path):
 
 def test_diff_fails_only_on_what_is_new_or_worse(start, build, record, run_json, tmp_path):
     def save(name, program, *commands):
-        return made_up.save(tmp_path / name, record(start(program), *commands))
+        # One heap is at a low address. At some of those, other numbers look like pointers.
+        target = start(program, prefix=["setarch", "--addr-no-randomize"])
+        return made_up.save(tmp_path / name, record(target, *commands))
 
     old = save("old", "holdings", "pointers 300", "cycles 300", "records 300")
     rebuilt = build("holdings.cpp", "g++", "-std=c++20", "-no-pie", "-falign-functions=64")

@@ -253,7 +253,8 @@ def test_the_collector_has_the_live_view(start, keep, tmp_path):
     device = keep(Device(start("steady_load", "leak"), f"tcp://{address}"))
     terminal.await_text("Growth: blocks pile up")
     assert device.finish() == 0
-    wait_until(lambda: "#1  lost" in terminal.screen("-S", "-100"), "the report is printed")
+    wait_until(lambda: "Cost: " in terminal.screen("-S", "-100"), "the report is printed")
+    assert "#1  lost" in terminal.screen("-S", "-100")
 
 
 def test_the_sample_of_format_1_opens_whole(validate):

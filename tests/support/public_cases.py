@@ -205,7 +205,7 @@ LEAKS = [
     Case(
         "python3's TLS session",
         asking("/usr/bin/python3", "-c", PYTHON_TLS_SESSION),
-        Leak("lost", "<module>", 1161, "d2i_SSL_SESSION"),
+        Leak("lost", "<module>", 1161, "SSL_SESSION_new"),
         seconds=6,
         source="https://github.com/python/cpython/issues/116810",
     ),

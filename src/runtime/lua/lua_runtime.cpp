@@ -112,7 +112,7 @@ void LuaRuntime::write_frames(const MixedStack& stack, Backtrace& trace) {
 
 // Only the locals have to be read while the thread waits.
 void LuaRuntime::gather_name_roots(const MixedStack& stack) {
-  constexpr int most_searches = 3;
+  constexpr int most_searches = 8;
   constexpr std::size_t most_roots = 2000;
   if (!unnamed_.empty()) return;
   for (const auto& [prototype, function] : functions_in_sample_) {
@@ -134,13 +134,25 @@ void LuaRuntime::gather_name_roots(const MixedStack& stack) {
   name_roots_.push_back({{}, objects().registry(stack.vm)});
 }
 
+// A stack that is cut short may not lead to its function's name. Those before and after it may.
 void LuaRuntime::find_names() {
+  constexpr std::size_t most_kept = 64;
+  std::vector<Binding> closures;
+  for (const Binding& root : name_roots_) {
+    if (root.value.kind == Value::Kind::lua_function && closures.size() < most_kept)
+      closures.push_back(root);
+  }
+  std::ranges::copy(earlier_closures_, std::back_inserter(name_roots_));
+  if (closures.size() > 1) earlier_closures_ = std::move(closures);
+  std::map<Address, std::uint32_t> sought = std::exchange(not_found_, std::exchange(unnamed_, {}));
+  sought.insert(not_found_.begin(), not_found_.end());
   std::set<Address> wanted;
-  for (const auto& [prototype, function] : unnamed_) wanted.insert(prototype);
+  for (const auto& [prototype, function] : sought) wanted.insert(prototype);
   for (auto& [prototype, name] :
-       find_function_names(objects(), std::exchange(name_roots_, {}), wanted))
-    context_.frames.name(unnamed_.at(prototype), std::move(name));
-  unnamed_.clear();
+       find_function_names(objects(), std::exchange(name_roots_, {}), wanted)) {
+    context_.frames.name(sought.at(prototype), std::move(name));
+    not_found_.erase(prototype);
+  }
 }
 
 void LuaRuntime::catch_up(const MemoryReader& memory, Seconds now, EventSink& events) {

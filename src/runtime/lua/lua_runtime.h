@@ -76,7 +76,9 @@ class LuaRuntime : public Runtime {
 
   std::map<Address, std::optional<std::uint32_t>> functions_in_sample_;  // By prototype.
   std::map<Address, std::uint32_t> unnamed_;
+  std::map<Address, std::uint32_t> not_found_;  // By the last search.
   std::vector<Binding> name_roots_;
+  std::vector<Binding> earlier_closures_;
   std::map<std::uint32_t, int> name_searches_;
 
   std::map<Address, Collector> collectors_;

@@ -68,8 +68,7 @@ void add_piled_up_cycles(const Observations& observed, std::vector<Family>& fami
   family.is_one_container = true;
   const std::size_t count = std::min(observed.scan->sites.size(), observed.ledger.sites().size());
   for (std::uint32_t index = 0; index < count; ++index) {
-    const SiteFate& fate = observed.scan->sites[index];
-    if (fate.uncollected_bytes > fate.checked_bytes / 2) family.members.push_back(index);
+    if (mostly_awaits_collector(observed.scan->sites[index])) family.members.push_back(index);
   }
 }
 

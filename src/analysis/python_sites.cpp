@@ -49,8 +49,8 @@ std::vector<double> find_python_garbage(const Observations& observed) {
 
 void mark_python_sites(const Observations& observed, Report& report) {
   for (std::size_t index = 0; observed.scan && index < observed.scan->sites.size(); ++index) {
-    const SiteFate& fate = observed.scan->sites[index];
-    if (fate.uncollected_bytes > fate.checked_bytes / 2) report.sites[index].uncollected = true;
+    if (mostly_awaits_collector(observed.scan->sites[index]))
+      report.sites[index].uncollected = true;
   }
   const bool sees_reuse =
       std::ranges::count(observed.notices, NoticeKind::reuse_unseen, &Notice::kind) == 0;

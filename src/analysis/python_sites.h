@@ -7,6 +7,10 @@
 
 namespace heapspy {
 
+inline bool mostly_awaits_collector(const SiteFate& fate) {
+  return fate.uncollected_bytes > fate.checked_bytes / 2;
+}
+
 // Whether the cycles that await Python's collector are no more than usual.
 bool collector_keeps_up(const ScanResult& scan);
 

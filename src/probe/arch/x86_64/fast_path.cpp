@@ -161,18 +161,16 @@ class HookWriter {
       op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
       out_.branch(ZYDIS_MNEMONIC_JLE, no_call, ZYDIS_BRANCH_WIDTH_8);
     }
-    const auto add_position = [&] {
+    const auto add_fields = [&] {
       for (const std::uint8_t field : path.position_fields)
         op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rax), field));
     };
-    if (!path.loads.empty()) {
-      add_position();
-      out_.mov(reg(rax), mem(reg(rax), path.caller_field));
-      op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
-      out_.branch(ZYDIS_MNEMONIC_JLE, no_call, ZYDIS_BRANCH_WIDTH_8);
-      op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(11));
-      add_position();
-    }
+    add_fields();
+    out_.mov(reg(rax), mem(reg(rax), path.caller_field));
+    op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
+    out_.branch(ZYDIS_MNEMONIC_JLE, no_call, ZYDIS_BRANCH_WIDTH_8);
+    op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(11));
+    add_fields();
     out_.bind(no_call);
   }
 

@@ -19,6 +19,11 @@ function(heapspy_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${HEAPSPY_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
+# For code that does not run for each sample or block. It then compiles in half the time.
+function(heapspy_optimise_less target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # Makes the current folder the library heapspy_<name>. USES lists the layers that it includes, and
 # PRIVATE_USES those that only its .cpp files do, which its own users then cannot see.
 # scripts/check-layers holds every include to that. PUBLIC and PRIVATE are for other libraries.

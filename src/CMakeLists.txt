@@ -3,3 +3,8 @@ foreach(layer base isa attach symbols python unwind target runtime probe ledger 
               holders record report analysis control watch serve live cli)
   add_subdirectory(${layer})
 endforeach()
+
+foreach(layer isa attach target snapshot report analysis control watch serve live)
+  heapspy_optimise_less(heapspy_${layer})
+endforeach()
+heapspy_optimise_less(heapspy)

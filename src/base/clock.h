@@ -12,6 +12,7 @@ using Seconds = std::chrono::duration<double>;
 class Stopwatch {
  public:
   Seconds elapsed() const { return Clock::now() - start_; }
+  void leave_out(const Stopwatch& pause) { start_ += Clock::now() - pause.start_; }
 
  private:
   Clock::time_point start_ = Clock::now();

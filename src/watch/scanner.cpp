@@ -95,8 +95,6 @@ void Scanner::give_up(const std::string& reason, ScanObstacle kind) {
 
 // It needs no roots, and so no pause.
 void Scanner::count_heap_before() {
-  live_.measure_memory();
-  observed_.split_before = observed_.split;
   if (options_.is_from_start() && !options_.is_forked) observed_.heap_before.emplace();
   if (options_.is_from_start() || options_.scan.when == ScanOptions::When::never ||
       !has_heap_walker(observed_.allocator))

@@ -193,6 +193,9 @@ class Watch final : public WatchSource, public EventSink {
     scanner_.count_heap_before();
     if (!options_.is_from_start()) live_.pages.find_untouched_ranges();
     shed_memory_on_device();
+    // Counting the heap takes a while, and the parts have to add up to this size.
+    live_.measure_memory();
+    observed_.split_before = observed_.split;
     live_.measure_size(Seconds::zero());
     if (has_stub()) {
       probe_ = start_jump_probe(context);
@@ -256,7 +259,10 @@ class Watch final : public WatchSource, public EventSink {
     if (is_ledger_closed_) return;
     has_exited_ = call.is_last;
     measure_at_end();
+    // The program stands still meanwhile, and may have exit handlers left to run.
+    const Stopwatch scanning;
     scanner_.scan_at_exit(*probe_, call);
+    clock_.leave_out(scanning);
   }
 
   void shed_memory_on_device() const {

@@ -73,7 +73,7 @@ def table(heading: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
 def _summary(cells: Sequence[str]) -> str:
     """The cell whose first number is the median, and that number's range."""
     if len(set(cells)) == 1 or not all(map(_NUMBER.search, cells)):
-        return cells[0]
+        return ", or ".join(dict.fromkeys(cells))
     ordered = sorted(cells, key=lambda cell: float(_NUMBER.split(cell)[1].replace(",", "")))
     low, high = (_NUMBER.split(cell)[1] for cell in (ordered[0], ordered[-1]))
     return ordered[len(ordered) // 2] + (f" ({low} to {high})" if low != high else "")

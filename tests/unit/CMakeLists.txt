@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit_tests ${sources})
 heapspy_unite(unit_tests)
+heapspy_optimise_less(unit_tests)
 target_link_libraries(unit_tests PRIVATE heapspy_watch PkgConfig::libzstd GTest::gtest_main)
 target_compile_definitions(unit_tests PRIVATE
   REPORT_SCHEMA="${PROJECT_SOURCE_DIR}/docs/report.schema.json"

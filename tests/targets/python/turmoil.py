@@ -15,7 +15,7 @@ import warnings
 import zlib
 
 warnings.simplefilter("ignore")  # Of forking with threads.
-progress = {"compute": 0, "spawn": 0, "fork": 0}
+forking = threading.Lock()
 
 
 def compute():
@@ -31,14 +31,20 @@ async def in_task():
     compute()
 
 
+# A thread takes tracemalloc's lock without the GIL as it starts and ends. A child that is forked
+# just then waits for that lock for ever, with or without heapspy.
 def spawn():
     thread = threading.Thread(target=lambda: asyncio.run(in_task()))
-    thread.start()
-    thread.join()
+    with forking:
+        thread.start()
+        thread.join()
+        while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+            time.sleep(0.0001)
 
 
 def fork():
-    child = os.fork()
+    with forking:
+        child = os.fork()
     if child == 0:
         compute()
         os._exit(0)
@@ -74,13 +80,13 @@ def repeat(step, lock):
     while True:
         with lock:
             step()
-        progress[step.__name__] += 1
+        progress[lock] += 1
         time.sleep(0.01 if step is fork else 0.0005)
 
 
 def check():
     before = dict(progress)
-    while any(progress[name] == count for name, count in before.items()):
+    while any(progress[lock] == count for lock, count in before.items()):
         time.sleep(0.001)
 
 
@@ -90,6 +96,7 @@ def start(function, *arguments):
 
 threading.excepthook = lambda _: os._exit(5)
 working = [threading.Lock() for _ in range(4)]
+progress = dict.fromkeys(working, 0)
 toggling = False
 COMMANDS = {
     "on": lambda: trace(True),

@@ -33,6 +33,7 @@ def clean(target):
 @pytest.mark.parametrize("call", ["read", "nanosleep", "epoll_wait", "sigsuspend"])
 @pytest.mark.parametrize("action", [signal.SIGKILL, "fail"])
 @pytest.mark.jumps
+@pytest.mark.long
 def test_every_step_can_be_the_last(start, spy, call, action):
     target = start("blocked", call)
 
@@ -138,6 +139,7 @@ def test_a_signal_ends_the_watch_with_a_report(start, spy, kind, name):
 
 
 @pytest.mark.parametrize("action", [signal.SIGSEGV, signal.SIGABRT, signal.SIGHUP, "fail"])
+@pytest.mark.long
 def test_with_traps_a_crash_at_any_step_restores_the_target_first(start, spy, action):
     target = start("turmoil")
     target.ask("check")

@@ -80,6 +80,7 @@ def types(scan):
 
 @pytest.mark.parametrize("allocator", [GLIBC, JEMALLOC], ids=lambda each: each.label)
 @pytest.mark.parametrize("name", ["libstdc++", "libc++ 14", "libc++ 22", "rust"])
+@pytest.mark.long
 def test_a_holder_retains_what_destroying_it_frees(built, start, scan, name, allocator):
     target = start(built(name), env=allocator.env)
     found = scan(target)

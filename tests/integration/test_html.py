@@ -106,6 +106,7 @@ def test_names_stay_text(open_page, browser, tmp_path):
     assert browser.execute_script("return [window.owned, document.images.length]") == [None, 0]
 
 
+@pytest.mark.long
 def test_fifty_thousand_sites(open_page, tmp_path):
     sites = [
         made_up.site([f"leaf_{n}", f"twig_{n % 2000}", f"branch_{n % 20}", "main"], 100 + n)

@@ -135,6 +135,7 @@ RHYTHM = {"small_blocks": (1024, 16), "medium_blocks": (16, 1024), "large_block"
 
 @pytest.mark.parametrize("options", [("--sample-interval", "288k"), ()], ids=["fixed", "budget"])
 @pytest.mark.jumps
+@pytest.mark.long
 def test_a_rhythm_does_not_fool_the_sampler(start, spy, options):
     periods, seeds = 400, 40
     target = start("rhythm")
@@ -172,6 +173,7 @@ def test_a_seed_repeats_a_run(start, spy, kind):
 
 @pytest.mark.parametrize("options", [(), ("--exact", "--top", 1)], ids=["budget", "exact"])
 @pytest.mark.jumps
+@pytest.mark.long
 def test_a_new_leak_shows_after_very_many_stacks(start, spy, options):
     target = start("many_stacks")
     watch = spy(target, *options, "--duration", 3)

@@ -154,6 +154,7 @@ def test_run_sees_the_first_allocation(build, tmp_path, recipe):
     ],
     ids=lambda command: command[0],
 )
+@pytest.mark.long
 def test_run_agrees_with_valgrind(command, tmp_path):
     # Left to itself, Valgrind has the C and C++ libraries free their own memory at the end.
     summary = subprocess.run(

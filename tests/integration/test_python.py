@@ -152,6 +152,7 @@ def test_what_is_kept_among_like_garbage_ranks_first(python, spy, name):
 
 
 @each_python
+@pytest.mark.long
 def test_clean_programs_are_not_accused(python, spy, name):
     steps = ["use_numpy", "use_asyncio", "use_cache"]
     targets = [python(name, "workloads.py", step, OPENBLAS_NUM_THREADS="1") for step in steps]
@@ -185,6 +186,7 @@ def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     )
 
 
+@pytest.mark.long
 def test_each_fault_of_a_web_service_has_its_line(keep, spy, tmp_path):
     build_extension("debian", tmp_path)
     port = free_port()

@@ -42,6 +42,7 @@ def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, t
     assert all(site["stack_complete"] for site in plain)
 
 
+@pytest.mark.long
 def test_a_short_torture():
     result = subprocess.run(
         [ROOT / "scripts/torture", "--cycles", "40", "--kills", "25"],

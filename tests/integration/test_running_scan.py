@@ -26,6 +26,7 @@ pytestmark = pytest.mark.tools
     ],
     ids=str,
 )
+@pytest.mark.long
 def test_a_restless_heap_gives_its_true_losses_and_no_others(way):
     with busy_heaps.restless(*way) as scan:
         scores = [scan() for _ in range(3)]

@@ -59,6 +59,7 @@ def watch(start, spy, commands, tmp_path):
 
 
 @pytest.mark.parametrize("runtime", WORDS)
+@pytest.mark.long
 def test_growth_is_placed_in_the_heap_or_in_native_code(watch, runtime):
     (kept, text), (native, native_text) = watch(runtime, ["keep", "native"])
     heap, tool = WORDS[runtime]

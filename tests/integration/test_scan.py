@@ -215,6 +215,7 @@ def test_the_time_until_the_memory_limit(start, spy, limit_memory):
     "name, command, text", valgrind.PROGRAMS, ids=lambda value: str(value)[:12]
 )
 @pytest.mark.tools
+@pytest.mark.long
 def test_lost_bytes_at_exit_agree_with_valgrind(name, command, text):
     ours, certain = valgrind.compare_losses(command, text)
     assert 0.98 * certain <= ours <= certain

@@ -59,6 +59,7 @@ def test_a_watch_with_jumps_leaves_the_process_untraced(start, spy):
     assert inspection.status(target.pid)["TracerPid"] == "0"
 
 
+@pytest.mark.long
 def test_attaching_at_random_moments(start, spy, kind):
     target = start("turmoil")
     target.ask("check")

@@ -168,7 +168,7 @@ void JumpProbe::handle(Delivery& delivery) {
       break;
     case Record::Kind::freed:
     case Record::Kind::resize_began: {
-      if (pacer_) pacer_->note_free(address);
+      if (pacer_) pacer_->keepers().note_free(address);
       const bool has_stack = record.stack_size != 0 || delivery.was_to_wait();
       reporter_.released({hook, event_time_, record.thread_pointer,
                           has_stack ? callers_of(delivery, hook) : nullptr},
@@ -327,7 +327,8 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
     const std::uint32_t context =
         std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
     pacer_->note_sample(context, *stack, record.is_rationed != 0);
-    if (!callers->reading.collector) pacer_->note_birth(context, address, record.size, probability);
+    if (!callers->reading.collector)
+      pacer_->keepers().note_birth(context, address, record.size, probability);
     script_hints_->learn_threads(delivery, callers->reading);
     // This line of the script now has a countdown of its own. It may be what made the shared one
     // long, so that starts short again for the rarer lines that are still on it.

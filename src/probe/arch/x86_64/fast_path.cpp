@@ -7,16 +7,17 @@
 #include <utility>
 
 #include "base/ids.h"
-#include "isa_arch/assembler.h"
 #include "probe/stub/gaps.h"
-#include "probe/stub/layout.h"
+#include "probe_arch/runtime_path.h"
 
 namespace heapspy {
 namespace {
 
 using stub::Call;
 using stub::Region;
+using x86::argument;
 using x86::Assembler;
+using x86::frame;
 using x86::imm;
 using x86::mem;
 using x86::reg;
@@ -35,12 +36,12 @@ class HookWriter {
   HookCode write() {
     if (hook_.is_private) exchange_scratch(Direction::save, 0);
     load_region();
-    if (is_tracer()) pick_out_recycled_births();
+    if (is_tracer()) pick_out_recycled_births(out_, hook_.swap->recycled);
     Assembler::Label dormant;
     // Only the countdown writes to shared memory, which a forked child must leave alone.
     if (signature_.allocates()) {
-      branch_if_dormant(dormant);
-      if (hook_.swap && hook_.swap->precedes_birth) out_.mov(new_block_flag(), imm(1));
+      out_.branch_if_dormant(dormant);
+      if (hook_.swap && hook_.swap->precedes_birth) note_new_block(out_);
       count_down();
     }
     if (signature_.counts_references() && signature_.pointer != 0) {
@@ -55,7 +56,7 @@ class HookWriter {
 
     const Address go_on = out_.here();
     if (signature_.nests) {
-      if (hook_.swap && !signature_.resizes()) leave_if_small(*hook_.swap);
+      if (hook_.swap && !signature_.resizes()) leave_if_small(out_, signature_, *hook_.swap);
       call_from_here(dormant);
     }
     out_.bind(dormant);
@@ -80,99 +81,9 @@ class HookWriter {
  private:
   enum class Direction : std::uint8_t { save, restore };
 
-  static x86::Operand argument(std::uint8_t position) {
-    return reg(Registers::arguments.at(position - 1));
-  }
-  static x86::Operand frame(std::uint64_t offset) { return mem(reg(rsp), offset); }
-  void op(ZydisMnemonic mnemonic, x86::Operand left, x86::Operand right) {
-    out_.emit(mnemonic, {left, right});
-  }
   void load_region() { out_.mov(reg(r11), imm(stub_.region.value())); }
 
-  void branch_if_dormant(Assembler::Label& label) {
-    op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), offsetof(Region, own.armed), 1), imm(0));
-    out_.branch(ZYDIS_MNEMONIC_JZ, label);
-  }
-
   bool is_tracer() const { return hook_.swap && !hook_.swap->recycled.empty(); }
-  static x86::Operand new_block_flag() {
-    return mem(reg(r11), offsetof(Region, shared.has_new_block), 1);
-  }
-
-  // The arguments are an object and an event, of which 0 is its birth. This returns, or leaves the
-  // object's block and size in their place.
-  void pick_out_recycled_births() {
-    const std::vector<RecycledType>& types = hook_.swap->recycled;
-    Assembler::Label no_birth;
-    Assembler::Label reused;
-    Assembler::Label found;
-    op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_ESI), reg(ZYDIS_REGISTER_ESI));
-    out_.branch(ZYDIS_MNEMONIC_JNZ, no_birth, ZYDIS_BRANCH_WIDTH_8);
-    branch_if_dormant(no_birth);
-    op(ZYDIS_MNEMONIC_CMP, new_block_flag(), imm(0));
-    out_.branch(ZYDIS_MNEMONIC_JZ, reused, ZYDIS_BRANCH_WIDTH_8);
-    out_.mov(new_block_flag(), imm(0));
-    out_.bind(no_birth);
-    out_.emit(ZYDIS_MNEMONIC_RET);
-    out_.bind(reused);
-    for (const RecycledType& type : types) {
-      Assembler::Label another;
-      out_.mov(reg(rax), imm(type.type.value()));
-      op(ZYDIS_MNEMONIC_CMP, reg(rax), mem(reg(rdi), 8));
-      out_.branch(ZYDIS_MNEMONIC_JNZ, another, ZYDIS_BRANCH_WIDTH_8);
-      if (type.has_items) out_.mov(reg(rsi), mem(reg(rdi), 16));
-      out_.lea(reg(ZYDIS_REGISTER_ESI), mem(reg(ZYDIS_REGISTER_NONE), reg(rsi), 8, type.size));
-      if (type.header != 0) op(ZYDIS_MNEMONIC_SUB, reg(rdi), imm(type.header));
-      out_.branch(ZYDIS_MNEMONIC_JMP, found);
-      out_.bind(another);
-    }
-    out_.emit(ZYDIS_MNEMONIC_RET);
-    out_.bind(found);
-  }
-
-  // It calls no other hook for such a size, and so needs no frame.
-  void leave_if_small(const PointerSwap& swap) {
-    Assembler::Label large;
-    out_.mov(reg(rax), argument(signature_.size));
-    if (signature_.count != 0) op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
-    op(ZYDIS_MNEMONIC_SUB, reg(rax), imm(1));
-    op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(swap.largest_own_block));
-    out_.branch(ZYDIS_MNEMONIC_JNB, large, ZYDIS_BRANCH_WIDTH_8);
-    out_.jump(swap.original);
-    out_.bind(large);
-  }
-
-  // Leaves in r10 a mix of the return address and the script's position. Only here does the stub
-  // follow the target's pointers by itself: a runtime lets its allocator look at the running call.
-  void identify_running_call(const CallPath& path) {
-    Assembler::Label no_call;
-    out_.mov(reg(r10), frame(0));
-    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(24));
-    for (const std::uint64_t& offset : path.loads) {
-      if (&offset != &path.loads.front()) {
-        out_.mov(reg(rax), mem(reg(rax), offset));
-      } else if (path.is_thread_local) {
-        out_.emit(ZYDIS_MNEMONIC_MOV, {reg(rax), mem(reg(ZYDIS_REGISTER_NONE), offset)},
-                  ZYDIS_ATTRIB_HAS_SEGMENT_FS);
-      } else {
-        out_.mov(reg(rax), imm(offset));
-        out_.mov(reg(rax), mem(reg(rax)));
-      }
-      op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
-      out_.branch(ZYDIS_MNEMONIC_JLE, no_call, ZYDIS_BRANCH_WIDTH_8);
-    }
-    const auto add_fields = [&] {
-      for (const std::uint8_t field : path.position_fields)
-        op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rax), field));
-    };
-    add_fields();
-    out_.mov(reg(rax), mem(reg(rax), path.caller_field));
-    op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
-    out_.branch(ZYDIS_MNEMONIC_JLE, no_call, ZYDIS_BRANCH_WIDTH_8);
-    op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(11));
-    add_fields();
-    out_.bind(no_call);
-  }
 
   // Leaves in r10 a mix of the return address, the stack height and, where heapspy has said how to
   // find it, the caller's own return address.
@@ -181,59 +92,20 @@ class HookWriter {
     Assembler::Label caller_unknown;
     out_.mov(reg(r10), frame(0));
     out_.mov(eax, reg(ZYDIS_REGISTER_R10D));
-    op(ZYDIS_MNEMONIC_AND, eax, imm(stub::caller_slots - 1));
+    out_.op(ZYDIS_MNEMONIC_AND, eax, imm(stub::caller_slots - 1));
     out_.mov(reg(rax), mem(reg(r11), reg(rax), 8, offsetof(Region, shared.callers)));
-    op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(r10));
+    out_.op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(r10));
     // Another address's entry gives a distance that leads out of this page too.
-    op(ZYDIS_MNEMONIC_ADD, reg(rax), reg(rsp));
-    op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(rsp));
-    op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(stub::page));
+    out_.op(ZYDIS_MNEMONIC_ADD, reg(rax), reg(rsp));
+    out_.op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(rsp));
+    out_.op(ZYDIS_MNEMONIC_CMP, reg(rax), imm(stub::page));
     out_.branch(ZYDIS_MNEMONIC_JNB, caller_unknown, ZYDIS_BRANCH_WIDTH_8);
-    op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(rsp));
-    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(20));
-    op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rax)));
+    out_.op(ZYDIS_MNEMONIC_XOR, reg(rax), reg(rsp));
+    out_.op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(20));
+    out_.op(ZYDIS_MNEMONIC_ADD, reg(r10), mem(reg(rax)));
     out_.bind(caller_unknown);
-    op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(20));
-    op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rsp));
-  }
-
-  // Adds the script's position to r10, if it is a known one. It works in the red zone.
-  void add_position() {
-    using stub::Positions;
-    const auto eax = reg(ZYDIS_REGISTER_EAX);
-    const auto r10d = reg(ZYDIS_REGISTER_R10D);
-    constexpr std::uint64_t first_place = 8 - 8 * Positions::first_stack_word;
-    constexpr std::uint64_t kept = first_place + 8 * Registers::callee_saved.size();
-    Assembler::Label unknown;
-    Assembler::Label known;
-    out_.mov(frame(kept), reg(r10));
-    for (std::size_t n = 0; n < Registers::callee_saved.size(); ++n)
-      out_.mov(frame(first_place + 8 * n), reg(Registers::callee_saved.at(n)));
-    // Positions::key_of
-    out_.lea(reg(r10), frame(8));
-    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(17));
-    out_.mov(reg(rax), frame(0));
-    op(ZYDIS_MNEMONIC_AND, eax, imm(0xfff));
-    op(ZYDIS_MNEMONIC_SHL, eax, imm(8));
-    op(ZYDIS_MNEMONIC_OR, reg(r10), reg(rax));
-    out_.emit(ZYDIS_MNEMONIC_IMUL, {reg(rax), reg(r10), imm(Positions::multiplier)});
-    op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(Positions::place_shift));
-    op(ZYDIS_MNEMONIC_AND, eax, imm(Positions::place_slots - 1));
-    op(ZYDIS_MNEMONIC_XOR, reg(r10),
-       mem(reg(r11), reg(rax), 8, offsetof(Region, shared.positions.places)));
-    op(ZYDIS_MNEMONIC_CMP, reg(r10), imm(Positions::place_count));
-    out_.branch(ZYDIS_MNEMONIC_JNB, unknown, ZYDIS_BRANCH_WIDTH_8);
-    out_.mov(reg(r10), mem(reg(rsp), reg(r10), 8, first_place));
-    out_.emit(ZYDIS_MNEMONIC_IMUL, {eax, r10d, imm(Positions::multiplier)});
-    op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - Positions::value_bits));
-    op(ZYDIS_MNEMONIC_CMP, reg(r10),
-       mem(reg(r11), reg(rax), 8, offsetof(Region, shared.positions.values)));
-    out_.branch(ZYDIS_MNEMONIC_JZ, known, ZYDIS_BRANCH_WIDTH_8);
-    out_.bind(unknown);
-    op(ZYDIS_MNEMONIC_XOR, r10d, r10d);
-    out_.bind(known);
-    op(ZYDIS_MNEMONIC_SHL, reg(r10), imm(10));
-    op(ZYDIS_MNEMONIC_ADD, reg(r10), frame(kept));
+    out_.op(ZYDIS_MNEMONIC_ROL, reg(r10), imm(20));
+    out_.op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rsp));
   }
 
   // Adds stub::lane_of times `stride` to r11.
@@ -242,41 +114,41 @@ class HookWriter {
     out_.emit(ZYDIS_MNEMONIC_IMUL,
               {eax, mem(reg(ZYDIS_REGISTER_NONE), 0, 4), imm(stub::lane_multiplier)},
               ZYDIS_ATTRIB_HAS_SEGMENT_FS);
-    op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - stub::lane_bits));
+    out_.op(ZYDIS_MNEMONIC_SHR, eax, imm(32 - stub::lane_bits));
     out_.emit(ZYDIS_MNEMONIC_IMUL, {eax, eax, imm(stride)});
-    op(ZYDIS_MNEMONIC_ADD, reg(r11), reg(rax));
+    out_.op(ZYDIS_MNEMONIC_ADD, reg(r11), reg(rax));
   }
 
   void count_down() {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     constexpr std::uint64_t lanes = offsetof(Region, shared.lanes);
     if (hook_.swap && !hook_.swap->running_call.loads.empty()) {
-      identify_running_call(hook_.swap->running_call);
+      identify_running_call(out_, hook_.swap->running_call);
     } else {
       identify_context();
     }
-    if (hook_.serves_scripts) add_position();
+    if (hook_.serves_scripts) add_position(out_);
     add_lane_offset(sizeof(stub::Lane));
     out_.emit(ZYDIS_MNEMONIC_INC, {mem(reg(r11), lanes + offsetof(stub::Lane, calls))});
-    op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));
-    op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
+    out_.op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));
+    out_.op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
     out_.lea(reg(r11), mem(reg(r11), reg(r10), 8, lanes + offsetof(stub::Lane, countdowns)));
 
     // stub::sampling_size
     if (signature_.count != 0) {
       out_.mov(reg(rax), argument(signature_.size));
-      op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
+      out_.op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
     }
     if (signature_.has_typical_size()) {
       out_.mov(eax, imm(stub::sampling_size(Signature::typical_size)));
     } else {
       out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
     }
-    op(ZYDIS_MNEMONIC_SHL, reg(rax), imm(stub::Countdown::bytes_shift));
+    out_.op(ZYDIS_MNEMONIC_SHL, reg(rax), imm(stub::Countdown::bytes_shift));
     // Nothing is stored if it runs out, so no other thread can see a wrapped countdown.
     out_.mov(reg(r10), mem(reg(r11)));
     out_.branch(ZYDIS_MNEMONIC_JZ, ran_out_);  // SIZE_MAX has wrapped to nothing.
-    op(ZYDIS_MNEMONIC_SUB, reg(r10), reg(rax));
+    out_.op(ZYDIS_MNEMONIC_SUB, reg(r10), reg(rax));
     out_.branch(ZYDIS_MNEMONIC_JB, ran_out_);
     out_.mov(mem(reg(r11)), reg(r10));
   }
@@ -285,11 +157,11 @@ class HookWriter {
   void look_up_pointer(std::uint64_t table, std::uint8_t of_no_interest) {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     out_.mov(reg(rax), argument(signature_.pointer));
-    op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(16));
-    op(ZYDIS_MNEMONIC_XOR, reg(rax), argument(signature_.pointer));
-    op(ZYDIS_MNEMONIC_SHR, eax, imm(4));
-    op(ZYDIS_MNEMONIC_AND, eax, imm(stub::TrackedBlocks::counter_count - 1));
-    op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), reg(rax), 1, table, 1), imm(of_no_interest));
+    out_.op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(16));
+    out_.op(ZYDIS_MNEMONIC_XOR, reg(rax), argument(signature_.pointer));
+    out_.op(ZYDIS_MNEMONIC_SHR, eax, imm(4));
+    out_.op(ZYDIS_MNEMONIC_AND, eax, imm(stub::TrackedBlocks::counter_count - 1));
+    out_.op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), reg(rax), 1, table, 1), imm(of_no_interest));
     out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
   }
 
@@ -325,8 +197,8 @@ class HookWriter {
       // The next page may be a guard.
       const auto eax = reg(ZYDIS_REGISTER_EAX);
       out_.mov(eax, reg(ZYDIS_REGISTER_ESP));
-      op(ZYDIS_MNEMONIC_AND, eax, imm(stub::page - 1));
-      op(ZYDIS_MNEMONIC_CMP, eax, imm(stub::page - arguments));
+      out_.op(ZYDIS_MNEMONIC_AND, eax, imm(stub::page - 1));
+      out_.op(ZYDIS_MNEMONIC_CMP, eax, imm(stub::page - arguments));
       out_.branch(ZYDIS_MNEMONIC_JNB, without_frame);
     }
     out_.mov(reg(r11), imm(stub_.region.value() + offsetof(Region, in_flight)));
@@ -378,9 +250,9 @@ class HookWriter {
 
   void call_stand_in(const Hook::StandIn& stand_in) {
     Assembler::Label succeeded;
-    if (stand_in.swaps_arguments) op(ZYDIS_MNEMONIC_XCHG, reg(rdi), reg(rsi));
+    if (stand_in.swaps_arguments) out_.op(ZYDIS_MNEMONIC_XCHG, reg(rdi), reg(rsi));
     out_.branch(ZYDIS_MNEMONIC_CALL, stand_in.entry);
-    op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
+    out_.op(ZYDIS_MNEMONIC_TEST, reg(rax), reg(rax));
     out_.branch(ZYDIS_MNEMONIC_JNZ, succeeded);
     call_slow_path(stub::Moment::after_stand_in_failed, 0);
     exchange_arguments(Direction::restore);
@@ -397,12 +269,12 @@ class HookWriter {
     out_.bind(may_be_tracked_);
     out_.mov(reg(ZYDIS_REGISTER_R11D), imm(0));
     out_.bind(ran_out_);
-    op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rax));
+    out_.op(ZYDIS_MNEMONIC_ADD, reg(r10), reg(rax));
     save_call();
     call_slow_path(hook_.moment_before(), 0);
     exchange_arguments(Direction::restore);
     Assembler::Label wants_result;
-    op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_AL), reg(ZYDIS_REGISTER_AL));
+    out_.op(ZYDIS_MNEMONIC_TEST, reg(ZYDIS_REGISTER_AL), reg(ZYDIS_REGISTER_AL));
     out_.branch(ZYDIS_MNEMONIC_JNZ, wants_result, ZYDIS_BRANCH_WIDTH_8);
     leave_for(go_on);
 
@@ -429,7 +301,7 @@ class HookWriter {
   const Signature& signature_;
   std::uint8_t index_;
   const StubAddresses& stub_;
-  Assembler out_;
+  x86::HookAssembler out_;
   Address original_address_;
   Assembler::Label original_;
   Assembler::Label ran_out_;

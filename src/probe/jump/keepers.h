@@ -1,0 +1,51 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/functional/function_ref.h>
+
+#include "base/address.h"
+#include "probe/jump/countdowns.h"
+
+namespace heapspy {
+
+// With many busy contexts, as in an interpreter, a fair share is too little to show any trend.
+// The budget then goes to the keepers: contexts with a sample that has lived for a while.
+class Keepers {
+ public:
+  static constexpr std::uint64_t period_us = 250'000;
+
+  explicit Keepers(Countdowns countdowns) : countdowns_(countdowns) {}
+
+  bool contains(std::uint32_t context) const { return keepers_.contains(context); }
+
+  void note_sample(std::uint32_t context) { sampled_contexts_.insert(context); }
+  // For a block that no collector keeps alive.
+  void note_birth(std::uint32_t context, Address block, std::uint64_t size, double probability);
+  void note_free(Address block);
+  void note_pressure(std::uint64_t pressure) { pressure_ = pressure; }
+  // `supply` is how many samples a round can pay for.
+  void end_period(double supply, absl::FunctionRef<bool(std::uint32_t)> is_favoured_anyway);
+  // For when the contexts get new numbers.
+  void forget_all();
+
+ private:
+  struct Birth {
+    std::uint32_t context;
+    std::uint32_t period;
+    std::uint8_t level_if_transient;
+  };
+
+  bool has_crowd(double supply) const;
+  void hurry_unknown_contexts(double room);
+
+  Countdowns countdowns_;
+  bool is_crowded_ = false;
+  std::uint64_t pressure_ = 0;
+  std::uint32_t period_ = 0;
+  absl::flat_hash_map<Address, Birth> births_;
+  absl::flat_hash_set<std::uint32_t> keepers_;
+  absl::flat_hash_set<std::uint32_t> sampled_contexts_;
+};
+
+}  // namespace heapspy

@@ -167,13 +167,15 @@ class Grouper {
     return site.holder_path && !site.holder_type ? &*site.holder_path : nullptr;
   }
 
-  // A root, and the sizes of the first blocks on the way from it.
+  // A root, and the sizes of the first blocks on the way from it. Large ones are all alike, since a
+  // hash table that is being resized has two arrays.
   using Way = std::tuple<RootKind, std::optional<std::string>, std::optional<int>,
                          std::vector<std::uint64_t>>;
   static Way way_of(const Report::HolderPath& path, std::size_t steps) {
+    constexpr std::uint64_t large = 2048;
     std::vector<std::uint64_t> sizes;
     for (const Report::HolderPath::Step& step : std::span(path.steps).first(steps))
-      sizes.push_back(step.size);
+      sizes.push_back(std::min(step.size, large));
     return {path.root, path.variable, path.thread, std::move(sizes)};
   }
 

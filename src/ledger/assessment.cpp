@@ -1,6 +1,7 @@
 #include "ledger/assessment.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ledger/class_counts.h"
 #include "ledger/joint_trend.h"
@@ -92,17 +93,25 @@ void judge(Assessment& site, std::uint32_t index, const CollectorSurvivors& surv
 
 // The heap grows in steps, so a small rise need not show in the size of the process. Once a scan
 // has picked out what is lost, there is less harm in doubting the rest.
-void doubt_by_process(const Criteria& criteria, bool has_census, std::span<Assessment> sites) {
+void doubt_by_process(const Criteria& criteria, bool has_census,
+                      const CollectorSurvivors& survivors, std::span<Assessment> sites) {
   // With steps of about 128 KiB, the quarter of 512 KiB that is demanded below is one whole step.
   const double noticeable = criteria.reach.empty() ? 512 << 10 : 32 << 10;
-  for (Assessment& site : sites) {
+  std::map<std::uint32_t, double> grown_by_line;
+  for (std::uint32_t index = 0; index < sites.size(); ++index) {
+    if (sites[index].verdict == Verdict::growing)
+      grown_by_line[survivors.line_of(index)] += sites[index].grown_bytes;
+  }
+  for (std::uint32_t index = 0; index < sites.size(); ++index) {
+    Assessment& site = sites[index];
     const Ledger::Site& facts = *site.site;
     if (site.verdict != Verdict::growing ||
         (!site.is_filling && (facts.is_mapping || (has_census && !facts.collector))))
       continue;
-    // A collector keeps its heap at twice what is live, so growth shows twice over.
-    const double expected = site.grown_bytes * (facts.collector ? 2 : 1);
-    if (site.grown_bytes >= noticeable && *criteria.process_growth < expected / 4)
+    const double grown =
+        facts.collector ? grown_by_line[survivors.line_of(index)] : site.grown_bytes;
+    if (grown >= noticeable &&
+        *criteria.process_growth < grown * survivors.growth_factor(facts) / 4)
       leave_undecided(site, 4 * site.grown_bytes, criteria.now);
   }
 }
@@ -121,7 +130,7 @@ std::vector<Assessment> assess(const Ledger& ledger, const Criteria& criteria) {
   for (const Family& family : criteria.families) judge_together(family, criteria.now, sites);
   const bool has_census = criteria.heap_before != nullptr && criteria.heap_after != nullptr;
   if (has_census) doubt_by_counts(ledger, criteria, sites);
-  if (criteria.process_growth) doubt_by_process(criteria, has_census, sites);
+  if (criteria.process_growth) doubt_by_process(criteria, has_census, survivors, sites);
   if (has_census && criteria.min_age == Seconds::zero()) correct_by_counts(ledger, criteria, sites);
   for (const Family& family : criteria.families) judge_as_container(family, criteria.now, sites);
   return sites;

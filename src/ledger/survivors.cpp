@@ -58,6 +58,14 @@ bool CollectorSurvivors::can_judge(const Ledger::Site& site) const {
   return !hides_garbage(site) || collections_of(site).horizon >= evidence_.now / 4;
 }
 
+// A collector keeps its heap at twice what is live. And until it has run a few times, garbage alone
+// may take the process to a new height.
+double CollectorSurvivors::growth_factor(const Ledger::Site& site) const {
+  constexpr std::uint64_t few_collections = 4;
+  if (!site.collector) return 1;
+  return collections_of(site).count < few_collections ? 4 : 2;
+}
+
 // Sampling starts with every block, so a leak that keeps a good share has some of its very first.
 bool CollectorSurvivors::drops_its_oldest(const Line& line, double surviving_bytes) const {
   const double made = line.allocated_bytes * (line.span / (evidence_.now - line.first_seen));

@@ -33,6 +33,9 @@ class CollectorSurvivors {
   bool can_judge(const Ledger::Site& site) const;
   // Set if it has survivors, and blocks from all through its line's life have survived.
   std::optional<Growth> growth_of(std::uint32_t site) const;
+  // How many times over a site's growth has to show in the size of the process.
+  double growth_factor(const Ledger::Site& site) const;
+  std::uint32_t line_of(std::uint32_t site) const;
 
  private:
   struct Line {
@@ -47,7 +50,6 @@ class CollectorSurvivors {
   };
 
   Ledger::Collections collections_of(const Ledger::Site& site) const;
-  std::uint32_t line_of(std::uint32_t site) const;
   bool drops_its_oldest(const Line& line, double surviving_bytes) const;
   bool leaks(const Line& line) const;
 

@@ -179,8 +179,9 @@ std::optional<Growth> find_growth(const Series& series, const Survivors& survivo
         shape_of(span).deepest_fall > 0 && has_stalled(span))
       return std::nullopt;
     // A block that takes the place of one from before the attach starts with a jump.
-    return Growth{slope(span.subspan(1 + length / 32), series.period),
-                  span.back().floor - span.front().floor};
+    const double rate = slope(span.subspan(1 + length / 32), series.period);
+    return Growth{rate, std::min(span.back().floor - span.front().floor,
+                                 2 * rate * (series.period * length).count())};
   }
   return std::nullopt;
 }

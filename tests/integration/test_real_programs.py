@@ -43,15 +43,16 @@ def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, t
 
 
 @pytest.mark.long
-def test_a_short_torture():
+@pytest.mark.parametrize("name", ["turmoil", "turmoil.py", "python3", "redis-server", "nginx"])
+def test_a_short_torture(name):
     result = subprocess.run(
-        [ROOT / "scripts/torture", "--cycles", "40", "--kills", "25"],
+        [ROOT / "scripts/torture", "--cycles", "40", "--kills", "25", "--program", name],
         capture_output=True,
         text=True,
         timeout=110,
     )
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("| 40 | 25 |") == 5
+    assert f"| {name} | 40 | 25 |" in result.stdout
 
 
 def check_whole(report, allocator):

@@ -173,6 +173,14 @@ TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
   add(100, {"login", "serve"}, {232, 4096, 72});
   add(500, {"subscribe", "serve"}, {232, 512, 40});
   EXPECT_EQ(findings_of(report), (Names{"login:3:1300", "subscribe:1:500"}));
+
+  report = MadeUp();
+  add(900, {"read_body", "serve"}, {64, 8192, 32, 16, 256});
+  add(300, {"parse", "serve"}, {64, 8192, 32, 16});
+  add(100, {"insert", "serve"}, {64, 4096, 32});
+  rank(report);
+  ASSERT_EQ(report.findings.size(), 1U) << "the table is being resized";
+  EXPECT_EQ(report.sites[report.findings[0].sites[0]].live_bytes, 100U);
 }
 
 TEST(Blame, GoesToTheUsersCallIntoAnInstalledLibrary) {

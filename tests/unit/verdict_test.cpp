@@ -137,6 +137,37 @@ TEST(Verdict, AProcessHasToGrowTwiceAsMuchForACollectorsBlocks) {
   EXPECT_EQ(verdict(Address(8), 600e3), Verdict::growing);
 }
 
+TEST(Verdict, TheStacksOfAScriptsLineAreDoubtedTogether) {
+  const auto verdicts = [](std::uint64_t collections, double process_growth) {
+    Ledger ledger;
+    for (std::uint64_t block = 1; block <= 1000; ++block) {
+      const Seconds time(watched * static_cast<double>(block) / 1000);
+      const StackId stack{block % 32 == 0 ? 1U : 0U};
+      ledger.accept(time, Allocated{Address(block << 12), 1000, 1, stack, false, {}, Address(8)});
+      if (block % (1000 / collections) == 0) ledger.accept(time, Collected{Address(8), time});
+    }
+    const auto sites = assess(
+        ledger,
+        {.now = Seconds(watched), .first_of_line = {0, 0}, .process_growth = process_growth});
+    return std::pair(sites.at(0).verdict, sites.at(1).verdict);
+  };
+  EXPECT_EQ(verdicts(100, 400e3), std::pair(Verdict::undecided, Verdict::undecided));
+  EXPECT_EQ(verdicts(100, 600e3), std::pair(Verdict::growing, Verdict::growing));
+  EXPECT_EQ(verdicts(2, 600e3), std::pair(Verdict::undecided, Verdict::undecided));
+  EXPECT_EQ(verdicts(2, 1100e3), std::pair(Verdict::growing, Verdict::growing));
+}
+
+TEST(Verdict, ABufferFromBeforeTheAttachHasGrownOnlyByWhatWasAdded) {
+  Ledger ledger;
+  for (std::uint64_t step = 1; step < 1000; ++step) {
+    ledger.accept(Seconds(watched * static_cast<double>(step) / 1000),
+                  Allocated{Address(4096), 100'000'000 + step * 10'000, 1, {}});
+  }
+  const Assessment site = assess(ledger, {.now = Seconds(watched), .process_growth = 10e6}).at(0);
+  EXPECT_EQ(site.verdict, Verdict::growing);
+  EXPECT_NEAR(site.growth_bytes_per_second, 1e6, 2e4);
+}
+
 // With collections far apart, garbage makes the process grow, and most of a cache has survived one.
 TEST(Verdict, ACollectedCacheWhoseFirstEntriesAreGoneIsNoLeak) {
   const auto verdict = [](std::uint64_t first_entries_freed) {

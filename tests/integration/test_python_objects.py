@@ -39,9 +39,11 @@ HOLDERS = {
 
 @pytest.fixture
 def python(start, tmp_path):
-    def run(program, *lines, **env):
+    def run(program, *lines, prefix=(), **env):
         env = {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1", **env}
-        target = start(PYTHONS.get(program, program), SCRIPTS / "objects_main.py", env=env)
+        target = start(
+            PYTHONS.get(program, program), SCRIPTS / "objects_main.py", prefix=prefix, env=env
+        )
         for line in lines:
             target.ask(line)
         return target
@@ -122,7 +124,9 @@ def test_arenas_are_walked_block_by_block(python, scan, name):
 @each_python
 def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, name):
     build_extension(name, tmp_path)
-    target = python(name, "import gc, objects_churn as churn, extension")
+    # At about one address in 30, half-overwritten pointers happen to point into the new objects.
+    pinned = ["setarch", "--addr-no-randomize"]
+    target = python(name, "import gc, objects_churn as churn, extension", prefix=pinned)
     # The first objects get the addresses that stale pointers have, so a second batch is counted.
     target.ask("gc.collect(), gc.disable(), churn.make_cycles(1000)")
     before = scan(target)

@@ -52,6 +52,10 @@ std::string holder_headline(const Holder& holder, const Report::Scan& scan) {
     return fmt::format("About {} ({}) is held by {}", least, share_of(most, scan.in_use_bytes),
                        holder.path);
   }
+  if (holder.retained_bytes == 0) {
+    return fmt::format("Up to {} ({}) is held by {}", format_bytes(most),
+                       share_of(most, scan.in_use_bytes), holder.path);
+  }
   return fmt::format("Between {} and {} ({}) is held by {}", least, format_bytes(most),
                      share_of(most, scan.in_use_bytes), holder.path);
 }
@@ -59,8 +63,9 @@ std::string holder_headline(const Holder& holder, const Report::Scan& scan) {
 std::vector<std::string> holder_details(const Holder& holder) {
   std::vector<std::string> parts;
   if (!holder.type.empty()) parts.push_back(shortened(holder.type, 200));
-  parts.push_back(holder.entries ? entries_text(*holder.entries)
-                                 : format_count(holder.blocks, "block"));
+  parts.push_back(holder.entries       ? entries_text(*holder.entries)
+                  : holder.blocks != 0 ? format_count(holder.blocks, "block")
+                                       : "no block by itself");
   std::vector lines = {fmt::to_string(fmt::join(parts, ", "))};
   if (!holder.certain) lines.front() += "; partly through what only looks like a pointer";
   if (holder.certain && holder.shared_bytes > holder.bytes() / 50) {

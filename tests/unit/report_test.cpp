@@ -11,6 +11,7 @@
 #include "attach/memory_limit.h"
 #include "base/error.h"
 #include "fuzzing.h"
+#include "report/holder_phrases.h"
 #include "report/json_reader.h"
 #include "report/render/formats.h"
 
@@ -86,6 +87,13 @@ TEST(MemoryLimit, TheGroupWithTheLeastRoomCounts) {
   std::filesystem::remove_all(mount);
   ASSERT_TRUE(limit);
   EXPECT_EQ(limit->room(), 400U);
+}
+
+TEST(HolderPhrases, DoNotCountFromNothing) {
+  const Holder holder{.path = "db", .reachable_bytes = 1024};
+  EXPECT_EQ(holder_headline(holder, {.in_use_bytes = 2048}), "Up to 1.0 KiB (50%) is held by db");
+  EXPECT_EQ(holder_details(holder).at(0),
+            "no block by itself; partly through what only looks like a pointer");
 }
 
 }  // namespace

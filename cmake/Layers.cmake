@@ -19,7 +19,7 @@ function(heapspy_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${HEAPSPY_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# For code that does not run for each sample or block. It then compiles in half the time.
+# For code that does little for each sample or block. It then compiles in half the time.
 function(heapspy_optimise_less target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()

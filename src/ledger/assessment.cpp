@@ -92,11 +92,9 @@ void judge(Assessment& site, std::uint32_t index, const CollectorSurvivors& surv
 }
 
 // The heap grows in steps, so a small rise need not show in the size of the process. Once a scan
-// has picked out what is lost, there is less harm in doubting the rest.
+// has picked out what is lost, there is less harm in doubting the rest. A collector loses nothing.
 void doubt_by_process(const Criteria& criteria, bool has_census,
                       const CollectorSurvivors& survivors, std::span<Assessment> sites) {
-  // With steps of about 128 KiB, the quarter of 512 KiB that is demanded below is one whole step.
-  const double noticeable = criteria.reach.empty() ? 512 << 10 : 32 << 10;
   std::map<std::uint32_t, double> grown_by_line;
   for (std::uint32_t index = 0; index < sites.size(); ++index) {
     if (sites[index].verdict == Verdict::growing)
@@ -110,6 +108,8 @@ void doubt_by_process(const Criteria& criteria, bool has_census,
       continue;
     const double grown =
         facts.collector ? grown_by_line[survivors.line_of(index)] : site.grown_bytes;
+    // With steps of about 128 KiB, the quarter of 512 KiB that is demanded below is one whole step.
+    const double noticeable = criteria.reach.empty() && !facts.collector ? 512 << 10 : 32 << 10;
     if (grown >= noticeable &&
         *criteria.process_growth < grown * survivors.growth_factor(facts) / 4)
       leave_undecided(site, 4 * site.grown_bytes, criteria.now);

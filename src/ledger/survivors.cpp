@@ -6,6 +6,7 @@
 namespace heapspy {
 namespace {
 
+constexpr std::uint32_t few_collections = 4;
 constexpr std::uint32_t many_collections = 16;
 
 }  // namespace
@@ -23,6 +24,7 @@ CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, const Evidence& evi
     line.allocated_bytes += site.allocated.bytes;
     line.samples += site.allocated.samples;
     line.live_samples += site.live.samples;
+    live_bytes_ += site.live.bytes;
   }
   ledger.for_each_block([&](Address /*address*/, const Block& block) {
     const Ledger::Site& site = ledger.sites()[block.site];
@@ -32,7 +34,9 @@ CollectorSurvivors::CollectorSurvivors(const Ledger& ledger, const Evidence& evi
     const double share = (block.birth - line.first_seen) / line.span;
     line.quarters.at(share > 0 ? static_cast<std::size_t>(std::min(share * 4, 3.0)) : 0)
         .add(block.size, block.weight);
-    surviving_bytes_[block.site] += static_cast<double>(block.size) * block.weight;
+    const double bytes = static_cast<double>(block.size) * block.weight;
+    surviving_bytes_[block.site] += bytes;
+    all_surviving_bytes_ += bytes;
   });
 }
 
@@ -54,14 +58,20 @@ bool CollectorSurvivors::hides_garbage(const Ledger::Site& site) const {
   return count < many_collections || horizon + evidence_.min_age < evidence_.now * 0.9;
 }
 
+// A cache's entries survive a collection or two as well, and meanwhile garbage makes the process
+// grow. But where little is garbage, each further collection waits for the heap to double.
+bool CollectorSurvivors::are_enough(std::uint64_t collections) const {
+  return collections >= few_collections || all_surviving_bytes_ >= live_bytes_ / 4;
+}
+
 bool CollectorSurvivors::can_judge(const Ledger::Site& site) const {
-  return !hides_garbage(site) || collections_of(site).horizon >= evidence_.now / 4;
+  const auto [horizon, count] = collections_of(site);
+  return !hides_garbage(site) || (horizon >= evidence_.now / 4 && are_enough(count));
 }
 
 // A collector keeps its heap at twice what is live. And until it has run a few times, garbage alone
 // may take the process to a new height.
 double CollectorSurvivors::growth_factor(const Ledger::Site& site) const {
-  constexpr std::uint64_t few_collections = 4;
   if (!site.collector) return 1;
   return collections_of(site).count < few_collections ? 4 : 2;
 }
@@ -76,7 +86,8 @@ bool CollectorSurvivors::drops_its_oldest(const Line& line, double surviving_byt
 // A cache's survivors are its latest blocks. A leak's are from every quarter.
 bool CollectorSurvivors::leaks(const Line& line) const {
   constexpr Seconds shortest{0.5};
-  if (line.span < std::max(shortest, evidence_.now / 5)) return false;
+  if (line.span < std::max(shortest, evidence_.now / 5) || !are_enough(line.collections))
+    return false;
   const auto& quarters = line.quarters;
   Tally all;
   for (const Tally& born : quarters) {
@@ -115,7 +126,9 @@ std::optional<Growth> CollectorSurvivors::growth_of(std::uint32_t site) const {
   if (bytes == surviving_bytes_.end()) return std::nullopt;
   const Line& line = lines_.at(line_of(site));
   if (!leaks(line)) return std::nullopt;
-  return Growth{bytes->second / line.span.count(), bytes->second};
+  // At that rate it has gone on growing since the last collection, and the process should show it.
+  const double rate = bytes->second / line.span.count();
+  return Growth{rate, rate * (evidence_.now - line.first_seen).count()};
 }
 
 }  // namespace heapspy

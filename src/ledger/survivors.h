@@ -29,7 +29,7 @@ class CollectorSurvivors {
   // False for a site whose live bytes mean what they say: it has no collector, or so many that it
   // is they that pile up, or one that runs all the time.
   bool hides_garbage(const Ledger::Site& site) const;
-  // False if its collector has not run over enough of the watch to tell.
+  // False if its collector has not run often enough, or over enough of the watch, to tell.
   bool can_judge(const Ledger::Site& site) const;
   // Set if it has survivors, and blocks from all through its line's life have survived.
   std::optional<Growth> growth_of(std::uint32_t site) const;
@@ -50,6 +50,7 @@ class CollectorSurvivors {
   };
 
   Ledger::Collections collections_of(const Ledger::Site& site) const;
+  bool are_enough(std::uint64_t collections) const;
   bool drops_its_oldest(const Line& line, double surviving_bytes) const;
   bool leaks(const Line& line) const;
 
@@ -57,6 +58,8 @@ class CollectorSurvivors {
   Evidence evidence_;
   std::map<std::uint32_t, Line> lines_;
   std::map<std::uint32_t, double> surviving_bytes_;  // By site.
+  double all_surviving_bytes_ = 0;
+  double live_bytes_ = 0;  // Of all the sites that have a collector.
 };
 
 }  // namespace heapspy

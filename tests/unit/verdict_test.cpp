@@ -185,6 +185,48 @@ TEST(Verdict, ACollectedCacheWhoseFirstEntriesAreGoneIsNoLeak) {
   EXPECT_EQ(verdict(200), Verdict::undecided);
 }
 
+// Nothing of the first line is freed, which is also how a cache looks until its first turnover.
+TEST(Verdict, AmongMuchGarbageALineIsJudgedFromTheFourthCollectionOn) {
+  const auto judged = [](int collections, std::uint64_t garbage_size) {
+    Ledger ledger;
+    for (std::uint64_t block = 1; block < 1000; ++block) {
+      const Seconds time(watched * static_cast<double>(block) / 1000);
+      ledger.accept(time,
+                    Allocated{Address(block << 20), 900, 1, StackId{0}, false, {}, Address(8)});
+      if (block < 600) continue;
+      ledger.accept(
+          time,
+          Allocated{
+              Address((block << 20) + 4096), garbage_size, 1, StackId{1}, false, {}, Address(8)});
+    }
+    for (int count = 0; count < collections; ++count)
+      ledger.accept(Seconds(watched), Collected{Address(8), Seconds(watched * 0.5)});
+    const Assessment site =
+        assess(ledger, {.now = Seconds(watched), .process_growth = 100e6}).at(0);
+    return std::pair(site.verdict, site.awaits_collection);
+  };
+  EXPECT_EQ(judged(3, 250'000), std::pair(Verdict::undecided, true));
+  EXPECT_EQ(judged(4, 250'000), std::pair(Verdict::growing, false));
+  EXPECT_EQ(judged(1, 1000), std::pair(Verdict::growing, false));
+}
+
+// A generational collector leaves a cache's old entries until its next major collection.
+TEST(Verdict, TheProcessHasToShowALinesGrowthSinceTheLastCollectionToo) {
+  const auto verdict = [](double process_growth) {
+    Ledger ledger;
+    for (std::uint64_t block = 1; block < 1000; ++block) {
+      ledger.accept(Seconds(watched * static_cast<double>(block) / 1000),
+                    Allocated{Address(block << 12), 400, 1, {}, false, {}, Address(8)});
+    }
+    ledger.accept(Seconds(watched), Collected{Address(8), Seconds(watched * 0.3)});
+    return assess(ledger, {.now = Seconds(watched), .process_growth = process_growth})
+        .at(0)
+        .verdict;
+  };
+  EXPECT_EQ(verdict(170e3), Verdict::undecided);
+  EXPECT_EQ(verdict(450e3), Verdict::growing);
+}
+
 TEST(Verdict, RatesCentreOnTheTruth) {
   double sum = 0;
   for (int seed = 0; seed < seeds; ++seed) {

@@ -167,30 +167,31 @@ class Grouper {
     return site.holder_path && !site.holder_type ? &*site.holder_path : nullptr;
   }
 
-  // A root, and the sizes of the first blocks on the way from it. Large ones are all alike, since a
-  // hash table that is being resized has two arrays.
+  // A root, and the sizes of the first blocks on the way from it, each cut off at `largest`.
   using Way = std::tuple<RootKind, std::optional<std::string>, std::optional<int>,
                          std::vector<std::uint64_t>>;
-  static Way way_of(const Report::HolderPath& path, std::size_t steps) {
-    constexpr std::uint64_t large = 2048;
+  static Way way_of(const Report::HolderPath& path, std::size_t steps,
+                    std::uint64_t largest = UINT64_MAX) {
     std::vector<std::uint64_t> sizes;
     for (const Report::HolderPath::Step& step : std::span(path.steps).first(steps))
-      sizes.push_back(std::min(step.size, large));
+      sizes.push_back(std::min(step.size, largest));
     return {path.root, path.variable, path.thread, std::move(sizes)};
   }
 
   // The way to one site's blocks leads through those of another.
   void join_nested() {
+    // Large blocks are all alike here, since a hash table that is being resized has two arrays.
+    constexpr std::uint64_t large = 2048;
     std::map<Way, std::size_t> ending_at;
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
       if (const auto* const path = guessed_path_of(index))
-        ending_at.emplace(way_of(*path, path->steps.size()), index);
+        ending_at.emplace(way_of(*path, path->steps.size(), large), index);
     }
     for (std::size_t index = 0; index < leaders_.size(); ++index) {
       const auto* const path = guessed_path_of(index);
       for (std::size_t steps = 1;
            path != nullptr && steps < std::min(path->steps.size(), longest_way); ++steps) {
-        const auto holder = ending_at.find(way_of(*path, steps));
+        const auto holder = ending_at.find(way_of(*path, steps, large));
         if (holder == ending_at.end()) continue;
         join(index, holder->second);
         ++sites_held_[holder->second];

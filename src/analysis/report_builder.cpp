@@ -1,13 +1,11 @@
 #include "analysis/report_builder.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <functional>
-#include <map>
 #include <numeric>
 #include <set>
 #include <span>
@@ -16,8 +14,9 @@
 #include <vector>
 
 #include "analysis/accounting.h"
+#include "analysis/blind_spots.h"
 #include "analysis/diagnosis.h"
-#include "analysis/families.h"
+#include "analysis/evidence.h"
 #include "analysis/findings.h"
 #include "analysis/holder_description.h"
 #include "analysis/lifetime_description.h"
@@ -27,9 +26,7 @@
 #include "analysis/scan_description.h"
 #include "analysis/source_lines.h"
 #include "ledger/assessment.h"
-#include "report/blame.h"
 #include "report/losses.h"
-#include "report/runtime_frames.h"
 
 namespace heapspy {
 namespace {
@@ -46,55 +43,6 @@ Report::Curve curve_of(const Series& series) {
     }
   }
   return curve;
-}
-
-// Null unless the whole heap was walked.
-const HeapCensus* census_of(const Observations& observed) {
-  return observed.scan && observed.scan->is_complete ? &observed.scan->census : nullptr;
-}
-
-std::vector<std::uint32_t> first_sites_of_lines(const Observations& observed) {
-  std::vector<std::uint32_t> first;
-  std::map<std::uint64_t, std::uint32_t> first_with;
-  for (const Ledger::Site& site : observed.ledger.sites()) {
-    const auto index = static_cast<std::uint32_t>(first.size());
-    const auto frames =
-        site.collector ? observed.stacks.stack(site.stack).frames : std::vector<CodeLocation>();
-    const auto line = std::ranges::find(frames, ModuleId::script, &CodeLocation::module);
-    first.push_back(line != frames.end() ? first_with.try_emplace(line->offset, index).first->second
-                                         : index);
-  }
-  return first;
-}
-
-std::vector<Assessment> assess_sites(const Observations& observed, const FillingGrowth& filling) {
-  std::vector<Reach> reach;
-  if (observed.scan) {
-    const std::vector<double> garbage = find_python_garbage(observed);
-    for (const SiteFate& fate : observed.scan->sites)
-      reach.push_back({fate.checked_bytes, fate.lost_bytes, garbage[reach.size()]});
-  }
-  Criteria criteria{
-      .now = observed.watched,
-      .min_age = observed.config.min_age,
-      .has_exited = observed.end == ProcessEnd::exited,
-      .is_finished = observed.end == ProcessEnd::exited && observed.config.is_from_start,
-      .reach = reach,
-      .filling = filling.by_site,
-      .first_of_line = first_sites_of_lines(observed),
-      .families = find_families(observed),
-      .process_keeps_rising = observed.memory.growth(observed.watched).has_value()};
-  if (observed.scan && !observed.config.is_forked)
-    criteria.lost_groups = observed.scan->lost_groups;
-  if (!observed.config.is_from_start)
-    criteria.process_growth = observed.memory.bytes_grown(observed.watched);
-  // A pool of the user's own grows in blocks of other sizes, and so does a 32-bit heap.
-  if (observed.heap_before && observed.scanned_at == observed.watched &&
-      !observed.config.has_own_pool && observed.config.word_bytes == 8) {
-    criteria.heap_before = &*observed.heap_before;
-    criteria.heap_after = census_of(observed);
-  }
-  return assess(observed.ledger, criteria);
 }
 
 class ReportBuilder {
@@ -130,10 +78,10 @@ class ReportBuilder {
       process.restored = !has_leftovers;
     // An exec frees everything.
     const bool needs_scan = observed_.scan
-                                ? !has_allocated_nothing()
+                                ? !has_allocated_nothing(observed_)
                                 : !config_.is_followed || observed_.end != ProcessEnd::exec;
     if (needs_scan) add_limits_of_scan(observed_, report_.notices);
-    note_children();
+    note_children(observed_, report_);
     if (!is_watch) {
       process.diagnosis = diagnose_scan(process);
       return std::move(report_);
@@ -158,8 +106,8 @@ class ReportBuilder {
     rank(report_);
     add_source_lines(report_, config_, debug_files_);
     list_modules();
-    note_gaps();
-    note_missing_names();
+    note_gaps(observed_, assessments_, report_);
+    note_missing_names(namer_, report_);
     return std::move(report_);
   }
 
@@ -358,7 +306,7 @@ class ReportBuilder {
     if (const auto first = observed_.memory.first) process.memory = describe_memory(*first);
     process.scan = describe_scan(observed_, namer_);
     // A program that never allocates has no heap to find.
-    if (!process.scan && observed_.scan && has_allocated_nothing())
+    if (!process.scan && observed_.scan && has_allocated_nothing(observed_))
       process.scan = {.whole_heap = true, .stopped = observed_.scan->was_stopped};
     if (process.scan && config_.is_forked) {
       Losses own;
@@ -385,81 +333,10 @@ class ReportBuilder {
     process.runtime_heap = heap.describe(process);
   }
 
-  bool has_allocated_nothing() const {
-    return config_.is_from_start && observed_.missed_events() == 0 &&
-           !config_.interval.value_or(0) &&
-           std::ranges::all_of(observed_.ledger.sites(), &Ledger::Site::is_mapping);
-  }
-
   void leave_out_inherited_losses() {
     for (Report::Site& site : report_.sites) {
       site.older_lost_bytes.reset();
       site.older_lost_blocks.reset();
-    }
-  }
-
-  void note_children() {
-    constexpr std::size_t most_listed = 8;
-    if (observed_.children.empty()) return;
-    const std::set programs(observed_.child_programs.begin(), observed_.child_programs.end());
-    Notice& notice = report_.notices.emplace_back(Notice{
-        .kind = NoticeKind::children_not_watched,
-        .subject = fmt::to_string(fmt::join(programs, ", ")),
-        .count = config_.is_followed ? observed_.statistics.children : observed_.children.size()});
-    for (const Pid pid : observed_.children) {
-      if (notice.pids.size() < most_listed) notice.pids.push_back(raw(pid));
-    }
-  }
-
-  void note_gaps() {
-    using enum NoticeKind;
-    const auto note_if = [&](bool condition, Notice notice) {
-      if (condition) report_.notices.push_back(std::move(notice));
-    };
-    const auto note_any = [&](NoticeKind kind, std::uint64_t count) {
-      note_if(count > 0, {.kind = kind, .count = count});
-    };
-    for (const std::string& words : observed_.blind_spots)
-      report_.notices.push_back({.kind = blind_spot, .message = words});
-    for (const Notice& notice : observed_.notices) {
-      note_if(notice.kind == reuse_unseen ? reuse_matters(report_) : !is_leftover(notice.kind),
-              notice);
-    }
-    const std::uint64_t dropped = observed_.statistics.dropped_events;
-    note_if(observed_.ledger.samples() == 0 && !has_allocated_nothing(), {no_samples});
-    note_if(observed_.absent > Seconds::zero(),
-            {.kind = heapspy_absent, .seconds = observed_.absent.count()});
-    note_if(dropped > 0, {.kind = missed_events, .events = dropped});
-    note_any(unread_stacks, observed_.statistics.unread_stacks);
-    note_if(observed_.has_shortened_stacks, {too_many_stacks});
-    note_any(awaiting_collection,
-             std::ranges::count(assessments_, true, &Assessment::awaits_collection));
-    note_any(may_replace_older_blocks,
-             std::ranges::count(assessments_, true, &Assessment::may_replace_older_blocks));
-    note_if(observed_.end == ProcessEnd::exec && !config_.follows_children && !config_.is_followed,
-            {exec_not_watched});
-  }
-
-  void note_missing_names() {
-    const Report::Process& process = report_.processes.front();
-    const OpaqueRuntime* const runtime = opaque_runtime_of(process);
-    const auto note = [&](const std::optional<Notice>& notice) {
-      if (notice && std::ranges::count(report_.notices, *notice) == 0)
-        report_.notices.push_back(*notice);
-    };
-    const auto is_nameless = [&](std::uint32_t index) {
-      const Report::Frame& frame = report_.frames[index];
-      return !frame.module && !frame.function && !frame.language;
-    };
-    for (const Report::Finding& finding : report_.findings) {
-      const Report::Site& site = report_.sites[finding.sites.front()];
-      if (site.stack.empty()) continue;
-      // The lines of a runtime's own source would not help.
-      if (!is_runtimes_own(report_, site))
-        note(namer_.missing_names(report_.frames[site.stack[blamed_frame(report_, site)]]));
-      if (runtime != nullptr && runtime->generates_code() &&
-          std::ranges::any_of(site.stack, is_nameless))
-        note(Notice{.kind = NoticeKind::no_perf_map, .runtime = runtime->kind});
     }
   }
 

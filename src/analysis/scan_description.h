@@ -12,10 +12,10 @@ namespace heapspy {
 
 // `sites` are in the ledger's order.
 void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site> sites);
-// Empty if no block was checked.
 // As a site with no stack. Empty if the range turns out to be the allocator's.
 std::optional<Report::Site> describe_older(const FillingGrowth::Older& older,
                                            const Observations& observed, FrameNamer& namer);
+// Empty if no block was checked.
 std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNamer& namer);
 // What the scan did not check.
 void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notices);

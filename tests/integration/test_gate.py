@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import made_up
-from support.processes import HEAPSPY, TARGETS, Child, heapspy, wait_until
+from support.processes import FIXED_ADDRESSES, HEAPSPY, TARGETS, Child, heapspy, wait_until
 from support.reports import total
 
 RULES = """# Known, and accepted.
@@ -100,7 +100,7 @@ def test_a_damaged_rule_is_refused_before_attaching(text, words, tmp_path):
 def test_diff_fails_only_on_what_is_new_or_worse(start, build, record, run_json, tmp_path):
     def save(name, program, *commands):
         # One heap is at a low address. At some of those, other numbers look like pointers.
-        target = start(program, prefix=["setarch", "--addr-no-randomize"])
+        target = start(program, prefix=FIXED_ADDRESSES)
         return made_up.save(tmp_path / name, record(target, *commands))
 
     old = save("old", "holdings", "pointers 300", "cycles 300", "records 300")

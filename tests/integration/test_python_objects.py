@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import cores
-from support.processes import heapspy
+from support.processes import FIXED_ADDRESSES, heapspy
 from support.pythons import PYTHONS, SCRIPTS, build_embedder, build_extension
 
 pytestmark = [pytest.mark.tools, pytest.mark.x86]
@@ -125,8 +125,7 @@ def test_arenas_are_walked_block_by_block(python, scan, name):
 def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, name):
     build_extension(name, tmp_path)
     # At about one address in 30, half-overwritten pointers happen to point into the new objects.
-    pinned = ["setarch", "--addr-no-randomize"]
-    target = python(name, "import gc, objects_churn as churn, extension", prefix=pinned)
+    target = python(name, "import gc, objects_churn as churn, extension", prefix=FIXED_ADDRESSES)
     # The first objects get the addresses that stale pointers have, so a second batch is counted.
     target.ask("gc.collect(), gc.disable(), churn.make_cycles(1000)")
     before = scan(target)

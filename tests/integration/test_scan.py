@@ -8,7 +8,7 @@ import pytest
 
 from support import inspection, valgrind
 from support.machine import PAGE, WORD, usable_size
-from support.processes import TARGETS, heapspy, wait_until
+from support.processes import FIXED_ADDRESSES, TARGETS, heapspy, wait_until
 from support.reports import sites_under, total, verdicts
 
 # What the blocks of tests/targets/holdings.cpp take up.
@@ -140,7 +140,7 @@ def test_older_losses_are_shown_beside_their_site_and_set_no_headline(start, rec
 def test_other_builds(start, build, scan, recipe):
     # These heaps are at low addresses. At some of them, other numbers look like pointers.
     program = build("holdings.cpp", "g++", "-std=c++20", *recipe)
-    target = start(program, prefix=["setarch", "--addr-no-randomize"])
+    target = start(program, prefix=FIXED_ADDRESSES)
     for command in ("pointers 100", "list 100", "lost-objects 10", "cached 2"):
         target.ask(command)
     assert groups(scan(target)) == {(200, None): 100, (120, "Session"): 10}

@@ -21,6 +21,7 @@ HEAPSPY = BUILD / "heapspy"
 TARGETS = BUILD / "tests" / "targets"
 DEADLINE = 60.0
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+FIXED_ADDRESSES = ["setarch", "--addr-no-randomize"]
 
 Report = dict[str, Any]
 Self = TypeVar("Self", bound="Child")

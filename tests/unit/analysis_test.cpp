@@ -181,6 +181,11 @@ TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
   rank(report);
   ASSERT_EQ(report.findings.size(), 1U) << "the table is being resized";
   EXPECT_EQ(report.sites[report.findings[0].sites[0]].live_bytes, 100U);
+
+  report = MadeUp();
+  add(300, {"login", "serve"}, {232, 4096, 72});
+  add(500, {"subscribe", "serve"}, {232, 8192, 40});
+  EXPECT_EQ(findings_of(report), (Names{"subscribe:1:500", "login:1:300"})) << "two tables";
 }
 
 TEST(Blame, GoesToTheUsersCallIntoAnInstalledLibrary) {

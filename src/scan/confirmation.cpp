@@ -82,6 +82,12 @@ class Confirmation {
     std::uint32_t hash = 0;
   };
 
+  // The candidates of one size to whose inside a word has pointed.
+  struct InsideHits {
+    absl::flat_hash_map<std::uint64_t, absl::flat_hash_set<Cell>> by_offset;
+    std::size_t all = 0;
+  };
+
   const Heap& latest() const { return latest_ ? *latest_ : heap_; }
 
   template <typename Visit>
@@ -99,6 +105,15 @@ class Confirmation {
     reachability_.spread_state({&cell, 1}, CellState::in_flux);
   }
 
+  // Chance spreads its hits over all offsets, and finds the same ones again in each pass.
+  bool has_many_alike(Cell cell, std::uint64_t offset) {
+    constexpr std::size_t many = 8;
+    InsideHits& hits = inside_hits_[heap_.index.contents(cell).size()];
+    auto& alike = hits.by_offset[offset];
+    hits.all += alike.insert(cell).second ? 1 : 0;
+    return alike.size() > many + (hits.all - alike.size()) / many;
+  }
+
   // A busy heap is full of words that point into a lost block by chance: a stale pointer with text
   // written over its low bytes, or a free list's link to the header that follows the block. A real
   // pointer to the inside of a block has many like it, with the same offset. So the others count
@@ -106,14 +121,12 @@ class Confirmation {
   // seen in free memory holds its block once that memory is in use, but it has not been on the
   // move.
   void drop_as_held(Cell cell, std::uint64_t word, Address where = {}) {
-    constexpr int many = 8;
     if (heap_.index.state(cell) != CellState::unreached) return;
     const AddressRange block = heap_.index.contents(cell);
     const Address target(word & address_bits);
-    const bool is_inside = target > block.start && target < block.end;
-    const bool is_likely =
-        !is_inside || (target + word_size != block.end &&
-                       ++inside_hits_[{block.size(), target - block.start}] > many);
+    const bool is_inside = target > block.start && target <= block.end;
+    const bool is_likely = !is_inside || (target + word_size != block.end &&
+                                          has_many_alike(cell, target - block.start));
     const bool is_telling = is_likely && !seen_in_free_memory_.contains(std::pair(where, cell));
     held_ += is_telling ? 1 : 0;
     if (is_telling) last_held_ = pass_;
@@ -337,7 +350,7 @@ class Confirmation {
   absl::flat_hash_map<Address, Page> record_pages_;
   std::vector<Candidate> candidates_;
   absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
-  absl::flat_hash_map<std::pair<std::uint64_t, std::uint64_t>, int> inside_hits_;
+  absl::flat_hash_map<std::uint64_t, InsideHits> inside_hits_;  // By size.
   absl::flat_hash_set<std::pair<Address, Cell>> seen_in_free_memory_;
   int pass_ = 0;
   int last_drop_ = 0;

@@ -121,6 +121,7 @@ void Watchers::keep(Pid pid, Report report) {
     for (Notice& notice : report.notices) note(std::move(notice));
     return;
   }
+  time_in_watches_ += Seconds(report.watch.seconds);
   children_started_ += report.processes.front().children.value_or(0);
   // Reading the C library's debug file takes longer than most programs of a test suite run.
   if (report.processes.front().start)
@@ -157,11 +158,12 @@ bool Watchers::gather_for_report() {
   return !is_gathering_;
 }
 
-Report Watchers::combine(Seconds watched) {
+Report Watchers::combine(Seconds elapsed) {
   for (const Member& member : members_) {
-    if (!member.answer.empty())
-      reports_.emplace(std::pair(member.pid != options_.pid, member.pid),
-                       parse_report(member.answer));
+    if (member.answer.empty()) continue;
+    Report report = parse_report(member.answer);
+    time_in_watches_ += Seconds(report.watch.seconds);
+    reports_.emplace(std::pair(member.pid != options_.pid, member.pid), std::move(report));
   }
   Notice skipped{NoticeKind::programs_skipped};
   for (const auto& [name, count] : skipped_) {
@@ -179,6 +181,8 @@ Report Watchers::combine(Seconds watched) {
   Merger merger(Merger::Sites::kept_apart);
   for (auto& [order, report] : reports_) merger.add(std::move(report));
   Report whole = std::move(merger).finish();
+  // Watches may overlap, but the time that has elapsed includes their scans at exit and reports.
+  const Seconds watched = std::min(elapsed, time_in_watches_);
   whole.watch.seconds = std::max(whole.watch.seconds, std::round(watched.count() * 1000) / 1000);
   std::ranges::move(notices_, std::back_inserter(whole.notices));
   return whole;

@@ -43,7 +43,7 @@ class Watchers {
   // As in WatchSource.
   bool gather_for_report();
   // Uses the reports up. Throws a TargetError if there are none.
-  Report combine(Seconds watched);
+  Report combine(Seconds elapsed);
 
  private:
   struct Member {
@@ -62,6 +62,7 @@ class Watchers {
   std::list<Member> members_;
   std::uint64_t started_ = 0;
   std::uint64_t children_started_ = 0;
+  Seconds time_in_watches_{};
   bool is_gathering_ = false;
   bool is_finishing_ = false;
   KnownFrames known_frames_;

@@ -251,6 +251,8 @@ def test_a_list_that_is_freed_at_exit_was_growing(tmp_path):
     report = json.loads(heapspy("run", "--json", "-", "--", tmp_path / "log").stdout)
     site = report["sites"][0]
     assert (site["verdict"], site["live_bytes"], site["held_by"][0]) == ("growing", 0, "g_log")
+    # Neither the scans at its exit nor the making of the report are time watched.
+    assert report["watch"]["seconds"] == report["processes"][0]["seconds"]
     assert site["growth_bytes_per_second"] == pytest.approx(
         1500 * 24 / report["watch"]["seconds"], rel=0.2
     )

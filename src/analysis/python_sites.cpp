@@ -8,12 +8,26 @@
 namespace heapspy {
 namespace {
 
+// The interpreter's cache of attribute names can hold this much, and a stale pointer on a free
+// list can make as much look held. No name leads to either.
+constexpr double most_cached = 512 << 10;
+
 bool is_in_interpreter(const Observations& observed, Address address) {
   return std::ranges::any_of(observed.modules, [&](const KnownModule& module) {
     return module.runtime == RuntimeKind::python && is_stock_python(module.path) &&
            std::ranges::any_of(module.segments,
                                [&](AddressRange segment) { return segment.contains(address); });
   });
+}
+
+// Whether only the interpreter holds a site's blocks, and no name of the program's.
+bool is_interpreters(const Observations& observed, std::uint32_t site) {
+  const auto found = observed.holdings.sites.find(site);
+  if (found == observed.holdings.sites.end()) return false;
+  const SiteHolder& holder = found->second;
+  if (holder.is_python || holder.is_internal) return holder.is_internal;
+  const std::optional<HoldingPath>& path = observed.scan->sites[site].held_by;
+  return holder.is_recycled || (path && is_in_interpreter(observed, path->address));
 }
 
 }  // namespace
@@ -28,21 +42,24 @@ bool collector_keeps_up(const ScanResult& scan) {
 }
 
 std::vector<double> find_python_garbage(const Observations& observed) {
-  // The interpreter's cache of attribute names can hold this much, and a stale pointer on a free
-  // list can make as much look held. No name leads to either.
-  constexpr double most_cached = 512 << 10;
   std::vector<double> garbage;
   if (!observed.scan) return garbage;
   const bool keeps_up = collector_keeps_up(*observed.scan);
-  for (const SiteFate& fate : observed.scan->sites)
-    garbage.push_back(fate.spare_bytes + (keeps_up ? fate.uncollected_bytes : 0));
-  for (const auto& [index, holder] : observed.holdings.sites) {
-    if (index >= garbage.size() || (holder.is_python && !holder.is_internal)) continue;
+  const bool is_python =
+      std::ranges::count(observed.modules, RuntimeKind::python, &KnownModule::runtime) > 0;
+  for (std::uint32_t index = 0; index < observed.scan->sites.size(); ++index) {
     const SiteFate& fate = observed.scan->sites[index];
-    if (fate.checked_bytes < most_cached && keeps_up &&
-        (holder.is_recycled || holder.is_internal ||
-         (fate.held_by && is_in_interpreter(observed, fate.held_by->address))))
-      garbage[index] = fate.checked_bytes - fate.lost_bytes;
+    const bool is_small = fate.checked_bytes < most_cached;
+    const std::uint64_t samples =
+        index < observed.ledger.sites().size() ? observed.ledger.sites()[index].live.samples : 0;
+    // A heavy sample may be off its free list for a moment.
+    const bool is_spare = fate.spare_samples > samples * 3 / 4;
+    // A collection during the scan takes the cycles away. One block may only have been resized.
+    const bool was_collected = is_python && is_small && samples > 1;
+    garbage.push_back(is_small && (is_spare || (keeps_up && is_interpreters(observed, index)))
+                          ? fate.checked_bytes - fate.lost_bytes
+                          : fate.spare_bytes + (keeps_up ? fate.uncollected_bytes : 0) +
+                                (was_collected ? fate.freed_bytes : 0));
   }
   return garbage;
 }

@@ -54,6 +54,8 @@ struct SiteFate {
   double older_lost_blocks = 0;
   double uncollected_bytes = 0;  // In cycles that only await Python's garbage collector.
   double spare_bytes = 0;        // On Python's free lists.
+  double freed_bytes = 0;        // While the scan ran.
+  std::uint64_t spare_samples = 0;
 };
 
 struct LostGroup {

@@ -65,7 +65,8 @@ void judge(Assessment& site, std::uint32_t index, const CollectorSurvivors& surv
     growth = growth_before_exit(facts, series, criteria);
     if (!growth) growth = suspect_growth(site, series, criteria);
   }
-  if (reach.garbage_bytes > reach.checked_bytes / 2) growth.reset();
+  site.is_garbage = reach.garbage_bytes > reach.checked_bytes / 2;
+  if (site.is_garbage) growth.reset();
   const bool is_lost = reach.lost_bytes > (criteria.is_finished ? 0 : reach.checked_bytes / 2);
   // The sizes of a few large blocks say less than their pages do.
   const auto filling = criteria.filling.find(index);

@@ -61,6 +61,7 @@ struct Assessment {
   // It grows and the heap does not, as when a full cache replaces entries from before the watch.
   bool may_replace_older_blocks = false;
   bool awaits_collection = false;         // Its live blocks may all be garbage.
+  bool is_garbage = false;                // The scan has shown that most of them are.
   std::optional<Seconds> time_to_decide;  // About how long a watch would settle it.
 };
 

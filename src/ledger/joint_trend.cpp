@@ -10,7 +10,7 @@ namespace {
 
 bool holds_suspects(const Assessment& each) {
   return each.site->live.bytes > 0 && each.site->live.samples > 0 && each.suspect_bytes > 0 &&
-         !each.site->is_mapping && !each.is_filling && !each.awaits_collection;
+         !each.site->is_mapping && !each.is_filling && !each.awaits_collection && !each.is_garbage;
 }
 
 void judge_sum(std::span<Assessment* const> sites, Seconds now) {
@@ -85,7 +85,7 @@ void judge_as_container(const Family& family, Seconds now, std::span<Assessment>
   }
   // It may have taken the place of one from before the watch, so its own rise says nothing.
   for (const std::uint32_t index : family.tables) {
-    if (!is_leak(sites[index].verdict)) call_growing(sites[index], 0);
+    if (!is_leak(sites[index].verdict) && !sites[index].is_garbage) call_growing(sites[index], 0);
   }
 }
 

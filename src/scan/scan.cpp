@@ -183,9 +183,11 @@ class Scan {
     SiteDetails& details = sites_[block.site];
     const double bytes = static_cast<double>(std::max<std::uint64_t>(block.size, 1)) * block.weight;
     fate.checked_bytes += bytes;
+    fate.freed_bytes += is_freed ? bytes : 0;
     if (is_freed) return;  // Another block may have its address by now.
     if (heap_.python && (*heap_.python)[place->cell].is_spare) {
       fate.spare_bytes += bytes;
+      ++fate.spare_samples;
       return;
     }
     if (const double pinned = place->is_start ? hole_before(place->cell) : 0; pinned > 0) {

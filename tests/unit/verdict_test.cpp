@@ -157,6 +157,27 @@ TEST(Verdict, TheStacksOfAScriptsLineAreDoubtedTogether) {
   EXPECT_EQ(verdicts(2, 1100e3), std::pair(Verdict::growing, Verdict::growing));
 }
 
+TEST(Verdict, GarbageIsNoLeakInAFamilyEither) {
+  Ledger ledger;
+  for (std::uint32_t block = 1; block < 1000; ++block) {
+    ledger.accept(Seconds(watched * block / 1000),
+                  Allocated{Address(std::uint64_t{block} << 12), 100, 1, StackId{block % 3}});
+  }
+  const auto growing = [&](const std::vector<Reach>& reach) {
+    std::vector<bool> result;
+    const Family family{.members = {0, 1}, .tables = {2}, .is_one_container = true};
+    for (const Assessment& site :
+         assess(ledger, {.now = Seconds(watched), .reach = reach, .families = {family}}))
+      result.push_back(site.verdict == Verdict::growing);
+    return result;
+  };
+  const Reach kept{.checked_bytes = 33'300};
+  const Reach garbage{.checked_bytes = 33'300, .garbage_bytes = 33'300};
+  EXPECT_EQ(growing({kept, kept, kept}), (std::vector{true, true, true}));
+  EXPECT_EQ(growing({kept, garbage, garbage}), (std::vector{true, false, false}));
+  EXPECT_EQ(growing({garbage, garbage, garbage}), (std::vector{false, false, false}));
+}
+
 TEST(Verdict, ABufferFromBeforeTheAttachHasGrownOnlyByWhatWasAdded) {
   Ledger ledger;
   for (std::uint64_t step = 1; step < 1000; ++step) {

@@ -312,6 +312,19 @@ TEST(Diagnosis, OfAScanNamesTheLargestShareOfTheWaste) {
   EXPECT_EQ(diagnose_scan(process), Diagnosis::fragmentation);
 }
 
+TEST(Phrases, BlocksWereFreedAtExitOnlyIfTheProcessExited) {
+  MadeUp report;
+  Report::Site& site = report.add(Verdict::growing, 100, {"log"});
+  site.history = {{1, 4096}};
+  const auto says_so = [&] {
+    return std::ranges::count(site_sentences(report, site),
+                              "It grew to 4.0 KiB, and was freed only at exit");
+  };
+  EXPECT_EQ(says_so(), 0);
+  report.processes[0].end = WatchEnd::exited;
+  EXPECT_EQ(says_so(), 1);
+}
+
 TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   MadeUp older;
   MadeUp newer;

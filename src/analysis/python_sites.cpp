@@ -54,12 +54,15 @@ std::vector<double> find_python_garbage(const Observations& observed) {
         index < observed.ledger.sites().size() ? observed.ledger.sites()[index].live.samples : 0;
     // A heavy sample may be off its free list for a moment.
     const bool is_spare = fate.spare_samples > samples * 3 / 4;
+    if (is_small && (is_spare || (keeps_up && is_interpreters(observed, index)))) {
+      garbage.push_back(fate.checked_bytes - fate.lost_bytes);
+      continue;
+    }
+    double bytes = fate.spare_bytes;
+    if (keeps_up) bytes += fate.uncollected_bytes;
     // A collection during the scan takes the cycles away. One block may only have been resized.
-    const bool was_collected = is_python && is_small && samples > 1;
-    garbage.push_back(is_small && (is_spare || (keeps_up && is_interpreters(observed, index)))
-                          ? fate.checked_bytes - fate.lost_bytes
-                          : fate.spare_bytes + (keeps_up ? fate.uncollected_bytes : 0) +
-                                (was_collected ? fate.freed_bytes : 0));
+    if (is_python && is_small && samples > 1) bytes += fate.freed_bytes;
+    garbage.push_back(bytes);
   }
   return garbage;
 }

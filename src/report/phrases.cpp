@@ -220,11 +220,12 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
     sentences.emplace_back("The scan counted these: samples alone are too sparse here");
   if (site.tends_to_bytes)
     sentences.push_back("It is levelling off, towards about " + format_bytes(*site.tends_to_bytes));
-  const bool has_exited = std::ranges::any_of(report.processes, [&](const Report::Process& each) {
+  const auto is_its_exit = [&](const Report::Process& each) {
     return each.end == WatchEnd::exited && report.is_site_of(each, site);
-  });
-  if (has_exited && site.verdict == Verdict::growing &&
-      static_cast<double>(site.live_bytes) < peak_of(site) / 2) {
+  };
+  if (site.verdict == Verdict::growing &&
+      static_cast<double>(site.live_bytes) < peak_of(site) / 2 &&
+      std::ranges::any_of(report.processes, is_its_exit)) {
     sentences.push_back(
         fmt::format("It grew to {}, and was freed only at exit", format_bytes(peak_of(site))));
   }

@@ -1,50 +1,20 @@
 #include "attach/follower.h"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <climits>
 
 #include "attach/procfs.h"
 #include "base/error.h"
-#include "base/text.h"
 
 namespace heapspy {
 namespace {
 
 constexpr Seconds longest_wait_for_task{1};
 
-std::string program_of(Pid pid) {
-  const std::vector<std::string> command = read_command(pid);
-  return command.empty() ? "?" : std::string(base_name(command.front()));
-}
-
-// Follows a forked child for a moment, to see what it is about to run. It is let go before the
-// exec, which under a tracer would not give a set-user-id program its rights.
-std::string program_ahead_of(StoppedThread child) {
-  const Pid pid{raw(child.tid())};
-  std::string program = "a fork of " + program_of(pid);
-  child.stop_tracing_spawns();
-  for (const Deadline deadline(Seconds(0.02)); child.kind() != StopKind::job_control;) {
-    if (child.kind() == StopKind::system_call && child.state().call_number() == SYS_execve) {
-      const Bytes path = Process(pid).read_bytes(
-          Address(child.state().general().values[Registers::arguments[0]]), PATH_MAX);
-      return std::string(base_name(std::string(path.begin(), std::ranges::find(path, 0))));
-    }
-    std::move(child).run_to_system_call();
-    auto next = await_stop(leader_of(pid), deadline);
-    if (!next || deadline.passed()) {
-      if (!next && interrupt(leader_of(pid)))
-        next = await_stop(leader_of(pid), Deadline(longest_wait_for_task));
-      if (next) stop_between_signals(*next);
-      break;
-    }
-    child = std::move(*next);
-  }
-  return program;
+bool is_process(Tid task) {
+  return TaskStatus::read(task).value_or(TaskStatus("")).number("Tgid") == unsigned(raw(task));
 }
 
 }  // namespace
@@ -53,13 +23,16 @@ void let_go(const Process& process, StoppedThread thread) {
   if (Follower* const follower = process.follower()) follower->take_back(std::move(thread));
 }
 
-Follower::Follower(StoppedThread first, std::optional<Origin> origin, HandOver hand_over)
+Follower::Follower(StoppedThread first, std::optional<Origin> origin, HandOver hand_over,
+                   const InterruptedCalls::FindPlaces& find_places)
     : pid_(Pid{raw(first.tid())}),
       hand_over_(std::move(hand_over)),
       stage_(!origin                  ? Stage::running
              : origin == Origin::exec ? Stage::at_exec
                                       : Stage::stopping),
+      calls_(permission_, find_places),
       known_{first.tid()} {
+  tasks_.note_receiver(first.tid());
   keep_exit_of(pid_);
   first.trace_spawns();
   take_back(std::move(first));
@@ -77,7 +50,7 @@ void Follower::serve(Seconds timeout) {
   // A child of vfork that is left waiting would keep its parent out of the next pause.
   for (const Deadline deadline(longest_wait_for_task); !has_ended() && !is_dying();
        timeout = Seconds(0.01)) {
-    for (StoppedThread& thread : tasks_.await_stops(timeout)) take_back(std::move(thread));
+    take_stops(timeout);
     for (const auto [tid, signal] : tasks_.take_exited()) {
       for (std::set<Tid>* const tasks : {&known_, &borrowers_, &announced_, &unannounced_})
         tasks->erase(tid);
@@ -90,13 +63,20 @@ void Follower::serve(Seconds timeout) {
   }
 }
 
+// Parents come last, since each would otherwise take its child's stop a second time.
+void Follower::take_stops(Seconds timeout) {
+  std::vector<StoppedThread> stops = tasks_.await_stops(timeout);
+  for (const bool takes_parents : {false, true}) {
+    for (StoppedThread& thread : stops) {
+      if ((thread.kind() == StopKind::spawn) == takes_parents) take_back(std::move(thread));
+    }
+  }
+}
+
 void Follower::take_back(StoppedThread thread) {
   const Tid tid = thread.tid();
   if (has_ended_early_) return;
-  if (thread.kind() == StopKind::spawn) {
-    const auto task = thread.other_task();
-    if (task && unannounced_.erase(*task) == 0) announced_.insert(*task);
-  }
+  if (thread.kind() == StopKind::spawn) note_spawn(thread);
   if (tid == leader_of(pid_)) {
     take_leader(std::move(thread));
   } else if (thread.kind() == StopKind::exec) {
@@ -106,17 +86,31 @@ void Follower::take_back(StoppedThread thread) {
   } else if (known_.contains(tid)) {
     resume(std::move(thread));
   } else {
-    if (announced_.erase(tid) == 0) unannounced_.insert(tid);
-    const bool is_process =
-        TaskStatus::read(tid).value_or(TaskStatus("")).number("Tgid") == unsigned(raw(tid));
-    if (is_process && has_own_memory(thread)) {
-      take_child(std::move(thread), Origin::fork);
-      return;
-    }
-    known_.insert(tid);
-    if (is_process) borrowers_.insert(tid);
-    resume(std::move(thread));
+    take_newcomer(std::move(thread));
   }
+}
+
+// A parent may want to trace its child at once, so it goes on only when that has been let go.
+void Follower::note_spawn(const StoppedThread& parent) {
+  const auto task = parent.other_task();
+  if (!task || unannounced_.erase(*task) != 0) return;
+  announced_.insert(*task);
+  if (hand_over_ || !is_process(*task)) return;
+  if (auto child = await_stop(*task, Deadline(longest_wait_for_task)))
+    take_newcomer(std::move(*child));
+}
+
+void Follower::take_newcomer(StoppedThread task) {
+  const Tid tid = task.tid();
+  if (announced_.erase(tid) == 0) unannounced_.insert(tid);
+  const bool is_child = is_process(tid);
+  if (is_child && (!hand_over_ || has_own_memory(task))) {
+    take_child(std::move(task), Origin::fork);
+    return;
+  }
+  known_.insert(tid);
+  if (is_child) borrowers_.insert(tid);
+  resume(std::move(task));
 }
 
 void Follower::take_leader(StoppedThread thread) {
@@ -177,20 +171,11 @@ bool Follower::has_own_memory(const StoppedThread& task) const {
 }
 
 void Follower::take_child(StoppedThread child, Origin origin) {
-  const Pid pid{raw(child.tid())};
   child = tasks_.give_up(std::move(child));
   if (hand_over_) {
     has_let_any_go_ |= !hand_over_(std::move(child), origin);
-    return;
-  }
-  constexpr std::size_t most_named = 8;
-  if (++let_go_.count > most_named) return;
-  let_go_.pids.push_back(pid);
-  try {
-    let_go_.programs.push_back(origin == Origin::exec ? program_of(pid)
-                                                      : program_ahead_of(std::move(child)));
-  } catch (const TargetError&) {
-    return;  // It has gone, and is known by its pid alone.
+  } else {
+    unfollowed_.let_go(std::move(child));
   }
 }
 
@@ -227,7 +212,7 @@ void Follower::stop() {
   for (const Deadline deadline(longest_wait_for_task); exit_ && !deadline.passed();) {
     for (std::set<Tid>* const tasks : {&borrowers_, &announced_}) std::erase_if(*tasks, has_exited);
     if (borrowers_.empty() && announced_.empty()) break;
-    for (StoppedThread& thread : tasks_.await_stops(Seconds(0.01))) take_back(std::move(thread));
+    take_stops(Seconds(0.01));
   }
   stage_ = Stage::ended;
   has_ended_early_ = !exit_;
@@ -236,7 +221,7 @@ void Follower::stop() {
     Seconds length{};
     if (!exit_) {
       const Process process(pid_, this);
-      const Pause pause(process, length);
+      const Pause pause(process, calls_, length);
     }
   } catch (const TargetError& error) {
     static_cast<void>(error);  // What is left is let go in any order.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "attach/traced_tasks.h"
+#include "attach/unfollowed_children.h"
 
 namespace heapspy {
 
@@ -19,22 +20,16 @@ enum class Origin : std::uint8_t { fork, exec };
 //
 //   at_exec --load--> loading --> stopping --> held --start--> running --> at_exec, or ended
 //
-// A child of vfork counts as a thread until it has memory of its own.
+// A child of vfork that is to be handed over counts as a thread until it has memory of its own.
 class Follower {
  public:
   // Gets a stopped child, and says whether another heapspy has taken it over.
   using HandOver = std::function<bool(StoppedThread, Origin)>;
 
-  struct Children {
-    std::uint64_t count = 0;
-    // Of the first few.
-    std::vector<Pid> pids;
-    std::vector<std::string> programs;
-  };
-
   // Takes the only thread of a process. Without an origin, that has yet to call exec. Without
   // `hand_over`, children are let go.
-  Follower(StoppedThread first, std::optional<Origin> origin, HandOver hand_over);
+  Follower(StoppedThread first, std::optional<Origin> origin, HandOver hand_over,
+           const InterruptedCalls::FindPlaces& find_places);
   Follower(const Follower&) = delete;
   Follower& operator=(const Follower&) = delete;
   ~Follower();
@@ -65,12 +60,16 @@ class Follower {
   void stop();
 
   // Since the last call.
-  Children take_children_let_go() { return std::exchange(let_go_, {}); }
+  UnfollowedChildren::Summary take_children_let_go() { return unfollowed_.take(); }
+  std::vector<Notice> take_notices() { return calls_.take_notices(); }
   bool has_handed_over_all() const { return hand_over_ && !has_let_any_go_ && !has_ended_early_; }
 
  private:
   enum class Stage : std::uint8_t { at_exec, loading, stopping, held, running, ended };
 
+  void take_stops(Seconds timeout);
+  void note_spawn(const StoppedThread& parent);
+  void take_newcomer(StoppedThread task);
   void take_leader(StoppedThread thread);
   void take_child(StoppedThread child, Origin origin);
   bool has_own_memory(const StoppedThread& task) const;
@@ -79,7 +78,9 @@ class Follower {
   Pid pid_;
   HandOver hand_over_;
   Stage stage_;
-  TracedTasks tasks_;
+  CallPermission permission_{pid_};
+  InterruptedCalls calls_;
+  TracedTasks tasks_{calls_};
   std::set<Tid> known_;
   std::set<Tid> borrowers_;  // Children of vfork.
   // A new task and its parent's report of it come in either order. These have had only one.
@@ -89,7 +90,7 @@ class Follower {
   bool may_hold_dying_ = true;
   int loading_stops_ = 0;
   std::optional<Exit> exit_;
-  Children let_go_;
+  UnfollowedChildren unfollowed_;
   bool has_let_any_go_ = false;
   bool has_ended_early_ = false;
 };

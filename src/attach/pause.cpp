@@ -11,6 +11,7 @@
 #include "attach/refusal.h"
 #include "base/error.h"
 #include "base/fault_point.h"
+#include "base/random_seed.h"
 
 namespace heapspy {
 namespace {
@@ -19,6 +20,8 @@ constexpr Seconds wait_for_good_moment{0.2};
 constexpr Seconds longest_hold_for_straggler{0.05};
 constexpr Seconds longest_moving_on{0.01};
 constexpr Seconds give_up_after{5};
+// Another heapspy traces the process only for a pause.
+constexpr Seconds wait_for_other_tracer{0.5};
 
 // PTRACE_SEIZE waits for an exec to finish, and the exec waits for us to collect the threads that
 // it killed. Only a signal handler can do that, since the kernel restarts the request.
@@ -46,18 +49,20 @@ class ReapWhileSeizing {
 
 }  // namespace
 
-Pause::Pause(const Process& process, Seconds& longest, const std::function<void()>& meanwhile)
-    : process_(process), longest_(longest) {
+Pause::Pause(const Process& process, InterruptedCalls& calls, Seconds& longest,
+             const std::function<void()>& meanwhile)
+    : process_(process), calls_(calls), longest_(longest) {
   if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   try {
     const Deadline deadline(give_up_after);
-    while (true) {
+    for (const Stopwatch trying;;) {
       await_good_moment(meanwhile);
       if (try_to_stop_all()) break;
       // A thread in vfork or in an uninterruptible sleep must not hold up the others.
       release();
       collect_stops(deadline.remaining());
       release();
+      if (denial_) await_other_tracer(trying);
       if (!deadline.passed()) continue;
       if (read_freezer(process.pid()) != Freezer::thawed) throw frozen_error(process.pid());
       throw TargetError(
@@ -69,11 +74,24 @@ Pause::Pause(const Process& process, Seconds& longest, const std::function<void(
     fault_point("pause.stopped");
   } catch (...) {
     // Only a stopped thread can be detached.
-    for (const Tid tid : stopping_) interrupt(tid);
+    interrupt_all(stopping_);
     collect_stops(longest_hold_for_straggler);
     release();
     throw;
   }
+}
+
+// Two that each hold some of the threads both let go, and come back after different times.
+void Pause::await_other_tracer(const Stopwatch& trying) {
+  const auto [tid, error] = *std::exchange(denial_, std::nullopt);
+  if (trying.elapsed() > wait_for_other_tracer) refuse_with_cause(process_.pid(), tid, error);
+  constexpr std::uint64_t steps = 1000;
+  nap((trying.elapsed() + Seconds(0.002)) * static_cast<double>(random_seed() % steps) / steps);
+}
+
+void Pause::interrupt_all(std::span<const Tid> threads) {
+  if (!mending_ && !threads.empty()) mending_.emplace();
+  for (const Tid tid : threads) interrupt(tid);
 }
 
 Pause::~Pause() {
@@ -95,21 +113,25 @@ void Pause::await_good_moment(const std::function<void()>& meanwhile) {
   Follower* const follower = process_.follower();
   if (follower != nullptr && follower->is_held()) return;
   std::vector<Tid> threads = list_user_threads();
-  const Deadline deadline(wait_for_good_moment);
+  const Stopwatch waiting;
   // A thread that has been woken seems to run, but is in its call until it gets a processor.
   std::unordered_map<Tid, Deadline> leaving;
   while (true) {
     if (follower != nullptr) follower->serve();
     std::erase_if(threads, [&](Tid tid) {
-      const SystemCall call = blocking_call_of(tid);
-      if (fails_after_any_wake_up(call.number)) fragile_.insert(tid);
-      if (is_bad_moment_to_stop(call)) {
+      const BlockedCall call = blocking_call_of(tid);
+      if (fails_after_any_wake_up(call.number) || Transfer::is_known(call.number))
+        fragile_.insert(tid);
+      const auto fragile_call = calls_.fragile_call(tid, call);
+      if (fragile_call && waiting.elapsed() > longest_wait_for_fragile_call)
+        throw fragile_call_error(tid, *fragile_call);
+      if (fragile_call || (starts_task(call.number) && waiting.elapsed() < wait_for_good_moment)) {
         leaving.insert_or_assign(tid, Deadline(longest_hold_for_straggler));
         return false;
       }
       return call.number >= 0 || !leaving.contains(tid) || leaving.at(tid).passed();
     });
-    if (threads.empty() || deadline.passed()) return;
+    if (threads.empty()) return;
     meanwhile();
     nap(Seconds(0.001));
   }
@@ -119,10 +141,10 @@ bool Pause::try_to_stop_all() {
   // A running thread can start another, so this repeats until a look finds none that is new.
   for (const Deadline deadline(give_up_after); !deadline.passed();) {
     interrupt_new_threads();
-    if (stopping_.empty()) return true;
+    if (stopping_.empty()) return !denial_;
     fault_point("pause.interrupted");
     collect_stops(longest_hold_for_straggler);
-    if (!stopping_.empty()) return false;
+    if (!stopping_.empty() || denial_) return false;
     const auto status = TaskStatus::read(leader_of(process_.pid()));
     if (status && status->number("Threads") == threads_.size()) return true;
   }
@@ -147,54 +169,87 @@ void Pause::interrupt_new_threads() {
   if (!held_) held_.emplace();
   for (const Tid tid : std::span(fresh.begin(), receivers.begin())) {
     take_hold_of(tid);
-    interrupt(tid);
+    interrupt_all({&tid, 1});
   }
   for (const Tid tid : receivers) take_hold_of(tid);
   if (!receivers.empty()) fault_point("pause.seized");
-  for (const Tid tid : receivers) interrupt(tid);
+  interrupt_all(receivers);
+  if (stopping_.empty()) mending_.reset();
 }
 
 void Pause::take_hold_of(Tid tid) {
+  if (denial_) return;
   if (const int error = seize(tid); error != 0) {
     if (error == ESRCH || has_exited(tid)) return;
     if (process_.is_gone()) throw TargetGone();
-    // It may be ours already, from a pause that gave up on it.
-    if (!interrupt(tid)) refuse_with_cause(process_.pid(), tid, error);
+    // It may be ours already, through a follower or from a pause that gave up on it.
+    if (!interrupt(tid)) {
+      denial_ = {tid, error};
+      return;
+    }
   }
   stopping_.push_back(tid);
 }
 
-std::unique_ptr<Pause> Pause::avoiding(const BadPlace& is_bad_place, const Process& process,
-                                       Seconds& longest, const std::function<void()>& meanwhile) {
-  constexpr int most_pauses = 12;
-  for (int count = 1;; ++count, nap(longest_moving_on)) {
-    auto pause = std::make_unique<Pause>(process, longest, meanwhile);
-    if (pause->move_on_from(is_bad_place) || count == most_pauses) return pause;
-  }
-}
-
-bool Pause::move_on_from(const BadPlace& is_bad_place) {
-  if (!is_bad_place) return true;
+bool Pause::move_on_from(const std::function<bool(const StoppedThread&)>& is_in_bad_place) {
   const Deadline deadline(longest_moving_on);
   // On a busy machine a thread may not get to run at once.
   for (Seconds time(10e-6); !deadline.passed(); time *= 1.5) {
     std::erase_if(threads_, [&](StoppedThread& thread) {
-      if (thread.kind() != StopKind::interrupt || !is_bad_place(thread.state().pc())) return false;
+      if (thread.kind() != StopKind::interrupt || !is_in_bad_place(thread)) return false;
       stopping_.push_back(thread.tid());
       std::move(thread).run_to_next_stop();
       return true;
     });
     if (stopping_.empty()) return true;
     nap(std::min(time, deadline.remaining()));
-    for (const Tid tid : stopping_) interrupt(tid);
+    interrupt_all(stopping_);
     collect_stops(longest_hold_for_straggler);
     if (stopping_.empty() && try_to_stop_all()) continue;
     release();
     collect_stops(give_up_after);
     throw TargetError("a thread does not stop", "try again");
   }
-  return std::ranges::none_of(
-      threads_, [&](const StoppedThread& thread) { return is_bad_place(thread.state().pc()); });
+  return std::ranges::none_of(threads_, is_in_bad_place);
+}
+
+// Stopping a streaming thread nearly always finds it in a transfer. So each is followed to the end
+// of its call instead, and stopped there, before it can begin another.
+std::optional<StoppedThread> Pause::see_transfers_out(Seconds patience) {
+  const auto follow = [this](StoppedThread& thread) {
+    if (thread.kind() == StopKind::job_control || !is_in_finisher(thread)) return false;
+    stopping_.push_back(thread.tid());
+    std::move(thread).run_to_system_call();
+    return true;
+  };
+  std::erase_if(threads_, follow);
+  for (const Deadline deadline(patience); !stopping_.empty();) {
+    if (std::ranges::any_of(threads_, is_in_finisher) || deadline.passed()) {
+      release();
+      interrupt_all(stopping_);
+      collect_stops(give_up_after);
+      return std::nullopt;
+    }
+    release();
+    await_thread_change(Seconds(0.002));
+    const DeferDeath mending;
+    std::erase_if(stopping_, [this](Tid tid) {
+      auto thread = StoppedThread::find(tid);
+      if (!thread) return reap_if_exited(tid);
+      if (thread->kind() == StopKind::system_call && thread->is_entering_call()) {
+        std::move(*thread).run_to_system_call();
+        return false;
+      }
+      if (thread->kind() == StopKind::system_call) stop_between_signals(*thread);
+      calls_.mend(threads_.emplace_back(std::move(*thread)));
+      return true;
+    });
+    std::erase_if(threads_, follow);
+  }
+  if (threads_.empty() || std::ranges::any_of(threads_, is_in_finisher)) return std::nullopt;
+  StoppedThread last = std::move(threads_.back());
+  threads_.pop_back();
+  return last;
 }
 
 // Ends when no thread has stopped for `patience`.
@@ -210,13 +265,14 @@ void Pause::collect_stops(Seconds patience) {
           std::move(*thread).run_to_interrupt();
           return false;
         }
-        threads_.push_back(std::move(*thread));
+        calls_.mend(threads_.emplace_back(std::move(*thread)));
         return true;
       }
       // A leader that exits alone reports nothing until the last thread does.
       return reap_if_exited(tid) || (quiet && tid == leader && has_exited(tid));
     });
     if (settled > 0) deadline = Deadline(patience);
+    if (stopping_.empty()) mending_.reset();
     if (stopping_.empty() || deadline.passed()) return;
     quiet = !await_thread_change(Seconds(0.001));
   }
@@ -253,15 +309,26 @@ bool is_sent_signals(Pid pid, Tid tid) {
   return tid == leader_of(pid) || has_children(tid);
 }
 
+TargetError fragile_call_error(Tid tid, std::string_view call) {
+  return {fmt::format("thread {} is blocked in a {} that stopping it could cut short, and that "
+                      "heapspy could not finish",
+                      raw(tid), call),
+          "try again when the other end has caught up"};
+}
+
 void check_right_to_trace(const Process& process) {
   if (process.follower() != nullptr) return;
   if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   // Opening its memory has passed the same permission check as an attach. What is left is another
   // tracer, and a filter on the ptrace call.
-  for (const Tid tid : list_threads(process.pid())) {
+  const Deadline deadline(wait_for_other_tracer);
+  const auto is_traced = [](Tid tid) {
     const auto status = TaskStatus::read(tid);
-    if (status && !status->has_exited() && status->number("TracerPid") != 0) {
-      refuse_with_cause(process.pid(), tid, EPERM);
+    return status && !status->has_exited() && status->number("TracerPid") != 0;
+  };
+  for (const Tid tid : list_threads(process.pid())) {
+    for (; is_traced(tid); nap(Seconds(0.001))) {
+      if (deadline.passed()) refuse_with_cause(process.pid(), tid, EPERM);
     }
   }
   if (seize(Tid{0}) != ESRCH) refuse_with_cause(process.pid(), leader_of(process.pid()), EPERM);

@@ -1,15 +1,17 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
+#include "attach/interrupted_calls.h"
 #include "attach/process.h"
 #include "attach/stay_awake.h"
 #include "attach/stopped_thread.h"
+#include "attach/tracer_process.h"
 #include "base/clock.h"
 
 namespace heapspy {
@@ -22,20 +24,21 @@ using BadPlace = std::function<bool(Address pc)>;
 class Pause {
  public:
   // Raises `longest` to this pause's length when it ends. Throws TargetGone, or a TargetError if
-  // the process cannot be traced or a thread will not stop; every thread is then running.
-  // `meanwhile` is called if it has to wait for a good moment.
-  Pause(const Process& process, Seconds& longest, const std::function<void()>& meanwhile = [] {});
+  // the process cannot be traced, a thread will not stop, or stopping one would cut its call short;
+  // every thread is then running. `meanwhile` is called if it has to wait for a good moment.
+  Pause(
+      const Process& process, InterruptedCalls& calls, Seconds& longest,
+      const std::function<void()>& meanwhile = [] {});
   Pause(const Pause&) = delete;
   Pause& operator=(const Pause&) = delete;
   ~Pause();
 
   // Threads that are in a bad place run on a little, while the others wait. False if some are still
   // there, as on a busy machine.
-  bool move_on_from(const BadPlace& is_bad_place);
-  // Pauses until `move_on_from` succeeds, but takes the last of a few pauses as it is.
-  static std::unique_ptr<Pause> avoiding(
-      const BadPlace& is_bad_place, const Process& process, Seconds& longest,
-      const std::function<void()>& meanwhile = [] {});
+  bool move_on_from(const std::function<bool(const StoppedThread&)>& is_in_bad_place);
+  // Ends the pause, but goes on tracing the threads that are in a finisher until they have left it.
+  // Returns a stopped thread if all have done so in time.
+  std::optional<StoppedThread> see_transfers_out(Seconds patience);
 
   const Process& process() const { return process_; }
   std::span<StoppedThread> threads() { return threads_; }
@@ -49,10 +52,13 @@ class Pause {
   bool try_to_stop_all();
   void interrupt_new_threads();
   void take_hold_of(Tid tid);
+  void interrupt_all(std::span<const Tid> threads);
+  void await_other_tracer(const Stopwatch& trying);
   void collect_stops(Seconds patience);
   void release();
 
   const Process& process_;
+  InterruptedCalls& calls_;
   Seconds& longest_;
   StayAwake awake_;
   std::optional<Stopwatch> held_;
@@ -61,12 +67,23 @@ class Pause {
   std::unordered_map<Tid, bool> is_kernel_worker_;
   std::unordered_set<Tid> fragile_;
   std::unordered_set<Tid> receivers_;
+  struct Denial {
+    Tid tid;
+    int error;
+  };
+  std::optional<Denial> denial_;  // Of a thread that could not be seized.
+  std::optional<DeferDeath>
+      mending_;  // While a thread has been woken, and its call not yet mended.
 };
 
 // The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is
 // traced. Once queued it can wake any other thread, which in epoll_wait means EINTR. So the threads
 // to which signals are sent are the last to be stopped, and the first to be let go.
 bool is_sent_signals(Pid pid, Tid tid);
+
+// How long a pause waits for a call that it could not finish, and why it then gives up.
+inline constexpr Seconds longest_wait_for_fragile_call{2};
+TargetError fragile_call_error(Tid tid, std::string_view call);
 
 // Throws what a Pause would if the process cannot be traced, without stopping it.
 void check_right_to_trace(const Process& process);

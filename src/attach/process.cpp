@@ -16,7 +16,6 @@
 #include "attach/follower.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
-#include "attach_arch/machine_state.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -90,6 +89,18 @@ bool Process::can_map(std::uint64_t size) const {
          status->number("VmSize") * 1024 + size <= soft_limit(live_thread(), "Max address space");
 }
 
+bool Process::has_shadow_stack() const {
+  const Tid tid = live_thread();
+  const auto status = TaskStatus::read(tid);
+  if (status && status->field("x86_Thread_features").find("shstk") != std::string_view::npos)
+    return true;
+  // A new program is attached to before its loader turns the shadow stack on, as this asks it to.
+  const std::string tunables = read_environment_variable(tid, "GLIBC_TUNABLES");
+  return follower_ != nullptr && follower_->is_held() &&
+         (tunables.find("=SHSTK") != std::string::npos ||
+          tunables.find(",SHSTK") != std::string::npos);
+}
+
 bool Process::is_gone() const {
   // A dead address space reads as end of file; an unmapped address in a live one is an error.
   char byte = 0;
@@ -135,32 +146,13 @@ bool Process::try_write(Address address, ByteView bytes) const {
          std::ssize(bytes);
 }
 
-bool Process::try_write_instruction(Address address, ByteView bytes) const {
-  return write_instruction(memory_, address, bytes);
-}
-
-bool write_instruction(const Descriptor& memory, Address address, ByteView bytes) {
-  const Address start = address.align_down(code_store_size);
-  const auto offset = static_cast<off_t>(start.value());
-  std::array<std::uint8_t, code_store_size> unit{};
-  if (bytes.size() < unit.size()) {
-    if (pread(memory.get(), unit.data(), unit.size(), offset) != std::ssize(unit)) return false;
-    std::ranges::copy(
-        bytes.first(std::min<std::size_t>(bytes.size(), start + unit.size() - address)),
-        unit.begin() + (address - start));
-    bytes = unit;
-  }
-  return pwrite(memory.get(), bytes.data(), bytes.size(), offset) == std::ssize(bytes);
-}
-
 void Process::write(Address address, ByteView bytes) const {
   if (try_write(address, bytes)) return;
   const int code = errno;
   if (is_gone()) throw TargetGone();
-  throw TargetError(
-      fmt::format("cannot write to process {} at {:#x}: {}", raw(pid_), address.value(),
-                  errno_text(code)),
-      "check that the kernel allows debuggers to write code (proc_mem.force_override)", code);
+  throw TargetError(fmt::format("cannot write to process {} at {:#x}: {}", raw(pid_),
+                                address.value(), errno_text(code)),
+                    "", code);
 }
 
 Descriptor Process::open_mapped_file(const Mapping& mapping) const {

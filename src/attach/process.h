@@ -38,6 +38,9 @@ class Process final : public MemoryReader {
   bool can_open_descriptor() const;
   bool can_map(std::uint64_t size) const;
 
+  // Whether the processor checks its returns against a copy of the stack, or is about to.
+  bool has_shadow_stack() const;
+
   bool is_gone() const;
   // Empty while the address space lives.
   std::optional<ProcessEnd> end() const;
@@ -45,10 +48,8 @@ class Process final : public MemoryReader {
   std::optional<int> fatal_signal() const;
 
   std::size_t read_some(Address address, std::span<std::byte> into) const override;
-  // Writes to read-only code too. Safe in a signal handler.
+  // For data. Code is written through a StoppedThread.
   bool try_write(Address address, ByteView bytes) const;
-  // For an instruction that a thread may be running.
-  bool try_write_instruction(Address address, ByteView bytes) const;
   void write(Address address, ByteView bytes) const;
 
   // The file that is mapped, which may no longer be the one that its path names.
@@ -64,8 +65,5 @@ class Process final : public MemoryReader {
   Descriptor memory_;
   Descriptor handle_;  // A pidfd, if the kernel has them.
 };
-
-// The same, through any /proc/PID/mem. Safe in a signal handler.
-bool write_instruction(const Descriptor& memory, Address address, ByteView bytes);
 
 }  // namespace heapspy

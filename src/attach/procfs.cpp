@@ -58,6 +58,10 @@ bool TaskStatus::has_exited() const {
   return state.starts_with('Z') || state.starts_with('X');
 }
 
+bool TaskStatus::has_signal(std::string_view mask, int signal) const {
+  return (number(mask, 16) >> (signal - 1) & 1) != 0;
+}
+
 std::optional<std::uint32_t> TaskStatus::inner_id() const {
   // A kernel without namespaces has only the one.
   const std::string_view ids = field(field("NSpid").empty() ? "Pid" : "NSpid");
@@ -70,6 +74,8 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
   if (name_end == std::string_view::npos) return std::nullopt;
   text = trim(text.substr(name_end + 2));
 
+  constexpr std::uint64_t pf_exiting = 0x4;
+  constexpr std::uint64_t pf_forknoexec = 0x40;
   constexpr std::uint64_t pf_kthread = 0x00200000;
   // PF_IO_WORKER and PF_USER_WORKER. Old kernels gave these bits other meanings, so the signal mask
   // has to agree: such a thread blocks all that it can.
@@ -88,6 +94,8 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
     if (field == 52) stat.exit_signal = static_cast<int>(value & 0x7f);
   }
   stat.is_kernel_thread = (flags & pf_kthread) != 0;
+  stat.is_exiting = (flags & pf_exiting) != 0;
+  stat.has_called_exec = (flags & pf_forknoexec) == 0;
   return stat;
 }
 
@@ -119,8 +127,15 @@ bool would_die_of(Tid tid, int signal) {
                                    SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
   if (std::ranges::find(harmless, signal) != harmless.end()) return false;
   const auto status = TaskStatus::read(tid);
-  return status &&
-         ((status->number("SigCgt", 16) | status->number("SigIgn", 16)) >> (signal - 1) & 1) == 0;
+  return status && !status->has_signal("SigCgt", signal) && !status->has_signal("SigIgn", signal);
+}
+
+bool ignores_signal(Tid tid, int signal) {
+  const bool is_ignored_by_default =
+      signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+  const auto status = TaskStatus::read(tid);
+  return status && (status->has_signal("SigIgn", signal) ||
+                    (is_ignored_by_default && !status->has_signal("SigCgt", signal)));
 }
 
 std::optional<Tid> find_live_thread(Pid pid) {
@@ -135,14 +150,17 @@ std::optional<Tid> find_live_thread(Pid pid) {
   return std::nullopt;
 }
 
-SystemCall blocking_call_of(Tid tid) {
+BlockedCall blocking_call_of(Tid tid) {
   const std::string text = read_file(proc_path(tid, "syscall")).value_or("");
-  std::string_view fields = text;
-  SystemCall call{parse_integer<long>(take_until(fields, ' ')).value_or(-1)};
-  for (std::uint64_t& argument : call.arguments) {
+  std::string_view fields = trim(text);
+  const auto next_word = [&fields] {
     take_until(fields, 'x');
-    argument = parse_integer<std::uint64_t>(take_until(fields, ' '), 16).value_or(0);
-  }
+    return parse_integer<std::uint64_t>(take_until(fields, ' '), 16).value_or(0);
+  };
+  BlockedCall call{{parse_integer<long>(take_until(fields, ' ')).value_or(-1)}};
+  for (std::uint64_t& argument : call.arguments) argument = next_word();
+  next_word();  // The stack pointer.
+  call.pc = Address(next_word());
   return call;
 }
 
@@ -173,6 +191,15 @@ std::vector<std::string> read_command(Pid pid) {
   // Servers that set their title pad it with zeros.
   while (!words.empty() && words.back().empty()) words.pop_back();
   return words;
+}
+
+std::string read_environment_variable(Tid tid, std::string_view name) {
+  const std::string text = read_file(proc_path(tid, "environ")).value_or("");
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string_view entry = take_until(rest, '\0');
+    if (take_until(entry, '=') == name) return std::string(entry);
+  }
+  return "";
 }
 
 std::string read_directory(Pid pid) {

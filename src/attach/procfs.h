@@ -28,6 +28,10 @@ class TaskStatus {
   // The field's first number, or 0.
   std::uint64_t number(std::string_view name, int base = 10) const;
   bool has_exited() const;
+  bool is_running() const { return field("State").starts_with('R'); }
+  bool is_asleep() const { return field("State").starts_with('S'); }
+  // Whether a mask of signals, such as SigBlk, has this one.
+  bool has_signal(std::string_view mask, int signal) const;
   // The thread's id as it sees it, in its own namespace.
   std::optional<std::uint32_t> inner_id() const;
 
@@ -41,7 +45,9 @@ struct TaskStat {
   bool is_kernel_thread = false;
   // A thread that the kernel runs inside a process, as for io_uring. It never enters user space.
   bool is_kernel_worker = false;
-  int exit_signal = 0;  // The one that has ended a zombie.
+  bool is_exiting = false;
+  bool has_called_exec = false;  // Since its fork.
+  int exit_signal = 0;           // The one that has ended a zombie.
   std::uint64_t start_time = 0;
   Address stack_start;  // Above every frame of the main thread.
 
@@ -58,11 +64,15 @@ std::vector<int> list_descriptors(Tid tid);
 bool has_exited(Tid tid);
 // Whether delivering the signal would end its process.
 bool would_die_of(Tid tid, int signal);
+// Whether the kernel would discard the signal, if the thread were not traced.
+bool ignores_signal(Tid tid, int signal);
 
 // The leader, unless it has exited: then its /proc entry has no memory, maps or files.
 std::optional<Tid> find_live_thread(Pid pid);
 
 std::vector<std::string> read_command(Pid pid);
+// The value that a variable had when the program started.
+std::string read_environment_variable(Tid tid, std::string_view name);
 std::string read_directory(Pid pid);
 // Since the epoch.
 Seconds read_start_time(Pid pid);
@@ -72,8 +82,11 @@ bool has_children(Tid tid);
 std::vector<std::uint64_t> read_epoll_data(Tid tid, int descriptor);
 std::vector<int> list_epoll_descriptors(Tid tid);
 
+struct BlockedCall : SystemCall {
+  Address pc;  // Where it will return to.
+};
 // The system call in which a thread is blocked, if it is.
-SystemCall blocking_call_of(Tid tid);
+BlockedCall blocking_call_of(Tid tid);
 
 enum class Freezer : std::uint8_t {
   thawed,

@@ -38,6 +38,16 @@ std::vector<Pid> list_live_descendants(Pid pid, std::uint64_t start_time) {
   return descendants;
 }
 
+std::vector<Pid> lineage_of(Pid pid) {
+  constexpr std::size_t longest = 1000;
+  std::vector<Pid> lineage;
+  for (; pid != Pid{} && lineage.size() < longest;
+       pid = TaskStat::read(leader_of(pid)).value_or(TaskStat{}).parent) {
+    lineage.push_back(pid);
+  }
+  return lineage;
+}
+
 bool borrows_parents_memory(Pid pid) {
   const auto stat = TaskStat::read(leader_of(pid));
   const auto parent = stat ? find_live_thread(stat->parent) : std::nullopt;

@@ -16,6 +16,9 @@ struct YoungerProcess {
 std::vector<YoungerProcess> list_younger_processes(Pid pid, std::uint64_t start_time);
 std::vector<Pid> list_live_descendants(Pid pid, std::uint64_t start_time);
 
+// The process and its ancestors, as far as this pid namespace shows them.
+std::vector<Pid> lineage_of(Pid pid);
+
 // True for a child of vfork that has not called exec yet. Its memory is its parent's.
 bool borrows_parents_memory(Pid pid);
 // True if a thread waits for such a child.

@@ -72,8 +72,7 @@ std::optional<BorrowedThread> RemoteCalls::arrange(const Process& process,
 }
 
 RemoteCalls::RemoteCalls(const Process& process, BorrowedThread borrowed)
-    : process_(process),
-      thread_(borrowed.thread),
+    : thread_(borrowed.thread),
       place_(borrowed.gate),
       signal_mask_(thread_.signal_mask()),
       gate_(place_, leave_restartable_sequence(process, thread_), signal_mask_),
@@ -81,7 +80,7 @@ RemoteCalls::RemoteCalls(const Process& process, BorrowedThread borrowed)
   constexpr std::size_t largest_set = 16 << 10;
   if (set_lost_in_calls && !thread_.state().in_system_call())
     lost_registers_ = thread_.register_set(*set_lost_in_calls, largest_set);
-  process.write(place_, gate_.code());
+  thread_.write_code(place_, gate_.code());
   try {
     fault_point("gate.written");
     // The registers go first: from here on, the gate's tail restores the mask.
@@ -163,7 +162,7 @@ void RemoteCalls::restore() noexcept {
     fault_point_in_cleanup("gate.unmasked");
     thread_.set_state(gate_.original());
     fault_point_in_cleanup("gate.left");
-    process_.write(place_, covered_);
+    thread_.erase_code(place_, covered_);
   } catch (const std::exception&) {
     return;
   }

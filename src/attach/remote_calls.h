@@ -45,7 +45,6 @@ class RemoteCalls {
   void advance_to_system_call();
   void restore() noexcept;
 
-  const Process& process_;
   StoppedThread& thread_;
   Address place_;
   std::uint64_t signal_mask_;

@@ -12,20 +12,10 @@
 #include <memory>
 
 #include "attach/procfs.h"
+#include "attach/relatives.h"
 
 namespace heapspy {
 namespace {
-
-// The process and its ancestors, as far as this pid namespace shows them.
-std::vector<Pid> lineage_of(Pid pid) {
-  constexpr std::size_t longest = 1000;
-  std::vector<Pid> lineage;
-  for (; pid != Pid{} && lineage.size() < longest;
-       pid = TaskStat::read(leader_of(pid)).value_or(TaskStat{}).parent) {
-    lineage.push_back(pid);
-  }
-  return lineage;
-}
 
 [[noreturn]] void play_stand_in(const FilterChain& chain, std::span<const Rehearsal> calls,
                                 std::atomic<int>& progress) {

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <utility>
 
 #include "attach/procfs.h"
@@ -61,6 +63,7 @@ StoppedThread::StoppedThread(StoppedThread&& other) noexcept
       kind_(other.kind_),
       signal_(other.signal_),
       held_(std::exchange(other.held_, false)),
+      call_starts_over_(other.call_starts_over_),
       state_(other.state_) {}
 
 StoppedThread& StoppedThread::operator=(StoppedThread&& other) noexcept {
@@ -68,6 +71,7 @@ StoppedThread& StoppedThread::operator=(StoppedThread&& other) noexcept {
   std::swap(kind_, other.kind_);
   std::swap(signal_, other.signal_);
   std::swap(held_, other.held_);
+  std::swap(call_starts_over_, other.call_starts_over_);
   std::swap(state_, other.state_);
   return *this;
 }
@@ -78,7 +82,7 @@ StoppedThread::~StoppedThread() {
 
 void StoppedThread::go_on(int request_kind) {
   if (!std::exchange(held_, false)) return;
-  if (state_.reveal_interruption(tid_, signal_)) store_state();
+  if (state_.prepare_to_resume(tid_, signal_)) store_state();
   trace_request(request_kind, tid_, 0L, long{signal_});
 }
 
@@ -109,6 +113,63 @@ void StoppedThread::set_state(const MachineState& state) {
 bool StoppedThread::set_pc(Address pc) {
   state_.set_pc(pc);
   return store_state();
+}
+
+// SIGPIPE comes from the call itself, which has then rightly ended.
+bool StoppedThread::is_woken_only_by_tracing() const {
+  return kind_ == StopKind::interrupt ||
+         (kind_ == StopKind::signal && signal_ != SIGPIPE && ignores_signal(tid_, signal_));
+}
+
+bool StoppedThread::hide_interruption() {
+  const bool was_interrupted = state_.hide_interruption(tid_, signal_) && store_state();
+  call_starts_over_ |= was_interrupted;
+  return was_interrupted;
+}
+
+void StoppedThread::start_call_over() {
+  state_.start_call_over();
+  call_starts_over_ = store_state();
+}
+
+void StoppedThread::end_call(long result) {
+  state_.end_call(result);
+  call_starts_over_ = false;
+  store_state();
+}
+
+bool StoppedThread::is_entering_call() const {
+  __ptrace_syscall_info call{};
+  return trace_request(PTRACE_GET_SYSCALL_INFO, tid_, sizeof call, &call) > 0 &&
+         call.op == PTRACE_SYSCALL_INFO_ENTRY;
+}
+
+bool StoppedThread::try_write_code(Address address, ByteView bytes) const {
+  while (!bytes.empty()) {
+    const Address last_word = (address + 1).align_up(page_size) - word_size;
+    const Address start = std::min(address.align_down(code_store_size), last_word);
+    const std::size_t count = std::min<std::size_t>(bytes.size(), start + word_size - address);
+    std::optional<MachineWord> word = count == word_size ? 0 : peek(tid_, start);
+    if (!word) return false;
+    std::memcpy(reinterpret_cast<std::uint8_t*>(&*word) + (address - start), bytes.data(), count);
+    if (!poke(tid_, start, *word)) return false;
+    address = address + count;
+    bytes = bytes.subspan(count);
+  }
+  return true;
+}
+
+void StoppedThread::write_code(Address address, ByteView bytes) const {
+  if (try_write_code(address, bytes)) return;
+  if (errno == ESRCH) throw TargetGone();
+  throw TargetError(fmt::format("cannot write to the code of thread {} at {:#x}: {}", raw(tid_),
+                                address.value(), errno_text(errno)),
+                    "look for an SELinux or AppArmor denial in the audit log", errno);
+}
+
+void StoppedThread::erase_code(Address address, ByteView covered) const {
+  write_code(address + word_size, covered.subspan(word_size));
+  write_code(address, covered.first(word_size));
 }
 
 std::optional<Tid> StoppedThread::other_task() const {
@@ -159,6 +220,17 @@ bool StoppedThread::has_unreported_trap() const {
   return false;
 }
 
+std::vector<int> StoppedThread::shared_signals() const {
+  std::array<siginfo_t, 8> queued{};
+  __ptrace_peeksiginfo_args window{
+      .off = 0, .flags = PTRACE_PEEKSIGINFO_SHARED, .nr = queued.size()};
+  const long count = trace_request(PTRACE_PEEKSIGINFO, tid_, &window, queued.data());
+  std::vector<int> signals;
+  for (const siginfo_t& info : std::span(queued).first(std::max(count, 0L)))
+    signals.push_back(info.si_signo);
+  return signals;
+}
+
 bool StoppedThread::dispatches_system_calls() const {
   constexpr int get_dispatch_config = 0x4211;  // Since Linux 6.4.
   std::array<std::uint64_t, 4> config{};
@@ -170,10 +242,6 @@ void StoppedThread::trace_spawns() const {
   trace_request(PTRACE_SETOPTIONS, tid_, 0L,
                 basic_options | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
                     PTRACE_O_TRACEEXEC);
-}
-
-void StoppedThread::stop_tracing_spawns() const {
-  trace_request(PTRACE_SETOPTIONS, tid_, 0L, basic_options);
 }
 
 std::optional<StoppedThread> await_stop(Tid tid, const Deadline& deadline) {

@@ -1,7 +1,5 @@
 #include "attach/system_calls.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <initializer_list>
 
@@ -18,16 +16,6 @@ bool is_one_of(long call, std::initializer_list<long> calls) {
 
 bool starts_task(long call) {
   return is_one_of(call, {SYS_clone, SYS_clone3}) || is_one_of(call, more_calls::starting_tasks);
-}
-
-bool is_bad_moment_to_stop(const SystemCall& call) {
-  const auto [number, arguments] = call;
-  if (number == SYS_recvmsg) return (arguments[2] & MSG_WAITALL) != 0;
-  if (number == SYS_recvfrom || is_one_of(number, more_calls::receiving))
-    return (arguments[3] & MSG_WAITALL) != 0;
-  return starts_task(number) || is_one_of(number, more_calls::writing) ||
-         is_one_of(number, {SYS_write, SYS_writev, SYS_pwritev2, SYS_sendto, SYS_sendmsg,
-                            SYS_sendmmsg, SYS_sendfile});
 }
 
 bool fails_after_any_wake_up(long call) {

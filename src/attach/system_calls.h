@@ -13,6 +13,10 @@ inline constexpr long erestartnointr = 513;
 inline constexpr long erestartnohand = 514;
 inline constexpr long erestart_restartblock = 516;
 
+constexpr bool is_restart_code(long result) {
+  return result <= -erestartsys && result >= -erestart_restartblock;
+}
+
 // What the kernel does with an interrupted system call when its thread goes on.
 enum class Restart : std::uint8_t {
   none,
@@ -28,9 +32,8 @@ struct SystemCall {
   CallArguments arguments{};
 };
 
+// Such a call may keep its thread from stopping, as vfork does.
 bool starts_task(long call);
-// True for a call that a stop would cut short, or that keeps its thread from stopping.
-bool is_bad_moment_to_stop(const SystemCall& call);
 // True for a call that returns EINTR even if no signal handler runs.
 bool fails_after_any_wake_up(long call);
 // True for a call that returns EINTR after any handler, whatever SA_RESTART says.

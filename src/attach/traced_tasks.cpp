@@ -3,9 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
+#include "attach/procfs.h"
 #include "base/descriptor.h"
 #include "base/text.h"
 
@@ -25,10 +28,17 @@ void for_each_task_without_allocating(const char* path, const Action& action) {
   }
 }
 
+bool lacks_memory(Tid tid) {
+  std::array<char, 32> path{};
+  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/exe", raw(tid));
+  return access(path.data(), F_OK) != 0 && errno == ENOENT;
+}
+
 }  // namespace
 
-TracedTasks::TracedTasks(Pause& pause) {
+TracedTasks::TracedTasks(Pause& pause, InterruptedCalls& calls) : calls_(calls) {
   for (const StoppedThread& thread : pause.threads()) tasks_.insert(thread.tid());
+  note_receiver(leader_of(pause.process().pid()));
   for (StoppedThread& thread : pause.take_threads()) {
     thread.trace_spawns();
     resume(std::move(thread));
@@ -39,18 +49,37 @@ TracedTasks::TracedTasks(Pause& pause) {
 // and the first then returns EINTR without ever stopping. So a thread that has been seen in a call
 // such as epoll_wait is stopped at each of its system calls.
 void TracedTasks::resume(StoppedThread thread) {
-  if (fails_after_any_wake_up(thread.state().call_number())) fragile_.insert(thread.tid());
-  if (tasks_.size() > 1 && fragile_.contains(thread.tid()) &&
+  const Tid tid = thread.tid();
+  if (fails_after_any_wake_up(thread.state().call_number())) fragile_.insert(tid);
+  const bool is_timed = timeouts_.keep_time(thread);
+  if (is_timed) timed_.insert(tid);
+  if (tasks_.size() > 1 && !thread.is_between_signals()) await_taker_of_signals(thread);
+  if ((is_timed || (tasks_.size() > 1 && fragile_.contains(tid))) &&
       thread.kind() != StopKind::job_control) {
     std::move(thread).run_to_system_call();
   } else {
+    timed_.erase(tid);
     std::move(thread).resume();
   }
 }
 
+// A signal that comes while its receiver is stopped wakes another thread. That one has to take it,
+// and so stop: otherwise its call returns early, unseen.
+void TracedTasks::await_taker_of_signals(const StoppedThread& thread) const {
+  const auto is_about_to_be_taken = [&](int signal) {
+    return ignores_signal(thread.tid(), signal) && std::ranges::any_of(tasks_, [&](Tid other) {
+             const auto status = TaskStatus::read(other);
+             return status && status->is_running() && !status->has_signal("SigBlk", signal) &&
+                    status->has_signal("ShdPnd", signal);
+           });
+  };
+  for (const Deadline deadline(Seconds(0.05));
+       std::ranges::any_of(thread.shared_signals(), is_about_to_be_taken) && !deadline.passed();)
+    nap(Seconds(50e-6));
+}
+
 StoppedThread TracedTasks::give_up(StoppedThread thread) {
-  tasks_.erase(thread.tid());
-  fragile_.erase(thread.tid());
+  drop(thread.tid());
   return thread;
 }
 
@@ -61,10 +90,21 @@ void TracedTasks::ask_to_stop(Tid tid) {
 
 // A call starts again only by way of an ordinary stop, and only there can a thread be let go.
 void TracedTasks::pass_system_call(StoppedThread thread) {
+  const Tid tid = thread.tid();
+  const bool is_fragile = fails_after_any_wake_up(thread.state().call_number());
+  const bool is_timed = timed_.contains(tid);
+  const bool is_leaving = (is_fragile || is_timed) && !thread.is_entering_call();
   const bool was_woken =
-      fails_after_any_wake_up(thread.state().call_number()) && thread.hide_interruption();
-  if (was_woken || wanted_.contains(thread.tid())) {
-    interrupt(thread.tid());
+      is_leaving && (thread.hide_interruption() || is_restart_code(thread.state().call_result()));
+  if (was_woken) timeouts_.note_wake_up(thread);
+  if (is_leaving && !was_woken) {
+    timeouts_.note_call_ended(tid);
+    timed_.erase(tid);
+  }
+  if (!fragile_.contains(tid) && !timed_.contains(tid) && !wanted_.contains(tid)) {
+    std::move(thread).run_to_next_stop();
+  } else if (was_woken || wanted_.contains(tid)) {
+    interrupt(tid);
     std::move(thread).run_to_next_stop();
   } else {
     std::move(thread).run_to_system_call();
@@ -72,6 +112,7 @@ void TracedTasks::pass_system_call(StoppedThread thread) {
 }
 
 std::vector<StoppedThread> TracedTasks::await_stops(Seconds timeout) {
+  for (const Tid tid : timeouts_.look()) interrupt(tid);
   std::vector<StoppedThread> stops;
   collect(stops);
   if (stops.empty() && exited_.empty() && await_thread_change(timeout)) collect(stops);
@@ -96,17 +137,24 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
       trace_request(PTRACE_DETACH, tid, 0L, long{signal});
       continue;
     }
-    if (thread->kind() == StopKind::system_call && fragile_.contains(tid)) {
+    if (thread->kind() == StopKind::system_call &&
+        (fragile_.contains(tid) || timed_.contains(tid))) {
       pass_system_call(std::move(*thread));
       continue;
     }
     wanted_.erase(tid);
-    if (thread->kind() == StopKind::spawn) {
+    if (thread->kind() == StopKind::signal || thread->is_between_signals()) {
+      calls_.mend(*thread);
+      if (thread->call_starts_over()) timeouts_.note_wake_up(*thread);
+    } else if (thread->kind() == StopKind::spawn) {
+      note_receiver(tid);
       const auto child = thread->other_task();
       if (child && unannounced_.erase(*child) == 0) tasks_.insert(*child);
     } else if (thread->kind() == StopKind::exec) {
       // The thread that calls exec takes the leader's id, and its own is never heard of again.
       fragile_.erase(tid);
+      timed_.erase(tid);
+      timeouts_.note_call_ended(tid);
       const auto former = thread->other_task();
       if (former && *former != tid) forget(*former);
     }
@@ -115,10 +163,13 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
   }
 }
 
+void TracedTasks::drop(Tid tid) {
+  for (auto* const set : {&tasks_, &fragile_, &timed_, &wanted_}) set->erase(tid);
+  timeouts_.forget(tid);
+}
+
 void TracedTasks::forget(Tid tid, int signal) {
-  tasks_.erase(tid);
-  fragile_.erase(tid);
-  wanted_.erase(tid);
+  drop(tid);
   exited_.push_back({tid, signal});
 }
 
@@ -135,15 +186,34 @@ bool release_all_traced(Pid pid, void (*visit)(StoppedThread&)) {
   std::array<char, 32> threads{};
   fmt::format_to_n(threads.data(), threads.size() - 1, "/proc/{}/task", raw(pid));
   for (const Deadline deadline(Seconds(2)); !deadline.passed(); nap(Seconds(0.0005))) {
+    // A leader that has exited alone stays traced, and never stops. It has no memory to show.
+    bool traces_any = false;
     // A stop that was already consumed is found only by asking. Only our own tracees answer.
     for (const char* directory : {static_cast<const char*>(threads.data()), "/proc"}) {
       for_each_task_without_allocating(directory, [&](Tid tid) {
-        if (interrupt(tid)) release_if_stopped(tid);
+        if (!interrupt(tid)) return;
+        traces_any |= tid != leader_of(pid) || !lacks_memory(tid);
+        release_if_stopped(tid);
       });
     }
     TraceReport report = next_trace_report();
-    for (; report.tid != Tid{}; report = next_trace_report()) release_if_stopped(report.tid);
-    if (report.kind == TraceReport::Kind::nothing_traced) return true;
+    for (; report.tid != Tid{}; report = next_trace_report()) {
+      traces_any = true;
+      release_if_stopped(report.tid);
+    }
+    if (report.kind == TraceReport::Kind::nothing_traced || !traces_any) return true;
+  }
+  return false;
+}
+
+bool visit_thread(Tid tid, void (*visit)(StoppedThread&)) {
+  if (seize(tid) != 0) return false;
+  for (const Deadline deadline(Seconds(1)); interrupt(tid) && !deadline.passed();
+       nap(Seconds(0.0005))) {
+    if (auto thread = StoppedThread::find(tid)) {
+      visit(*thread);
+      return true;
+    }
   }
   return false;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "attach/pause.h"
+#include "attach/timeouts.h"
 
 namespace heapspy {
 
@@ -11,10 +12,10 @@ namespace heapspy {
 class TracedTasks {
  public:
   // Ends the pause.
-  explicit TracedTasks(Pause& pause);
+  TracedTasks(Pause& pause, InterruptedCalls& calls);
   // For an owner that the process has to outlive. A thread that has stopped for a signal is
   // returned at once, and again and again until it goes on.
-  TracedTasks() : keeps_signals_(true) {}
+  explicit TracedTasks(InterruptedCalls& calls) : calls_(calls), keeps_signals_(true) {}
 
   // Every task that has stopped, after waiting up to `timeout` for one. Taking them all before
   // any goes on keeps a busy thread from starving the rest.
@@ -28,6 +29,8 @@ class TracedTasks {
   std::vector<Exited> take_exited() { return std::exchange(exited_, {}); }
 
   void resume(StoppedThread thread);
+  // For a thread to which signals for the whole process are sent.
+  void note_receiver(Tid tid) { timeouts_.observe(tid); }
   // It is then among the stops soon.
   void ask_to_stop(Tid tid);
   // It is then another's to resume or detach.
@@ -37,13 +40,18 @@ class TracedTasks {
  private:
   void collect(std::vector<StoppedThread>& stops);
   void pass_system_call(StoppedThread thread);
+  void await_taker_of_signals(const StoppedThread& thread) const;
+  void drop(Tid tid);
   void forget(Tid tid, int signal = 0);
 
+  InterruptedCalls& calls_;
+  Timeouts timeouts_;
   StayAwake awake_;
   bool keeps_signals_ = false;
   std::unordered_set<Tid> tasks_;
   std::unordered_set<Tid> unannounced_;  // Seen before their parent's report of them.
   std::unordered_set<Tid> fragile_;
+  std::unordered_set<Tid> timed_;  // Their calls have started over, and have a time to keep.
   std::unordered_set<Tid> wanted_;
   std::vector<Exited> exited_;
 };
@@ -52,5 +60,7 @@ class TracedTasks {
 // For a crash: it trusts none of heapspy's data, and is safe in a signal handler.
 // False if some task would not stop.
 bool release_all_traced(Pid pid, void (*visit)(StoppedThread&));
+// The same for one thread that is not traced. False if it could not be stopped.
+bool visit_thread(Tid tid, void (*visit)(StoppedThread&));
 
 }  // namespace heapspy

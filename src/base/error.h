@@ -42,5 +42,7 @@ class TargetGone : public TargetError {
 };
 
 std::string errno_text(int code);
+// For an exception that only a fault of heapspy's own can cause.
+std::string describe_bug(const std::exception& error);
 
 }  // namespace heapspy

@@ -65,6 +65,12 @@ Wording wording_of(const Notice& it) {
         format("Child {} inherited traps that could not be lifted: {}.", pids, it.cause)};
     case thread_still_traced: return {"thread-still-traced",
         "A thread would not stop, and stays traced until heapspy exits."};
+    case finisher_left: return {"finisher-left", format("Process {0} keeps {1} of heapspy's code in "
+        "unused bytes, because {2}. It does no harm; `heapspy clean --pid {0}` removes it once "
+        "that call has returned.", pids, bytes, it.cause)};
+    case call_cut_short: return {"call-cut-short", format("heapspy interrupted a {} in thread {}{}, "
+        "and could not finish it. It returned with only part of its data.", it.subject, pids,
+        it.count > 1 ? format(" and {} more", it.count - 1) : "")};
 
     case blind_spot: return {"blind-spot", it.cause};
     case function_not_watched: return {"function-not-watched", format("heapspy {}.", it.cause)};

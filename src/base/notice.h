@@ -23,6 +23,8 @@ enum class NoticeKind : std::uint8_t {
   stub_left_in_child,
   traps_left_in_child,
   thread_still_traced,
+  finisher_left,
+  call_cut_short,
 
   // What the probe could not see.
   blind_spot,

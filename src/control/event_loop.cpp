@@ -17,7 +17,10 @@ void EventLoop::tell_observers(void (WatchObserver::*news)()) const {
 
 void EventLoop::run(WatchSource& source) {
   constexpr Seconds turn_period{0.01};
-  const absl::Cleanup suspend = [this] { tell_observers(&WatchObserver::suspend); };
+  const absl::Cleanup suspend = [&] {
+    source.resume_after_fork();
+    tell_observers(&WatchObserver::suspend);
+  };
   Deadline next_turn(Seconds::zero());
   do {
     if (take_suspend_request()) {
@@ -41,6 +44,7 @@ void EventLoop::advance_jobs(WatchSource& source) {
   std::optional<Message> outcome;
   if (worker_) {
     outcome = worker_->poll();
+    if (outcome && working_.elapsed() > time_for_job_) time_for_job_ *= 2;
   } else if (!jobs_.empty() && rest_.passed() && source.gather_for_report()) {
     working_ = Stopwatch();
     try {
@@ -49,13 +53,16 @@ void EventLoop::advance_jobs(WatchSource& source) {
         constexpr int politely = 10;
         [[maybe_unused]] const int niceness = nice(politely);
         console_.fall_silent();
+        fault_point("job.started");
         Report report = source.report_so_far(jobs_.front().detail);
         prepare_(report);
         return jobs_.front().use(report);
       });
+      worker_->set_deadline(time_for_job_);
     } catch (const std::runtime_error& error) {
       outcome = {.kind = Message::Kind::failure, .text = error.what()};
     }
+    source.resume_after_fork();
   }
   if (!outcome) return;
   worker_.reset();

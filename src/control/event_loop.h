@@ -25,6 +25,8 @@ class WatchSource {
   virtual bool gather_for_report() { return true; }
   // This may take seconds, so it is called in a forked copy.
   virtual Report report_so_far(Detail detail) = 0;
+  // When that copy has been made, or will not be after all.
+  virtual void resume_after_fork() {}
   // Saves the next report of the largest sites from looking these names up again.
   virtual void remember_names(const Report& /*report*/) {}
   // Starts a scan if it can, and says on the console what comes of it.
@@ -85,6 +87,8 @@ class EventLoop {
   std::deque<ReportJob> jobs_;
   std::optional<Worker> worker_;  // For the first of them.
   Stopwatch working_;
+  // It doubles after each miss, so that a report which is merely slow gets through in the end.
+  Seconds time_for_job_ = child_patience();
   Deadline rest_{Seconds::zero()};
 };
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <vector>
 
@@ -17,6 +18,8 @@ std::atomic<bool> suspend_requested;
 std::atomic<bool> save_requested;
 std::array<std::atomic<void (*)()>, 2> crash_duties;
 std::atomic<int> receiver;
+std::atomic<const GroupWitness*> group_witness;
+std::atomic<bool> group_was_interrupted;
 
 void handle_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (signal == SIGBUS && info->si_code == BUS_ADRERR && MappedFile::repair_fault(info->si_addr)) {
@@ -31,6 +34,20 @@ void handle_crash(int signal, siginfo_t* info, void* /*context*/) {
   }
   static_cast<void>(std::signal(signal, SIG_DFL));
   static_cast<void>(std::raise(signal));
+}
+
+void pass_on(int signal, siginfo_t* info, void* /*context*/) {
+  // The kernel's signals are about heapspy itself, or are for the whole group. Only the SIGHUP of
+  // a terminal that goes away is for the session's leader alone.
+  const bool is_sent = info->si_code <= 0 && info->si_pid != getpid();
+  if (receiver == 0 || (!is_sent && signal != SIGHUP && signal != SIGINT && signal != SIGQUIT))
+    return;
+  const int saved = errno;
+  const bool is_for_group = group_witness.load()->has_got(signal);
+  if (is_for_group && signal == SIGINT) group_was_interrupted = true;
+  // A program that makes a group of its own would, without heapspy, have led this one.
+  if (!is_for_group || getpgid(receiver) != getpgrp()) kill(receiver, signal);
+  errno = saved;
 }
 
 void install(int signal, struct sigaction action) {
@@ -64,14 +81,24 @@ std::vector<int> ending_signals() {
 
 }  // namespace
 
-void pass_signals_to(Pid pid) {
+void pass_signals_to(Pid pid, const GroupWitness& witness) {
+  group_witness = &witness;
   receiver = raw(pid);
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_RESTART;
-  action.sa_sigaction = [](int signal, siginfo_t* info, void*) {
-    if (receiver != 0 && info->si_code <= 0 && info->si_pid != getpid()) kill(receiver, signal);
-  };
+  action.sa_sigaction = pass_on;
   for (const int signal : ending_signals()) install(signal, action);
+}
+
+void stop_passing_signals() {
+  receiver = 0;
+}
+
+void share_interrupt(int exit_status) {
+  constexpr int signalled = 128;
+  if (!group_was_interrupted || exit_status != signalled + SIGINT) return;
+  handle(SIGINT, SIG_DFL);
+  static_cast<void>(std::raise(SIGINT));
 }
 
 void clear_finish_request() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/ids.h"
+#include "control/group_witness.h"
 
 namespace heapspy {
 
@@ -10,9 +11,14 @@ namespace heapspy {
 // moment, and a crash runs its duties first.
 void take_over_signals();
 
-// Instead: a signal that another process sends to heapspy goes on to this one. Those from the
-// terminal reach it by themselves.
-void pass_signals_to(Pid pid);
+// Instead: a signal for heapspy goes on to this process, unless that has got it too, as when it was
+// sent to their process group. The witness has to live until `stop_passing_signals`.
+void pass_signals_to(Pid pid, const GroupWitness& witness);
+// From then on they are dropped.
+void stop_passing_signals();
+// A shell ends a loop at Ctrl-C only if its child dies of the SIGINT. So if that has ended the
+// program, which has this status, then heapspy dies of it too.
+void share_interrupt(int exit_status);
 
 // SIGUSR1 then asks for the report to be saved. take_over_signals does this too.
 void take_over_save_signal();

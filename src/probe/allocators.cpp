@@ -280,9 +280,10 @@ const AllocatorFunction& loader_function() {
   return function;
 }
 
-const AllocatorFunction& prctl_function() {
-  static const AllocatorFunction function = {"prctl", {.kind = Kind::prctl}};
-  return function;
+const std::vector<AllocatorFunction>& restricting_functions() {
+  static const std::vector<AllocatorFunction> functions = {
+      {"prctl", {.kind = Kind::prctl}}, {"syscall", {.kind = Kind::system_call}}};
+  return functions;
 }
 
 const std::vector<AllocatorFunction>& exit_functions() {

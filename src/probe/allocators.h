@@ -59,7 +59,7 @@ bool takes_alignment(const AllocatorFunction& operator_new);
 const std::vector<AllocatorFunction>& mapping_functions();
 const std::vector<AllocatorFunction>& gobject_functions();
 const AllocatorFunction& loader_function();
-const AllocatorFunction& prctl_function();
+const std::vector<AllocatorFunction>& restricting_functions();
 const std::vector<AllocatorFunction>& exit_functions();
 const std::vector<AllocatorFunction>& spawn_functions();
 

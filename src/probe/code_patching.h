@@ -34,6 +34,8 @@ struct DisplacedCode {
   AddressRange original;
   Bytes code;
   std::vector<Equivalent> equivalents;
+  // A call has become a push and a jump. A shadow stack would make the callee's return fault.
+  bool imitates_call = false;
 
   Address entry() const { return equivalents.front().copy; }
   std::optional<Address> original_of(Address copy) const;

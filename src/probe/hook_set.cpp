@@ -63,7 +63,10 @@ void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t
     throw Immovable("it starts at the very end of a page");
   }
   hook.code = process.read_bytes(place, longest_displacement);
-  displace(hook.code, hook.patch, patch_length, hook.patch);
+  if (displace(hook.code, hook.patch, patch_length, hook.patch).imitates_call &&
+      process.has_shadow_stack()) {
+    throw Immovable("it starts with a call, which cannot be moved under a shadow stack");
+  }
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ class Finder {
       for (const AllocatorFunction& function : mapping_functions()) add_by_name(function, "");
     }
     if (!is_c_library) return;
-    add_by_name(prctl_function(), "");
+    for (const AllocatorFunction& function : restricting_functions()) add_by_name(function, "");
     if (options.exits) {
       for (const AllocatorFunction& function : exit_functions()) add_by_name(function, "");
     }

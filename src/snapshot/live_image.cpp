@@ -84,7 +84,7 @@ void LiveImage::read_stopped(std::span<const StoppedThread> stopped, const BadPl
   for (const StoppedThread& each : stopped) {
     hooks_.check_in();
     const bool is_exiting = exiting && exiting == each.state().thread_pointer();
-    const Registers registers = is_exiting ? caller : each.state().general();
+    const Registers registers = is_exiting ? caller : program_registers(each);
     Thread& thread = add_thread(each, registers);
     if (is_exiting) {
       thread.registers.assign(bytes_of(caller).begin(), bytes_of(caller).end());
@@ -116,7 +116,7 @@ std::vector<Bytes> LiveImage::pause_and_copy(std::span<const AddressRange> range
     threads.clear();
     hooks_.pause([&](std::span<StoppedThread> stopped) {
       for (const StoppedThread& each : stopped)
-        copy_innermost_frames(add_thread(each, registers.emplace_back(each.state().general())));
+        copy_innermost_frames(add_thread(each, registers.emplace_back(program_registers(each))));
       fault_point("scan.paused");
       for (const Deadline end(hooks_.time_to_copy);
            copies.size() < ranges.size() && !end.passed();) {

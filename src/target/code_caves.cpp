@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "attach/call_gate.h"
+#include "attach/finisher.h"
 #include "base/text.h"
 #include "base_arch/registers.h"
 
@@ -20,7 +22,17 @@ Bytes CodeCave::original_bytes(std::size_t count) const {
   return bytes;
 }
 
-std::vector<CodeCave> find_code_caves(const LoadedModules& modules) {
+namespace {
+
+// Half of what a gate leaves stays free, for the copies that traps need.
+std::uint64_t room_for_finishers(const CodeCave& whole) {
+  constexpr std::uint64_t most = 4;
+  const std::uint64_t spare =
+      whole.range.size() - std::min<std::uint64_t>(whole.range.size(), CallGate::size);
+  return std::min(most, spare / 2 / Finisher::size) * Finisher::size;
+}
+
+std::vector<CodeCave> find_whole_caves(const LoadedModules& modules) {
   std::vector<CodeCave> caves;
   for (const Module* module : modules.loaded()) {
     // The vDSO has its section headers there.
@@ -44,6 +56,24 @@ std::vector<CodeCave> find_code_caves(const LoadedModules& modules) {
     return name.starts_with("libc.so") || name.starts_with("ld-");
   });
   return caves;
+}
+
+}  // namespace
+
+std::vector<CodeCave> find_code_caves(const LoadedModules& modules) {
+  std::vector<CodeCave> caves = find_whole_caves(modules);
+  for (CodeCave& cave : caves) cave.range.end = cave.range.end - room_for_finishers(cave);
+  return caves;
+}
+
+std::vector<CodeCave> find_finisher_places(const LoadedModules& modules) {
+  std::vector<CodeCave> places;
+  for (const CodeCave& cave : find_whole_caves(modules)) {
+    for (Address at = cave.range.end - room_for_finishers(cave); at < cave.range.end;
+         at = at + Finisher::size)
+      places.push_back({{at, at + Finisher::size}, cave.module});
+  }
+  return places;
 }
 
 }  // namespace heapspy

@@ -17,5 +17,7 @@ struct CodeCave {
 
 // Those of modules that are never unloaded come first.
 std::vector<CodeCave> find_code_caves(const LoadedModules& modules);
+// The ends of the larger caves, which those above leave out. Each has room for one finisher.
+std::vector<CodeCave> find_finisher_places(const LoadedModules& modules);
 
 }  // namespace heapspy

@@ -46,7 +46,7 @@ HandOver prepare_hand_over(StoppedThread& child, Origin origin, Pid supervisor) 
     if (!loop || !covered) continue;
     plan.loop = {place, cave.range.end};
     plan.covered = *covered;
-    target.process.write(place, *loop);
+    child.write_code(place, *loop);
     child.set_pc(place);
     fault_point_in_cleanup("hand-over.prepared");
     return plan;
@@ -56,7 +56,7 @@ HandOver prepare_hand_over(StoppedThread& child, Origin origin, Pid supervisor) 
 
 void undo_hand_over(StoppedThread& child, const HandOver& hand_over) {
   child.set_state(hand_over.state);
-  Process(hand_over.pid).write(hand_over.loop.start, hand_over.covered);
+  child.write_code(hand_over.loop.start, hand_over.covered);
 }
 
 StoppedThread take_over(const HandOver& hand_over) {

@@ -12,6 +12,7 @@
 #include "probe/jump/removal.h"
 #include "probe/jump/start.h"
 #include "probe_arch/displaced_code.h"
+#include "target/finisher_removal.h"
 
 namespace heapspy {
 
@@ -39,15 +40,16 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
     check_stub_fits(target, hooks.all());
     check_calls_are_allowed(target);
   }
+  const std::vector<Notice> leftovers =
+      target.interrupted_calls.has_changed_any() ? remove_finishers(target) : std::vector<Notice>();
 
-  const auto is_watched = [](const Hook& hook) {
-    return hook.signature.kind != Signature::Kind::prctl;
-  };
+  const auto is_watched = [](const Hook& hook) { return !hook.signature.may_restrict(); };
   std::vector<std::string> lines = {
       fmt::format("heapspy can attach to process {}, and would watch {} functions of {}.",
                   raw(*pid), std::ranges::count_if(hooks.all(), is_watched), hooks.allocator())};
   if (target.permission.has_filters()) lines.push_back(calls);
   for (const Notice& notice : hooks.blind_spots()) lines.push_back(worded(notice).message);
+  for (const Notice& notice : leftovers) lines.push_back(worded(notice).message);
   if (!pieces.empty()) {
     lines.emplace_back("It holds the dormant stub of an earlier heapspy, which attaching removes.");
   }
@@ -58,13 +60,17 @@ std::vector<std::string> clean(Pid pid, bool trusts_seccomp) {
   Target target(pid);
   if (trusts_seccomp) target.permission.trust_filters();
   check_right_to_trace(target.process);
-  const Removal removal = remove_stub(target);
+  const bool had_finishers = has_finishers(target);
+  Removal removal = remove_stub(target);
+  std::ranges::move(remove_finishers(target), std::back_inserter(removal.leftovers));
   std::vector<std::string> lines;
   for (const Notice& notice : removal.leftovers) lines.push_back(worded(notice).message);
   if (!lines.empty()) throw TargetError(fmt::to_string(fmt::join(lines, " ")), "");
   for (const Pid cleaned : removal.cleaned) {
     lines.push_back(fmt::format("Removed the stub from process {}.", raw(cleaned)));
   }
+  if (lines.empty() && had_finishers)
+    lines.push_back(fmt::format("Removed heapspy's code from process {}.", raw(pid)));
   if (lines.empty())
     lines.push_back(fmt::format("Process {} holds nothing of heapspy's.", raw(pid)));
   return lines;

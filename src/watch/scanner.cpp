@@ -21,7 +21,7 @@ Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
   job.image.emplace(
       live_.target,
       LiveImage::Hooks{
-          .check_in = [&job] { job.limits.check(); },
+          .check_in = [&job] { job.check_in(); },
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
           .pause = [this](const auto& work) { hold_still({}, work); },
           .time_to_copy = job.limits.time_to_copy()});
@@ -33,8 +33,7 @@ void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileSto
   if (job_->probe != nullptr) {
     job_->probe->hold_still({is_bad_place, work});
   } else {
-    work(
-        Pause::avoiding(is_bad_place, live_.target.process, live_.target.longest_pause)->threads());
+    live_.target.while_paused([&](Pause& pause) { work(pause.threads()); }, {is_bad_place});
   }
 }
 
@@ -42,7 +41,7 @@ ScanProgress Scanner::progress(Job& job) {
   return [&job](const char* stage, double share) {
     job.stage.store(stage, std::memory_order_relaxed);
     job.share.store(share, std::memory_order_relaxed);
-    job.limits.check();
+    job.check_in();
   };
 }
 
@@ -83,6 +82,8 @@ void Scanner::attempt(const std::function<bool()>& step) {
     give_up(error.what(), ScanObstacle::other);
   } catch (const std::bad_alloc&) {
     give_up("heapspy ran out of memory", ScanObstacle::low_memory);
+  } catch (const std::exception& error) {
+    give_up(describe_bug(error), ScanObstacle::other);
   }
   console_.clear_progress();
 }

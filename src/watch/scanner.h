@@ -34,6 +34,11 @@ class Scanner {
   void note(const Event& event);
   // Lets it get on. False when there is none, or it has ended.
   bool goes_on(Seconds patience = {});
+  // Asked until it is true: the scan's thread then holds no lock, until `resume`.
+  bool park() { return !job_ || job_->thread.park(); }
+  void resume() {
+    if (job_) job_->thread.resume();
+  }
   void give_up(const std::string& reason, ScanObstacle kind);
 
   void scan_at_exit(Probe& probe, const ExitCall& call);
@@ -43,6 +48,11 @@ class Scanner {
   struct Job {
     Job(const WatchOptions& options, bool is_at_exit) : limits(options, is_at_exit) {}
     ~Job() { limits.cancel(); }
+
+    void check_in() {
+      thread.park_if_asked();
+      limits.check();
+    }
 
     ScanLimits limits;
     Probe* probe = nullptr;

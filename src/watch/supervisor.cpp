@@ -1,5 +1,6 @@
 #include "watch/supervisor.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -212,7 +213,7 @@ class Run final : public Supervisor {
  private:
   int await_exit() {
     while (!program_.exit_status()) nap(check_period);
-    pass_signals_to(Pid{});
+    stop_passing_signals();
     return program_.exit_status().value_or(0);
   }
 
@@ -228,9 +229,11 @@ Report watch_family(const WatchOptions& options, EventLoop& loop) {
 
 RunResult run_and_watch(std::span<const std::string> command, WatchOptions options, EventLoop& loop,
                         bool keeps_save_signal) {
+  const GroupWitness witness(collect_child);
   ChildProcess program(command);
   options.pid = program.pid();
-  pass_signals_to(program.pid());
+  pass_signals_to(program.pid(), witness);
+  const absl::Cleanup stop_passing = stop_passing_signals;
   if (keeps_save_signal) take_over_save_signal();
   return Run(options, loop, program).run(command.front());
 }

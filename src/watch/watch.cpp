@@ -23,6 +23,7 @@
 #include "probe/jump/start.h"
 #include "probe/trap/trap_journal.h"
 #include "probe/trap/trap_probe.h"
+#include "target/finisher_removal.h"
 #include "watch/live_process.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
@@ -48,6 +49,12 @@ Deadline paced(Seconds shortest_wait, const std::function<void()>& measure) {
   return Deadline(std::max(shortest_wait, (own_processor_time() - before) * 100));
 }
 
+// A pause before the refusal may have sent a thread into a finisher.
+void tidy_up_after_refusal(Target& target, Console& console) {
+  if (!target.interrupted_calls.has_changed_any()) return;
+  for (const Notice& notice : remove_finishers(target)) console.say(worded(notice).message);
+}
+
 class Watch final : public WatchSource, public EventSink {
  public:
   Watch(const WatchOptions& options, EventLoop& loop)
@@ -61,7 +68,12 @@ class Watch final : public WatchSource, public EventSink {
         random_(options.sampling.seed) {}
 
   Report run() {
-    attach();
+    try {
+      attach();
+    } catch (const TargetError&) {
+      if (follower_ == nullptr && !probe_) tidy_up_after_refusal(live_.target, console_);
+      throw;
+    }
     try {
       loop_.run(*this);
       // What is measured next has to know of the last events.
@@ -69,6 +81,8 @@ class Watch final : public WatchSource, public EventSink {
     } catch (const TargetError& error) {
       if (!live_.target.process.is_gone())
         observed_.notices.push_back({.kind = NoticeKind::ended_early, .cause = error.what()});
+    } catch (const std::logic_error& error) {
+      observed_.notices.push_back({.kind = NoticeKind::ended_early, .cause = describe_bug(error)});
     }
     // Another Ctrl-C now gives up on the scan, and on slow sources of names.
     clear_finish_request();
@@ -120,8 +134,10 @@ class Watch final : public WatchSource, public EventSink {
   // Whoever asks expects to see all that the process has done by then.
   bool gather_for_report() override {
     probe_->pump(Seconds::zero());
-    return true;
+    return scanner_.park();
   }
+
+  void resume_after_fork() override { scanner_.resume(); }
 
   Report report_so_far(Detail detail) override {
     live_.listener = nullptr;  // This is a forked copy.
@@ -322,6 +338,9 @@ class Watch final : public WatchSource, public EventSink {
     }
     if (follower_ != nullptr && process.is_gone()) follower_->await_outcome();
     if (follower_ != nullptr && !follower_->is_at_exec()) follower_->stop();
+    if (follower_ != nullptr)
+      std::ranges::move(follower_->take_notices(), std::back_inserter(observed_.notices));
+    std::ranges::move(remove_finishers(live_.target), std::back_inserter(observed_.notices));
     for (const Notice& notice : observed_.notices) {
       if (is_leftover(notice.kind)) console_.say(worded(notice).message);
     }
@@ -332,7 +351,7 @@ class Watch final : public WatchSource, public EventSink {
     observed_.allocator = live_.hooks->allocator();
     observed_.end = process.end();
     if (follower_ != nullptr) {
-      Follower::Children children = follower_->take_children_let_go();
+      UnfollowedChildren::Summary children = follower_->take_children_let_go();
       observed_.statistics.children = children.count;
       observed_.children = std::move(children.pids);
       observed_.child_programs = std::move(children.programs);
@@ -389,8 +408,12 @@ Report scan_process(const WatchOptions& options, Console& console) {
   Scanner scanner(live, options, console);
   scanner.start(nullptr);
   while (scanner.goes_on(scan_period)) continue;
-  if (const auto& obstacle = live.observed.scan_obstacle)
+  if (const auto& obstacle = live.observed.scan_obstacle) {
+    tidy_up_after_refusal(live.target, console);
     throw TargetError(fmt::format("cannot scan process {}: {}", raw(options.pid), *obstacle), "");
+  }
+  if (live.target.interrupted_calls.has_changed_any())
+    live.observed.notices = remove_finishers(live.target);
   if (!options.follow_children)
     live.observed.children = list_live_descendants(options.pid, live.target.process.start_time());
   return build_report(live.up_to_date(), live.name_sources());

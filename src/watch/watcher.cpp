@@ -12,6 +12,7 @@
 #include "attach/child_process.h"
 #include "attach/procfs.h"
 #include "base/error.h"
+#include "base/fault_point.h"
 #include "base/text.h"
 #include "control/signals.h"
 #include "report/json_writer.h"
@@ -71,7 +72,8 @@ class Watcher final : public WatchObserver {
   void follow(const Birth& birth) {
     Follower::HandOver hand_over;
     if (options_.follow_children) hand_over = std::bind_front(&Watcher::hand_over, this);
-    Follower follower(birth.seize(), birth.origin, hand_over);
+    Follower follower(birth.seize(), birth.origin, hand_over,
+                      [pid = options_.pid] { return look_up_finisher_places(pid); });
     options_.follower = &follower;
     options_.sampling.is_patient = true;
     options_.is_forked = birth.origin == Origin::fork;
@@ -195,6 +197,7 @@ void watch_for_supervisor(const WatchOptions& options, const std::optional<Birth
   take_over_signals();
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (getppid() != raw(supervisor)) throw TargetError("heapspy has ended", "");
+  fault_point("watcher.started");
   Watcher watcher(options, supervisor, channel);
   if (birth) {
     watcher.follow(*birth);

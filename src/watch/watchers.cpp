@@ -44,10 +44,12 @@ void Watchers::start(Pid pid, const std::optional<Birth>& birth) {
 
 std::optional<std::string> Watchers::await_attach() {
   Member& member = members_.back();
+  member.watcher->set_deadline(child_patience());
   while (true) {
     std::optional<Message> message = member.watcher->poll(Seconds(1));
     if (!message) continue;
     if (message->kind == Message::Kind::ready) {
+      member.watcher->set_deadline(std::nullopt);
       if (options_.recording) options_.recording->mark_as_used();
       return std::nullopt;
     }

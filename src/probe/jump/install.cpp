@@ -14,9 +14,9 @@
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "probe/jump/removal.h"
-#include "probe/jump/stack_check.h"
 #include "probe/jump/start.h"
 #include "target/gate_places.h"
+#include "target/stack_check.h"
 
 namespace heapspy {
 namespace {
@@ -28,6 +28,24 @@ struct AddressTaken {};
 
 std::string process_name(const Target& target) {
   return fmt::format("process {}", raw(target.process.pid()));
+}
+
+TargetError changed_meanwhile() {
+  return {"the allocator's code changed while heapspy was attaching", "try again"};
+}
+
+// What is left of earlier stubs. If another heapspy has attached since this one first looked, what
+// was read as the allocator's code may be its jumps. One that comes later still is seen in the
+// pause.
+std::vector<StubPiece> require_no_rival(const Target& target) {
+  std::vector<StubPiece> pieces = find_stub_pieces(target.process, target.modules.memory_map());
+  refuse_if_watched(target, pieces);
+  for (const StubPiece& piece : pieces) {
+    for (const StubPiece::Patch& patch : piece.patches) {
+      if (piece.is_applied(target.process, patch)) throw changed_meanwhile();
+    }
+  }
+  return pieces;
 }
 
 std::vector<Address> require_gate_places(const Target& target) {
@@ -144,22 +162,20 @@ void apply(Pause& pause, const StubPlan::Patch& patch) {
     if (pc <= start || pc >= start + jump_length) continue;
     if (const auto copy = patch.prologue.copy_of(pc)) thread.set_pc(*copy);
   }
-  pause.process().write(start, patch.jump);
+  pause.threads().front().write_code(start, patch.jump);
   fault_point("install.patched");
 }
 
 // False if this is a bad moment, and nothing was changed.
-bool try_to_install(Target& target, const StubPlan& plan, InstalledStub& stub) {
-  const std::vector<Address> gates = require_gate_places(target);
-  target.permission.survey();
-  Pause pause(target.process, target.longest_pause);
+bool try_to_install(Target& target, Pause& pause, const StubPlan& plan,
+                    std::span<const Address> gates, InstalledStub& stub) {
   for (const StubPlan::Patch& patch : plan.patches) {
     if (target.process.read_bytes(patch.prologue.original.start, jump_length) == patch.original) {
       continue;
     }
     if (!stub.region)
       refuse_if_watched(target, find_stub_pieces(target.process, target.process.memory_map()));
-    throw TargetError("the allocator's code changed while heapspy was attaching", "try again");
+    throw changed_meanwhile();
   }
   for (const stub::Swaps::Swap& swap : plan.swaps) {
     if (target.process.read<std::uint64_t>(Address(swap.slot)) != swap.original ||
@@ -210,8 +226,15 @@ void check_stub_fits(Target& target, std::span<const Hook> hooks) {
 
 void check_calls_are_allowed(Target& target) {
   target.permission.survey();
-  Pause pause(target.process, target.longest_pause);
-  require_allowed_calls(target, pause, pause.threads().front().tid());
+  // With no filter to read, a transfer is not worth interrupting.
+  const auto is_in_transfer = [](Tid tid) {
+    return Transfer::of(tid, blocking_call_of(tid)).has_value();
+  };
+  if (!target.permission.has_filters() &&
+      std::ranges::any_of(list_threads(target.process.pid()), is_in_transfer))
+    return;
+  target.while_paused(
+      [&](Pause& pause) { require_allowed_calls(target, pause, pause.threads().front().tid()); });
 }
 
 bool InstalledStub::is_in_island(Address code) const {
@@ -221,14 +244,18 @@ bool InstalledStub::is_in_island(Address code) const {
 
 void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& stub) {
   require_resources(target);
+  SharedRegion::prepare();
   for (const Deadline deadline(keep_trying_for); !deadline.passed(); nap(Seconds(0.005))) {
     target.modules.refresh();
-    const StubPlan plan =
-        stub.region ? plan_extension(target, hooks, stub.address, stub.hook_count)
-                    : plan_stub(target, hooks,
-                                find_stub_pieces(target.process, target.modules.memory_map()));
+    const StubPlan plan = stub.region ? plan_extension(target, hooks, stub.address, stub.hook_count)
+                                      : plan_stub(target, hooks, require_no_rival(target));
+    const std::vector<Address> gates = require_gate_places(target);
+    target.permission.survey();
     try {
-      if (try_to_install(target, plan, stub)) return;
+      bool is_installed = false;
+      target.while_paused(
+          [&](Pause& pause) { is_installed = try_to_install(target, pause, plan, gates, stub); });
+      if (is_installed) return;
     } catch (const AddressTaken&) {
       continue;  // What was mapped does no harm, and goes with the rest.
     }

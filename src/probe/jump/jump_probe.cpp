@@ -42,6 +42,7 @@ JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
   if (context_.sampling.trusts_seccomp) context_.target.permission.trust_filters();
   try {
     install_hooks(context_.target, context_.hooks.all(), stub_);
+    late_filters_.emplace(context_.target, shared());
     swap_pointers();
     arm();
   } catch (const TargetError&) {
@@ -82,8 +83,7 @@ void JumpProbe::arm() {
   settings_.main_thread_pointer = stub_.main_thread_pointer.value();
   // A leader that has exited has no memory to read from.
   const auto reader = TaskStatus::read(find_live_thread(process.pid()).value_or(Tid{}));
-  if (reader && stub_.may_copy_stacks && !context_.target.permission.has_new_filter())
-    settings_.own_pid = reader->inner_id().value_or(0);
+  if (reader && stub_.may_copy_stacks) settings_.own_pid = reader->inner_id().value_or(0);
   hints_.emplace(context_.target, shared()).announce_stack_switch();
   shared().settings = settings_;
   script_hints_.emplace(context_.target, shared()).announce(context_.hooks.runtimes());
@@ -101,23 +101,26 @@ void JumpProbe::arm() {
 }
 
 void JumpProbe::pump(Seconds timeout) {
+  // A silent stub cannot wake heapspy, and one of its threads may be spinning.
+  if (late_filters_->silence_stub()) {
+    const Seconds quiet = context_.clock.elapsed() - event_time_;
+    timeout = std::min(timeout, std::clamp(quiet / 10, Seconds(50e-6), Seconds(0.001)));
+  }
   reader_->sleep(timeout, context_.target.process.follower() != nullptr);
   drain();
   if (attached_) swap_pointers();
   if (pacer_) pacer_->advance(stub::ticks());
-  if (!next_filter_check_.passed()) return;
-  next_filter_check_ = Deadline(Seconds(0.02));
-  // The stub sees a filter coming only if the process calls the C library's prctl first.
-  if (context_.target.permission.has_new_filter()) stub::store(shared().settings.own_pid, 0);
+  late_filters_->check();
 }
 
 void JumpProbe::hold_still(const StillWork& work) {
   holding_still_ = true;
   const absl::Cleanup reset = [this] { holding_still_ = false; };
-  const auto pause = Pause::avoiding(work.is_bad_place, context_.target.process,
-                                     context_.target.longest_pause, [this] { drain(); });
-  drain();
-  work.run(pause->threads());
+  const auto run = [&](Pause& pause) {
+    drain();
+    work.run(pause.threads());
+  };
+  context_.target.while_paused(run, {work.is_bad_place, [this] { drain(); }});
 }
 
 void JumpProbe::disarm() const {
@@ -202,16 +205,10 @@ void JumpProbe::swap_pointers() {
 }
 
 bool JumpProbe::extend(std::span<const Hook> hooks) {
-  const bool could_copy = std::exchange(stub_.may_copy_stacks, false);
-  const absl::Cleanup heed_new_filters = [&] {
-    stub_.may_copy_stacks = stub_.may_copy_stacks && could_copy;
-    if (!stub_.may_copy_stacks) stub::store(shared().settings.own_pid, 0);
-  };
   try {
     install_hooks(context_.target, hooks, stub_);
     return true;
   } catch (const PointersChanged&) {
-    stub_.may_copy_stacks = could_copy;
     return false;
   }
 }
@@ -387,7 +384,7 @@ void JumpProbe::forget(std::span<const Address> blocks) {
 std::optional<Death> JumpProbe::death() const {
   const auto signal = context_.target.process.fatal_signal();
   if (!signal) return std::nullopt;
-  return Death{*signal, *signal == SIGSYS && stub::load(shared().copies_in_kernel) != 0};
+  return Death{*signal, *signal == SIGSYS && stub::load(shared().confinement.calls_under_way) != 0};
 }
 
 ProbeStatistics JumpProbe::statistics() const {

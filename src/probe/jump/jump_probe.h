@@ -6,6 +6,7 @@
 
 #include "probe/call_reporter.h"
 #include "probe/jump/install.h"
+#include "probe/jump/late_filters.h"
 #include "probe/jump/pacer.h"
 #include "probe/jump/queue_reader.h"
 #include "probe/jump/script_hints.h"
@@ -62,7 +63,7 @@ class JumpProbe final : public Probe {
   std::optional<StackHints> hints_;
   std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
-  Deadline next_filter_check_{Seconds::zero()};
+  std::optional<LateFilters> late_filters_;
   bool attached_ = true;
   bool draining_ = false;
   bool holding_still_ = false;

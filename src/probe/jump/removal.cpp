@@ -13,11 +13,11 @@
 #include "attach/remote_calls.h"
 #include "base/error.h"
 #include "base/fault_point.h"
-#include "probe/jump/stack_check.h"
 #include "probe/jump/swapped_pointers.h"
 #include "probe/stub/layout.h"
 #include "probe_arch/displaced_code.h"
 #include "target/gate_places.h"
+#include "target/stack_check.h"
 
 namespace heapspy {
 namespace {
@@ -96,7 +96,7 @@ void unpatch(Pause& pause, const StubPiece& piece) {
   }
   for (const StubPiece::Patch& patch : piece.patches) {
     if (!piece.is_applied(process, patch)) continue;
-    process.write(patch.address, patch.original);
+    pause.threads().front().write_code(patch.address, patch.original);
     fault_point("remove.unpatched");
   }
 }
@@ -107,7 +107,7 @@ class Remover {
 
   // Why something is left, if it is.
   std::optional<std::string> run() {
-    auto reason = attempt();
+    auto reason = attempt(options_.own_inode != 0);
     if (!reason || is_final_) return reason;
     const Traces traces(target_);
     for (const Stopwatch waited; waited.elapsed() < longest_wait_to_leave; nap(Seconds(0.002))) {
@@ -116,8 +116,7 @@ class Remover {
           !traces.has_calls_in_flight(target_.process, {}))
         break;
     }
-    target_.modules.refresh();
-    return attempt();
+    return attempt(false);
   }
 
  private:
@@ -126,10 +125,19 @@ class Remover {
     return std::string(reason);
   }
 
-  std::optional<std::string> attempt() {
+  std::optional<std::string> attempt(bool is_still_watching) {
+    std::optional<std::string> reason;
     target_.permission.survey();
-    Pause pause(target_.process, target_.longest_pause, options_.meanwhile);
-    // Until the pause, another heapspy could have come or gone.
+    const auto remove = [&](Pause& pause) {
+      // Until the pause, another heapspy could have come or gone, unless this one has kept it out.
+      if (!is_still_watching) target_.modules.refresh();
+      reason = remove_during(pause);
+    };
+    target_.while_paused(remove, {.meanwhile = options_.meanwhile});
+    return reason;
+  }
+
+  std::optional<std::string> remove_during(Pause& pause) {
     const Traces traces(target_);
     refuse_if_watched(target_, traces.pieces, options_.own_inode);
     for (const StubPiece& piece : traces.pieces) unpatch(pause, piece);
@@ -142,7 +150,8 @@ class Remover {
     if (!traces.is_accounted_for(target_.process))
       return for_good("something else has changed the stub or one of its patches");
     const std::vector<AddressRange> code = traces.code();
-    pause.move_on_from([&](Address pc) {
+    pause.move_on_from([&](const StoppedThread& thread) {
+      const Address pc = thread.state().pc();
       return std::ranges::any_of(code, [pc](AddressRange range) { return range.contains(pc); });
     });
     const auto is_about_to_be_called = [&](const StubPiece& piece) {
@@ -154,7 +163,7 @@ class Remover {
       return "a thread is still inside it, or a fiber is";
 
     for (const CodeCave& gate : traces.gates) {
-      target_.process.write(gate.range.start, gate.original_bytes(CallGate::size));
+      pause.threads().front().erase_code(gate.range.start, gate.original_bytes(CallGate::size));
     }
     if (traces.pieces.empty()) return std::nullopt;
     const auto borrowed =
@@ -264,6 +273,9 @@ Removal remove_stub(Target& target, const RemovalOptions& options) {
   const Traces traces(target);
   refuse_if_watched(target, traces.pieces, options.own_inode);
   if (!traces.empty() && !target.process.is_gone()) clean_one(target, options, removal);
+  // What is left may be the stub of a heapspy that was attaching at that moment.
+  if (!removal.leftovers.empty())
+    refuse_if_watched(target, Traces(target).pieces, options.own_inode);
   removal.still_patched = !removal.leftovers.empty() && traces.has_patches(target.process);
 
   // A child that has a watcher of its own is cleaned by that.

@@ -8,6 +8,8 @@
 
 #include <cerrno>
 
+#include "attach/procfs.h"
+#include "attach/tracer_process.h"
 #include "base/error.h"
 
 namespace heapspy {
@@ -31,12 +33,15 @@ constexpr std::size_t mapped_size = stub::largest_page + stub::region_size;
 
 }  // namespace
 
+void SharedRegion::prepare() {
+  if (syscall(SYS_set_robust_list, &owned_regions, sizeof owned_regions) != 0) fail(errno);
+}
+
 SharedRegion::SharedRegion(const Descriptor& file, std::uint64_t file_size) {
   struct stat status{};
   if (ftruncate(file.get(), static_cast<off_t>(file_size)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
-      fstat(file.get(), &status) != 0 ||
-      syscall(SYS_set_robust_list, &owned_regions, sizeof owned_regions) != 0) {
+      fstat(file.get(), &status) != 0) {
     fail(errno);
   }
   inode_ = status.st_ino;
@@ -55,7 +60,13 @@ SharedRegion::SharedRegion(const Descriptor& file, std::uint64_t file_size) {
   region_->header.size = stub::region_size;
   list_node().next = owned_regions.list.next;
   stub::store(owned_regions.list.next, &list_node());
-  stub::store(region_->header.owner, gettid());
+  // This may be the tracer process. If heapspy is dying, the kernel may have walked the list
+  // already.
+  const DeferDeath claiming;
+  const Tid owner = leader_of(heapspy_pid());
+  stub::store(region_->header.owner, raw(owner));
+  if (TaskStat::read(owner).value_or(TaskStat{.is_exiting = true}).is_exiting)
+    stub::store(region_->header.owner, 0);
 }
 
 SharedRegion::~SharedRegion() {

@@ -9,10 +9,13 @@
 
 namespace heapspy {
 
-// heapspy's own mapping of the region. While it lives, the region names this thread as its owner,
+// heapspy's own mapping of the region. While it lives, the region names heapspy as its owner,
 // and the kernel takes the name off if heapspy dies.
 class SharedRegion {
  public:
+  // For heapspy's main thread, before any is made.
+  static void prepare();
+
   // Sizes and seals the file, so that the target cannot take the memory away.
   SharedRegion(const Descriptor& file, std::uint64_t file_size);
   SharedRegion(const SharedRegion&) = delete;

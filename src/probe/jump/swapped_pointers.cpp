@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fault_point.h"
-#include "probe/jump/stack_check.h"
+#include "target/stack_check.h"
 
 namespace heapspy {
 namespace {

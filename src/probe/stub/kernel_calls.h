@@ -17,18 +17,35 @@ inline std::uint64_t as_argument(const void* pointer) {
   return reinterpret_cast<std::uint64_t>(pointer);
 }
 
+// Every system call of the stub goes through here. False if it may not make any.
+template <typename Action>
+bool enter_kernel(Confinement& confinement, const Action& action) {
+  if (!may_call_kernel(confinement)) return false;
+  // A thread that is about to add a filter waits for this count, so look again once it is up.
+  add(confinement.calls_under_way, 1);
+  const bool is_allowed = may_call_kernel(confinement);
+  if (is_allowed) action();
+  add(confinement.calls_under_way, -1);
+  return is_allowed;
+}
+
+inline bool can_copy_carefully(const Shared& shared) {
+  return may_call_kernel(shared.confinement) && load(shared.settings.own_pid) != 0;
+}
+
 // Reads the process's own memory with no risk of a fault. Returns how many bytes were readable, or
 // nothing if the kernel could not be asked.
 inline std::optional<std::size_t> copy_carefully(Shared& shared, void* to, std::uint64_t from,
                                                  std::size_t size) {
-  const std::uint32_t own_pid = load(shared.settings.own_pid);
-  if (own_pid == 0) return std::nullopt;
   const std::array<std::uint64_t, 2> local = {as_argument(to), size};
   const std::array<std::uint64_t, 2> remote = {from, size};
-  add(shared.copies_in_kernel, 1);
-  const long result = system_call(__NR_process_vm_readv,
-                                  {own_pid, as_argument(&local), 1, as_argument(&remote), 1, 0});
-  add(shared.copies_in_kernel, -1);
+  long result = -ENOSYS;
+  enter_kernel(shared.confinement, [&] {
+    const std::uint32_t own_pid = load(shared.settings.own_pid);
+    if (own_pid == 0) return;
+    result = system_call(__NR_process_vm_readv,
+                         {own_pid, as_argument(&local), 1, as_argument(&remote), 1, 0});
+  });
   if (result >= 0 || result == -EFAULT) return result >= 0 ? result : 0;
   return std::nullopt;
 }

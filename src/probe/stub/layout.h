@@ -311,12 +311,27 @@ struct FollowedObjects {
   std::uint8_t has_given_up;  // On any, even before its first event.
 };
 
+// The stub makes system calls only while `tried` has caught up with `begun`.
+struct Confinement {
+  // How often the process has begun to restrict itself, and how often it has finished.
+  std::uint32_t begun;
+  std::uint32_t ended;
+  std::uint32_t tried;            // What `begun` was when heapspy last found the calls allowed.
+  std::uint32_t calls_under_way;  // Not 0 after a death in one of the stub's system calls.
+  std::uint8_t awaits_filter;
+  std::uint8_t lacks_clock;  // The stub has then disarmed itself.
+};
+
+inline bool may_call_kernel(const Confinement& confinement) {
+  return load(confinement.begun) == load(confinement.tried);
+}
+
 struct Shared {
   Settings settings;
   alignas(cache_line) std::uint64_t debt_until;  // In ticks.
   std::uint64_t ticks_charged;
-  std::uint32_t copies_in_kernel;  // Not 0 after a death in process_vm_readv.
-  std::uint32_t children;          // That the process has started.
+  Confinement confinement;
+  std::uint32_t children;  // That the process has started.
   alignas(cache_line) std::uint32_t lanes_started;
   std::array<std::uint8_t, 1U << lane_bits> lane_in_use;
   alignas(page) std::array<std::uint64_t, caller_slots> callers;

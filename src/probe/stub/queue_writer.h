@@ -99,7 +99,7 @@ class QueueWriter {
 
   void wake_reader() {
     if (load(queue_.reader_asleep) != 0 && replace(queue_.reader_asleep, 1U, 0U)) {
-      wake(queue_.reader_asleep);
+      enter_kernel(region_.shared.confinement, [this] { wake(queue_.reader_asleep); });
     }
   }
 
@@ -118,7 +118,9 @@ class QueueWriter {
     constexpr std::uint64_t slice = 10'000;
     const std::uint64_t left = (deadline - now) / (settings_.ticks_per_microsecond | 1) + 1;
     has_waited_ = true;
-    sleep_on(word, expected, left < slice ? left : slice);
+    // Where it may not sleep, its caller's loop spins.
+    enter_kernel(region_.shared.confinement,
+                 [&] { sleep_on(word, expected, left < slice ? left : slice); });
     return true;
   }
 

@@ -19,7 +19,9 @@ struct Signature {
     mapping,  // mmap, munmap or mremap.
     loader,   // Called when libraries come or go.
     exit,
-    prctl,  // By which a process restricts its own system calls.
+    // The two by which a process restricts its own system calls.
+    prctl,
+    system_call,
     spawn,  // It starts a process.
     // For reference counts. `pointer` is the object, or 0 if that is the result.
     get,
@@ -52,8 +54,9 @@ struct Signature {
   Result result = Result::block;
 
   constexpr bool counts_references() const { return kind >= Kind::get; }
+  constexpr bool may_restrict() const { return kind == Kind::prctl || kind == Kind::system_call; }
   // Trap breakpoints have no use for it, and a watch can do without.
-  constexpr bool is_only_for_stub() const { return kind == Kind::prctl || kind == Kind::spawn; }
+  constexpr bool is_only_for_stub() const { return may_restrict() || kind == Kind::spawn; }
   constexpr bool has_typical_size() const { return result >= Result::string; }
   constexpr bool allocates() const { return size != 0; }
   constexpr bool resizes() const { return size != 0 && pointer != 0; }

@@ -5,10 +5,9 @@
 // page, and words that the hooked function has just written or is about to read. The kernel reads
 // all else, because a program may put a guard page anywhere, even inside its own stack.
 
-#include <linux/prctl.h>
-
 #include <algorithm>
 
+#include "probe/stub/confinement.h"
 #include "probe/stub/queue_writer.h"
 #include "probe/stub/sampler.h"
 #include "probe/stub/script_context.h"
@@ -48,14 +47,6 @@ class SlowPath {
     }
     if (signature_.kind == Signature::Kind::spawn) {
       add(shared_.children, 1);
-      return false;
-    }
-    if (signature_.kind == Signature::Kind::prctl) {
-      // The filter that follows may kill for a call that was allowed until now.
-      const auto option = static_cast<int>(call_.arguments[0]);
-      if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP ||
-          option == PR_SET_SYSCALL_USER_DISPATCH)
-        store(shared_.settings.own_pid, 0);
       return false;
     }
     call_.sampled = call_.countdown != nullptr && is_sampled() &&
@@ -173,7 +164,7 @@ class SlowPath {
     // The C library puts a thread's control block at the top of its stack.
     if (size > Queue::longest_copy && thread_ != settings_.main_thread_pointer)
       size = thread_ - caller_sp();
-    const std::uint32_t most = load(settings_.own_pid) != 0 ? Queue::longest_copy : rest_of_page();
+    const std::uint32_t most = can_copy_carefully(shared_) ? Queue::longest_copy : rest_of_page();
     return size <= most ? static_cast<std::uint32_t>(size) : 0;
   }
 
@@ -225,7 +216,7 @@ class SlowPath {
         may_be_in_script && (settings_.mode == Mode::budget || settings_.thread_shape.has_roster());
     const bool may_have_switched = load(shared_.stack_switch.code_size) != 0;
     const bool has_room_for_state =
-        (may_copy_threads || may_have_switched) && whole != 0 && load(settings_.own_pid) != 0;
+        (may_copy_threads || may_have_switched) && whole != 0 && can_copy_carefully(shared_);
     Record* const record = writer_.reserve(
         kind, wanted + (has_room_for_state ? StatePiece::capacity : 0), is_last_resort);
     if (record == nullptr) return 0;
@@ -382,7 +373,13 @@ extern "C" [[gnu::section(".text.entry")]] bool heapspy_slow_path(Call& call, Re
   } else if (call.stands_in) {
     replace(call.in_flight->standing_in, thread_pointer(), std::uint64_t{0});
   }
-  if (is_watched(region)) {
+  if (call.hook.signature.may_restrict()) {
+    // This is noted even before the stub is armed, but not in a forked child.
+    const Restriction restriction =
+        load(region.own.claimed) != 0 ? restriction_in(call) : Restriction::none;
+    if (is_before && before_restriction(region, restriction)) return true;
+    if (!is_before) after_restriction(region, restriction, static_cast<int>(call.result) < 0);
+  } else if (is_watched(region)) {
     SlowPath path(call, region);
     if (moment == Moment::after_call) {
       path.after_call();

@@ -86,11 +86,11 @@ const Hook* CallTracker::hook_at(Address address) const {
   return nullptr;
 }
 
-void CallTracker::follow_loader() {
+void CallTracker::follow_loader(const StoppedThread& thread) {
   const std::span<const Hook> added = context_.hooks.discover();
   sites_.forget_unloaded_code();
   for (const Hook& hook : added) {
-    if (hook.signature.is_only_for_stub() || sites_.hook(hook.patch)) continue;
+    if (hook.signature.is_only_for_stub() || sites_.hook(thread, hook.patch)) continue;
     context_.hooks.add_blind_spot({.kind = NoticeKind::no_trap_for_function, .subject = hook.name});
   }
 }
@@ -99,7 +99,7 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
   const Registers registers = thread.state().general();
   const Signature& signature = hook.signature;
   if (signature.kind == Signature::Kind::loader) {
-    follow_loader();
+    follow_loader(thread);
     return;
   }
   if (signature.kind == Signature::Kind::exit) {
@@ -128,7 +128,7 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
         describe(thread.tid(), call, wants_stack && !is_nested && release.length == 0), release);
   }
   if (!wants_result) return;
-  if (sites_.acquire(call.return_address)) {
+  if (sites_.acquire(thread, call.return_address)) {
     calls.push_back(call);
   } else {
     ++dropped_;

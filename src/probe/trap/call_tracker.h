@@ -41,7 +41,7 @@ class CallTracker {
 
   void enter(const StoppedThread& thread, const Hook& hook, Calls& calls);
   const Hook* hook_at(Address address) const;
-  void follow_loader();
+  void follow_loader(const StoppedThread& thread);
   const Backtrace& unwind(Tid tid, const Call& call);
   CallReporter::Call describe(Tid tid, const Call& call, bool with_stack);
   void report_reference(Tid tid, const Call& call, Address object);

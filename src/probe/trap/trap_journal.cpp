@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "attach/traced_tasks.h"
+#include "base/descriptor.h"
 
 namespace heapspy {
 namespace {
@@ -64,10 +65,10 @@ std::optional<Address> TrapJournal::original_of(Address pc) const {
   return found != equivalents_.end() ? std::optional(found->original) : std::nullopt;
 }
 
-bool TrapJournal::undo(Tid task, bool copies_too) const {
+bool TrapJournal::undo(const StoppedThread& thread, bool copies_too) const {
   std::array<char, 32> path{};
-  static_cast<void>(std::snprintf(path.data(), path.size(), "/proc/%d/mem", raw(task)));
-  const Descriptor memory(open(path.data(), O_RDWR | O_CLOEXEC));
+  static_cast<void>(std::snprintf(path.data(), path.size(), "/proc/%d/mem", raw(thread.tid())));
+  const Descriptor memory(open(path.data(), O_RDONLY | O_CLOEXEC));
   bool restored = static_cast<bool>(memory);
   // The latest first: where code was replaced, a place can have had two traps.
   for (auto change = changes_.rbegin(); change != changes_.rend(); ++change) {
@@ -81,7 +82,7 @@ bool TrapJournal::undo(Tid task, bool copies_too) const {
     };
     if (change->is_trap ? !holds(trap_instruction(change->address)) : !copies_too || !holds({}))
       continue;
-    restored &= write_instruction(memory, place, original) && holds(original);
+    restored &= thread.try_write_code(place, original) && holds(original);
   }
   return restored;
 }
@@ -94,9 +95,9 @@ void TrapJournal::restore_target_after_crash() {
     // After an exec, the journal is about another program.
     if (thread.kind() == StopKind::exec) return;
     if (tgkill(raw(active->pid_), raw(thread.tid()), 0) != 0) {
-      active->undo(thread.tid(), false);
+      active->undo(thread, false);
     } else {
-      if (first == Tid{} && active->undo(thread.tid(), false)) first = thread.tid();
+      if (first == Tid{} && active->undo(thread, false)) first = thread.tid();
       last = thread.tid();
     }
     // heapspy may have moved the thread on from its trap before it crashed.
@@ -114,7 +115,8 @@ void TrapJournal::restore_target_after_crash() {
   });
   // Either may have exited since.
   for (const Tid thread : first_and_last_thread) {
-    if (all_released && active->undo(thread, true)) break;
+    const auto erase_copies = [](StoppedThread& stopped) { active->undo(stopped, true); };
+    if (all_released && visit_thread(thread, erase_copies)) break;
   }
 }
 

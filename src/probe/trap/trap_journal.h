@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "attach/process.h"
+#include "attach/stopped_thread.h"
 #include "probe_arch/displaced_code.h"
 
 namespace heapspy {
@@ -31,7 +31,7 @@ class TrapJournal {
   std::optional<Address> original_of(Address pc) const;
 
   // For the target once no thread is in a copy, or for a forked child. True if it was verified.
-  bool restore(Tid task) const { return undo(task, true); }
+  bool restore(const StoppedThread& thread) const { return undo(thread, true); }
 
   // For a fatal signal's handler: restores the target, and lets every thread go.
   static void restore_target_after_crash();
@@ -45,7 +45,7 @@ class TrapJournal {
   };
 
   bool record(Address address, bool is_trap, ByteView covered);
-  bool undo(Tid task, bool copies_too) const;
+  bool undo(const StoppedThread& thread, bool copies_too) const;
 
   Pid pid_;
   std::vector<Change> changes_;

@@ -11,6 +11,7 @@
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
+#include "probe/jump/removal.h"
 
 namespace heapspy {
 
@@ -39,11 +40,17 @@ void TrapProbe::attach() {
   sites_.emplace(target);
   calls_.emplace(context_, *sites_);
   leaving_ = false;
-  Pause pause(target.process, target.longest_pause);
+  Pause pause(target.process, target.interrupted_calls, target.longest_pause);
+  // Another heapspy may have put its jumps in since this one looked.
+  if (target.process.follower() == nullptr) {
+    target.modules.refresh();
+    refuse_if_watched(target, find_stub_pieces(target.process, target.modules.memory_map()));
+  }
+  const StoppedThread& writer = pause.threads().front();
   try {
     for (const Hook& hook : context_.hooks.all()) {
       if (hook.signature.is_only_for_stub()) continue;
-      if (target.modules.is_loaded(hook.module) && !sites_->hook(hook.patch)) {
+      if (target.modules.is_loaded(hook.module) && !sites_->hook(writer, hook.patch)) {
         if (target.process.is_gone()) throw TargetGone();
         throw TargetError(
             fmt::format("cannot set a trap on {}: its code cannot be written, or there are no "
@@ -54,9 +61,9 @@ void TrapProbe::attach() {
       fault_point("trap.planted");
     }
     for (const StoppedThread& thread : pause.threads()) known_.insert(thread.tid());
-    tasks_.emplace(pause);
+    tasks_.emplace(pause, target.interrupted_calls);
   } catch (...) {
-    sites_->restore_everything_in(target.process);
+    if (!pause.threads().empty()) sites_->restore_everything(writer);
     throw;
   }
 }
@@ -85,6 +92,7 @@ void TrapProbe::pump(Seconds timeout) {
 }
 
 void TrapProbe::hold_still(const StillWork& work) {
+  if (const auto refusal = await_fragile_calls()) throw *refusal;
   const int most_attempts = work.is_bad_place ? 20 : 1;
   const Stopwatch holding;
   const absl::Cleanup release = [&] {
@@ -104,6 +112,20 @@ void TrapProbe::hold_still(const StillWork& work) {
     nap(Seconds(10e-6));
   }
   work.run(*gathered_);
+}
+
+// Says why the threads had better not be stopped, if that is still so after a wait.
+std::optional<TargetError> TrapProbe::await_fragile_calls() {
+  std::unordered_set<Tid> threads = tasks_->tasks();
+  for (const Deadline deadline(longest_wait_for_fragile_call);; pump(Seconds(0.002))) {
+    std::optional<TargetError> refusal;
+    std::erase_if(threads, [&](Tid tid) {
+      const auto call = context_.target.interrupted_calls.fragile_call(tid, blocking_call_of(tid));
+      if (call) refusal = fragile_call_error(tid, *call);
+      return !call;
+    });
+    if (!refusal || deadline.passed()) return refusal;
+  }
 }
 
 bool TrapProbe::gather() {
@@ -132,6 +154,7 @@ void TrapProbe::handle(StoppedThread thread) {
     let_go(context_.target.process, tasks_->give_up(std::move(thread)));
     return;
   }
+  sites_->lift_unneeded(thread);
   const Address trap = thread.state().trap_address();
   if (thread.kind() != StopKind::breakpoint || !sites_->is_ours(trap)) {
     // No signal frame, and no detached thread, may point into a copy. A thread that has just run a
@@ -160,20 +183,14 @@ bool TrapProbe::adopt(const StoppedThread& thread) {
   const auto status = TaskStatus::read(thread.tid());
   const Pid group{status ? static_cast<int>(status->number("Tgid")) : 0};
   if (group != context_.target.process.pid()) ++statistics_.children;
-  try {
-    if (group != context_.target.process.pid() && !borrows_parents_memory(group)) {
-      const Process child(group);
-      if (!sites_->shares_memory(child)) {
-        if (!sites_->restore_everything_in(child))
-          throw TargetError("its code is not writable", "");
-        return false;
-      }
-    }
-  } catch (const TargetError& error) {
+  if (group != context_.target.process.pid() && !borrows_parents_memory(group) &&
+      !sites_->shares_memory(thread)) {
+    if (sites_->restore_everything(thread)) return false;
     // It keeps its traps, so it has to stay traced.
     if (find_live_thread(group)) {
-      leftovers_.push_back(
-          {.kind = NoticeKind::traps_left_in_child, .cause = error.what(), .pids = {raw(group)}});
+      leftovers_.push_back({.kind = NoticeKind::traps_left_in_child,
+                            .cause = "its code is not writable",
+                            .pids = {raw(group)}});
     }
   }
   known_.insert(thread.tid());
@@ -185,7 +202,7 @@ bool TrapProbe::adopt(const StoppedThread& thread) {
 void TrapProbe::retry_held() {
   for (Held& held : std::exchange(held_, {})) {
     if (held.patience.passed()) calls_->abandon_returns_to(held.trap);
-    const auto way = sites_->way_past(held.trap);
+    const auto way = sites_->way_past(held.thread, held.trap);
     if (!way) {
       held_.push_back(std::move(held));
       continue;
@@ -225,7 +242,7 @@ bool TrapProbe::stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_
     if (running.empty()) return true;
     for (const Tid tid : running) {
       if (interrupted.contains(tid) ||
-          (!good_moment.passed() && is_bad_moment_to_stop(blocking_call_of(tid)))) {
+          (!good_moment.passed() && starts_task(blocking_call_of(tid).number))) {
         continue;
       }
       tasks_->ask_to_stop(tid);
@@ -235,21 +252,35 @@ bool TrapProbe::stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_
   return false;
 }
 
+// For when the threads could not all be stopped at once. Each has left the copies as it was let go.
+bool TrapProbe::restore_in_pause() {
+  Target& target = context_.target;
+  try {
+    if (target.process.is_gone()) return false;
+    Pause pause(target.process, target.interrupted_calls, target.longest_pause);
+    return sites_->restore_everything(pause.threads().front());
+  } catch (const TargetError&) {
+    return false;
+  }
+}
+
 Leftovers TrapProbe::detach() {
   if (!tasks_) return leftovers_;
   const Process& process = context_.target.process;
+  // Only a stopped thread can be let go, so here a call that does not end in time is cut short.
+  await_fragile_calls();
   leaving_ = true;
   context_.target.modules.refresh();
   sites_->forget_unloaded_code();
-  sites_->lift_all();
-  fault_point_in_cleanup("trap.lifted");
+  sites_->release_all();
   // Let go one by one, a thread that is still traced could have a SIGCHLD wake one that is not.
-  gather();
+  const bool is_restored = gather() && !gathered_->empty() && !process.is_gone() &&
+                           sites_->restore_everything(gathered_->front());
+  fault_point_in_cleanup("trap.lifted");
   release_gathered();
-  if (!stop_tasks(Seconds(5), any_task)) {
+  if (!stop_tasks(Seconds(5), any_task))
     leftovers_.push_back({.kind = NoticeKind::thread_still_traced});
-  }
-  if (!sites_->restore_everything_in(process) && !process.is_gone()) {
+  if (!is_restored && !restore_in_pause() && !process.is_gone()) {
     leftovers_.push_back({.kind = NoticeKind::traps_left, .pids = {raw(process.pid())}});
   }
   statistics_.dropped_events += calls_->dropped();

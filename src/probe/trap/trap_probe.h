@@ -41,6 +41,8 @@ class TrapProbe final : public Probe {
   void go_on(StoppedThread thread);
   void retry_held();
   bool stop_tasks(Seconds patience, const std::function<bool(Tid)>& is_wanted);
+  std::optional<TargetError> await_fragile_calls();
+  bool restore_in_pause();
   bool gather();
   void release_gathered();
 

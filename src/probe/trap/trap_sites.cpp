@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "attach/procfs.h"
-
 namespace heapspy {
 namespace {
 
@@ -19,16 +17,22 @@ TrapSites::TrapSites(Target& target) : target_(target), journal_(target.process.
     caves_.push_back({cave.module->id, cave.range});
 }
 
-bool TrapSites::hook(Address address) {
-  if (!acquire(address)) return false;
-  if (way_past(address)) return true;
+// After an exec, the thread's id may stand for a thread of the new program.
+bool TrapSites::write(const StoppedThread& thread, Address address, ByteView bytes) const {
+  return !target_.process.is_gone() && thread.try_write_code(address, bytes);
+}
+
+bool TrapSites::hook(const StoppedThread& thread, Address address) {
+  if (!acquire(thread, address)) return false;
+  if (way_past(thread, address)) return true;
   release(address);
+  lift_unneeded(thread);
   return false;
 }
 
-bool TrapSites::acquire(Address address) {
+bool TrapSites::acquire(const StoppedThread& thread, Address address) {
   const auto known = sites_.find(address);
-  if (known != sites_.end() && known->second.needs > 0) {
+  if (known != sites_.end() && known->second.is_set) {
     ++known->second.needs;
     return true;
   }
@@ -42,55 +46,69 @@ bool TrapSites::acquire(Address address) {
     const std::uint64_t offset = instruction_at(near->first) - place;
     const ByteView original = covered_by_trap(near->first, near->second.code);
     if (offset + original.size() > code.size()) break;
-    if (near->second.needs > 0) std::ranges::copy(original, &code[offset]);
+    if (near->second.is_set) std::ranges::copy(original, &code[offset]);
   }
   if (known == sites_.end() || known->second.code != code) {
     if (!journal_.record_trap(address, covered_by_trap(address, code))) return false;
     const Module* const module = target_.modules.module_at(address);
     sites_[address] = {.module = module != nullptr ? module->id : ModuleId::none,
                        .code = std::move(code),
-                       .needs = 0,
                        .copy = {}};
   }
-  if (!target_.process.try_write_instruction(place, trap)) return false;
+  if (!write(thread, place, trap)) return false;
   sites_[address].needs = 1;
-  return true;
+  return sites_[address].is_set = true;
 }
 
 void TrapSites::release(Address address) {
   const auto site = sites_.find(address);
-  if (site == sites_.end() || site->second.needs == 0) return;
-  if (--site->second.needs == 0) lift(address, site->second);
+  if (site != sites_.end() && site->second.needs != 0 && --site->second.needs == 0)
+    unneeded_.push_back(address);
 }
 
-void TrapSites::lift(Address address, const Site& site) const {
-  target_.process.try_write_instruction(instruction_at(address),
-                                        covered_by_trap(address, site.code));
+void TrapSites::release_all() {
+  for (auto& [address, site] : sites_) {
+    if (std::exchange(site.needs, 0) != 0) unneeded_.push_back(address);
+  }
 }
 
-std::optional<Address> TrapSites::way_past(Address address) {
+// What cannot be lifted, as through a thread that has been killed, is left for the next.
+void TrapSites::lift_unneeded(const StoppedThread& thread) {
+  std::erase_if(unneeded_, [&](Address address) {
+    const auto found = sites_.find(address);
+    if (found == sites_.end() || found->second.needs != 0 || !found->second.is_set) return true;
+    Site& site = found->second;
+    site.is_set = !write(thread, instruction_at(address), covered_by_trap(address, site.code));
+    return !site.is_set;
+  });
+}
+
+std::optional<Address> TrapSites::way_past(const StoppedThread& thread, Address address) {
+  lift_unneeded(thread);
   const auto found = sites_.find(address);
   if (found == sites_.end() || found->second.needs == 0) return address;
   Site& site = found->second;
-  if (!site.copy) site.copy = make_copy(address, site);
+  if (!site.copy) site.copy = make_copy(thread, address, site);
   return site.copy;
 }
 
-bool TrapSites::occupy(Cave& cave, const DisplacedCode& copy) {
+bool TrapSites::occupy(const StoppedThread& thread, Cave& cave, const DisplacedCode& copy) {
   const Address place = cave.free.start;
   if (copy.code.size() > cave.free.size()) return false;
   const Bytes covered = target_.process.read_bytes(place, copy.code.size());
   if (covered.size() != copy.code.size() || !journal_.record_copy(place, covered, copy.equivalents))
     return false;
   cave.free.start = place + copy.code.size();
-  return target_.process.try_write(place, copy.code);
+  return write(thread, place, copy.code);
 }
 
-std::optional<Address> TrapSites::make_copy(Address address, const Site& site) {
+std::optional<Address> TrapSites::make_copy(const StoppedThread& thread, Address address,
+                                            const Site& site) {
   for (Cave& cave : caves_) {
     try {
       const DisplacedCode copy = displace(site.code, address, trap_length, cave.free.start);
-      if (occupy(cave, copy)) return copy.entry();
+      if (copy.imitates_call && has_shadow_stack_) break;
+      if (occupy(thread, cave, copy)) return copy.entry();
     } catch (const Immovable&) {
       continue;  // Another cave may be near enough.
     }
@@ -98,15 +116,15 @@ std::optional<Address> TrapSites::make_copy(Address address, const Site& site) {
   return std::nullopt;
 }
 
-bool TrapSites::shares_memory(const Process& task) {
+bool TrapSites::shares_memory(const StoppedThread& task) {
   // kcmp would answer this, but many kernels and containers lack it.
   const std::uint64_t fresh = ++last_marker_;
   for (auto cave = caves_.begin(); !marker_ && cave != caves_.end(); ++cave) {
     const Address place = cave->free.start;
-    if (occupy(*cave, {{}, Bytes(sizeof fresh), {}})) marker_ = place;
+    if (occupy(task, *cave, {{}, Bytes(sizeof fresh), {}})) marker_ = place;
   }
-  return marker_ && target_.process.try_write(*marker_, bytes_of(fresh)) &&
-         task.read<std::uint64_t>(*marker_) == fresh;
+  return marker_ && write(task, *marker_, bytes_of(fresh)) &&
+         target_.process.read<std::uint64_t>(*marker_) == fresh;
 }
 
 void TrapSites::forget_unloaded_code() {
@@ -125,17 +143,6 @@ void TrapSites::forget_unloaded_code() {
       if (site.copy && range.contains(*site.copy)) site.copy.reset();
     }
   }
-}
-
-void TrapSites::lift_all() {
-  for (auto& [address, site] : sites_) {
-    if (std::exchange(site.needs, 0) != 0) lift(address, site);
-  }
-}
-
-bool TrapSites::restore_everything_in(const Process& process) const {
-  const auto task = find_live_thread(process.pid());
-  return !task || process.is_gone() || journal_.restore(*task);
 }
 
 }  // namespace heapspy

@@ -14,21 +14,9 @@ namespace {
 
 constexpr int no_call = -1;
 
-// But for those that fail after any wake-up, only a call on a socket with a timeout does.
-bool could_be_first_argument(Tid tid, long call, std::uint64_t argument) {
-  const bool is_epoll = call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
-  if (!is_epoll && fails_after_any_wake_up(call)) return true;
-  std::array<char, 64> path{};
-  std::array<char, 32> file{};
-  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/fd/{}", raw(tid),
-                   static_cast<int>(argument));
-  return readlink(path.data(), file.data(), file.size() - 1) > 0 &&
-         std::string_view(file.data()).starts_with(is_epoll ? "anon_inode:[eventpoll]" : "socket:");
-}
-
-// The kernel keeps it, but tells it only at a stop before the call. It goes by the stop's siginfo,
-// so that is relabelled for a moment. This needs Linux 5.3.
-std::optional<std::uint64_t> last_first_argument(Tid tid) {
+// The kernel keeps a call's first argument, but tells it only at a stop before the call. It goes by
+// the stop's siginfo, so that is relabelled for a moment. This needs Linux 5.3.
+std::optional<std::uint64_t> kept_first_argument(Tid tid) {
   siginfo_t cause{};
   if (trace_request(PTRACE_GETSIGINFO, tid, 0L, &cause) != 0) return std::nullopt;
   siginfo_t before_call = cause;
@@ -80,13 +68,38 @@ bool RegisterFile::has_just_left_handler(Tid tid) const {
 }
 
 // After a handler, what the kernel has belongs to sigreturn.
-std::optional<long> RegisterFile::recover_first_argument(Tid tid) const {
+std::optional<std::uint64_t> RegisterFile::last_first_argument(Tid tid) const {
   int known_call = no_call;
   if (!read_register_set(tid, NT_ARM_SYSTEM_CALL, known_call)) return std::nullopt;
   if (known_call == no_call && has_just_left_handler(tid)) return std::nullopt;
-  const auto argument = last_first_argument(tid);
-  if (!argument || !could_be_first_argument(tid, number_register(), *argument)) return std::nullopt;
-  return *argument;
+  return kept_first_argument(tid);
+}
+
+// But for those that fail after any wake-up, only a call on a socket with a timeout does.
+bool RegisterFile::could_have_failed_with(Tid tid, std::uint64_t argument) const {
+  const long call = number_register();
+  const bool is_epoll = call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
+  if (!is_epoll && fails_after_any_wake_up(call)) return true;
+  std::array<char, 64> path{};
+  std::array<char, 32> file{};
+  fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/fd/{}", raw(tid),
+                   static_cast<int>(argument));
+  return readlink(path.data(), file.data(), file.size() - 1) > 0 &&
+         std::string_view(file.data()).starts_with(is_epoll ? "anon_inode:[eventpoll]" : "socket:");
+}
+
+void RegisterFile::set_call(const SystemCall& call, Address sp) {
+  std::ranges::copy(call.arguments, std::begin(regs.regs));
+  regs.regs[Registers::x8] = call.number;
+  regs.sp = sp.value();
+}
+
+void RegisterFile::replace_call(Tid tid, long call) {
+  user_regs_struct now{};
+  if (!read_register_set(tid, NT_PRSTATUS, now)) return;
+  now.regs[Registers::x8] = call;
+  write_register_set(tid, NT_PRSTATUS, now);
+  write_register_set(tid, NT_ARM_SYSTEM_CALL, static_cast<int>(call));
 }
 
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words) {

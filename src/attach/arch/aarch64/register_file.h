@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "attach/system_calls.h"
 #include "attach/trace_request.h"
 #include "isa_arch/assembler.h"
 
@@ -40,8 +41,13 @@ class RegisterFile {
   static bool is_call_instruction(MachineWord code) {
     return static_cast<a64::Instruction>(code) == a64::system_call;
   }
-  // Of a call that returns EINTR. Empty if a handler has run, which makes that the right result.
-  std::optional<long> recover_first_argument(Tid tid) const;
+  // Of a call that has returned. Empty if a handler has run since, which makes its result right.
+  std::optional<std::uint64_t> last_first_argument(Tid tid) const;
+  // Whether the call can return EINTR with that first argument, which may be a stale one.
+  bool could_have_failed_with(Tid tid, std::uint64_t argument) const;
+  void set_call(const SystemCall& call, Address sp);
+  // For a thread that is stopped at the entry of a call.
+  static void replace_call(Tid tid, long call);
 
  private:
   bool has_just_left_handler(Tid tid) const;

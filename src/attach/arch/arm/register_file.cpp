@@ -26,12 +26,23 @@ Registers RegisterFile::general() const {
   return registers;
 }
 
-std::optional<long> RegisterFile::recover_first_argument(Tid tid) const {
+std::optional<std::uint64_t> RegisterFile::last_first_argument(Tid tid) const {
   // An interrupt leaves -1: the thread was out of the call already.
   const std::uint64_t last_call = TaskFile(tid, "syscall").number_after("", 10);
   if (regs_.first_argument == -1 || last_call == SYS_sigreturn || last_call == SYS_rt_sigreturn)
     return std::nullopt;
-  return regs_.first_argument;
+  return static_cast<std::uint32_t>(regs_.first_argument);
+}
+
+void RegisterFile::set_call(const SystemCall& call, Address sp) {
+  for (std::size_t index = 0; index < call.arguments.size(); ++index)
+    regs_.general.at(index) = static_cast<std::uint32_t>(call.arguments.at(index));
+  regs_.general[Registers::r7] = call.number;
+  regs_.general[Registers::stack_pointer] = static_cast<std::uint32_t>(sp.value());
+}
+
+void RegisterFile::replace_call(Tid tid, long call) {
+  trace_request(PTRACE_SET_SYSCALL, tid, 0L, call);
 }
 
 }  // namespace heapspy

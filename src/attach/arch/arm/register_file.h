@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "attach/system_calls.h"
 #include "attach/trace_request.h"
 #include "base_arch/registers.h"
 
@@ -37,8 +38,12 @@ class RegisterFile {
   bool is_call_instruction(MachineWord code) const {
     return thumb() != 0 ? (code & 0xffff) == 0xdf00 : code == 0xef000000;
   }
-  // Of a call that returns EINTR. Empty if a handler has run, which makes that the right result.
-  std::optional<long> recover_first_argument(Tid tid) const;
+  // Of a call that has returned. Empty if a handler has run since, which makes its result right.
+  std::optional<std::uint64_t> last_first_argument(Tid tid) const;
+  static bool could_have_failed_with(Tid /*tid*/, std::uint64_t /*argument*/) { return true; }
+  void set_call(const SystemCall& call, Address sp);
+  // For a thread that is stopped at the entry of a call.
+  static void replace_call(Tid tid, long call);
 
  private:
   static constexpr std::uint32_t thumb_state = 1 << 5;

@@ -2,9 +2,13 @@
 
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "attach/arch/arm_family/task_file.h"
+#include "attach_arch/call_numbers.h"
+#include "base/clock.h"
 
 namespace heapspy {
 namespace {
@@ -41,11 +45,40 @@ Restart MachineState::restart() const {
                                                 : Restart::same_call;
 }
 
-bool MachineState::may_hide_continuation() const {
+CallArguments MachineState::call_arguments() const {
+  CallArguments arguments{};
+  std::copy_n(general().values.begin(), arguments.size(), arguments.begin());
+  return arguments;
+}
+
+std::optional<SystemCall> MachineState::ended_call(Tid tid) const {
+  SystemCall call{call_number(), call_arguments()};
+  const auto first = first_argument_ ? first_argument_ : last_first_argument(tid);
+  if (!first) return std::nullopt;
+  call.arguments[0] = *first;
+  return call;
+}
+
+bool MachineState::may_need_restart_syscall() const {
   const long call = call_number();
   const bool has_timeout = general().values[Registers::arguments[3]] != 0;
   return call_ == Call::ahead && (call == SYS_nanosleep || call == SYS_clock_nanosleep ||
-                                  (call == SYS_futex && has_timeout));
+                                  call == more_calls::poll || (call == SYS_futex && has_timeout));
+}
+
+void MachineState::enter_call(const SystemCall& call, Address end, Address sp) {
+  set_call(call, sp);
+  set_pc(end - call_length());
+  call_ = Call::ahead;
+  restarts_by_hand_ = true;
+}
+
+void MachineState::end_call(long result) {
+  if (call_ == Call::ahead) first_argument_ = call_arguments()[0];
+  set_pc(call_end());
+  set_call_result(result);
+  call_ = Call::behind;
+  restarts_by_hand_ = false;
 }
 
 bool MachineState::hide_interruption(Tid tid, int signal) {
@@ -53,23 +86,48 @@ bool MachineState::hide_interruption(Tid tid, int signal) {
   if (call_ < Call::behind || call_result() != -EINTR || call_number() == SYS_close) return false;
   if (signal != 0 && will_run_handler(tid, signal)) return false;
   // The result has replaced it.
-  const std::optional<long> first_argument = recover_first_argument(tid);
-  if (!first_argument) return false;
+  const std::optional<std::uint64_t> first_argument = last_first_argument(tid);
+  if (!first_argument || !could_have_failed_with(tid, *first_argument)) return false;
   if (call_ == Call::traced) {
     set_call_result(-erestartnohand);  // At this stop the kernel has yet to look.
     return true;
   }
-  set_call_result(*first_argument);
+  set_call_result(static_cast<long>(*first_argument));
   set_pc(pc() - call_length());
   call_ = Call::ahead;
   return restarts_by_hand_ = true;
 }
 
-bool MachineState::reveal_interruption(Tid tid, int signal) {
-  if (!restarts_by_hand_ || !will_run_handler(tid, signal)) return false;
-  set_call_result(-EINTR);
-  set_pc(pc() + call_length());
+bool MachineState::prepare_to_resume(Tid tid, int& signal) {
+  if (!restarts_by_hand_ && starts_over_at_ != pc()) return false;
+  if (!will_run_handler(tid, signal)) {
+    if (starts_over_at_ == pc()) undo_restart_syscall(tid, signal);
+    return false;
+  }
+  if (!restarts_by_hand_) return false;
+  end_call(-EINTR);
   return true;
+}
+
+// The kernel puts restart_syscall in the call's place only after the stop. So the thread runs to
+// the entry of that, which comes before its seccomp filters, and the program's call is put back.
+void MachineState::undo_restart_syscall(Tid tid, int& signal) const {
+  trace_request(PTRACE_SYSCALL, tid, 0L, long{std::exchange(signal, 0)});
+  siginfo_t cause{};
+  for (const Deadline deadline(Seconds(10)); trace_request(PTRACE_GETSIGINFO, tid, 0L, &cause) != 0;
+       nap(Seconds(50e-6))) {
+    if (deadline.passed() || TaskFile(tid, "auxv").empty()) return;
+  }
+  if (cause.si_code == (SIGTRAP | 0x80)) {
+    replace_call(tid, call_number());
+  } else if (cause.si_code >> 8 != PTRACE_EVENT_STOP) {
+    signal = cause.si_signo;
+    if (!will_run_handler(tid, signal)) undo_restart_syscall(tid, signal);
+  } else if (cause.si_signo == SIGTRAP) {
+    // Whoever has asked for this stop gets it once the call has been put back.
+    undo_restart_syscall(tid, signal);
+    trace_request(PTRACE_INTERRUPT, tid, 0L, 0L);
+  }
 }
 
 }  // namespace heapspy

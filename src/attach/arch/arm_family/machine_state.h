@@ -29,25 +29,48 @@ class MachineState : public RegisterFile {
 
   bool in_system_call() const { return call_ != Call::none; }
   long call_number() const { return in_system_call() ? number_register() : -1; }
+  // The first is gone once the call has returned.
+  CallArguments call_arguments() const;
+  // Where the call returns to.
+  Address call_end() const { return call_ == Call::ahead ? pc() + call_length() : pc(); }
+  // The call that has just returned, with all its arguments. Empty if they cannot be told.
+  std::optional<SystemCall> ended_call(Tid tid) const;
   Restart restart() const;
   bool may_be_allocating() const {
     return !in_system_call() || is_made_by_allocators(call_number());
   }
   // True if the kernel may be about to replace the call by restart_syscall(2).
-  bool may_hide_continuation() const;
+  bool may_need_restart_syscall() const;
+  // The same, unless that is to be undone.
+  bool may_hide_continuation() const {
+    return may_need_restart_syscall() && starts_over_at_ != pc();
+  }
+  // No code that heapspy puts in the thread's way changes them.
+  static std::uint64_t flags() { return 0; }
+  static void set_flags(std::uint64_t /*flags*/) {}
 
   // Has a call that is about to return EINTR start again. False if there is no such call.
   bool hide_interruption(Tid tid, int signal);
+  // Has the kernel make the call anew, rather than resume it with restart_syscall(2).
+  void start_call_over() { starts_over_at_ = pc(); }
+  // As if the thread had been woken in this call: it is made again, unless a handler runs.
+  void enter_call(const SystemCall& call, Address end, Address sp);
+  void end_call(long result);
   // The kernel will no longer turn the call into EINTR if a handler runs.
   void set_restarts_by_hand(bool by_hand) { restarts_by_hand_ = by_hand; }
-  // Does that for it, if the thread is about to run a handler. False if nothing has changed.
-  bool reveal_interruption(Tid tid, int signal);
+  // Does what the kernel will not, for a thread that is about to go on with that signal. It may
+  // deliver the signal. True if these registers have changed.
+  bool prepare_to_resume(Tid tid, int& signal);
 
  private:
   enum class Call : std::uint8_t { none, ahead, behind, traced };
 
+  void undo_restart_syscall(Tid tid, int& signal) const;
+
   Call call_ = Call::none;
   bool restarts_by_hand_ = false;
+  Address starts_over_at_;
+  std::optional<std::uint64_t> first_argument_;  // Of a call that heapspy itself has ended.
 };
 
 }  // namespace heapspy

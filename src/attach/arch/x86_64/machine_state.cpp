@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <tuple>
 
 namespace heapspy {
 
@@ -34,6 +35,15 @@ bool MachineState::hide_interruption(Tid /*tid*/, int /*signal*/) {
   if (!in_system_call() || call_result() != -EINTR || regs.orig_rax == SYS_close) return false;
   regs.rax = static_cast<std::uint64_t>(-erestartnohand);
   return true;
+}
+
+void MachineState::enter_call(const SystemCall& call, Address end, Address sp) {
+  regs.orig_rax = static_cast<std::uint64_t>(call.number);
+  std::tie(regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9) =
+      std::tuple_cat(call.arguments);
+  regs.rcx = regs.rip = end.value();
+  regs.rsp = sp.value();
+  start_call_over();
 }
 
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <elf.h>
+#include <sys/syscall.h>
 #include <sys/user.h>
 
 #include <csignal>
@@ -46,6 +47,8 @@ struct MachineState {
   }
   void set_pc(Address pc) { regs.rip = pc.value(); }
   Registers general() const;
+  std::uint64_t flags() const { return regs.eflags; }
+  void set_flags(std::uint64_t flags) { regs.eflags = flags; }
 
   // The trap instruction that the thread has just run, if it stopped for one.
   Address trap_address() const { return pc() - 1; }
@@ -53,7 +56,19 @@ struct MachineState {
   bool in_system_call() const { return static_cast<long>(regs.orig_rax) >= 0; }
   long call_number() const { return static_cast<long>(regs.orig_rax); }
   long call_result() const { return static_cast<long>(regs.rax); }
+  CallArguments call_arguments() const {
+    return {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9};
+  }
+  // Where the call returns to.
+  Address call_end() const { return pc(); }
+  // The call that has just returned, with all its arguments.
+  std::optional<SystemCall> ended_call(Tid /*tid*/) const {
+    return SystemCall{call_number(), call_arguments()};
+  }
   Restart restart() const;
+  bool may_need_restart_syscall() const {
+    return restart() == Restart::continuation && call_number() != SYS_restart_syscall;
+  }
   // False if it is in a system call that no allocator makes.
   bool may_be_allocating() const {
     return !in_system_call() || is_made_by_allocators(call_number());
@@ -62,8 +77,14 @@ struct MachineState {
   // epoll_wait and a few other calls return EINTR after any ptrace stop. This has the kernel
   // restart such a call instead, unless a handler runs. False if there is no such call.
   bool hide_interruption(Tid tid, int signal);
+  // Has the kernel make the call anew, rather than resume it with restart_syscall(2).
+  void start_call_over() { regs.rax = static_cast<std::uint64_t>(-erestartnohand); }
+  // As if the thread had been woken in this call: it is made again, unless a handler runs.
+  void enter_call(const SystemCall& call, Address end, Address sp);
+  void end_call(long result) { regs.rax = static_cast<std::uint64_t>(result); }
+
   // These two are for kernels that settle a restart before the stop. This one does it afterwards.
-  static bool reveal_interruption(Tid /*tid*/, int /*signal*/) { return false; }
+  static bool prepare_to_resume(Tid /*tid*/, int& /*signal*/) { return false; }
   static bool may_hide_continuation() { return false; }
 };
 

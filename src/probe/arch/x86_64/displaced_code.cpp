@@ -73,7 +73,9 @@ class Mover {
     out_.jump(to);
   }
 
-  DisplacedCode finish(AddressRange original) { return {original, out_.code(), equivalents_}; }
+  DisplacedCode finish(AddressRange original) {
+    return {original, out_.code(), equivalents_, imitates_call_};
+  }
 
  private:
   void mark(Address original) { equivalents_.push_back({out_.here(), original}); }
@@ -81,6 +83,7 @@ class Mover {
   // The callee gets the original return address, which unwinders know.
   void move_call(Address target, Address return_address) {
     constexpr std::uint64_t push_length = 6;
+    imitates_call_ = true;
     x86::Assembler jump(out_.here() + push_length);
     jump.jump(target);
     out_.emit(ZYDIS_MNEMONIC_PUSH, {x86::at(jump.here())});
@@ -120,6 +123,7 @@ class Mover {
 
   x86::Assembler out_;
   std::vector<DisplacedCode::Equivalent> equivalents_;
+  bool imitates_call_ = false;
 };
 
 }  // namespace

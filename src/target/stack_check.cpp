@@ -1,7 +1,7 @@
 // Scanning a stack for addresses is quick, and finds stale ones too. Unwinding is exact, and slow
 // the first time. So a scan clears most threads, and unwinding judges the rest.
 
-#include "probe/jump/stack_check.h"
+#include "target/stack_check.h"
 
 #include <algorithm>
 
@@ -19,24 +19,26 @@ bool any_contains(std::span<const AddressRange> ranges, Address address) {
 
 class ThreadCheck {
  public:
-  ThreadCheck(Target& target, const MachineState& state, std::span<const AddressRange> ranges)
-      : target_(target), state_(state), ranges_(ranges) {}
+  ThreadCheck(Target& target, const StoppedThread& thread, std::span<const AddressRange> ranges)
+      : target_(target),
+        registers_(program_registers(thread)),
+        thread_pointer_(thread.state().thread_pointer()),
+        ranges_(ranges) {}
 
   // Stale words aside, only a signal's frame can have one: a register that was saved there.
   bool was_interrupted_with_one() const {
-    if (scan(state_.sp(), quick_scan, 0) != Scan::found) return false;
+    if (scan(registers_.sp(), quick_scan, 0) != Scan::found) return false;
     StackMemory stack(target_.process);
-    const Backtrace& trace = target_.unwinder.unwind(state_.general(), stack);
+    const Backtrace& trace = target_.unwinder.unwind(registers_, stack);
     return trace.crosses_signal || !trace.complete;
   }
 
   bool will_return() const {
     constexpr std::uint64_t thorough_scan = 1 << 20;
-    const Registers registers = state_.general();
-    const bool is_linked = Registers::link && leads_there(registers.values.at(*Registers::link));
-    if (!is_linked && scan(state_.sp(), quick_scan, 0) == Scan::clear) return false;
+    const bool is_linked = Registers::link && leads_there(registers_.values.at(*Registers::link));
+    if (!is_linked && scan(registers_.sp(), quick_scan, 0) == Scan::clear) return false;
     StackMemory stack(target_.process);
-    const Backtrace& trace = target_.unwinder.unwind(registers, stack);
+    const Backtrace& trace = target_.unwinder.unwind(registers_, stack);
     for (std::size_t index = 1; index < trace.depth; ++index) {
       if (any_contains(ranges_, trace.addresses.at(index))) return true;
     }
@@ -53,7 +55,7 @@ class ThreadCheck {
   Address top_above(Address sp) const {
     const Mapping* const mapping = find_mapping(target_.modules.memory_map(), sp);
     Address top = mapping != nullptr ? mapping->range.end : Address(~0ULL);
-    for (const Address limit : {state_.thread_pointer(), target_.process.main_stack_top()}) {
+    for (const Address limit : {thread_pointer_, target_.process.main_stack_top()}) {
       if (limit >= sp) top = std::min(top, limit);
     }
     return top;
@@ -81,7 +83,8 @@ class ThreadCheck {
   }
 
   Target& target_;
-  const MachineState& state_;
+  Registers registers_;
+  Address thread_pointer_;
   std::span<const AddressRange> ranges_;
 };
 
@@ -91,7 +94,7 @@ bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange
   // What there is no time to check counts as a yes.
   const Deadline deadline(Seconds(1));
   return std::ranges::any_of(pause.threads(), [&](const StoppedThread& thread) {
-    return deadline.passed() || ThreadCheck(target, thread.state(), ranges).will_return();
+    return deadline.passed() || ThreadCheck(target, thread, ranges).will_return();
   });
 }
 
@@ -106,7 +109,7 @@ bool has_in_registers(Target& target, Pause& pause, std::span<const AddressRange
                 reinterpret_cast<std::uint8_t*>(words.data()));
     return std::ranges::any_of(state.general().values, is_one) ||
            std::ranges::any_of(words, is_one) ||
-           ThreadCheck(target, state, ranges).was_interrupted_with_one();
+           ThreadCheck(target, thread, ranges).was_interrupted_with_one();
   });
 }
 

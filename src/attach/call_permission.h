@@ -11,8 +11,14 @@
 
 namespace heapspy {
 
-// What heapspy has a process make system calls for. Each needs the calls of those before it too.
-enum class CallPurpose : std::uint8_t { removing, installing, copying_stacks };
+// What heapspy has a process make system calls for.
+enum class CallPurpose : std::uint8_t {
+  removing,
+  installing,
+  waiting,  // The stub, for heapspy.
+  copying_stacks,
+  resuming_sleeps,  // The kernel, after a stop.
+};
 
 // Finds evidence that a process is allowed the calls, before it is made to run any. Each set of
 // filters is tried out once.
@@ -30,22 +36,29 @@ class CallPermission {
 
   // Does what it can before a pause, to keep that short.
   void survey();
-  // True if the main thread has gained a filter since then.
+  // True if any thread has gained a filter since then.
   bool has_new_filter() const;
 
   // Why the calls are not known to be safe, if they are not. It takes all the threads, stopped
   // after a survey, and the one that is to be borrowed.
   std::optional<TargetError> refusal(CallPurpose purpose, std::span<const StoppedThread> threads,
                                      Tid borrowed);
+  // For one thread, with no survey.
+  bool allows(CallPurpose purpose, const StoppedThread& thread);
 
  private:
+  bool is_shared(std::uint64_t count);
+  std::optional<bool> outcome(const FilterChain& chain, std::size_t rehearsal);
+  std::optional<TargetError> filters_refusal(CallPurpose purpose, const StoppedThread& thread,
+                                             std::uint64_t count);
+
   Pid pid_;
   std::optional<std::uint64_t> trusted_count_;
   bool is_frozen_ = false;
   std::map<Tid, std::optional<std::uint64_t>> counts_;
   std::map<std::uint64_t, bool> is_shared_;  // By count.
   // heapspy's own filters are the empty chain.
-  std::map<FilterChain, std::optional<std::size_t>> calls_allowed_;
+  std::map<FilterChain, std::map<std::size_t, bool>> outcomes_;  // By rehearsal.
 };
 
 }  // namespace heapspy

@@ -1,4 +1,4 @@
-#include "target/call_permission.h"
+#include "attach/call_permission.h"
 
 #include <fmt/format.h>
 #include <linux/futex.h>
@@ -62,9 +62,14 @@ constexpr auto rehearsals = std::to_array<Rehearsal>({
     {"futex", [] { return can_use_futex(FUTEX_WAIT) && can_use_futex(FUTEX_WAKE); }},
 
     {"process_vm_readv", [] { return syscall(SYS_process_vm_readv, 1, 0L, 0L, 0L, 0L, 0L) == 0; }},
+    {"restart_syscall", [] { return gives(syscall(SYS_restart_syscall), EINTR); }},
 });
-// How many of those each purpose needs.
-constexpr std::array<std::size_t, 3> calls_needed = {4, 9, rehearsals.size()};
+// Which of those each purpose needs: from the first, up to the second.
+constexpr std::array<std::pair<std::size_t, std::size_t>, 5> calls_needed = {
+    {{0, 4}, {0, 9}, {8, 9}, {9, 10}, {10, 11}}};
+
+constexpr std::string_view use_traps =
+    "use --breakpoints trap, which makes no system call in the process";
 
 bool is_in_strict_mode(Tid tid) {
   return TaskStatus::read(tid).value_or(TaskStatus("")).number("Seccomp") == SECCOMP_MODE_STRICT;
@@ -92,55 +97,87 @@ void CallPermission::survey() {
   counts_.clear();
   for (const Tid tid : list_threads(pid_)) {
     const auto count = counts_[tid] = count_filters(tid);
-    if (!count || is_shared_.contains(*count)) continue;
-    is_shared_[*count] = shares_our_filters(pid_, *count);
-    if (is_shared_[*count] && !calls_allowed_.contains({}))
-      calls_allowed_[{}] = rehearse({}, rehearsals);
+    if (count && is_shared(*count)) outcome({}, 0);
   }
 }
 
 bool CallPermission::has_new_filter() const {
-  const auto known = counts_.find(leader_of(pid_));
-  return known != counts_.end() && count_filters(leader_of(pid_)) > known->second;
+  std::optional<std::uint64_t> most;
+  for (const auto& [tid, count] : counts_) most = std::max(most, count);
+  return std::ranges::any_of(list_threads(pid_), [&](Tid tid) {
+    const auto known = counts_.find(tid);
+    return count_filters(tid) > (known != counts_.end() ? known->second : most);
+  });
+}
+
+bool CallPermission::is_shared(std::uint64_t count) {
+  const auto [entry, is_new] = is_shared_.try_emplace(count);
+  if (is_new) entry->second = shares_our_filters(pid_, count);
+  return entry->second;
+}
+
+// Empty if it cannot be tried. One child tries all the later calls too, until one fails.
+std::optional<bool> CallPermission::outcome(const FilterChain& chain, std::size_t rehearsal) {
+  std::map<std::size_t, bool>& known = outcomes_[chain];
+  if (!known.contains(rehearsal)) {
+    const auto passed = rehearse(chain, std::span(rehearsals).subspan(rehearsal));
+    if (!passed) return std::nullopt;
+    for (std::size_t step = 0; step <= *passed; ++step) known[rehearsal + step] = step < *passed;
+  }
+  return known[rehearsal];
+}
+
+std::optional<TargetError> CallPermission::filters_refusal(CallPurpose purpose,
+                                                           const StoppedThread& thread,
+                                                           std::uint64_t count) {
+  if (count == 0 && is_in_strict_mode(thread.tid()))
+    return TargetError("it runs in seccomp's strict mode", std::string(use_traps));
+  auto chain = read_filters(thread);
+  if (!chain && is_shared(count)) chain.emplace();
+  if (!chain && count <= trusted_count_) return std::nullopt;
+  if (!chain) {
+    return TargetError(
+        "it runs under a seccomp filter that heapspy cannot read (that takes CAP_SYS_ADMIN, "
+        "with no filter on heapspy)",
+        fmt::format("run heapspy as root outside any container, add --trust-seccomp if the filter "
+                    "allows the calls that `heapspy doctor` lists, or {}",
+                    use_traps));
+  }
+  for (auto [index, end] = calls_needed.at(raw(purpose)); index < end; ++index) {
+    const std::optional<bool> is_allowed = outcome(*chain, index);
+    if (!is_allowed) {
+      return TargetError("it runs under seccomp filters that heapspy cannot try out",
+                         std::string(use_traps));
+    }
+    if (!*is_allowed) {
+      return TargetError(fmt::format("its seccomp filter forbids {}", rehearsals.at(index).call),
+                         fmt::format("allow the call in the filter, or {}", use_traps));
+    }
+  }
+  return std::nullopt;
+}
+
+bool CallPermission::allows(CallPurpose purpose, const StoppedThread& thread) {
+  const auto count = count_filters(thread.tid());
+  return !count || !filters_refusal(purpose, thread, *count);
 }
 
 std::optional<TargetError> CallPermission::refusal(CallPurpose purpose,
                                                    std::span<const StoppedThread> threads,
                                                    Tid borrowed) {
   if (is_frozen_) return frozen_error(pid_);
-  const std::string use_traps = "use --breakpoints trap, which makes no system call in the process";
   // A filter may have come since the survey. If it is on all threads, it is on this one.
   if (count_filters(borrowed) != counts_[borrowed]) counts_.clear();
   for (const StoppedThread& thread : threads) {
     if (purpose == CallPurpose::removing && thread.tid() != borrowed) continue;
-    if (thread.dispatches_system_calls())
-      return TargetError("it intercepts its own system calls (Syscall User Dispatch)", use_traps);
+    if (thread.dispatches_system_calls()) {
+      return TargetError("it intercepts its own system calls (Syscall User Dispatch)",
+                         std::string(use_traps));
+    }
     const auto [count, is_new] = counts_.try_emplace(thread.tid());
     if (is_new) count->second = count_filters(thread.tid());
     if (!count->second) continue;
-    if (*count->second == 0 && is_in_strict_mode(thread.tid()))
-      return TargetError("it runs in seccomp's strict mode", use_traps);
-    auto chain = read_filters(thread);
-    const auto shared = is_shared_.find(*count->second);
-    if (!chain && shared != is_shared_.end() && shared->second) chain.emplace();
-    if (!chain && count->second <= trusted_count_) continue;
-    if (!chain) {
-      return TargetError(
-          "it runs under a seccomp filter that heapspy cannot read (that takes CAP_SYS_ADMIN, "
-          "with no filter on heapspy)",
-          "run heapspy as root outside any container, add --trust-seccomp if the filter allows the "
-          "calls that `heapspy doctor` lists, or " +
-              use_traps);
-    }
-    const auto [allowed, is_untried] = calls_allowed_.try_emplace(std::move(*chain));
-    if (is_untried) allowed->second = rehearse(allowed->first, rehearsals);
-    if (!allowed->second)
-      return TargetError("it runs under seccomp filters that heapspy cannot try out", use_traps);
-    if (*allowed->second < calls_needed.at(raw(purpose))) {
-      return TargetError(
-          fmt::format("its seccomp filter forbids {}", rehearsals.at(*allowed->second).call),
-          "allow the call in the filter, or " + use_traps);
-    }
+    if (auto refusal = filters_refusal(purpose, thread, *count->second)) return refusal;
   }
   return std::nullopt;
 }

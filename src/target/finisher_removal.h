@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "base/notice.h"
+#include "target/target.h"
+
+namespace heapspy {
+
+// Erases the finishers that any heapspy has written into the process or its descendants, after a
+// short wait for the transfers that they are finishing. Returns what is left, and the calls that
+// this heapspy has cut short. Nothing may pause the process afterwards.
+std::vector<Notice> remove_finishers(Target& target);
+
+bool has_finishers(const Target& target);
+
+}  // namespace heapspy

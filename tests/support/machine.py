@@ -1,4 +1,4 @@
-"""What the machine under the tests can do. scripts/test-arm runs them on emulated ones."""
+"""What the machine under the tests can do. tests/guest runs them on emulated ones."""
 
 import os
 import platform

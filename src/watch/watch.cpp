@@ -188,6 +188,7 @@ class Watch final : public WatchSource, public EventSink {
     const Removal removal = remove_stub(target);
     if (removal.still_patched) throw TargetError(worded(removal.leftovers.front()).message, "");
     if (!removal.cleaned.empty()) console_.say("removed what an earlier heapspy left behind");
+    fault_point("attach.checked");
 
     HookOptions wanted = options_.hooks;
     wanted.exits = scans_at_exit();

@@ -3,21 +3,28 @@
 // Unusual things that real programs do, and that a debugger can trip over. Each has a name.
 
 #include <dlfcn.h>
+#include <linux/futex.h>
 #include <linux/io_uring.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <ucontext.h>
 
 #include <atomic>
 #include <cstring>
 
-#include "target.h"
+#include "filters.h"
 
 namespace quirks {
 
 // Of each thread that runs fibers, or 0 if there is none.
 inline std::atomic<long> guarded_turns;
 inline std::atomic<long> yielding_turns;
+// Of the two readers of "writers".
+inline std::atomic<long> pipe_turns;
+inline std::atomic<long> socket_turns;
 // While this is set, the pool's fiber stays parked.
 inline std::atomic<bool> pool_is_empty;
 
@@ -108,6 +115,61 @@ inline char* map(std::size_t size, int protection) {
   return static_cast<char*>(start);
 }
 
+// Each of its three threads spends nearly all its time in a call that is partly done: a write to a
+// pipe, a writev to a socket, and the MSG_WAITALL of a reader that gets small pieces.
+inline void start_writers() {
+  constexpr long size = 300'000;
+  constexpr long piece = 20'000;
+  static std::array<unsigned char, size> sent;
+  static std::array<unsigned char, size> received;
+  static std::array<int, 2> piped;
+  static std::array<int, 2> connected;
+  for (long index = 0; index < size; ++index) sent[index] = static_cast<unsigned char>(index % 251);
+  require(pipe(piped.data()) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, connected.data()) == 0,
+          "pipe");
+  start_thread([](void*) -> void* {
+    while (true) require(write(piped[1], sent.data(), size) == size, "a write is whole");
+  });
+  start_thread([](void*) -> void* {
+    for (std::array<unsigned char, piece> bytes{};; ++pipe_turns, usleep(300)) {
+      const long count = read(piped[0], bytes.data(), piece);
+      const std::array<iovec, 2> halves = {
+          {{bytes.data(), static_cast<std::size_t>(count / 2)},
+           {&bytes[count / 2], static_cast<std::size_t>(count - count / 2)}}};
+      require(writev(connected[1], halves.data(), 2) == count, "a writev is whole");
+    }
+  });
+  start_thread([](void*) -> void* {
+    for (;; ++socket_turns) {
+      require(recv(connected[0], received.data(), size, MSG_WAITALL) == size, "a recv is whole");
+      require(received == sent, "no byte is lost or repeated");
+    }
+  });
+  while (socket_turns == 0) usleep(100);
+}
+
+// A new thread forbids itself the stub's calls and the kernel's restart, allocates, sleeps and
+// ends.
+inline void confine_a_thread(bool by_prctl) {
+  const auto body = [](void* uses_prctl) -> void* {
+    filters::Program filter;
+    filter.add(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS)
+        .add(SYS_restart_syscall, SECCOMP_RET_KILL_PROCESS)
+        .add(SYS_futex, FUTEX_WAIT, SECCOMP_RET_KILL_PROCESS)
+        .add(SYS_futex, FUTEX_WAKE, SECCOMP_RET_KILL_PROCESS)
+        .end(SECCOMP_RET_ALLOW);
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                (uses_prctl != nullptr
+                     ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter.get())
+                     : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter.get())) == 0,
+            "seccomp");
+    used(alloca(3 * 4096));
+    for (int round = 0; round < 10; ++round, usleep(500)) std::free(used(std::malloc(100)));
+    return nullptr;
+  };
+  pthread_join(start_thread(body, by_prctl ? 1 : 0), nullptr);
+}
+
 inline void start(std::string_view name) {
   constexpr std::size_t mebibyte = 1 << 20;
   if (name == "guarded") {
@@ -116,6 +178,8 @@ inline void start(std::string_view name) {
   } else if (name == "yielding") {
     start_thread(run_yielding_fiber);
     while (yielding_turns == 0) usleep(100);
+  } else if (name == "writers") {
+    start_writers();
   } else if (name == "io_uring") {
     start_io_uring();
   } else if (name == "far") {
@@ -133,9 +197,10 @@ inline void start(std::string_view name) {
   }
 }
 
-// Returns when each fiber has had a turn.
+// Returns when each fiber and each reader has had a turn.
 inline void check() {
-  for (const std::atomic<long>* turns : {&guarded_turns, &yielding_turns}) {
+  for (const std::atomic<long>* turns :
+       {&guarded_turns, &yielding_turns, &pipe_turns, &socket_turns}) {
     for (const long before = *turns; before != 0 && *turns < before + 2;) usleep(200);
   }
 }

@@ -1,28 +1,19 @@
 // Runs a program under a seccomp filter: sandbox kill|deny CALL_NUMBER PROGRAM ARGUMENT...
 // With no program it serves by itself, and "filter N" adds a filter that kills for call N.
-// "sneak N" does that without prctl, as root can, and allocates deep in its stack at once.
+// "sneak N" does that without the C library, as root can, and allocates deep in its stack at once.
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
-#include <cstddef>
-
-#include "target.h"
+#include "filters.h"
 
 namespace {
 
-void add_filter(long call, std::uint32_t action, bool by_prctl = true) {
-  std::array<sock_filter, 4> program = {{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<std::uint32_t>(call), 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, action),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog filter{program.size(), program.data()};
-  require((!by_prctl || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) &&
-              syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) == 0,
+void add_filter(long call, std::uint32_t action, bool is_announced = true) {
+  filters::Program filter;
+  filter.add(call, action).end(SECCOMP_RET_ALLOW);
+  require(is_announced ? prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                             syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter.get()) == 0
+                       : filters::install_with_own_code(filter) == 0,
           "seccomp");
 }
 

@@ -1,7 +1,8 @@
 // Does everything at once, and checks itself: threads allocate and checksum their blocks, start and
 // end, block in system calls, send counted signals, and fork. "check" answers, once all of that has
 // been seen to go on, with the number of EINTRs that epoll_wait and sigtimedwait have had.
-// Its arguments name quirks to have as well.
+// Its arguments name quirks to have as well. At "confine" a thread confines itself for a moment,
+// and at "retire" the main thread exits; another then says "ready".
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -120,10 +121,34 @@ void* write_bytes(void* /*argument*/) {
   }
 }
 
+void check() {
+  std::array<long, Activity::count> before{};
+  for (std::size_t index = 0; index < before.size(); ++index) before[index] = progress[index];
+  const long signals_before = signals_taken;
+  for (std::size_t index = 0; index < before.size(); ++index) {
+    while (progress[index] == before[index] || signals_taken == signals_before) usleep(200);
+  }
+  quirks::check();
+}
+
+void* answer_commands(void* /*argument*/) {
+  serve([](Command command) {
+    if (command.word == "retire") {
+      start_thread(answer_commands);
+      pthread_exit(nullptr);
+    }
+    command.word == "confine" ? quirks::confine_a_thread(command.number != 0) : check();
+    say("alive", interruptions.load());
+  });
+  _exit(0);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   for (int index = 1; index < argc; ++index) quirks::start(argv[index]);
+  // pthread_exit would load this later, and change the program's mappings.
+  dlopen("libgcc_s.so.1", RTLD_NOW);
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   action.sa_sigaction = [](int, siginfo_t* info, void*) {
@@ -137,15 +162,5 @@ int main(int argc, char** argv) {
        {fork_children, start_threads, send_signals, sleep_in_turn, wait_for_bytes, write_bytes}) {
     start_thread(body);
   }
-  serve([](Command) {
-    std::array<long, Activity::count> before{};
-    for (std::size_t index = 0; index < before.size(); ++index) before[index] = progress[index];
-    const long signals_before = signals_taken;
-    for (std::size_t index = 0; index < before.size(); ++index) {
-      while (progress[index] == before[index] || signals_taken == signals_before) usleep(200);
-    }
-    quirks::check();
-    say("alive", interruptions.load());
-  });
-  _exit(0);
+  answer_commands(nullptr);
 }

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/file_id.h"
 #include "base/text.h"
 #include "report/blame.h"
 #include "report/phrases.h"
@@ -28,11 +29,6 @@ bool is_source(const Descriptor& file) {
   const auto path =
       std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), unknown);
   return std::ranges::find(endings, path.extension()) != endings.end();
-}
-
-std::optional<struct stat> status_of(const Descriptor& file) {
-  struct stat status{};
-  return file && fstat(file.get(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
 // A file that has changed since the program was built, or the script started, has other lines.

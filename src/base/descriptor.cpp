@@ -1,6 +1,7 @@
 #include "base/descriptor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +37,12 @@ bool Descriptor::write_all(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t written = write(number_, bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;
+    // Whoever shares an inherited descriptor may have made it non-blocking.
+    if (written < 0 && errno == EAGAIN && (fcntl(number_, F_GETFL) & O_NONBLOCK) != 0) {
+      pollfd room{number_, POLLOUT, 0};
+      poll(&room, 1, -1);
+      continue;
+    }
     if (written < 0) return false;
     bytes.remove_prefix(written);
   }

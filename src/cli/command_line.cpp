@@ -53,24 +53,12 @@ void add_files(CLI::App& app, ReportCommand& command, const std::string& name, i
 void check(const Presentation& presentation) {
   if ((presentation.min_rate || presentation.min_bytes) && !presentation.fail_on)
     throw UsageError("--min-rate and --min-bytes need --fail-on or --fail-on-leak");
-  if (presentation.json_path == "-" && presentation.format != Format::text &&
-      presentation.output == "-")
-    throw UsageError("--json - and --format both want standard output; give -o FILE");
 }
 
 void check(const ObserverOptions& observers, const Presentation& presentation) {
   if (observers.snapshot_period && presentation.json_path.value_or("-") == "-")
     throw UsageError("--snapshot-every needs --json FILE");
   check(presentation);
-}
-
-void check_recording(const std::optional<std::string>& recording, const Presentation& presentation,
-                     bool has_report) {
-  if (recording == "-" && has_report && presentation.uses_standard_output())
-    throw UsageError("--record - and the report both want standard output; give -o FILE");
-  if (recording && recording != "-" &&
-      (recording == presentation.json_path || recording == presentation.output))
-    throw UsageError("the recording and the report need different files");
 }
 
 void check(const WatchCommand& command) {
@@ -82,14 +70,12 @@ void check(const WatchCommand& command) {
   }
   if (command.recording == "-" && !command.program.empty())
     throw UsageError("under run, standard output is the program's; give --record FILE");
-  check_recording(command.recording, command.presentation, command.presentation.is_asked_for());
   check(command.observers, command.presentation);
 }
 
 void check(const CollectCommand& command) {
   if (command.recording && command.recording->starts_with("tcp://"))
     throw UsageError("collect can --record only to a file");
-  check_recording(command.recording, command.presentation, true);
   check(command.observers, command.presentation);
 }
 

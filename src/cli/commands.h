@@ -27,7 +27,6 @@ struct Presentation {
   bool is_asked_for() const {
     return json_path || format != Format::text || output != "-" || fail_on;
   }
-  bool uses_standard_output() const { return output == "-" || json_path == "-"; }
 };
 
 // Who gets to see the report before the end.

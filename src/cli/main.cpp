@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "command_line.h"
 #include "control/signals.h"
+#include "file_conflicts.h"
 #include "observers.h"
 #include "out_of_memory.h"
 #include "presenter.h"
@@ -44,9 +45,52 @@ bool saves_at_signal(const WatchCommand& command) {
   return command.program.empty() || command.observers.snapshot_period;
 }
 
-RunResult carry_out(const WatchCommand& command, WatchOptions options, ObservedLoop& observed) {
-  if (command.name) options.pid = find_process_by_name(*command.name, options.follow_children);
-  if (command.recording) options.recording = std::make_shared<Destination>(*command.recording);
+std::shared_ptr<Destination> destination_for(const std::optional<std::string>& name) {
+  return name ? std::make_shared<Destination>(*name) : nullptr;
+}
+
+// Makes the checks that every command needs, and returns the means for the rest.
+FileConflicts check_outputs(std::vector<OutputFile> outputs, const Destination* recording,
+                            const Presentation& presentation) {
+  if (recording != nullptr && recording->file()) {
+    for (const OutputFile& output : outputs) {
+      if (!output.is_same_as(*recording->file())) continue;
+      throw UsageError(output.is_standard_output()
+                           ? "--record and the report both want standard output; give -o FILE"
+                           : "the recording and the report need different files");
+    }
+    outputs.push_back(*recording->file());
+  }
+  FileConflicts conflicts(std::move(outputs));
+  for (const std::string& path : presentation.suppression_files) conflicts.check_input(path);
+  return conflicts;
+}
+
+void check_files(const WatchCommand& command, const WatchOptions& options,
+                 const Presenter& presenter) {
+  const FileConflicts conflicts =
+      check_outputs(options.wants_report ? presenter.outputs() : std::vector<OutputFile>(),
+                    options.recording.get(), command.presentation);
+  if (command.core.core) conflicts.check_input(*command.core.core);
+  if (command.core.program) conflicts.check_input(*command.core.program);
+  if (!command.program.empty()) conflicts.check_program(command.program);
+  if (options.pid != Pid{}) conflicts.check_process(options.pid, options.follow_children);
+}
+
+// With --wait, it is no error that there is not exactly one yet.
+Pid find_target(const WatchCommand& command) {
+  if (!command.name) return command.options.pid;
+  try {
+    return find_process_by_name(*command.name, command.options.follow_children);
+  } catch (const std::runtime_error&) {
+    if (!command.waits) throw;
+    return Pid{};
+  }
+}
+
+RunResult carry_out(const WatchCommand& command, const WatchOptions& options,
+                    ObservedLoop& observed) {
+  if (options.recording) options.recording->open();
   if (!command.program.empty())
     return run_and_watch(command.program, options, observed.loop, saves_at_signal(command));
   take_over_signals();
@@ -72,11 +116,15 @@ ExitStatus deliver(const WatchCommand& command, const Presenter& presenter, Repo
 
 ExitStatus run(const WatchCommand& command) {
   const Presenter presenter(command.presentation);
+  WatchOptions options = command.options;
+  options.wants_report = wants_report(command);
+  options.recording = destination_for(command.recording);
+  options.pid = find_target(command);
+  check_files(command, options, presenter);
+
   ObserverOptions observers = command.observers;
   observers.wants_live_view &= !command.recording && !command.waits;
   ObservedLoop observed(observers, presenter, saves_at_signal(command));
-  WatchOptions options = command.options;
-  options.wants_report = wants_report(command);
   // Under `run`, such a scan could be in the way of the one at the program's exit.
   if (observers.server && !options.scan.periods && command.program.empty())
     options.scan.periods = {.first = Seconds(30), .longest = Seconds(600)};
@@ -97,9 +145,11 @@ ExitStatus run(const WatchCommand& command) {
 
 ExitStatus run(const CollectCommand& command) {
   const Presenter presenter(command.presentation);
-  ObservedLoop observed(command.observers, presenter, true);
   CollectOptions options = command.options;
-  if (command.recording) options.copy = std::make_shared<Destination>(*command.recording);
+  options.copy = destination_for(command.recording);
+  check_outputs(presenter.outputs(), options.copy.get(), command.presentation);
+  ObservedLoop observed(command.observers, presenter, true);
+  if (options.copy) options.copy->open();
   take_over_signals();
   Report report = collect(options, observed.loop);
   presenter.apply_suppressions(report);
@@ -110,6 +160,8 @@ ExitStatus run(const CollectCommand& command) {
 
 ExitStatus run(const ReportCommand& command) {
   const Presenter presenter(command.presentation);
+  const FileConflicts conflicts = check_outputs(presenter.outputs(), nullptr, command.presentation);
+  for (const std::string& input : command.inputs) conflicts.check_input(input);
   DebugFiles debug_files(command.debug_search);
   const auto finish = [&](Report report) {
     if (command.debug_search.is_requested()) add_missing_names(report, debug_files);

@@ -1,8 +1,5 @@
 #include "presenter.h"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "analysis/gate.h"
@@ -20,10 +17,23 @@ Presenter::Presenter(const Presentation& presentation)
     const BlameForMemory blame(path);
     std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
   }
-  if (presentation.format == Format::pprof && output_.is_standard_output() &&
-      isatty(STDOUT_FILENO) != 0) {
+  if (presentation.format == Format::pprof && output_->is_terminal())
     throw UsageError("pprof is a binary format; give -o FILE");
+  if (json_ && json_->is_standard_output() && output_->is_standard_output()) {
+    if (presentation.format != Format::text)
+      throw UsageError("--json and --format both want standard output; give -o FILE");
+    output_.reset();
+  } else if (json_ && json_->is_same_as(*output_) &&
+             !(json_->is_stream() && output_->is_stream())) {
+    throw UsageError("--json and -o need different files");
   }
+}
+
+std::vector<OutputFile> Presenter::outputs() const {
+  std::vector<OutputFile> all;
+  if (json_) all.push_back(*json_);
+  if (output_) all.push_back(*output_);
+  return all;
 }
 
 void Presenter::apply_suppressions(Report& report) const {
@@ -32,11 +42,11 @@ void Presenter::apply_suppressions(Report& report) const {
 
 std::string Presenter::save_json(const Report& report) const {
   if (report.processes.empty()) throw TargetError("no process has been watched yet", "");
-  const std::string path = presentation_.json_path.value_or("-") != "-"
-                               ? *presentation_.json_path
-                               : fmt::format("heapspy-{}.json", report.processes.at(0).pid);
-  OutputFile(path).write([&](const Writer& write) { write_json(report, write); });
-  return path;
+  const auto produce = [&](const Writer& write) { write_json(report, write); };
+  if (!json_ || json_->name() == "-")
+    return default_save_.write(report.processes.front().pid, produce);
+  json_->write(produce, OutputFile::IfUnread::fail);
+  return json_->name();
 }
 
 ExitStatus Presenter::present(const Report& report) const {
@@ -47,8 +57,8 @@ ExitStatus Presenter::present(const Report& report) const {
   } catch (const UsageError&) {
     failure = std::current_exception();
   }
-  if (!json_ || !json_->is_standard_output() || !output_.is_standard_output()) {
-    output_.write([&](const Writer& write) {
+  if (output_) {
+    output_->write([&](const Writer& write) {
       render(report, presentation_.format, presentation_.text, write);
     });
   }

@@ -6,6 +6,7 @@
 
 #include "analysis/suppression_file.h"
 #include "commands.h"
+#include "default_save_file.h"
 
 namespace heapspy {
 
@@ -17,6 +18,9 @@ class Presenter {
  public:
   explicit Presenter(const Presentation& presentation);
 
+  // Where `present` writes.
+  std::vector<OutputFile> outputs() const;
+
   void apply_suppressions(Report& report) const;
   // For a report so far. Returns the name of the file.
   std::string save_json(const Report& report) const;
@@ -27,7 +31,8 @@ class Presenter {
   std::vector<SuppressionRule> rules_;
 
   std::optional<OutputFile> json_;
-  OutputFile output_;
+  std::optional<OutputFile> output_;  // Empty if the JSON takes its place.
+  DefaultSaveFile default_save_;
 };
 
 }  // namespace heapspy

@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#include <cerrno>
 #include <string_view>
 #include <utility>
 
@@ -19,30 +17,30 @@ Destination::Destination(std::string name) : name_(std::move(name)) {
       collector_ = Endpoint::parse(std::string_view(name_).substr(scheme.size()));
     if (!collector_ || collector_->port == 0)
       throw UsageError(fmt::format("--record wants FILE, - or tcp://HOST:PORT, not '{}'", name_));
-    try {
-      output_ = collector_->connect(network_patience);
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{}; is `heapspy collect` listening there?", error.what()));
-    }
-  } else if (name_ == "-") {
-    if (isatty(STDOUT_FILENO) != 0)
-      throw UsageError(
-          "a recording is binary; send it to a pipe or a file, and use ssh without -t");
-    name_ = "standard output";
-    output_ = Descriptor(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-  } else {
-    output_ = Descriptor(
-        open(name_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, DEFFILEMODE));
-    empties_at_first_use_ = true;
+    return;
   }
-  if (!output_) throw UsageError(fmt::format("cannot write '{}': {}", name_, errno_text(errno)));
+  const OutputFile& file = file_.emplace(name_);
+  if (file.is_terminal())
+    throw UsageError("a recording is binary; send it to a pipe or a file, and use ssh without -t");
+  if (name_ == "-") name_ = "standard output";
+}
+
+void Destination::open() {
+  if (file_) {
+    output_ = file_->open_to_append();
+    return;
+  }
+  try {
+    output_ = collector_->connect(network_patience);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}; is `heapspy collect` listening there?", error.what()));
+  }
 }
 
 Descriptor Destination::use() {
   const bool is_first = !std::exchange(is_used_, true);
   if (collector_ && !is_first) return {};
-  // It fails, rightly, on a pipe or a device.
-  if (is_first && empties_at_first_use_) [[maybe_unused]]
+  if (is_first && file_ && !file_->is_stream()) [[maybe_unused]]
     const int result = ftruncate(output_.get(), 0);
   return Descriptor(fcntl(output_.get(), F_DUPFD_CLOEXEC, 0));
 }

@@ -11,6 +11,7 @@
 
 #include "analysis/holder_description.h"
 #include "analysis/merge.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "report/blame.h"
 #include "report/losses.h"
@@ -126,18 +127,20 @@ class Evidence {
   std::map<Function, std::vector<std::size_t>> sites_in_;
 };
 
-std::set<std::string_view> programs_of(const Report& report) {
-  std::set<std::string_view> programs;
+// A process's title may have a credential in it, which only one of two reports shows.
+std::set<std::string> programs_of(const Report& report) {
+  std::set<std::string> programs;
   for (const Report::Process& process : report.processes) {
-    if (!process.command.empty()) programs.insert(base_name(process.command.front()));
+    if (!process.command.empty())
+      programs.emplace(base_name(mask_command(process.command).front()));
   }
   return programs;
 }
 
 bool share_a_program(const Report& older, const Report& newer) {
-  const std::set<std::string_view> programs = programs_of(older);
+  const std::set<std::string> programs = programs_of(older);
   return std::ranges::any_of(programs_of(newer),
-                             [&](auto name) { return programs.contains(name); });
+                             [&](const auto& name) { return programs.contains(name); });
 }
 
 // Empty unless each process that was to be scanned was.

@@ -57,7 +57,7 @@ std::optional<std::string> text_of(const Report::Frame& frame, const WatchConfig
   for (int line = 1; line < *frame.line && !rest.empty(); ++line) take_until(rest, '\n');
   std::string text(trim(take_until(rest, '\n')));
   std::ranges::replace(text, '\t', ' ');
-  constexpr std::size_t longest = 84;
+  constexpr std::size_t longest = 4096;  // finish_quotations cuts it to fit a page.
   return text.empty() ? std::nullopt : std::optional(shortened(text, longest));
 }
 

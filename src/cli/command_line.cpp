@@ -7,6 +7,7 @@
 #include "command_line.h"
 
 #include "base/error.h"
+#include "base/secrets.h"
 #include "option_groups.h"
 #include "suggestion.h"
 
@@ -114,8 +115,12 @@ class CommandLine {
           extra.empty()
               ? std::nullopt
               : suggest_for(extra.front(), commands.empty() ? "" : commands.front()->get_name());
-      throw UsageError(meant ? fmt::format("{}; {}", error.what(), *meant)
-                             : fmt::format("{} (see heapspy --help)", error.what()));
+      // Without its --, `run` takes the program's options for its own, and would repeat them.
+      const std::string what = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr
+                                   ? CLI::ExtrasError(mask_command(extra)).what()
+                                   : error.what();
+      throw UsageError(meant ? fmt::format("{}; {}", what, *meant)
+                             : fmt::format("{} (see heapspy --help)", what));
     }
     const CLI::App* const chosen =
         app_.get_subcommands().empty() ? &app_ : app_.get_subcommands().front();

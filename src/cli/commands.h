@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/gate.h"
+#include "analysis/quotations.h"
 #include "report/render/formats.h"
 #include "watch/collector.h"
 #include "watch/core_scan.h"
@@ -19,6 +20,7 @@ struct Presentation {
   std::string output = "-";
   std::optional<std::string> json_path;
   TextOptions text;
+  Secrets secrets = Secrets::masked;
   std::vector<std::string> suppression_files;
   std::optional<Gate::FailOn> fail_on;
   std::optional<std::uint64_t> min_rate;

@@ -104,7 +104,7 @@ RunResult carry_out(const WatchCommand& command, const WatchOptions& options,
 }
 
 ExitStatus deliver(const WatchCommand& command, const Presenter& presenter, Report& report) {
-  presenter.apply_suppressions(report);
+  presenter.prepare(report);
   ExitStatus status = wants_report(command) ? presenter.present(report) : ExitStatus::done;
   for (const Notice& notice : report.notices) {
     const bool is_failure = notice.kind == NoticeKind::recording_incomplete;
@@ -118,6 +118,7 @@ ExitStatus run(const WatchCommand& command) {
   const Presenter presenter(command.presentation);
   WatchOptions options = command.options;
   options.wants_report = wants_report(command);
+  options.scan.show_contents = command.presentation.secrets == Secrets::shown;
   options.recording = destination_for(command.recording);
   options.pid = find_target(command);
   check_files(command, options, presenter);
@@ -152,7 +153,7 @@ ExitStatus run(const CollectCommand& command) {
   if (options.copy) options.copy->open();
   take_over_signals();
   Report report = collect(options, observed.loop);
-  presenter.apply_suppressions(report);
+  presenter.prepare(report);
   const ExitStatus status = presenter.present(report);
   observed.conclude(report);
   return status;
@@ -165,7 +166,7 @@ ExitStatus run(const ReportCommand& command) {
   DebugFiles debug_files(command.debug_search);
   const auto finish = [&](Report report) {
     if (command.debug_search.is_requested()) add_missing_names(report, debug_files);
-    presenter.apply_suppressions(report);
+    presenter.prepare(report);
     return report;
   };
   const auto read = [&](const std::string& path) {

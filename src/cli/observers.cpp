@@ -6,8 +6,7 @@ namespace heapspy {
 
 ObservedLoop::ObservedLoop(const ObserverOptions& observers, const Presenter& presenter,
                            bool saves_at_signal)
-    : loop(console, collect_child,
-           [&presenter](Report& report) { presenter.apply_suppressions(report); }),
+    : loop(console, collect_child, [&presenter](Report& report) { presenter.prepare(report); }),
       saver_(
           loop, [&presenter](Report& report) { return presenter.save_json(report); },
           observers.snapshot_period) {

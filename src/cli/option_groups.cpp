@@ -292,6 +292,12 @@ void add_presentation(CLI::App& app, Presentation& presentation) {
   app.add_flag("--by-holder", presentation.text.by_holder,
                "Export a watch's holders in place of its stacks, as for a scan")
       ->group(group);
+  app.add_flag_callback(
+         "--show-contents", [&presentation] { presentation.secrets = Secrets::shown; },
+         "Do not mask credentials in command lines and source lines. A\n"
+         "scan also adds the first bytes of lost blocks, and some keys\n"
+         "and text of each holder. All of these may be secrets")
+      ->group(group);
   app.add_option("--suppressions", presentation.suppression_files,
                  "Hide the sites that these LeakSanitizer or Valgrind rules\nmatch. Repeatable")
       ->type_name("FILE")
@@ -333,10 +339,6 @@ void add_scan(CLI::App& app, WatchCommand& command) {
   app.add_flag("--scan-stopped", scan.stopped,
                "Hold the process for the whole scan, within --max-pause.\n"
                "Without it the process runs on while it is read")
-      ->group("Scan");
-  app.add_flag("--show-contents", scan.show_contents,
-               "Put the first bytes of lost blocks, and some keys and text of\n"
-               "each holder, in the report. They may be secrets")
       ->group("Scan");
   const auto add_hints = [&scan](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {

@@ -36,7 +36,8 @@ std::vector<OutputFile> Presenter::outputs() const {
   return all;
 }
 
-void Presenter::apply_suppressions(Report& report) const {
+void Presenter::prepare(Report& report) const {
+  finish_quotations(report, presentation_.secrets);
   suppress(report, rules_);
 }
 

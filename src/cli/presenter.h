@@ -21,7 +21,8 @@ class Presenter {
   // Where `present` writes.
   std::vector<OutputFile> outputs() const;
 
-  void apply_suppressions(Report& report) const;
+  // Every report goes through this before anyone sees it: suppressions, and the masking of secrets.
+  void prepare(Report& report) const;
   // For a report so far. Returns the name of the file.
   std::string save_json(const Report& report) const;
   ExitStatus present(const Report& report) const;

@@ -1,5 +1,7 @@
 #include "snapshot/core_image.h"
 
+#include <sys/procfs.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -170,6 +172,8 @@ std::vector<std::string> CoreImage::command() const {
   if (!words.empty()) return words;
   for (std::string_view rest = trim(core_.notes().command_line); !rest.empty();)
     words.emplace_back(take_until(rest, ' '));
+  // The mark of a cut also lets a URL be masked that has lost its @.
+  if (!words.empty() && core_.notes().command_line.size() >= ELF_PRARGSZ - 1) words.back() += "...";
   return words;
 }
 

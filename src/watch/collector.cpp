@@ -14,6 +14,7 @@
 
 #include "analysis/recording_report.h"
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "control/signals.h"
@@ -74,9 +75,9 @@ class Collector final : public WatchSource {
 
   void announce() {
     const WatchConfig& config = recording_.processes().front()->config;
+    const std::vector<std::string> command = mask_command(config.command);
     console_.say(fmt::format("receiving {} (pid {})",
-                             config.command.empty() ? "?" : base_name(config.command.front()),
-                             raw(config.pid)));
+                             command.empty() ? "?" : base_name(command.front()), raw(config.pid)));
   }
 
   bool all_have_ended() const {

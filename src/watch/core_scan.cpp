@@ -8,6 +8,7 @@
 
 #include "analysis/report_builder.h"
 #include "base/error.h"
+#include "base/secrets.h"
 #include "control/signals.h"
 #include "holders/holdings.h"
 #include "snapshot/core_image.h"
@@ -29,7 +30,8 @@ class CoreScan {
         modules_(core_, debug_files_, paths.program, progress_),
         image_(core_, modules_, progress_),
         observed_({.pid = core_.notes().pid,
-                   .command = image_.command(),
+                   .command = options.scan.show_contents ? image_.command()
+                                                         : mask_command(image_.command()),
                    .page_bytes = static_cast<std::uint32_t>(page_size),
                    .word_bytes = word_size}) {}
 

@@ -8,6 +8,7 @@
 #include "attach/procfs.h"
 #include "attach/remote_calls.h"
 #include "attach/residency.h"
+#include "base/secrets.h"
 #include "watch/recognition.h"
 
 namespace heapspy {
@@ -19,8 +20,10 @@ std::size_t most_stacks(const WatchOptions& options) {
 }
 
 WatchConfig config_of(const WatchOptions& options) {
+  // It is masked here, so that neither a recording nor a message has the credentials.
+  const std::vector<std::string> command = read_command(options.pid);
   return {.pid = options.pid,
-          .command = read_command(options.pid),
+          .command = options.scan.show_contents ? command : mask_command(command),
           .uses_traps = options.breakpoints == Breakpoints::trap,
           .interval = options.sampling.interval,
           .seed = options.sampling.seed,

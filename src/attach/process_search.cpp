@@ -8,6 +8,7 @@
 
 #include "attach/procfs.h"
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace heapspy {
@@ -21,7 +22,7 @@ Pid find_process_by_name(const std::string& name, bool family_counts_as_one) {
     if (status->field("Name") == name || base_name(command.front()) == name ||
         command.front() == name) {
       constexpr std::size_t longest = 60;
-      matches[pid] = fmt::to_string(fmt::join(command, " ")).substr(0, longest);
+      matches[pid] = fmt::to_string(fmt::join(mask_command(command), " ")).substr(0, longest);
     }
   }
   std::vector<std::string> candidates;

@@ -1,6 +1,7 @@
 #include "attach/unfollowed_children.h"
 
 #include "attach/procfs.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace heapspy {
@@ -8,7 +9,7 @@ namespace {
 
 // Empty in the midst of an exec, and after the exit.
 std::string program_of(Pid pid) {
-  const std::vector<std::string> command = read_command(pid);
+  const std::vector<std::string> command = mask_command(read_command(pid));
   return command.empty() ? "" : std::string(base_name(command.front()));
 }
 

@@ -31,6 +31,7 @@ class DebugFiles {
 
   // Also looks inside this directory, as if it were the root. It stays usable if the target exits.
   void add_root(Descriptor directory) { target_root_ = std::move(directory); }
+  const Descriptor& target_root() const { return target_root_; }
   // In the target's root, if there is one.
   Descriptor open_in_target(const std::string& path) const;
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "base/secrets.h"
 #include "runtime/lua/function_names.h"
 
 namespace heapspy::lua {
@@ -17,8 +18,9 @@ std::string chunk_text(const PagedMemory& memory, Address chunk) {
   constexpr std::size_t longest_source = 40;
   const std::uint8_t first = memory.byte(chunk + string_text);
   if (first == '@' || first == '=') return memory.text(chunk + string_text + 1, longest_path);
-  const std::string source = memory.text(chunk + string_text, longest_source);
-  return fmt::format("[string \"{}\"]", source.substr(0, source.find('\n')));
+  const std::string source = memory.text(chunk + string_text, longest_path);
+  const std::string line = mask_source_line(source.substr(0, source.find('\n')));
+  return fmt::format("[string \"{}\"]", line.substr(0, longest_source));
 }
 
 }  // namespace

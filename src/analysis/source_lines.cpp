@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "base/file_id.h"
+#include "base/public_file.h"
 #include "base/text.h"
 #include "report/blame.h"
 #include "report/phrases.h"
@@ -42,13 +43,12 @@ std::optional<std::time_t> latest_true_change(const Report::Frame& frame, const 
 std::optional<std::string> text_of(const Report::Frame& frame, const WatchConfig& config,
                                    const DebugFiles& files) {
   if (!frame.file || !frame.line) return std::nullopt;
-  const Descriptor file = files.open_in_target(
-      std::filesystem::path(frame.language ? config.directory : "") / *frame.file);
+  const Descriptor file =
+      open_public_file(files.target_root(),
+                       std::filesystem::path(frame.language ? config.directory : "") / *frame.file);
   const auto source = status_of(file);
   const auto latest = latest_true_change(frame, config, files);
-  if (!source || !latest || source->st_mtime > *latest || (source->st_mode & S_IROTH) == 0 ||
-      !is_source(file))
-    return std::nullopt;
+  if (!source || !latest || source->st_mtime > *latest || !is_source(file)) return std::nullopt;
   const auto mapped = MappedFile::map(file);
   if (!mapped) return std::nullopt;
   constexpr std::size_t largest = 16 << 20;

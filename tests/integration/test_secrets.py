@@ -2,13 +2,17 @@
 
 import gzip
 import json
+import os
+import shutil
+import struct
+import subprocess
 import urllib.request
 
 import pytest
 
 from support.cores import gcore
 from support.network import Collector
-from support.processes import DEADLINE, HEAPSPY, ROOT, heapspy
+from support.processes import DEADLINE, HEAPSPY, ROOT, TARGETS, heapspy
 from support.terminal import Terminal
 
 SECRET = "hunter2"
@@ -140,3 +144,67 @@ def test_a_scan_and_a_core_are_masked(program, start, tmp_path):
 def test_a_usage_error_repeats_no_secret():
     result = heapspy("run", "true", f"--password={SECRET}")
     assert result.returncode == 2 and "--password=***" in result.stderr
+
+
+def test_the_list_of_processes_with_one_name_is_masked(start, tmp_path):
+    name = f"twin{os.getpid()}"
+    shutil.copy(TARGETS / "idle", tmp_path / name)
+    for _ in range(2):
+        start(tmp_path / name, prefix=titled(f"app --token={SECRET}"))
+    result = heapspy("--name", name)
+    assert result.returncode == 2 and result.stderr.count("(app --token=***)") == 2
+
+
+def deny_one_user(path):
+    """As `setfacl -m u:123:- PATH` does."""
+    entries = [(0x01, 7, -1), (0x02, 0, 123), (0x04, 5, -1), (0x10, 5, -1), (0x20, 5, -1)]
+    value = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, "system.posix_acl_access", value)
+    except OSError:
+        pytest.skip("the file system has no access lists")
+
+
+@pytest.mark.parametrize(
+    "change, is_shown",
+    [
+        ("true", True),
+        ("chmod 711 a", True),
+        ("mv a/b c; ln -s ../c a/b", True),
+        ("mv a/b/app.c real.c; ln -s $PWD/real.c a/b/app.c", True),
+        ("chmod 700 a", False),
+        ("chmod 750 a/b", False),
+        ("chmod 705 a", False),
+        ("chmod 640 a/b/app.c", False),
+        ("mkdir -m 700 closed; mv a/b closed; ln -s $PWD/closed/b a/b", False),
+        ("mv a/b c; ln -s ../c a/b; chmod 700 a", False),
+        ("mv a/b c; ln -s b a/b", False),
+        (deny_one_user, False),
+    ],
+)
+def test_source_is_shown_only_if_anyone_can_reach_it(compile_in, public, change, is_shown):
+    program = compile_in(public / "a" / "b")
+    if callable(change):
+        change(public / "a")
+    else:
+        subprocess.run(["sh", "-ec", change], cwd=public, check=True)
+    options = ["--exact", "--show-contents", "--json", public / "a.json"]
+    heapspy("run", *options, "--", program, input="leak\n").check_returncode()
+    report = json.loads((public / "a.json").read_text())
+    assert report["findings"][0]["line"] == 8 and bool(sources(report)) == is_shown
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o700], ids=oct)
+def test_the_way_to_a_chroot_counts_too(compile_in, public, start, record, mode):
+    jail = public / "outer" / "jail"
+    program = compile_in(jail / "real", "-static", f"-fdebug-prefix-map={jail}/real=/link")
+    (jail / "link").symlink_to("/real")
+    # The report names the program by its path outside.
+    for place in (jail / "program", jail / jail.relative_to("/") / "program"):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(program, place)
+    jail.parent.chmod(mode)
+    report = record(
+        start("/program", prefix=["chroot", jail]), "leak", options=["--breakpoints", "trap"]
+    )
+    assert report["findings"][0]["line"] == 8 and bool(sources(report)) == (mode == 0o755)

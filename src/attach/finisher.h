@@ -2,8 +2,8 @@
 
 // Code in a cave through which a thread does the rest of a transfer that a stop has cut short. It
 // makes the same system call again, adds up the results, and goes back to where the program's own
-// call would have returned. It needs no tracer, so it works on after heapspy has gone. A signal
-// handler ends it with the count so far, as it would have ended the program's call.
+// call would have returned. It needs no tracer, so it works on after heapspy has gone. An error or
+// EINTR ends it with the count so far, as it would have ended the program's call.
 
 #include <array>
 #include <cstdint>

@@ -221,7 +221,8 @@ void Follower::stop() {
     Seconds length{};
     if (!exit_) {
       const Process process(pid_, this);
-      const Pause pause(process, calls_, length);
+      // Only a stopped thread can be let go, so there is no refusing.
+      const Pause pause(process, calls_, length, [] {}, Pause::IfFragile::go_ahead);
     }
   } catch (const TargetError& error) {
     static_cast<void>(error);  // What is left is let go in any order.

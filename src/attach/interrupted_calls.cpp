@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "attach/memory_map.h"
 #include "attach/task_memory.h"
 #include "base/error.h"
 
@@ -13,9 +14,11 @@ using FinisherSignature = std::remove_const_t<decltype(Finisher::signature)>;
 
 constexpr std::uint64_t finisher_stack = sizeof(Finisher::Frame) + red_zone;
 
-bool ends_finishers_call(Tid tid, Address call_end) {
-  return TaskMemory(tid).read<FinisherSignature>(call_end - Finisher::call_end) ==
-         Finisher::signature;
+// A tracer's write would go through a guard page, on which the thread would then fault.
+bool push_frame(const StoppedThread& thread, Address sp, const Finisher::Frame& frame) {
+  const MemoryMap map = parse_memory_map(read_file(proc_path(thread.tid(), "maps")).value_or(""));
+  const Mapping* const stack = find_mapping(map, sp);
+  return (stack == nullptr || stack->writable) && thread.try_write_code(sp, bytes_of(frame));
 }
 
 // The thread as it would be if the program's own call had just returned with all that is done.
@@ -37,8 +40,9 @@ std::optional<MachineState> state_without_finisher(const StoppedThread& thread) 
 }  // namespace
 
 bool is_in_finisher(const StoppedThread& thread) {
-  return Transfer::is_known(thread.state().call_number()) &&
-         ends_finishers_call(thread.tid(), thread.state().call_end());
+  if (!Transfer::is_known(thread.state().call_number())) return false;
+  const auto word = peek(thread.tid(), thread.state().call_end() - Finisher::call_end);
+  return word && std::ranges::equal(bytes_of(*word), Finisher::signature);
 }
 
 Registers program_registers(const StoppedThread& thread) {
@@ -51,8 +55,8 @@ void InterruptedCalls::mend(StoppedThread& thread) {
         !permission_.allows(CallPurpose::resuming_sleeps, thread))
       thread.start_call_over();
     if (Transfer::is_known(thread.state().call_number())) finish_transfer(thread);
-  } catch (const TargetGone&) {
-    return;  // Whoever uses the thread next finds that out.
+  } catch (const TargetError&) {
+    return;  // It has gone, as whoever uses it next finds out.
   }
 }
 
@@ -102,7 +106,8 @@ bool InterruptedCalls::send_to_finisher(StoppedThread& thread, const SystemCall&
                         .flags = state.flags(),
                         .scratch = rest.scratch};
   std::copy_n(call.arguments.begin(), frame.arguments.size(), frame.arguments.begin());
-  if (!TaskMemory(thread.tid()).try_write(sp, bytes_of(frame))) return false;
+  if (!push_frame(thread, sp, frame)) return false;
+  last_place_ = place->address;
   state.enter_call({call.number, rest.first}, place->address + Finisher::call_end, sp);
   thread.set_state(state);
   thread.note_call_starts_over();
@@ -111,25 +116,31 @@ bool InterruptedCalls::send_to_finisher(StoppedThread& thread, const SystemCall&
 
 std::optional<InterruptedCalls::Place> InterruptedCalls::find_place(Tid tid, Address pc) const {
   const TaskMemory memory(tid);
+  const auto place_at = [&](Address address) -> std::optional<Place> {
+    auto code = Finisher::code(address, pc);
+    const Bytes there = memory.read_bytes(address, code ? code->size() : 0);
+    if (!code || there.size() != code->size()) return std::nullopt;
+    const bool is_taken =
+        std::ranges::equal(ByteView(there).first(Finisher::signature.size()), Finisher::signature);
+    if (is_taken && there != *code) return std::nullopt;
+    return Place{address, std::move(*code), is_taken};
+  };
+  if (auto place = place_at(last_place_); place && place->is_written) return place;
   std::optional<Place> vacant;
   for (const Address address : find_places_()) {
-    auto code = Finisher::code(address, pc);
-    if (!code) continue;
-    const Bytes there = memory.read_bytes(address, code->size());
-    if (there == *code) return Place{address, std::move(*code), true};
-    if (!vacant && there.size() == code->size() &&
-        memory.read<FinisherSignature>(address) != Finisher::signature)
-      vacant = Place{address, std::move(*code)};
+    auto place = place_at(address);
+    if (place && place->is_written) return place;
+    if (!vacant) vacant = std::move(place);
   }
   return vacant;
 }
 
 std::optional<std::string_view> InterruptedCalls::fragile_call(Tid tid,
                                                                const BlockedCall& call) const {
-  if (!Transfer::is_known(call.number) || ends_finishers_call(tid, call.pc)) return std::nullopt;
   const auto transfer = Transfer::of(tid, call);
   if (!transfer || (transfer->can_be_finished() && find_place(tid, call.pc))) return std::nullopt;
-  return transfer->name();
+  const auto start = TaskMemory(tid).read<FinisherSignature>(call.pc - Finisher::call_end);
+  return start != Finisher::signature ? std::optional(transfer->name()) : std::nullopt;
 }
 
 }  // namespace heapspy

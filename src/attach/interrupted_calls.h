@@ -49,6 +49,7 @@ class InterruptedCalls {
 
   CallPermission& permission_;
   FindPlaces find_places_;
+  Address last_place_;  // Looking for the places can take milliseconds.
   std::vector<Notice> notices_;
   bool has_changed_any_ = false;
 };

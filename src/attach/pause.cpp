@@ -50,13 +50,13 @@ class ReapWhileSeizing {
 }  // namespace
 
 Pause::Pause(const Process& process, InterruptedCalls& calls, Seconds& longest,
-             const std::function<void()>& meanwhile)
+             const std::function<void()>& meanwhile, IfFragile if_fragile)
     : process_(process), calls_(calls), longest_(longest) {
   if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   try {
     const Deadline deadline(give_up_after);
     for (const Stopwatch trying;;) {
-      await_good_moment(meanwhile);
+      await_good_moment(meanwhile, if_fragile);
       if (try_to_stop_all()) break;
       // A thread in vfork or in an uninterruptible sleep must not hold up the others.
       release();
@@ -109,7 +109,7 @@ std::vector<Tid> Pause::list_user_threads() {
   return threads;
 }
 
-void Pause::await_good_moment(const std::function<void()>& meanwhile) {
+void Pause::await_good_moment(const std::function<void()>& meanwhile, IfFragile if_fragile) {
   Follower* const follower = process_.follower();
   if (follower != nullptr && follower->is_held()) return;
   std::vector<Tid> threads = list_user_threads();
@@ -123,8 +123,10 @@ void Pause::await_good_moment(const std::function<void()>& meanwhile) {
       if (fails_after_any_wake_up(call.number) || Transfer::is_known(call.number))
         fragile_.insert(tid);
       const auto fragile_call = calls_.fragile_call(tid, call);
-      if (fragile_call && waiting.elapsed() > longest_wait_for_fragile_call)
+      if (fragile_call && waiting.elapsed() > longest_wait_for_fragile_call) {
+        if (if_fragile == IfFragile::go_ahead) return true;
         throw fragile_call_error(tid, *fragile_call);
+      }
       if (fragile_call || (starts_task(call.number) && waiting.elapsed() < wait_for_good_moment)) {
         leaving.insert_or_assign(tid, Deadline(longest_hold_for_straggler));
         return false;
@@ -222,9 +224,12 @@ std::optional<StoppedThread> Pause::see_transfers_out(Seconds patience) {
     std::move(thread).run_to_system_call();
     return true;
   };
+  // A tracer's death at the entry of a call wakes the thread in that call.
+  const DeferDeath following;
   std::erase_if(threads_, follow);
   for (const Deadline deadline(patience); !stopping_.empty();) {
-    if (std::ranges::any_of(threads_, is_in_finisher) || deadline.passed()) {
+    if (std::ranges::any_of(threads_, is_in_finisher) || deadline.passed() ||
+        DeferDeath::is_due()) {
       release();
       interrupt_all(stopping_);
       collect_stops(give_up_after);
@@ -232,7 +237,7 @@ std::optional<StoppedThread> Pause::see_transfers_out(Seconds patience) {
     }
     release();
     await_thread_change(Seconds(0.002));
-    const DeferDeath mending;
+    fault_point_in_cleanup("pause.following");
     std::erase_if(stopping_, [this](Tid tid) {
       auto thread = StoppedThread::find(tid);
       if (!thread) return reap_if_exited(tid);

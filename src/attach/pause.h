@@ -23,12 +23,15 @@ using BadPlace = std::function<bool(Address pc)>;
 // left alone and never listed.
 class Pause {
  public:
+  // What to do about a call that a stop would cut short for good, if waiting does not help.
+  enum class IfFragile : std::uint8_t { refuse, go_ahead };
+
   // Raises `longest` to this pause's length when it ends. Throws TargetGone, or a TargetError if
   // the process cannot be traced, a thread will not stop, or stopping one would cut its call short;
   // every thread is then running. `meanwhile` is called if it has to wait for a good moment.
   Pause(
       const Process& process, InterruptedCalls& calls, Seconds& longest,
-      const std::function<void()>& meanwhile = [] {});
+      const std::function<void()>& meanwhile = [] {}, IfFragile if_fragile = IfFragile::refuse);
   Pause(const Pause&) = delete;
   Pause& operator=(const Pause&) = delete;
   ~Pause();
@@ -48,7 +51,7 @@ class Pause {
 
  private:
   std::vector<Tid> list_user_threads();
-  void await_good_moment(const std::function<void()>& meanwhile);
+  void await_good_moment(const std::function<void()>& meanwhile, IfFragile if_fragile);
   bool try_to_stop_all();
   void interrupt_new_threads();
   void take_hold_of(Tid tid);

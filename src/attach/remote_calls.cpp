@@ -63,7 +63,8 @@ std::optional<BorrowedThread> RemoteCalls::arrange(const Process& process,
       const auto gate = std::ranges::find_if(
           gates, [&](Address place) { return CallGate::suits(place, thread.state(), process); });
       if (gate == gates.end()) continue;
-      if (thread.kind() == StopKind::interrupt && thread.state().may_hide_continuation())
+      if (thread.kind() == StopKind::interrupt && thread.state().may_hide_continuation() &&
+          !thread.call_starts_over())
         restart_once(thread);
       if (thread.is_between_signals()) return BorrowedThread{thread, *gate};
     }

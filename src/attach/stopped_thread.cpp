@@ -82,7 +82,7 @@ StoppedThread::~StoppedThread() {
 
 void StoppedThread::go_on(int request_kind) {
   if (!std::exchange(held_, false)) return;
-  if (state_.prepare_to_resume(tid_, signal_)) store_state();
+  if (state_.reveal_interruption(tid_, signal_)) store_state();
   trace_request(request_kind, tid_, 0L, long{signal_});
 }
 
@@ -125,11 +125,6 @@ bool StoppedThread::hide_interruption() {
   const bool was_interrupted = state_.hide_interruption(tid_, signal_) && store_state();
   call_starts_over_ |= was_interrupted;
   return was_interrupted;
-}
-
-void StoppedThread::start_call_over() {
-  state_.start_call_over();
-  call_starts_over_ = store_state();
 }
 
 void StoppedThread::end_call(long result) {

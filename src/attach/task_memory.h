@@ -1,37 +1,27 @@
 #pragma once
 
-#include <sys/uio.h>
+#include <fcntl.h>
+#include <unistd.h>
 
-#include "base/ids.h"
+#include "attach/procfs.h"
+#include "base/descriptor.h"
 #include "base/memory_reader.h"
 
 namespace heapspy {
 
-// The memory that a thread has at this moment, with the thread's own rights: unlike /proc/PID/mem,
-// it cannot write to a guard page.
+// The memory that a thread has at this moment, whichever program it runs by now.
 class TaskMemory final : public MemoryReader {
  public:
-  explicit TaskMemory(Tid tid) : tid_(tid) {}
+  explicit TaskMemory(Tid tid) : file_(Descriptor::open(proc_path(tid, "mem"), O_RDONLY)) {}
 
   std::size_t read_some(Address address, std::span<std::byte> into) const override {
-    const iovec local{into.data(), into.size()};
-    const iovec remote = range_at(address, into.size());
-    const ssize_t count = process_vm_readv(raw(tid_), &local, 1, &remote, 1, 0);
+    const ssize_t count =
+        pread(file_.get(), into.data(), into.size(), static_cast<off_t>(address.value()));
     return count > 0 ? count : 0;
   }
 
-  bool try_write(Address address, ByteView bytes) const {
-    const iovec local{const_cast<std::uint8_t*>(bytes.data()), bytes.size()};
-    const iovec remote = range_at(address, bytes.size());
-    return process_vm_writev(raw(tid_), &local, 1, &remote, 1, 0) == std::ssize(bytes);
-  }
-
  private:
-  static iovec range_at(Address address, std::size_t size) {
-    return {reinterpret_cast<void*>(static_cast<MachineWord>(address.value())), size};
-  }
-
-  Tid tid_;
+  Descriptor file_;
 };
 
 }  // namespace heapspy

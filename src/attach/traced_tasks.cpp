@@ -131,6 +131,8 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
       forget(tid, signal);
       continue;
     }
+    // Mending its call may have taken it through further stops.
+    if (std::ranges::find(stops, tid, &StoppedThread::tid) != stops.end()) continue;
     auto thread = StoppedThread::find(tid);
     if (!thread) {
       // It has been killed, or has started a program whose registers are of another kind.

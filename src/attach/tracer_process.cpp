@@ -38,8 +38,9 @@ struct TracerJob {
 };
 
 void trace_for_heapspy(TracerJob& job) {
-  // `kill -9 %1` and the like hit a whole process group.
+  // `kill -9 %1` hits a whole process group, and `killall heapspy` all that have its name.
   setpgid(0, 0);
+  prctl(PR_SET_NAME, "heapspy-tracer");
   static_cast<void>(std::signal(death_signal(), SIG_DFL));
   const sigset_t death = only_death_signal();
   sigprocmask(SIG_UNBLOCK, &death, nullptr);
@@ -78,10 +79,8 @@ void run_in_tracer_process(const std::function<void()>& work) {
   listen_for_thread_changes();
   TracerJob job{work, nullptr};
   waiting_heapspy = Pid{getpid()};
-  aim_injected_kills_at(waiting_heapspy);
   const std::optional<int> signal = start_and_await(job);
   waiting_heapspy.reset();
-  aim_injected_kills_at(std::nullopt);
   // At a limit on tasks, heapspy has to be the tracer itself.
   if (!signal) return work();
   // The memory that they share is in an unknown state, so heapspy shares the tracer's fate.
@@ -98,11 +97,18 @@ DeferDeath::DeferDeath() {
   sigset_t before;
   sigprocmask(SIG_BLOCK, &death, &before);
   is_outermost_ = sigismember(&before, death_signal()) == 0;
+  aim_injected_kills_at(waiting_heapspy);
 }
 
 DeferDeath::~DeferDeath() {
+  if (!is_outermost_) return;
+  aim_injected_kills_at(std::nullopt);
   const sigset_t death = only_death_signal();
-  if (is_outermost_) sigprocmask(SIG_UNBLOCK, &death, nullptr);
+  sigprocmask(SIG_UNBLOCK, &death, nullptr);
+}
+
+bool DeferDeath::is_due() {
+  return waiting_heapspy && Pid{getppid()} != waiting_heapspy;
 }
 
 Pid heapspy_pid() {

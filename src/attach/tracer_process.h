@@ -23,6 +23,9 @@ class DeferDeath {
   DeferDeath& operator=(const DeferDeath&) = delete;
   ~DeferDeath();
 
+  // True once heapspy has died, so that only what cannot be left undone should be done.
+  static bool is_due();
+
  private:
   bool is_outermost_;
 };

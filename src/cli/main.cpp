@@ -141,6 +141,7 @@ ExitStatus run(const WatchCommand& command) {
     if (result.report) use(*result.report);
   }
   if (result.report && options.wants_report) observed.conclude(*result.report);
+  share_interrupt(result.exit_status);
   return result.exit_status != 0 ? static_cast<ExitStatus>(result.exit_status) : status;
 }
 

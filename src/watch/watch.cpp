@@ -182,6 +182,17 @@ class Watch final : public WatchSource, public EventSink {
     return !follower_->is_at_exec() && !follower_->exit();
   }
 
+  HookSet& find_hooks(const HookOptions& wanted) {
+    try {
+      return live_.hooks.emplace(live_.target, live_.debug_files, wanted,
+                                 has_stub() ? jump_length : trap_length, observed_.script_frames);
+    } catch (const TargetError&) {
+      // The cause may be the traps of a heapspy that has attached meanwhile.
+      check_right_to_trace(live_.target.process);
+      throw;
+    }
+  }
+
   void attach() {
     Target& target = live_.target;
     check_right_to_trace(target.process);
@@ -193,9 +204,7 @@ class Watch final : public WatchSource, public EventSink {
     HookOptions wanted = options_.hooks;
     wanted.exits = scans_at_exit();
     wanted.spawns = options_.follow_children && !options_.is_from_start();
-    HookSet& hooks =
-        live_.hooks.emplace(target, live_.debug_files, wanted,
-                            has_stub() ? jump_length : trap_length, observed_.script_frames);
+    HookSet& hooks = find_hooks(wanted);
     const ProbeContext context{target,
                                hooks,
                                options_.sampling,

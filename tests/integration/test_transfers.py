@@ -167,7 +167,7 @@ def test_a_finished_write_still_ends_as_it_would_have(streamer):
         assert "finisher-left" in notices(report)
         # The scan has seen the one register that points to the writer's block.
         assert report["processes"][0]["scan"]["lost_blocks"] == 0
-        target.signal(signal.SIGUSR1) if ending == "signal" else peer.close()
+        target.signal(signal.SIGUSR2) if ending == "signal" else peer.close()
         assert target.answer() == "moved 65536 1"
 
 

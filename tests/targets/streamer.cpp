@@ -2,7 +2,7 @@
 // names. "move N" makes one call for N bytes, and answers with the result and whether the bytes
 // that it received were right. "apart N" does that on a thread of its own, while the main thread
 // goes on answering; "leak N" loses N blocks. "stream N" makes such calls until one is short or
-// SIGUSR1 comes. Byte i of every call is i % 251.
+// SIGUSR1 comes; SIGUSR2 interrupts a call. Byte i of every call is i % 251.
 
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -106,9 +106,11 @@ void stream(long size) {
 int main(int /*argc*/, char** argv) {
   way = argv[1];
   channel = static_cast<int>(std::strtol(argv[2], nullptr, 10));
-  for (std::size_t index = 0; index < capacity; ++index) bytes[index] = index % 251;
+  for (std::size_t index = 0; index < capacity; ++index)
+    bytes[index] = static_cast<unsigned char>(index % 251);
   struct sigaction action{};
   action.sa_handler = [](int) { was_signalled = 1; };
+  sigaction(SIGUSR2, &action, nullptr);
   action.sa_flags = SA_RESTART;
   sigaction(SIGUSR1, &action, nullptr);
   require(std::signal(SIGPIPE, SIG_IGN) != SIG_ERR, "signal");

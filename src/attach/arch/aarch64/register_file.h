@@ -32,6 +32,8 @@ class RegisterFile {
   void set_pc(Address pc);
   Registers general() const;
   long call_result() const { return static_cast<long>(regs.regs[0]); }
+  // For a thread that is stopped at the entry of a call.
+  static void replace_call(Tid tid, long call);
 
  protected:
   bool load(Tid tid);
@@ -46,8 +48,6 @@ class RegisterFile {
   // Whether the call can return EINTR with that first argument, which may be a stale one.
   bool could_have_failed_with(Tid tid, std::uint64_t argument) const;
   void set_call(const SystemCall& call, Address sp);
-  // For a thread that is stopped at the entry of a call.
-  static void replace_call(Tid tid, long call);
 
  private:
   bool has_just_left_handler(Tid tid) const;

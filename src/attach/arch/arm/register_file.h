@@ -29,6 +29,8 @@ class RegisterFile {
   Address thread_pointer() const { return Address(thread_pointer_); }
   Registers general() const;
   long call_result() const { return static_cast<long>(regs_.general[Registers::r0]); }
+  // For a thread that is stopped at the entry of a call.
+  static void replace_call(Tid tid, long call);
 
  protected:
   bool load(Tid tid);
@@ -42,8 +44,6 @@ class RegisterFile {
   std::optional<std::uint64_t> last_first_argument(Tid tid) const;
   static bool could_have_failed_with(Tid /*tid*/, std::uint64_t /*argument*/) { return true; }
   void set_call(const SystemCall& call, Address sp);
-  // For a thread that is stopped at the entry of a call.
-  static void replace_call(Tid tid, long call);
 
  private:
   static constexpr std::uint32_t thumb_state = 1 << 5;

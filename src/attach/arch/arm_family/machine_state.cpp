@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "attach/arch/arm_family/task_file.h"
 #include "attach_arch/call_numbers.h"
-#include "base/clock.h"
 
 namespace heapspy {
 namespace {
@@ -98,36 +96,10 @@ bool MachineState::hide_interruption(Tid tid, int signal) {
   return restarts_by_hand_ = true;
 }
 
-bool MachineState::prepare_to_resume(Tid tid, int& signal) {
-  if (!restarts_by_hand_ && starts_over_at_ != pc()) return false;
-  if (!will_run_handler(tid, signal)) {
-    if (starts_over_at_ == pc()) undo_restart_syscall(tid, signal);
-    return false;
-  }
-  if (!restarts_by_hand_) return false;
+bool MachineState::reveal_interruption(Tid tid, int signal) {
+  if (!restarts_by_hand_ || !will_run_handler(tid, signal)) return false;
   end_call(-EINTR);
   return true;
-}
-
-// The kernel puts restart_syscall in the call's place only after the stop. So the thread runs to
-// the entry of that, which comes before its seccomp filters, and the program's call is put back.
-void MachineState::undo_restart_syscall(Tid tid, int& signal) const {
-  trace_request(PTRACE_SYSCALL, tid, 0L, long{std::exchange(signal, 0)});
-  siginfo_t cause{};
-  for (const Deadline deadline(Seconds(10)); trace_request(PTRACE_GETSIGINFO, tid, 0L, &cause) != 0;
-       nap(Seconds(50e-6))) {
-    if (deadline.passed() || TaskFile(tid, "auxv").empty()) return;
-  }
-  if (cause.si_code == (SIGTRAP | 0x80)) {
-    replace_call(tid, call_number());
-  } else if (cause.si_code >> 8 != PTRACE_EVENT_STOP) {
-    signal = cause.si_signo;
-    if (!will_run_handler(tid, signal)) undo_restart_syscall(tid, signal);
-  } else if (cause.si_signo == SIGTRAP) {
-    // Whoever has asked for this stop gets it once the call has been put back.
-    undo_restart_syscall(tid, signal);
-    trace_request(PTRACE_INTERRUPT, tid, 0L, 0L);
-  }
 }
 
 }  // namespace heapspy

@@ -41,35 +41,26 @@ class MachineState : public RegisterFile {
   }
   // True if the kernel may be about to replace the call by restart_syscall(2).
   bool may_need_restart_syscall() const;
-  // The same, unless that is to be undone.
-  bool may_hide_continuation() const {
-    return may_need_restart_syscall() && starts_over_at_ != pc();
-  }
+  bool may_hide_continuation() const { return may_need_restart_syscall(); }
   // No code that heapspy puts in the thread's way changes them.
   static std::uint64_t flags() { return 0; }
   static void set_flags(std::uint64_t /*flags*/) {}
 
   // Has a call that is about to return EINTR start again. False if there is no such call.
   bool hide_interruption(Tid tid, int signal);
-  // Has the kernel make the call anew, rather than resume it with restart_syscall(2).
-  void start_call_over() { starts_over_at_ = pc(); }
   // As if the thread had been woken in this call: it is made again, unless a handler runs.
   void enter_call(const SystemCall& call, Address end, Address sp);
   void end_call(long result);
   // The kernel will no longer turn the call into EINTR if a handler runs.
   void set_restarts_by_hand(bool by_hand) { restarts_by_hand_ = by_hand; }
-  // Does what the kernel will not, for a thread that is about to go on with that signal. It may
-  // deliver the signal. True if these registers have changed.
-  bool prepare_to_resume(Tid tid, int& signal);
+  // Does that for it, if the thread is about to run a handler. False if nothing has changed.
+  bool reveal_interruption(Tid tid, int signal);
 
  private:
   enum class Call : std::uint8_t { none, ahead, behind, traced };
 
-  void undo_restart_syscall(Tid tid, int& signal) const;
-
   Call call_ = Call::none;
   bool restarts_by_hand_ = false;
-  Address starts_over_at_;
   std::optional<std::uint64_t> first_argument_;  // Of a call that heapspy itself has ended.
 };
 

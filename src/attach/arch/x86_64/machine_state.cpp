@@ -43,7 +43,7 @@ void MachineState::enter_call(const SystemCall& call, Address end, Address sp) {
       std::tuple_cat(call.arguments);
   regs.rcx = regs.rip = end.value();
   regs.rsp = sp.value();
-  start_call_over();
+  end_call(-erestartnohand);
 }
 
 std::optional<Address> interrupted_sp(std::span<const std::uint64_t> words) {

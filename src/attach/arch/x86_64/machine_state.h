@@ -77,14 +77,12 @@ struct MachineState {
   // epoll_wait and a few other calls return EINTR after any ptrace stop. This has the kernel
   // restart such a call instead, unless a handler runs. False if there is no such call.
   bool hide_interruption(Tid tid, int signal);
-  // Has the kernel make the call anew, rather than resume it with restart_syscall(2).
-  void start_call_over() { regs.rax = static_cast<std::uint64_t>(-erestartnohand); }
   // As if the thread had been woken in this call: it is made again, unless a handler runs.
   void enter_call(const SystemCall& call, Address end, Address sp);
   void end_call(long result) { regs.rax = static_cast<std::uint64_t>(result); }
 
   // These two are for kernels that settle a restart before the stop. This one does it afterwards.
-  static bool prepare_to_resume(Tid /*tid*/, int& /*signal*/) { return false; }
+  static bool reveal_interruption(Tid /*tid*/, int /*signal*/) { return false; }
   static bool may_hide_continuation() { return false; }
 };
 

@@ -24,89 +24,51 @@ void PythonWalk::visit_items(const Object& object, Address first, std::uint64_t 
                 [&](Address /*place*/, Address item) { refer(object.node, item, element_); });
 }
 
-void PythonWalk::visit_list(const Object& object) {
-  const Address items = pointer(object.address + python::field::list_items);
-  const std::uint64_t count = number(object.address + python::length_field);
-  const std::uint64_t capacity = number(object.address + python::field::list_items + word_size);
-  own_storage(object.node, object.plan.part_kind, items);
-  if (count <= capacity && capacity <= UINT32_MAX) visit_items(object, items, count);
-}
-
-void PythonWalk::visit_set(const Object& object) {
-  const Address table = pointer(object.address + python::field::set_table);
-  const std::uint64_t slots = number(object.address + python::field::set_mask) + 1;
-  if (!std::has_single_bit(slots) || slots > UINT32_MAX) return;
-  add_entries(object.node, number(object.address + python::field::set_used));
-  own_storage(object.node, object.plan.part_kind, table);
-  // Each slot is a key and its hash.
-  for_each_slot(table, slots, 2 * word_size,
-                [&](Address /*place*/, Address key) { refer(object.node, key, element_); });
-}
-
-// Each block has a link to the one before, 64 items, and a link to the next.
-void PythonWalk::visit_deque(const Object& object) {
-  constexpr std::uint64_t block_items = 64;
-  std::uint64_t left = number(object.address + python::length_field);
-  std::uint64_t index = number(object.address + python::field::deque_first_index);
-  Address block = pointer(object.address + python::field::deque_first_block);
-  if (left > UINT32_MAX || index > block_items) return;
-  add_entries(object.node, left);
-  while (block) {
-    const std::uint64_t count = std::min(left, block_items - index);
-    own_storage(object.node, object.plan.part_kind, block);
-    for_each_slot(block + (1 + index) * word_size, count, word_size,
-                  [&](Address /*place*/, Address item) { refer(object.node, item, element_); });
-    left -= count;
-    index = 0;
-    const Address next = left > 0 ? pointer(block + (1 + block_items) * word_size) : Address();
-    block = next && pointer(next) == block ? next : Address();
-  }
-}
-
-// They keep the order, and hold nothing that the dict does not.
-void PythonWalk::visit_ordered_nodes(const Object& object) {
-  const Address place = object.address + python::field::ordered_dict_nodes;
-  const std::uint64_t slots = number(place + word_size);
-  if (!std::has_single_bit(slots) || slots > UINT32_MAX) return;
-  own_storage(object.node, object.plan.part_kind, pointer(place));
-  for_each_slot(pointer(place), slots, word_size, [&](Address /*place*/, Address node) {
-    own_storage(object.node, object.plan.part_kind, node);
-  });
+void PythonWalk::add_container(const Object& object, Form form) {
+  storage_.add({object.address, object.node, object.plan.part_kind, form});
 }
 
 // No symbol leads to it. It is large, and each key is its own value.
-bool PythonWalk::is_of_interned_strings(const python::DictTable& table) {
-  constexpr std::uint64_t fewest = 1000;
-  constexpr std::uint64_t tried = 64;
-  bool is_so = table.count >= fewest;
-  for_each_slot(table.first_key, is_so ? tried : 0, table.stride, [&](Address place, Address key) {
-    is_so = is_so && pointer(place + word_size) == key;
-  });
+bool PythonWalk::is_of_interned_strings(std::span<const Address> keys_and_values) {
+  constexpr std::size_t fewest = 1000;
+  constexpr std::size_t tried = 64;
+  bool is_so = keys_and_values.size() >= 2 * fewest;
+  for (std::size_t index = 0; is_so && index < tried; ++index)
+    is_so = keys_and_values[2 * index] == keys_and_values[2 * index + 1];
   return is_so;
 }
 
-void PythonWalk::visit_dict(Node node, Address dict, BlockKind part, bool has_names) {
-  const Address keys = pointer(dict + python::field::dict_keys);
-  if (!has_names) add_entries(node, number(dict + python::field::dict_used));
-  if (const Address values = pointer(dict + python::field::dict_values)) {
-    own_storage(node, part, values);
-    return visit_values(node, keys, values + layout_.values_header);
+void PythonWalk::visit_storage(const PythonStorage::Copy& copy) {
+  const auto [address, node, part, form] = copy.container;
+  for (const Address block : copy.blocks) own_storage(node, part, block);
+  if (form != Form::attributes && form != Form::ordered_nodes) add_entries(node, copy.count);
+  if (form == Form::dict || form == Form::attributes) return visit_pairs(copy);
+  for (const Address item : copy.entries) {
+    refer(node, item, element_);
+    tick();
   }
-  const auto table = dicts_.table(memory_, keys);
-  if (!table) return;
-  own_storage(node, part, keys);
-  if (!has_names && is_of_interned_strings(*table)) {
+}
+
+void PythonWalk::visit_pairs(const PythonStorage::Copy& copy) {
+  const Node node = copy.container.node;
+  const bool has_names = copy.container.form == Form::attributes || copy.shares_keys;
+  if (!has_names && is_of_interned_strings(copy.entries)) {
     graph_.add_edge(graph_.add_root({.kind = RouteStep::Kind::nameless_root,
                                      .text = graph_.name("Python's interned strings")},
                                     0),
                     node, Route::none, Hold::shared);
   }
-  for_each_slot(table->first_key, table->count, table->stride, [&](Address place, Address key) {
-    const Address value = pointer(place + word_size);
-    refer(node, key, has_names ? Route::none : key_);
-    if (!has_names) return refer(node, value, element_);
-    if (!image_.globals.contains(value)) refer(node, value, attribute_named(key));
-  });
+  for (std::size_t index = 0; index < copy.entries.size(); index += 2) {
+    const Address key = copy.entries[index];
+    const Address value = copy.entries[index + 1];
+    if (!copy.shares_keys) refer(node, key, has_names ? Route::none : key_);
+    if (!has_names) {
+      refer(node, value, element_);
+    } else if (!image_.globals.contains(value)) {
+      refer(node, value, attribute_named(key));
+    }
+    tick();
+  }
 }
 
 Route PythonWalk::attribute_named(Address key) {
@@ -124,8 +86,9 @@ void PythonWalk::visit_namespace(const Object& owner, Address dict) {
   const bool is_global = shape == python::Shape::module || shape == python::Shape::type;
   const bool has_names =
       number(dict + python::field::dict_used) <= (is_global ? most_globals : most_attributes);
+  const Form form = has_names ? Form::attributes : Form::dict;
   const auto cell = object_at(dict);
-  if (!cell) return visit_dict(owner.node, dict, owner.plan.part_kind, has_names);
+  if (!cell) return storage_.add({dict, owner.node, owner.plan.part_kind, form});
   const Plan& plan = plan_of(objects_.class_of(objects_[*cell]));
   // An instance may be its own dict, or have one of a class that has more in it.
   if (plan.type->name != "dict") return refer(owner.node, dict, Route::none);
@@ -134,7 +97,7 @@ void PythonWalk::visit_namespace(const Object& owner, Address dict) {
                   shape == python::Shape::module ? Hold::sole : Hold::shared);
   if (graph_[*cell].kind != plan.kind) return;
   graph_[*cell].kind = owner.plan.part_kind;
-  visit_dict(*cell, dict, owner.plan.part_kind, has_names);
+  storage_.add({dict, *cell, owner.plan.part_kind, form});
 }
 
 // The instances of a class share one table of their attributes' names.

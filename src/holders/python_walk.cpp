@@ -33,7 +33,9 @@ void PythonWalk::run() {
   sweep(true);
   add_waiting_frames();
   add_threads();
-  visit_new_objects();
+  do {
+    visit_new_objects();
+  } while (storage_.catch_up());
   add_waiting_frames();
   add_garbage();
   mark_rooted();
@@ -163,19 +165,19 @@ void PythonWalk::visit(const Object& object) {
                            (object.room - std::min(object.room, type.shape_size)) / word_size));
       break;
     case Shape::list:
-      visit_list(object);
+      add_container(object, Form::list);
       break;
     case Shape::ordered_dict:
-      visit_ordered_nodes(object);
+      add_container(object, Form::ordered_nodes);
       [[fallthrough]];
     case Shape::dict:
-      visit_dict(object.node, object.address, object.plan.part_kind, false);
+      add_container(object, Form::dict);
       break;
     case Shape::set:
-      visit_set(object);
+      add_container(object, Form::set);
       break;
     case Shape::deque:
-      visit_deque(object);
+      add_container(object, Form::deque);
       break;
     case Shape::function:
       visit_function(object);

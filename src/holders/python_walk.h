@@ -7,6 +7,7 @@
 #include <map>
 
 #include "holders/graph.h"
+#include "holders/python_storage.h"
 #include "python/code.h"
 #include "python/dicts.h"
 #include "python/saved_frames.h"
@@ -29,6 +30,7 @@ class PythonWalk {
 
  private:
   using Cell = BlockIndex::Cell;
+  using Form = PythonStorage::Form;
 
   // Reading a page that was never written would have the kernel give the process one.
   class ResidentMemory final : public MemoryReader {
@@ -82,7 +84,9 @@ class PythonWalk {
   Address pointer(Address address) const { return memory_.read_pointer(address); }
   std::uint64_t number(Address address) const { return pointer(address).value(); }
   template <typename Visit>
-  void for_each_slot(Address first, std::uint64_t count, std::uint64_t stride, const Visit& visit);
+  void for_each_slot(Address first, std::uint64_t count, std::uint64_t stride, const Visit& visit) {
+    for_each_slot_in(memory_, image_.map, first, count, stride, [this] { tick(); }, visit);
+  }
 
   void name_blocks();
   void sweep(bool wants_dicts);
@@ -99,12 +103,10 @@ class PythonWalk {
   void own_storage(Node owner, BlockKind kind, Address address);
   void add_entries(Node node, std::uint64_t count);
   void visit_items(const Object& object, Address first, std::uint64_t count);
-  void visit_list(const Object& object);
-  void visit_set(const Object& object);
-  void visit_deque(const Object& object);
-  void visit_ordered_nodes(const Object& object);
-  bool is_of_interned_strings(const python::DictTable& table);
-  void visit_dict(Node node, Address dict, BlockKind part, bool has_names);
+  void add_container(const Object& object, Form form);
+  static bool is_of_interned_strings(std::span<const Address> keys_and_values);
+  void visit_storage(const PythonStorage::Copy& copy);
+  void visit_pairs(const PythonStorage::Copy& copy);
   void visit_namespace(const Object& owner, Address dict);
   void visit_values(Node node, Address keys, Address first);
 
@@ -130,6 +132,12 @@ class PythonWalk {
   const ScanProgress& progress_;
   const ResidentMemory resident_{image_};
   RecordReader memory_{resident_};
+  PythonStorage storage_{image_,
+                         memory_,
+                         dicts_,
+                         layout_,
+                         [this] { tick(); },
+                         [this](const PythonStorage::Copy& copy) { visit_storage(copy); }};
 
   std::array<Node, group_count> groups_{};
   const Route element_ = step(RouteStep::Kind::element, "[]");
@@ -149,20 +157,5 @@ class PythonWalk {
   Cell swept_ = 0;
   std::uint32_t ticks_ = 0;
 };
-
-// Calls visit(place, value) for each word that is not null. It ends where memory does.
-template <typename Visit>
-void PythonWalk::for_each_slot(Address first, std::uint64_t count, std::uint64_t stride,
-                               const Visit& visit) {
-  for (std::uint64_t index = 0; index < count; ++index) {
-    const Address place = first + index * stride;
-    const auto word = memory_.read<MachineWord>(place);
-    if (word && *word != 0) visit(place, Address(*word));
-    // A page of empty slots may be absent.
-    if (!word && find_mapping(image_.map, place) == nullptr) return;
-    if (!word) index += ((place + 1).align_up(page_size) - place - 1) / stride;
-    tick();
-  }
-}
 
 }  // namespace heapspy

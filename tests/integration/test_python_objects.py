@@ -1,11 +1,12 @@
 """The scan of CPython: its arenas, its objects by class, who holds them, and which are lost."""
 
 import json
+import signal
 
 import pytest
 
-from support import cores
-from support.processes import FIXED_ADDRESSES, heapspy
+from support import cores, inspection
+from support.processes import FIXED_ADDRESSES, heapspy, wait_until
 from support.pythons import PYTHONS, SCRIPTS, build_embedder, build_extension
 
 pytestmark = [pytest.mark.tools, pytest.mark.x86]
@@ -165,6 +166,20 @@ def test_a_busy_program_loses_nothing_and_is_counted_exactly(python, scan, name)
     found = scan(target)
     assert found["whole_heap"] and found["counts"]["objects_churn.Kept"] == 5000
     assert found["lost_bytes"] - before["lost_bytes"] < 1000 and before["lost_bytes"] < 10000
+
+
+@each_python
+def test_a_container_that_moves_while_it_is_read_keeps_its_entries(python, spy, name):
+    target = python(name, "import objects_moving as moving")
+    fault = {"HEAPSPY_FAULT": f"scan.containers:1:{signal.SIGSTOP:d}"}
+    scanning = spy(None, "scan", "--pid", target.pid, env=fault, wait=False)
+    wait_until(lambda: inspection.status(scanning.pid)["State"][0] == "T", "it has read the heads")
+    target.ask("moving.move()")
+    scanning.signal(signal.SIGCONT)
+    holders = {each["path"]: each for each in scanning.report()["processes"][0]["scan"]["holders"]}
+    for variable in ("LIST", "DICT", "ORDERED", "SET", "QUEUE", "bag"):
+        holder = holders[f"objects_moving.{variable}"]
+        assert holder["certain"] and holder["retained_bytes"] > 500 * 2000, variable
 
 
 def test_a_view_holds_the_data_of_its_array(python, scan):

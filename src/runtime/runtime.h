@@ -86,6 +86,7 @@ struct RuntimeContext {
   CodeMap& code;
   Unwinder& unwinder;
   ScriptFrames& frames;
+  bool shows_contents = false;  // Frames may then have names that are data.
 };
 
 // A language's virtual machine in one module. It adds frames to stacks, and may have an allocator

@@ -101,6 +101,17 @@ def test_a_collectors_sawtooth_is_no_leak(lua, spy, vm, ballast):
     assert leaks(report) == []
 
 
+@pytest.mark.parametrize("vm", INTERPRETERS)
+def test_a_name_that_is_data_is_not_shown(lua, record, vm):
+    report = record(lua(vm, "naming.lua"), "hunter2", options=["--lua"])
+    frames = [frame for site in report["sites"] for frame in lua_frames(site)]
+    assert "hunter2" not in json.dumps(report)
+    names = {frame.get("line"): frame.get("function") for frame in frames}
+    assert names[marked("naming.lua", "by data")] is None
+    assert names[marked("naming.lua", "by code")] == "spelled"
+    assert "[string]" in {frame["file"] for frame in frames}
+
+
 def test_a_leak_in_an_nginx_worker_is_first(keep, first_report_of_a_leak, tmp_path):
     server = keep(LuaNginx(tmp_path, SCRIPTS / "handler.lua"))
     keep(server.load(70))

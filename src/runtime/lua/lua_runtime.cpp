@@ -6,21 +6,19 @@
 #include <set>
 #include <utility>
 
-#include "base/secrets.h"
 #include "runtime/lua/function_names.h"
 
 namespace heapspy::lua {
 namespace {
 
-// "@path" and "=name" are names. Anything else is the source itself, of which Lua too shows a line.
-std::string chunk_text(const PagedMemory& memory, Address chunk) {
+// Lua shows a line of a source that has no name, but that may well be data.
+std::string chunk_text(const PagedMemory& memory, Address chunk, bool shows_contents) {
   constexpr std::size_t longest_path = 1024;
   constexpr std::size_t longest_source = 40;
-  const std::uint8_t first = memory.byte(chunk + string_text);
-  if (first == '@' || first == '=') return memory.text(chunk + string_text + 1, longest_path);
-  const std::string source = memory.text(chunk + string_text, longest_path);
-  const std::string line = mask_source_line(source.substr(0, source.find('\n')));
-  return fmt::format("[string \"{}\"]", line.substr(0, longest_source));
+  if (has_name(memory, chunk)) return memory.text(chunk + string_text + 1, longest_path);
+  if (!shows_contents) return "[string]";
+  const std::string source = memory.text(chunk + string_text, longest_source);
+  return fmt::format("[string \"{}\"]", source.substr(0, source.find('\n')));
 }
 
 }  // namespace
@@ -80,7 +78,8 @@ std::optional<std::uint32_t> LuaRuntime::function_of(const Prototype& prototype)
   const auto [entry, is_new] = functions_in_sample_.try_emplace(prototype.address);
   if (is_new)
     entry->second = context_.frames.intern(
-        {"lua", chunk_text(memory(), prototype.chunk), prototype.first_line, prototype.last_line});
+        {"lua", chunk_text(memory(), prototype.chunk, context_.shows_contents),
+         prototype.first_line, prototype.last_line});
   return entry->second;
 }
 
@@ -116,18 +115,18 @@ void LuaRuntime::write_frames(const MixedStack& stack, Backtrace& trace) {
 void LuaRuntime::gather_name_roots(const MixedStack& stack) {
   constexpr int most_searches = 8;
   constexpr std::size_t most_roots = 2000;
-  if (!unnamed_.empty()) return;
+  // A line's later samples may all be brief, so no function can wait for the next search.
+  const std::size_t sought = unnamed_.size();
   for (const auto& [prototype, function] : functions_in_sample_) {
     if (function && !context_.frames.names().contains(*function) &&
-        name_searches_[*function] < most_searches) {
+        name_searches_[*function] < most_searches && unnamed_.emplace(prototype, *function).second)
       ++name_searches_[*function];
-      unnamed_[prototype] = *function;
-    }
   }
-  if (unnamed_.empty()) return;
+  if (unnamed_.size() == sought) return;
+  const std::size_t roots_end = name_roots_.size() + most_roots;
   // Outer functions define, and inner ones only borrow.
   for (auto frame = stack.frames.rbegin();
-       frame != stack.frames.rend() && name_roots_.size() < most_roots; ++frame) {
+       frame != stack.frames.rend() && name_roots_.size() < roots_end; ++frame) {
     const Call* const call = std::get_if<Call>(&*frame);
     if (call == nullptr) continue;
     if (call->pc) std::ranges::copy(objects().locals(*call), std::back_inserter(name_roots_));
@@ -150,8 +149,8 @@ void LuaRuntime::find_names() {
   sought.insert(not_found_.begin(), not_found_.end());
   std::set<Address> wanted;
   for (const auto& [prototype, function] : sought) wanted.insert(prototype);
-  for (auto& [prototype, name] :
-       find_function_names(objects(), std::exchange(name_roots_, {}), wanted)) {
+  for (auto& [prototype, name] : find_function_names(objects(), std::exchange(name_roots_, {}),
+                                                     wanted, context_.shows_contents)) {
     context_.frames.name(sought.at(prototype), std::move(name));
     not_found_.erase(prototype);
   }

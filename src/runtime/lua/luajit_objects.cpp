@@ -151,6 +151,15 @@ Value JitObjects::globals_of(Address closure) const {
   return object_at(memory().pointer(closure + 16));
 }
 
+std::vector<Address> JitObjects::constant_texts(const Prototype& prototype) const {
+  constexpr std::uint64_t object_count = 48;
+  std::vector<Address> texts(
+      std::min(most_constants, memory().get<std::uint32_t>(prototype.address + object_count)));
+  for (std::size_t number = 0; number < texts.size(); ++number)
+    texts[number] = constant(prototype, number) + string_text;
+  return texts;
+}
+
 std::vector<Binding> JitObjects::upvalues(Address closure) const {
   std::vector<Binding> found;
   Address name = memory().pointer(memory().pointer(closure + 32) - prototype_size + 88);
@@ -176,7 +185,7 @@ std::vector<Binding> JitObjects::fields(Address table) const {
   for (std::uint64_t number = 0; number < count; ++number) {
     const auto node = memory().get<Node>(nodes + number * sizeof(Node));
     if (tag_in(node.key) == jit_string)
-      keep(found, pointer_in(node.key) + string_text, value_of(node.value));
+      keep_field(found, pointer_in(node.key), value_of(node.value));
   }
   keep(found, {}, object_at(memory().pointer(table + 32)));
   return found;

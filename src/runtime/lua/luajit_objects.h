@@ -19,6 +19,7 @@ class JitObjects final : public Objects {
   std::optional<CollectorState> collector_of(Address vm) const override;
   std::optional<Prototype> prototype_of(Address closure) const override;
   int line_at(const Prototype& prototype, std::uint64_t index) const override;
+  std::vector<Address> constant_texts(const Prototype& prototype) const override;
   std::vector<Binding> locals(const Call& call) const override;
   std::vector<Binding> upvalues(Address closure) const override;
   std::vector<Binding> fields(Address table) const override;

@@ -13,6 +13,12 @@ namespace heapspy::lua {
 inline constexpr std::uint64_t string_text = 24;
 inline constexpr std::uint64_t instruction_size = 4;
 
+// A chunk's string is "@path" or "=name". Anything else is the source itself.
+inline bool has_name(const PagedMemory& memory, Address chunk) {
+  const std::uint8_t first = memory.byte(chunk + string_text);
+  return first == '@' || first == '=';
+}
+
 struct Value {
   enum class Kind : std::uint8_t { other, table, lua_function, builtin };
   Kind kind = Kind::other;
@@ -23,6 +29,7 @@ struct Value {
 struct Binding {
   Address name;  // Of the text. Null for a metatable.
   Value value;
+  bool is_key = false;  // Its name may then be data.
 };
 
 // What the closures of one function share.
@@ -76,6 +83,8 @@ class Objects {
   virtual std::optional<Prototype> prototype_of(Address closure) const = 0;
   // 0 if lines were stripped.
   virtual int line_at(const Prototype& prototype, std::uint64_t index) const = 0;
+  // The addresses of its constants' texts, and perhaps some that are of no text.
+  virtual std::vector<Address> constant_texts(const Prototype& prototype) const = 0;
 
   // These leave out what is neither a table nor a function. Parameters are not among the locals.
   virtual std::vector<Binding> locals(const Call& call) const = 0;
@@ -88,10 +97,14 @@ class Objects {
 
  protected:
   static constexpr std::uint64_t most_fields = 1024;
+  static constexpr std::uint32_t most_constants = 4096;
   static constexpr std::uint64_t most_instructions = 1 << 22;
 
   static void keep(std::vector<Binding>& bindings, Address name, Value value) {
     if (value.kind != Value::Kind::other) bindings.push_back({name, value});
+  }
+  static void keep_field(std::vector<Binding>& bindings, Address key, Value value) {
+    if (value.kind != Value::Kind::other) bindings.push_back({key + string_text, value, true});
   }
 
  private:

@@ -122,6 +122,19 @@ std::vector<Binding> PucObjects::locals(const Call& call) const {
   return found;
 }
 
+std::vector<Address> PucObjects::constant_texts(const Prototype& prototype) const {
+  const Address first = memory().pointer(prototype.address + layout_.prototype.constants);
+  const std::uint32_t count =
+      std::min(most_constants,
+               memory().get<std::uint32_t>(prototype.address + layout_.prototype.constant_count));
+  std::vector<Address> texts;
+  for (Address slot = first; slot < first + count * slot_size; slot = slot + slot_size) {
+    if ((memory().byte(slot + sizeof(Address)) & type_mask) == string_tag)
+      texts.push_back(memory().pointer(slot) + string_text);
+  }
+  return texts;
+}
+
 std::vector<Binding> PucObjects::upvalues(Address closure) const {
   constexpr std::uint64_t place_of_value = 16;
   const Address names = memory().pointer(memory().pointer(closure + layout_.closure.prototype) +
@@ -151,8 +164,7 @@ std::vector<Binding> PucObjects::fields(Address table) const {
            std::min<std::uint64_t>(most_fields, 1ULL << memory().byte(table + log_of_size) % 32);
        left > 0; --left, node = node + layout_.table.node_size) {
     if ((memory().byte(node + layout_.table.key_tag) & type_mask) == string_tag)
-      keep(found, memory().pointer(node + layout_.table.key) + string_text,
-           value_at(memory(), node));
+      keep_field(found, memory().pointer(node + layout_.table.key), value_at(memory(), node));
   }
   keep(found, {}, {Value::Kind::table, memory().pointer(table + layout_.table.metatable)});
   return found;

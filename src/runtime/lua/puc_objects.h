@@ -27,7 +27,7 @@ struct PucLayout {
   } closure;
   struct {
     std::uint8_t tag, code, code_size, chunk, first_line, lines, line_count, locals, local_count,
-        parameter_count, upvalue_names, upvalue_name_size;
+        parameter_count, upvalue_names, upvalue_name_size, constants, constant_count;
   } prototype;
   struct {
     std::uint8_t metatable, nodes, node_size, key, key_tag;
@@ -53,7 +53,9 @@ inline constexpr PucLayout puc_5_1{
                   .local_count = 92,
                   .parameter_count = 113,
                   .upvalue_names = 56,
-                  .upvalue_name_size = 8},
+                  .upvalue_name_size = 8,
+                  .constants = 16,
+                  .constant_count = 76},
     .table = {.metatable = 16, .nodes = 32, .node_size = 40, .key = 16, .key_tag = 24}};
 
 inline constexpr PucLayout puc_5_4{
@@ -77,7 +79,9 @@ inline constexpr PucLayout puc_5_4{
                   .local_count = 36,
                   .parameter_count = 10,
                   .upvalue_names = 80,
-                  .upvalue_name_size = 16},
+                  .upvalue_name_size = 16,
+                  .constants = 56,
+                  .constant_count = 20},
     .table = {.metatable = 40, .nodes = 24, .node_size = 24, .key = 16, .key_tag = 9}};
 
 class PucObjects final : public Objects {
@@ -90,6 +94,7 @@ class PucObjects final : public Objects {
   std::optional<CollectorState> collector_of(Address vm) const override;
   std::optional<Prototype> prototype_of(Address closure) const override;
   int line_at(const Prototype& prototype, std::uint64_t index) const override;
+  std::vector<Address> constant_texts(const Prototype& prototype) const override;
   std::vector<Binding> locals(const Call& call) const override;
   std::vector<Binding> upvalues(Address closure) const override;
   std::vector<Binding> fields(Address table) const override;

@@ -9,6 +9,7 @@
 #include "holders/census.h"
 #include "holders/cycles.h"
 #include "holders/python_recycling.h"
+#include "holders/python_sources.h"
 #include "holders/python_walk.h"
 #include "holders/summary.h"
 #include "holders/untyped.h"
@@ -39,7 +40,10 @@ class HoldingsFinder {
   }
 
   Holdings run() && {
-    if (heap_.python) PythonWalk(image_, heap_, graph_, progress_).run();
+    if (heap_.python) {
+      learn_python_names(image_, heap_, program_, request_.wants_contents, progress_);
+      PythonWalk(image_, heap_, graph_, progress_).run();
+    }
     global_modules_ = add_guesses(image_, heap_, types_, graph_, spread_types(), progress_);
     const PathTree tree(graph_, heap_.index, find_ownership(graph_, heap_.index, progress_),
                         progress_);
@@ -151,7 +155,10 @@ class HoldingsFinder {
     const PathTree::Id owner = tree[holder].parent;
     double in_owner = 0;
     for (const auto& [other, its] : bytes) in_owner += tree[other].parent == owner ? its : 0;
-    const bool is_one_of_many = tree[holder].step.is_python && bytes.at(holder) < in_owner / 4;
+    constexpr std::uint32_t many = 4;
+    const bool is_one_of_many =
+        (tree[holder].step.is_python && bytes.at(holder) < in_owner / many) ||
+        (tree[holder].step.is_hidden && tree[holder].nodes > many);
     return is_one_of_many && owner != PathTree::top ? owner : holder;
   }
 

@@ -75,7 +75,7 @@ Route PythonWalk::attribute_named(Address key) {
   const auto [known, is_new] = attributes_.try_emplace(key);
   if (!is_new) return known->second;
   const auto name = strings_.text(memory_, key);
-  return known->second = name ? attribute(*name) : element_;
+  return known->second = name ? attribute_if_spelled(*name) : element_;
 }
 
 // The dict counts as part of its owner. One with very many attributes is being used for data.

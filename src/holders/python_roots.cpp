@@ -20,15 +20,12 @@ bool is_scheduler(std::string_view module) {
 // sys.modules. No symbol leads there, but sys is among the modules in the heap.
 std::vector<Address> PythonWalk::find_module_tables() {
   std::vector<Address> tables;
-  for (Cell cell = 0; cell < index_.size(); ++cell) {
-    const PythonObjects::Object object = objects_[cell];
-    if (!object || objects_.class_of(object).shape != python::Shape::module) continue;
+  objects_.for_each(index_, python::Shape::module, [&](Address module) {
     tick();
-    const Address dict =
-        pointer(index_.contents(cell).start + object.header_bytes() + python::field::module_dict);
+    const Address dict = pointer(module + python::field::module_dict);
     if (strings_.text(memory_, dicts_.find(memory_, dict, "__name__")) == "sys")
       tables.push_back(dicts_.find(memory_, dict, "modules"));
-  }
+  });
   return tables;
 }
 
@@ -58,7 +55,9 @@ void PythonWalk::add_modules() {
     const std::string name =
         strings_.text(memory_, dicts_.find(memory_, dict, "__name__")).value_or(key);
     const Group group = is_scheduler(name) ? schedulers : modules;
-    roots.push_back({group, *cell, step(RouteStep::Kind::variable, name, RootKind::global)});
+    const std::string_view shown =
+        objects_.vocabulary().has_each_part(name) ? std::string_view(name) : python::hidden_module;
+    roots.push_back({group, *cell, step(RouteStep::Kind::variable, shown, RootKind::global)});
     for (const python::NamedValue& global : dicts_.names(memory_, dict)) {
       const auto place = object_at(global.value);
       const python::Class* const type = place && objects_.class_of(objects_[*place]).is_metaclass
@@ -143,18 +142,6 @@ void PythonWalk::add_waiting_frames() {
       add_variables(frame.code, frame.slots);
       add_slots(node, frame, false);
     }
-  }
-}
-
-void PythonWalk::add_garbage() {
-  const Node root =
-      graph_.add_root({.kind = RouteStep::Kind::nameless_root,
-                       .text = graph_.name("cycles that await the garbage collector")},
-                      0);
-  for (Cell cell = 0; cell < index_.size(); ++cell) {
-    if (index_.state(cell) != CellState::uncollected) continue;
-    graph_.add_edge(root, cell, Route::none, Hold::sole);
-    graph_[cell].is_rooted = true;
   }
 }
 

@@ -17,6 +17,7 @@ std::size_t PythonWalk::ResidentMemory::read_some(Address address,
 PythonWalk::PythonWalk(const ProcessImage& image, const Heap& heap, HeapGraph& graph,
                        const ScanProgress& progress)
     : image_(image),
+      heap_(heap),
       index_(heap.index),
       objects_(*heap.python),
       graph_(graph),
@@ -37,8 +38,8 @@ void PythonWalk::run() {
     visit_new_objects();
   } while (storage_.catch_up());
   add_waiting_frames();
-  add_garbage();
   mark_rooted();
+  add_garbage();
 }
 
 Route PythonWalk::step(RouteStep::Kind kind, std::string_view text, RootKind root) {
@@ -48,12 +49,17 @@ Route PythonWalk::step(RouteStep::Kind kind, std::string_view text, RootKind roo
                      .text = name,
                      .root = root,
                      .is_internal = text == internal_step,
-                     .is_python = true};
+                     .is_python = true,
+                     .is_key = text == key_step};
   });
 }
 
 Route PythonWalk::attribute(std::string_view name) {
   return step(RouteStep::Kind::field, '.' + std::string(name));
+}
+
+Route PythonWalk::attribute_if_spelled(std::string_view name) {
+  return objects_.vocabulary().has(name) ? attribute(name) : hidden_;
 }
 
 void PythonWalk::tick() {
@@ -101,7 +107,9 @@ std::vector<PythonWalk::Field> PythonWalk::plan_fields(const python::Class& type
     const auto member = std::ranges::find(type.members, offset, &python::Class::Member::offset);
     const bool is_member = member != type.members.end();
     const bool is_named = is_member && (offset >= type.shape_size || !is_open);
-    const Route route = is_named ? attribute(member->name) : is_internal ? internal_ : Route::none;
+    Route route = is_internal ? internal_ : Route::none;
+    if (is_named)
+      route = type.is_from_python ? attribute_if_spelled(member->name) : attribute(member->name);
     fields.push_back({offset, route, is_member});
   }
   return fields;

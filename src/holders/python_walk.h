@@ -18,7 +18,8 @@ namespace heapspy {
 
 // Gives each of Python's objects its class, and adds an edge for each reference. Objects say what
 // they are, so they are read in address order. python_walk.cpp has objects and their fields,
-// python_containers.cpp what they store, and python_roots.cpp modules, classes and frames.
+// python_containers.cpp what they store, python_roots.cpp modules, classes and frames, and
+// python_cycles.cpp the garbage.
 //
 // The process may be running, so a wrong pointer must only give a wrong edge.
 class PythonWalk {
@@ -79,6 +80,7 @@ class PythonWalk {
   std::vector<Field> plan_fields(const python::Class& type);
   Route step(RouteStep::Kind kind, std::string_view text, RootKind root = RootKind::other);
   Route attribute(std::string_view name);
+  Route attribute_if_spelled(std::string_view name);
   Route attribute_named(Address key);
   void tick();
   Address pointer(Address address) const { return memory_.read_pointer(address); }
@@ -118,9 +120,15 @@ class PythonWalk {
   void visit_saved_frame(const Object& object);
   void add_slots(Node node, const python::SavedFrame& frame, bool with_variables = true);
   void add_waiting_frames();
+
   void add_garbage();
+  bool is_nameless(Node node) const;
+  bool may_be_in_cycle(Node node) const;
+  LargeArray<std::uint32_t> count_inner_references();
+  std::vector<bool> find_garbage_by_counts();
 
   const ProcessImage& image_;
+  const Heap& heap_;
   const BlockIndex& index_;
   PythonObjects& objects_;
   const python::Interpreter& interpreter_ = *image_.python;
@@ -141,9 +149,17 @@ class PythonWalk {
 
   std::array<Node, group_count> groups_{};
   const Route element_ = step(RouteStep::Kind::element, "[]");
-  const Route key_ = step(RouteStep::Kind::element, ".keys()");
+  static constexpr std::string_view key_step = ".keys()";
+  const Route key_ = step(RouteStep::Kind::element, key_step);
   static constexpr std::string_view internal_step = ".<internal>";
   const Route internal_ = step(RouteStep::Kind::field, internal_step);
+  // It reads as an entry does, but does not make its owner a collection.
+  const Route hidden_ = graph_.route(Route::none, this, [this] {
+    return RouteStep{.kind = RouteStep::Kind::field,
+                     .text = graph_.name("[]"),
+                     .is_python = true,
+                     .is_hidden = true};
+  });
   const Route class_ = attribute("__class__");
   std::deque<Plan> plans_;                          // By class.
   absl::flat_hash_map<Address, Route> attributes_;  // By their names' strs.

@@ -176,15 +176,20 @@ std::vector<OpaqueField> Summary::opaque_fields() const {
 
 SiteHolder Summary::as_holder(Id id, Id branch) const {
   const RouteStep& root = tree_[root_of(id)].step;
-  if (root.kind != RouteStep::Kind::variable && id == root_of(id)) return {};
+  if (root.kind != RouteStep::Kind::variable && id == root_of(id))
+    return {.is_internal = root.is_internal};
   bool is_internal = false;
   for (Id above = branch; above != PathTree::top; above = tree_[above].parent)
     is_internal = is_internal || tree_[above].step.is_internal;
+  // A key is often made far from the line that stores a value under it, so it counts as deeper.
+  std::uint32_t depth = 0;
+  for (Id above = branch; tree_[above].depth > tree_[id].depth; above = tree_[above].parent)
+    depth += tree_[above].step.is_key ? 2 : 1;
   return {.path = tree_.path_of(id),
           .type = type_of(id),
           .is_typed = tree_[id].step.type != Name::none ||
                       (tree_[id].step.is_python && !type_of(id).empty()),
-          .depth = tree_[branch].depth - tree_[id].depth,
+          .depth = depth,
           .root = root.root,
           .variable = root.kind == RouteStep::Kind::variable ? graph_.text(root.text) : "",
           .is_python = root.is_python,

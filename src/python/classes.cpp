@@ -154,17 +154,38 @@ const Class* Classes::read(Address address, int depth) {
     found.members = base->members;
   }
   add_members(memory_, Address(record->members), found.members);
-  if (has(heap_flag)) name_heap_class(found, Address(record->dict));
   found.id = static_cast<std::uint32_t>(classes_.size() + 1);
-  return &classes_.emplace_back(std::move(found));
+  Class& added = classes_.emplace_back(std::move(found));
+  if (has(heap_flag)) {
+    added.shared_keys = memory_.read_pointer(address + layout_.shared_keys);
+    apply(namings_.emplace_back(read_naming(added, Address(record->dict))));
+  }
+  return &added;
 }
 
-void Classes::name_heap_class(Class& found, Address dict) const {
-  found.shared_keys = memory_.read_pointer(found.address + layout_.shared_keys);
+Classes::Naming Classes::read_naming(const Class& found, Address dict) const {
   const Address qualified = memory_.read_pointer(found.address + layout_.qualified_name);
-  found.own_name = strings_.text(memory_, qualified).value_or(found.own_name);
-  const auto module = strings_.text(memory_, dicts_.find(memory_, dict, "__module__"));
-  if (module) found.name = (*module == "builtins" ? "" : *module + '.') + found.own_name;
+  const std::size_t dot = found.name.rfind('.');
+  const std::string module =
+      strings_.text(memory_, dicts_.find(memory_, dict, "__module__"))
+          .value_or(found.name.substr(0, dot != std::string::npos ? dot : 0));
+  return {found.id, module == "builtins" ? "" : module,
+          strings_.text(memory_, qualified).value_or(found.own_name)};
+}
+
+void Classes::apply(const Naming& naming) {
+  Class& named = classes_[naming.id - 1];
+  const auto shown = [&](std::string_view name, std::string_view placeholder) {
+    return std::string(!named.is_from_python || vocabulary_.has_each_part(name) ? name
+                                                                                : placeholder);
+  };
+  named.own_name = shown(naming.own_name, hidden_class);
+  named.name =
+      (naming.module.empty() ? "" : shown(naming.module, hidden_module) + '.') + named.own_name;
+}
+
+void Classes::rename_all() {
+  for (const Naming& naming : namings_) apply(naming);
 }
 
 }  // namespace heapspy::python

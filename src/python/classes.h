@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "python/dicts.h"
+#include "python/vocabulary.h"
 
 namespace heapspy::python {
 
@@ -37,6 +38,7 @@ struct Class {
 
   std::uint32_t id = 0;  // From 1.
   Address address;
+  // These two are fit to show: they have a placeholder for what came from data.
   std::string name;      // "app.Desk", or "dict".
   std::string own_name;  // "Desk"
   Shape shape = Shape::other;
@@ -57,8 +59,9 @@ struct Class {
 // Reads classes, each once.
 class Classes {
  public:
-  Classes(const MemoryReader& memory, const Interpreter& interpreter, const ObjectLayout& layout)
-      : memory_(memory), interpreter_(interpreter), layout_(layout) {}
+  Classes(const MemoryReader& memory, const Interpreter& interpreter, const ObjectLayout& layout,
+          const Vocabulary& vocabulary)
+      : memory_(memory), interpreter_(interpreter), layout_(layout), vocabulary_(vocabulary) {}
 
   // Whether the interpreter's own classes are as the layout says.
   bool fit_layout();
@@ -66,19 +69,31 @@ class Classes {
   const Class* at(Address address) { return at(address, 0); }
   const Class* known_at(Address address) const;
   const Class& operator[](std::uint32_t id) const { return classes_[id - 1]; }
+  // For when the vocabulary has grown.
+  void rename_all();
 
  private:
+  // The true name of a class on the heap.
+  struct Naming {
+    std::uint32_t id;
+    std::string module;  // Empty if it has none worth saying.
+    std::string own_name;
+  };
+
   const Class* at(Address address, int depth);
   const Class* read(Address address, int depth);
-  void name_heap_class(Class& found, Address dict) const;
+  Naming read_naming(const Class& found, Address dict) const;
+  void apply(const Naming& naming);
 
   const MemoryReader& memory_;
   const Interpreter& interpreter_;
   const ObjectLayout& layout_;
+  const Vocabulary& vocabulary_;
   const Address type_type_ = interpreter_.address_of("PyType_Type");
   const Strings strings_{interpreter_};
   const Dicts dicts_{interpreter_, layout_};
   std::deque<Class> classes_;
+  std::vector<Naming> namings_;
   absl::flat_hash_map<Address, const Class*> by_address_;
 };
 

@@ -138,6 +138,15 @@ std::vector<std::string> CodeReader::variable_names(const MemoryReader& memory,
   return names;
 }
 
+std::vector<Address> CodeReader::name_tuples(const MemoryReader& memory, Address code) const {
+  const CodeLayout& layout = code_layout(minor_);
+  std::vector<Address> tuples = {memory.read_pointer(code + layout.constants + word_size)};
+  for (const std::uint8_t field : layout.variable_names) {
+    if (field != 0) tuples.push_back(memory.read_pointer(code + field));
+  }
+  return tuples;
+}
+
 std::optional<std::uint64_t> CodeReader::offset_of(Address code, std::uint64_t position) const {
   const std::uint8_t bytecode = code_layout(minor_).bytecode;
   const std::int64_t offset =

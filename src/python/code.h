@@ -61,6 +61,8 @@ class CodeReader {
   std::optional<Code> read(const MemoryReader& memory, const CodeHead& head) const;
   // In the order of a frame's slots: arguments and locals, cells, and then free variables.
   std::vector<std::string> variable_names(const MemoryReader& memory, Address code) const;
+  // The tuples with those, and with the globals and attributes that it uses.
+  std::vector<Address> name_tuples(const MemoryReader& memory, Address code) const;
   // Of the instruction at a frame's position, in two-byte units. Empty before the first.
   std::optional<std::uint64_t> offset_of(Address code, std::uint64_t position) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scan/heaps/slabs/record_reader.h"
 #include "scan/memory_window.h"
 
 namespace heapspy {
@@ -15,13 +16,19 @@ std::unique_ptr<PythonObjects> PythonObjects::find(const ProcessImage& image,
     return nullptr;
   }
   auto objects = std::make_unique<PythonObjects>(image, python::object_layout(image.python->minor));
-  if (objects->classes_.fit_layout() && objects->identify_all(index, progress)) return objects;
+  if (objects->classes_.fit_layout() && objects->identify_all(index, progress)) {
+    objects->read_code(index);
+    return objects;
+  }
   cause = "they are not laid out as in a usual build, with its usual allocator";
   return nullptr;
 }
 
 PythonObjects::PythonObjects(const ProcessImage& image, const python::ObjectLayout& layout)
-    : image_(image), layout_(layout), classes_(image, *image.python, layout) {}
+    : image_(image),
+      layout_(layout),
+      vocabulary_(*image.python),
+      classes_(image, *image.python, layout, vocabulary_) {}
 
 // False if it finds no module: a debugging allocator, for one, puts its own header before each.
 bool PythonObjects::identify_all(const BlockIndex& index, const ScanProgress& progress) {
@@ -41,6 +48,27 @@ bool PythonObjects::identify_all(const BlockIndex& index, const ScanProgress& pr
     has_module |= object && class_of(object).shape == python::Shape::module;
   });
   return has_module;
+}
+
+void PythonObjects::for_each(const BlockIndex& index, python::Shape shape,
+                             const std::function<void(Address)>& visit) const {
+  for (Cell cell = 0; cell < index.size(); ++cell) {
+    const Object object = objects_[cell];
+    if (object && class_of(object).shape == shape)
+      visit(index.contents(cell).start + object.header_bytes());
+  }
+}
+
+void PythonObjects::read_code(const BlockIndex& index) {
+  const RecordReader memory(image_);
+  extend_vocabulary([&](python::Vocabulary& vocabulary) {
+    for_each(index, python::Shape::code, [&](Address code) { vocabulary.add_code(memory, code); });
+  });
+}
+
+void PythonObjects::extend_vocabulary(const std::function<void(python::Vocabulary&)>& extend) {
+  extend(vocabulary_);
+  classes_.rename_all();
 }
 
 // In a program that is not a PIE, a pointer is no larger than a count can be.

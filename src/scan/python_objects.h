@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -41,6 +42,13 @@ class PythonObjects {
   const python::Class* class_at(const BlockIndex& index, Address address);
   const python::Class& class_of(Object object) const { return classes_[object.class_id]; }
   const python::ObjectLayout& layout() const { return layout_; }
+  // Calls visit(address) for each object of that shape.
+  void for_each(const BlockIndex& index, python::Shape shape,
+                const std::function<void(Address)>& visit) const;
+
+  // At first it is that of the code in the heap: a process may be stopped, and files are slow.
+  const python::Vocabulary& vocabulary() const { return vocabulary_; }
+  void extend_vocabulary(const std::function<void(python::Vocabulary&)>& extend);
 
   // References point to an object itself. The collector's lists point to its header, and hold
   // nothing.
@@ -52,9 +60,11 @@ class PythonObjects {
  private:
   bool is_count(std::uint64_t word) const;
   bool identify_all(const BlockIndex& index, const ScanProgress& progress);
+  void read_code(const BlockIndex& index);
 
   const ProcessImage& image_;
   const python::ObjectLayout& layout_;
+  python::Vocabulary vocabulary_;
   python::Classes classes_;
   LargeArray<Object> objects_;
   const python::Class* last_class_ = nullptr;

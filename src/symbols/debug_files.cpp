@@ -19,6 +19,11 @@ Descriptor DebugFiles::open_in_target(const std::string& path) const {
                                   O_RDONLY);
 }
 
+Descriptor DebugFiles::open_programs_file(const std::string& path) const {
+  return target_root_ ? open_in_target(path)
+                      : Descriptor::open_regular(search_.sysroot.value_or("") + path, O_RDONLY);
+}
+
 std::shared_ptr<ElfImage> DebugFiles::try_paths(const std::vector<std::string>& paths,
                                                 const Test& is_right, const std::string& build_id) {
   const auto consider = [&](const Descriptor& file, const std::string& name) {

@@ -34,6 +34,8 @@ class DebugFiles {
   const Descriptor& target_root() const { return target_root_; }
   // In the target's root, if there is one.
   Descriptor open_in_target(const std::string& path) const;
+  // The same or, for a core, under the sysroot or on this machine.
+  Descriptor open_programs_file(const std::string& path) const;
 
   // Null if there is none.
   std::shared_ptr<ElfImage> find(const Module& module);

@@ -176,6 +176,13 @@ def test_ever_more_variables_are_held_by_their_module(python, spy):
     assert (finding["holder"], finding["line"]) == ("__main__", line("workloads.py", "# variable"))
 
 
+def test_the_line_that_stores_a_value_leads_and_not_that_of_its_key(python, spy):
+    target = python("debian", "workloads.py", "store_under_long_keys")
+    finding = spy(target, "-d", 2).report()["findings"][0]
+    assert finding["holder"] == "__main__.NOTES"
+    assert finding["line"] == line("workloads.py", "# stored")
+
+
 def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     report = spy(python("debian", "workloads.py", "write_dates"), "-d", 3).report()
     (finding,) = report["findings"]

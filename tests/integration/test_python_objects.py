@@ -182,6 +182,46 @@ def test_a_container_that_moves_while_it_is_read_keeps_its_entries(python, spy, 
         assert holder["certain"] and holder["retained_bytes"] > 500 * 2000, variable
 
 
+@each_python
+def test_a_name_that_is_data_is_shown_only_on_request(python, scan, tmp_path, name):
+    build_extension(name, tmp_path)
+    target = python(name, "import objects_naming", SECRET="hunter2")
+    found = scan(target)
+    assert "hunter2" not in found["all"]
+    hidden = ["users[]", "account[]", "slotted[]", "record[]", "made.rows", "account.sessions"]
+    expected = {f"objects_naming.{path}" for path in [*hidden, "settings.only_at_top_level"]}
+    assert expected | {"objects_naming[]", "<class>.rows", "<module>.rows"} <= set(found["by_path"])
+    assert found["counts"]["objects_naming.<class>"] > 1000
+    assert lost_of(found, "objects_naming.<class>") > 900
+
+    paths = scan(target, "--show-contents")["by_path"]
+    for path in ("users.json_hunter2", "account.set_hunter2", "slotted.slot_hunter2"):
+        assert f"objects_naming.{path}" in paths
+    assert {"Class_hunter2.rows", "module_hunter2.rows"} <= set(paths)
+
+
+@each_python
+def test_a_program_without_a_file_keeps_its_names(start, scan, name):
+    program = """class Shop:
+        def __init__(self):
+            self.baskets_in_use = [bytes(999) for _ in range(999)]\n"""
+    target = start(PYTHONS[name], "-c", program + "my_shop = Shop(); input('ready\\n')")
+    assert "__main__.my_shop.baskets_in_use" in scan(target)["by_path"]
+
+
+@each_python
+def test_a_stale_pointer_does_not_make_garbage_look_held(python, spy, name):
+    target = python(name, "import gc, objects_churn as churn; gc.disable()")
+    target.ask("churn.make_cycles_with_stale_pointers(100)")
+    watch = spy(target, "--exact")
+    target.ask("churn.make_cycles_with_stale_pointers(600)")
+    report = watch.finish()
+    assert report["findings"] == []
+    holders = {each["path"]: each for each in report["processes"][0]["scan"]["holders"]}
+    garbage = holders["cycles that await the garbage collector"]
+    assert garbage["blocks"] >= 4 * 700
+
+
 def test_a_view_holds_the_data_of_its_array(python, scan):
     found = scan(
         python("debian", "import numpy; VIEWS = [numpy.ones(4096)[:4] for _ in range(500)]")

@@ -1,8 +1,12 @@
 """Makes garbage of several kinds. Imported by objects_main.py."""
 
+import array
 import asyncio
 import json
 import threading
+import time
+
+ADDRESSES = array.array("Q", [0] * 1000)
 
 
 class Peer:
@@ -22,6 +26,12 @@ class Orphan:
 def make_cycles(count):
     for _ in range(count):
         Peer()
+
+
+def make_cycles_with_stale_pointers(count):
+    for _ in range(count):
+        ADDRESSES[ADDRESSES.index(0)] = id(Peer())
+        time.sleep(0.002)  # It is paced, as a service is.
 
 
 def make_and_drop_tuples(count):

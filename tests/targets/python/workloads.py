@@ -54,6 +54,16 @@ def make_variables(number):
     globals()[f"result_{number}"] = bytes(5000)  # variable
 
 
+NOTES = {}
+
+
+def store_under_long_keys(number):
+    if number == 0:  # With this much room, the table is not made again during a watch.
+        NOTES.update(dict.fromkeys(map(str, range(50000))))
+    key = "x" * 2000 + str(number)
+    NOTES[key] = bytes(200)  # stored
+
+
 @functools.cache
 def dates():
     import pandas

@@ -36,7 +36,8 @@ std::shared_ptr<ElfImage> ElfImage::from_bytes(Bytes bytes) {
 }
 
 bool ElfImage::parse(std::span<std::uint8_t> bytes) {
-  elf_version(EV_CURRENT);
+  // It writes a global of libelf's, which another thread may be reading.
+  [[maybe_unused]] static const unsigned once = elf_version(EV_CURRENT);
   bytes_ = bytes;
   elf_.reset(elf_memory(reinterpret_cast<char*>(bytes.data()), bytes.size()));
   std::size_t count = 0;

@@ -1,18 +1,30 @@
 #include "symbols/mapped_file.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <mutex>
 #include <vector>
 
 namespace heapspy {
 namespace {
 
-std::vector<const MappedFile*>& all_files() {
-  static std::vector<const MappedFile*> files;
-  return files;
+// The scan's thread maps files too. The SIGBUS handler may take the lock, since no mapped file is
+// touched under it.
+struct Registry {
+  std::mutex mutex;
+  std::vector<const MappedFile*> files;
+};
+constinit Registry registry;
+
+// A child would otherwise inherit the lock from a thread that it does not have.
+void lock_around_forks() {
+  const auto lock = [] { registry.mutex.lock(); };
+  const auto unlock = [] { registry.mutex.unlock(); };
+  [[maybe_unused]] static const int once = pthread_atfork(lock, unlock, unlock);
 }
 
 }  // namespace
@@ -28,11 +40,16 @@ std::unique_ptr<MappedFile> MappedFile::map(const Descriptor& file) {
 }
 
 MappedFile::MappedFile(std::span<std::uint8_t> bytes) : bytes_(bytes) {
-  all_files().push_back(this);
+  lock_around_forks();
+  const std::scoped_lock lock(registry.mutex);
+  registry.files.push_back(this);
 }
 
 MappedFile::~MappedFile() {
-  std::erase(all_files(), this);
+  {
+    const std::scoped_lock lock(registry.mutex);
+    std::erase(registry.files, this);
+  }
   munmap(bytes_.data(), bytes_.size());
 }
 
@@ -45,7 +62,8 @@ void MappedFile::drop_pages(std::span<const std::uint8_t> part) {
 }
 
 bool MappedFile::repair_fault(void* address) {
-  return std::ranges::any_of(all_files(), [address](const MappedFile* file) {
+  const std::scoped_lock lock(registry.mutex);
+  return std::ranges::any_of(registry.files, [address](const MappedFile* file) {
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) -
                                reinterpret_cast<std::uintptr_t>(file->bytes_.data());
     if (offset >= file->bytes_.size()) return false;

@@ -17,7 +17,7 @@ from support.machine import IS_EMULATED
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-HEAPSPY = BUILD / "heapspy"
+HEAPSPY = Path(os.environ.get("HEAPSPY_PROGRAM", BUILD / "heapspy"))
 TARGETS = BUILD / "tests" / "targets"
 DEADLINE = 60.0
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]

@@ -26,7 +26,7 @@ void aim_injected_kills_at(std::optional<Pid> heapspy) {
 void fault_point(std::string_view name) {
   static const char* const setting = std::getenv("HEAPSPY_FAULT");
   if (setting == nullptr) return;
-  static std::map<std::string_view, int> passes;
+  thread_local std::map<std::string_view, int> passes;
   const std::string point = fmt::format("{}:{}:", name, ++passes[name]);
 
   std::string_view action = setting;

@@ -77,7 +77,8 @@ HookSet::HookSet(Target& target, DebugFiles& debug_files, HookOptions options,
       debug_files_(debug_files),
       options_(std::move(options)),
       patch_length_(patch_length),
-      runtimes_({target.modules, target.unwinder, script_frames}, {options_.lua, options_.python}) {
+      runtimes_({target.modules, target.unwinder, script_frames, options_.shows_contents},
+                {options_.lua, options_.python}) {
   hooks_.reserve(most_hooks);
   target.unwinder.look_for_debug_files(
       [&debug_files](const Module& module) { return debug_files.find(module); });

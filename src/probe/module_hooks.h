@@ -17,6 +17,7 @@ struct HookOptions {
   bool spawns = false;
   bool lua = false;
   bool python = true;
+  bool shows_contents = false;
   std::vector<AllocatorFunction> private_functions;
 };
 

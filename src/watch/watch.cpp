@@ -202,6 +202,7 @@ class Watch final : public WatchSource, public EventSink {
     fault_point("attach.checked");
 
     HookOptions wanted = options_.hooks;
+    wanted.shows_contents = options_.scan.show_contents;
     wanted.exits = scans_at_exit();
     wanted.spawns = options_.follow_children && !options_.is_from_start();
     HookSet& hooks = find_hooks(wanted);

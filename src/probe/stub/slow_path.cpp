@@ -347,7 +347,11 @@ class SlowPath {
                                     (writer_.has_waited() ? 2 * settings_.longest_wait : 0);
     const std::uint64_t spent = now - start_ < plausible ? now - start_ : plausible;
     lane_.ticks_spent += spent;
-    const std::uint64_t due = spent > at_least ? spent : at_least;
+    // A thread that has waited may then wait far longer for a processor. Charging that as well
+    // would stop all sampling for up to a minute.
+    const std::uint64_t owed =
+        std::min(spent, settings_.ticks_per_microsecond * 100 + settings_.longest_wait_for_sample);
+    const std::uint64_t due = owed > at_least ? owed : at_least;
     if (due > prepaid) charge(shared_, now, due - prepaid);
   }
 

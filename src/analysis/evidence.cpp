@@ -40,7 +40,8 @@ std::vector<Assessment> assess_sites(const Observations& observed, const Filling
   if (observed.scan) {
     const std::vector<double> garbage = find_python_garbage(observed);
     for (const SiteFate& fate : observed.scan->sites)
-      reach.push_back({fate.checked_bytes, fate.lost_bytes, garbage[reach.size()]});
+      reach.push_back({fate.checked_bytes, fate.lost_bytes, garbage[reach.size()],
+                       fate.counted_bytes_per_second});
   }
   Criteria criteria{
       .now = observed.watched,

@@ -60,13 +60,14 @@ constexpr auto rehearsals = std::to_array<Rehearsal>({
      }},
     {"madvise", [] { return syscall(SYS_madvise, 0L, 0L, MADV_WIPEONFORK) == 0; }},
     {"futex", [] { return can_use_futex(FUTEX_WAIT) && can_use_futex(FUTEX_WAKE); }},
+    // The kernel makes this one for a timed wait, the stub's too, after any stop or freeze.
+    {"restart_syscall", [] { return gives(syscall(SYS_restart_syscall), EINTR); }},
 
     {"process_vm_readv", [] { return syscall(SYS_process_vm_readv, 1, 0L, 0L, 0L, 0L, 0L) == 0; }},
-    {"restart_syscall", [] { return gives(syscall(SYS_restart_syscall), EINTR); }},
 });
 // Which of those each purpose needs: from the first, up to the second.
 constexpr std::array<std::pair<std::size_t, std::size_t>, 5> calls_needed = {
-    {{0, 4}, {0, 9}, {8, 9}, {9, 10}, {10, 11}}};
+    {{0, 4}, {0, 9}, {8, 10}, {10, 11}, {9, 10}}};
 
 constexpr std::string_view use_traps =
     "use --breakpoints trap, which makes no system call in the process";

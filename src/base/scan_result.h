@@ -56,6 +56,9 @@ struct SiteFate {
   double spare_bytes = 0;        // On Python's free lists.
   double freed_bytes = 0;        // While the scan ran.
   std::uint64_t spare_samples = 0;
+  // Its growth by the count of the heap before the exit handlers ran, where that is better than
+  // its samples. Otherwise 0.
+  double counted_bytes_per_second = 0;
 };
 
 struct LostGroup {

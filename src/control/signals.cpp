@@ -46,7 +46,9 @@ void pass_on(int signal, siginfo_t* info, void* /*context*/) {
   const bool is_for_group = group_witness.load()->has_got(signal);
   if (is_for_group && signal == SIGINT) group_was_interrupted = true;
   // A program that makes a group of its own would, without heapspy, have led this one.
-  if (!is_for_group || getpgid(receiver) != getpgrp()) kill(receiver, signal);
+  const bool has_missed_it = !is_for_group || getpgid(receiver) != getpgrp();
+  // What the program sends to its parent must not come back to it.
+  if (has_missed_it && !(is_sent && info->si_pid == receiver)) kill(receiver, signal);
   errno = saved;
 }
 

@@ -63,6 +63,8 @@ void judge(Assessment& site, std::uint32_t index, const CollectorSurvivors& surv
   std::optional<Growth> growth = survivors.growth_of(index);
   if (!growth && !survivors.hides_garbage(facts)) {
     growth = growth_before_exit(facts, series, criteria);
+    if (growth && reach.counted_bytes_per_second > 0)
+      growth->bytes_per_second = reach.counted_bytes_per_second;
     if (!growth) growth = suspect_growth(site, series, criteria);
   }
   site.is_garbage = reach.garbage_bytes > reach.checked_bytes / 2;

@@ -17,6 +17,7 @@ struct Reach {
   double checked_bytes = 0;
   double lost_bytes = 0;
   double garbage_bytes = 0;  // The program is done with them, and they are going to be reused.
+  double counted_bytes_per_second = 0;  // Before they were freed at exit, if it is not 0.
 };
 
 // Sites with one cause, by their indices.

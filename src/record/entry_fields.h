@@ -98,7 +98,7 @@ HEAPSPY_MESSAGE(SiteFate, at<1>(it.checked_bytes), at<2>(it.lost_bytes), at<3>(i
                 at<4>(it.indirectly_lost_bytes), at<5>(it.pinned_bytes), at<6>(it.held_by),
                 at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks),
                 at<10>(it.uncollected_bytes), at<11>(it.spare_bytes), at<12>(it.freed_bytes),
-                at<13>(it.spare_samples))
+                at<13>(it.spare_samples), at<14>(it.counted_bytes_per_second))
 HEAPSPY_MESSAGE(LostGroup, at<1>(it.size), at<2>(it.type), at<3>(it.blocks),
                 at<4>(it.indirect_blocks), at<5>(it.sample))
 HEAPSPY_MESSAGE(Occupant, at<1>(it.address), at<2>(it.is_free), at<3>(it.block_size),

@@ -11,8 +11,6 @@
 namespace heapspy {
 namespace {
 
-constexpr Seconds longest_wait_for_transfers{2};
-
 std::vector<CodeCave> find_finishers(const Target& target) {
   using Signature = std::remove_const_t<decltype(Finisher::signature)>;
   std::vector<CodeCave> places = find_finisher_places(target.modules);
@@ -22,7 +20,7 @@ std::vector<CodeCave> find_finishers(const Target& target) {
   return places;
 }
 
-void erase_finishers(Target& target, Pause& pause) {
+void erase_finishers(Target& target, Pause& pause, const Deadline& deadline) {
   const std::vector<CodeCave> finishers = find_finishers(target);
   std::vector<AddressRange> code(finishers.size());
   std::ranges::transform(finishers, code.begin(), &CodeCave::range);
@@ -33,7 +31,7 @@ void erase_finishers(Target& target, Pause& pause) {
     return is_inside(thread.state().pc()) && !is_in_finisher(thread);
   };
   if (!pause.move_on_from(is_passing_through) || will_return_into(target, pause, code)) return;
-  const auto last = pause.see_transfers_out(longest_wait_for_transfers);
+  const auto last = pause.see_transfers_out(deadline.remaining());
   // Another heapspy may have paused the threads that were let go meanwhile.
   const auto waits_inside = [&](Tid tid) { return is_inside(blocking_call_of(tid).pc); };
   if (!last || std::ranges::any_of(list_threads(target.process.pid()), waits_inside)) return;
@@ -41,10 +39,10 @@ void erase_finishers(Target& target, Pause& pause) {
     last->erase_code(finisher.range.start, finisher.original_bytes(Finisher::size));
 }
 
-void remove_from(Target& target, std::vector<Notice>& notices) {
+void remove_from(Target& target, const Deadline& deadline, std::vector<Notice>& notices) {
   std::string why = "a thread is finishing a write or a receive there, which a pause interrupted";
   try {
-    target.while_paused([&](Pause& pause) { erase_finishers(target, pause); });
+    target.while_paused([&](Pause& pause) { erase_finishers(target, pause, deadline); });
   } catch (const TargetError& error) {
     why = error.cause();
   }
@@ -63,17 +61,18 @@ bool has_finishers(const Target& target) {
   return !find_finishers(target).empty();
 }
 
-std::vector<Notice> remove_finishers(Target& target) {
+std::vector<Notice> remove_finishers(Target& target, const Deadline& deadline) {
   std::vector<Notice> notices;
   if (has_finishers(target)) {
-    remove_from(target, notices);
+    remove_from(target, deadline, notices);
     for (const Pid pid : list_live_descendants(target.process.pid(), target.process.start_time())) {
       try {
         Target child(pid);
         // One that is traced has a watcher of its own.
         const bool is_traced =
             TaskStatus::read(leader_of(pid)).value_or(TaskStatus("")).number("TracerPid") != 0;
-        if (!is_traced && has_finishers(child)) remove_from(child, notices);
+        if (!is_traced && has_finishers(child)) remove_from(child, deadline, notices);
+        std::ranges::move(child.interrupted_calls.take_notices(), std::back_inserter(notices));
       } catch (const TargetError&) {
         continue;  // It has gone, or runs another program.
       }

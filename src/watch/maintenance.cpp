@@ -16,6 +16,16 @@
 
 namespace heapspy {
 
+std::vector<Notice> tidy_up_after_pauses(Target& target) {
+  if (!target.interrupted_calls.has_changed_any()) return {};
+  target.modules.refresh();
+  // A heapspy that is watching removes the finishers when it detaches.
+  const bool is_watched =
+      std::ranges::any_of(find_stub_pieces(target.process, target.modules.memory_map()),
+                          [](const StubPiece& piece) { return piece.watcher.has_value(); });
+  return is_watched ? target.interrupted_calls.take_notices() : remove_finishers(target);
+}
+
 std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debug_search,
                                  bool trusts_seccomp) {
   const std::string calls =
@@ -40,8 +50,7 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
     check_stub_fits(target, hooks.all());
     check_calls_are_allowed(target);
   }
-  const std::vector<Notice> leftovers =
-      target.interrupted_calls.has_changed_any() ? remove_finishers(target) : std::vector<Notice>();
+  const std::vector<Notice> leftovers = tidy_up_after_pauses(target);
 
   const auto is_watched = [](const Hook& hook) { return !hook.signature.may_restrict(); };
   std::vector<std::string> lines = {

@@ -6,10 +6,15 @@
 
 #include "base/ids.h"
 #include "symbols/debug_files.h"
+#include "target/target.h"
 
 namespace heapspy {
 
-// Both return what there is to say, line by line, or throw a TargetError.
+// For a command that has paused the process, and has no breakpoints in it. Returns what its pauses
+// have left, and any call that they have cut short.
+std::vector<Notice> tidy_up_after_pauses(Target& target);
+
+// These two return what there is to say, line by line, or throw a TargetError.
 
 // Finds out whether attaching would work, and changes nothing.
 std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debug_search,

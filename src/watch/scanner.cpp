@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "analysis/evidence.h"
 #include "attach/procfs.h"
 #include "base/error.h"
 #include "holders/holdings.h"
@@ -50,6 +51,8 @@ void Scanner::keep(ScanResult result, Holdings holdings) {
   for (std::uint32_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
     if (result.sites[site].checked_bytes > 0) continue;
     result.sites[site].held_by = std::move(observed_.scan->sites[site].held_by);
+    result.sites[site].counted_bytes_per_second =
+        observed_.scan->sites[site].counted_bytes_per_second;
     holdings.sites.insert(observed_.holdings.sites.extract(site));
   }
   observed_.holdings = std::move(holdings);
@@ -252,6 +255,16 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
     scan_stopped(is_same_thread ? first_exit_call_ : call);
     return true;
   });
+  if (!call.is_last && observed_.scan) keep_counted_rates();
+}
+
+// Once the exit handlers have freed a list, the heap's count can no longer correct its samples.
+void Scanner::keep_counted_rates() {
+  const std::vector<Assessment> sites = assess_sites(observed_, {});
+  for (std::size_t index = 0; index < observed_.scan->sites.size(); ++index) {
+    if (sites[index].counted_bytes)
+      observed_.scan->sites[index].counted_bytes_per_second = sites[index].growth_bytes_per_second;
+  }
 }
 
 }  // namespace heapspy

@@ -75,6 +75,7 @@ class Scanner {
   void scan_running(Job& job) const;
   void add_holdings(Job& job) const;
   bool has_anything_to_name() const;
+  void keep_counted_rates();
   void keep(ScanResult result, Holdings holdings);
   // Ends the job, if `step` throws or says that it is done.
   void attempt(const std::function<bool()>& step);

@@ -25,6 +25,7 @@
 #include "probe/trap/trap_probe.h"
 #include "target/finisher_removal.h"
 #include "watch/live_process.h"
+#include "watch/maintenance.h"
 #include "watch/own_memory.h"
 #include "watch/recorder.h"
 #include "watch/scan_schedule.h"
@@ -51,8 +52,7 @@ Deadline paced(Seconds shortest_wait, const std::function<void()>& measure) {
 
 // A pause before the refusal may have sent a thread into a finisher.
 void tidy_up_after_refusal(Target& target, Console& console) {
-  if (!target.interrupted_calls.has_changed_any()) return;
-  for (const Notice& notice : remove_finishers(target)) console.say(worded(notice).message);
+  for (const Notice& notice : tidy_up_after_pauses(target)) console.say(worded(notice).message);
 }
 
 class Watch final : public WatchSource, public EventSink {
@@ -423,8 +423,7 @@ Report scan_process(const WatchOptions& options, Console& console) {
     tidy_up_after_refusal(live.target, console);
     throw TargetError(fmt::format("cannot scan process {}: {}", raw(options.pid), *obstacle), "");
   }
-  if (live.target.interrupted_calls.has_changed_any())
-    live.observed.notices = remove_finishers(live.target);
+  live.observed.notices = tidy_up_after_pauses(live.target);
   if (!options.follow_children)
     live.observed.children = list_live_descendants(options.pid, live.target.process.start_time());
   return build_report(live.up_to_date(), live.name_sources());

@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 
 from support.lua import LuaNginx
-from support.processes import BUILD, HEAPSPY, ROOT, TARGETS, Child, wait_until
+from support.processes import BUILD, HEAPSPY, ROOT, TARGETS, Child, open_to_anyone, wait_until
 from support.reports import leaks, line_of
 
-SCRIPTS = ROOT / "tests" / "targets" / "lua"
+SCRIPTS = open_to_anyone(ROOT / "tests" / "targets" / "lua")
 UPSTREAM = BUILD / "upstream-luajit" / "usr" / "bin" / "luajit"
 INTERPRETERS = {
     "lua5.1": ["/usr/bin/lua5.1"],

@@ -180,7 +180,9 @@ def test_a_call_that_cannot_be_finished_is_waited_for_and_then_named(streamer, s
     before = inspection.everything(target.pid)
     for look in (["-d", 0.01], ["-d", 0.01, "--breakpoints", "trap"], ["scan"]):
         result = heapspy(*look, "--pid", target.pid)
-        assert result.returncode == 3 and f"thread {thread} is blocked in a recvmsg" in result.stderr
+        assert (
+            result.returncode == 3 and f"thread {thread} is blocked in a recvmsg" in result.stderr
+        )
     assert inspection.everything(target.pid) == before
     watch = spy(target, "-d", 0.01, wait=False)
     send(peer, DATA[50_000:])
@@ -265,3 +267,14 @@ def test_under_run_an_ignored_signal_cuts_no_write(streamer, kind, tmp_path):
         assert target.answer() == f"moved {SIZE} 1"
     assert target.finish() == 0
     assert "call-cut-short" not in notices(json.loads((tmp_path / "out").read_text()))
+
+
+def test_a_child_that_is_cleaned_in_the_midst_of_a_write(streamer, spy):
+    target, peer = streamer("write", "pipe")
+    code = inspection.code(target.pid)
+    watch = spy(target, "--scan", "never")
+    [child] = target.numbers(f"fork {SIZE}")
+    await_transfer(child)
+    assert notices(watch.finish())["finisher-left"]["pids"] == [child]
+    assert receive(peer) == DATA and target.answer() == f"moved {SIZE} 1"
+    assert heapspy("clean", "--pid", child).returncode == 0 and inspection.code(child) == code

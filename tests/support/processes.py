@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import select
+import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 import time
@@ -34,6 +37,18 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = DEAD
         if time.monotonic() > deadline:
             raise TimeoutError(f"still waiting until {what}")
         time.sleep(0.002)
+
+
+def open_to_anyone(folder: Path) -> Path:
+    """The folder or, in a private checkout, a copy of it. heapspy quotes no other source."""
+    if all(each.stat().st_mode & stat.S_IXOTH for each in (folder, *folder.parents)):
+        return folder
+    place = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, place, ignore_errors=True)
+    copy = Path(shutil.copytree(folder, place / folder.relative_to(ROOT)))
+    for each in (place, *place.rglob("*")):
+        each.chmod(0o755)
+    return copy
 
 
 class Lines:

@@ -1,5 +1,5 @@
 // Restricts itself when it is told to, in the way that its argument names, and then checks that it
-// still works. "confine 0" leaves it only the calls that it needs; "confine N" kills it only for
+// still works. "confine -1" leaves it only the calls that it needs; "confine N" kills it only for
 // call N. "allocate N" makes N blocks deep in its stack, and keeps them. "sleep" sleeps, after an
 // answer, until SIGUSR1 comes.
 
@@ -21,7 +21,7 @@ namespace {
 bool confine(std::string_view way, long forbidden) {
   if (way == "strict") return prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0;
   filters::Program filter;
-  if (forbidden != 0) {
+  if (forbidden >= 0) {
     filter.add(forbidden, SECCOMP_RET_KILL_PROCESS).end(SECCOMP_RET_ALLOW);
   } else {
     for (const long call :

@@ -1,8 +1,9 @@
 // Moves data through the descriptor that its second argument gives, in the way that its first
 // names. "move N" makes one call for N bytes, and answers with the result and whether the bytes
 // that it received were right. "apart N" does that on a thread of its own, while the main thread
-// goes on answering; "leak N" loses N blocks. "stream N" makes such calls until one is short or
-// SIGUSR1 comes; SIGUSR2 interrupts a call. Byte i of every call is i % 251.
+// goes on answering; "fork N" does it in a child. "leak N" loses N blocks, and "spawn N" runs N
+// children. "stream N" makes such calls until one is short or SIGUSR1 comes; SIGUSR2 interrupts a
+// call. Byte i of every call is i % 251.
 
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -121,6 +122,12 @@ int main(int /*argc*/, char** argv) {
     if (command.word == "leak") {
       for (long count = 0; count < command.number; ++count) lose_block();
       say("done");
+    }
+    if (const pid_t child = command.word == "fork" ? fork() : -1; child > 0) {
+      say("child", child);
+    } else if (child == 0) {
+      move_once(reinterpret_cast<void*>(command.number));
+      pause();
     }
     if (command.word == "spawn") {
       for (long count = 0; count < command.number; ++count) {

@@ -194,8 +194,11 @@ bool try_to_install(Target& target, Pause& pause, const StubPlan& plan,
   const auto borrowed = RemoteCalls::arrange(target.process, pause.threads(), gates);
   if (!borrowed) return false;
   require_allowed_calls(target, pause, borrowed->thread.tid());
-  stub.may_copy_stacks = !target.permission.refusal(CallPurpose::copying_stacks, pause.threads(),
-                                                    borrowed->thread.tid());
+  const auto allows = [&](CallPurpose purpose) {
+    return !target.permission.refusal(purpose, pause.threads(), borrowed->thread.tid());
+  };
+  stub.may_wait = allows(CallPurpose::waiting);
+  stub.may_copy_stacks = allows(CallPurpose::copying_stacks);
   {
     RemoteCalls calls(target.process, *borrowed);
     map_stub(calls, plan, stub);

@@ -14,6 +14,7 @@ struct InstalledStub {
   std::size_t hook_count = 0;
   std::unique_ptr<SharedRegion> region;
   Address main_thread_pointer;
+  bool may_wait = false;
   bool may_copy_stacks = false;
 
   bool is_in_island(Address code) const;

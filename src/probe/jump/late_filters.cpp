@@ -7,12 +7,13 @@
 
 namespace heapspy {
 
-LateFilters::LateFilters(Target& target, stub::Shared& shared)
+LateFilters::LateFilters(Target& target, stub::Shared& shared, bool may_wait)
     : target_(target),
       settings_(shared.settings),
       confinement_(shared.confinement),
       filters_(count_filters_of_main_thread()) {
-  if (target.permission.has_new_filter()) note_unannounced_filter();
+  if (!may_wait || target.permission.has_new_filter()) note_unannounced_filter();
+  if (!may_wait) judged_ = stub::load(confinement_.begun);
 }
 
 std::optional<std::uint64_t> LateFilters::count_filters_of_main_thread() const {

@@ -12,8 +12,9 @@ namespace heapspy {
 // filter, and only then lets the stub make system calls again.
 class LateFilters {
  public:
-  // Right after the stub has been installed, and before it is armed.
-  LateFilters(Target& target, stub::Shared& shared);
+  // Right after the stub has been installed, and before it is armed. It starts silent unless the
+  // filters so far let it wait.
+  LateFilters(Target& target, stub::Shared& shared, bool may_wait);
 
   // May pause the process. Throws a TargetError if the stub
   // has had to stand down for good.

@@ -16,6 +16,7 @@
 #include "probe/jump/swapped_pointers.h"
 #include "probe/stub/layout.h"
 #include "probe_arch/displaced_code.h"
+#include "target/finisher_removal.h"
 #include "target/gate_places.h"
 #include "target/stack_check.h"
 
@@ -225,6 +226,7 @@ void clean_children(const Target& parent, const std::set<std::uint64_t>& inodes,
                     Removal& removal) {
   const Process& ancestor = parent.process;
   constexpr int most_rounds = 100;
+  const Deadline transfers_deadline(longest_wait_for_transfers);
   std::set<Pid> visited;
   bool found_any = true;
   for (int round = 0; found_any && round < most_rounds; ++round) {
@@ -245,7 +247,10 @@ void clean_children(const Target& parent, const std::set<std::uint64_t>& inodes,
         // A fork of heapspy, such as a report job, has the region and no island.
         const bool has_stub =
             !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);
-        if (has_stub && !is_watched) clean_one(child, {}, removal);
+        if (!has_stub || is_watched) continue;
+        clean_one(child, {}, removal);
+        std::ranges::move(remove_finishers(child, transfers_deadline),
+                          std::back_inserter(removal.leftovers));
       } catch (const TargetError& error) {
         if (!maps_any(pid, inodes)) continue;
         removal.leftovers.push_back(

@@ -1,6 +1,7 @@
 #include "attach/pause.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -55,14 +56,13 @@ Pause::Pause(const Process& process, InterruptedCalls& calls, Seconds& longest,
   if (read_freezer(process.pid()) == Freezer::frozen_v1) throw frozen_error(process.pid());
   try {
     const Deadline deadline(give_up_after);
-    for (const Stopwatch trying;;) {
+    while (true) {
       await_good_moment(meanwhile, if_fragile);
       if (try_to_stop_all()) break;
       // A thread in vfork or in an uninterruptible sleep must not hold up the others.
       release();
       collect_stops(deadline.remaining());
       release();
-      if (denial_) await_other_tracer(trying);
       if (!deadline.passed()) continue;
       if (read_freezer(process.pid()) != Freezer::thawed) throw frozen_error(process.pid());
       throw TargetError(
@@ -72,21 +72,22 @@ Pause::Pause(const Process& process, InterruptedCalls& calls, Seconds& longest,
     }
     if (threads_.empty() || process.is_gone()) throw TargetGone();
     fault_point("pause.stopped");
+  } catch (const TracerConflict&) {
+    // The other tracer counts on nothing else stopping threads, which the tracer process need not
+    // do: its exit lets them go.
+    give_up(heapspy_pid() == Pid{getpid()});
+    throw;
   } catch (...) {
-    // Only a stopped thread can be detached.
-    interrupt_all(stopping_);
-    collect_stops(longest_hold_for_straggler);
-    release();
+    give_up(true);
     throw;
   }
 }
 
-// Two that each hold some of the threads both let go, and come back after different times.
-void Pause::await_other_tracer(const Stopwatch& trying) {
-  const auto [tid, error] = *std::exchange(denial_, std::nullopt);
-  if (trying.elapsed() > wait_for_other_tracer) refuse_with_cause(process_.pid(), tid, error);
-  constexpr std::uint64_t steps = 1000;
-  nap((trying.elapsed() + Seconds(0.002)) * static_cast<double>(random_seed() % steps) / steps);
+// Only a stopped thread can be detached.
+void Pause::give_up(bool stops_the_rest) {
+  if (stops_the_rest) interrupt_all(stopping_);
+  collect_stops(stops_the_rest || mending_ ? longest_hold_for_straggler : Seconds::zero());
+  release();
 }
 
 void Pause::interrupt_all(std::span<const Tid> threads) {
@@ -143,10 +144,10 @@ bool Pause::try_to_stop_all() {
   // A running thread can start another, so this repeats until a look finds none that is new.
   for (const Deadline deadline(give_up_after); !deadline.passed();) {
     interrupt_new_threads();
-    if (stopping_.empty()) return !denial_;
+    if (stopping_.empty()) return true;
     fault_point("pause.interrupted");
     collect_stops(longest_hold_for_straggler);
-    if (!stopping_.empty() || denial_) return false;
+    if (!stopping_.empty()) return false;
     const auto status = TaskStatus::read(leader_of(process_.pid()));
     if (status && status->number("Threads") == threads_.size()) return true;
   }
@@ -169,26 +170,19 @@ void Pause::interrupt_new_threads() {
   everyone.insert(everyone.end(), stopped.begin(), stopped.end());
   const ReapWhileSeizing reaper(everyone);
   if (!held_) held_.emplace();
-  for (const Tid tid : std::span(fresh.begin(), receivers.begin())) {
-    take_hold_of(tid);
-    interrupt_all({&tid, 1});
-  }
-  for (const Tid tid : receivers) take_hold_of(tid);
-  if (!receivers.empty()) fault_point("pause.seized");
-  interrupt_all(receivers);
-  if (stopping_.empty()) mending_.reset();
+  // All are seized before any is stopped, so that whichever a signal wakes instead is traced.
+  for (const Tid tid : fresh) take_hold_of(tid);
+  if (stopping_.empty()) return;
+  fault_point("pause.seized");
+  interrupt_all(stopping_);
 }
 
 void Pause::take_hold_of(Tid tid) {
-  if (denial_) return;
   if (const int error = seize(tid); error != 0) {
     if (error == ESRCH || has_exited(tid)) return;
     if (process_.is_gone()) throw TargetGone();
     // It may be ours already, through a follower or from a pause that gave up on it.
-    if (!interrupt(tid)) {
-      denial_ = {tid, error};
-      return;
-    }
+    if (!interrupt(tid)) throw TracerConflict(refusal_with_cause(process_.pid(), tid, error));
   }
   stopping_.push_back(tid);
 }
@@ -308,6 +302,19 @@ void Pause::release() {
   held_.reset();
   // One that was killed during the pause is still ours, and its parent waits until we collect it.
   for (const Tid tid : released) reap_if_exited(tid);
+}
+
+// Two that each hold some of the threads both let go, and come back after different times.
+void outwait_other_tracer(const std::function<void()>& attempt) {
+  for (const Stopwatch trying;;) {
+    try {
+      return attempt();
+    } catch (const TracerConflict&) {
+      if (trying.elapsed() > wait_for_other_tracer) throw;
+    }
+    constexpr std::uint64_t steps = 1000;
+    nap((trying.elapsed() + Seconds(0.002)) * static_cast<double>(random_seed() % steps) / steps);
+  }
 }
 
 bool is_sent_signals(Pid pid, Tid tid) {

@@ -13,8 +13,18 @@
 #include "attach/stopped_thread.h"
 #include "attach/tracer_process.h"
 #include "base/clock.h"
+#include "base/error.h"
 
 namespace heapspy {
+
+// A thread could not be seized. Most likely another heapspy has it, for a pause of its own.
+class TracerConflict : public TargetError {
+ public:
+  explicit TracerConflict(const TargetError& refusal) : TargetError(refusal) {}
+};
+
+// Repeats an attempt that ends in such a conflict, for a moment.
+void outwait_other_tracer(const std::function<void()>& attempt);
 
 using BadPlace = std::function<bool(Address pc)>;
 
@@ -56,9 +66,9 @@ class Pause {
   void interrupt_new_threads();
   void take_hold_of(Tid tid);
   void interrupt_all(std::span<const Tid> threads);
-  void await_other_tracer(const Stopwatch& trying);
   void collect_stops(Seconds patience);
   void release();
+  void give_up(bool stops_the_rest);
 
   const Process& process_;
   InterruptedCalls& calls_;
@@ -70,18 +80,13 @@ class Pause {
   std::unordered_map<Tid, bool> is_kernel_worker_;
   std::unordered_set<Tid> fragile_;
   std::unordered_set<Tid> receivers_;
-  struct Denial {
-    Tid tid;
-    int error;
-  };
-  std::optional<Denial> denial_;  // Of a thread that could not be seized.
   std::optional<DeferDeath>
       mending_;  // While a thread has been woken, and its call not yet mended.
 };
 
 // The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is
 // traced. Once queued it can wake any other thread, which in epoll_wait means EINTR. So the threads
-// to which signals are sent are the last to be stopped, and the first to be let go.
+// to which signals are sent are the last to be seized and stopped, and the first to be let go.
 bool is_sent_signals(Pid pid, Tid tid);
 
 // How long a pause waits for a call that it could not finish, and why it then gives up.

@@ -166,11 +166,15 @@ void refuse_if_unfit(Pid pid) {
   refuse_other_architecture(pid, *live);
 }
 
-void refuse_with_cause(Pid pid, Tid tid, int error) {
+TargetError refusal_with_cause(Pid pid, Tid tid, int error) {
   const auto status = TaskStatus::read(tid);
   if (!status || status->has_exited()) throw TargetGone();
   const TargetError refusal = explain_refusal(gather_facts(pid, tid, *status, error));
-  throw TargetError(std::string(refusal.cause()), std::string(refusal.remedy()), error);
+  return {std::string(refusal.cause()), std::string(refusal.remedy()), error};
+}
+
+void refuse_with_cause(Pid pid, Tid tid, int error) {
+  throw refusal_with_cause(pid, tid, error);
 }
 
 std::string describe_right_to_trace() {

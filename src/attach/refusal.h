@@ -38,6 +38,8 @@ std::string describe_right_to_trace();
 // Throws unless `pid` is a live user-space process, other than heapspy, for this processor.
 void refuse_if_unfit(Pid pid);
 
+// Both throw TargetGone if the thread has exited.
+TargetError refusal_with_cause(Pid pid, Tid tid, int error);
 [[noreturn]] void refuse_with_cause(Pid pid, Tid tid, int error);
 
 }  // namespace heapspy

@@ -42,7 +42,12 @@ void erase_finishers(Target& target, Pause& pause, const Deadline& deadline) {
 void remove_from(Target& target, const Deadline& deadline, std::vector<Notice>& notices) {
   std::string why = "a thread is finishing a write or a receive there, which a pause interrupted";
   try {
-    target.while_paused([&](Pause& pause) { erase_finishers(target, pause, deadline); });
+    // On a busy machine, a thread that is passing through may get no turn during a pause.
+    constexpr int most_pauses = 4;
+    for (int pauses = 1;; ++pauses, nap(Seconds(0.02))) {
+      target.while_paused([&](Pause& pause) { erase_finishers(target, pause, deadline); });
+      if (pauses == most_pauses || deadline.passed() || !has_finishers(target)) break;
+    }
   } catch (const TargetError& error) {
     why = error.cause();
   }

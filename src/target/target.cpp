@@ -49,8 +49,8 @@ void Target::while_paused(const std::function<void(Pause&)>& work, const PauseOp
         return work(pause);
     }
   };
-  if (has_to_trace_itself(process)) return hold();
-  run_in_tracer_process(hold);
+  outwait_other_tracer(
+      [&] { has_to_trace_itself(process) ? hold() : run_in_tracer_process(hold); });
 }
 
 std::vector<Address> look_up_finisher_places(Pid pid) {

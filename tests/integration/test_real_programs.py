@@ -55,6 +55,19 @@ def test_a_short_torture(name):
     assert f"| {name} | 40 | 25 |" in result.stdout
 
 
+@pytest.mark.long
+def test_a_short_torture_with_writers_late_filters_no_leader_and_a_rival():
+    traits = [f"--trait={name}" for name in ("writers", "confines", "retires", "rivalled")]
+    result = subprocess.run(
+        [ROOT / "scripts/torture", "--cycles=40", "--kills=25", "--program=turmoil", *traits],
+        capture_output=True,
+        text=True,
+        timeout=110,
+    )
+    assert result.returncode == 0, result.stderr
+    assert "| turmoil | 40 | 25 |" in result.stdout
+
+
 def check_whole(report, allocator):
     assert report["sites"] and all(site["stack_complete"] for site in report["sites"])
     assert all(

@@ -6,6 +6,7 @@
 #include "attach/procfs.h"
 #include "attach/refusal.h"
 #include "attach/stopped_thread.h"
+#include "attach_arch/machine_state.h"
 
 namespace heapspy {
 namespace {
@@ -65,6 +66,19 @@ TEST(Wait, TracingLosesNoExitOfAChild) {
     EXPECT_EQ(take_exit(child).value_or(Exit{}).signal, SIGKILL);
   }
 }
+
+#ifdef __x86_64__
+TEST(MachineState, ACallThatHasBeenSetBackHasNoResult) {
+  MachineState state;
+  state.enter_call({SYS_write, {1, 0x5000, 100'000}}, Address(0x1002), Address(0x9000));
+  state.end_call(65536);
+  EXPECT_EQ(state.ended_call(Tid{})->arguments[2], 100'000U);
+  // As the kernel leaves it for a restart.
+  state.set_pc(Address(0x1000));
+  state.end_call(SYS_write);
+  EXPECT_FALSE(state.ended_call(Tid{}));
+}
+#endif
 
 }  // namespace
 }  // namespace heapspy

@@ -48,6 +48,15 @@ std::vector<StubPiece> require_no_rival(const Target& target) {
   return pieces;
 }
 
+// Another heapspy may have unmapped them, and the process have used their addresses.
+bool are_still_there(const Target& target, std::span<const StubPiece> leftovers) {
+  return std::ranges::equal(leftovers,
+                            find_stub_pieces(target.process, target.process.memory_map()),
+                            [](const StubPiece& old, const StubPiece& now) {
+                              return old.range == now.range && old.inode == now.inode;
+                            });
+}
+
 std::vector<Address> require_gate_places(const Target& target) {
   std::vector<Address> gates = find_gate_places(target);
   if (!gates.empty()) return gates;
@@ -250,14 +259,17 @@ void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& s
   SharedRegion::prepare();
   for (const Deadline deadline(keep_trying_for); !deadline.passed(); nap(Seconds(0.005))) {
     target.modules.refresh();
+    const auto leftovers = stub.region ? std::vector<StubPiece>() : require_no_rival(target);
     const StubPlan plan = stub.region ? plan_extension(target, hooks, stub.address, stub.hook_count)
-                                      : plan_stub(target, hooks, require_no_rival(target));
+                                      : plan_stub(target, hooks, leftovers);
     const std::vector<Address> gates = require_gate_places(target);
     target.permission.survey();
     try {
       bool is_installed = false;
-      target.while_paused(
-          [&](Pause& pause) { is_installed = try_to_install(target, pause, plan, gates, stub); });
+      target.while_paused([&](Pause& pause) {
+        is_installed = (!plan.replaces_leftovers || are_still_there(target, leftovers)) &&
+                       try_to_install(target, pause, plan, gates, stub);
+      });
       if (is_installed) return;
     } catch (const AddressTaken&) {
       continue;  // What was mapped does no harm, and goes with the rest.

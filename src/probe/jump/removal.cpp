@@ -38,6 +38,16 @@ struct Traces {
 
   bool empty() const { return pieces.empty() && gates.empty(); }
 
+  // Another heapspy may be attaching as soon as a stub has gone.
+  void leave_out_newer_than(const Traces& before) {
+    std::erase_if(pieces, [&](const StubPiece& piece) {
+      return std::ranges::count(before.pieces, piece.inode, &StubPiece::inode) == 0;
+    });
+    std::erase_if(gates, [&](const CodeCave& gate) {
+      return std::ranges::count(before.gates, gate.range, &CodeCave::range) == 0;
+    });
+  }
+
   bool has_patches(const Process& process) const {
     return std::ranges::any_of(pieces, [&](const StubPiece& piece) {
       return (piece.swaps && has_swaps_applied(process, *piece.swaps)) ||
@@ -91,10 +101,9 @@ struct Traces {
 
 void unpatch(Pause& pause, const StubPiece& piece) {
   const Process& process = pause.process();
-  if (piece.is_region()) {
-    process.write(piece.range.start + offsetof(stub::Region, own),
-                  bytes_of(std::array<std::uint8_t, offsetof(stub::Private, is_original)>{}));
-  }
+  // The region stays claimed, so that its owner keeps rivals out until it has finished.
+  if (piece.is_region())
+    process.write(piece.range.start + offsetof(stub::Region, own.armed), bytes_of(std::uint8_t{0}));
   for (const StubPiece::Patch& patch : piece.patches) {
     if (!piece.is_applied(process, patch)) continue;
     pause.threads().front().write_code(patch.address, patch.original);
@@ -108,7 +117,7 @@ class Remover {
 
   // Why something is left, if it is.
   std::optional<std::string> run() {
-    auto reason = attempt(options_.own_inode != 0);
+    auto reason = attempt();
     if (!reason || is_final_) return reason;
     const Traces traces(target_);
     for (const Stopwatch waited; waited.elapsed() < longest_wait_to_leave; nap(Seconds(0.002))) {
@@ -117,7 +126,8 @@ class Remover {
           !traces.has_calls_in_flight(target_.process, {}))
         break;
     }
-    return attempt(false);
+    target_.modules.refresh();
+    return attempt();
   }
 
  private:
@@ -126,12 +136,12 @@ class Remover {
     return std::string(reason);
   }
 
-  std::optional<std::string> attempt(bool is_still_watching) {
+  std::optional<std::string> attempt() {
     std::optional<std::string> reason;
     target_.permission.survey();
     const auto remove = [&](Pause& pause) {
       // Until the pause, another heapspy could have come or gone, unless this one has kept it out.
-      if (!is_still_watching) target_.modules.refresh();
+      if (options_.own_inode == 0) target_.modules.refresh();
       reason = remove_during(pause);
     };
     target_.while_paused(remove, {.meanwhile = options_.meanwhile});
@@ -197,7 +207,8 @@ Notice describe_leftovers(const Target& target, const Traces& traces, const std:
       .pids = {raw(target.process.pid())}};
 }
 
-void clean_one(Target& target, const RemovalOptions& options, Removal& removal) {
+void clean_one(Target& target, const Traces& before, const RemovalOptions& options,
+               Removal& removal) {
   std::optional<std::string> reason;
   try {
     reason = Remover(target, options).run();
@@ -207,7 +218,9 @@ void clean_one(Target& target, const RemovalOptions& options, Removal& removal) 
   target.modules.refresh();
   if (target.process.is_gone()) return;
   // The verdict comes from looking again, not from what was attempted.
-  if (const Traces traces(target); traces.empty()) {
+  Traces traces(target);
+  if (!reason) traces.leave_out_newer_than(before);
+  if (traces.empty()) {
     removal.cleaned.push_back(target.process.pid());
   } else {
     removal.leftovers.push_back(
@@ -248,7 +261,7 @@ void clean_children(const Target& parent, const std::set<std::uint64_t>& inodes,
         const bool has_stub =
             !traces.gates.empty() || !std::ranges::all_of(traces.pieces, &StubPiece::is_region);
         if (!has_stub || is_watched) continue;
-        clean_one(child, {}, removal);
+        clean_one(child, traces, {}, removal);
         std::ranges::move(remove_finishers(child, transfers_deadline),
                           std::back_inserter(removal.leftovers));
       } catch (const TargetError& error) {
@@ -277,10 +290,10 @@ Removal remove_stub(Target& target, const RemovalOptions& options) {
   target.modules.refresh();
   const Traces traces(target);
   refuse_if_watched(target, traces.pieces, options.own_inode);
-  if (!traces.empty() && !target.process.is_gone()) clean_one(target, options, removal);
+  if (!traces.empty() && !target.process.is_gone()) clean_one(target, traces, options, removal);
   // What is left may be the stub of a heapspy that was attaching at that moment.
-  if (!removal.leftovers.empty())
-    refuse_if_watched(target, Traces(target).pieces, options.own_inode);
+  if (!removal.leftovers.empty() && options.own_inode == 0)
+    refuse_if_watched(target, Traces(target).pieces);
   removal.still_patched = !removal.leftovers.empty() && traces.has_patches(target.process);
 
   // A child that has a watcher of its own is cleaned by that.

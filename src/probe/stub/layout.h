@@ -74,7 +74,7 @@ inline constexpr std::uint32_t owner_id_mask = 0x3fffffff;
 struct Private {
   std::uint8_t armed;        // The stub is dormant without it.
   std::uint8_t claimed;      // This is the process that the owner attached to, not a child of it.
-  std::uint8_t is_original;  // The same, but it stays set after the detach.
+  std::uint8_t is_original;  // The same, but no release clears it at the detach.
 };
 
 enum class Mode : std::uint8_t { budget, fixed_interval, exact };

@@ -24,7 +24,7 @@ bool any_task(Tid /*tid*/) {
 }  // namespace
 
 TrapProbe::TrapProbe(const ProbeContext& context) : context_(context) {
-  attach();
+  outwait_other_tracer([this] { attach(); });
 }
 
 TrapProbe::~TrapProbe() {
@@ -295,7 +295,7 @@ void TrapProbe::step_aside(const std::function<void()>& absence) {
   ++statistics_.dropped_events;
   context_.events.accept(context_.clock.elapsed(), FreesMissed{});
   context_.hooks.discover();
-  attach();
+  outwait_other_tracer([this] { attach(); });
 }
 
 std::optional<Death> TrapProbe::death() const {

@@ -61,8 +61,11 @@ struct MachineState {
   }
   // Where the call returns to.
   Address call_end() const { return pc(); }
-  // The call that has just returned, with all its arguments.
+  // The call that has just returned, with all its arguments. A thread can stop again when the
+  // kernel has set it back to restart its call, and the call's number then looks like a result. But
+  // rcx still says where the call returns to.
   std::optional<SystemCall> ended_call(Tid /*tid*/) const {
+    if (regs.rcx != regs.rip) return std::nullopt;
     return SystemCall{call_number(), call_arguments()};
   }
   Restart restart() const;

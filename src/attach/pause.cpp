@@ -73,8 +73,8 @@ Pause::Pause(const Process& process, InterruptedCalls& calls, Seconds& longest,
     if (threads_.empty() || process.is_gone()) throw TargetGone();
     fault_point("pause.stopped");
   } catch (const TracerConflict&) {
-    // The other tracer counts on nothing else stopping threads, which the tracer process need not
-    // do: its exit lets them go.
+    // The other tracer may be about to erase a finisher, into which a stop could send a thread. The
+    // tracer process need not stop the threads that it has seized, since its exit lets them go.
     give_up(heapspy_pid() == Pid{getpid()});
     throw;
   } catch (...) {

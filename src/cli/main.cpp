@@ -22,6 +22,7 @@
 #include "out_of_memory.h"
 #include "presenter.h"
 #include "watch/maintenance.h"
+#include "watch/process_scan.h"
 #include "watch/supervisor.h"
 #include "watch/vigil.h"
 #include "watch/watch.h"

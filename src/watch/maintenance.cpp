@@ -26,6 +26,10 @@ std::vector<Notice> tidy_up_after_pauses(Target& target) {
   return is_watched ? target.interrupted_calls.take_notices() : remove_finishers(target);
 }
 
+void tidy_up_after_refusal(Target& target, Console& console) {
+  for (const Notice& notice : tidy_up_after_pauses(target)) console.say(worded(notice).message);
+}
+
 std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debug_search,
                                  bool trusts_seccomp) {
   const std::string calls =
@@ -48,7 +52,13 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
   const HookSet hooks(target, debug_files, {}, jump_length, script_frames);
   if (has_jump_breakpoints) {
     check_stub_fits(target, hooks.all());
-    check_calls_are_allowed(target);
+    try {
+      check_calls_are_allowed(target);
+    } catch (const TargetError&) {
+      Console console;
+      tidy_up_after_refusal(target, console);
+      throw;
+    }
   }
   const std::vector<Notice> leftovers = tidy_up_after_pauses(target);
 

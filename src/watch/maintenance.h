@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "control/console.h"
 #include "symbols/debug_files.h"
 #include "target/target.h"
 
@@ -13,6 +14,8 @@ namespace heapspy {
 // For a command that has paused the process, and has no breakpoints in it. Returns what its pauses
 // have left, and any call that they have cut short.
 std::vector<Notice> tidy_up_after_pauses(Target& target);
+// The same where there will be no report, so it says those on the console.
+void tidy_up_after_refusal(Target& target, Console& console);
 
 // These two return what there is to say, line by line, or throw a TargetError.
 

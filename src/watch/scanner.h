@@ -22,6 +22,10 @@ void keep_scan(Observations& observed, ScanResult result);
 // Runs scans of the heap, and keeps their results in the observations.
 class Scanner {
  public:
+  // How often `goes_on` should be called, since a scan waits for the main thread to make its
+  // pauses.
+  static constexpr Seconds period{0.001};
+
   Scanner(LiveProcess& live, const WatchOptions& options, Console& console)
       : live_(live), options_(options), console_(console) {}
 

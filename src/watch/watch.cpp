@@ -9,10 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/merge.h"
 #include "analysis/report_builder.h"
 #include "attach/pause.h"
-#include "attach/procfs.h"
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
@@ -35,7 +33,6 @@ namespace heapspy {
 namespace {
 
 constexpr Seconds poll_period{0.02};
-constexpr Seconds scan_period{0.001};  // A scan waits for the main thread to make its pauses.
 constexpr Seconds review_period{0.5};
 constexpr Seconds page_period{0.05};
 constexpr Seconds noticeable_absence{0.5};
@@ -48,11 +45,6 @@ Deadline paced(Seconds shortest_wait, const std::function<void()>& measure) {
   const Seconds before = own_processor_time();
   measure();
   return Deadline(std::max(shortest_wait, (own_processor_time() - before) * 100));
-}
-
-// A pause before the refusal may have sent a thread into a finisher.
-void tidy_up_after_refusal(Target& target, Console& console) {
-  for (const Notice& notice : tidy_up_after_pauses(target)) console.say(worded(notice).message);
 }
 
 class Watch final : public WatchSource, public EventSink {
@@ -108,7 +100,7 @@ class Watch final : public WatchSource, public EventSink {
   bool step() override {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
-    probe_->pump(std::min(is_scanning_ ? scan_period : poll_period, left));
+    probe_->pump(std::min(is_scanning_ ? Scanner::period : poll_period, left));
     if (follower_ != nullptr && !follow()) return false;
     if (is_scanning_) follow_scan();
     // A sample that is dropped during a scan could be freed without the scan's knowing.
@@ -274,7 +266,7 @@ class Watch final : public WatchSource, public EventSink {
     is_ledger_closed_ = true;
     try {
       while (scanner_.goes_on()) {
-        probe_->pump(scan_period);
+        probe_->pump(Scanner::period);
         if (follower_ != nullptr) follow();
       }
     } catch (const TargetError& error) {
@@ -407,46 +399,6 @@ class Watch final : public WatchSource, public EventSink {
 
 Report watch(const WatchOptions& options, EventLoop& loop) {
   return Watch(options, loop).run();
-}
-
-Report scan_process(const WatchOptions& options, Console& console) {
-  LiveProcess live(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
-  live.observed.is_only_scanned = true;
-  check_right_to_trace(live.target.process);
-  live.observed.allocator = name_allocator(live.target.modules.loaded(), live.debug_files);
-  live.measure_memory();
-  live.measure_size(Seconds::zero());
-  Scanner scanner(live, options, console);
-  scanner.start(nullptr);
-  while (scanner.goes_on(scan_period)) continue;
-  if (const auto& obstacle = live.observed.scan_obstacle) {
-    tidy_up_after_refusal(live.target, console);
-    throw TargetError(fmt::format("cannot scan process {}: {}", raw(options.pid), *obstacle), "");
-  }
-  live.observed.notices = tidy_up_after_pauses(live.target);
-  if (!options.follow_children)
-    live.observed.children = list_live_descendants(options.pid, live.target.process.start_time());
-  return build_report(live.up_to_date(), live.name_sources());
-}
-
-Report scan_family(WatchOptions options, Console& console) {
-  Merger merger(Merger::Sites::kept_apart);
-  merger.add(scan_process(options, console));
-  std::vector<Notice> failures;
-  const auto start = TaskStat::read(leader_of(options.pid)).value_or(TaskStat{}).start_time;
-  for (const Pid pid : list_live_descendants(options.pid, start)) {
-    options.pid = pid;
-    try {
-      merger.add(scan_process(options, console));
-    } catch (const TargetError& error) {
-      if (!find_live_thread(pid) || borrows_parents_memory(pid)) continue;
-      failures.push_back(worded(
-          {.kind = NoticeKind::process_not_watched, .cause = error.what(), .pids = {raw(pid)}}));
-    }
-  }
-  Report whole = std::move(merger).finish();
-  std::ranges::move(failures, std::back_inserter(whole.notices));
-  return whole;
 }
 
 }  // namespace heapspy

@@ -12,11 +12,6 @@ namespace heapspy {
 // Throws a TargetError, with the target unchanged, if it cannot attach.
 Report watch(const WatchOptions& options, EventLoop& loop);
 
-// Only the scan, with no breakpoints.
-Report scan_process(const WatchOptions& options, Console& console);
-// The same for the process and then for each of its descendants.
-Report scan_family(WatchOptions options, Console& console);
-
 inline constexpr std::string_view trap_warning =
     "with trap breakpoints, every allocation stops its thread for tens of microseconds; killing "
     "heapspy with SIGKILL kills the target; and a thread that blocks or ignores SIGTRAP has that "

@@ -42,7 +42,7 @@ JumpProbe::JumpProbe(const ProbeContext& context) : context_(context) {
   if (context_.sampling.trusts_seccomp) context_.target.permission.trust_filters();
   try {
     install_hooks(context_.target, context_.hooks.all(), stub_);
-    late_filters_.emplace(context_.target, shared(), stub_.may_wait);
+    late_filters_.emplace(context_.target, stub_);
     swap_pointers();
     arm();
   } catch (const TargetError&) {

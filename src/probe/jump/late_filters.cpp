@@ -7,13 +7,14 @@
 
 namespace heapspy {
 
-LateFilters::LateFilters(Target& target, stub::Shared& shared, bool may_wait)
+LateFilters::LateFilters(Target& target, const InstalledStub& stub)
     : target_(target),
-      settings_(shared.settings),
-      confinement_(shared.confinement),
+      settings_(stub.region->shared().settings),
+      confinement_(stub.region->shared().confinement),
+      lacks_clock_(stub.address + offsetof(stub::Region, own.lacks_clock)),
       filters_(count_filters_of_main_thread()) {
-  if (!may_wait || target.permission.has_new_filter()) note_unannounced_filter();
-  if (!may_wait) judged_ = stub::load(confinement_.begun);
+  if (!stub.may_wait || target.permission.has_new_filter()) note_unannounced_filter();
+  if (!stub.may_wait) judged_ = stub::load(confinement_.begun);
 }
 
 std::optional<std::uint64_t> LateFilters::count_filters_of_main_thread() const {
@@ -29,7 +30,7 @@ void LateFilters::note_unannounced_filter() {
 }
 
 void LateFilters::check() {
-  if (stub::load(confinement_.lacks_clock) != 0) {
+  if (silence_stub() && target_.process.read<std::uint8_t>(lacks_clock_).value_or(0) != 0) {
     throw TargetError(
         "the process has turned off the time-stamp counter, as seccomp's strict mode does, and the "
         "stub needs that",

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "probe/stub/layout.h"
+#include "probe/jump/install.h"
 #include "target/target.h"
 
 namespace heapspy {
@@ -14,7 +14,7 @@ class LateFilters {
  public:
   // Right after the stub has been installed, and before it is armed. It starts silent unless the
   // filters so far let it wait.
-  LateFilters(Target& target, stub::Shared& shared, bool may_wait);
+  LateFilters(Target& target, const InstalledStub& stub);
 
   // May pause the process. Throws a TargetError if the stub
   // has had to stand down for good.
@@ -31,6 +31,7 @@ class LateFilters {
   Target& target_;
   stub::Settings& settings_;
   stub::Confinement& confinement_;
+  Address lacks_clock_;
   std::optional<std::uint64_t> filters_;  // On the main thread, when it was last looked at.
   std::uint32_t judged_ = 0;              // The last change whose filters were tried.
   Deadline next_check_{Seconds::zero()};

@@ -48,7 +48,7 @@ inline Restriction restriction_in(const Call& call) {
 // True if `after_restriction` is wanted.
 inline bool before_restriction(Region& region, Restriction restriction) {
   Confinement& confinement = region.shared.confinement;
-  if (restriction == Restriction::none || load(confinement.lacks_clock) != 0) return false;
+  if (restriction == Restriction::none || load(region.own.lacks_clock) != 0) return false;
   if (restriction == Restriction::prelude) store(confinement.awaits_filter, 1);
   add(confinement.begun, 1);
   // A filter can be put on all threads at once, and another may be about to enter the kernel.
@@ -58,7 +58,7 @@ inline bool before_restriction(Region& region, Restriction restriction) {
   while (load(confinement.calls_under_way) != 0 && ticks() < deadline) continue;
   if (restriction == Restriction::clock) {
     store(region.own.armed, 0);
-    store(confinement.lacks_clock, 1);
+    store(region.own.lacks_clock, 1);
   }
   return restriction == Restriction::prelude || restriction == Restriction::filter;
 }

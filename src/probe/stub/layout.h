@@ -75,6 +75,7 @@ struct Private {
   std::uint8_t armed;        // The stub is dormant without it.
   std::uint8_t claimed;      // This is the process that the owner attached to, not a child of it.
   std::uint8_t is_original;  // The same, but no release clears it at the detach.
+  std::uint8_t lacks_clock;  // The stub has disarmed itself, since it may no longer read the time.
 };
 
 enum class Mode : std::uint8_t { budget, fixed_interval, exact };
@@ -319,7 +320,6 @@ struct Confinement {
   std::uint32_t tried;            // What `begun` was when heapspy last found the calls allowed.
   std::uint32_t calls_under_way;  // Not 0 after a death in one of the stub's system calls.
   std::uint8_t awaits_filter;
-  std::uint8_t lacks_clock;  // The stub has then disarmed itself.
 };
 
 inline bool may_call_kernel(const Confinement& confinement) {

@@ -122,6 +122,7 @@ void leave_undecided(Assessment& site, double older_bytes, Seconds now) {
 void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<Assessment> sites) {
   struct Live {
     Classes classes;
+    Classes alike;  // A new entry is rarely just the size of the one that it replaces.
     double bytes = 0;
   };
   std::map<std::uint32_t, Live> leaking;
@@ -130,7 +131,10 @@ void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<A
     if (!is_leak(site.verdict) || site.is_filling || !is_in_census(*site.site) ||
         site.site->live.bytes <= 0)
       return;
-    leaking[block.site].classes.add(usable_size(criteria, block.size));
+    const std::uint64_t size = usable_size(criteria, block.size);
+    leaking[block.site].classes.add(size);
+    for (const std::uint64_t end : {size - size / 4, size + size / 4})
+      leaking[block.site].alike.add(end);
     leaking[block.site].bytes += usable_bytes(criteria, block);
   });
   ByClass unclaimed = change_of(criteria);
@@ -156,9 +160,11 @@ void doubt_by_counts(const Ledger& ledger, const Criteria& criteria, std::span<A
   for (const auto& [fit, candidate] : by_fit) {
     const auto [index, grown] = candidate;
     const Classes classes = leaking[index].classes;
-    const double older = classes.sum(criteria.heap_before->in_use_by_class);
+    const Classes alike = leaking[index].alike;
+    const double older = alike.sum(criteria.heap_before->in_use_by_class);
+    const double shown = std::min(classes.sum(unclaimed), alike.sum(unclaimed));
     // Real growth shows in full and replacement not at all, so half is the line between them.
-    if (classes.sum(unclaimed) >= grown / 2 || older < grown / 2) {
+    if (shown >= grown / 2 || older < grown / 2) {
       claim(classes, grown);
     } else {
       leave_undecided(sites[index], older, criteria.now);

@@ -57,6 +57,25 @@ TEST(Verdict, LeaksAreGrowing) {
   EXPECT_GE(count_growing({200, 1, lagging}), 98) << "a queue whose consumer lags";
 }
 
+TEST(Verdict, NewEntriesMayReplaceOlderOnesOfAnotherSize) {
+  Ledger ledger;
+  watch({200, 1, never}, ledger, 1);
+  const std::uint64_t bytes = ledger.live_samples() * nominal_size(100);
+  const auto verdict_if_gone = [&](std::uint64_t older_size, std::uint64_t gone) {
+    HeapCensus before;
+    HeapCensus after;
+    before.in_use_by_class.at(size_class_of(older_size)) = 2 * bytes;
+    after.in_use_by_class.at(size_class_of(older_size)) = 2 * bytes - gone;
+    after.in_use_by_class.at(size_class_of(100)) = bytes;
+    return assess(ledger, {.now = Seconds(watched), .heap_before = &before, .heap_after = &after})
+        .at(0)
+        .verdict;
+  };
+  EXPECT_EQ(verdict_if_gone(85, bytes * 5 / 6), Verdict::undecided);
+  EXPECT_EQ(verdict_if_gone(85, 0), Verdict::growing);
+  EXPECT_EQ(verdict_if_gone(1000, bytes), Verdict::growing) << "unlike blocks have gone";
+}
+
 TEST(Verdict, LookAlikesAreNot) {
   for (const double probability : {1.0, 0.2, 0.02}) {
     const auto count = [&](const decltype(Pattern::death)& death) {

@@ -1,4 +1,4 @@
-"""Under `run`, the program behaves as it does alone, and so do the children that are not followed."""
+"""Under `run`, the program behaves as it does alone, as do the children that are not followed."""
 
 import json
 import os

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "attach/system_calls.h"
@@ -57,5 +58,10 @@ class RegisterFile {
   } regs_{};
   MachineWord thread_pointer_ = 0;
 };
+
+// Nothing looks for signal frames here, since heapspy leaves no code that a thread could return to.
+inline std::optional<Address> interrupted_sp(std::span<const std::uint64_t> /*words*/) {
+  return std::nullopt;
+}
 
 }  // namespace heapspy

@@ -145,23 +145,28 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
       continue;
     }
     wanted_.erase(tid);
-    if (thread->kind() == StopKind::signal || thread->is_between_signals()) {
-      calls_.mend(*thread);
-      if (thread->call_starts_over()) timeouts_.note_wake_up(*thread);
-    } else if (thread->kind() == StopKind::spawn) {
-      note_receiver(tid);
-      const auto child = thread->other_task();
-      if (child && unannounced_.erase(*child) == 0) tasks_.insert(*child);
-    } else if (thread->kind() == StopKind::exec) {
-      // The thread that calls exec takes the leader's id, and its own is never heard of again.
-      fragile_.erase(tid);
-      timed_.erase(tid);
-      timeouts_.note_call_ended(tid);
-      const auto former = thread->other_task();
-      if (former && *former != tid) forget(*former);
-    }
+    note_stop(*thread);
     stops.push_back(std::move(*thread));
     if (keeps_signals_ && signal != 0) return;
+  }
+}
+
+void TracedTasks::note_stop(StoppedThread& thread) {
+  const Tid tid = thread.tid();
+  if (thread.kind() == StopKind::signal || thread.is_between_signals()) {
+    calls_.mend(thread);
+    if (thread.call_starts_over()) timeouts_.note_wake_up(thread);
+  } else if (thread.kind() == StopKind::spawn) {
+    note_receiver(tid);
+    const auto child = thread.other_task();
+    if (child && unannounced_.erase(*child) == 0) tasks_.insert(*child);
+  } else if (thread.kind() == StopKind::exec) {
+    // The thread that calls exec takes the leader's id, and its own is never heard of again.
+    fragile_.erase(tid);
+    timed_.erase(tid);
+    timeouts_.note_call_ended(tid);
+    const auto former = thread.other_task();
+    if (former && *former != tid) forget(*former);
   }
 }
 

@@ -39,6 +39,7 @@ class TracedTasks {
 
  private:
   void collect(std::vector<StoppedThread>& stops);
+  void note_stop(StoppedThread& thread);
   void pass_system_call(StoppedThread thread);
   void await_taker_of_signals(const StoppedThread& thread) const;
   void drop(Tid tid);

@@ -70,7 +70,7 @@ Wording wording_of(const Notice& it) {
         "that call has returned.", pids, bytes, it.cause)};
     case call_cut_short: return {"call-cut-short", format("heapspy interrupted a {} in thread {}{}, "
         "and could not finish it. It returned with only part of its data.", it.subject, pids,
-        it.count > 1 ? format(" and {} more", it.count - 1) : "")};
+        more_pids)};
 
     case blind_spot: return {"blind-spot", it.cause};
     case function_not_watched: return {"function-not-watched", format("heapspy {}.", it.cause)};

@@ -62,8 +62,8 @@ bool TrapSites::acquire(const StoppedThread& thread, Address address) {
 
 void TrapSites::release(Address address) {
   const auto site = sites_.find(address);
-  if (site != sites_.end() && site->second.needs != 0 && --site->second.needs == 0)
-    unneeded_.push_back(address);
+  if (site == sites_.end() || site->second.needs == 0) return;
+  if (--site->second.needs == 0) unneeded_.push_back(address);
 }
 
 void TrapSites::release_all() {

@@ -19,10 +19,17 @@ namespace {
 
 constexpr Seconds wait_for_good_moment{0.2};
 constexpr Seconds longest_hold_for_straggler{0.05};
+constexpr Seconds longest_hold_for_starved{0.5};
 constexpr Seconds longest_moving_on{0.01};
 constexpr Seconds give_up_after{5};
 // Another heapspy traces the process only for a pause.
 constexpr Seconds wait_for_other_tracer{0.5};
+
+// It may also have stopped just now.
+bool needs_only_processor(Tid tid) {
+  const auto status = TaskStatus::read(tid);
+  return status && (status->is_running() || status->is_stopped_by_tracer());
+}
 
 // PTRACE_SEIZE waits for an exec to finish, and the exec waits for us to collect the threads that
 // it killed. Only a signal handler can do that, since the kernel restarts the request.
@@ -146,7 +153,13 @@ bool Pause::try_to_stop_all() {
     interrupt_new_threads();
     if (stopping_.empty()) return true;
     fault_point("pause.interrupted");
-    collect_stops(longest_hold_for_straggler);
+    // A thread that only lacks a processor is waited for. If it went on being traced while the
+    // others ran, its signals would wake them.
+    const Deadline starving(longest_hold_for_starved);
+    do {
+      collect_stops(longest_hold_for_straggler);
+    } while (!stopping_.empty() && std::ranges::all_of(stopping_, needs_only_processor) &&
+             !starving.passed());
     if (!stopping_.empty()) return false;
     const auto status = TaskStatus::read(leader_of(process_.pid()));
     if (status && status->number("Threads") == threads_.size()) return true;
@@ -154,27 +167,38 @@ bool Pause::try_to_stop_all() {
   return false;
 }
 
+// A signal for a traced thread that is stopped, or has yet to run since its last stop, wakes
+// another. That one's call can be mended only if it stops too. So the receivers of signals come
+// after all the others, and a thread that was born meanwhile is not left for the next round.
 void Pause::interrupt_new_threads() {
-  std::unordered_set<Tid> stopped;
-  for (const StoppedThread& thread : threads_) stopped.insert(thread.tid());
+  interrupt_all(seize_new_threads(Receivers::left_out));
+  const std::vector<Tid> receivers = seize_new_threads(Receivers::included);
+  if (receivers.empty()) return;
+  fault_point("pause.seized");
+  interrupt_all(receivers);
+  interrupt_all(seize_new_threads(Receivers::included));
+}
+
+// Returns them, in the order in which to stop them.
+std::vector<Tid> Pause::seize_new_threads(Receivers which) {
+  std::unordered_set<Tid> held(stopping_.begin(), stopping_.end());
+  for (const StoppedThread& thread : threads_) held.insert(thread.tid());
   std::vector<Tid> fresh = list_user_threads();
-  std::erase_if(fresh, [&](Tid tid) { return stopped.contains(tid); });
+  std::erase_if(fresh, [&](Tid tid) { return held.contains(tid); });
   // Any thread may fork in the meantime, so those with the most to lose go first.
   std::ranges::stable_partition(fresh, [&](Tid tid) { return fragile_.contains(tid); });
   const auto receivers = std::ranges::stable_partition(
       fresh, [&](Tid tid) { return !is_sent_signals(process_.pid(), tid); });
-
   receivers_.insert(receivers.begin(), receivers.end());
+  if (which == Receivers::left_out) fresh.erase(receivers.begin(), receivers.end());
 
   std::vector<Tid> everyone = fresh;
-  everyone.insert(everyone.end(), stopped.begin(), stopped.end());
+  everyone.insert(everyone.end(), held.begin(), held.end());
   const ReapWhileSeizing reaper(everyone);
   if (!held_) held_.emplace();
-  // All are seized before any is stopped, so that whichever a signal wakes instead is traced.
+  const auto before = std::ssize(stopping_);
   for (const Tid tid : fresh) take_hold_of(tid);
-  if (stopping_.empty()) return;
-  fault_point("pause.seized");
-  interrupt_all(stopping_);
+  return {stopping_.begin() + before, stopping_.end()};
 }
 
 void Pause::take_hold_of(Tid tid) {

@@ -60,10 +60,13 @@ class Pause {
   std::vector<StoppedThread> take_threads() { return std::exchange(threads_, {}); }
 
  private:
+  enum class Receivers : std::uint8_t { left_out, included };
+
   std::vector<Tid> list_user_threads();
   void await_good_moment(const std::function<void()>& meanwhile, IfFragile if_fragile);
   bool try_to_stop_all();
   void interrupt_new_threads();
+  std::vector<Tid> seize_new_threads(Receivers which);
   void take_hold_of(Tid tid);
   void interrupt_all(std::span<const Tid> threads);
   void collect_stops(Seconds patience);

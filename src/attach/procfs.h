@@ -29,6 +29,7 @@ class TaskStatus {
   std::uint64_t number(std::string_view name, int base = 10) const;
   bool has_exited() const;
   bool is_running() const { return field("State").starts_with('R'); }
+  bool is_stopped_by_tracer() const { return field("State").starts_with('t'); }
   bool is_asleep() const { return field("State").starts_with('S'); }
   // Whether a mask of signals, such as SigBlk, has this one.
   bool has_signal(std::string_view mask, int signal) const;

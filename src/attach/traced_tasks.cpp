@@ -28,6 +28,14 @@ void for_each_task_without_allocating(const char* path, const Action& action) {
   }
 }
 
+bool is_leaving_transfer_early(const StoppedThread& thread) {
+  const MachineState& state = thread.state();
+  if (!Transfer::is_known(state.call_number()) || state.call_result() <= 0) return false;
+  const auto call = state.ended_call(thread.tid());
+  return call && Transfer::of(thread.tid(), *call, state.call_result()) &&
+         !thread.is_entering_call();
+}
+
 bool lacks_memory(Tid tid) {
   std::array<char, 32> path{};
   fmt::format_to_n(path.data(), path.size() - 1, "/proc/{}/exe", raw(tid));
@@ -47,10 +55,12 @@ TracedTasks::TracedTasks(Pause& pause, InterruptedCalls& calls) : calls_(calls) 
 
 // An ignored signal is queued for a traced process. It can wake one thread and be taken by another,
 // and the first then returns EINTR without ever stopping. So a thread that has been seen in a call
-// such as epoll_wait is stopped at each of its system calls.
+// such as epoll_wait, or in a transfer, is stopped at each of its system calls.
 void TracedTasks::resume(StoppedThread thread) {
   const Tid tid = thread.tid();
-  if (fails_after_any_wake_up(thread.state().call_number())) fragile_.insert(tid);
+  if (fails_after_any_wake_up(thread.state().call_number()) ||
+      (thread.call_starts_over() && is_in_finisher(thread)))
+    fragile_.insert(tid);
   const bool is_timed = timeouts_.keep_time(thread);
   if (is_timed) timed_.insert(tid);
   if (tasks_.size() > 1 && !thread.is_between_signals()) await_taker_of_signals(thread);
@@ -103,7 +113,7 @@ void TracedTasks::pass_system_call(StoppedThread thread) {
   }
   if (!fragile_.contains(tid) && !timed_.contains(tid) && !wanted_.contains(tid)) {
     std::move(thread).run_to_next_stop();
-  } else if (was_woken || wanted_.contains(tid)) {
+  } else if (was_woken || wanted_.contains(tid) || is_leaving_transfer_early(thread)) {
     interrupt(tid);
     std::move(thread).run_to_next_stop();
   } else {
@@ -151,8 +161,24 @@ void TracedTasks::collect(std::vector<StoppedThread>& stops) {
   }
 }
 
+// In a process with signals or children, a transfer is better found before a signal finds it.
+void TracedTasks::find_transfers() {
+  if (tasks_.size() < 2 || !next_search_.passed()) return;
+  const Stopwatch searching;
+  for (const Tid tid : tasks_) {
+    if (fragile_.contains(tid)) continue;
+    const BlockedCall call = blocking_call_of(tid);
+    const auto status = Transfer::of(tid, call) ? TaskStatus::read(tid) : std::nullopt;
+    if (!status || !status->is_asleep() || calls_.fragile_call(tid, call)) continue;
+    fragile_.insert(tid);
+    interrupt(tid);
+  }
+  next_search_ = Deadline(std::min(searching.elapsed() * 50, Seconds(1)));
+}
+
 void TracedTasks::note_stop(StoppedThread& thread) {
   const Tid tid = thread.tid();
+  if (thread.kind() == StopKind::signal || thread.kind() == StopKind::spawn) find_transfers();
   if (thread.kind() == StopKind::signal || thread.is_between_signals()) {
     calls_.mend(thread);
     if (thread.call_starts_over()) timeouts_.note_wake_up(thread);

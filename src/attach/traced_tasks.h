@@ -39,6 +39,7 @@ class TracedTasks {
 
  private:
   void collect(std::vector<StoppedThread>& stops);
+  void find_transfers();
   void note_stop(StoppedThread& thread);
   void pass_system_call(StoppedThread thread);
   void await_taker_of_signals(const StoppedThread& thread) const;
@@ -55,6 +56,7 @@ class TracedTasks {
   std::unordered_set<Tid> timed_;  // Their calls have started over, and have a time to keep.
   std::unordered_set<Tid> wanted_;
   std::vector<Exited> exited_;
+  Deadline next_search_{Seconds::zero()};
 };
 
 // Stops each thread of `pid`, and each child that heapspy traces, calls `visit`, and detaches it.

@@ -278,3 +278,11 @@ def test_a_child_that_is_cleaned_in_the_midst_of_a_write(streamer, spy):
     assert notices(watch.finish())["finisher-left"]["pids"] == [child]
     assert receive(peer) == DATA and target.answer() == f"moved {SIZE} 1"
     assert heapspy("clean", "--pid", child).returncode == 0 and inspection.code(child) == code
+
+
+def test_under_run_writers_go_on_while_children_exit_and_signals_fly(start):
+    run = [HEAPSPY, "run", "--scan", "never", "-o", "/dev/null", "--"]
+    target = start("turmoil", "writers", prefix=run)
+    for _ in range(50):
+        assert target.ask("check") == "alive 0"
+    assert target.finish() == 0

@@ -5,6 +5,7 @@
 // call would have returned. It needs no tracer, so it works on after heapspy has gone. An error or
 // EINTR ends it with the count so far, as it would have ended the program's call.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -18,6 +19,14 @@ struct Finisher {
   static constexpr std::size_t size = 128;
   // It starts with this. A later release may meet one, so another frame needs another signature.
   static constexpr std::array<std::uint8_t, 8> signature = {'h', 'e', 'a', 'p', 's', 'p', 'y', 'F'};
+
+  static bool is_start_of_one(ByteView bytes) {
+    return bytes.size() >= signature.size() &&
+           std::ranges::equal(bytes.first(signature.size()), signature);
+  }
+  static bool is_at(const MemoryReader& memory, Address place) {
+    return is_start_of_one(memory.read_bytes(place, signature.size()));
+  }
 
   // On the thread's stack, below the red zone.
   struct alignas(16) Frame {

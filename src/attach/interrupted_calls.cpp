@@ -10,8 +10,6 @@
 namespace heapspy {
 namespace {
 
-using FinisherSignature = std::remove_const_t<decltype(Finisher::signature)>;
-
 constexpr std::uint64_t finisher_stack = sizeof(Finisher::Frame) + red_zone;
 
 // A tracer's write would go through a guard page, on which the thread would then fault.
@@ -42,7 +40,7 @@ std::optional<MachineState> state_without_finisher(const StoppedThread& thread) 
 bool is_in_finisher(const StoppedThread& thread) {
   if (!Transfer::is_known(thread.state().call_number())) return false;
   const auto word = peek(thread.tid(), thread.state().call_end() - Finisher::call_end);
-  return word && std::ranges::equal(bytes_of(*word), Finisher::signature);
+  return word && Finisher::is_start_of_one(bytes_of(*word));
 }
 
 Registers program_registers(const StoppedThread& thread) {
@@ -120,8 +118,7 @@ std::optional<InterruptedCalls::Place> InterruptedCalls::find_place(Tid tid, Add
     auto code = Finisher::code(address, pc);
     const Bytes there = memory.read_bytes(address, code ? code->size() : 0);
     if (!code || there.size() != code->size()) return std::nullopt;
-    const bool is_taken =
-        std::ranges::equal(ByteView(there).first(Finisher::signature.size()), Finisher::signature);
+    const bool is_taken = Finisher::is_start_of_one(there);
     if (is_taken && there != *code) return std::nullopt;
     return Place{address, std::move(*code), is_taken};
   };
@@ -139,8 +136,8 @@ std::optional<std::string_view> InterruptedCalls::fragile_call(Tid tid,
                                                                const BlockedCall& call) const {
   const auto transfer = Transfer::of(tid, call);
   if (!transfer || (transfer->can_be_finished() && find_place(tid, call.pc))) return std::nullopt;
-  const auto start = TaskMemory(tid).read<FinisherSignature>(call.pc - Finisher::call_end);
-  return start != Finisher::signature ? std::optional(transfer->name()) : std::nullopt;
+  if (Finisher::is_at(TaskMemory(tid), call.pc - Finisher::call_end)) return std::nullopt;
+  return transfer->name();
 }
 
 }  // namespace heapspy

@@ -9,17 +9,18 @@
 #include <unistd.h>
 
 #include "attach/procfs.h"
+#include "base/file_id.h"
 
 namespace heapspy {
 
 OpenFile::OpenFile(Tid tid, std::uint64_t number) : tid_(tid), number_(static_cast<int>(number)) {
-  struct stat status{};
-  if (stat(proc_path(tid, fmt::format("fd/{}", number_)).c_str(), &status) != 0) return;
-  if (S_ISREG(status.st_mode)) kind_ = Kind::regular;
-  if (S_ISFIFO(status.st_mode)) kind_ = Kind::pipe;
-  if (S_ISSOCK(status.st_mode)) kind_ = Kind::socket;
-  if (S_ISCHR(status.st_mode))
-    kind_ = major(status.st_rdev) == MEM_MAJOR ? Kind::generator : Kind::device;
+  const auto status = status_of(proc_path(tid, fmt::format("fd/{}", number_)));
+  if (!status) return;
+  if (S_ISREG(status->st_mode)) kind_ = Kind::regular;
+  if (S_ISFIFO(status->st_mode)) kind_ = Kind::pipe;
+  if (S_ISSOCK(status->st_mode)) kind_ = Kind::socket;
+  if (S_ISCHR(status->st_mode))
+    kind_ = major(status->st_rdev) == MEM_MAJOR ? Kind::generator : Kind::device;
 }
 
 bool OpenFile::blocks() const {

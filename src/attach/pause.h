@@ -83,8 +83,8 @@ class Pause {
   std::unordered_map<Tid, bool> is_kernel_worker_;
   std::unordered_set<Tid> fragile_;
   std::unordered_set<Tid> receivers_;
-  std::optional<DeferDeath>
-      mending_;  // While a thread has been woken, and its call not yet mended.
+  // Set while a thread has been woken, and its call not yet mended.
+  std::optional<DeferDeath> mending_;
 };
 
 // The kernel discards an ignored signal such as SIGCHLD, unless the thread that it is sent to is

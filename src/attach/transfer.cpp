@@ -140,7 +140,7 @@ bool Transfer::is_at_risk() {
   const OpenFile file(tid_, arguments_[0]);
   switch (file.kind()) {
     case socket:
-      return file.blocks() && is_at_risk_on_socket();
+      return file.blocks() && is_at_risk_on_socket(file);
     case pipe:
       return kind_->role == Role::sends && !is_small && file.blocks();
     case device:
@@ -155,8 +155,7 @@ bool Transfer::is_at_risk() {
   return false;
 }
 
-bool Transfer::is_at_risk_on_socket() {
-  const OpenFile socket(tid_, arguments_[0]);
+bool Transfer::is_at_risk_on_socket(const OpenFile& socket) {
   const auto is_stream = [&] {
     const auto type = socket.socket_option<int>(SO_TYPE);
     return type ? std::optional(*type == SOCK_STREAM) : std::nullopt;

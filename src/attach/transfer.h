@@ -34,6 +34,7 @@ struct Remainder {
   Scratch scratch{};
 };
 
+class OpenFile;
 struct TransferKind;
 
 class Transfer {
@@ -55,7 +56,7 @@ class Transfer {
 
   bool read_extent();
   bool is_at_risk();
-  bool is_at_risk_on_socket();
+  bool is_at_risk_on_socket(const OpenFile& socket);
   bool ends_between_messages() const;
   std::uint64_t flags() const;
 

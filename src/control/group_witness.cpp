@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -37,11 +37,8 @@ namespace {
 }  // namespace
 
 GroupWitness::GroupWitness(CollectChild collect) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw TargetError("heapspy cannot make a socket pair: " + errno_text(errno), "");
-  socket_ = Descriptor(ends[0]);
-  const Descriptor theirs(ends[1]);
+  auto [ours, theirs] = Channel::create();
+  channel_ = std::move(ours);
   // It is a grandchild, so that heapspy's children stay the program and its watchers.
   const pid_t child = fork();
   if (child < 0) throw TargetError("heapspy cannot fork: " + errno_text(errno), "");
@@ -52,14 +49,14 @@ GroupWitness::GroupWitness(CollectChild collect) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
-  if (fork() == 0) bear_witness(theirs.get());
+  if (fork() == 0) bear_witness(theirs.socket().get());
   _exit(0);
 }
 
 bool GroupWitness::has_got(int signal) const {
   constexpr int patience_ms = 1000;
-  send(socket_.get(), &signal, sizeof signal, MSG_NOSIGNAL | MSG_DONTWAIT);
-  pollfd line{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+  send(channel_.socket().get(), &signal, sizeof signal, MSG_NOSIGNAL | MSG_DONTWAIT);
+  pollfd line{.fd = channel_.socket().get(), .events = POLLIN, .revents = 0};
   for (int answer = 0, ready = 0; (ready = poll(&line, 1, patience_ms)) != 0;) {
     if (ready < 0) continue;
     if (recv(line.fd, &answer, sizeof answer, MSG_DONTWAIT) != sizeof answer) break;

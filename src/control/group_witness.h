@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/descriptor.h"
+#include "base/channel.h"
 #include "control/worker.h"
 
 namespace heapspy {
@@ -16,7 +16,7 @@ class GroupWitness {
   bool has_got(int signal) const;
 
  private:
-  Descriptor socket_;
+  Channel channel_{Descriptor()};  // Only its socket is used: a signal handler cannot allocate.
 };
 
 }  // namespace heapspy

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/characters.h"
 #include "base/text.h"
 
 namespace heapspy::python {
@@ -10,12 +11,11 @@ namespace {
 constexpr std::size_t longest_name = 256;
 
 bool starts_identifier(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') || letter == '_' ||
-         static_cast<unsigned char>(letter) > 0x7f;
+  return ascii::is_letter(letter) || letter == '_' || static_cast<unsigned char>(letter) > 0x7f;
 }
 
 bool is_in_identifier(char letter) {
-  return starts_identifier(letter) || (letter >= '0' && letter <= '9');
+  return starts_identifier(letter) || ascii::is_digit(letter);
 }
 
 }  // namespace

@@ -12,10 +12,9 @@ namespace heapspy {
 namespace {
 
 std::vector<CodeCave> find_finishers(const Target& target) {
-  using Signature = std::remove_const_t<decltype(Finisher::signature)>;
   std::vector<CodeCave> places = find_finisher_places(target.modules);
   std::erase_if(places, [&](const CodeCave& place) {
-    return target.process.read<Signature>(place.range.start) != Finisher::signature;
+    return !Finisher::is_at(target.process, place.range.start);
   });
   return places;
 }
@@ -24,16 +23,13 @@ void erase_finishers(Target& target, Pause& pause, const Deadline& deadline) {
   const std::vector<CodeCave> finishers = find_finishers(target);
   std::vector<AddressRange> code(finishers.size());
   std::ranges::transform(finishers, code.begin(), &CodeCave::range);
-  const auto is_inside = [&](Address pc) {
-    return std::ranges::any_of(code, [pc](AddressRange range) { return range.contains(pc); });
-  };
   const auto is_passing_through = [&](const StoppedThread& thread) {
-    return is_inside(thread.state().pc()) && !is_in_finisher(thread);
+    return any_contains(code, thread.state().pc()) && !is_in_finisher(thread);
   };
   if (!pause.move_on_from(is_passing_through) || will_return_into(target, pause, code)) return;
   const auto last = pause.see_transfers_out(deadline.remaining());
   // Another heapspy may have paused the threads that were let go meanwhile.
-  const auto waits_inside = [&](Tid tid) { return is_inside(blocking_call_of(tid).pc); };
+  const auto waits_inside = [&](Tid tid) { return any_contains(code, blocking_call_of(tid).pc); };
   if (!last || std::ranges::any_of(list_threads(target.process.pid()), waits_inside)) return;
   for (const CodeCave& finisher : finishers)
     last->erase_code(finisher.range.start, finisher.original_bytes(Finisher::size));

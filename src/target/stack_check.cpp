@@ -12,11 +12,6 @@ constexpr std::uint64_t quick_scan = 64 << 10;
 
 enum class Scan : std::uint8_t { clear, unfinished, found };
 
-bool any_contains(std::span<const AddressRange> ranges, Address address) {
-  return std::ranges::any_of(ranges,
-                             [address](AddressRange range) { return range.contains(address); });
-}
-
 class ThreadCheck {
  public:
   ThreadCheck(Target& target, const StoppedThread& thread, std::span<const AddressRange> ranges)
@@ -89,6 +84,11 @@ class ThreadCheck {
 };
 
 }  // namespace
+
+bool any_contains(std::span<const AddressRange> ranges, Address address) {
+  return std::ranges::any_of(ranges,
+                             [address](AddressRange range) { return range.contains(address); });
+}
 
 bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange> ranges) {
   // What there is no time to check counts as a yes.

@@ -7,6 +7,8 @@
 
 namespace heapspy {
 
+bool any_contains(std::span<const AddressRange> ranges, Address address);
+
 // True if some thread will come back into one of the ranges, by a return or at the end of a signal
 // handler. Where the threads are now is not looked at.
 bool will_return_into(Target& target, Pause& pause, std::span<const AddressRange> ranges);

@@ -42,21 +42,15 @@ def watch(keep, tmp_path):
         command = [HEAPSPY, "-p", target.pid, *options]
         child = keep(Child(command, stdout=stdout, stderr=subprocess.PIPE, cwd=tmp_path))
         child.messages = Lines(child.process.stderr)
-        await_message(child, "attached")
+        child.messages.next_with("attached")
         return child
 
     return attach
 
 
-def await_message(child, words):
-    while words not in (line := child.messages.next() or pytest.fail(f"no '{words}'")):
-        pass
-    return line
-
-
 def save(child):
     child.signal(signal.SIGUSR1)
-    return await_message(child, "saved")
+    return child.messages.next_with("saved")
 
 
 def contents(folder):

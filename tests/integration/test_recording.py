@@ -46,9 +46,7 @@ class Device(Child):
         self.await_message("attached")
 
     def await_message(self, words):
-        while words not in (line := self._errors.next() or pytest.fail(f"no '{words}'")):
-            pass
-        return line
+        return self._errors.next_with(words)
 
     def finish(self):
         self.signal(signal.SIGINT)

@@ -69,6 +69,13 @@ class Lines:
         line, self._buffer = self._buffer.split(b"\n", 1)
         return line.decode(errors="replace")
 
+    def next_with(self, words: str) -> str:
+        """Skips the lines before it. Fails at the end of the stream, or at an empty line."""
+        while line := self.next():
+            if words in line:
+                return line
+        raise AssertionError(f"no '{words}'")
+
 
 # The words to put before the next command that this thread starts.
 NEXT_PREFIX: ContextVar[Sequence[object]] = ContextVar("next_prefix", default=())

@@ -102,7 +102,7 @@ void JumpProbe::arm() {
 
 void JumpProbe::pump(Seconds timeout) {
   // A silent stub cannot wake heapspy, and one of its threads may be spinning.
-  if (late_filters_->silence_stub()) {
+  if (late_filters_->is_stub_silent()) {
     const Seconds quiet = context_.clock.elapsed() - event_time_;
     timeout = std::min(timeout, std::clamp(quiet / 10, Seconds(50e-6), Seconds(0.001)));
   }

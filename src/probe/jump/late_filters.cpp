@@ -30,7 +30,7 @@ void LateFilters::note_unannounced_filter() {
 }
 
 void LateFilters::check() {
-  if (silence_stub() && target_.process.read<std::uint8_t>(lacks_clock_).value_or(0) != 0) {
+  if (is_stub_silent() && target_.process.read<std::uint8_t>(lacks_clock_).value_or(0) != 0) {
     throw TargetError(
         "the process has turned off the time-stamp counter, as seccomp's strict mode does, and the "
         "stub needs that",

@@ -16,12 +16,11 @@ class LateFilters {
   // filters so far let it wait.
   LateFilters(Target& target, const InstalledStub& stub);
 
-  // May pause the process. Throws a TargetError if the stub
-  // has had to stand down for good.
+  // May pause the process. Throws a TargetError if the stub has had to stand down for good.
   void check();
 
-  // The stub then cannot wake heapspy, and spins where it would sleep.
-  bool silence_stub() const { return !stub::may_call_kernel(confinement_); }
+  // A silent stub cannot wake heapspy, and spins where it would sleep.
+  bool is_stub_silent() const { return !stub::may_call_kernel(confinement_); }
 
  private:
   void note_unannounced_filter();

@@ -161,10 +161,8 @@ class Remover {
     if (!traces.is_accounted_for(target_.process))
       return for_good("something else has changed the stub or one of its patches");
     const std::vector<AddressRange> code = traces.code();
-    pause.move_on_from([&](const StoppedThread& thread) {
-      const Address pc = thread.state().pc();
-      return std::ranges::any_of(code, [pc](AddressRange range) { return range.contains(pc); });
-    });
+    pause.move_on_from(
+        [&](const StoppedThread& thread) { return any_contains(code, thread.state().pc()); });
     const auto is_about_to_be_called = [&](const StubPiece& piece) {
       return piece.swaps && holds_swapped_pointer(target_, pause, *piece.swaps);
     };

@@ -116,6 +116,9 @@ Wording wording_of(const Notice& it) {
     case references_sampled: return {"references-sampled", "Only a sample of the objects was "
         "followed, to keep to the budget and to heapspy's memory; busy ones are left out first. "
         "--exact follows more."};
+    case puts_unmatched: return {"puts-unmatched", "No put was ever on an object that had had a get, "
+        "so no object is accused. Check that the two functions are a pair, and take the object, or "
+        "a pointer to it, as their first argument."};
     case no_scan: return {"no-scan",
         format("There was no scan, so lost memory is not told from held memory: {}.", it.cause)};
     case stale_scan: return {"stale-scan",
@@ -127,8 +130,12 @@ Wording wording_of(const Notice& it) {
     case heap_partly_walked: return {"heap-partly-walked", "Part of the heap could not be walked, "
         "because it was being changed, is corrupt, or is mixed with other memory" + only_samples};
     case unchecked_blocks: return {"unchecked-blocks", format("The scan left {} in {} unchecked, "
-        "neither lost nor held: the process changed too fast to confirm that nothing points "
-        "there. --scan-stopped settles it.", bytes, format_count(it.count, "block"))};
+        "neither lost nor held: it could not confirm that nothing points there. If the process "
+        "changes too fast for that, --scan-stopped settles it.", bytes,
+        format_count(it.count, "block"))};
+    case unread_shared_memory: return {"unread-shared-memory", format("{} of shared memory may hold "
+        "pointers, and could not be read without making the process take its pages. Run heapspy as "
+        "root with CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.", bytes)};
     case low_heap: return {"low-heap", "The heap lies below 4 GiB, as in a program that is not a "
         "PIE. Ordinary numbers then look like pointers, and can hide lost blocks."};
     case core_truncated: return {"core-truncated", format("The core is truncated: {} of it is "
@@ -195,6 +202,9 @@ Wording wording_of(const Notice& it) {
         "--debug-dir or --debuginfod.", it.build_id))};
     case uncollected_cycles: return {"uncollected-cycles", format("{} in {} Python objects is in "
         "cycles that only await the garbage collector, and is not lost.", bytes, it.count)};
+    case abandoned_by_python: return {"abandoned-by-python", format("{} in {} is what Python does "
+        "not free when it exits, such as interned strings and classes, and is not lost.", bytes,
+        format_count(it.count, "block"))};
     case runtime_heap_unseen: return {"runtime-heap-unseen", format("heapspy does not see the "
         "objects in {}{}. Use {} for that.", runtime.heap,
         runtime.shares_module() ? "" : format(", or lines of {}", runtime.name), runtime.tool)};

@@ -14,42 +14,12 @@ namespace {
 
 using enum NoticeKind;
 
-bool finding_fails(const Gate& gate, const Report& report, const Report::Finding& finding) {
-  bool counts = false;
-  double rate = 0;
-  double bytes = 0;
-  for (const std::size_t index : finding.sites) {
-    const Report::Site& site = report.sites[index];
-    const bool is_lost = site.verdict == Verdict::lost;
-    if (!is_lost && gate.fail_on == Gate::FailOn::lost) continue;
-    counts = true;
-    rate += site.resident_growth();
-    bytes += is_lost ? static_cast<double>(losses_of(site).bytes) : peak_of(site);
-  }
-  return counts && finding.change.value_or(Change::appeared) <= Change::worse &&
-         (gate.min_rate == 0 || rate >= static_cast<double>(gate.min_rate)) &&
-         bytes >= static_cast<double>(gate.min_bytes);
-}
-
-// Such blocks have no rate.
-bool has_losses_without_sites(const Gate& gate, const Report& report) {
-  if (const auto& comparison = report.comparison) {
-    return comparison->lost_change.value_or(Change::same) <= Change::worse &&
-           comparison->lost_bytes.value_or(0) - comparison->lost_bytes_before.value_or(0) >=
-               gate.min_bytes;
-  }
-  const std::vector<Losses> losses = losses_by_process(report);
-  return std::ranges::any_of(report.processes, [&](const Report::Process& process) {
-    const Losses& own = losses[&process - report.processes.data()];
-    const bool is_from_before =
-        process.diagnosis == Diagnosis::leak && !report.is_migrated && report.findings.empty();
-    return process.scan && process.scan->lost_blocks > 0 && (own.lack_sites || is_from_before) &&
-           process.scan->lost_bytes >= gate.min_bytes;
+const Notice* find_notice(const Report& report, const Report::Process& process,
+                          std::initializer_list<NoticeKind> kinds) {
+  const auto found = std::ranges::find_if(report.notices, [&](const Notice& notice) {
+    return std::ranges::count(kinds, notice.kind) > 0 &&
+           (notice.reported_by.empty() || std::ranges::count(notice.reported_by, process.pid) > 0);
   });
-}
-
-const Notice* find_notice(const Report& report, std::initializer_list<NoticeKind> kinds) {
-  const auto found = std::ranges::find_first_of(report.notices, kinds, {}, &Notice::kind);
   return found != report.notices.end() ? &*found : nullptr;
 }
 
@@ -58,7 +28,7 @@ bool needs_scan(const Gate& gate, const Report& report, const Report::Process& p
   if (process.start && process.end == WatchEnd::exec) return false;
   if (gate.fail_on == Gate::FailOn::lost) return true;
   // A trend shows what a running process loses, but not what a test has lost once.
-  const Notice* const none = find_notice(report, {no_scan});
+  const Notice* const none = find_notice(report, process, {no_scan});
   return process.is_finished() && (none == nullptr || none->obstacle != ScanObstacle::disabled);
 }
 
@@ -85,27 +55,70 @@ std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report::P
 
 }  // namespace
 
+bool fails(const Gate& gate, const Report& report, const Report::Finding& finding) {
+  bool counts = false;
+  double rate = 0;
+  double bytes = 0;
+  for (const std::size_t index : finding.sites) {
+    const Report::Site& site = report.sites[index];
+    const bool is_lost = site.verdict == Verdict::lost;
+    if (!is_lost && gate.fail_on == Gate::FailOn::lost) continue;
+    counts = true;
+    rate += site.resident_growth();
+    bytes += is_lost ? static_cast<double>(losses_of(site).bytes) : peak_of(site);
+  }
+  return counts && finding.change.value_or(Change::appeared) <= Change::worse &&
+         (gate.min_rate == 0 || rate >= static_cast<double>(gate.min_rate)) &&
+         bytes >= static_cast<double>(gate.min_bytes);
+}
+
+// Such blocks have no rate.
+bool fails_without_sites(const Gate& gate, const Report& report, const Report::Process& process) {
+  if (!process.scan || process.scan->lost_blocks == 0) return false;
+  if (const auto& comparison = report.comparison) {
+    return comparison->lost_change.value_or(Change::same) <= Change::worse &&
+           comparison->lost_bytes.value_or(0) - comparison->lost_bytes_before.value_or(0) >=
+               gate.min_bytes;
+  }
+  const Losses own = losses_by_process(report).at(&process - report.processes.data());
+  const bool is_from_before =
+      process.diagnosis == Diagnosis::leak && !report.is_migrated && report.findings.empty();
+  return (own.lack_sites || is_from_before) && process.scan->lost_bytes >= gate.min_bytes;
+}
+
+std::optional<std::string> find_unchecked(const Gate& gate, const Report& report,
+                                          const Report::Process& process) {
+  if (const Notice* const notice = find_notice(
+          report, process,
+          {allocator_not_watched, ended_early, recording_too_large, recording_damaged,
+           core_truncated, wrong_build, file_not_found}))
+    return worded(*notice).message;
+  if (auto heap = find_unchecked_heap(gate, process)) return heap;
+  if (!needs_scan(gate, report, process) || is_scanned_in_full(report, process))
+    return std::nullopt;
+  const Notice* const why = find_notice(report, process,
+                                        {no_scan, no_heap_walker, heap_not_found,
+                                         heap_partly_walked, unchecked_blocks, missed_events});
+  return fmt::format("{} was not scanned in full.{}", process_text(process),
+                     why != nullptr ? " " + worded(*why).message : "");
+}
+
 bool fails(const Gate& gate, const Report& report) {
-  return has_losses_without_sites(gate, report) ||
-         std::ranges::any_of(report.findings, [&](const Report::Finding& finding) {
-           return finding_fails(gate, report, finding);
+  return std::ranges::any_of(
+             report.findings,
+             [&](const Report::Finding& finding) { return fails(gate, report, finding); }) ||
+         std::ranges::any_of(report.processes, [&](const Report::Process& process) {
+           return fails_without_sites(gate, report, process);
          });
 }
 
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report) {
-  if (const Notice* const notice =
-          find_notice(report, {process_not_watched, children_missed, allocator_not_watched,
-                               ended_early, recording_too_large, recording_damaged, core_truncated,
-                               wrong_build, file_not_found}))
-    return worded(*notice).message;
+  for (const Notice& notice : report.notices) {
+    if (notice.kind == process_not_watched || notice.kind == children_missed)
+      return worded(notice).message;
+  }
   for (const Report::Process& process : report.processes) {
-    if (auto heap = find_unchecked_heap(gate, process)) return heap;
-    if (!needs_scan(gate, report, process) || is_scanned_in_full(report, process)) continue;
-    const Notice* const why =
-        find_notice(report, {no_scan, no_heap_walker, heap_not_found, heap_partly_walked,
-                             unchecked_blocks, missed_events});
-    return fmt::format("{} was not scanned in full.{}", process_text(process),
-                       why != nullptr ? " " + worded(*why).message : "");
+    if (auto unchecked = find_unchecked(gate, report, process)) return unchecked;
   }
   if (report.comparison && !report.comparison->comparable.value_or(true))
     return std::string(incomparable);

@@ -1,6 +1,5 @@
 #include "analysis/diagnosis.h"
 
-#include "ledger/assessment.h"
 #include "report/balance.h"
 #include "report/losses.h"
 
@@ -21,9 +20,7 @@ bool is_mostly_unexplained(const Balance& books, Growth growth) {
 Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
                          std::optional<Growth> process_growth) {
   const Balance books(report, process);
-  if (process.is_finished() &&
-      losses_by_process(report).at(&process - report.processes.data()).blocks > 0)
-    return Diagnosis::leak;
+  if (process.is_finished() && books.losses.blocks > 0) return Diagnosis::leak;
   if (process.runtime_heap && books.is_led_by_runtime_heap()) {
     return process.runtime_heap->growth_bytes_per_second ? Diagnosis::unexplained
                                                          : Diagnosis::undecided;
@@ -32,14 +29,15 @@ Diagnosis diagnose_watch(const Report& report, const Report::Process& process,
     return Diagnosis::fragmentation;
   if (process_growth && !process.runtime_heap && is_mostly_unexplained(books, *process_growth))
     return Diagnosis::unexplained;
-  if ((books.has_lost || books.has_growing) && !books.is_slight()) {
-    return books.has_lost && 2 * books.lost_rate >= books.leaking_rate ? Diagnosis::leak
-                                                                       : Diagnosis::growth;
+  const bool is_losing = books.has_lost && !books.has_lost_once();
+  if ((is_losing || books.has_growing) && !books.is_slight()) {
+    return is_losing && 2 * books.lost_rate >= books.leaking_rate ? Diagnosis::leak
+                                                                  : Diagnosis::growth;
   }
   if (process.is_finished() && process.scan) return Diagnosis::steady;
   if (books.holds_much_lost()) return Diagnosis::leak;
   if (books.holds_much_free()) return Diagnosis::fragmentation;
-  if (books.has_lost) return Diagnosis::leak;
+  if (is_losing) return Diagnosis::leak;
 
   constexpr double negligible_bytes = noticeable_bytes / 16;
   const bool keeps_rising = process_growth && process_growth->bytes >= noticeable_bytes / 2;
@@ -62,10 +60,9 @@ Diagnosis diagnose_scan(const Report::Process& process) {
   if (!process.runtime_heap && static_cast<double>(free) >= reserve &&
       free > process.memory->resident->heap_bytes)
     return Diagnosis::fragmentation;
-  // Many programs drop a few small blocks as they start.
-  return process.scan->lost_blocks >= fewest_visible_blocks || process.scan->lost_bytes >= 4096
-             ? Diagnosis::leak
-             : Diagnosis::undecided;
+  const Report::Scan& scan = *process.scan;
+  return is_small_loss(scan.lost_bytes, scan.lost_blocks, scan) ? Diagnosis::undecided
+                                                                : Diagnosis::leak;
 }
 
 }  // namespace heapspy

@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "analysis/holder_description.h"
+#include "analysis/loss_comparison.h"
 #include "analysis/merge.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "report/blame.h"
-#include "report/losses.h"
 
 namespace heapspy {
 namespace {
@@ -143,45 +143,12 @@ bool share_a_program(const Report& older, const Report& newer) {
                              [&](const auto& name) { return programs.contains(name); });
 }
 
-// Empty unless each process that was to be scanned was.
-std::optional<std::uint64_t> lost_bytes_of(const Report& report) {
-  std::uint64_t bytes = 0;
-  for (const Report::Process& process : report.processes) {
-    if (!process.scan && process.end != WatchEnd::exec) return std::nullopt;
-    bytes += process.scan ? process.scan->lost_bytes : 0;
-  }
-  return bytes;
-}
-
-void compare_losses(const Report& older, const Report& newer, Report::Comparison& comparison) {
-  const auto before = lost_bytes_of(older);
-  const auto now = lost_bytes_of(newer);
-  if (!before || !now) return;
-  comparison.lost_bytes_before = before;
-  comparison.lost_bytes = now;
-  // What one process has lost stays lost, so any more is new. Two runs differ a little.
-  const bool is_same_process =
-      share_a_program(older, newer) && older.processes.front().pid == newer.processes.front().pid;
-  const auto exceeds = [&](std::uint64_t one, std::uint64_t other) {
-    return one > other + (is_same_process ? 0 : other / 10);
-  };
-  comparison.lost_change = exceeds(*now, *before)
-                               ? (*before == 0 ? Change::appeared : Change::worse)
-                           : exceeds(*before, *now) ? Change::better
-                                                    : Change::same;
-}
-
-void compare_as_wholes(const Report& older, const Report& newer, const Evidence& evidence,
-                       Report::Comparison& comparison) {
-  if (newer.is_only_a_scan() || (newer.is_finished_run() && total_losses(newer).lack_sites))
-    compare_losses(older, newer, comparison);
-  if (newer.is_only_a_scan()) {
-    comparison.comparable =
-        comparison.lost_change && older.findings.empty() && share_a_program(older, newer);
-  } else {
-    comparison.comparable = older.findings.empty() || evidence.shares_any_code() ||
-                            (newer.is_finished_run() && share_a_program(older, newer));
-  }
+bool is_comparable(const Report& older, const Report& newer, const Evidence& evidence,
+                   const Report::Comparison& comparison) {
+  if (newer.is_only_a_scan())
+    return comparison.lost_change && older.findings.empty() && share_a_program(older, newer);
+  return older.findings.empty() || evidence.shares_any_code() ||
+         (newer.is_finished_run() && share_a_program(older, newer));
 }
 
 }  // namespace
@@ -214,6 +181,7 @@ Report compare(Report older, Report newer) {
 
   // A known bug is not new for being reached by one more stack.
   std::set<std::size_t> still_there;
+  const LossComparison losses(older, newer);
   for (Report::Finding& finding : newer.findings) {
     std::set<std::size_t> earlier;
     for (const std::size_t site : finding.sites) {
@@ -233,6 +201,10 @@ Report compare(Report older, Report newer) {
     const double uncertainty = std::hypot(uncertainty_of(older.sites[main.sites.front()]),
                                           uncertainty_of(newer.sites[finding.sites.front()]));
     finding.change = change_between(before, finding, comparison.by_bytes, uncertainty);
+    std::vector<std::size_t> earlier_sites;
+    for (const std::size_t index : earlier)
+      std::ranges::copy(older.findings[index].sites, std::back_inserter(earlier_sites));
+    if (losses.loses_more(earlier_sites, finding.sites)) finding.change = Change::worse;
     still_there.insert(earlier.begin(), earlier.end());
   }
   std::ranges::stable_sort(newer.findings, {}, &Report::Finding::change);
@@ -247,7 +219,8 @@ Report compare(Report older, Report newer) {
     (finding.change ? comparison.fixed : *comparison.unknown).push_back(std::move(finding));
   }
 
-  compare_as_wholes(older, newer, evidence, comparison);
+  losses.compare_totals(comparison);
+  comparison.comparable = is_comparable(older, newer, evidence, comparison);
   if (newer.is_only_a_scan()) compare_holdings(older, newer, comparison);
   newer.comparison = std::move(comparison);
   return newer;

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <initializer_list>
 
+#include "report/coverage.h"
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/runtime_frames.h"
@@ -14,13 +14,27 @@ namespace {
 
 using enum NoticeKind;
 
-const Notice* find_notice(const Report& report, const Report::Process& process,
-                          std::initializer_list<NoticeKind> kinds) {
-  const auto found = std::ranges::find_if(report.notices, [&](const Notice& notice) {
-    return std::ranges::count(kinds, notice.kind) > 0 &&
-           (notice.reported_by.empty() || std::ranges::count(notice.reported_by, process.pid) > 0);
-  });
-  return found != report.notices.end() ? &*found : nullptr;
+bool is_new_or_worse(const Report::Finding& finding) {
+  return finding.change.value_or(Change::appeared) <= Change::worse;
+}
+
+// Such blocks have no rate, so --min-rate does not excuse them.
+bool fails_by_scan(const Gate& gate, const Report& report, const Report::Process& process,
+                   const Losses& own) {
+  if (!process.scan || process.scan->lost_blocks == 0) return false;
+  const auto& comparison = report.comparison;
+  if (!comparison) {
+    return own.lack_sites
+               ? own.bytes >= gate.min_bytes
+               : own.has_any_without_sites() && own.bytes_without_sites >= gate.min_bytes;
+  }
+  if (comparison->lost_change.value_or(Change::same) > Change::worse) return false;
+  const std::uint64_t now = comparison->lost_bytes.value_or(0);
+  const auto explains_rise = [&](const Report::Finding& finding) {
+    return is_new_or_worse(finding) && losses_of(report, finding).blocks > 0;
+  };
+  return now - std::min(now, comparison->lost_bytes_before.value_or(0)) >= gate.min_bytes &&
+         (own.has_any_without_sites() || std::ranges::none_of(report.findings, explains_rise));
 }
 
 bool needs_scan(const Gate& gate, const Report& report, const Report::Process& process) {
@@ -32,25 +46,21 @@ bool needs_scan(const Gate& gate, const Report& report, const Report::Process& p
   return process.is_finished() && (none == nullptr || none->obstacle != ScanObstacle::disabled);
 }
 
-bool is_scanned_in_full(const Report& report, const Report::Process& process) {
-  if (!process.scan || process.scan->unchecked_blocks > 0U) return false;
-  // A forked child is judged by its samples alone.
-  if (process.start == ProcessStart::fork) return report.watch.dropped_events == 0;
-  return process.scan->whole_heap.value_or(true) ||
-         (process.kind == ProcessKind::watched && report.watch.exact);
-}
-
-// Nothing in a runtime's own heap can be lost, but objects can pile up there.
+// Nothing in a heap that heapspy cannot see into is ever found lost, but objects can pile up there.
 std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report::Process& process) {
-  const OpaqueRuntime* const runtime = opaque_runtime_of(process);
-  if (runtime == nullptr || gate.fail_on == Gate::FailOn::lost ||
-      process.kind == ProcessKind::scanned || (!runtime->is_traced && !process.runtime_heap))
+  if (gate.fail_on == Gate::FailOn::lost || process.kind == ProcessKind::scanned)
     return std::nullopt;
-  return fmt::format(
-      "heapspy cannot tell whether objects pile up in {} of {}{}. Use {} for that. --fail-on lost "
-      "checks native memory alone.",
-      runtime->heap, process_text(process), process.runtime_heap ? ", which has grown" : "",
-      runtime->tool);
+  if (const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+      runtime != nullptr && (runtime->is_traced || process.runtime_heap)) {
+    return fmt::format(
+        "heapspy cannot tell whether objects pile up in {} of {}{}. Use {} for that. --fail-on "
+        "lost checks native memory alone.",
+        runtime->heap, process_text(process), process.runtime_heap ? ", which has grown" : "",
+        runtime->tool);
+  }
+  if (process.diagnosis != Diagnosis::unexplained || process.is_finished()) return std::nullopt;
+  return fmt::format("{} keeps growing, in no block or mapping that was watched.",
+                     process_text(process));
 }
 
 }  // namespace
@@ -65,63 +75,58 @@ bool fails(const Gate& gate, const Report& report, const Report::Finding& findin
     if (!is_lost && gate.fail_on == Gate::FailOn::lost) continue;
     counts = true;
     rate += site.resident_growth();
-    bytes += is_lost ? static_cast<double>(losses_of(site).bytes) : peak_of(site);
+    bytes += is_lost
+                 ? static_cast<double>(losses_of(site).bytes + site.older_lost_bytes.value_or(0))
+                 : peak_of(site);
   }
-  return counts && finding.change.value_or(Change::appeared) <= Change::worse &&
+  return counts && is_new_or_worse(finding) &&
          (gate.min_rate == 0 || rate >= static_cast<double>(gate.min_rate)) &&
          bytes >= static_cast<double>(gate.min_bytes);
 }
 
-// Such blocks have no rate.
 bool fails_without_sites(const Gate& gate, const Report& report, const Report::Process& process) {
-  if (!process.scan || process.scan->lost_blocks == 0) return false;
-  if (const auto& comparison = report.comparison) {
-    return comparison->lost_change.value_or(Change::same) <= Change::worse &&
-           comparison->lost_bytes.value_or(0) - comparison->lost_bytes_before.value_or(0) >=
-               gate.min_bytes;
-  }
-  const Losses own = losses_by_process(report).at(&process - report.processes.data());
-  const bool is_from_before =
-      process.diagnosis == Diagnosis::leak && !report.is_migrated && report.findings.empty();
-  return (own.lack_sites || is_from_before) && process.scan->lost_bytes >= gate.min_bytes;
+  // Most processes of a test suite lose nothing, and need no pass over the sites.
+  return process.scan && process.scan->lost_blocks > 0 &&
+         fails_by_scan(gate, report, process, losses_of(report, process));
 }
 
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report,
                                           const Report::Process& process) {
-  if (const Notice* const notice = find_notice(
-          report, process,
-          {allocator_not_watched, ended_early, recording_too_large, recording_damaged,
-           core_truncated, wrong_build, file_not_found}))
-    return worded(*notice).message;
+  if (const Notice* const gap = find_gap(report, process)) return worded(*gap).message;
   if (auto heap = find_unchecked_heap(gate, process)) return heap;
-  if (!needs_scan(gate, report, process) || is_scanned_in_full(report, process))
+  // A comparison has allowed for the blocks that its scans have left unchecked.
+  const bool is_settled = report.comparison && report.comparison->lost_in_doubt.has_value();
+  if (!needs_scan(gate, report, process) ||
+      (is_settled ? is_scanned_at_end : is_scanned_in_full)(report, process))
     return std::nullopt;
-  const Notice* const why = find_notice(report, process,
-                                        {no_scan, no_heap_walker, heap_not_found,
-                                         heap_partly_walked, unchecked_blocks, missed_events});
+  const Notice* const why =
+      find_notice(report, process,
+                  {no_scan, stale_scan, no_heap_walker, heap_not_found, heap_partly_walked,
+                   unchecked_blocks, unsampled_in_fork, missed_events});
   return fmt::format("{} was not scanned in full.{}", process_text(process),
-                     why != nullptr ? " " + worded(*why).message : "");
+                     why != nullptr             ? " " + worded(*why).message
+                     : report.watch.in_progress ? " The report was saved before the watch ended."
+                                                : "");
 }
 
 bool fails(const Gate& gate, const Report& report) {
+  const std::vector<Losses> losses = losses_by_process(report);
   return std::ranges::any_of(
              report.findings,
              [&](const Report::Finding& finding) { return fails(gate, report, finding); }) ||
          std::ranges::any_of(report.processes, [&](const Report::Process& process) {
-           return fails_without_sites(gate, report, process);
+           return fails_by_scan(gate, report, process, losses[&process - report.processes.data()]);
          });
 }
 
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report) {
-  for (const Notice& notice : report.notices) {
-    if (notice.kind == process_not_watched || notice.kind == children_missed)
-      return worded(notice).message;
-  }
+  if (const Notice* const missed = find_missed_process(report)) return worded(*missed).message;
   for (const Report::Process& process : report.processes) {
     if (auto unchecked = find_unchecked(gate, report, process)) return unchecked;
   }
-  if (report.comparison && !report.comparison->comparable.value_or(true))
-    return std::string(incomparable);
+  if (!report.comparison) return std::nullopt;
+  if (!report.comparison->comparable.value_or(true)) return std::string(incomparable);
+  if (report.comparison->lost_in_doubt.value_or(false)) return std::string(rise_in_doubt);
   return std::nullopt;
 }
 

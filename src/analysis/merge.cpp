@@ -94,6 +94,9 @@ void Merger::add(Report part) {
   } else {
     merge_fields(whole_.watch, part.watch);
   }
+  watched_ += part.watch.seconds;
+  lost_time_ += part.watch.overhead * part.watch.seconds;
+  sampling_time_ += part.watch.sampling_overhead.value_or(0) * part.watch.seconds;
   std::vector<std::optional<std::uint32_t>> adopted(part.frames.size());
   const Adopt adopt = [&](Report::Stack& stack) {
     for (std::uint32_t& frame : stack) {
@@ -108,7 +111,11 @@ void Merger::add(Report part) {
   add_lifetimes(part, adopt);
   for (const Notice& notice : part.notices) {
     Given& given = notices_[worded(notice).message];
-    if (given.notice.kind == NoticeKind::other) given.notice = worded(notice);
+    if (given.notice.kind == NoticeKind::other) {
+      given.notice = worded(notice);
+    } else if (!given.notice.reported_by.empty()) {
+      std::ranges::copy(notice.reported_by, std::back_inserter(given.notice.reported_by));
+    }
     if (part.processes.size() == 1) given.pids.push_back(part.processes.front().pid);
   }
   for (const Report::Module& module : part.modules.value_or(std::vector<Report::Module>()))
@@ -168,6 +175,13 @@ Report Merger::finish() && {
     auto& [notice, pids] = given;
     const bool is_general = pids.empty() || pids.size() == whole_.processes.size();
     whole_.notices.push_back(is_general ? notice : reported_by(std::move(pids), notice));
+  }
+  // A test suite is not slowed down as much as the briefest of its thousand programs is.
+  const auto is_from_start = [](const Report::Process& each) { return each.start.has_value(); };
+  if (parts_ > 1 && watched_ > 0 && std::ranges::all_of(whole_.processes, is_from_start)) {
+    whole_.watch.overhead = rounded(lost_time_ / watched_, 1e6);
+    if (whole_.watch.sampling_overhead)
+      whole_.watch.sampling_overhead = rounded(sampling_time_ / watched_, 1e6);
   }
   if (!modules_.empty()) whole_.modules.emplace();
   for (const auto& [path, build_id] : modules_) whole_.modules->push_back({path, build_id});

@@ -19,7 +19,7 @@ inline bool is_worth_mention(const Report& child) {
 }
 
 // Makes one report of many, taking them one at a time. Costs are those of the watch that paid the
-// most.
+// most, except that the processes of a run share theirs.
 class Merger {
  public:
   enum class Sites : std::uint8_t { kept_apart, added_up };
@@ -38,6 +38,10 @@ class Merger {
   Sites sites_;
   Report whole_;
   std::size_t parts_ = 0;
+  // In seconds, over all the parts.
+  double watched_ = 0;
+  double lost_time_ = 0;
+  double sampling_time_ = 0;
   SiteMatcher matcher_;
   std::map<std::size_t, std::size_t> site_of_;  // By the matcher's number.
   std::uint32_t structures_ = 0;

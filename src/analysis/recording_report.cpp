@@ -5,10 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "analysis/merge.h"
+#include "analysis/rounding.h"
 #include "base/input_file.h"
 #include "report/json_reader.h"
 
@@ -32,6 +34,18 @@ Report report_on_process(const Observations& observed, DebugFiles& debug_files, 
     });
   };
   return build_report(observed, {debug_files, image_of, std::nullopt, known_frames}, detail);
+}
+
+// From the first attach to the end of the last watch. Older recordings do not say when they began.
+Seconds span_of(std::span<const Observations* const> processes) {
+  Seconds from = Seconds::max();
+  Seconds to{};
+  for (const Observations* const observed : processes) {
+    if (observed->config.attached_at <= Seconds::zero()) return {};
+    from = std::min(from, observed->config.attached_at);
+    to = std::max(to, observed->config.attached_at + observed->held + observed->watched);
+  }
+  return to - from;
 }
 
 bool starts_like_json(std::istream& input) {
@@ -74,6 +88,8 @@ Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail,
       merger.add(std::move(part));
   }
   Report whole = std::move(merger).finish();
+  if (first.config.follows_children && first.config.is_followed)
+    whole.watch.seconds = std::max(whole.watch.seconds, rounded(span_of(processes).count(), 1000));
   if (first.config.follows_children && !first.config.is_followed)
     whole.notices.push_back({NoticeKind::late_attach});
   return whole;

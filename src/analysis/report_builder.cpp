@@ -15,6 +15,7 @@
 
 #include "analysis/accounting.h"
 #include "analysis/blind_spots.h"
+#include "analysis/cost.h"
 #include "analysis/diagnosis.h"
 #include "analysis/evidence.h"
 #include "analysis/findings.h"
@@ -179,17 +180,10 @@ class ReportBuilder {
     watch.samples = observed_.ledger.samples();
     watch.dropped_events = observed_.missed_events();
     watch.exact = config_.interval == 0U && watch.dropped_events == 0;
-    // Threads that run side by side each lose only their own part.
-    const Seconds running = std::max({observed_.watched, observed_.processor_time, Seconds(1e-3)});
-    const auto share = [](Seconds lost, Seconds all) {
-      return rounded(std::min(1.0, lost / all), 1e6);
-    };
-    const ProbeStatistics& statistics = observed_.statistics;
-    watch.sampling_overhead = share(statistics.sampling_time, running);
-    // Its work slows down by that much, however long it rests in between. The floor is for a
-    // process that hardly runs, or whose threads mostly wait for heapspy.
-    const Seconds lost = statistics.sampling_time + statistics.fast_path_time;
-    watch.overhead = share(lost, std::max(observed_.processor_time, running / 4));
+    watch.sampling_overhead = rounded(sampling_overhead_of(observed_), 1e6);
+    watch.overhead = rounded(overhead_of(observed_), 1e6);
+    if (observed_.held > Seconds::zero())
+      watch.held_seconds = rounded(observed_.held.count(), 1000);
     watch.seed = config_.seed;
     if (interval != 0) watch.sample_interval = interval;
     if (config_.min_age > Seconds::zero()) watch.min_age_seconds = config_.min_age.count();
@@ -290,6 +284,7 @@ class ReportBuilder {
     Report::Process process{
         .pid = raw(config_.pid), .command = config_.command, .allocator = observed_.allocator};
     process.seconds = report_.watch.seconds;
+    if (!config_.instance.empty()) process.instance = config_.instance;
     if (observed_.end)
       process.end = *observed_.end == ProcessEnd::exec ? WatchEnd::exec : WatchEnd::exited;
     if (observed_.is_only_scanned) process.kind = ProcessKind::scanned;
@@ -315,6 +310,7 @@ class ReportBuilder {
       process.scan->lost_blocks = own.blocks;
       process.scan->indirectly_lost_bytes.reset();
       process.scan->lost_groups.reset();
+      if (const auto doubt = find_unsampled_in_fork(observed_)) report_.notices.push_back(*doubt);
     }
     return process;
   }

@@ -7,6 +7,7 @@
 
 #include "analysis/holder_description.h"
 #include "analysis/rounding.h"
+#include "report/losses.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -119,6 +120,24 @@ std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNam
   scan.lost_blocks = std::max(scan.lost_blocks, whole(sampled.lost_blocks));
   scan.in_use_bytes = std::max(scan.in_use_bytes, whole(sampled.checked_bytes));
   return scan;
+}
+
+std::optional<Notice> find_unsampled_in_fork(const Observations& observed) {
+  if (!observed.scan) return std::nullopt;
+  Notice notice{NoticeKind::unsampled_in_fork};
+  for (const LostGroup& group : observed.scan->lost_groups) {
+    const auto may_have_made = [&](const Ledger::Site& site) {
+      return !site.is_mapping && site.allocated.variance > 0 && site.smallest <= group.size &&
+             static_cast<double>(group.size) <=
+                 most_usable_bytes(static_cast<double>(site.largest), 1);
+    };
+    if (std::ranges::none_of(observed.ledger.sites(), may_have_made)) continue;
+    notice.count += group.blocks;
+    notice.bytes += group.blocks * group.size;
+  }
+  const bool has_own_losses = std::ranges::any_of(
+      observed.scan->sites, [](const SiteFate& fate) { return fate.lost_blocks > 0; });
+  return notice.count > 0 && !has_own_losses ? std::optional(notice) : std::nullopt;
 }
 
 void add_limits_of_scan(const Observations& observed, std::vector<Notice>& notices) {

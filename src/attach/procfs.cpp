@@ -216,6 +216,19 @@ Seconds read_start_time(Pid pid) {
          Seconds(static_cast<double>(stat->start_time) / static_cast<double>(sysconf(_SC_CLK_TCK)));
 }
 
+// Containers can start in the same tick, with the same pids, but not in the same namespace.
+std::string read_instance(Pid pid) {
+  const Tid leader = leader_of(pid);
+  const auto boot = read_file("/proc/sys/kernel/random/boot_id");
+  const auto stat = TaskStat::read(leader);
+  const auto status = TaskStatus::read(leader);
+  if (!boot || !stat || !status) return "";
+  std::error_code unknown;
+  const std::string space = std::filesystem::read_symlink(proc_path(leader, "ns/pid"), unknown);
+  return fmt::format("{}/{}/{}/{}", boot->substr(0, boot->find('\n')), space,
+                     status->inner_id().value_or(raw(pid)), stat->start_time);
+}
+
 bool has_children(Tid tid) {
   const Descriptor list =
       Descriptor::open(proc_path(tid, fmt::format("task/{}/children", raw(tid))), O_RDONLY);

@@ -77,6 +77,9 @@ std::string read_environment_variable(Tid tid, std::string_view name);
 std::string read_directory(Pid pid);
 // Since the epoch.
 Seconds read_start_time(Pid pid);
+// Text that no other process has, on this machine or another, and that is the same from inside its
+// container as from outside.
+std::string read_instance(Pid pid);
 
 bool has_children(Tid tid);
 // The words that the process has given epoll to hand back with events. They are often pointers.

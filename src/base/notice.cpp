@@ -178,6 +178,12 @@ Wording wording_of(const Notice& it) {
         format_count(it.count, "program"), it.subject)};
     case not_followed: return {"not-followed", it.subject + " has LeakSanitizer, which fails under "
         "a tracer. So the processes and programs that it starts were not followed."};
+    case left_running: return {"left-running", format("{} was still running after the program had "
+        "ended, so it was let go, and not checked to its end. Have the program stop it and wait "
+        "for it, or leave it out with --only.", it.subject)};
+    case unsampled_in_fork: return {"unsampled-in-fork", format("Nothing points to {} in {} that "
+        "a forked child may have made without being sampled, or may have inherited. --exact tells "
+        "which.", bytes, format_count(it.count, "block"))};
     case late_attach: return {"late-attach", "A process is watched from some tens of milliseconds "
         "after its fork or exec, so what it allocated before that is missing, and so are processes "
         "that did not live that long."};

@@ -75,6 +75,8 @@ enum class NoticeKind : std::uint8_t {
   children_missed,
   programs_skipped,
   not_followed,
+  left_running,
+  unsampled_in_fork,
   late_attach,
   recording_gap,
   recording_too_large,

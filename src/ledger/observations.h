@@ -39,6 +39,8 @@ struct WatchConfig {
   bool is_forked = false;    // It is watched from its fork, and has a copy of its parent's heap.
   std::string directory;     // Its working directory at the attach.
   std::uint32_t started_at = 0;  // Unix time.
+  std::string instance;          // See read_instance.
+  Seconds attached_at{};         // Unix time.
 };
 
 struct KnownModule {
@@ -66,6 +68,7 @@ struct WatchStatus {
   ProbeStatistics statistics;
   Seconds processor_time{};  // That the target's threads have run meanwhile.
   Seconds longest_pause{};
+  Seconds held{};    // Under `run`: for the attach, and for scans at exit.
   Seconds absent{};  // While heapspy itself was stopped or starved.
   bool has_shortened_stacks = false;
 

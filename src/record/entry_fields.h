@@ -58,13 +58,14 @@ HEAPSPY_MESSAGE(WatchStatus, at<1>(it.watched), at<2>(it.is_attached), at<3>(it.
                 at<4>(it.allocator), at<5>(it.statistics), at<6>(it.processor_time),
                 at<7>(it.longest_pause), at<8>(it.absent), at<9>(it.has_shortened_stacks),
                 at<10>(it.split_before), at<11>(it.split), at<12>(it.limit),
-                at<13>(it.resident_shares), at<14>(it.death), at<15>(it.fillings))
+                at<13>(it.resident_shares), at<14>(it.death), at<15>(it.fillings), at<16>(it.held))
 HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_traps),
                 at<4>(it.interval), at<5>(it.seed), at<6>(it.min_age), at<7>(it.is_from_start),
                 at<8>(it.follows_children), at<9>(it.has_own_pool), at<10>(it.wants_free_stacks),
                 at<11>(it.wants_stats), at<12>(it.counts_references), at<13>(it.page_bytes),
                 at<14>(it.word_bytes), at<15>(it.is_followed), at<16>(it.is_forked),
-                at<17>(it.directory), at<18>(it.started_at))
+                at<17>(it.directory), at<18>(it.started_at), at<19>(it.instance),
+                at<20>(it.attached_at))
 HEAPSPY_MESSAGE(CheckpointBegan, at<1>(it.config), at<2>(it.event_count))
 HEAPSPY_MESSAGE(History::Level, at<1>(it.amount), at<2>(it.variance))
 HEAPSPY_MESSAGE(History::Period, at<1>(it.index), at<2>(it.floor), at<3>(it.last))

@@ -12,10 +12,18 @@ constexpr double mebibyte = 1 << 20;
 constexpr double much_free = 8 * mebibyte;
 constexpr double slight_rate = 4 * kibibyte;
 
+// Its blocks are all of about one age, and the scan has found none like them from before the watch.
+bool has_lost_at_one_moment(const Report::Site& site, double watched) {
+  return site.oldest_age_seconds && site.mean_age_seconds && !site.older_lost_blocks &&
+         !site.counted && *site.oldest_age_seconds - *site.mean_age_seconds < watched / 50;
+}
+
 }  // namespace
 
 Balance::Balance(const Report& report, const Report::Process& process)
-    : seconds(process.seconds.value_or(report.watch.seconds)), process_(process) {
+    : losses(losses_of(report, process)),
+      seconds(process.seconds.value_or(report.watch.seconds)),
+      process_(process) {
   const auto index = static_cast<std::uint32_t>(&process - report.processes.data());
   for (const Report::Site& site : report.sites) {
     if (!report.is_site_of(process, site)) continue;
@@ -40,6 +48,7 @@ Balance::Balance(const Report& report, const Report::Process& process)
       continue;
     }
     (site.verdict == Verdict::lost ? has_lost : has_growing) = true;
+    keeps_losing_ |= site.verdict == Verdict::lost && !has_lost_at_one_moment(site, seconds);
     lost_rate += site.verdict == Verdict::lost ? rate : 0;
     leaking_rate += rate;
     if (!is_runtimes_own(report, site)) extension_rate_ += rate;
@@ -63,9 +72,10 @@ bool Balance::has_risen() const {
          (rise >= noticeable / 2 && growth.unexplained_bytes >= noticeable / 2);
 }
 
-// Free memory that was in use at the start is no growth.
+// Free memory that was in use at the start is no growth. A program that frees its data as it ends
+// leaves a heap that is all free, and that says nothing of how it ran.
 bool Balance::is_fragmenting() const {
-  return rise >= much_free && growth.allocator_free_bytes > rise / 2;
+  return !process_.is_finished() && rise >= much_free && growth.allocator_free_bytes > rise / 2;
 }
 
 // Garbage fills such a heap too, so a native leak comes first even if it is the slower. But what
@@ -77,11 +87,18 @@ bool Balance::is_led_by_runtime_heap() const {
                       : bytes >= std::max(leaked_bytes, growth.allocator_free_bytes.value_or(0));
 }
 
+// Under `run`, one lost block is a leak.
+bool Balance::has_lost_once() const {
+  return has_lost && !keeps_losing_ && !process_.start && process_.scan &&
+         is_small_loss(losses.bytes, losses.blocks, *process_.scan);
+}
+
 bool Balance::holds_some_lost() const {
   if (!process_.scan) return false;
   const double lost = static_cast<double>(process_.scan->lost_bytes) - suppressed_losses_;
-  return lost >= 64 * kibibyte && lost >= static_cast<double>(process_.scan->in_use_bytes) / 20 &&
-         lost > 2 * leaked_bytes;
+  const double share = static_cast<double>(process_.scan->in_use_bytes) / 20;
+  return lost >= std::clamp(share, 64 * kibibyte, mebibyte) &&
+         (losses.has_any_without_sites() || has_lost) && lost > 2 * leaked_bytes;
 }
 
 bool Balance::holds_much_lost() const {
@@ -89,7 +106,7 @@ bool Balance::holds_much_lost() const {
 }
 
 bool Balance::holds_much_free() const {
-  if (!process_.memory || !process_.memory->resident) return false;
+  if (process_.is_finished() || !process_.memory || !process_.memory->resident) return false;
   const Report::Resident& resident = *process_.memory->resident;
   const auto free = static_cast<double>(resident.allocator_free_bytes.value_or(0));
   return free >= much_free && free > resident_ / 2 &&

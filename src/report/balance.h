@@ -1,5 +1,6 @@
 #pragma once
 
+#include "report/losses.h"
 #include "report/report.h"
 
 namespace heapspy {
@@ -17,6 +18,8 @@ struct Balance {
   bool is_fragmenting() const;
   // What matters most is the growth of a runtime's own heap.
   bool is_led_by_runtime_heap() const;
+  // What the watch saw being lost is little, and was lost at one moment.
+  bool has_lost_once() const;
   // Whatever the watch saw, a good part of the heap is lost, or free.
   bool holds_some_lost() const;
   bool holds_much_lost() const;
@@ -31,6 +34,7 @@ struct Balance {
   double suppressed_rate = 0;
   bool has_suppressed = false;
   bool saw_any = false;
+  Losses losses;
 
   double seconds = 0;
   double rise = 0;  // Of resident memory, without files, which the kernel can take back.
@@ -45,6 +49,7 @@ struct Balance {
   double resident_ = 0;
   double extension_rate_ = 0;     // Of the findings that a runtime has not made itself.
   double suppressed_losses_ = 0;  // From before the watch too.
+  bool keeps_losing_ = false;
 };
 
 }  // namespace heapspy

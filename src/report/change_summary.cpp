@@ -76,10 +76,11 @@ std::string totals_change_text(const Report& report) {
   const Report::Comparison& comparison = report.comparison.value();
   if (!comparison.comparable.value_or(true)) return std::string(incomparable);
   if (comparison.lost_change) {
-    return fmt::format("Lost memory went from {} in the old report to {} in the new: {}.",
-                       format_bytes(comparison.lost_bytes_before.value_or(0)),
-                       format_bytes(comparison.lost_bytes.value_or(0)),
-                       word_for(*comparison.lost_change));
+    return fmt::format(
+        "Lost memory went from {} in the old report to {} in the new: {}.{}",
+        format_bytes(comparison.lost_bytes_before.value_or(0)),
+        format_bytes(comparison.lost_bytes.value_or(0)), word_for(*comparison.lost_change),
+        comparison.lost_in_doubt.value_or(false) ? " " + std::string(rise_in_doubt) : "");
   }
   std::uint64_t live = 0;
   for (const Report::Site& site : report.sites) live += site.live_bytes;

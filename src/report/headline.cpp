@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "report/balance.h"
+#include "report/coverage.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
@@ -20,10 +21,9 @@ std::string lost_text(const Report::Scan& scan) {
                      format_count(scan.lost_blocks, "block"), format_bytes(scan.in_use_bytes));
 }
 
-// An interpreter drops a few blocks as it starts, and that is not why it is large.
-const char* leak_word(const Report::Scan& scan) {
-  return scan.lost_bytes < std::min<std::uint64_t>(4096, scan.in_use_bytes / 1000) ? "Small leak"
-                                                                                   : "Leak";
+// For a headline that is about something else.
+std::string also_lost_text(const Report::Scan& scan) {
+  return fmt::format(" Besides that, {}.", lost_text(scan));
 }
 
 constexpr const char* mostly_free =
@@ -32,17 +32,18 @@ constexpr const char* mostly_free =
 std::string scan_headline(const Report::Process& process) {
   if (process.core && !process.core->complete)
     return "Undecided: the core is truncated, or the files that it needs are not here.";
+  const std::string also_lost =
+      process.scan && process.scan->lost_blocks > 0 ? also_lost_text(*process.scan) : "";
   if (process.runtime_heap && process.diagnosis != Diagnosis::leak)
-    return runtime_heap_headline(process);
+    return runtime_heap_headline(process) + also_lost;
   if (!process.scan) return "Undecided: no block could be checked.";
   const Report::Scan& scan = *process.scan;
-  if (process.diagnosis == Diagnosis::fragmentation) return mostly_free;
+  if (process.diagnosis == Diagnosis::fragmentation) return mostly_free + also_lost;
   if (scan.lost_blocks == 0)
     return "Nothing is lost: something points to every block that was checked.";
-  return fmt::format(
-      "{}: {}.{}",
-      process.diagnosis == Diagnosis::leak ? leak_word(scan) : "Next to nothing is lost",
-      lost_text(scan), runtime_heap_remark(process));
+  return fmt::format("{}: {}.{}",
+                     process.diagnosis == Diagnosis::leak ? "Leak" : "Next to nothing is lost",
+                     lost_text(scan), runtime_heap_remark(process));
 }
 
 std::string daily_text(double bytes_per_second) {
@@ -59,11 +60,15 @@ std::string remarks(const Report::Process& process, const Balance& books) {
                      std::max(percent, 1.0));
 }
 
+bool leads_with_scan(const Balance& books) {
+  return !books.has_lost || (books.is_slight() && books.holds_much_lost());
+}
+
 std::string leak_headline(const Report::Process& process, const Balance& books) {
   if (books.has_lost && !books.is_slight())
     return fmt::format("Leak: memory is being lost at {}.{}", rate_text(books.lost_rate),
                        remarks(process, books));
-  if (process.scan && (books.holds_much_lost() || !books.has_lost))
+  if (process.scan && leads_with_scan(books))
     return fmt::format("Leak: {}. The watch saw {} of that being lost.", lost_text(*process.scan),
                        books.has_lost ? "little" : "none");
   return fmt::format("Small leak: memory is being lost at {}.{}", daily_text(books.lost_rate),
@@ -102,13 +107,24 @@ std::string undecided_headline(const Report::Process& process, const Balance& bo
                       : "Undecided: it is too early to tell." + wait;
 }
 
-std::string older_losses_text(const Report::Process& process, const Balance& books) {
-  return books.holds_some_lost() ? fmt::format(" But {}.", lost_text(*process.scan)) : "";
+// Whatever a watch leads with, it does not leave out what is lost.
+std::string other_losses_text(const Report::Process& process, const Balance& books) {
+  if (!process.scan) return "";
+  const bool is_leak = process.diagnosis == Diagnosis::leak;
+  if (is_leak && leads_with_scan(books)) return "";
+  if (books.losses.has_any_without_sites() || books.holds_some_lost()) {
+    return process.diagnosis >= Diagnosis::steady
+               ? fmt::format(" But {}.", lost_text(*process.scan))
+           : books.has_lost ? fmt::format(" In all, {}.", lost_text(*process.scan))
+                            : also_lost_text(*process.scan);
+  }
+  if (is_leak || !books.has_lost_once()) return "";
+  return fmt::format(" It lost {} in {}, once.", format_bytes(books.losses.bytes),
+                     format_count(books.losses.blocks, "block"));
 }
 
 std::string watch_headline(const Report::Process& process, const Balance& books) {
-  if (books.is_led_by_runtime_heap())
-    return runtime_heap_headline(process) + older_losses_text(process, books);
+  if (books.is_led_by_runtime_heap()) return runtime_heap_headline(process);
   switch (process.diagnosis) {
     case Diagnosis::leak:
       return leak_headline(process, books);
@@ -131,7 +147,7 @@ std::string watch_headline(const Report::Process& process, const Balance& books)
     case Diagnosis::undecided:
       break;
   }
-  return undecided_headline(process, books) + older_losses_text(process, books);
+  return undecided_headline(process, books);
 }
 
 std::string suppressed_text(const Losses& losses) {
@@ -143,6 +159,7 @@ std::string suppressed_text(const Losses& losses) {
 }
 
 std::string totals_text(const Report& report, const Losses& losses, bool is_checked) {
+  is_checked &= find_missed_process(report) == nullptr;
   const bool has_children =
       std::ranges::count(report.notices, NoticeKind::children_not_watched, &Notice::kind) > 0;
   const bool has_runtime = std::ranges::any_of(report.processes, opaque_runtime_of);
@@ -156,13 +173,18 @@ std::string totals_text(const Report& report, const Losses& losses, bool is_chec
   return text + suppressed_text(losses);
 }
 
+// An exec frees everything, so it needs no scan.
+bool is_checked_to_end(const Report& report, const Report::Process& process) {
+  return find_gap(report, process) == nullptr &&
+         (process.end == WatchEnd::exec || is_scanned_in_full(report, process));
+}
+
 constexpr const char* piled_up =
     " Blocks piled up while it ran, but were held to the end, or freed.";
 
 std::string finished_headline(const Report& report, const Report::Process& process) {
   const std::string totals =
-      totals_text(report, losses_by_process(report).at(&process - report.processes.data()),
-                  process.scan.has_value());
+      totals_text(report, losses_of(report, process), is_checked_to_end(report, process));
   if (process.diagnosis == Diagnosis::growth)
     return totals + (process.scan ? piled_up : " Blocks piled up while it ran.");
   const bool says_more =
@@ -187,6 +209,22 @@ std::string among(std::span<const Standing> standings, const auto& counts) {
                      standings.size());
 }
 
+// What some of the processes have lost that no finding accounts for.
+std::string service_losses_text(std::span<const Standing> some, std::span<const Standing> all) {
+  Report::Scan total;
+  std::size_t processes = 0;
+  for (const Standing& each : some) {
+    if (!each.has_losses_without_sites || !each.process->scan) continue;
+    ++processes;
+    total.lost_bytes += each.process->scan->lost_bytes;
+    total.lost_blocks += each.process->scan->lost_blocks;
+    total.in_use_bytes += each.process->scan->in_use_bytes;
+  }
+  return processes == 0
+             ? ""
+             : fmt::format(" In {} of {} processes, {}.", processes, all.size(), lost_text(total));
+}
+
 std::string service_scan_headline(const Report& report, std::span<const Standing> standings) {
   const Report::Process& worst = *standings.front().process;
   const auto leaks = [](const Standing& each) {
@@ -194,9 +232,10 @@ std::string service_scan_headline(const Report& report, std::span<const Standing
   };
   const Report::Scan total = all_scans_together(report);
   if (worst.diagnosis == Diagnosis::leak)
-    return fmt::format("{} {}: {}.", leak_word(total), among(standings, leaks), lost_text(total));
+    return fmt::format("Leak {}: {}.", among(standings, leaks), lost_text(total));
   if (worst.diagnosis == Diagnosis::fragmentation || worst.runtime_heap || !worst.scan)
-    return fmt::format("{} That is {}.", diagnosis_text(report, worst), process_text(worst));
+    return fmt::format("{} That is {}.{}", diagnosis_text(report, worst), process_text(worst),
+                       service_losses_text(standings.subspan(1), standings));
   return scan_headline({.scan = total});
 }
 
@@ -222,6 +261,7 @@ std::string service_rate_headline(const Report& report, std::span<const Standing
   double suppressed = 0;
   for (const Report::Site& site : report.sites)
     suppressed += site.suppressed && is_leak(site.verdict) ? site.resident_growth() : 0;
+  text += service_losses_text(standings, standings);
   if (suppressed > 0) text += suppressed_rate_text(suppressed);
   return text + limit_text(*standings.front().process);
 }
@@ -237,17 +277,15 @@ std::string service_headline(const Report& report, std::span<const Standing> sta
       !Balance(report, worst).is_slight())
     return service_rate_headline(report, standings);
   std::string text = diagnosis_text(report, worst);
-  if (worst.diagnosis == Diagnosis::steady || first.is_idle) return text;
-  return fmt::format("{} That is pid {}, the worst of {} processes.", text, worst.pid,
-                     standings.size());
+  if ((worst.diagnosis != Diagnosis::steady && !first.is_idle) || first.has_losses_without_sites)
+    text += fmt::format(" That is pid {}, the worst of {} processes.", worst.pid, standings.size());
+  return text + service_losses_text(standings.subspan(1), standings);
 }
 
 std::string run_headline(const Report& report) {
-  const bool is_checked =
-      std::ranges::count(report.notices, NoticeKind::process_not_watched, &Notice::kind) == 0 &&
-      std::ranges::all_of(report.processes, [](const Report::Process& process) {
-        return process.scan || process.end == WatchEnd::exec;
-      });
+  const bool is_checked = std::ranges::all_of(
+      report.processes,
+      [&](const Report::Process& process) { return is_checked_to_end(report, process); });
   const Losses losses = total_losses(report);
   return totals_text(report, losses, is_checked) +
          (losses.blocks == 0 && is_checked && !report.findings.empty() ? piled_up : "");
@@ -257,7 +295,7 @@ std::string diagnosis_text(const Report& report, const Report::Process& process)
   if (process.kind == ProcessKind::scanned) return scan_headline(process);
   if (process.is_finished()) return finished_headline(report, process);
   const Balance books(report, process);
-  std::string text = watch_headline(process, books);
+  std::string text = watch_headline(process, books) + other_losses_text(process, books);
   if (books.has_suppressed) text += suppressed_rate_text(books.suppressed_rate);
   return text + limit_text(process);
 }

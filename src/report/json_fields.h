@@ -57,7 +57,8 @@ PART(Report::Watch, FIELD(seconds, largest), FIELD(breakpoints), FIELD(exact, sm
      FIELD(samples, sum), FIELD(dropped_events, sum), FIELD(overhead, largest),
      FIELD(longest_pause_ms, largest), FIELD(in_progress, largest),
      FIELD(sampling_overhead, largest), FIELD(seed), FIELD(sample_interval), FIELD(min_age_seconds),
-     FIELD(smallest_leak_bytes_per_second, largest), FIELD(smallest_leak_blocks))
+     FIELD(smallest_leak_bytes_per_second, largest), FIELD(smallest_leak_blocks),
+     FIELD(held_seconds, sum))
 PART(Report::Resident, FIELD(heap_bytes), FIELD(allocator_free_bytes), FIELD(anonymous_bytes),
      FIELD(stack_bytes), FIELD(file_bytes), FIELD(shared_bytes))
 PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mapping_bytes),
@@ -94,7 +95,7 @@ PART(Report::RuntimeHeap, FIELD(bytes), FIELD(growth_bytes_per_second), FIELD(ce
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
      FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
-     FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap))
+     FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap), FIELD(instance))
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
      FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
      FIELD(build_id))
@@ -130,7 +131,7 @@ PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), F
      FIELD(live_bytes))
 PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed), FIELD(unknown),
      FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change),
-     FIELD(holders), FIELD(types))
+     FIELD(lost_in_doubt), FIELD(holders), FIELD(types))
 PART(Report::Error, FIELD(kind), FIELD(pid), FIELD(times), FIELD(allocated_at), FIELD(freed_at),
      FIELD(stack))
 PART(Report::ReferenceEvent, FIELD(change), FIELD(count), FIELD(stack))

@@ -277,8 +277,12 @@ std::string cost_text(const Report& report) {
   if (report.is_only_a_scan())
     return fmt::format("Cost: longest pause {:.1f} ms.", watch.longest_pause_ms);
   const bool estimated = watch.dropped_events > 0 || watch.smallest_leak_bytes_per_second != 0.0;
-  return fmt::format("Cost: {:.2f}% overhead, longest pause {:.1f} ms, {} ({}, {} breakpoints).",
-                     watch.overhead * 100, watch.longest_pause_ms,
+  const std::string held =
+      watch.held_seconds
+          ? fmt::format(" and {} to attach and scan", format_duration(Seconds(*watch.held_seconds)))
+          : "";
+  return fmt::format("Cost: {:.2f}% overhead{}, longest pause {:.1f} ms, {} ({}, {} breakpoints).",
+                     watch.overhead * 100, held, watch.longest_pause_ms,
                      format_count(watch.samples, "sample"),
                      watch.exact || !estimated ? "all recorded" : "figures are estimates",
                      word_for(watch.breakpoints));

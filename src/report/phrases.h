@@ -41,5 +41,7 @@ double peak_of(const Report::Site& site);
 inline constexpr std::string_view incomparable =
     "The new report has no evidence on what the old one shows: it is of another kind, or none of "
     "the same code ran.";
+inline constexpr std::string_view rise_in_doubt =
+    "What the scans left unchecked could hide a rise in lost memory. --scan-stopped settles it.";
 
 }  // namespace heapspy

@@ -12,4 +12,15 @@ double Report::Site::share_in(std::uint32_t index) const {
   return (*leak_rates)[place - leaks_in->begin()] / resident_growth();
 }
 
+bool Report::is_finished_run() const {
+  if (watch.in_progress || std::ranges::none_of(processes, &Process::is_finished)) return false;
+  // If --only has left the program out, the first process may be one that has outlived it.
+  const bool has_outlived =
+      std::ranges::count(notices, NoticeKind::left_running, &Notice::kind) > 0;
+  return std::ranges::all_of(processes, [&](const Process& process) {
+    return process.start && (has_outlived || process.pid != processes.front().pid ||
+                             process.end != WatchEnd::detached);
+  });
+}
+
 }  // namespace heapspy

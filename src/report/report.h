@@ -48,6 +48,7 @@ struct Report {
     std::optional<double> min_age_seconds;
     std::optional<double> smallest_leak_bytes_per_second;
     std::optional<std::uint64_t> smallest_leak_blocks;
+    std::optional<double> held_seconds;  // Under `run`: for attaches, and for scans at exit.
   };
 
   struct Resident {
@@ -186,6 +187,7 @@ struct Report {
     std::optional<RuntimeKind> runtime;
     std::optional<std::string> runtime_module;
     std::optional<RuntimeHeap> runtime_heap;
+    std::optional<std::string> instance;  // Equal only for one process, which a pid is not.
 
     // It was watched from its start to its end, so totals say more than rates.
     bool is_finished() const { return start && end == WatchEnd::exited; }
@@ -390,6 +392,7 @@ struct Report {
     std::optional<std::uint64_t> lost_bytes_before;
     std::optional<std::uint64_t> lost_bytes;
     std::optional<Change> lost_change;
+    std::optional<bool> lost_in_doubt;  // What the scans left unchecked could hide a rise.
     std::optional<std::vector<SizeChange>> holders;
     std::optional<std::vector<SizeChange>> types;
   };
@@ -417,13 +420,7 @@ struct Report {
     return std::ranges::any_of(sites, [](const Site& site) { return site.leaks_in.has_value(); });
   }
   // Of `run`, to the end of its program. That may have left others running.
-  bool is_finished_run() const {
-    return !watch.in_progress && std::ranges::any_of(processes, &Process::is_finished) &&
-           std::ranges::all_of(processes, [&](const Process& process) {
-             return process.start &&
-                    (process.pid != processes.front().pid || process.end != WatchEnd::detached);
-           });
-  }
+  bool is_finished_run() const;
   // `process` is one of `processes`.
   bool is_site_of(const Process& process, const Site& site) const {
     const auto index = static_cast<std::uint32_t>(&process - processes.data());

@@ -51,8 +51,8 @@ auto gravity(const Standing& standing, bool goes_by_rate) {
                            process.diagnosis == Diagnosis::undecided;
   return std::tuple(standing.is_troubled(), counts_rate ? std::max(own_rate, 0.0) : 0,
                     standing.is_troubled() ? standing.lost_bytes : 0,
-                    process.runtime_heap.has_value(), is_in_doubt && goes_by_rate,
-                    !standing.is_idle, standing.leaking_rate,
+                    standing.has_losses_without_sites, process.runtime_heap.has_value(),
+                    is_in_doubt && goes_by_rate, !standing.is_idle, standing.leaking_rate,
                     process.scan ? process.scan->in_use_bytes : 0, standing.resident_bytes());
 }
 
@@ -72,13 +72,14 @@ std::vector<Standing> worst_first(const Report& report) {
   std::vector<Standing> standings;
   standings.reserve(report.processes.size());
   for (const Report::Process& process : report.processes) {
-    standings.push_back({.process = &process,
-                         .lost_bytes = (is_added_up || !is_finished) && process.scan
-                                           ? process.scan->lost_bytes
-                                           : losses[standings.size()].bytes,
-                         .is_idle = process.kind == ProcessKind::watched &&
-                                    process.diagnosis == Diagnosis::undecided &&
-                                    has_stayed_level(process)});
+    standings.push_back(
+        {.process = &process,
+         .lost_bytes = (is_added_up || !is_finished) && process.scan
+                           ? process.scan->lost_bytes
+                           : losses[standings.size()].bytes,
+         .has_losses_without_sites = losses[standings.size()].has_any_without_sites(),
+         .is_idle = process.kind == ProcessKind::watched &&
+                    process.diagnosis == Diagnosis::undecided && has_stayed_level(process)});
   }
   add_sites(report, standings);
   std::ranges::stable_sort(standings, std::greater(), [&](const Standing& standing) {

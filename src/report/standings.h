@@ -14,6 +14,7 @@ struct Standing {
   double lost_rate = 0;
   double leaking_rate = 0;  // Lost or growing.
   std::uint64_t lost_bytes = 0;
+  bool has_losses_without_sites = false;
   bool is_idle = false;  // It is undecided only because it did nothing, as a master often does.
 
   bool is_troubled() const { return process->diagnosis < Diagnosis::steady; }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "report/balance.h"
 #include "report/change_summary.h"
 #include "report/headline.h"
 #include "report/holder_phrases.h"
@@ -72,7 +73,11 @@ class Summariser {
 
   std::string amount_of(const Report::Finding& finding) const {
     if (report_.comparison) return compared_amount(*report_.comparison, finding);
-    if (!is_finished_) return rate_text(finding.resident_growth());
+    // What was lost just once has no rate.
+    const bool is_once = report_.processes.size() == 1 && finding.verdict == Verdict::lost &&
+                         worst().diagnosis != Diagnosis::leak &&
+                         Balance(report_, worst()).has_lost_once();
+    if (!is_finished_ && !is_once) return rate_text(finding.resident_growth());
     if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
       return fmt::format("{} in {}", format_bytes(losses.bytes),
                          format_count(losses.blocks, "block"));
@@ -113,9 +118,10 @@ class Summariser {
 
   std::string service_title() const {
     // One process may have run several programs, while a merge may have one pid from many machines.
-    std::set<int> pids;
-    for (const Report::Process& process : report_.processes) pids.insert(process.pid);
-    const std::size_t others = (is_finished_ ? pids.size() : report_.processes.size()) - 1;
+    std::set<std::pair<int, std::optional<std::string>>> distinct;
+    for (const Report::Process& process : report_.processes)
+      distinct.emplace(process.pid, process.instance);
+    const std::size_t others = (is_finished_ ? distinct.size() : report_.processes.size()) - 1;
     const auto last = std::ranges::find_if(report_.processes, [](const Report::Process& process) {
       return process.end != WatchEnd::exec;
     });
@@ -163,7 +169,10 @@ class Summariser {
       const Report::Process& process = *each.process;
       constexpr std::array endings = {"", " (exited)", " (until its exec)"};
       std::string lost = rate(each.lost_rate);
-      if (lost.empty() && each.lost_bytes > 0 && process.diagnosis == Diagnosis::leak)
+      // The scan's total includes what is suppressed.
+      if (lost.empty() && each.lost_bytes > 0 &&
+          (process.diagnosis == Diagnosis::leak || each.has_losses_without_sites ||
+           !report_.suppressions))
         lost = format_bytes(each.lost_bytes);
       table.rows.push_back({{std::to_string(process.pid), std::string(each.word()), lost,
                              rate(each.leaking_rate - each.lost_rate),

@@ -41,7 +41,9 @@ WatchConfig config_of(const WatchOptions& options) {
           .is_followed = options.is_from_start(),
           .is_forked = options.is_forked,
           .directory = read_directory(options.pid),
-          .started_at = static_cast<std::uint32_t>(read_start_time(options.pid).count() + 0.1)};
+          .started_at = static_cast<std::uint32_t>(read_start_time(options.pid).count() + 0.1),
+          .instance = read_instance(options.pid),
+          .attached_at = std::chrono::system_clock::now().time_since_epoch()};
 }
 
 }  // namespace

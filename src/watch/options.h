@@ -6,6 +6,7 @@
 
 #include "analysis/frame_namer.h"
 #include "attach/follower.h"
+#include "attach/procfs.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/type_hint.h"
@@ -44,6 +45,7 @@ struct WatchOptions {
   Seconds min_age{};
   ScanOptions scan;
   std::vector<std::string> only;  // Patterns for the programs to watch, under `run`.
+  Pid program{};                  // The process that `run` itself has started.
   // These are set for each program under `run`, which has not run yet.
   Follower* follower = nullptr;
   bool is_forked = false;
@@ -53,6 +55,9 @@ struct WatchOptions {
       true;  // If not, it has only the process and the warnings about the recording.
 
   bool is_from_start() const { return follower != nullptr; }
+  bool has_outlived_program() const {
+    return is_from_start() && pid != program && !find_live_thread(program);
+  }
 
   // A device that only records has little memory to spare.
   std::size_t table_size(std::size_t usual) const { return wants_report ? usual : usual / 8; }

@@ -231,7 +231,7 @@ RunResult run_and_watch(std::span<const std::string> command, WatchOptions optio
                         bool keeps_save_signal) {
   const GroupWitness witness(collect_child);
   ChildProcess program(command);
-  options.pid = program.pid();
+  options.pid = options.program = program.pid();
   pass_signals_to(program.pid(), witness);
   const absl::Cleanup stop_passing = stop_passing_signals;
   if (keeps_save_signal) take_over_save_signal();

@@ -76,6 +76,7 @@ class Watch final : public WatchSource, public EventSink {
     } catch (const std::logic_error& error) {
       observed_.notices.push_back({.kind = NoticeKind::ended_early, .cause = describe_bug(error)});
     }
+    is_left_behind_ = options_.has_outlived_program();
     // Another Ctrl-C now gives up on the scan, and on slow sources of names.
     clear_finish_request();
     if (!has_exited_) measure_at_end();
@@ -160,6 +161,11 @@ class Watch final : public WatchSource, public EventSink {
  private:
   bool has_stub() const { return options_.breakpoints == Breakpoints::jump; }
 
+  std::string program_name() const {
+    const std::vector<std::string>& command = observed_.config.command;
+    return std::string(command.empty() ? "?" : base_name(command.front()));
+  }
+
   bool scans_at_exit() const {
     return options_.is_from_start() && options_.scan.when != ScanOptions::When::never;
   }
@@ -223,16 +229,18 @@ class Watch final : public WatchSource, public EventSink {
       on_crash(CrashDuty::target, TrapJournal::restore_target_after_crash);
       probe_ = std::make_unique<TrapProbe>(context);
     }
-    if (follower_ != nullptr) follower_->start(!has_stub());
+    if (follower_ != nullptr) {
+      follower_->start(!has_stub());
+      observed_.held = since_start_.elapsed();
+    }
     clock_ = turn_ = Stopwatch();
     next_review_ = Deadline(review_period);
     observed_.is_attached = true;
     if (options_.recording) recorder_.emplace(live_, *options_.recording, console_);
     shed_memory_on_device();
-    const std::vector<std::string>& command = observed_.config.command;
     console_.say(fmt::format(
-        "attached to {} (pid {}), watching {} {}",
-        command.empty() ? "?" : base_name(command.front()), raw(options_.pid), hooks.allocator(),
+        "attached to {} (pid {}), watching {} {}", program_name(), raw(options_.pid),
+        hooks.allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
 
@@ -281,6 +289,7 @@ class Watch final : public WatchSource, public EventSink {
     // The program stands still meanwhile, and may have exit handlers left to run.
     const Stopwatch scanning;
     scanner_.scan_at_exit(*probe_, call);
+    observed_.held += scanning.elapsed();
     clock_.leave_out(scanning);
   }
 
@@ -353,6 +362,8 @@ class Watch final : public WatchSource, public EventSink {
     observed_.is_attached = false;
     observed_.allocator = live_.hooks->allocator();
     observed_.end = process.end();
+    if (!observed_.end && is_left_behind_)
+      observed_.notices.push_back({NoticeKind::left_running, program_name()});
     if (follower_ != nullptr) {
       UnfollowedChildren::Summary children = follower_->take_children_let_go();
       observed_.statistics.children = children.count;
@@ -370,6 +381,7 @@ class Watch final : public WatchSource, public EventSink {
     if (signal) observed_.death = Death{*signal};
   }
 
+  const Stopwatch since_start_;
   const WatchOptions& options_;
   Follower* follower_ = options_.follower;
   EventLoop& loop_;
@@ -388,7 +400,8 @@ class Watch final : public WatchSource, public EventSink {
   Deadline next_pages_{Seconds::zero()};
   std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
   std::size_t thin_at_ = most_live_samples_;
-  bool has_exited_ = false;  // It has called _exit, and been scanned there.
+  bool has_exited_ = false;      // It has called _exit, and been scanned there.
+  bool is_left_behind_ = false;  // The watch has ended because the run's program has.
   bool is_scanning_ = false;
   bool is_ledger_closed_ = false;
   std::unique_ptr<Probe> probe_;

@@ -92,6 +92,13 @@ class Watcher final : public WatchObserver {
         if (std::exchange(owes_answer_, false)) channel_.send(Kind::answer);
       }
     }
+    // It has come to a new program, of which no report would otherwise speak.
+    const bool is_between_programs =
+        follower.is_at_exec() || follower.is_loading() || follower.is_held();
+    if (is_between_programs && options_.has_outlived_program() && is_wanted(options_)) {
+      refuse(options_.pid, std::string(base_name(path_of_program(options_.pid))),
+             TargetError("it was only starting when the run ended", ""));
+    }
   }
 
   void begin() override {

@@ -183,8 +183,9 @@ Report Watchers::combine(Seconds elapsed) {
   Merger merger(Merger::Sites::kept_apart);
   for (auto& [order, report] : reports_) merger.add(std::move(report));
   Report whole = std::move(merger).finish();
-  // Watches may overlap, but the time that has elapsed includes their scans at exit and reports.
-  const Seconds watched = std::min(elapsed, time_in_watches_);
+  // A tree is followed all the time, also while none of its programs is watched. One process's
+  // programs come one after another, and their times leave out the attaches and scans between them.
+  const Seconds watched = options_.follow_children ? elapsed : std::min(elapsed, time_in_watches_);
   whole.watch.seconds = std::max(whole.watch.seconds, std::round(watched.count() * 1000) / 1000);
   std::ranges::move(notices_, std::back_inserter(whole.notices));
   return whole;

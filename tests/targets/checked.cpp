@@ -93,6 +93,8 @@ int main(int /*argc*/, char** argv) {
       await(child);
       break;
     }
+    // The child does the rest, and nothing waits for it.
+    if (word == "daemon" && fork() != 0) break;
     if (word == "thread-execs") {
       static char** const rest = argv + 1;
       pthread_join(start_thread([](void*) -> void* { execv(rest[0], rest), _exit(1); }), nullptr);

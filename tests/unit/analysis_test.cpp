@@ -12,6 +12,7 @@
 #include "analysis/merge.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
+#include "made_up_report.h"
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/headline.h"
@@ -23,40 +24,6 @@
 namespace heapspy {
 namespace {
 
-using Names = std::vector<std::string>;
-
-// Ten seconds of one process. A frame is "function", or "library/function".
-struct MadeUp : Report {
-  explicit MadeUp(int pid = 1) {
-    watch = {.seconds = 10, .exact = true, .samples = 100};
-    processes.push_back({.pid = pid, .allocator = "glibc", .diagnosis = Diagnosis::leak});
-  }
-
-  // A leaking site keeps all that it allocates, at an even rate.
-  Site& add(Verdict verdict, std::uint64_t bytes, Names callers) {
-    const std::uint64_t live = verdict == Verdict::transient ? 0 : bytes;
-    Site site{.pid = processes[0].pid,
-              .process = 0,
-              .verdict = verdict,
-              .live_bytes = live,
-              .live_bytes_low = live,
-              .live_bytes_high = live,
-              .allocated_bytes = bytes,
-              .growth_bytes_per_second = is_leak(verdict) ? static_cast<double>(bytes) / 10 : 0,
-              .stack_complete = true};
-    callers.insert(callers.begin(), "libc.so.6/malloc");
-    callers.emplace_back("main");
-    for (const std::string& name : callers) {
-      const std::size_t slash = name.find('/');
-      site.stack.push_back(static_cast<std::uint32_t>(frames.size()));
-      frames.push_back({.function = name.substr(slash + 1),
-                        .line = 1,
-                        .module = slash == std::string::npos ? "app" : name.substr(0, slash)});
-    }
-    return sites.emplace_back(site);
-  }
-};
-
 // Each as "function:sites:live bytes".
 Names findings_of(Report report) {
   rank(report);
@@ -65,17 +32,6 @@ Names findings_of(Report report) {
     found.push_back(finding.function.value_or("") + ":" + std::to_string(finding.sites.size()) +
                     ":" + std::to_string(finding.live_bytes));
   return found;
-}
-
-Report parsed(const std::string& json) {
-  std::istringstream input(json);
-  return read_json(input, "made up");
-}
-
-Report merged(const std::vector<Report>& parts, Merger::Sites sites = Merger::Sites::added_up) {
-  Merger merger(sites);
-  for (const Report& part : parts) merger.add(part);
-  return std::move(merger).finish();
 }
 
 TEST(Blame, PassesOverWhatOnlyGetsMemory) {

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ledger/observations.h"
+
+namespace heapspy {
+
+// The shares of its time that a watch has cost the process: by samples alone, and in all.
+double sampling_overhead_of(const Observations& observed);
+double overhead_of(const Observations& observed);
+
+}  // namespace heapspy

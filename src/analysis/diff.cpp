@@ -187,8 +187,10 @@ Report compare(Report older, Report newer) {
     for (const std::size_t site : finding.sites) {
       if (earlier_finding[site]) earlier.insert(*earlier_finding[site]);
     }
-    finding.change = Change::appeared;
-    if (earlier.empty()) continue;
+    if (earlier.empty()) {
+      finding.change = losses.change_of({}, finding.sites).value_or(Change::appeared);
+      continue;
+    }
     const Report::Finding& main = older.findings[*earlier.begin()];
     Report::Before& before = finding.before.emplace(Report::Before{main.verdict});
     for (const std::size_t index : earlier) {
@@ -200,11 +202,12 @@ Report compare(Report older, Report newer) {
     }
     const double uncertainty = std::hypot(uncertainty_of(older.sites[main.sites.front()]),
                                           uncertainty_of(newer.sites[finding.sites.front()]));
-    finding.change = change_between(before, finding, comparison.by_bytes, uncertainty);
     std::vector<std::size_t> earlier_sites;
     for (const std::size_t index : earlier)
       std::ranges::copy(older.findings[index].sites, std::back_inserter(earlier_sites));
-    if (losses.loses_more(earlier_sites, finding.sites)) finding.change = Change::worse;
+    finding.change =
+        losses.change_of(earlier_sites, finding.sites)
+            .value_or(change_between(before, finding, comparison.by_bytes, uncertainty));
     still_there.insert(earlier.begin(), earlier.end());
   }
   std::ranges::stable_sort(newer.findings, {}, &Report::Finding::change);

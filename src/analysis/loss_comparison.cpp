@@ -34,15 +34,19 @@ double wavering_bytes_of(const Report::Scan& scan) {
 }
 
 struct LostAtSites {
-  std::uint64_t blocks = 0;
-  bool is_counted = true;  // Rather than estimated.
+  double bytes = 0;
+  double blocks = 0;
+  bool is_counted = true;   // Rather than estimated.
+  bool is_all_lost = true;  // No site is only growing.
 };
 
 LostAtSites lost_at(const Report& report, std::span<const std::size_t> sites) {
   LostAtSites lost;
   for (const std::size_t index : sites) {
     const Report::Site& site = report.sites[index];
-    lost.blocks += losses_of(site).blocks;
+    lost.bytes += static_cast<double>(losses_of(site).bytes);
+    lost.blocks += static_cast<double>(losses_of(site).blocks);
+    lost.is_all_lost &= site.verdict == Verdict::lost;
     lost.is_counted &= site.live_bytes_low == site.live_bytes_high;
   }
   return lost;
@@ -58,6 +62,14 @@ bool are_totals_of_findings(const Report& report) {
          std::ranges::none_of(report.processes, is_estimated);
 }
 
+// A run's findings tell all if it has recorded every block.
+bool have_totals_to_compare(const Report& older, const Report& newer) {
+  return newer.is_only_a_scan() ||
+         (newer.is_finished_run() &&
+          (total_losses(newer).has_any_without_sites() || !newer.watch.exact) &&
+          are_totals_of_findings(older) && are_totals_of_findings(newer));
+}
+
 }  // namespace
 
 LossComparison::LossComparison(const Report& older, const Report& newer)
@@ -66,7 +78,9 @@ LossComparison::LossComparison(const Report& older, const Report& newer)
       before_(totals_of(older)),
       now_(totals_of(newer)),
       are_runs_(older.is_finished_run() && newer.is_finished_run()),
-      is_same_process_(are_of_same_processes(older, newer)) {}
+      is_same_process_(are_of_same_processes(older, newer)),
+      by_totals_(have_totals_to_compare(older, newer)),
+      older_has_unsampled_(!older.watch.exact && total_losses(older).has_any_without_sites()) {}
 
 std::optional<LossComparison::Totals> LossComparison::totals_of(const Report& report) {
   Totals totals;
@@ -86,16 +100,27 @@ std::optional<LossComparison::Totals> LossComparison::totals_of(const Report& re
   return totals;
 }
 
-bool LossComparison::loses_more(std::span<const std::size_t> older_sites,
-                                std::span<const std::size_t> newer_sites) const {
-  if (!before_) return false;
+std::optional<Change> LossComparison::change_of(std::span<const std::size_t> older_sites,
+                                                std::span<const std::size_t> newer_sites) const {
   const LostAtSites before = lost_at(older_, older_sites);
   const LostAtSites now = lost_at(newer_, newer_sites);
+  if (!before_ || !now_ || now.blocks == 0) return std::nullopt;
+  if (older_sites.empty()) {
+    // The older run has lost as much, and only did not sample it.
+    const bool was_unsampled = are_runs_ && now.is_all_lost && older_has_unsampled_ && by_totals_ &&
+                               !exceeds(now_->lost, before_->most(), {});
+    return was_unsampled ? std::optional(Change::same) : std::nullopt;
+  }
+  // Blocks that were all held are now lost.
   const auto had_lost_some = [&](std::size_t site) { return older_.sites[site].lost_bytes > 0U; };
-  if (before.blocks == 0) return now.blocks > 0 && std::ranges::none_of(older_sites, had_lost_some);
-  return are_runs_ && before.is_counted && now.is_counted &&
-         static_cast<double>(now.blocks) >
-             static_cast<double>(before.blocks) + before_->unchecked.blocks;
+  if (before.blocks == 0 && std::ranges::none_of(older_sites, had_lost_some)) return Change::worse;
+  if (!are_runs_ || !before.is_counted || !now.is_counted) return std::nullopt;
+  // The blocks that such a site still holds at the exit are no part of its leak.
+  if (now.blocks > before.blocks + before_->unchecked.blocks) return Change::worse;
+  if (!now.is_all_lost) return std::nullopt;
+  if (exceeds({now.bytes}, {before.bytes + before_->unchecked.bytes}, {})) return Change::worse;
+  return exceeds({before.bytes, before.blocks}, {now.bytes, now.blocks}, {}) ? Change::better
+                                                                             : Change::same;
 }
 
 // What one process has lost stays lost, so only stale pointers can make it seem to change. Two
@@ -113,18 +138,13 @@ void LossComparison::compare_totals(Report::Comparison& comparison) const {
   const Totals& before = *before_;
   const Totals& now = *now_;
   const Losses losses = total_losses(newer_);
-  // A run's findings tell all if it has recorded every block.
-  const bool goes_by_totals =
-      newer_.is_only_a_scan() ||
-      (newer_.is_finished_run() && (losses.has_any_without_sites() || !newer_.watch.exact) &&
-       are_totals_of_findings(older_) && are_totals_of_findings(newer_));
-  // Otherwise the totals depend on rules, or on how long each process had run. What no finding
-  // accounts for is then a rise only if it is more than all that was lost before.
-  const Amount judged = goes_by_totals ? now.lost
-                                       : Amount{static_cast<double>(losses.bytes_without_sites),
-                                                static_cast<double>(losses.blocks_without_sites)};
+  // Where totals cannot be compared, they depend on rules, or on how long each process had run.
+  // What no finding accounts for is then a rise only if it is more than all that was lost before.
+  const Amount judged = by_totals_ ? now.lost
+                                   : Amount{static_cast<double>(losses.bytes_without_sites),
+                                            static_cast<double>(losses.blocks_without_sites)};
   const bool has_risen = exceeds(judged, before.most(), before.hidden);
-  if (!goes_by_totals && !has_risen) return;
+  if (!by_totals_ && !has_risen) return;
 
   comparison.lost_bytes_before = whole(before.lost.bytes);
   comparison.lost_bytes = whole(now.lost.bytes);

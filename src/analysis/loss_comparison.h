@@ -12,10 +12,10 @@ class LossComparison {
  public:
   LossComparison(const Report& older, const Report& newer);
 
-  // Of one finding, by its sites in each report. True if it has lost blocks where it only held them
-  // or, between two runs that have recorded all its blocks, if it has lost even one more.
-  bool loses_more(std::span<const std::size_t> older_sites,
-                  std::span<const std::size_t> newer_sites) const;
+  // How a finding has changed, by its sites in each report. Empty if its lost blocks do not settle
+  // that, and its rate or its live bytes have to.
+  std::optional<Change> change_of(std::span<const std::size_t> older_sites,
+                                  std::span<const std::size_t> newer_sites) const;
   // Fills in the figures of lost memory, if the findings alone do not tell how that has changed.
   void compare_totals(Report::Comparison& comparison) const;
 
@@ -44,6 +44,8 @@ class LossComparison {
   std::optional<Totals> now_;
   bool are_runs_;
   bool is_same_process_;
+  bool by_totals_;
+  bool older_has_unsampled_;
 };
 
 }  // namespace heapspy

@@ -41,9 +41,10 @@ Seconds span_of(std::span<const Observations* const> processes) {
   Seconds from = Seconds::max();
   Seconds to{};
   for (const Observations* const observed : processes) {
-    if (observed->config.attached_at <= Seconds::zero()) return {};
-    from = std::min(from, observed->config.attached_at);
-    to = std::max(to, observed->config.attached_at + observed->held + observed->watched);
+    if (observed->config.attached_at_ms == 0) return {};
+    const Seconds attach(static_cast<double>(observed->config.attached_at_ms) / 1000);
+    from = std::min(from, attach);
+    to = std::max(to, attach + observed->held + observed->watched);
   }
   return to - from;
 }

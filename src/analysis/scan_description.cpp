@@ -125,11 +125,18 @@ std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNam
 std::optional<Notice> find_unsampled_in_fork(const Observations& observed) {
   if (!observed.scan) return std::nullopt;
   Notice notice{NoticeKind::unsampled_in_fork};
+  // A runtime's allocator serves its objects, and the scan knows those by their types.
+  const auto makes_objects = [&](const Ledger::Site& site) {
+    const KnownModule* const module =
+        observed.module(observed.stacks.nodes.at(raw(site.stack)).module);
+    return module != nullptr && module->runtime;
+  };
   for (const LostGroup& group : observed.scan->lost_groups) {
     const auto may_have_made = [&](const Ledger::Site& site) {
+      const double largest = most_usable_bytes(static_cast<double>(site.largest), 1);
       return !site.is_mapping && site.allocated.variance > 0 && site.smallest <= group.size &&
-             static_cast<double>(group.size) <=
-                 most_usable_bytes(static_cast<double>(site.largest), 1);
+             static_cast<double>(group.size) <= largest &&
+             (!group.type.name.empty() || !makes_objects(site));
     };
     if (std::ranges::none_of(observed.ledger.sites(), may_have_made)) continue;
     notice.count += group.blocks;

@@ -38,9 +38,9 @@ struct WatchConfig {
   bool is_followed = false;  // Its execs and children are seen as they happen.
   bool is_forked = false;    // It is watched from its fork, and has a copy of its parent's heap.
   std::string directory;     // Its working directory at the attach.
-  std::uint32_t started_at = 0;  // Unix time.
-  std::string instance;          // See read_instance.
-  Seconds attached_at{};         // Unix time.
+  std::uint32_t started_at = 0;      // Unix time.
+  std::string instance;              // See read_instance.
+  std::uint64_t attached_at_ms = 0;  // Unix time.
 };
 
 struct KnownModule {

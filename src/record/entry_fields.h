@@ -65,7 +65,7 @@ HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_tra
                 at<11>(it.wants_stats), at<12>(it.counts_references), at<13>(it.page_bytes),
                 at<14>(it.word_bytes), at<15>(it.is_followed), at<16>(it.is_forked),
                 at<17>(it.directory), at<18>(it.started_at), at<19>(it.instance),
-                at<20>(it.attached_at))
+                at<20>(it.attached_at_ms))
 HEAPSPY_MESSAGE(CheckpointBegan, at<1>(it.config), at<2>(it.event_count))
 HEAPSPY_MESSAGE(History::Level, at<1>(it.amount), at<2>(it.variance))
 HEAPSPY_MESSAGE(History::Period, at<1>(it.index), at<2>(it.floor), at<3>(it.last))

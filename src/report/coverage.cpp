@@ -17,8 +17,8 @@ const Notice* find_gap(const Report& report, const Report::Process& process) {
   using enum NoticeKind;
   return find_notice(
       report, process,
-      {allocator_not_watched, ended_early, left_running, recording_too_large, recording_damaged,
-       recording_cut_off, core_truncated, wrong_build, file_not_found});
+      {allocator_not_watched, ended_early, left_running, exec_not_watched, recording_too_large,
+       recording_damaged, recording_cut_off, core_truncated, wrong_build, file_not_found});
 }
 
 const Notice* find_missed_process(const Report& report) {

@@ -61,7 +61,9 @@ auto gravity(const Standing& standing, bool goes_by_rate) {
 std::string_view Standing::word() const {
   if (is_idle) return "idle";
   if (process->kind == ProcessKind::scanned && !is_troubled())
-    return process->scan ? "no leak" : "not checked";
+    return !process->scan                   ? "not checked"
+           : process->scan->lost_blocks > 0 ? "small loss"
+                                            : "no leak";
   return word_for(process->diagnosis);
 }
 

@@ -22,6 +22,7 @@ std::size_t most_stacks(const WatchOptions& options) {
 WatchConfig config_of(const WatchOptions& options) {
   // It is masked here, so that neither a recording nor a message has the credentials.
   const std::vector<std::string> command = read_command(options.pid);
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
   return {.pid = options.pid,
           .command = options.scan.show_contents ? command : mask_command(command),
           .uses_traps = options.breakpoints == Breakpoints::trap,
@@ -43,7 +44,7 @@ WatchConfig config_of(const WatchOptions& options) {
           .directory = read_directory(options.pid),
           .started_at = static_cast<std::uint32_t>(read_start_time(options.pid).count() + 0.1),
           .instance = read_instance(options.pid),
-          .attached_at = std::chrono::system_clock::now().time_since_epoch()};
+          .attached_at_ms = static_cast<std::uint64_t>(now / std::chrono::milliseconds(1))};
 }
 
 }  // namespace

@@ -202,6 +202,9 @@ TEST(Gate, GrowthThatWasNotWatchedIsNotPassed) {
   report.processes[0].diagnosis = Diagnosis::unexplained;
   EXPECT_EQ(status_of(report, on_growing), 3);
   EXPECT_EQ(status_of(report, on_lost), 0);
+  Scanned replaced;
+  replaced.notices = {{NoticeKind::exec_not_watched}};
+  EXPECT_EQ(status_of(replaced.judged(), on_growing), 3);
 }
 
 TEST(Gate, AForkedChildMayHaveLostWhatWasNotSampled) {
@@ -266,6 +269,21 @@ TEST(Diff, FailsOnOneMoreLostBlockBetweenRuns) {
     EXPECT_EQ(status_of(compare(run(2000, has_sites), run(2001, has_sites))), 1);
     EXPECT_EQ(status_of(compare(run(2001, has_sites), run(2000, has_sites))), 0);
   }
+}
+
+TEST(Diff, OfRunsGoesByWhatIsLostAndNotByWhatIsHeldOrSampled) {
+  const auto run = [](std::uint64_t held_bytes, bool is_sampled) {
+    Scanned report(is_sampled ? 0 : 1, 200);
+    report.watch.exact = false;
+    if (is_sampled) {
+      Report::Site& site = report.lose(1, 200);
+      site.live_bytes = site.live_bytes_low = site.live_bytes_high += held_bytes;
+    }
+    return report.as_run().judged();
+  };
+  EXPECT_EQ(status_of(compare(run(1000, true), run(9000, true))), 0);
+  EXPECT_EQ(status_of(compare(run(0, false), run(0, true))), 0);
+  EXPECT_EQ(status_of(compare(Scanned().as_run().judged(), run(0, true))), 1);
 }
 
 TEST(Diff, FailsWhenHeldBlocksBecomeLost) {

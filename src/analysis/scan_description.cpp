@@ -27,6 +27,14 @@ Report::HolderPath name_path(const HoldingPath& path, FrameNamer& namer) {
   return named;
 }
 
+// Had they been among these allocations, that many blocks might all have gone without a sample.
+// Where 4 samples are to be expected, chance gives none in 1 watch of 50.
+bool could_escape_sampling(const Tally& allocated, std::uint64_t blocks) {
+  const auto samples = static_cast<double>(allocated.samples);
+  const auto wanted = static_cast<double>(blocks);
+  return wanted <= allocated.blocks - samples && wanted * samples / allocated.blocks <= 4;
+}
+
 std::optional<std::uint64_t> if_any(double amount) {
   return whole(amount) > 0 ? std::optional(whole(amount)) : std::nullopt;
 }
@@ -134,8 +142,8 @@ std::optional<Notice> find_unsampled_in_fork(const Observations& observed) {
   for (const LostGroup& group : observed.scan->lost_groups) {
     const auto may_have_made = [&](const Ledger::Site& site) {
       const double largest = most_usable_bytes(static_cast<double>(site.largest), 1);
-      return !site.is_mapping && site.allocated.variance > 0 && site.smallest <= group.size &&
-             static_cast<double>(group.size) <= largest &&
+      return !site.is_mapping && could_escape_sampling(site.allocated, group.blocks) &&
+             site.smallest <= group.size && static_cast<double>(group.size) <= largest &&
              (!group.type.name.empty() || !makes_objects(site));
     };
     if (std::ranges::none_of(observed.ledger.sites(), may_have_made)) continue;

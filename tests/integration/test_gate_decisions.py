@@ -11,6 +11,8 @@ from support.launchers import GATE, PROGRAM
 from support.processes import HEAPSPY, Child, Lines, heapspy
 from support.pythons import PYTHONS, SCRIPTS
 
+SAMPLED_GATE = [word for word in GATE if word != "--exact"]
+
 
 def words_of(result):
     return " ".join(result.stdout.split())
@@ -88,6 +90,12 @@ def test_a_daemon_that_is_let_go_was_not_checked(run_with_daemon, validate, tmp_
 def test_a_daemon_can_be_left_out(run_with_daemon):
     status, text = run_with_daemon("--only", "checked")
     assert status == 0 and "No leaks" in text
+
+
+@pytest.mark.jumps
+def test_a_forked_child_does_not_pass_because_its_leak_was_not_sampled():
+    assert heapspy(*SAMPLED_GATE, "--", PROGRAM, "fork", "rare-leak").returncode in (1, 3)
+    assert heapspy(*SAMPLED_GATE, "--", PROGRAM, "fork", *["clean"] * 500).returncode == 0
 
 
 @pytest.mark.tools

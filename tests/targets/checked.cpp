@@ -77,6 +77,7 @@ int main(int /*argc*/, char** argv) {
   for (++argv; *argv != nullptr; ++argv, wipe_stack()) {
     const std::string_view word = *argv;
     if (word == "clean" || word == "leak") parse_header(word == "leak");
+    for (int turn = 0; word == "rare-leak" && turn < 300'000; ++turn) parse_header(turn == 200'000);
     if (word == "results") keep_results();
     if (word == "epoll") wait_beside_children();
     if (word == "children") start_children(std::strtol(*++argv, nullptr, 10));

@@ -208,16 +208,18 @@ TEST(Gate, GrowthThatWasNotWatchedIsNotPassed) {
 }
 
 TEST(Gate, AForkedChildMayHaveLostWhatWasNotSampled) {
-  const auto is_in_doubt = [](double probability, std::uint64_t lost_size) {
+  const auto is_in_doubt = [](double probability, std::uint64_t lost_size,
+                              std::uint64_t blocks = 1) {
     Observations observed({.is_from_start = true, .is_forked = true});
     observed.accept(Seconds(0),
                     Allocated{.address = Address(4096), .size = 100, .probability = probability});
-    observed.scan.emplace().lost_groups.push_back({.size = lost_size, .blocks = 1});
+    observed.scan.emplace().lost_groups.push_back({.size = lost_size, .blocks = blocks});
     return find_unsampled_in_fork(observed).has_value();
   };
   EXPECT_TRUE(is_in_doubt(0.5, 104));
   EXPECT_FALSE(is_in_doubt(0.5, 40));
   EXPECT_FALSE(is_in_doubt(1, 104));
+  EXPECT_FALSE(is_in_doubt(0.5, 104, 13));
 }
 
 TEST(Diagnosis, FreeMemoryAtAnExitIsNoFragmentation) {

@@ -19,8 +19,10 @@ bool are_of_same_processes(const Report& older, const Report& newer) {
 
 // A running program leaves stale pointers in its stacks and blocks, and each may hide a lost block
 // for a while. Which are hidden is a matter of chance, so a count wavers by about its square root.
+// How many are hidden also depends on how busy the program is, by up to a hundredth of them.
 double wavering_of(std::uint64_t blocks) {
-  return std::floor(std::sqrt(static_cast<double>(blocks)));
+  const auto count = static_cast<double>(blocks);
+  return std::floor(std::sqrt(count) + count / 100);
 }
 
 double wavering_bytes_of(const Report::Scan& scan) {

@@ -37,6 +37,10 @@ bool has_epoll_thread = false;
   used(junk.data());
 }
 
+void leak_one_header_of_many() {
+  for (int turn = 0; turn < 300'000; ++turn) parse_header(turn == 200'000);
+}
+
 void await(pid_t child) {
   int status = 0;
   require(waitpid(child, &status, WUNTRACED | WCONTINUED) == child, "waitpid");
@@ -77,7 +81,7 @@ int main(int /*argc*/, char** argv) {
   for (++argv; *argv != nullptr; ++argv, wipe_stack()) {
     const std::string_view word = *argv;
     if (word == "clean" || word == "leak") parse_header(word == "leak");
-    for (int turn = 0; word == "rare-leak" && turn < 300'000; ++turn) parse_header(turn == 200'000);
+    if (word == "rare-leak") leak_one_header_of_many();
     if (word == "results") keep_results();
     if (word == "epoll") wait_beside_children();
     if (word == "children") start_children(std::strtol(*++argv, nullptr, 10));

@@ -10,6 +10,7 @@ pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(pugixml REQUIRED IMPORTED_TARGET pugixml)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 # On aarch64 only --unwinder ptrace uses libunwind, and the static build is for small devices. On
 # 32-bit ARM the library gets no further than the allocator's caller.

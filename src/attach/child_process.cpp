@@ -61,7 +61,10 @@ void ChildProcess::check_exec() {
 }
 
 std::optional<int> ChildProcess::exit_status() {
-  if (const auto exit = status_ ? std::nullopt : take_exit(pid_)) status_ = shell_status(*exit);
+  if (const auto exit = status_ ? std::nullopt : take_exit(pid_)) {
+    status_ = shell_status(*exit);
+    signal_ = exit->signal;
+  }
   return status_;
 }
 

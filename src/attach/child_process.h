@@ -27,6 +27,8 @@ class ChildProcess {
 
   // As a shell gives it: 128 + N for signal N. Empty while it runs.
   std::optional<int> exit_status();
+  // The signal that has ended it, once `exit_status` has seen that. Otherwise 0.
+  int fatal_signal() const { return signal_; }
 
  private:
   std::string name_;
@@ -34,6 +36,7 @@ class ChildProcess {
   Pipe error_ = Pipe::create();
   Pid pid_{};
   std::optional<int> status_;
+  int signal_ = 0;
 };
 
 // Waits for a child to end, and gives its status in the same way.

@@ -142,6 +142,12 @@ ExitStatus run(const WatchCommand& command) {
     if (result.report) use(*result.report);
   }
   if (result.report && options.wants_report) observed.conclude(*result.report);
+  try {
+    if (result.failure) std::rethrow_exception(result.failure);
+  } catch (const TargetError& error) {
+    if (result.exit_status == 0) throw;
+    Console().say(error.what());
+  }
   share_interrupt(result.exit_status);
   return result.exit_status != 0 ? static_cast<ExitStatus>(result.exit_status) : status;
 }

@@ -192,12 +192,11 @@ class Run final : public Supervisor {
           "");
     }
     const Seconds watched = supervise();
-    RunResult result{.exit_status = await_exit()};
+    RunResult result{.exit_status = await_exit(), .fatal_signal = program_.fatal_signal()};
     try {
       result.report = watchers().combine(watched);
-    } catch (const TargetError& error) {
-      if (result.exit_status == 0) throw;
-      Console().say(error.what());
+    } catch (const TargetError&) {
+      result.failure = std::current_exception();
     }
     return result;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,8 +19,10 @@ namespace heapspy {
 Report watch_family(const WatchOptions& options, EventLoop& loop);
 
 struct RunResult {
-  std::optional<Report> report;  // Empty if the program has failed, and nothing was watched.
+  std::optional<Report> report;  // Empty if nothing was watched.
   int exit_status = 0;
+  int fatal_signal = 0;
+  std::exception_ptr failure;  // A TargetError, which says why there is no report.
 };
 
 // Returns when the program has ended. Signals sent to heapspy are passed on to it, but for

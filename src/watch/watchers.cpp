@@ -13,6 +13,7 @@
 #include "report/json_reader.h"
 #include "report/phrases.h"
 #include "target/hand_over.h"
+#include "watch/all_left_out.h"
 
 namespace heapspy {
 namespace {
@@ -176,8 +177,10 @@ Report Watchers::combine(Seconds elapsed) {
   if (skipped.count > 0) note(skipped);
   for (Notice& notice : notices_) notice = worded(std::move(notice));
   if (reports_.empty()) {
-    throw TargetError(
-        "nothing was watched" + (notices_.empty() ? "" : ". " + notices_.front().message), "");
+    const std::string why =
+        "nothing was watched" + (notices_.empty() ? "" : ". " + notices_.front().message);
+    if (skipped.count > 0 && notices_.size() == 1) throw AllLeftOut(why, "");
+    throw TargetError(why, "");
   }
 
   Merger merger(Merger::Sites::kept_apart);

@@ -8,7 +8,7 @@ _heapspy() {
   case $previous in
     -p | --pid) words=$(cd /proc && echo [0-9]*) ;;
     --name) words=$(cat /proc/[0-9]*/comm 2>/dev/null | tr -cd 'A-Za-z0-9_.+\n-' | sort -u) ;;
-    --format) words="text json html folded pprof speedscope massif" ;;
+    --format) words="text json html junit sarif github folded pprof speedscope massif" ;;
     --breakpoints) words="jump trap" ;;
     --unwinder) words="cached ptrace" ;;
     --fail-on) words="lost growing" ;;

@@ -1,13 +1,16 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "command_line.h"
 
 #include "base/error.h"
 #include "base/secrets.h"
+#include "ctest.h"
 #include "option_groups.h"
 #include "suggestion.h"
 
@@ -25,6 +28,7 @@ constexpr const char* examples = R"(Examples:
   heapspy --name nginx --follow-children      watch a master and its workers
   heapspy run --exact -- ./tests              watch a program from start to end
   heapspy run --exact --follow-children --only 'build/*' --fail-on lost -- make test
+  heapspy run --exact --fail-on lost --format junit -o leaks.xml -- ./tests
   heapspy scan --pid 1234                     say what has leaked already
   heapspy scan --core core.1234               the same, from a core file
   heapspy report leak.json -v                 show a saved report in full
@@ -54,6 +58,8 @@ void add_files(CLI::App& app, ReportCommand& command, const std::string& name, i
 void check(const Presentation& presentation) {
   if ((presentation.min_rate || presentation.min_bytes) && !presentation.fail_on)
     throw UsageError("--min-rate and --min-bytes need --fail-on or --fail-on-leak");
+  if (presentation.is_for_ctest && !presentation.fail_on)
+    throw UsageError("--log-file needs --fail-on or --fail-on-leak, or no test could fail");
 }
 
 void check(const ObserverOptions& observers, const Presentation& presentation) {
@@ -103,7 +109,8 @@ class CommandLine {
 
   Command parse(int argc, const char* const* argv) {
     try {
-      app_.parse(argc, argv);
+      const auto words = reorder_ctest_options({argv + std::min(argc, 1), argv + argc});
+      app_.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back.
     } catch (const CLI::CallForHelp&) {
       return PrintCommand{app_.help()};
     } catch (const CLI::CallForVersion& version) {
@@ -144,9 +151,11 @@ class CommandLine {
     using enum ReportCommand::Action;
     const auto [run_app, run] =
         add("run", "Start a program, and watch it from its first allocation",
-            WatchCommand{.observers = {.wants_live_view = false}});
+            WatchCommand{.observers = {.wants_live_view = false},
+                         .presentation = {.is_beside_program = true}});
     add_watch(run_app, run);
     add_only(run_app, run.options);
+    add_ctest(run_app, run.presentation);
     run_app.add_option("PROGRAM", run.program, "The program and its arguments, after --")
         ->type_name("")
         ->required();

@@ -25,6 +25,8 @@ struct Presentation {
   std::optional<Gate::FailOn> fail_on;
   std::optional<std::uint64_t> min_rate;
   std::optional<std::uint64_t> min_bytes;
+  bool is_beside_program = false;  // A program that heapspy runs writes to the same streams.
+  bool is_for_ctest = false;
 
   bool is_asked_for() const {
     return json_path || format != Format::text || output != "-" || fail_on;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <string>
 #include <vector>
@@ -17,10 +18,12 @@
 #include "base/text.h"
 #include "command_line.h"
 #include "control/signals.h"
+#include "ctest.h"
 #include "file_conflicts.h"
 #include "observers.h"
 #include "out_of_memory.h"
 #include "presenter.h"
+#include "watch/all_left_out.h"
 #include "watch/maintenance.h"
 #include "watch/process_scan.h"
 #include "watch/supervisor.h"
@@ -29,6 +32,12 @@
 
 namespace heapspy {
 namespace {
+
+ExitStatus fail(const std::exception& error, ExitStatus status) {
+  static_cast<void>(
+      std::fputs(fmt::format("heapspy: {}\n", printable(error.what())).c_str(), stderr));
+  return status;
+}
 
 ExitStatus print_lines(const std::vector<std::string>& lines) {
   OutputFile("-").write([&](const Writer& write) {
@@ -104,9 +113,11 @@ RunResult carry_out(const WatchCommand& command, const WatchOptions& options,
                                   : watch(options, observed.loop)};
 }
 
-ExitStatus deliver(const WatchCommand& command, const Presenter& presenter, Report& report) {
+ExitStatus deliver(const WatchCommand& command, const Presenter& presenter, Report& report,
+                   int program_status) {
   presenter.prepare(report);
-  ExitStatus status = wants_report(command) ? presenter.present(report) : ExitStatus::done;
+  ExitStatus status =
+      wants_report(command) ? presenter.present(report, program_status) : ExitStatus::done;
   for (const Notice& notice : report.notices) {
     const bool is_failure = notice.kind == NoticeKind::recording_incomplete;
     if (is_failure || !wants_report(command)) Console().say(worded(notice).message);
@@ -115,8 +126,12 @@ ExitStatus deliver(const WatchCommand& command, const Presenter& presenter, Repo
   return status;
 }
 
-ExitStatus run(const WatchCommand& command) {
-  const Presenter presenter(command.presentation);
+struct WatchEnding {
+  RunResult result;
+  ExitStatus status = ExitStatus::done;  // heapspy's own, whatever the program's is.
+};
+
+WatchEnding watch_and_present(const WatchCommand& command, const Presenter& presenter) {
   WatchOptions options = command.options;
   options.wants_report = wants_report(command);
   options.scan.show_contents = command.presentation.secrets == Secrets::shown;
@@ -127,28 +142,54 @@ ExitStatus run(const WatchCommand& command) {
   ObserverOptions observers = command.observers;
   observers.wants_live_view &= !command.recording && !command.waits;
   ObservedLoop observed(observers, presenter, saves_at_signal(command));
+  if (command.presentation.is_for_ctest) observed.console.fall_silent();
   // Under `run`, such a scan could be in the way of the one at the program's exit.
   if (observers.server && !options.scan.periods && command.program.empty())
     options.scan.periods = {.first = Seconds(30), .longest = Seconds(600)};
 
   ExitStatus status = ExitStatus::done;
-  const auto use = [&](Report& report) { status = deliver(command, presenter, report); };
   RunResult result;
+  const auto use = [&](Report& report) {
+    status = deliver(command, presenter, report, result.exit_status);
+  };
   if (command.waits) {
     take_over_signals();
     result.report = keep_watching(command.name.value(), options, observed.loop, use);
   } else {
-    result = carry_out(command, options, observed);
+    try {
+      result = carry_out(command, options, observed);
+    } catch (const TargetError&) {
+      result.failure = std::current_exception();
+    }
     if (result.report) use(*result.report);
   }
   if (result.report && options.wants_report) observed.conclude(*result.report);
+  return {std::move(result), status};
+}
+
+ExitStatus explain_failure(const WatchCommand& command, const Presenter& presenter,
+                           const RunResult& result) {
   try {
-    if (result.failure) std::rethrow_exception(result.failure);
+    std::rethrow_exception(result.failure);
   } catch (const TargetError& error) {
-    if (result.exit_status == 0) throw;
-    Console().say(error.what());
+    presenter.present_nothing(error.what(), result.exit_status);
+    // ctest gives heapspy every test, also one that only lints a script.
+    if (command.presentation.is_for_ctest && dynamic_cast<const AllLeftOut*>(&error) != nullptr &&
+        names_existing_files(command.options.only))
+      return ExitStatus::done;
+    return fail(error, ExitStatus::cannot_inspect);
   }
+}
+
+ExitStatus run(const WatchCommand& command) {
+  const Presenter presenter(command.presentation);
+  auto [result, status] = watch_and_present(command, presenter);
+  if (result.failure) status = explain_failure(command, presenter, result);
   share_interrupt(result.exit_status);
+  if (command.presentation.is_for_ctest) {
+    if (result.fatal_signal != 0) die_of(result.fatal_signal);
+    if (status != ExitStatus::done) die_of(SIGABRT);
+  }
   return result.exit_status != 0 ? static_cast<ExitStatus>(result.exit_status) : status;
 }
 
@@ -214,12 +255,6 @@ void occupy_closed_standard_streams() {
   while ((number = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && number <= STDERR_FILENO)
     continue;
   close(number);
-}
-
-ExitStatus fail(const std::exception& error, ExitStatus status) {
-  static_cast<void>(
-      std::fputs(fmt::format("heapspy: {}\n", printable(error.what())).c_str(), stderr));
-  return status;
 }
 
 ExitStatus run_command_line(int argc, const char* const* argv) {

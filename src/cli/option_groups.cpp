@@ -278,14 +278,16 @@ void add_presentation(CLI::App& app, Presentation& presentation) {
       ->type_name("FILE")
       ->group(group);
   add_choice(app, "--format", "FORMAT", presentation.format, words_for(Format{}),
-             "text (default), json, html, folded, pprof, speedscope or massif")
+             "text (default), json, html; for CI, junit, sarif or github;\n"
+             "for profile viewers, folded, pprof, speedscope or massif")
       ->group(group);
   app.add_option("-o,--output", presentation.output,
                  "Write it to this file, not to standard output")
       ->type_name("FILE")
       ->group(group);
   add_parsed(app, "--top", "N", presentation.text.top, parse_count, "a whole number",
-             "Show this many findings and other sites (default 5)")
+             "Show this many findings and other sites (default 5). All\nthat fails a gate is shown "
+             "as well")
       ->group(group);
   app.add_flag("-v,--verbose", presentation.text.verbose, "Show every site, with whole stacks")
       ->group(group);
@@ -428,6 +430,20 @@ void add_only(CLI::App& app, WatchOptions& options) {
          "stands for anything, as in 'build/*'. Repeatable")
       ->type_name("PATTERN")
       ->trigger_on_parse();
+}
+
+void add_ctest(CLI::App& app, Presentation& presentation) {
+  const auto use = [&presentation](const std::string& path) {
+    presentation.output = path;
+    presentation.is_for_ctest = true;
+  };
+  app.add_option_function<std::string>(
+         "--log-file", use,
+         "As `ctest -T memcheck` gives it: write the report there, and\n"
+         "be silent; but if the gate does not pass, print it and abort")
+      ->type_name("FILE")
+      ->group("Failing")
+      ->excludes("--output");
 }
 
 void add_collect(CLI::App& app, CollectCommand& command) {

@@ -19,6 +19,7 @@ void add_watch(CLI::App& app, WatchCommand& command);
 // For a watch that attaches, after add_target and add_watch.
 void add_long_watch(CLI::App& app, WatchCommand& command);
 void add_only(CLI::App& app, WatchOptions& options);
+void add_ctest(CLI::App& app, Presentation& presentation);
 void add_collect(CLI::App& app, CollectCommand& command);
 void add_trust(CLI::App& app, bool& trusts_seccomp);
 void add_no_live(CLI::App& app, ObserverOptions& observers);

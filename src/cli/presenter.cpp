@@ -1,10 +1,12 @@
 #include "presenter.h"
 
 #include <algorithm>
+#include <cstdio>
 
-#include "analysis/gate.h"
+#include "analysis/judgement.h"
 #include "analysis/suppression.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "control/console.h"
 #include "out_of_memory.h"
 #include "report/json_writer.h"
@@ -50,7 +52,43 @@ std::string Presenter::save_json(const Report& report) const {
   return json_->name();
 }
 
-ExitStatus Presenter::present(const Report& report) const {
+Gate Presenter::gate() const {
+  return {presentation_.fail_on.value_or(Gate::FailOn::growing), presentation_.min_rate.value_or(0),
+          presentation_.min_bytes.value_or(0)};
+}
+
+void Presenter::write_output(const Report& report, const GateOutcome& outcome) const {
+  if (!output_) return;
+  output_->write([&](const Writer& write) {
+    // GitHub sees a command only at the start of a line, and the program may not have ended its
+    // own.
+    if (presentation_.format == Format::github && presentation_.is_beside_program &&
+        output_->is_stream())
+      write("\n");
+    render(report, presentation_.format, presentation_.text, write, outcome);
+  });
+}
+
+// Whoever reads the log of a failed job must find the reason in it, even if the report is a file.
+void Presenter::explain_status(const Report& report, const GateOutcome& outcome) const {
+  const bool is_out_of_sight = output_ && !output_->is_stream() &&
+                               (presentation_.is_for_ctest || is_for_ci(presentation_.format));
+  if (is_out_of_sight && (outcome.fails() || !outcome.is_all_checked())) {
+    const Writer write = [](std::string_view text) {
+      static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+    };
+    render(report, Format::text, presentation_.text, write, outcome);
+  }
+  if (outcome.fails()) return;
+  if (const auto unchecked = find_unchecked(gate(), report))
+    Console().say("the gate could not check everything: " + *unchecked);
+}
+
+ExitStatus Presenter::present(const Report& report, int program_status) const {
+  const bool is_judged = presentation_.fail_on || is_for_ci(presentation_.format);
+  GateOutcome outcome = is_judged ? judge(gate(), report) : GateOutcome();
+  outcome.is_asked_for = presentation_.fail_on.has_value();
+  outcome.program_status = program_status;
   // Whichever output fails, the other still gets the report.
   std::exception_ptr failure;
   try {
@@ -58,19 +96,20 @@ ExitStatus Presenter::present(const Report& report) const {
   } catch (const UsageError&) {
     failure = std::current_exception();
   }
-  if (output_) {
-    output_->write([&](const Writer& write) {
-      render(report, presentation_.format, presentation_.text, write);
-    });
-  }
+  write_output(report, outcome);
   if (failure) std::rethrow_exception(failure);
-  if (!presentation_.fail_on) return ExitStatus::done;
-  const Gate gate{*presentation_.fail_on, presentation_.min_rate.value_or(0),
-                  presentation_.min_bytes.value_or(0)};
-  if (fails(gate, report)) return ExitStatus::leak;
-  const auto unchecked = find_unchecked(gate, report);
-  if (unchecked) Console().say("the gate could not check everything: " + *unchecked);
-  return unchecked ? ExitStatus::cannot_inspect : ExitStatus::done;
+  if (!outcome.is_asked_for) return ExitStatus::done;
+  explain_status(report, outcome);
+  if (outcome.fails()) return ExitStatus::leak;
+  return outcome.is_all_checked() ? ExitStatus::done : ExitStatus::cannot_inspect;
+}
+
+void Presenter::present_nothing(std::string_view why, int program_status) const {
+  if (is_for_ci(presentation_.format)) {
+    write_output({}, {.unchecked_elsewhere = {std::string(why)}, .program_status = program_status});
+  } else if (presentation_.is_for_ctest && output_) {
+    output_->write([&](const Writer& write) { write(printable(why) + "\n"); });
+  }
 }
 
 }  // namespace heapspy

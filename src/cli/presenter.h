@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/suppression_file.h"
@@ -25,9 +26,16 @@ class Presenter {
   void prepare(Report& report) const;
   // For a report so far. Returns the name of the file.
   std::string save_json(const Report& report) const;
-  ExitStatus present(const Report& report) const;
+  // The status is the gate's. `program_status` is that of the program under `run`.
+  ExitStatus present(const Report& report, int program_status = 0) const;
+  // A CI service reads its file whatever has happened, and must not find an earlier run's there.
+  void present_nothing(std::string_view why, int program_status) const;
 
  private:
+  Gate gate() const;
+  void write_output(const Report& report, const GateOutcome& outcome) const;
+  void explain_status(const Report& report, const GateOutcome& outcome) const;
+
   const Presentation& presentation_;
   std::vector<SuppressionRule> rules_;
 

@@ -1,4 +1,5 @@
-heapspy_layer(report USES base PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+heapspy_layer(report USES base PRIVATE nlohmann_json::nlohmann_json PkgConfig::pugixml ZLIB::ZLIB)
+target_compile_definitions(heapspy_report PRIVATE HEAPSPY_VERSION="${PROJECT_VERSION}")
 file(GLOB renderers CONFIGURE_DEPENDS render/*.cpp)
 target_sources(heapspy_report PRIVATE ${renderers})
 

@@ -35,6 +35,7 @@ SAMPLES = sorted((ROOT / "tests" / "samples").glob("report-*.json"))
         (["scan"], "say which process to scan"),
         (["diff", "one"], "2"),
         (["report", "x", "--format", "pdf"], "speedscope or massif"),
+        (["--log-file=/dev/null", "run", "--", "true"], "--log-file needs --fail-on"),
         (["report"], "FILE is required"),
         (["report", "/no/such/file"], "cannot read '/no/such/file'"),
         (["clean"], "--pid is required"),

@@ -19,6 +19,7 @@ SECRET = "hunter2"
 ARGUMENTS = [f"--password={SECRET}", "--token", SECRET, f"db://me:{SECRET}@host", "--port=80"]
 MASKED = ["--password=***", "--token", "***", "db://me:***@host", "--port=80"]
 FORMATS = ["text", "json", "html", "folded", "pprof", "speedscope", "massif"]
+FORMATS += ["junit", "sarif", "github"]
 # The @ lies beyond the width at which the line is cut.
 URL = f"postgres://{'u' * 30}:{SECRET * 5}@db"
 SOURCE = f"""#include <stdio.h>

@@ -110,7 +110,8 @@ void TextPage::stack(std::string_view indent, std::span<const std::uint32_t> fra
       depth += cycle.length * cycle.repeats - 1;
       continue;
     }
-    line("{}{} {}", indent, depth == blamed ? '>' : ' ', frame_text(frame, options_.verbose));
+    line("{}{} {}", indent, depth == blamed ? '>' : ' ',
+         options_.frame_text ? options_.frame_text(frame) : frame_text(frame, options_.verbose));
     if (depth == blamed && frame.source) line("{}      | {}", indent, *frame.source);
   }
 }

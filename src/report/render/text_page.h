@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/output_file.h"
@@ -15,6 +17,8 @@ struct TextOptions {
   std::size_t top = 5;     // Findings, and other sites, to show.
   bool verbose = false;    // Every site, with whole stacks and paths.
   bool by_holder = false;  // An export has holders in place of stacks. That of a scan always has.
+  // If it is set, a stack's frames are in its words.
+  std::function<std::string(const Report::Frame&)> frame_text;
 };
 
 // Every line of the text report passes through here, so nothing from the target can control the

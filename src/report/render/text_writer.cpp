@@ -9,12 +9,12 @@
 #include <string_view>
 #include <vector>
 
-#include "base/text.h"
 #include "report/advice.h"
 #include "report/blame.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
+#include "report/render/process_shares.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -22,8 +22,8 @@ namespace {
 
 class TextWriter {
  public:
-  TextWriter(const TextPage& page, const ReportSummary& summary)
-      : page_(page), report_(page.report()), summary_(summary) {}
+  TextWriter(const TextPage& page, const ReportSummary& summary, const GateOutcome& outcome)
+      : page_(page), report_(page.report()), summary_(summary), outcome_(outcome) {}
 
   void write() const {
     write_summary(page_, summary_);
@@ -41,16 +41,20 @@ class TextWriter {
 
   void details() const {
     const std::vector<Losses> losses = losses_by_process(report_);
+    for (const Standing& standing : summary_.standings) {
+      if (fails_without_sites(*standing.process)) lost_blocks(*standing.process);
+    }
     const bool has_details = !report_.comparison || report_.is_only_a_scan();
     for (const Standing& standing : page_.top(summary_.standings)) {
       if (!has_details) break;
       const Report::Process& process = *standing.process;
       // Workers are much alike, so the worst stands for the rest.
       const bool is_shown = &standing == summary_.standings.data() || page_.is_verbose();
-      if (process.is_finished()
+      const bool shows_losses =
+          process.is_finished()
               ? losses[&process - report_.processes.data()].lack_sites || page_.is_verbose()
-              : is_shown)
-        lost_blocks(process);
+              : is_shown;
+      if (shows_losses && !fails_without_sites(process)) lost_blocks(process);
       if (is_shown) heap_of(process);
       write_stats(page_, process);
     }
@@ -74,35 +78,57 @@ class TextWriter {
       write_census(page_, process);
   }
 
-  void site_in_full(const Report::Site& site) const {
-    for (const std::string& sentence : site_sentences(report_, site))
-      page_.paragraph("    ", sentence);
-    page_.stack("    ", site.stack, blamed_frame(report_, site));
-    if (!site.stack_complete) page_.line("      (the stack could not be followed further)");
+  bool fails_without_sites(const Report::Process& process) const {
+    return outcome_.failing_without_sites.contains(&process - report_.processes.data());
+  }
+
+  // A test's name is often its last argument, so no command is cut here.
+  void failing_processes(std::span<const std::size_t> sites) const {
+    const std::vector<ProcessShare> shares = shares_of(report_, sites);
+    if (shares.size() == 1) {
+      return page_.line("    Fails the gate in {}",
+                        whole_process_text(report_.processes[shares.front().process]));
+    }
+    page_.line("    Fails the gate{}", shares.empty() ? "" : " in");
+    for (const ProcessShare& share : shares) {
+      page_.line("      {}{}{}", whole_process_text(report_.processes[share.process]),
+                 share.amount.empty() ? "" : ": ", share.amount);
+    }
+  }
+
+  void finding(std::size_t index) const {
+    const Report::Finding& finding = report_.findings[index];
+    const ReportSummary::Finding& words = summary_.findings[index];
+    page_.line("#{}  {}  {}  {}", index + 1, words.verdict, words.amount, words.where);
+    for (const std::string& note : words.notes) page_.paragraph("    ", note);
+    const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
+    if (stacks < finding.sites.size()) {
+      const bool is_worst = std::ranges::is_sorted(finding.sites);
+      page_.line("    {} live from {}, of which {}:", format_bytes(finding.live_bytes),
+                 format_count(finding.sites.size(), "stack"),
+                 report_.sites[finding.sites.front()].held_by_python ? "the nearest to the holder"
+                 : is_worst                                          ? "the worst"
+                                                                     : "this one holds others");
+    }
+    for (const std::size_t site : std::span(finding.sites).first(stacks))
+      write_site(page_, "    ", report_.sites[site]);
+    if (outcome_.failing_findings.contains(index))
+      failing_processes(outcome_.failing_findings.at(index));
+    page_.line("");
   }
 
   void findings() const {
-    const std::size_t shown = page_.top(report_.findings).size();
-    for (std::size_t index = 0; index < shown; ++index) {
-      const Report::Finding& finding = report_.findings[index];
-      const ReportSummary::Finding& words = summary_.findings[index];
-      page_.line("#{}  {}  {}  {}", index + 1, words.verdict, words.amount, words.where);
-      for (const std::string& note : words.notes) page_.paragraph("    ", note);
-      const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
-      if (stacks < finding.sites.size()) {
-        const bool is_worst = std::ranges::is_sorted(finding.sites);
-        page_.line("    {} live from {}, of which {}:", format_bytes(finding.live_bytes),
-                   format_count(finding.sites.size(), "stack"),
-                   report_.sites[finding.sites.front()].held_by_python ? "the nearest to the holder"
-                   : is_worst                                          ? "the worst"
-                                                                       : "this one holds others");
+    const std::size_t wanted = page_.top(report_.findings).size();
+    std::size_t left_out = 0;
+    for (std::size_t index = 0; index < report_.findings.size(); ++index) {
+      if (index < wanted || outcome_.failing_findings.contains(index)) {
+        finding(index);
+      } else {
+        ++left_out;
       }
-      for (const std::size_t site : std::span(finding.sites).first(stacks))
-        site_in_full(report_.sites[site]);
-      page_.line("");
     }
-    if (shown == report_.findings.size()) return;
-    page_.rest("", report_.findings.size() - shown, "finding", " (-v shows everything)");
+    if (left_out == 0) return;
+    page_.rest("", left_out, "finding", " (-v shows everything)");
     page_.line("");
   }
 
@@ -118,36 +144,11 @@ class TextWriter {
   }
 
   void lost_blocks(const Report::Process& process) const {
-    if (!process.scan || !process.scan->lost_groups) return;
-    const Report::Scan& scan = *process.scan;
-    const std::string heading =
-        fmt::format("Lost in the whole heap{}: {} in {}. {}",
-                    report_.processes.size() > 1 ? fmt::format(" of {}", process.pid) : "",
-                    format_bytes(scan.lost_bytes), format_count(scan.lost_blocks, "block"),
-                    process.kind == ProcessKind::scanned ? "These blocks have no stacks."
-                    : process.is_finished() ? "Those that were not sampled have no stacks."
-                                            : "Those from before the watch have no stacks.");
-    section(heading, *scan.lost_groups, "group", [&](const Report::LostGroup& group) {
-      page_.line("  {:>9}  {} of {}{}{}", format_bytes(group.size * group.blocks),
-                 format_count(group.blocks, "block"), format_bytes(group.size),
-                 group.type ? ", " + *group.type : "",
-                 group.indirect_blocks > group.blocks / 2 ? ", held by other lost blocks" : "");
-      if (group.contents)
-        page_.line("             {}  \"{}\"", *group.contents, text_in(*group.contents));
-    });
-    if (scan.lost_cycles && report_.is_only_a_scan()) {
-      section("Cycles that keep lost blocks alive", *scan.lost_cycles, "cycle",
+    write_lost_blocks(page_, process, fails_without_sites(process));
+    if (process.scan && process.scan->lost_cycles && report_.is_only_a_scan()) {
+      section("Cycles that keep lost blocks alive", *process.scan->lost_cycles, "cycle",
               [&](const LostCycle& cycle) { page_.line("  {}", cycle_text(cycle.fields)); });
     }
-  }
-
-  static std::string text_in(std::string_view hex) {
-    std::string text;
-    for (; hex.size() >= 2; hex.remove_prefix(2)) {
-      const int byte = parse_integer<int>(hex.substr(0, 2), 16).value_or(0);
-      text += byte >= ' ' && byte <= '~' ? static_cast<char>(byte) : '.';
-    }
-    return text;
   }
 
   void pinning_sites(const Report::Process& process) const {
@@ -177,7 +178,7 @@ class TextWriter {
               page_.line("  {:<9} {:>9}  {}{}", word_for(site->verdict),
                          format_bytes(site->resident()), culprit(*site),
                          site->suppressed ? " (suppressed)" : "");
-              if (page_.is_verbose()) site_in_full(*site);
+              if (page_.is_verbose()) write_site(page_, "    ", *site);
             });
   }
 
@@ -220,21 +221,30 @@ class TextWriter {
   const TextPage& page_;
   const Report& report_;
   const ReportSummary& summary_;
+  const GateOutcome& outcome_;
   const bool is_finished_ = report_.is_finished_run();
 };
 
 }  // namespace
 
-void write_text(const Report& report, const TextOptions& options, const Writer& write) {
-  TextWriter(TextPage(report, options, write), summarise(report, options.verbose)).write();
+void write_text(const Report& report, const TextOptions& options, const Writer& write,
+                const GateOutcome& outcome) {
+  TextWriter(TextPage(report, options, write), summarise(report, options.verbose), outcome).write();
+}
+
+void write_site(const TextPage& page, std::string_view indent, const Report::Site& site) {
+  for (const std::string& sentence : site_sentences(page.report(), site))
+    page.paragraph(indent, sentence);
+  page.stack(indent, site.stack, blamed_frame(page.report(), site));
+  if (!site.stack_complete) page.line("{}  (the stack could not be followed further)", indent);
 }
 
 void write_text_lead(const TextPage& page, const ReportSummary& summary) {
-  TextWriter(page, summary).lead();
+  TextWriter(page, summary, {}).lead();
 }
 
 void write_text_details(const TextPage& page, const ReportSummary& summary) {
-  TextWriter(page, summary).details();
+  TextWriter(page, summary, {}).details();
 }
 
 }  // namespace heapspy

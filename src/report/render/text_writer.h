@@ -1,15 +1,24 @@
 #pragma once
 
+#include "report/render/gate_outcome.h"
 #include "report/render/text_page.h"
 #include "report/summary.h"
 
 namespace heapspy {
 
-void write_text(const Report& report, const TextOptions& options, const Writer& write);
+// Whatever fails the gate is shown, however little else is wanted.
+void write_text(const Report& report, const TextOptions& options, const Writer& write,
+                const GateOutcome& outcome = {});
 // Only the errors and references, which come before the findings.
 void write_text_lead(const TextPage& page, const ReportSummary& summary);
 // Only the parts that are neither headlines, sites nor blind spots.
 void write_text_details(const TextPage& page, const ReportSummary& summary);
+// Its figures and its stack.
+void write_site(const TextPage& page, std::string_view indent, const Report::Site& site);
+
+// In text_losses.cpp.
+void write_lost_blocks(const TextPage& page, const Report::Process& process, bool fails_gate);
+void write_lost_groups(const TextPage& page, const Report::Scan& scan);
 
 // In text_summary.cpp.
 void write_summary(const TextPage& page, const ReportSummary& summary);

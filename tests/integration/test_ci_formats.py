@@ -109,9 +109,14 @@ def test_the_text_has_the_whole_command_of_each_failing_process(suite, action):
 def test_the_text_cuts_only_findings_that_pass(tmp_path):
     sites = [made_up.site([f"grow_{number}", "main"], 9000) for number in range(7)]
     sites += [made_up.site([f"lose_{number}", "main"], 100, "lost") for number in range(30)]
-    text = heapspy("report", save_made_up(tmp_path / "many", sites), *LOST).stdout
+    text = heapspy(
+        "report", save_made_up(tmp_path / "many", sites, f"app {LONG_NAME}"), *LOST
+    ).stdout
     assert len(re.findall(r"^#\d+  lost .* lose_\d+ ", text, re.MULTILINE)) == 30
-    assert text.count("Fails the gate in app (pid 1)") == 30 and "and 2 more findings" in text
+    assert (
+        text.count(f"Fails the gate in app {LONG_NAME} (pid 1)") == 30
+        and "and 2 more findings" in text
+    )
 
 
 def test_what_passes_the_gate_is_no_failure(suite):
@@ -274,4 +279,4 @@ def test_the_programs_output_does_not_spoil_the_report(tmp_path):
     assert heapspy("run", "--format", "github", *command).stdout.startswith("unended\n::error ")
     result = heapspy("run", "--format", "junit", "-o", tmp_path / "out", *command, cwd=TARGETS)
     assert list(read_junit((tmp_path / "out").read_text())) == ["checked leak"]
-    assert result.stdout == "unended" and "Fails the gate in" in result.stderr
+    assert result.stdout == "unended" and "> parse_header at" in result.stderr

@@ -52,6 +52,7 @@ struct TestCase {
 // CI services follow a test from run to run by its name, so no name has a pid or a figure in it.
 std::vector<TestCase> test_cases_of(const CiResults& all) {
   std::vector<TestCase> cases;
+  cases.reserve(all.report.processes.size());
   for (const Report::Process& process : all.report.processes) {
     cases.push_back(
         {process.command.empty() ? "unknown" : printable(base_name(process.command.front())),

@@ -74,4 +74,10 @@ std::string whole_process_text(const Report::Process& process) {
   return fmt::format("{} (pid {})", whole_command_text(process.command), process.pid);
 }
 
+bool is_named_by_title(const Report& report) {
+  if (report.processes.size() != 1 || report.comparison) return false;
+  const Report::Process& process = report.processes.front();
+  return command_text(process) == command_text(process, std::string::npos);
+}
+
 }  // namespace heapspy

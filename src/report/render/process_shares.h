@@ -25,5 +25,7 @@ std::vector<ProcessShare> shares_of(const Report& report, std::span<const std::s
 std::string whole_command_text(std::span<const std::string> command);
 // The same, with its pid.
 std::string whole_process_text(const Report::Process& process);
+// Whether the report has one process, and its title has room for all of that one's arguments.
+bool is_named_by_title(const Report& report);
 
 }  // namespace heapspy

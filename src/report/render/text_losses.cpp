@@ -49,7 +49,8 @@ void write_lost_blocks(const TextPage& page, const Report::Process& process, boo
                       process.kind == ProcessKind::scanned ? "These blocks have no stacks."
                       : process.is_finished() ? "Those that were not sampled have no stacks."
                                               : "Those from before the watch have no stacks."));
-  if (fails_gate) page.line("  Fails the gate in {}", whole_process_text(process));
+  if (fails_gate && !is_named_by_title(page.report()))
+    page.line("  Fails the gate in {}", whole_process_text(process));
   write_lost_groups(page, scan);
   page.line("");
 }

@@ -112,7 +112,7 @@ class TextWriter {
     }
     for (const std::size_t site : std::span(finding.sites).first(stacks))
       write_site(page_, "    ", report_.sites[site]);
-    if (outcome_.failing_findings.contains(index))
+    if (outcome_.failing_findings.contains(index) && !is_named_by_title(report_))
       failing_processes(outcome_.failing_findings.at(index));
     page_.line("");
   }

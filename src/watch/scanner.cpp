@@ -68,6 +68,11 @@ void keep_scan(Observations& observed, ScanResult result) {
   result.has_walker = has_heap_walker(observed.allocator);
   result.is_glibc = std::ranges::count(result.walked_allocators, observed.allocator) > 0;
   result.is_complete &= result.is_glibc;
+  // Until its first call, an allocator such as musl's has no records by which to find its heap.
+  if (result.has_walker && !result.is_glibc && result.refused_allocator.empty() &&
+      result.census.in_use_blocks == 0 && !observed.config.is_forked &&
+      has_allocated_nothing(observed))
+    result.is_glibc = result.is_complete = true;
   observed.scan = std::move(result);
 }
 

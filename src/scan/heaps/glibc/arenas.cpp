@@ -60,7 +60,7 @@ class ArenaFinder {
         return;
       for (const Layout& layout : layouts) try_main_arena(address - last_bin - layout.bins, layout);
     });
-    if (found_.arenas.empty()) return {};
+    if (found_.arenas.empty()) return find_unused_arena();
     if (scattered_) add_scattered_heap(*scattered_);
     add_mapped_chunks();
     const auto extent_of = [](const GlibcSegment& segment) { return segment.extent; };
@@ -105,6 +105,23 @@ class ArenaFinder {
         return start;
     }
     return {};
+  }
+
+  // Until the first allocation, the main arena is all zeros but for its link to itself and a count
+  // of one thread.
+  GlibcArenas find_unused_arena() const {
+    GlibcArenas found;
+    for_each_data_word([&](Address address, ByteView rest) {
+      if (MemoryWindow::word_at(rest, 2 * word_size) != 1) return;
+      const Address arena(MemoryWindow::word_at(rest, 0));
+      for (const Layout& layout : layouts) {
+        if (arena + layout.bins + next_arena != address) continue;
+        const Bytes fields = image_.read_bytes(arena, address - arena);
+        if (!fields.empty() && std::ranges::count(fields, 0) == std::ssize(fields))
+          found.arenas.push_back({arena, arena + layout.bins + arena_end});
+      }
+    });
+    return found;
   }
 
   void try_main_arena(Address main, const Layout& layout) {

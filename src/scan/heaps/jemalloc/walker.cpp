@@ -51,7 +51,8 @@ std::unique_ptr<HeapWalker> find_jemalloc_heap(const ProcessImage& image,
   if (base.ranges().empty()) return nullptr;
   SlabSurvey survey(image);
   survey.heap.records = std::move(found.records);
-  if (!slab_layouts_are_known) return make_slab_walker(std::move(survey));
+  survey.heap.is_unknown = !slab_layouts_are_known;
+  if (survey.heap.is_unknown) return make_slab_walker(std::move(survey));
 
   // A process may have several copies of jemalloc, each with its own tables.
   const AddressRange hull{base.ranges().front().start, base.ranges().back().end};
@@ -65,6 +66,7 @@ std::unique_ptr<HeapWalker> find_jemalloc_heap(const ProcessImage& image,
     if (const auto release = add_jemalloc_extents(survey, base, table))
       release_of_module.emplace(globals_around(image, place).start, *release);
   }
+  survey.heap.is_unknown |= release_of_module.empty();
   for (const auto& [module, release] : release_of_module)
     add_jemalloc_caches(survey, base, release, globals_around(image, module));
   return make_slab_walker(std::move(survey));

@@ -34,12 +34,12 @@ void add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
   const auto read = [&] {
     const Address place = survey.memory.read_pointer(entry);
     const auto record = survey.memory.read<MappedPageRecord>(place);
-    if (!place || !record) return survey.image.is_running;
+    if (!place || !record) return survey.skip_record();
     Address start(record->start);
     if (start.align_down(mimalloc_slice) != slice)
       start = place + (record->start & UINT32_MAX) * word_size;
     // In a running process, the slice may have gone to a page that starts before it.
-    if (start.align_down(mimalloc_slice) != slice) return survey.image.is_running;
+    if (start.align_down(mimalloc_slice) != slice) return survey.skip_record();
     if (record->reserved == 0 || record->block_size > address_bits / record->reserved) return false;
     range.end = (start + record->reserved * record->block_size).align_up(mimalloc_slice);
     if (!add_mimalloc_page(survey, place,

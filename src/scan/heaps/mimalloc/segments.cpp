@@ -200,7 +200,7 @@ class MimallocSegments {
       const auto read = [&] {
         span = span_at(layout, segment, slice);
         // In a running process, the spans before may have been joined with this one meanwhile.
-        if (span.slices == 0) return survey_.image.is_running;
+        if (span.slices == 0) return survey_.skip_record();
         return span.is_free() ||
                (fills(segment, slice, span) && add_mimalloc_page(survey_, record, span.page));
       };

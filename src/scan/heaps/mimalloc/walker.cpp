@@ -1,5 +1,6 @@
 #include "scan/heaps/mimalloc/walker.h"
 
+#include "scan/heaps/mimalloc/main_heap.h"
 #include "scan/heaps/mimalloc/page_map.h"
 #include "scan/heaps/mimalloc/segments.h"
 #include "scan/heaps/slabs/walker.h"
@@ -14,7 +15,13 @@ std::unique_ptr<HeapWalker> find_mimalloc_heap(const ProcessImage& image,
   SlabSurvey survey(image);
   bool is_there = add_mimalloc_page_maps(survey);
   is_there |= add_mimalloc_segments(survey);
-  return is_there ? make_slab_walker(std::move(survey)) : nullptr;
+  if (survey.heap.slabs.empty()) {
+    const MimallocUse use = find_mimalloc_use(image);
+    if (!is_there && use == MimallocUse::absent) return nullptr;
+    survey.heap.is_unknown =
+        use == MimallocUse::has_pages || (!is_there && use == MimallocUse::has_segments);
+  }
+  return make_slab_walker(std::move(survey));
 }
 
 }  // namespace

@@ -102,7 +102,7 @@ Slots slots_of(Address pool, const PoolRecord& record) {
 bool add_pool(SlabSurvey& survey, Address pool, std::size_t arena) {
   const auto record = survey.memory.read<PoolRecord>(pool);
   // A running process may have given the arena back.
-  if (!record) return survey.image.is_running;
+  if (!record) return survey.skip_record();
   if (record->used == 0) return true;
   if (record->arena != arena || !record->has_sound_sizes()) return false;
   Slots slots = slots_of(pool, *record);

@@ -54,6 +54,7 @@ bool SlabSurvey::examine(AddressRange record, const std::function<bool()>& read)
   // The naps come to 0.18 s, for a thread that has lost its processor in the middle of a change.
   constexpr int most_naps = 18;
   for (int changes = 0; !read();) {
+    heap.has_skipped_records = true;
     const Bytes before = memory.read_bytes(record.start, record.size());
     if (image.is_running) memory.forget();
     if (image.is_running && memory.read_bytes(record.start, record.size()) != before) {

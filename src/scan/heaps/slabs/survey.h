@@ -52,7 +52,8 @@ struct SlabHeap {
   std::uint8_t overhead = 0;  // At the end of each block.
 
   std::uint64_t broken_records = 0;
-  bool is_unknown = false;  // In a way that its records do not show.
+  bool has_skipped_records = false;  // They could not be read, and may have been changing.
+  bool is_unknown = false;           // In a way that its records do not show.
 };
 
 class SlabSurvey {
@@ -63,6 +64,11 @@ class SlabSurvey {
   // itself. A running process may have been changing it, so it is then read again. False if that
   // never helps: the caller has to leave that memory out.
   bool examine(AddressRange record, const std::function<bool()>& read);
+  // For `read` to return if its record is no longer there, which only a running process can cause.
+  bool skip_record() {
+    heap.has_skipped_records = true;
+    return image.is_running;
+  }
   // False if the slab cannot be there.
   bool add_slab(Address record, const Slots& slots);
   void add_region(AddressRange range);

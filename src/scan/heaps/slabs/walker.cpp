@@ -13,7 +13,9 @@ class SlabWalker final : public HeapWalker {
  public:
   SlabWalker(const ProcessImage& image, SlabHeap heap) : image_(image), heap_(std::move(heap)) {
     layout_.records = std::move(heap_.records);
-    layout_.is_refused = heap_.is_unknown || heap_.slabs.size() <= heap_.broken_records;
+    const bool has_doubts = heap_.broken_records > 0 || heap_.has_skipped_records;
+    layout_.is_refused =
+        heap_.is_unknown || (has_doubts && heap_.slabs.size() <= heap_.broken_records);
     if (layout_.is_refused) {
       heap_ = {};
       return;

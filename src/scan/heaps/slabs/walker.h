@@ -7,8 +7,9 @@
 
 namespace heapspy {
 
-// The walker of a heap that has been surveyed. It refuses the heap unless most of the records were
-// sound. Memory whose record was not, or that two records claim, is left out, and so is a root.
+// The walker of a heap that has been surveyed. It refuses the heap if half of the records or more
+// were broken. Memory whose record was, or that two records claim, is left out, and so is a root.
+// A heap without slabs is an empty one, so a reader that finds no records has to set `is_unknown`.
 std::unique_ptr<HeapWalker> make_slab_walker(SlabSurvey&& survey);
 
 }  // namespace heapspy

@@ -133,6 +133,8 @@ std::unique_ptr<HeapWalker> find_tcmalloc_heap(const ProcessImage& image,
   if (const Address root = find_page_map(image, *classes)) {
     TcmallocSpans(survey, *classes, root).add_all();
     add_tcmalloc_caches(survey, *classes);
+  } else {
+    survey.heap.is_unknown = true;
   }
   return make_slab_walker(std::move(survey));
 }

@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "base_arch/registers.h"
+#include "scan/heaps/glibc/data_words.h"
+#include "scan/heaps/glibc/mapped_chunks.h"
 #include "scan/heaps/glibc/pieces.h"
 #include "scan/memory_window.h"
 #include "scan/overlaps.h"
@@ -42,18 +44,13 @@ struct HeapInfo {
 constexpr std::size_t most_arenas = 1 << 14;
 constexpr std::size_t most_segments = 1 << 20;
 
-// The kernel backs anonymous huge pages with a file of its own.
-bool is_anonymous(const Mapping& mapping) {
-  return mapping.inode == 0 || (!mapping.shared && mapping.path.starts_with("/anon_hugepage"));
-}
-
 class ArenaFinder {
  public:
   ArenaFinder(const ProcessImage& image, const RangeSet& taken) : image_(image), taken_(taken) {}
 
   GlibcArenas find() && {
     // The last bin is never used, and an empty bin's two links point just before it.
-    for_each_data_word([&](Address address, ByteView rest) {
+    for_each_data_word(image_, [&](Address address, ByteView rest) {
       const std::uint64_t empty = address.value() - chunk_header;
       if (MemoryWindow::word_at(rest, 0) != empty ||
           MemoryWindow::word_at(rest, word_size) != empty)
@@ -76,20 +73,6 @@ class ArenaFinder {
     bool may_be_changing;
   };
 
-  // With at least 48 bytes from each word on.
-  template <typename Visit>
-  void for_each_data_word(const Visit& visit) const {
-    constexpr std::uint64_t largest = 64 << 20;
-    constexpr std::size_t look_ahead = 48;
-    for (const AddressRange range : image_.initialised_globals.ranges()) {
-      const Address start = range.start.align_down(word_size);
-      const Bytes data = image_.read_bytes(start, std::min(range.size(), largest) + look_ahead);
-      for (std::size_t offset = 0; offset + look_ahead <= data.size(); offset += word_size) {
-        visit(start + offset, ByteView(data).subspan(offset));
-      }
-    }
-  }
-
   std::uint64_t word(Address address) const { return image_.read_pointer(address).value(); }
 
   // The start of the arena's heap that has this address, or null.
@@ -111,7 +94,7 @@ class ArenaFinder {
   // of one thread.
   GlibcArenas find_unused_arena() const {
     GlibcArenas found;
-    for_each_data_word([&](Address address, ByteView rest) {
+    for_each_data_word(image_, [&](Address address, ByteView rest) {
       if (MemoryWindow::word_at(rest, 2 * word_size) != 1) return;
       const Address arena(MemoryWindow::word_at(rest, 0));
       for (const Layout& layout : layouts) {
@@ -217,7 +200,7 @@ class ArenaFinder {
     const RangeSet memory = unexplained_memory();
     // In a static program the first does not start on a page, and malloc_par says where.
     std::vector<Address> hints;
-    for_each_data_word([&](Address /*address*/, ByteView rest) {
+    for_each_data_word(image_, [&](Address /*address*/, ByteView rest) {
       const Address hint(MemoryWindow::word_at(rest, 0));
       if (memory.contains(hint)) hints.push_back(hint);
     });
@@ -239,75 +222,16 @@ class ArenaFinder {
     }
   }
 
-  // Nothing lists these. Each starts on a page with a header that says so, which other data could
-  // do by chance; so their count and size have to agree with what malloc_par has on record.
   void add_mapped_chunks() {
-    const RangeSet unexplained = unexplained_memory();
-    std::vector<GlibcSegment> chunks;
-    Address page;
-    for (const AddressRange range : unexplained.ranges()) {
-      for (page = std::max(page, range.start.align_up(page_size)); page < range.end;) {
-        const std::uint64_t size = mapped_chunk_size(page);
-        if (size != 0)
-          chunks.push_back(
-              {.extent = {page, page + size}, .first_chunk = page, .is_mapped_chunk = true});
-        page = page + std::max<std::uint64_t>(size, page_size);
-      }
-    }
-    std::erase_if(chunks, [&](const GlibcSegment& chunk) {
-      return image_.is_running && mapped_chunk_size(chunk.first_chunk) != chunk.extent.size();
-    });
-    if (are_on_record(chunks)) {
+    using enum MappedChunks::Agreement;
+    const auto [chunks, agreement] =
+        find_mapped_chunks(image_, unexplained_memory(), found_.arenas.front(), main_starts_);
+    found_.is_map_stale |= agreement == partial;
+    if (agreement == full || found_.is_map_stale) {
       found_.segments.insert(found_.segments.end(), chunks.begin(), chunks.end());
     } else {
       found_.is_complete = false;
     }
-  }
-
-  // 0 if none starts on this page.
-  std::uint64_t mapped_chunk_size(Address page) const {
-    const Mapping* const mapping = find_mapping(image_.map, page);
-    if (mapping == nullptr || !is_anonymous(*mapping) || !mapping->writable) return 0;
-    const auto header = image_.read<std::array<MachineWord, 2>>(page);
-    const std::uint64_t stated = header && (*header)[0] == 0 ? (*header)[1] - chunk_is_mapped : 0;
-    // Since 2.42 the size leaves out the header.
-    const std::uint64_t size = stated % page_size == 0 ? stated : stated + chunk_header;
-    return size % page_size == 0 && is_all_anonymous({page, page + size}) ? size : 0;
-  }
-
-  // malloc_par has n_mmaps, three more ints, mmapped_mem, its peak, and the start of the brk heap.
-  // Since 2.35 another int comes first.
-  bool are_on_record(const std::vector<GlibcSegment>& chunks) {
-    std::uint64_t total = 0;
-    for (const GlibcSegment& chunk : chunks) total += chunk.extent.size();
-    bool agree = chunks.empty();
-    for_each_data_word([&](Address address, ByteView rest) {
-      // The main arena points to the starts of pieces too.
-      if (found_.arenas.front().contains(address + 4 * word_size)) return;
-      for (std::size_t first = 0; first < word_size; first += sizeof(int)) {
-        const std::size_t sum = Address(first + 4 * sizeof(int)).align_up(word_size).value();
-        const auto count = static_cast<std::uint32_t>(MemoryWindow::word_at(rest, first));
-        const std::uint64_t bytes = MemoryWindow::word_at(rest, sum);
-        agree |= count == chunks.size() && bytes == total;
-        const Address heap_start(MemoryWindow::word_at(rest, sum + 2 * word_size));
-        const bool is_the_record = MemoryWindow::word_at(rest, sum + word_size) >= bytes &&
-                                   heap_start &&
-                                   std::ranges::binary_search(main_starts_, heap_start);
-        found_.is_map_stale |= image_.is_running && is_the_record && count >= chunks.size() &&
-                               bytes > total && bytes % page_size == 0;
-      }
-    });
-    return agree || found_.is_map_stale;
-  }
-
-  bool is_all_anonymous(AddressRange range) const {
-    if (range.end < range.start) return false;
-    for (Address next = range.start; next < range.end;) {
-      const Mapping* const mapping = find_mapping(image_.map, next);
-      if (mapping == nullptr || !is_anonymous(*mapping)) return false;
-      next = mapping->range.end;
-    }
-    return true;
   }
 
   const ProcessImage& image_;

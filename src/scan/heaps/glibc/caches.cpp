@@ -22,8 +22,25 @@ struct GlibcCaches::Layout {
   Address head(ByteView cache, std::size_t bin) const {
     return Address(MemoryWindow::word_at(cache, bins * count_width + word_size * bin));
   }
+  // Since 2.42, each bin after the small ones takes the sizes that have one number of bits.
+  static Sizes sizes_in(std::size_t bin) {
+    if (bin < small_cache_bins) return {(2 + bin) * chunk_header, (2 + bin) * chunk_header};
+    const std::uint64_t least = std::bit_floor((1 + small_cache_bins) * chunk_header)
+                                << (bin - small_cache_bins);
+    return {least, 2 * least - 1};
+  }
   std::uint64_t count(ByteView cache, std::size_t bin) const {
     return MemoryWindow::word_at(cache, bin * count_width) & ((1U << 8 * count_width) - 1);
+  }
+  // What an empty bin has for its count.
+  std::uint64_t count_of_empty_bin(ByteView cache) const {
+    std::uint64_t most = 0;
+    for (std::size_t bin = 0; counts_room && bin < bins; ++bin)
+      most = std::max(most, count(cache, bin));
+    return most;
+  }
+  std::uint64_t chunks_in(ByteView cache, std::size_t bin) const {
+    return counts_room ? count_of_empty_bin(cache) - count(cache, bin) : count(cache, bin);
   }
 };
 
@@ -32,30 +49,35 @@ void GlibcCaches::note_if_like_a_cache(Address block, std::uint64_t chunk_size,
   // Up to 2.29, up to 2.41, and since.
   static constexpr std::array<Layout, 3> layouts = {
       {{64, 1, false}, {64, 2, false}, {76, 2, true}}};
-  const auto* const layout = std::ranges::find(layouts, chunk_size, &Layout::chunk_size);
+  // A chunk gets the next size up if what is left of a free one is too small to use.
+  const auto* const layout = std::ranges::find_if(layouts, [&](const Layout& each) {
+    return chunk_size == each.chunk_size || chunk_size == each.chunk_size + chunk_header;
+  });
   if (layout == layouts.end() || !window.try_view(block, chunk_size - word_size)) return;
   const ByteView cache = window.view(block, chunk_size - word_size);
+  const std::uint64_t empty = layout->count_of_empty_bin(cache);
   int used_bins = 0;
   int odd_bins = 0;  // The thread may be changing one.
-  for (std::size_t bin = 0; bin < small_cache_bins; ++bin) {
+  for (std::size_t bin = 0; bin < layout->bins; ++bin) {
     const Address head = layout->head(cache, bin);
     if (head.value() % chunk_header != 0) return;
-    odd_bins += !layout->counts_room && !head != (layout->count(cache, bin) == 0) ? 1 : 0;
+    odd_bins += !head != (layout->count(cache, bin) == empty) ? 1 : 0;
     used_bins += head ? 1 : 0;
   }
   if (used_bins > 0 && odd_bins <= (image_.is_running ? 4 : 0))
     candidates_.push_back({block, layout});
 }
 
-// A list of chunks of one size that ends properly. Its links point `link_bias` before the blocks.
+// A list of chunks of such sizes that ends properly. Its links point `link_bias` before the blocks.
 std::optional<GlibcCaches::Blocks> GlibcCaches::follow(Address block, std::uint64_t link_bias,
-                                                       std::uint64_t size) const {
+                                                       Sizes sizes) const {
   MachineWord link = 0;
   const auto visit = [&](Address next) {
     const auto words = next.value() % chunk_header == 0 && heap_.contains(next)
                            ? image_.read<std::array<MachineWord, 2>>(next - word_size)
                            : std::nullopt;
-    if (!words || ((*words)[0] & ~chunk_flags) != size) return false;
+    const std::uint64_t size = words ? (*words)[0] & ~chunk_flags : 0;
+    if (!words || size < sizes.least || size > sizes.most) return false;
     block = next;
     link = (*words)[1];
     return true;
@@ -81,11 +103,8 @@ std::optional<GlibcCaches::Blocks> GlibcCaches::in_bin(const Candidate& cache,
     const Address head = layout.head(bins, bin);
     if (!head) return Blocks();
     if (!heap_.contains(head)) break;
-    auto list = follow(head, 0, (2 + bin) * chunk_header);
-    // The second word of a cached block is a key, which catches double frees.
-    if (list && (layout.counts_room ? image_.read<MachineWord>(head + word_size) != 0U
-                                    : list->size() == layout.count(bins, bin)))
-      return list;
+    auto list = follow(head, 0, Layout::sizes_in(bin));
+    if (list && list->size() == layout.chunks_in(bins, bin)) return list;
   }
   return std::nullopt;
 }
@@ -95,7 +114,7 @@ GlibcCaches::Blocks GlibcCaches::in_cache(const Candidate& cache) const {
   Bytes bins = image_.read_bytes(cache.block, cache.layout->chunk_size - word_size);
   bins.resize(cache.layout->chunk_size);
   Blocks all;
-  for (std::size_t bin = 0; bin < small_cache_bins; ++bin) {
+  for (std::size_t bin = 0; bin < cache.layout->bins; ++bin) {
     const auto list = cache.layout->head(bins, bin) ? in_bin(cache, bin) : Blocks();
     if (list) all.insert(all.end(), list->begin(), list->end());
     if (!list && !image_.is_running) return {};
@@ -111,7 +130,7 @@ std::vector<Address> GlibcCaches::cached_blocks(const std::vector<Address>& fast
       const Address chunk = image_.read_pointer(bin);
       if (!heap_.contains(chunk)) break;
       const std::uint64_t size = image_.read_pointer(chunk + word_size).value() & ~chunk_flags;
-      const auto list = follow(chunk + chunk_header, chunk_header, size);
+      const auto list = follow(chunk + chunk_header, chunk_header, {size, size});
       if (!list) continue;
       all.insert(all.end(), list->begin(), list->end());
       break;

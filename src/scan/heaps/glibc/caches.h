@@ -24,12 +24,16 @@ class GlibcCaches {
  private:
   using Blocks = std::vector<Address>;
   struct Layout;
+  struct Sizes {
+    std::uint64_t least;
+    std::uint64_t most;
+  };
   struct Candidate {
     Address block;
     const Layout* layout;
   };
 
-  std::optional<Blocks> follow(Address block, std::uint64_t link_bias, std::uint64_t size) const;
+  std::optional<Blocks> follow(Address block, std::uint64_t link_bias, Sizes sizes) const;
   std::optional<Blocks> in_bin(const Candidate& cache, std::size_t bin) const;
   Blocks in_cache(const Candidate& cache) const;
   // A list that is being changed may well be whole at the next look.

@@ -61,6 +61,8 @@ add_library(drip MODULE drip.c)
 target_compile_options(drip PRIVATE -O2 -g)
 
 heapspy_target(mixed_heap mixed_heap.c)
+heapspy_target(large_blocks large_blocks.c)
+heapspy_target(spare_allocator spare_allocator.c)
 heapspy_target(one_block one_block.c)
 configure_file(one_block.c one_block.cpp COPYONLY)
 heapspy_target(one_block_cpp ${CMAKE_CURRENT_BINARY_DIR}/one_block.cpp)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Sequence
 
 from support.machine import usable_size
 from support.processes import TARGETS
@@ -18,7 +18,6 @@ NEWER = Path(os.environ["HEAPSPY_NEWER_HEAPS"]) if "HEAPSPY_NEWER_HEAPS" in os.e
 class Allocator:
     label: str
     preload: str
-    own_leaks: Mapping[int, int] = field(default_factory=dict)  # Blocks, by size.
 
     @property
     def name(self) -> str:
@@ -48,8 +47,7 @@ GLIBC = Allocator("glibc", "")
 JEMALLOC = Allocator("jemalloc", "libjemalloc.so.2")
 OTHERS = [
     JEMALLOC,
-    # As it starts, it replaces its first MallocExtension without freeing it.
-    Allocator("tcmalloc", "libtcmalloc_minimal.so.4", {8: 1}),
+    Allocator("tcmalloc", "libtcmalloc_minimal.so.4"),
     Allocator("mimalloc", "libmimalloc.so.2"),
     Allocator("musl", str(TARGETS / "libmusl_malloc.so")),
 ]

@@ -58,7 +58,7 @@ def scan(
 @contextlib.contextmanager
 def restless(*arguments: object, allocator: Allocator = GLIBC) -> Iterator[Callable[[], Score]]:
     with Program("restless", *arguments, env=allocator.env) as target:
-        yield lambda: scan(target.pid, 5000, allocator.own_leaks, allocator)
+        yield lambda: scan(target.pid, 5000, {}, allocator)
 
 
 @contextlib.contextmanager
@@ -74,7 +74,7 @@ def near_its_limit(
         with Program(
             "restless", "rewrite", size * 256, prefix=group.prefix, env=allocator.env
         ) as target:
-            yield lambda: scan(target.pid, 5000, allocator.own_leaks, allocator)
+            yield lambda: scan(target.pid, 5000, {}, allocator)
             target.ask("there")
 
 

@@ -140,7 +140,7 @@ TEST_P(HeapFuzz, RecordsThatMakeNoSenseLoseNothing) {
     for (std::size_t offset = 64; offset < bytes.size(); offset += word_size) bytes[offset] ^= 0x55;
   });
   EXPECT_FALSE(result.is_complete);
-  EXPECT_LE(result.lost_bytes, 8U);  // tcmalloc loses that much by itself.
+  EXPECT_EQ(result.lost_bytes, 0U);
 }
 
 TEST_P(HeapFuzz, AnyDamageGivesAResultOrAReason) {

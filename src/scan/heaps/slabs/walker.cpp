@@ -11,7 +11,8 @@ namespace {
 
 class SlabWalker final : public HeapWalker {
  public:
-  SlabWalker(const ProcessImage& image, SlabHeap heap) : image_(image), heap_(std::move(heap)) {
+  SlabWalker(const ProcessImage& image, SlabHeap heap, FindOwnLosses find_own_losses)
+      : image_(image), heap_(std::move(heap)), find_own_losses_(std::move(find_own_losses)) {
     layout_.records = std::move(heap_.records);
     const bool has_doubts = heap_.broken_records > 0 || heap_.has_skipped_records;
     layout_.is_refused =
@@ -57,6 +58,7 @@ class SlabWalker final : public HeapWalker {
     }
     std::vector<Address> held = std::move(heap_.held);
     heap_ = {};
+    if (find_own_losses_) std::ranges::copy(find_own_losses_(index), std::back_inserter(held));
     return held;
   }
 
@@ -137,6 +139,7 @@ class SlabWalker final : public HeapWalker {
 
   const ProcessImage& image_;
   SlabHeap heap_;
+  FindOwnLosses find_own_losses_;
   Layout layout_;
   RangeSet left_out_;
   MemoryWindow window_{image_};
@@ -146,8 +149,9 @@ class SlabWalker final : public HeapWalker {
 
 }  // namespace
 
-std::unique_ptr<HeapWalker> make_slab_walker(SlabSurvey&& survey) {
-  return std::make_unique<SlabWalker>(survey.image, std::move(survey.heap));
+std::unique_ptr<HeapWalker> make_slab_walker(SlabSurvey&& survey, FindOwnLosses find_own_losses) {
+  return std::make_unique<SlabWalker>(survey.image, std::move(survey.heap),
+                                      std::move(find_own_losses));
 }
 
 }  // namespace heapspy

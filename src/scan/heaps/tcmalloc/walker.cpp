@@ -6,6 +6,7 @@
 #include <array>
 #include <utility>
 
+#include "scan/block_types.h"
 #include "scan/heaps/slabs/walker.h"
 #include "scan/heaps/tcmalloc/classes.h"
 #include "scan_arch/layouts.h"
@@ -125,6 +126,29 @@ class TcmallocSpans {
   absl::flat_hash_set<Address> records_;
 };
 
+// As they start, releases such as 2.9 and 2.10 make a MallocExtension with new, and then drop it
+// for a TCMallocImplementation, which a global holds. That class is derived from it, and so is no
+// smaller. Both lie in the heap of whichever allocator has the process's new, and no other object
+// is of the base class itself.
+std::vector<Address> find_dropped_extension(const ProcessImage& image, AddressRange module,
+                                            const BlockIndex& index) {
+  BlockTypes types(image);
+  std::optional<std::uint64_t> size;
+  for_each_word(image, module, [&](Address /*place*/, std::uint64_t word) {
+    const auto cell = size ? std::nullopt : index.block_at(Address(word));
+    if (cell && types.of_block(*cell, Address(word)).mangled == "22TCMallocImplementation")
+      size = index.contents(*cell).size();
+  });
+  std::vector<Address> found;
+  if (!size) return found;
+  index.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
+    if (found.empty() && contents.size() <= *size && is_block(index.state(cell)) &&
+        types.of_block(cell, contents.start).mangled == "15MallocExtension")
+      found.push_back(contents.start);
+  });
+  return found;
+}
+
 std::unique_ptr<HeapWalker> find_tcmalloc_heap(const ProcessImage& image,
                                                const RangeSet& /*taken*/) {
   const auto classes = slab_layouts_are_known ? find_tcmalloc_classes(image) : std::nullopt;
@@ -136,7 +160,10 @@ std::unique_ptr<HeapWalker> find_tcmalloc_heap(const ProcessImage& image,
   } else {
     survey.heap.is_unknown = true;
   }
-  return make_slab_walker(std::move(survey));
+  return make_slab_walker(std::move(survey),
+                          [&image, module = classes->module](const BlockIndex& index) {
+                            return find_dropped_extension(image, module, index);
+                          });
 }
 
 }  // namespace

@@ -163,7 +163,8 @@ Allocator mimalloc() {
                     {"strdup", copies_string},
                     {"strndup", copies_string}},
       .internals = {"_mi_os_", "mi_os_", "mi_unix_mmap", "_mi_prim_"},
-      .file_name_part = "mimalloc"};
+      .file_name_part = "mimalloc",
+      .usage_variable = "_mi_stats_main"};
   std::ranges::move(mimalloc_families(), std::back_inserter(allocator.functions));
   return allocator;
 }

@@ -43,6 +43,8 @@ struct Allocator {
   std::vector<std::string_view> internals;
   // Part of the file name of a library that holds nothing else.
   std::string_view file_name_part;
+  // A variable that is all zeros until the allocator first takes memory from the system.
+  std::string_view usage_variable;
   // It has only the standard functions. Any others beside them end up in those.
   bool is_c_library = false;
   // As a shared library it has no unwind tables, so every mapping that it makes is taken for its

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <memory>
 #include <string_view>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "probe/indirect_puts.h"
 #include "probe_arch/displaced_code.h"
 #include "symbols/demangle.h"
 
@@ -28,12 +30,23 @@ std::vector<std::shared_ptr<ElfImage>> symbol_sources(const Module& module, Debu
   return sources;
 }
 
-// A C library's allocator is always there, so another one is there for a reason.
-std::string likeliest_of(std::span<const Allocator* const> allocators) {
-  const auto rank = [](const Allocator* allocator) {
-    return allocator->is_c_library ? 2 : allocator == &custom_allocator() ? 1 : 0;
+// A C library's allocator is always there, so another one is there for a reason, unless it has not
+// been used. What cannot be read, because the process has ended, stays as it was last seen.
+std::string likeliest_of(std::span<AllocatorCopy> copies, const MemoryReader& memory) {
+  constexpr std::uint64_t most_read = 64 << 10;
+  for (AllocatorCopy& copy : copies) {
+    const std::optional<AddressRange> range = copy.usage_variable;
+    if (range &&
+        std::ranges::any_of(memory.read_bytes(range->start, std::min(range->size(), most_read)),
+                            std::identity()))
+      copy.usage_variable.reset();
+  }
+  const auto rank = [](const AllocatorCopy& copy) {
+    return std::tuple(copy.usage_variable.has_value(), copy.allocator->is_c_library,
+                      copy.allocator == &custom_allocator());
   };
-  return allocators.empty() ? "custom" : std::string(std::ranges::min(allocators, {}, rank)->name);
+  return copies.empty() ? "custom"
+                        : std::string(std::ranges::min(copies, {}, rank).allocator->name);
 }
 
 // Being nested keeps what it takes from malloc or mmap from being counted too.
@@ -98,6 +111,7 @@ void HookSet::examine(const Module& module, bool may_refuse) {
   if (!module.image || !examined_.insert(module.id).second) return;
   ModuleHooks found = find_module_hooks(
       module, symbol_sources(module, may_refuse ? &debug_files_ : nullptr, options_), options_);
+  mark_indirect_puts(module, debug_files_, found.candidates);
   std::ranges::copy(found.allocators, std::back_inserter(allocators_));
   for (const AddressRange range : found.allocator_internals)
     inner_code_.push_back({module.id, range, false});
@@ -198,19 +212,20 @@ void HookSet::refuse_if_incomplete() const {
       "give its symbols with --debug-dir, or name its allocator with --alloc and --free");
 }
 
-std::string HookSet::allocator() const {
-  return likeliest_of(allocators_);
+std::string HookSet::allocator() {
+  return likeliest_of(allocators_, target_.process);
 }
 
-std::string name_allocator(std::span<const Module* const> modules, DebugFiles& debug_files) {
-  std::vector<const Allocator*> allocators;
+std::string name_allocator(std::span<const Module* const> modules, const MemoryReader& memory,
+                           DebugFiles& debug_files) {
+  std::vector<AllocatorCopy> allocators;
   for (const Module* module : modules) {
     if (!module->image) continue;
     std::ranges::copy(
         find_module_hooks(*module, symbol_sources(*module, &debug_files, {}), {}).allocators,
         std::back_inserter(allocators));
   }
-  return likeliest_of(allocators);
+  return likeliest_of(allocators, memory);
 }
 
 bool HookSet::is_allocators_own_free(const Hook& hook, Address caller) const {

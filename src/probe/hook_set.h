@@ -32,8 +32,8 @@ class HookSet {
   // returns false to be asked again later, and throws a TargetError if it cannot.
   void add_swaps(const std::function<bool(std::span<const Hook>)>& install);
 
-  // The one that the program most likely uses.
-  std::string allocator() const;
+  // The one that the program most likely uses, going by what it has done so far.
+  std::string allocator();
   Runtimes& runtimes() { return runtimes_; }
 
   std::vector<Notice> blind_spots() const;
@@ -65,7 +65,7 @@ class HookSet {
   std::set<ModuleId> examined_;
   std::set<ModuleId> lacking_tables_;
   std::vector<Hook> hooks_;
-  std::vector<const Allocator*> allocators_;
+  std::vector<AllocatorCopy> allocators_;
   std::vector<Notice> blind_spots_;
 
   struct InnerCode {
@@ -78,6 +78,7 @@ class HookSet {
 };
 
 // The same as HookSet::allocator, for a process that is not to be hooked.
-std::string name_allocator(std::span<const Module* const> modules, DebugFiles& debug_files);
+std::string name_allocator(std::span<const Module* const> modules, const MemoryReader& memory,
+                           DebugFiles& debug_files);
 
 }  // namespace heapspy

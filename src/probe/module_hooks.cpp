@@ -184,8 +184,27 @@ class Finder {
     }
     for (const AllocatorFunction& function : allocator.functions) add_own(function, prefix);
     if (found_.candidates.size() == before) return;
-    found_.allocators.push_back(&allocator);
+    found_.allocators.push_back(
+        {&allocator, serves_malloc(before) ? std::nullopt : variable(allocator.usage_variable)});
     add_internals(allocator);
+  }
+
+  // Whether the module's malloc is among the candidates from this one on.
+  bool serves_malloc(std::size_t first) {
+    const auto malloc = entry_of("malloc");
+    const Candidate* const candidate = malloc ? candidate_at(*malloc) : nullptr;
+    return candidate != nullptr && candidate >= &found_.candidates.at(first);
+  }
+
+  std::optional<AddressRange> variable(std::string_view name) const {
+    std::optional<AddressRange> found;
+    for (const auto& image : name.empty() ? Sources() : sources_) {
+      image->for_each_symbol([&](const Symbol& symbol) {
+        if (symbol.name == name && !symbol.is_function && symbol.size != 0)
+          found = {module_.at(symbol.address), module_.at(symbol.address + symbol.size)};
+      });
+    }
+    return found;
   }
 
   void add_operators(const Allocator& allocator, const std::string& own_prefix) {

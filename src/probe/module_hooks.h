@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +22,13 @@ struct HookOptions {
   std::vector<AllocatorFunction> private_functions;
 };
 
+// An allocator that a module holds. One that does not stand in for malloc may never be called, as
+// the mimalloc in CPython seldom is.
+struct AllocatorCopy {
+  const Allocator* allocator;
+  std::optional<AddressRange> usage_variable;  // Only while it is not known to be in use.
+};
+
 // What one module offers to hook, going by its symbols alone.
 struct ModuleHooks {
   struct Candidate {
@@ -31,7 +39,7 @@ struct ModuleHooks {
   };
 
   std::vector<Candidate> candidates;
-  std::vector<const Allocator*> allocators;
+  std::vector<AllocatorCopy> allocators;
   std::vector<AddressRange> allocator_internals;
 };
 

@@ -7,7 +7,8 @@ from unittest import mock
 import pytest
 
 from support import allocators, busy_heaps, servers
-from support.processes import heapspy
+from support.processes import TARGETS, heapspy
+from support.pythons import PYTHONS
 from support.reports import sites_under
 
 pytestmark = pytest.mark.tools
@@ -23,23 +24,23 @@ def scan(target, *options):
     return report, report["processes"][0]["scan"]
 
 
-def check_against_its_list(target, name, own_leaks=0):
+def check_against_its_list(target, name):
     """The blocks are one chain, so nothing is lost only if no live block is taken for free."""
     live, _ = target.numbers("list")
     report, held = scan(target)
     assert report["processes"][0]["allocator"] == name and held["whole_heap"]
-    assert held["lost_blocks"] <= own_leaks and 0 <= held["in_use_blocks"] - live < live / 10_000
+    assert held["lost_blocks"] == 0 and 0 <= held["in_use_blocks"] - live < live / 10_000
     target.ask("forget")
     _, forgotten = scan(target, *STOPPED)
     assert forgotten["in_use_blocks"] == held["in_use_blocks"]
-    assert 0.999 * live <= forgotten["lost_blocks"] <= live + own_leaks
+    assert 0.999 * live <= forgotten["lost_blocks"] <= live
 
 
 @pytest.mark.x86
 @on_each_allocator
 def test_the_blocks_are_those_that_the_program_has(start, allocator):
     target = start("mixed_heap", 250_000, env=allocator.env)
-    check_against_its_list(target, allocator.name, sum(allocator.own_leaks.values()))
+    check_against_its_list(target, allocator.name)
 
 
 @pytest.mark.x86
@@ -55,7 +56,7 @@ def test_the_blocks_are_those_that_the_program_has(start, allocator):
 )
 def test_a_stripped_program_with_its_allocator_linked_in(start, build, name, recipe):
     target = start(build("mixed_heap.c", *recipe, "-s"), 250_000)
-    check_against_its_list(target, name, own_leaks=name == "tcmalloc")
+    check_against_its_list(target, name)
 
 
 @pytest.mark.parametrize(
@@ -74,12 +75,8 @@ def test_types_holders_and_older_losses(start, record, allocator):
         target.ask(command)
     report = record(target, "pointers 20", "objects 100")
     groups = report["processes"][0]["scan"]["lost_groups"]
-    lost = {
-        group.get("type"): group["blocks"]
-        for group in groups
-        if group["size"] not in allocator.own_leaks
-    }
-    assert len(groups) <= 2 + len(allocator.own_leaks)
+    lost = {group.get("type"): group["blocks"] for group in groups}
+    assert len(groups) <= 2
     assert 318 <= lost[None] <= 320 and 28 <= lost["Session"] <= 30
     [holding] = sites_under(report, "hold_objects")
     assert holding["held_by"] == ["g_objects", f"Session of {allocator.sizes_for(112)[0]} B"]
@@ -102,7 +99,7 @@ def test_a_heap_that_is_stopped_in_use_gives_no_false_loss(start, allocator):
     target = start("workload", 3, 1, env=allocator.env)
     target.tell("work 100000000000")
     lost = [scan(target, *STOPPED)[1]["lost_blocks"] for _ in range(5)]
-    assert max(lost) <= sum(allocator.own_leaks.values())
+    assert max(lost) == 0
 
 
 @pytest.mark.x86
@@ -111,8 +108,71 @@ def test_several_heaps_at_once(start, build):
     target = start(build("several_heaps.c", "gcc", *libraries), env={"TCMALLOC_SKIP_SBRK": "1"})
     report, totals = scan(target)
     lost = busy_heaps.lost_by_size(report)
-    assert totals["whole_heap"] and lost.keys() - {8} == {200, 320, 640, 1024}
+    assert totals["whole_heap"] and lost.keys() == {200, 320, 640, 1024}
     assert all(98 <= lost[size] <= 100 for size in (200, 320, 640, 1024))
+
+
+def gate(*command, options=(), **how):
+    how = how or {"stdin": subprocess.DEVNULL}
+    return heapspy("run", *options, "--fail-on", "lost", "--", *command, **how).returncode
+
+
+@pytest.mark.x86
+@pytest.mark.parametrize(
+    "allocator", [allocators.GLIBC, *allocators.OTHERS], ids=lambda allocator: allocator.label
+)
+@pytest.mark.parametrize("program", ["one_block", "one_block_cpp"])
+@pytest.mark.parametrize("options", [[], ["--exact"]], ids=str)
+def test_the_gate_fails_on_the_programs_own_loss_alone(allocator, program, options):
+    """tcmalloc 2.10 drops a block of the same size as it starts."""
+    command = ["env", f"LD_PRELOAD={allocator.preload}", TARGETS / program]
+    ways = [["nothing"], ["free", 8], ["lose", 8]]
+    assert [gate(*command, *way, options=options) for way in ways] == [0, 0, 1]
+
+
+@pytest.mark.x86
+@pytest.mark.parametrize("name", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])
+def test_a_heap_that_the_program_has_not_used_is_checked(start, name):
+    [allocator], _ = allocators.among([name])
+    report, totals = scan(start("one_block", "nothing", env=allocator.env))
+    assert report["processes"][0]["allocator"] == name
+    assert totals["whole_heap"] and totals["lost_blocks"] == 0
+
+
+@pytest.mark.x86
+@pytest.mark.skipif("3.14" not in PYTHONS, reason="needs HEAPSPY_PYTHONS")
+def test_an_interpreter_that_has_freed_every_object_is_checked():
+    assert gate(PYTHONS["3.14"], "-c", "pass") == 0
+
+
+@pytest.mark.x86
+def test_a_copy_of_an_allocator_counts_once_it_is_used(start):
+    target = start("spare_allocator")
+
+    def seen():
+        report = busy_heaps.run("scan", "--pid", target.pid)
+        status = heapspy("scan", "--pid", target.pid, "--fail-on", "lost").returncode
+        name = report["processes"][0]["allocator"]
+        assert f"functions of {name}." in heapspy("doctor", "--pid", target.pid).stdout
+        return name, "heap-not-found" in [notice["kind"] for notice in report["notices"]], status
+
+    assert seen() == ("glibc", False, 0)
+    target.ask("use")
+    assert seen() == ("mimalloc", True, 3)
+    program = TARGETS / "spare_allocator"
+    assert (gate(program), gate(program, input="use\n")) == (0, 3)
+
+
+@pytest.mark.x86
+@pytest.mark.parametrize("name", sorted(PYTHONS.keys() & {"3.13", "3.14"}))
+def test_pythons_mimalloc_and_tracer_are_reported_as_they_are(start, name):
+    idle = [PYTHONS[name], "-c", "print('ready', flush=True); input()"]
+    for setting, allocator in [("pymalloc", "glibc"), ("mimalloc", "mimalloc")]:
+        report, totals = scan(start(*idle, env={"PYTHONMALLOC": setting}), "--no-holders")
+        assert report["processes"][0]["allocator"] == allocator and totals["whole_heap"]
+    assert "reuses tuples" not in heapspy("doctor", "--pid", start(*idle).pid).stdout
+    tracing = start(*idle, env={"PYTHONTRACEMALLOC": "1"})
+    assert "was not free" in heapspy("doctor", "--pid", tracing.pid).stdout
 
 
 def test_an_unknown_layout_is_refused_by_name_and_its_samples_are_checked(start, record):

@@ -33,6 +33,7 @@ struct Signature {
   enum class Result : std::uint8_t {
     block,
     size_reached,  // It resizes without moving.
+    indirect,      // A put's argument points to the pointer to the object.
     string,        // A copy, whose size is known only afterwards.
     gobject,       // The object has a class and a count in its first words.
   };

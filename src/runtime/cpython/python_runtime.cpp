@@ -181,8 +181,9 @@ std::vector<Notice> PythonRuntime::blind_spots(const std::string& subject) const
   if (!tracer_.slot || tracer_.is_lost || watch_ != Watch::hooked) {
     notices.push_back({.kind = NoticeKind::reuse_unseen,
                        .subject = subject,
-                       .cause = interpreter_.minor < 13 ? "has no hook for that before 3.13"
-                                                        : "its hook for that was not free"});
+                       .cause = interpreter_.minor < 13   ? "has no hook for that before 3.13"
+                                : watch_ != Watch::hooked ? "its own allocator was not hooked"
+                                                          : "its hook for that was not free"});
   }
   if (why_not_hooked_) {
     notices.push_back({.kind = NoticeKind::function_not_watched,

@@ -50,7 +50,7 @@ class CoreScan {
 
   void describe_process() {
     observed_.is_only_scanned = true;
-    observed_.allocator = name_allocator(modules_.loaded(), debug_files_);
+    observed_.allocator = name_allocator(modules_.loaded(), image_, debug_files_);
     for (const Module* module : modules_.loaded())
       add_module(*module, options_.hooks, observed_.modules);
     const ResidentSplit split = observed_.split.emplace(split_resident(image_.usage()));

@@ -49,7 +49,7 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
   DebugFiles debug_files(debug_search);
   debug_files.add_root(target.process.open_root());
   ScriptFrames script_frames;
-  const HookSet hooks(target, debug_files, {}, jump_length, script_frames);
+  HookSet hooks(target, debug_files, {}, jump_length, script_frames);
   if (has_jump_breakpoints) {
     check_stub_fits(target, hooks.all());
     try {
@@ -59,6 +59,8 @@ std::vector<std::string> examine(std::optional<Pid> pid, const DebugSearch& debu
       tidy_up_after_refusal(target, console);
       throw;
     }
+    // This changes nothing, and shows which of a runtime's own functions a watch would hook.
+    hooks.add_swaps([](std::span<const Hook> /*swaps*/) { return true; });
   }
   const std::vector<Notice> leftovers = tidy_up_after_pauses(target);
 

@@ -24,7 +24,8 @@ Report scan_process(const WatchOptions& options, Console& console) {
   LiveProcess live(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
   live.observed.is_only_scanned = true;
   check_right_to_trace(live.target.process);
-  live.observed.allocator = name_allocator(live.target.modules.loaded(), live.debug_files);
+  live.observed.allocator =
+      name_allocator(live.target.modules.loaded(), live.target.process, live.debug_files);
   live.measure_memory();
   live.measure_size(Seconds::zero());
   Scanner scanner(live, options, console);

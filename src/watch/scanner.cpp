@@ -56,6 +56,7 @@ void Scanner::keep(ScanResult result, Holdings holdings) {
     holdings.sites.insert(observed_.holdings.sites.extract(site));
   }
   observed_.holdings = std::move(holdings);
+  if (live_.hooks) observed_.allocator = live_.hooks->allocator();
   keep_scan(observed_, std::move(result));
   observed_.scanned_at = job_->start;
 }

@@ -311,6 +311,7 @@ class Watch final : public WatchSource, public EventSink {
 
   void read_probe_status() {
     observed_.statistics = probe_->statistics();
+    observed_.allocator = live_.hooks->allocator();
     if (!observed_.references) return;
     ObjectsAbandoned abandoned;
     for (const auto& [object, history] : observed_.references->objects()) {

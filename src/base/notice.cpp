@@ -116,9 +116,11 @@ Wording wording_of(const Notice& it) {
     case references_sampled: return {"references-sampled", "Only a sample of the objects was "
         "followed, to keep to the budget and to heapspy's memory; busy ones are left out first. "
         "--exact follows more."};
-    case puts_unmatched: return {"puts-unmatched", "No put was ever on an object that had had a get, "
-        "so no object is accused. Check that the two functions are a pair, and take the object, or "
-        "a pointer to it, as their first argument."};
+    case puts_unmatched: return {"puts-unmatched", format("A put was never called, or never on an "
+        "object that had had a get, so gets are not judged on {}. Either no reference is ever given "
+        "back, or the put is inlined, is not the get's pair, or does not take the object. Without "
+        "debug information, name a put that takes a T** as PUT@*1.",
+        format_count(it.count, "object"))};
     case no_scan: return {"no-scan",
         format("There was no scan, so lost memory is not told from held memory: {}.", it.cause)};
     case stale_scan: return {"stale-scan",

@@ -139,14 +139,19 @@ std::optional<AllocatorFunction> parse_counting_function(std::string_view text,
                                                          Signature::Kind kind) {
   const std::string_view name = take_until(text, '@');
   const bool is_result = text == "ret" && kind == Signature::Kind::get;
+  const bool is_indirect = text.size() > 1 && text.front() == '*' && kind == Signature::Kind::put;
+  if (is_indirect) text.remove_prefix(1);
   const auto position = text.empty() ? 1
                         : is_result  ? 0
                                      : parse_integer<std::uint8_t>(text).value_or(0);
   if (name.empty() || (position == 0 && !is_result) ||
       std::cmp_greater(position, Arguments().size()))
     return std::nullopt;
-  return AllocatorFunction{std::string(name),
-                           {.kind = kind, .pointer = static_cast<std::uint8_t>(position)}};
+  return AllocatorFunction{
+      std::string(name),
+      {.kind = kind,
+       .pointer = static_cast<std::uint8_t>(position),
+       .result = is_indirect ? Signature::Result::indirect : Signature::Result::block}};
 }
 
 void add_counting_functions(std::string_view text, std::vector<AllocatorFunction>& functions) {
@@ -178,7 +183,8 @@ void add_lifetimes(CLI::App& app, WatchOptions& options) {
            add_counting_functions(text, options.hooks.private_functions);
          },
          "Also hook these two functions, and say which get has no put.\nThe object is the first "
-         "argument, or as in GET@2 or GET@ret.\n'gobject' stands for GLib's. Repeatable")
+         "argument, or as in GET@2 or GET@ret;\nPUT@*1 takes a pointer to its pointer.\n'gobject' "
+         "stands for GLib's. Repeatable")
       ->type_name("GET:PUT")
       ->trigger_on_parse()
       ->group(group);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "analysis/pairing.h"
@@ -70,6 +71,59 @@ std::map<Address, ReferenceLog::Object> unbalanced_objects(const Observations& o
       left[address] = std::move(*kept);
   }
   return left;
+}
+
+// A queue or a cache always holds some references. This takes out the objects that look like those
+// which have been reclaimed after the same gets: no more than twice as old as any of them became,
+// and no more than twice as many as were alive on average. The second keeps one long life from
+// hiding a leak.
+void drop_merely_held(std::map<Address, ReferenceLog::Object>& objects, const ReferenceLog& log) {
+  const auto has_only_gets = [](const ReferenceLog::Object& object, const auto& is_usual) {
+    return std::ranges::all_of(object.totals, [&](const ReferenceLog::Total& total) {
+      return total.change < 0 || is_usual(total.stack);
+    });
+  };
+  const auto is_young = [&](const ReferenceLog::Object& object) {
+    return has_only_gets(object, [&](StackId get) {
+      return log.changes() - object.first_change <= 2 * log.reclaimed_after(get).longest_life;
+    });
+  };
+  std::map<StackId, std::uint64_t> young;
+  for (const auto& [address, object] : objects) {
+    if (!is_young(object)) continue;
+    for (const ReferenceLog::Total& total : object.totals) ++young[total.stack];
+  }
+  std::erase_if(objects, [&](const auto& entry) {
+    return is_young(entry.second) && has_only_gets(entry.second, [&](StackId get) {
+             return young[get] <= 2 * (log.reclaimed_after(get).total_life / log.changes());
+           });
+  });
+}
+
+// A put that has never matched a get may be the wrong function, be inlined, or take something other
+// than the object. Every get would then look unanswered. So this takes out the objects whose gets
+// are all by functions that no put has ever answered, and returns how many.
+std::size_t withhold_unmatched(std::map<Address, ReferenceLog::Object>& objects,
+                               const Observations& observed) {
+  const auto function_of = [&](StackId stack) {
+    const StackTree::Node& innermost = observed.stacks.nodes.at(raw(stack));
+    return std::pair(innermost.module, innermost.offset);
+  };
+  using Function = decltype(function_of({}));
+  std::map<Function, bool> has_matched;
+  for (const auto& [stack, matched] : observed.references->puts())
+    has_matched[function_of(stack)] |= matched;
+  if (!has_matched.empty() &&
+      std::ranges::all_of(has_matched, [](const auto& put) { return put.second; }))
+    return 0;
+  std::set<Function> answered;
+  for (const StackId stack : observed.references->answered_gets())
+    answered.insert(function_of(stack));
+  return std::erase_if(objects, [&](const auto& entry) {
+    return std::ranges::none_of(entry.second.totals, [&](const ReferenceLog::Total& total) {
+      return answered.contains(function_of(total.stack));
+    });
+  });
 }
 
 }  // namespace
@@ -153,7 +207,10 @@ void add_references(const Observations& observed, Seconds min_age, FrameNamer& n
                     Report& report) {
   const ReferenceLog& log = *observed.references;
   std::map<StackId, Report::Stack> names;
-  const std::map<Address, ReferenceLog::Object> left = unbalanced_objects(observed, min_age);
+  std::map<Address, ReferenceLog::Object> left = unbalanced_objects(observed, min_age);
+  if (const std::size_t count = withhold_unmatched(left, observed); count > 0)
+    report.notices.push_back({.kind = NoticeKind::puts_unmatched, .count = count});
+  drop_merely_held(left, log);
   const auto name = [&](StackId stack) -> const Report::Stack& {
     return names.contains(stack) ? names[stack] : names[stack] = namer.name(stack);
   };
@@ -177,7 +234,7 @@ void add_references(const Observations& observed, Seconds min_age, FrameNamer& n
     totals.reserve(object.totals.size());
     for (const ReferenceLog::Total& total : object.totals) {
       totals.push_back({name(total.stack), total.change > 0, total.is_birth, total.times,
-                        total.last_turn, log.reclaimed_after(total.stack) > 0});
+                        total.last_turn, log.reclaimed_after(total.stack).objects > 0});
     }
     const ReferenceTotal& get = totals.at(find_unanswered_get(report, ids, totals).value_or(0));
     const std::size_t blamed = first_own_frame(report, get.stack);

@@ -50,7 +50,10 @@ bool ReferenceLog::reclaim(Address address) {
   entries_ -= object.first.size() + object.latest.size() + object.totals.size();
   for (const Total& total : object.totals) {
     if (total.change > 0) {
-      ++reclaimed_[total.stack];
+      Reclaimed& reclaimed = reclaimed_[total.stack];
+      ++reclaimed.objects;
+      reclaimed.total_life += changes_ - object.first_change;
+      reclaimed.longest_life = std::max(reclaimed.longest_life, changes_ - object.first_change);
     } else if (!object.is_older) {
       is_always_surplus_.try_emplace(total.stack, true).first->second &=
           object.balance == -1 && total.times == 1 && total.last_turn == object.turns &&
@@ -65,9 +68,9 @@ bool ReferenceLog::drops_first_reference(StackId put) const {
   return found != is_always_surplus_.end() && found->second;
 }
 
-std::uint64_t ReferenceLog::reclaimed_after(StackId stack) const {
-  const auto found = reclaimed_.find(stack);
-  return found != reclaimed_.end() ? found->second : 0;
+ReferenceLog::Reclaimed ReferenceLog::reclaimed_after(StackId get) const {
+  const auto found = reclaimed_.find(get);
+  return found != reclaimed_.end() ? found->second : Reclaimed{};
 }
 
 // An object may follow a header.
@@ -96,6 +99,7 @@ ReferenceLog::Object* ReferenceLog::history_for(Seconds time, const ReferenceCha
   object.weight = 1 / event.probability;
   object.type = event.type;
   object.first_seen = time;
+  object.first_change = changes_;
   object.is_older =
       config_.has_older_objects &&
       (event.count ? !is_birth : config_.sees_every_block && !is_in_known_block(event.object));
@@ -107,6 +111,7 @@ void ReferenceLog::apply(Seconds time, const ReferenceChanged& event) {
   if (event.kind == birth || event.kind == death) reclaim(event.object);
   Object* const object = event.kind != death ? history_for(time, event) : nullptr;
   if (object == nullptr) return;
+  note_match(*object, event);
   const std::int8_t change = event.kind == put ? -1 : 1;
   object->balance += change;
   add(*object, {event.stack, change, event.count ? *event.count : object->balance},
@@ -115,7 +120,21 @@ void ReferenceLog::apply(Seconds time, const ReferenceChanged& event) {
   if (object->balance < 0 && !event.count && !objects_are_freed_) reclaim(event.object);
 }
 
+void ReferenceLog::note_match(const Object& object, const ReferenceChanged& event) {
+  const bool is_put = event.kind == ReferenceChanged::Kind::put;
+  // A GObject's own count shows that its gets and puts are a pair.
+  if (event.count && !is_put) answered_gets_.insert(event.stack);
+  if (event.count || !is_put) return;
+  bool& has_matched = puts_[event.stack];
+  for (const Total& total : object.totals) {
+    if (total.change < 0) continue;
+    has_matched = true;
+    answered_gets_.insert(total.stack);
+  }
+}
+
 void ReferenceLog::add(Object& object, const Entry& entry, bool is_birth) {
+  ++changes_;
   ++object.turns;
   auto total = std::ranges::find(object.totals, entry.stack, &Total::stack);
   if (total == object.totals.end() && object.totals.size() < most_stacks_per_object) {

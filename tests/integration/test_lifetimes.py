@@ -89,6 +89,69 @@ def test_the_object_can_be_another_argument_or_the_result(start, record, kind):
     ] * 5
 
 
+def notice_kinds(report):
+    return {notice["kind"] for notice in report["notices"]}
+
+
+def check_only_the_forgotten_get_is_accused(report):
+    [group] = report["reference_groups"]
+    line = line_of("counted_slots.cpp", "with no put")
+    assert (group["objects"], group["missing_puts"], blamed(group)["line"]) == (10, 10, line)
+    assert "puts-unmatched" not in notice_kinds(report)
+
+
+@pytest.mark.parametrize(
+    "put, command", [("message_unref", "leaky"), ("message_drop_if@2", "leaky-references")]
+)
+def test_a_put_that_takes_the_place_of_the_pointer(start, record, kind, put, command):
+    target = start("counted_slots")
+    options = ["--refcount", f"message_ref:{put}", "--breakpoints", kind]
+    report = record(target, "bad-pointers 3", f"{command} 100", options=options)
+    check_only_the_forgotten_get_is_accused(report)
+
+
+@pytest.mark.parametrize("command, accused", [("keep", []), ("keep-and-overwrite", [5])])
+def test_references_that_a_ring_holds_are_not_accused(start, record, command, accused):
+    options = ["--refcount", "message_ref:message_unref"]
+    report = record(start("counted_slots"), f"{command} 500", options=options)
+    assert [group["objects"] for group in report["reference_groups"]] == accused
+    assert "puts-unmatched" not in notice_kinds(report)
+
+
+def test_such_a_put_without_debug_information(start, record, build, kind, tmp_path):
+    target = start(build("counted_slots.cpp", "g++", "-std=c++20", "-g0"))
+    how = ["--breakpoints", kind, "--refcount"]
+    report = record(target, "keep 100", options=[*how, "message_ref:message_unref"])
+    assert report["reference_groups"] == [] and "puts-unmatched" in notice_kinds(report)
+    text = heapspy("report", made_up.save(tmp_path / "out", report)).stdout
+    assert "a put matched no get" in text and "PUT@*1" in text
+    told = record(target, "healthy 50", "leaky 100", options=[*how, "message_ref:message_unref@*1"])
+    [group] = told["reference_groups"]
+    assert (group["objects"], blamed(group)["function"]) == (10, "remember")
+
+
+def test_a_get_that_takes_the_same_pointer_makes_it_the_object(start, record):
+    report = record(
+        start("counted_slots"), "slots 100", options=["--refcount", "slot_ref:slot_unref"]
+    )
+    assert [group["objects"] for group in report["reference_groups"]] == [10]
+
+
+def test_nothing_is_accused_if_the_put_is_never_called(start, record):
+    options = ["--refcount", "message_ref:slot_unref"]
+    report = record(start("counted_slots"), "leaky 100", options=options)
+    assert report["reference_groups"] == [] and "puts-unmatched" in notice_kinds(report)
+
+
+@pytest.mark.jumps
+def test_a_put_whose_object_the_budget_leaves_unread_accuses_nothing(start, spy):
+    target = start("counted_slots")
+    watch = spy(target, "--refcount", "message_ref:message_unref", "--max-overhead", 0.01)
+    target.ask("healthy 200000")
+    report = watch.finish()
+    assert report["reference_groups"] == [] and "references-sampled" in notice_kinds(report)
+
+
 def test_a_function_that_is_not_there_is_named(start):
     result = heapspy("--pid", start("counted").pid, "--refcount", "object_get:Object::unref")
     assert result.returncode == 3 and "named Object::unref; it may be inlined" in result.stderr

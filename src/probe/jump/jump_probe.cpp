@@ -302,8 +302,9 @@ bool JumpProbe::has_followed_all() const {
 }
 
 bool JumpProbe::still_follows(Address object) const {
-  return stub::load(shared().objects.states.at(stub::TrackedBlocks::counter_of(object.value()))) !=
-         stub::FollowedObjects::given_up;
+  return stub::load(shared().objects.has_missed_put) == 0 &&
+         stub::load(shared().objects.states.at(stub::TrackedBlocks::counter_of(object.value()))) !=
+             stub::FollowedObjects::given_up;
 }
 
 void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {

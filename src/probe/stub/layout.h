@@ -309,7 +309,8 @@ struct FollowedObjects {
   enum State : std::uint8_t { followed, given_up, newborn };
 
   std::array<std::uint8_t, TrackedBlocks::counter_count> states;  // By TrackedBlocks::counter_of.
-  std::uint8_t has_given_up;  // On any, even before its first event.
+  std::uint8_t has_given_up;    // On any, even before its first event.
+  std::uint8_t has_missed_put;  // On an object that is not known, so it has given up on all.
 };
 
 // The stub makes system calls only while `tried` has caught up with `begun`.

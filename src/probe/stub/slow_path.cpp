@@ -307,11 +307,34 @@ class SlowPath {
   }
 
   bool before_reference_call() {
+    if (load(shared_.objects.has_missed_put) != 0) return false;
     if (signature_.pointer != 0) {
-      account(charge_for(report_reference(call_.arguments[signature_.pointer - 1])), 0);
+      std::uint64_t object = call_.arguments[signature_.pointer - 1];
+      if (signature_.result == Signature::Result::indirect) object = object_behind(object);
+      account(charge_for(report_reference(object)), 0);
       return false;
     }
     return call_.sampled || signature_.kind != Signature::Kind::birth;
+  }
+
+  // The put may never read the pointer, so it may be a bad one; the result is then 0. The read
+  // costs a system call even for an object that has been given up, so the budget has to be able to
+  // end it.
+  std::uint64_t object_behind(std::uint64_t pointer) {
+    constexpr std::uint64_t whole_credit = 256;
+    std::uint64_t object = 0;
+    if (pointer == 0) return 0;
+    if (pointer % sizeof object == 0 && pointer - caller_sp() < rest_of_page())
+      return target_memory<std::uint64_t>(pointer);
+    const bool can_afford =
+        settings_.mode != Mode::budget || pressure_on(shared_, start_) < whole_credit;
+    const auto copied =
+        can_afford ? copy_carefully(shared_, &object, pointer, sizeof object) : std::nullopt;
+    if (!copied) {
+      store(shared_.objects.has_missed_put, std::uint8_t{1});
+      store(shared_.objects.has_given_up, std::uint8_t{1});
+    }
+    return copied == sizeof object ? object : 0;
   }
 
   std::uint32_t report_reference(std::uint64_t object) {

@@ -150,6 +150,8 @@ CallReporter::Call CallTracker::describe(Tid tid, const Call& call, bool with_st
 }
 
 void CallTracker::report_reference(Tid tid, const Call& call, Address object) {
+  if (call.hook->signature.result == Signature::Result::indirect)
+    object = context_.target.process.read_pointer(object);
   if (!object) return;
   ReferenceChanged event{.object = object};
   if (call.hook->signature.result == Signature::Result::gobject) {

@@ -105,8 +105,14 @@ void write_references(const TextPage& page) {
     for (const Report::Reference& object : *report.references)
       members.emplace(object.group, &object);
   }
-  if (groups.empty())
-    page.line("References: no object that was followed is left with more gets than puts.");
+  if (groups.empty()) {
+    const bool is_unmatched =
+        std::ranges::count(report.notices, NoticeKind::puts_unmatched, &Notice::kind) > 0;
+    page.line("References: {}.", is_unmatched
+                                     ? "not all could be judged, since a put matched no get"
+                                     : "no object that was followed is left with more gets than "
+                                       "puts, beyond those in ordinary use");
+  }
   for (std::size_t index = 0; index < page.top(groups).size(); ++index) {
     const Report::ReferenceGroup& group = groups[index];
     const std::size_t blamed = std::min<std::size_t>(group.blamed_frame, group.stack.size() - 1);

@@ -1,6 +1,7 @@
 """glibc's heap is walked exactly, on the system's release and on the newest ones."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -114,6 +115,18 @@ def test_the_gate_after_a_large_realloc(glibc, last, status):
         input="".join(command + "\n" for command in commands),
     )
     assert result.returncode == status and result.stdout.count("done") == 4, result.stderr
+
+
+def test_the_search_for_arenas_touches_no_unused_page(launch):
+    """The reservation lies just below the libraries, where a false arena's heap would start."""
+    target = launch("reserver", 8)
+
+    def page_tables():
+        status = Path(f"/proc/{target.pid}/status").read_text().splitlines()
+        return [line for line in status if line.startswith("VmPTE")]
+
+    before = page_tables()
+    assert scan("--pid", target.pid)["lost_blocks"] >= 9 and page_tables() == before
 
 
 def test_a_watch_names_what_is_lost(launch, record, kind):

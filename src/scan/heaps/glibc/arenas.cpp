@@ -110,7 +110,9 @@ class ArenaFinder {
   void try_main_arena(Address main, const Layout& layout) {
     std::vector<Address> others;
     for (Address arena = main; (arena = Address(word(arena + layout.bins + next_arena))) != main;) {
-      if (!heap_of(arena, arena) || others.size() == most_arenas) return;
+      // With a wrong layout this is any pointer, and a read near it could touch an unused page.
+      const bool follows_header = arena.value() % std::ranges::min(heap_alignments) < page_size;
+      if (!follows_header || !heap_of(arena, arena) || others.size() == most_arenas) return;
       others.push_back(arena);
     }
     add_arena(main, layout, true);

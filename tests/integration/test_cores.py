@@ -15,7 +15,6 @@ pytestmark = pytest.mark.tools
 
 # Each allocator whose heap can be walked, with the library to preload for it.
 HEAPS = {each.name: each.preload for each in (allocators.GLIBC, *allocators.OTHERS[:4])}
-OWN_LEAKS = {"tcmalloc": 1}  # Blocks that it drops as it starts.
 
 HOLDINGS = [
     *(f"{way} 50" for way in "pointers cycles lost-objects list objects thread-local".split()),
@@ -103,7 +102,7 @@ def test_every_live_block_is_found(start_here, build, scan, folder, allocator):
         process = process_of(scan("--core", dump(maker, target, folder)))
         assert process["allocator"] == allocator and process["scan"]["whole_heap"]
         # The blocks form one chain, so one that was missed would lose those that follow.
-        assert process["scan"]["lost_blocks"] == OWN_LEAKS.get(allocator, 0)
+        assert process["scan"]["lost_blocks"] == 0
         assert 0 <= process["scan"]["in_use_blocks"] - blocks < blocks * 0.0001
 
 

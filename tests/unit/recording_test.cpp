@@ -254,8 +254,8 @@ TEST_F(RecordingFuzz, NoticesADeathAndUncheckedBlocksReachTheReport) {
   kinds.reserve(report.notices.size());
   for (const Notice& notice : report.notices) kinds.push_back(notice.kind);
   using enum NoticeKind;
-  EXPECT_EQ(kinds, (std::vector{traps_left, unchecked_blocks, references_inexact, blind_spot,
-                                ended_early}));
+  EXPECT_EQ(kinds, (std::vector{traps_left, unchecked_blocks, puts_unmatched, references_inexact,
+                                blind_spot, ended_early}));
   EXPECT_EQ(report.processes[0].restored, false);
   const std::string death =
       "Process 7 was killed by SIGSEGV in heapspy's stub. That is a bug in heapspy";

@@ -121,7 +121,7 @@ def gate(*command, options=(), **how):
 @pytest.mark.parametrize(
     "allocator", [allocators.GLIBC, *allocators.OTHERS], ids=lambda allocator: allocator.label
 )
-@pytest.mark.parametrize("program", ["one_block", "one_block_cpp"])
+@pytest.mark.parametrize("program", ["one_block", "one_new"])
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=str)
 def test_the_gate_fails_on_the_programs_own_loss_alone(allocator, program, options):
     """tcmalloc 2.10 drops a block of the same size as it starts."""

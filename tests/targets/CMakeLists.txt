@@ -64,8 +64,6 @@ heapspy_target(mixed_heap mixed_heap.c)
 heapspy_target(large_blocks large_blocks.c)
 heapspy_target(spare_allocator spare_allocator.c)
 heapspy_target(one_block one_block.c)
-configure_file(one_block.c one_block.cpp COPYONLY)
-heapspy_target(one_block_cpp ${CMAKE_CURRENT_BINARY_DIR}/one_block.cpp)
 
 add_library(mi_override MODULE mi_override.c)
 target_compile_options(mi_override PRIVATE -O2 -g -fno-builtin)

@@ -83,7 +83,7 @@ int main(void) {
     size_t bytes = 0;
     for (size_t index = 0; index < count; ++index) bytes += malloc_usable_size(blocks[index]);
     wipe_stack();
-    snprintf(line, sizeof line, "done %zu %zu\n", count, bytes);
+    if (snprintf(line, sizeof line, "done %zu %zu\n", count, bytes) < 0) abort();
     say(line);
   }
   return 0;

@@ -1,23 +1,14 @@
 // one_block WHAT [SIZE]: with "nothing" it never calls malloc. With "free" or "lose" it does that
-// with one block. Then it waits for the end of its input. It is also built as C++, and then uses
-// new.
+// with one block. Then it waits for the end of its input.
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#ifdef __cplusplus
-#define ALLOCATE(size) new char[size]
-#define RELEASE(block) delete[] (block)
-#else
-#define ALLOCATE(size) malloc(size)
-#define RELEASE(block) free(block)
-#endif
-
 __attribute__((noinline)) static void use_block(size_t size, int frees) {
-  char* volatile block = ALLOCATE(size);
+  char* volatile block = malloc(size);
   memset(block, 1, size);
-  if (frees) RELEASE(block);
+  if (frees) free(block);
   block = NULL;
 }
 

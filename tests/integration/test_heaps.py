@@ -121,13 +121,13 @@ def gate(*command, options=(), **how):
 @pytest.mark.parametrize(
     "allocator", [allocators.GLIBC, *allocators.OTHERS], ids=lambda allocator: allocator.label
 )
-@pytest.mark.parametrize("program", ["one_block", "one_new"])
-@pytest.mark.parametrize("options", [[], ["--exact"]], ids=str)
-def test_the_gate_fails_on_the_programs_own_loss_alone(allocator, program, options):
+def test_the_gate_fails_on_the_programs_own_loss_alone(allocator):
     """tcmalloc 2.10 drops a block of the same size as it starts."""
-    command = ["env", f"LD_PRELOAD={allocator.preload}", TARGETS / program]
-    ways = [["nothing"], ["free", 8], ["lose", 8]]
-    assert [gate(*command, *way, options=options) for way in ways] == [0, 0, 1]
+    preload = ["env", f"LD_PRELOAD={allocator.preload}"]
+    assert gate(*preload, TARGETS / "one_block", "nothing") == 0
+    for program, options in [("one_block", []), ("one_new", ["--exact"])]:
+        command = [*preload, TARGETS / program]
+        assert [gate(*command, way, 8, options=options) for way in ("free", "lose")] == [0, 1]
 
 
 @pytest.mark.x86

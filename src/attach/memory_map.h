@@ -18,6 +18,7 @@ struct MappingUsage {
   Mapping mapping;
   std::uint64_t resident = 0;
   std::uint64_t anonymous = 0;  // Resident or swapped out, or in huge pages that Rss leaves out.
+  std::uint64_t swapped = 0;
   bool is_device = false;
   bool is_shared_memory = false;  // Rather than a shared file.
   bool is_stack = false;          // Set by mark_stacks.

@@ -64,6 +64,19 @@ class Guesser {
     });
   }
 
+  void add_hidden_pointers(std::uint32_t first_rank) {
+    for (const HiddenPointer& pointer : heap_.hidden_pointers) {
+      if (!is_wanted(pointer.cell)) continue;
+      const auto place = heap_.index.find(pointer.where);
+      if (place && is_block(heap_.index.state(place->cell))) {
+        graph_.add_edge(place->cell, pointer.cell, graph_.unknown_route(), Hold::guessed);
+      } else {
+        graph_.add_edge(node_of({pointer.root, pointer.thread, {}, {}}, pointer.where, first_rank),
+                        pointer.cell, Route::none, Hold::guessed);
+      }
+    }
+  }
+
   GlobalModules modules;
 
  private:
@@ -152,6 +165,7 @@ GlobalModules add_guesses(const ProcessImage& image, const Heap& heap, ProgramTy
   Guesser guesser(image, heap, types, graph, progress);
   guesser.add_roots(first_rank);
   guesser.add_blocks();
+  guesser.add_hidden_pointers(first_rank);
   return std::move(guesser.modules);
 }
 

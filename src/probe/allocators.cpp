@@ -288,9 +288,18 @@ const std::vector<AllocatorFunction>& restricting_functions() {
 }
 
 const std::vector<AllocatorFunction>& exit_functions() {
-  static const std::vector<AllocatorFunction> functions = {{"exit", {.kind = Kind::exit}},
-                                                           {"_exit", {.kind = Kind::exit}},
-                                                           {"_Exit", {.kind = Kind::exit}}};
+  static const std::vector<AllocatorFunction> functions = {
+      {"exit", {.kind = Kind::exit}, "", ExitStage::before_handlers},
+      {"_exit", {.kind = Kind::exit}},
+      {"_Exit", {.kind = Kind::exit}}};
+  return functions;
+}
+
+// Py_FinalizeEx would be too early: the program's threads run on, and 3.13 can go round it.
+const std::vector<AllocatorFunction>& python_exit_functions() {
+  static const std::vector<AllocatorFunction> functions = {
+      {"PyGC_Collect", {.kind = Kind::exit}, "", ExitStage::python_collects},
+      {"PyThread_exit_thread", {.kind = Kind::exit}, "", ExitStage::python_kills_thread}};
   return functions;
 }
 

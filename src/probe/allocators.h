@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "probe/exit_stage.h"
 #include "probe/stub/signature.h"
 
 namespace heapspy {
@@ -15,6 +16,7 @@ struct AllocatorFunction {
   Signature signature;
   // If it can throw: a function with the same arguments that returns null instead.
   std::string stand_in;
+  ExitStage exit_stage = ExitStage::last;  // For a function of that kind.
 };
 
 // Shows that a module holds some code.
@@ -63,6 +65,7 @@ const std::vector<AllocatorFunction>& gobject_functions();
 const AllocatorFunction& loader_function();
 const std::vector<AllocatorFunction>& restricting_functions();
 const std::vector<AllocatorFunction>& exit_functions();
+const std::vector<AllocatorFunction>& python_exit_functions();
 const std::vector<AllocatorFunction>& spawn_functions();
 
 // The first that matches a module owns its unprefixed functions.

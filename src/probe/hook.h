@@ -6,6 +6,7 @@
 #include "base/address.h"
 #include "base/ids.h"
 #include "base/memory_reader.h"
+#include "probe/exit_stage.h"
 #include "probe/stub/signature.h"
 #include "runtime/runtime.h"
 
@@ -33,8 +34,8 @@ struct Hook {
   bool is_private = false;
   bool serves_scripts = false;      // Its contexts go by stub::Positions too.
   std::optional<PointerSwap> swap;  // In place of a patch.
+  ExitStage exit_stage = ExitStage::last;
 
-  bool runs_exit_handlers() const { return name == "exit"; }
   stub::Moment moment_before() const {
     using enum stub::Moment;
     return is_private ? before_private_call : stand_in ? before_call_that_throws : before_call;

@@ -33,11 +33,12 @@ bool is_prefixed_entry(const Allocator& allocator, std::string_view name) {
 bool may_have_hooks(Sources sources) {
   const std::vector<Allocator>& allocators = known_allocators();
   const std::string_view loader = loader_function().name;
+  const std::string_view python_exit = python_exit_functions().front().name;
   bool found = false;
   for_each_function(sources, [&](const Symbol& symbol) {
     const std::string_view name = symbol.name;
     found = found || name.ends_with("malloc") || name.ends_with("mallocx") || name == loader ||
-            std::ranges::any_of(allocators, [&](const Allocator& allocator) {
+            name == python_exit || std::ranges::any_of(allocators, [&](const Allocator& allocator) {
               return is_prefixed_entry(allocator, name);
             });
   });
@@ -93,6 +94,9 @@ class Finder {
     const bool is_c_library = defined_.contains("__libc_start_main") || defined_.contains("printf");
     if (options.mappings && (is_c_library || defined_.contains("tc_malloc"))) {
       for (const AllocatorFunction& function : mapping_functions()) add_by_name(function, "");
+    }
+    if (options.exits && options.python) {
+      for (const AllocatorFunction& function : python_exit_functions()) add_by_name(function, "");
     }
     if (!is_c_library) return;
     for (const AllocatorFunction& function : restricting_functions()) add_by_name(function, "");
@@ -321,6 +325,7 @@ class Finder {
     candidate.size = symbol.size;
     candidate.hook.name = symbol.name;
     candidate.hook.signature = function.signature;
+    candidate.hook.exit_stage = function.exit_stage;
     candidate.hook.module = module_.id;
     candidate.hook.entry = entry;
     candidate.hook.patch = entry + symbol.mode;

@@ -28,9 +28,9 @@ struct SamplingPolicy {
   bool unwinds_with_ptrace = false;  // For trap breakpoints only.
 };
 
-// A thread has called exit or, after the exit handlers, _exit. It waits while this is handled.
+// A thread has made one of the calls that lead to the exit. It waits while this is handled.
 struct ExitCall {
-  bool is_last = false;
+  ExitStage stage = ExitStage::last;
   Address thread_pointer;
   Registers caller;
 };

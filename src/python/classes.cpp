@@ -4,6 +4,8 @@
 #include <array>
 #include <map>
 
+#include "python/frames.h"
+
 namespace heapspy::python {
 namespace {
 
@@ -121,9 +123,11 @@ const Class* Classes::at(Address address, int depth) {
 const Class* Classes::read(Address address, int depth) {
   constexpr std::uint64_t largest = 1 << 24;
   const auto record = memory_.read<TypeRecord>(address);
-  if (!record || (record->flags & ready_flag) == 0 || record->flags > UINT32_MAX ||
-      record->size < field::first || record->size > largest || record->item_size > largest)
+  if (!record || record->flags > UINT32_MAX || record->size < field::first ||
+      record->size > largest || record->item_size > largest)
     return nullptr;
+  // The built-in classes stop being ready when the interpreter ends, and keep their shape.
+  if ((record->flags & ready_flag) == 0 && !has_ended(interpreter_, memory_)) return nullptr;
   if (const Address metaclass(record->type); metaclass != type_type_) {
     const Class* const found = at(metaclass, depth + 1);
     if (found == nullptr || !found->is_metaclass) return nullptr;

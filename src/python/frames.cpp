@@ -8,11 +8,11 @@ namespace heapspy::python {
 const FrameLayout& frame_layout(int minor) {
   constexpr std::uint8_t none = FrameLayout::none;
   static constexpr std::array<FrameLayout, newest_minor - oldest_minor + 1> layouts = {{
-      {32, 0, 8, 176, 48, 8, false, 24, 24, 32, 48, 96, 352, 0, 0, false, 104},
-      {40, 0, 16, 152, 56, 16, true, 8, 48, 32, 8, 56, 72, 68, 1, false, 72},
-      {40, 0, 72, 136, 56, none, true, 0, 8, 0, 24, 56, 72, 70, 3, true, 72},
-      {632, 7264, 7344, 152, none, none, false, 72, 8, 0, 24, 56, 72, 70, 3, true, 72},
-      {808, 7272, 7344, 152, none, none, false, 72, 8, 0, 24, 56, 80, 74, 3, true, 80},
+      {16, 32, 0, 8, 176, 48, 8, false, 24, 24, 32, 48, 96, 352, 0, 0, false, 104},
+      {24, 40, 0, 16, 152, 56, 16, true, 8, 48, 32, 8, 56, 72, 68, 1, false, 72},
+      {24, 40, 0, 72, 136, 56, none, true, 0, 8, 0, 24, 56, 72, 70, 3, true, 72},
+      {608, 632, 7264, 7344, 152, none, none, false, 72, 8, 0, 24, 56, 72, 70, 3, true, 72},
+      {784, 808, 7272, 7344, 152, none, none, false, 72, 8, 0, 24, 56, 80, 74, 3, true, 80},
   }};
   return layouts.at(minor - oldest_minor);
 }
@@ -32,6 +32,12 @@ std::vector<Thread> list_threads(const Interpreter& interpreter, const MemoryRea
     }
   }
   return threads;
+}
+
+bool is_finalising(const Interpreter& interpreter, const MemoryReader& memory) {
+  return !interpreter.why_unknown &&
+         memory.read_pointer(interpreter.address_of("_PyRuntime") +
+                             frame_layout(interpreter.minor).finalising_thread);
 }
 
 bool has_ended(const Interpreter& interpreter, const MemoryReader& memory) {

@@ -14,7 +14,7 @@ struct FrameLayout {
   static constexpr std::uint8_t next_thread = 8;
   static constexpr std::uint8_t threads_interpreter = 16;
 
-  std::uint16_t first_interpreter, next_interpreter, first_thread;
+  std::uint16_t finalising_thread, first_interpreter, next_interpreter, first_thread;
   std::uint8_t thread_id;  // As from pthread_self: on x86-64, the thread pointer.
   // Until 3.12, each call of the evaluation loop has a record on the native stack. In 3.11 and 3.12
   // that has the top frame, and otherwise the thread has.
@@ -42,6 +42,8 @@ struct Thread {
 // Of every interpreter in the process. Empty until Python has started, or if the layout is wrong.
 std::vector<Thread> list_threads(const Interpreter& interpreter, const MemoryReader& memory);
 
+// Whether it has begun to shut down. No other thread runs Python code from then on.
+bool is_finalising(const Interpreter& interpreter, const MemoryReader& memory);
 // Whether it has been finalised, or has yet to start. Its modules are gone then.
 bool has_ended(const Interpreter& interpreter, const MemoryReader& memory);
 

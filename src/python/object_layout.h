@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace heapspy::python {
 
@@ -35,6 +36,14 @@ inline constexpr std::uint64_t gc_links_bytes = 16;
 inline constexpr std::uint64_t longest_header = 32;
 inline constexpr std::uint64_t managed_dict_before = 24;
 inline constexpr std::uint64_t managed_values_before = 32;
+
+// An int has a word for its length and sign, and then digits of 30 bits. Empty unless these are the
+// two words of a positive one with two digits. From 3.12 the length is shifted past three flags.
+constexpr std::optional<std::uint64_t> two_digit_int(std::uint64_t length, std::uint64_t digits) {
+  constexpr std::uint64_t digit = (1 << 30) - 1;
+  if ((length != 2 && length != 2 << 3) || (digits & ~(digit << 32 | digit)) != 0) return {};
+  return (digits >> 32) << 30 | (digits & digit);
+}
 
 // Where an instance has its attributes' values while it has no dict.
 enum class Values : std::uint8_t {

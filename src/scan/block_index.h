@@ -15,6 +15,7 @@ enum class CellState : std::uint8_t {
   reached,
   in_flux,      // It was not reached, and then was changed, freed or pointed to.
   uncollected,  // It was not reached, and Python's garbage collector will free it.
+  abandoned,    // It was not reached, because Python has dropped it while it shut down.
   unchecked,    // It was not reached, and that could not be confirmed.
   lost_directly,
   lost_indirectly

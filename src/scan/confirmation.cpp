@@ -1,16 +1,15 @@
 #include "scan/confirmation.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 #include <absl/strings/string_view.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "base/clock.h"
 #include "scan/paused_image.h"
+#include "scan/sightings.h"
 
 namespace heapspy {
 namespace {
@@ -20,13 +19,20 @@ std::uint32_t hash_of(ByteView bytes) {
       absl::HashOf(absl::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())));
 }
 
+// A pointer that keeps moving among many places is at each for a share of the time, and a pass that
+// reads them one by one misses it with a chance of up to 1/e. After this many passes, that leaves
+// less than 1 in 100,000 of not having seen it twice.
+constexpr int passes_to_be_sure = 16;
+
 // Each pass has these steps, in this order:
 //   1. Every page is searched for pointers to candidates, and hashed to learn which ones change.
 //   2. In one pass only, a pause gives the registers, the stacks and as many of the changing pages
-//      as fit. If all do, no pointer can have been on its way from one place to another, and
-//      the allocators' records among them say which candidates were free just then.
-//   3. The heap is walked afresh. A candidate whose holder has just freed it shows here, and so
-//      does one that was never a block but came from a stale header.
+//      as fit. The allocators' records among them say which candidates were free just then. That
+//      is no proof for the rest: a pointer may have moved to a page that had never changed.
+//   3. The heap is walked afresh, while candidates are being dropped, and at the end. A candidate
+//      whose holder has just freed it shows here, and so does one that was never a block but came
+//      from a stale header.
+// If the process has slept through a search and a walk, they show one moment, which is proof.
 class Confirmation {
  public:
   using Cell = BlockIndex::Cell;
@@ -35,24 +41,37 @@ class Confirmation {
                const ScanProgress& progress)
       : image_(image), heap_(heap), reachability_(reachability), progress_(progress) {}
 
-  void run(const std::function<void()>& examine) {
-    settle();
-    if (!examine) return;
-    examine();
-    compare_contents();
-  }
-
- private:
-  void settle() {
+  std::uint64_t run(const ConfirmationTerms& terms, const std::function<void()>& examine) {
     heap_.index.for_each([&](Cell cell, AddressRange /*contents*/) {
       if (heap_.index.state(cell) == CellState::unreached) candidates_.push_back({cell});
     });
-    if (compare_contents() == 0) return;
-    std::size_t filtered = SIZE_MAX;
-    // A first pass that takes under a second leaves time for many more.
+    if (compare_contents() == 0) return 1;
+    is_proven_ = has_slept_since(terms.sleep_mark);
+    if (is_proven_) {
+      finder_.emplace(image_, heap_);
+      look_in_pause();
+      judge_sightings();
+    } else {
+      settle(Deadline(terms.patience));
+    }
+    if (examine) {
+      examine();
+      compare_contents();
+    }
+    // Blocks of one size could all have been on the move only if each had evaded each pass.
+    return is_proven_ ? 1 : (passes_to_be_sure + pass_ - 1) / pass_;
+  }
+
+ private:
+  void settle(const Deadline& patience) {
+    // These two are for a heap so large that the time is up after a few passes.
+    constexpr int fewest_passes = 4;
     constexpr int fewest_passes_before_giving_up = 12;
-    const Deadline patience(Seconds(10));
-    for (pass_ = 1; pass_ <= fewest_passes_before_giving_up || !patience.passed(); ++pass_) {
+    std::size_t filtered = SIZE_MAX;
+    while (true) {
+      ++pass_;
+      // Only the pause shows where the threads have gone to sleep, and there is just one.
+      const auto sleep_mark = has_paused_ ? std::nullopt : image_.sleep_mark();
       image_.refresh();
       if (candidates_.size() < filtered / 2) {
         filtered = candidates_.size();
@@ -60,14 +79,29 @@ class Confirmation {
       }
       search_roots(std::nullopt);
       if (!has_paused_) hash_records();
-      if (is_time_to_pause()) look_in_pause();
-      // The second pass has a walk in any case.
+      const bool has_slept = has_slept_since(sleep_mark);
+      if (!has_slept && is_time_to_pause()) look_in_pause();
+      const bool may_be_last =
+          has_paused_ && pass_ >= (patience.passed() ? fewest_passes : passes_to_be_sure);
       const bool is_walked =
-          (pass_ > 1 || last_drop_ > 0 || free_holders_ > 0) && compare_with_new_walk();
-      if (compare_contents() == 0 || (is_walked && has_settled())) return;
+          (has_slept || may_be_last || pass_ <= last_drop_ + 2) && compare_with_new_walk();
       if (is_walked) last_walk_ = pass_;
+      is_proven_ = has_slept && is_walked && has_slept_since(sleep_mark);
+      if (is_proven_) look_in_pause();
+      judge_sightings();
+      if (compare_contents() == 0 || is_proven_) return;
+      if (!may_be_last) continue;
+      const std::vector<Cell> unsettled = unsettled_candidates();
+      if (is_walked && unsettled.empty()) return;
+      if (pass_ >= fewest_passes_before_giving_up && patience.passed()) {
+        reachability_.spread_state(unsettled, CellState::unchecked);
+        return;
+      }
     }
-    give_up();
+  }
+
+  bool has_slept_since(std::optional<std::uint64_t> mark) const {
+    return mark && mark == image_.sleep_mark();
   }
 
   struct Page {
@@ -82,12 +116,6 @@ class Confirmation {
     std::uint32_t hash = 0;
   };
 
-  // The candidates of one size to whose inside a word has pointed.
-  struct InsideHits {
-    absl::flat_hash_map<std::uint64_t, absl::flat_hash_set<Cell>> by_offset;
-    std::size_t all = 0;
-  };
-
   const Heap& latest() const { return latest_ ? *latest_ : heap_; }
 
   template <typename Visit>
@@ -98,54 +126,36 @@ class Confirmation {
     }
   }
 
-  // Only a drop that is `telling` suggests that there are more to come.
-  void drop(Cell cell, bool is_telling) {
+  void drop(Cell cell) {
     if (heap_.index.state(cell) != CellState::unreached) return;
-    if (is_telling) last_drop_by_size_[heap_.index.contents(cell).size()] = last_drop_ = pass_;
+    last_drop_ = pass_;
+    drops_.emplace_back(pass_, heap_.index.contents(cell).size());
     reachability_.spread_state({&cell, 1}, CellState::in_flux);
   }
 
-  // Chance spreads its hits over all offsets, and finds the same ones again in each pass.
-  bool has_many_alike(Cell cell, std::uint64_t offset) {
-    constexpr std::size_t many = 8;
-    InsideHits& hits = inside_hits_[heap_.index.contents(cell).size()];
-    auto& alike = hits.by_offset[offset];
-    hits.all += alike.insert(cell).second ? 1 : 0;
-    return alike.size() > many + (hits.all - alike.size()) / many;
-  }
-
-  // A busy heap is full of words that point into a lost block by chance: a stale pointer with text
-  // written over its low bytes, or a free list's link to the header that follows the block. A real
-  // pointer to the inside of a block has many like it, with the same offset. So the others count
-  // only in the first pass and in the pause; or each pass would hide a few more. A word that was
-  // seen in free memory holds its block once that memory is in use, but it has not been on the
-  // move.
-  void drop_as_held(Cell cell, std::uint64_t word, Address where = {}) {
-    if (heap_.index.state(cell) != CellState::unreached) return;
-    const AddressRange block = heap_.index.contents(cell);
-    const Address target(word & address_bits);
-    const bool is_inside = target > block.start && target <= block.end;
-    const bool is_likely = !is_inside || (target + word_size != block.end &&
-                                          has_many_alike(cell, target - block.start));
-    const bool is_telling = is_likely && !seen_in_free_memory_.contains(std::pair(where, cell));
-    held_ += is_telling ? 1 : 0;
-    if (is_telling) last_held_ = pass_;
-    if (is_likely || pass_ == 1 || is_in_pause_) drop(cell, is_telling);
+  void judge_sightings() {
+    for (const Cell cell : sightings_.end_pass(latest().index, is_proven_)) drop(cell);
   }
 
   // Candidates do not hold each other, and neither does free memory. What was free at the last walk
-  // may be in use by now, if its page changes.
-  bool may_be_holder(Address where, Cell cell, bool is_hot) {
+  // may be in use by now, if its page changes. False if the word has not settled anything.
+  bool weigh(Cell cell, Address where, std::uint64_t word, bool is_hot) {
     const auto first = heap_.index.find(where);
-    if (first && heap_.index.state(first->cell) == CellState::unreached) {
-      ++lost_holders_;
-      return false;
-    }
+    if (first && heap_.index.state(first->cell) == CellState::unreached) return false;
+    const AddressRange block = heap_.index.contents(cell);
+    const Address target(word & address_bits);
+    using enum Sightings::Aim;
+    const auto aim = target <= block.start || target > block.end ? start
+                     : target + word_size == block.end           ? last_word
+                                                                 : inside;
     const auto place = latest().index.find(where);
     const bool is_free = place && latest().index.state(place->cell) == CellState::free && !is_hot;
-    free_holders_ += is_free ? 1 : 0;
-    if (is_free) seen_in_free_memory_.emplace(where, cell);
-    return !is_free;
+    if (aim != start || is_free) {
+      sightings_.add({where, target, cell, aim});
+      return false;
+    }
+    drop(cell);
+    return true;
   }
 
   void search_page(ByteView bytes, AddressRange range, bool may_hold_chunks) {
@@ -155,14 +165,13 @@ class Confirmation {
     if (!has_changed && page.is_clear) return;
     page.is_hot |= has_changed && !is_in_pause_;
     page.size = static_cast<std::uint32_t>(range.size());
-    const std::uint64_t passed_over = free_holders_ + lost_holders_;
+    page.is_clear = true;
     const auto check = [&](Cell cell, Address where) {
-      if (heap_.index.state(cell) == CellState::unreached &&
-          may_be_holder(where, cell, page.is_hot))
-        drop_as_held(cell, MemoryWindow::word_at(bytes, where - range.start), where);
+      if (heap_.index.state(cell) != CellState::unreached) return;
+      page.is_clear &=
+          weigh(cell, where, MemoryWindow::word_at(bytes, where - range.start), page.is_hot);
     };
     finder_->in_bytes(bytes, range.size(), range.start, may_hold_chunks, check);
-    page.is_clear = free_holders_ + lost_holders_ == passed_over;
     // The walk has followed each free list that stands still.
     if (!page.is_hot) return;
     for (std::size_t offset = 0; offset + word_size <= range.size(); offset += word_size) {
@@ -182,9 +191,7 @@ class Confirmation {
     MemoryWindow window(image_);
     for (const Root& root : find_roots(image_, records, latest().list_heads)) {
       finder_->in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks,
-                        [&](Cell cell, Address where) {
-                          drop_as_held(cell, MemoryWindow::word_at(root.words, where.value()));
-                        });
+                        [&](Cell cell, Address /*where*/) { drop(cell); });
       if (only && root.kind != *only) continue;
       for (Address from = root.range.start.align_up(word_size); from < root.range.end;) {
         const AddressRange page{from, std::min(root.range.end, (from + 1).align_up(page_size))};
@@ -223,11 +230,7 @@ class Confirmation {
 
   // It takes two passes to see which pages change, and some time to see those that change rarely.
   bool is_time_to_pause() const {
-    return !has_paused_ && pass_ >= 2 && clock_.elapsed() > Seconds(has_hot_pages() ? 0.2 : 0.02);
-  }
-
-  bool has_hot_pages() const {
-    return std::ranges::any_of(pages_, [](const auto& entry) { return entry.second.is_hot; });
+    return !has_paused_ && pass_ >= (clock_.elapsed() > Seconds(0.2) ? 2 : passes_to_be_sure / 2);
   }
 
   void look_in_pause() {
@@ -251,8 +254,8 @@ class Confirmation {
     std::ranges::sort(order, {},
                       [](const Wanted& each) { return std::pair(each.rank, each.range.start); });
     std::vector<AddressRange> ranges;
-    for (const Wanted& each : std::span(order).first(std::min(most_pages, order.size())))
-      ranges.push_back(each.range);
+    const std::size_t wanted = is_proven_ ? 0 : std::min(most_pages, order.size());
+    for (const Wanted& each : std::span(order).first(wanted)) ranges.push_back(each.range);
     const std::vector<Bytes> copies = image_.pause_and_copy(ranges);
     is_in_pause_ = true;
     for (std::size_t index = 0; index < copies.size(); ++index) {
@@ -263,8 +266,7 @@ class Confirmation {
     search_roots(RootKind::stack);
     is_in_pause_ = false;
     has_paused_ = true;
-    saw_one_moment_ = copies.size() == order.size() || order[copies.size()].rank >= 2;
-    drop_if_free_in(PausedImage(image_, ranges, copies));
+    if (!is_proven_) drop_if_free_in(PausedImage(image_, ranges, copies));
   }
 
   Heap walk_again(const ProcessImage& image, std::span<const HeapKind> kinds) {
@@ -278,7 +280,7 @@ class Confirmation {
     const Heap then = walk_again(paused, kinds_that_free_in_records());
     for_each_candidate([&](Candidate candidate, AddressRange contents) {
       const auto place = then.index.find(contents.start);
-      if (place && then.index.state(place->cell) == CellState::free) drop(candidate.cell, true);
+      if (place && then.index.state(place->cell) == CellState::free) drop(candidate.cell);
     });
   }
 
@@ -289,11 +291,9 @@ class Confirmation {
     for_each_candidate([&](Candidate candidate, AddressRange contents) {
       if (!heap_.walked.contains(contents.start)) return;
       const auto now = latest_->index.find(contents.start);
-      // It may also lie in a gap of this walk.
-      const bool is_freed = now && latest_->index.state(now->cell) == CellState::free;
       if (!now || !is_block(latest_->index.state(now->cell)) ||
           latest_->index.contents(now->cell) != contents)
-        drop(candidate.cell, is_freed);
+        drop(candidate.cell);
     });
     return true;
   }
@@ -310,7 +310,7 @@ class Confirmation {
           std::min({contents.size(), most_compared,
                     image_.occupied.end_of_run(contents.start) - contents.start});
       const std::uint32_t hash = hash_of(window.view(contents.start, size));
-      if (std::exchange(candidate.hash, hash) != hash && pass_ > 0) drop(candidate.cell, true);
+      if (std::exchange(candidate.hash, hash) != hash && pass_ > 0) drop(candidate.cell);
     });
     std::erase_if(candidates_, [this](Candidate candidate) {
       return heap_.index.state(candidate.cell) != CellState::unreached;
@@ -318,25 +318,27 @@ class Confirmation {
     return candidates_.size();
   }
 
-  // If n held blocks took k passes to find, each evades a pass with a chance near r = n^(-1/k).
-  // After m more passes without one, the chance of another is r^m, which is below 1 in 10,000 for
-  // m = 9.2 k / ln n. Blocks that are freed or changed need only two quiet passes.
-  bool has_settled() const {
-    if (!has_paused_ || last_drop_ == pass_) return false;
-    const double needed = 9.2 * last_held_ / std::log(static_cast<double>(held_) + 2);
-    return saw_one_moment_ || (pass_ - last_drop_ >= 2 && pass_ - last_held_ >= needed);
-  }
-
-  // A size of which none was dropped in the second half of the passes has settled by itself, if the
-  // heap could be walked then.
-  void give_up() {
-    std::vector<Cell> in_doubt;
+  // The candidates of the sizes that have not settled. Blocks that evade passes turn up at a
+  // falling rate. If the last of n did so in pass k, and none in the 2k passes since, the chance of
+  // one more is about 1/n². But chance keeps hitting a few of any large number of lost blocks, so
+  // drops count only as a share of those that are left.
+  std::vector<Cell> unsettled_candidates() {
+    constexpr std::uint64_t left_for_each_drop = 100;
+    struct Counts {
+      std::uint64_t recent_drops = 0;
+      std::uint64_t left = 0;
+    };
+    absl::flat_hash_map<std::uint64_t, Counts> by_size;
+    for (const auto& [pass, size] : drops_) by_size[size].recent_drops += 3 * pass > pass_ ? 1 : 0;
+    for_each_candidate(
+        [&](Candidate /*candidate*/, AddressRange contents) { ++by_size[contents.size()].left; });
+    std::vector<Cell> cells;
     for_each_candidate([&](Candidate candidate, AddressRange contents) {
-      const auto last = last_drop_by_size_.find(contents.size());
-      if (last_walk_ <= pass_ / 2 || (last != last_drop_by_size_.end() && last->second > pass_ / 2))
-        in_doubt.push_back(candidate.cell);
+      const Counts counts = by_size[contents.size()];
+      if (counts.recent_drops * left_for_each_drop > counts.left || last_walk_ <= pass_ / 2)
+        cells.push_back(candidate.cell);
     });
-    reachability_.spread_state(in_doubt, CellState::unchecked);
+    return cells;
   }
 
   ProcessImage& image_;
@@ -349,27 +351,22 @@ class Confirmation {
   absl::flat_hash_map<Address, Page> pages_;
   absl::flat_hash_map<Address, Page> record_pages_;
   std::vector<Candidate> candidates_;
-  absl::flat_hash_map<std::uint64_t, int> last_drop_by_size_;
-  absl::flat_hash_map<std::uint64_t, InsideHits> inside_hits_;  // By size.
-  absl::flat_hash_set<std::pair<Address, Cell>> seen_in_free_memory_;
+  std::vector<std::pair<int, std::uint64_t>> drops_;  // The pass and the size of each.
+  Sightings sightings_;
   int pass_ = 0;
   int last_drop_ = 0;
-  int last_held_ = 0;
   int last_walk_ = 0;
-  std::uint64_t held_ = 0;
-  // Pointers to candidates that did not count, by where they lay.
-  std::uint64_t free_holders_ = 0;
-  std::uint64_t lost_holders_ = 0;
   bool is_in_pause_ = false;
   bool has_paused_ = false;
-  bool saw_one_moment_ = false;
+  bool is_proven_ = false;
 };
 
 }  // namespace
 
-void confirm_losses(ProcessImage& image, Heap& heap, Reachability& reachability,
-                    const ScanProgress& progress, const std::function<void()>& examine) {
-  Confirmation(image, heap, reachability, progress).run(examine);
+std::uint64_t confirm_losses(ProcessImage& image, Heap& heap, Reachability& reachability,
+                             const ConfirmationTerms& terms, const ScanProgress& progress,
+                             const std::function<void()>& examine) {
+  return Confirmation(image, heap, reachability, progress).run(terms, examine);
 }
 
 }  // namespace heapspy

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/heap_census.h"
+#include "base/scan_result.h"
 #include "scan/heap_walker.h"
 #include "scan/python_objects.h"
 
@@ -16,6 +17,15 @@ struct TrackedBlock {
   std::uint64_t size = 0;
   double weight = 1;
   std::uint32_t site = 0;
+};
+
+// A pointer that a PointerFinder does not see. See follow_hidden_pointers.
+struct HiddenPointer {
+  Address where;
+  BlockIndex::Cell cell;
+  // These two are for one that is in no block.
+  RootKind root = RootKind::other;
+  Tid thread{};
 };
 
 // The blocks of a process: all that the walkers can find, and elsewhere the tracked ones.
@@ -35,6 +45,7 @@ struct Heap {
   std::vector<Address> list_heads;  // Roots after all, in case their lists could not be followed.
   bool is_complete = false;         // All was walked, of the parts that were not refused.
   std::unique_ptr<PythonObjects> python;  // Only in a scan's own heap, and if they can be read.
+  std::vector<HiddenPointer> hidden_pointers;
 
   std::vector<HeapKind> kinds() const;
   bool is_map_stale() const;

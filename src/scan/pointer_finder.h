@@ -20,6 +20,7 @@ namespace heapspy {
 //   - an aligned word that points anywhere into a block, whatever tag is in its top bits;
 //   - a word at any alignment that points to a block's start, as in a packed structure;
 //   - 32 bits that are the address of a block's start, as in GLib's tables when the heap is low;
+//   - a Python int whose value is the address of a block's start, as ctypes gives for a handle;
 //   - a block's first word, if it is the link of a free list that was not recognised.
 // The links of Python's garbage collector do not.
 // Each function calls visit(cell, where). Only the blocks that are wanted when it is made are sure
@@ -36,6 +37,7 @@ class PointerFinder {
         ragged_ends_(heap.ragged_ends),
         rules_(heap.rules()),
         python_(heap.python.get()),
+        has_python_ints_(word_size == 8 && image.python),
         running_heap_(image.is_running ? heap.walker_with_headers() : nullptr),
         window_(image) {
     index_.for_each([&](BlockIndex::Cell cell, AddressRange contents) {
@@ -76,6 +78,8 @@ class PointerFinder {
     }
     if (word_size == 8 && extent_.start.value() <= UINT32_MAX)
       in_half_words(bytes.first(std::min(count, bytes.size())), address, visit);
+    if (has_python_ints_)
+      in_python_ints(bytes.first(std::min(count, bytes.size())), address, visit);
   }
 
   // All of the range can be read.
@@ -220,6 +224,21 @@ class PointerFinder {
     }
   }
 
+  // What `id` gives for an object is no reference to it.
+  template <typename Visit>
+  void in_python_ints(ByteView bytes, Address address, const Visit& visit) const {
+    constexpr std::size_t pair = 2 * word_size;
+    for (std::size_t offset = address.align_up(pair) - address; offset + pair <= bytes.size();
+         offset += pair) {
+      const auto value = python::two_digit_int(MemoryWindow::word_at(bytes, offset),
+                                               MemoryWindow::word_at(bytes, offset + word_size));
+      if (!value) continue;
+      if_start(Address(*value), address + offset, [&](BlockIndex::Cell cell, Address where) {
+        if (python_ == nullptr || !(*python_)[cell]) visit(cell, where);
+      });
+    }
+  }
+
   // Text that ends in the low bytes of a stale pointer makes one to the inside of some other block.
   bool is_left_over(Address target, Address where) const {
     return std::ranges::binary_search(ragged_ends_, where) || is_new_free_link(target, where);
@@ -257,6 +276,7 @@ class PointerFinder {
   const Sieve sieve_{extent_};
   const PointerRules rules_;
   const PythonObjects* python_;
+  const bool has_python_ints_;
   const HeapWalker* running_heap_;
   const std::unique_ptr<Filter> filter_ = std::make_unique<Filter>();
   mutable std::optional<GranuleSet> reached_;

@@ -27,16 +27,25 @@ class ProcessImage : public MemoryReader {
     Address stack_top;  // Above its outermost frame. Its thread-local data lies beyond.
     Address thread_pointer;
     bool may_be_allocating = false;
-    bool has_frames_below = false;  // It runs on a signal's or a fiber's stack.
+    bool has_frames_below = false;  // It may be running on a signal's or a fiber's stack.
   };
 
-  // These three are for a process that runs on while it is read.
+  // Calls visit(address, bytes) for the shared memory that is not among `occupied`, and yet may
+  // hold pointers. Returns how many bytes of that could not be read.
+  virtual std::uint64_t read_unmapped_shared_pages(
+      const std::function<void(Address, ByteView)>& /*visit*/) const {
+    return 0;
+  }
+
+  // These four are for a process that runs on while it is read.
   // Renews `map`, `occupied` and `kernel_words`.
   virtual void refresh() {}
   // Renews `threads` in a short pause, and copies as many of the ranges, in order, as fit in it.
   virtual std::vector<Bytes> pause_and_copy(std::span<const AddressRange> /*ranges*/) { return {}; }
   // Whether the page has been unmapped or given back.
   virtual bool has_vanished(Address /*page*/) const { return false; }
+  // A number that stays the same only while every thread sleeps. Empty if one is running.
+  virtual std::optional<std::uint64_t> sleep_mark() const { return std::nullopt; }
 
   bool is_running = false;
   MemoryMap map;

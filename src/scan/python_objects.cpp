@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "python/frames.h"
 #include "scan/heaps/slabs/record_reader.h"
 #include "scan/memory_window.h"
 
@@ -30,7 +31,8 @@ PythonObjects::PythonObjects(const ProcessImage& image, const python::ObjectLayo
       vocabulary_(*image.python),
       classes_(image, *image.python, layout, vocabulary_) {}
 
-// False if it finds no module: a debugging allocator, for one, puts its own header before each.
+// False if a live interpreter has no module: a debugging allocator, for one, puts its own header
+// before each object.
 bool PythonObjects::identify_all(const BlockIndex& index, const ScanProgress& progress) {
   objects_.resize(index.size());
   MemoryWindow window(image_);
@@ -47,7 +49,7 @@ bool PythonObjects::identify_all(const BlockIndex& index, const ScanProgress& pr
         identify(index, window.view(contents.start, size), contents.size());
     has_module |= object && class_of(object).shape == python::Shape::module;
   });
-  return has_module;
+  return has_module || python::has_ended(*image_.python, image_);
 }
 
 void PythonObjects::for_each(const BlockIndex& index, python::Shape shape,

@@ -108,18 +108,20 @@ void Reachability::spread(std::deque<Cell>& waiting, const Visit& visit) {
   }
 }
 
+// False if the cell was not unreached.
+inline bool Reachability::reach(Cell cell, Cell holder, std::deque<Cell>& waiting) {
+  if (index_.state(cell) != CellState::unreached) return false;
+  index_.set_state(cell, CellState::reached);
+  set_holder(cell, holder);
+  if (may_have_edges(cell)) waiting.push_back(cell);
+  ++marked_;
+  return true;
+}
+
 // Breadth first, one kind of root after another, which gives the shortest path from the best kind.
 void Reachability::mark_from_roots() {
   constexpr std::uint64_t slice_size = 64 << 10;
   std::deque<Cell> waiting;
-  const auto reach = [&](Cell cell, Cell holder) {
-    if (index_.state(cell) != CellState::unreached) return false;
-    index_.set_state(cell, CellState::reached);
-    set_holder(cell, holder);
-    if (may_have_edges(cell)) waiting.push_back(cell);
-    ++marked_;
-    return true;
-  };
   const std::vector<Root> roots = find_roots(image_, heap_.not_roots, heap_.list_heads);
   for (auto root = roots.begin(); root != roots.end(); ++root) {
     Root slice = *root;
@@ -129,14 +131,28 @@ void Reachability::mark_from_roots() {
       slice.range = {from, std::min(root->range.end, from + slice_size + 8)};
       const auto id = static_cast<Cell>(index_.size() + fruitful_roots_.size());
       bool is_fruitful = false;
-      for_each_pointer(slice,
-                       [&](Cell cell, Address /*where*/) { is_fruitful |= reach(cell, id); });
+      for_each_pointer(
+          slice, [&](Cell cell, Address /*where*/) { is_fruitful |= reach(cell, id, waiting); });
       if (is_fruitful) fruitful_roots_.push_back(slice);
       note_progress(1 + slice.range.size() / 64);
     }
     if (root + 1 != roots.end() && root[1].kind == root->kind) continue;
-    spread(waiting, [&](Cell holder, Cell cell) { reach(cell, holder); });
+    spread(waiting, [&](Cell holder, Cell cell) { reach(cell, holder, waiting); });
   }
+}
+
+void Reachability::mark_from(const HiddenPointer& pointer, const std::function<void(Cell)>& visit) {
+  const auto place = index_.find(pointer.where);
+  const bool is_in_block = place && index_.state(place->cell) == CellState::reached;
+  const auto root = static_cast<Cell>(index_.size() + fruitful_roots_.size());
+  if (!is_in_block)
+    fruitful_roots_.push_back({pointer.root, pointer.thread, {pointer.where, pointer.where}, {}});
+  std::deque<Cell> waiting;
+  const auto add = [&](Cell holder, Cell cell) {
+    if (reach(cell, holder, waiting)) visit(cell);
+  };
+  add(is_in_block ? place->cell : root, pointer.cell);
+  spread(waiting, add);
 }
 
 void Reachability::spread_state(std::span<const Cell> cells, CellState state) {
@@ -181,7 +197,8 @@ Reachability::Cell Reachability::leader_of(Cell cell) {
 
 Reachability::Origin Reachability::origin_of(Cell cell) {
   const Root& root = fruitful_roots_.at(holders_[cell] - index_.size());
-  Origin origin{root.kind, root.thread, {}};
+  // The root of a hidden pointer is an empty range at its place.
+  Origin origin{root.kind, root.thread, root.range.size() == 0 ? root.range.start : Address()};
   for_each_pointer(root, [&](Cell other, Address where) {
     if (other == cell && !origin.address) origin.address = where;
   });

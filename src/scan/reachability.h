@@ -20,6 +20,8 @@ class Reachability {
 
   // Marks what the roots reach.
   Reachability(const ProcessImage& image, Heap& heap, const ScanProgress& progress);
+  // Marks what one more pointer reaches, and calls visit(cell) for each of those blocks.
+  void mark_from(const HiddenPointer& pointer, const std::function<void(Cell)>& visit);
   // Gives a state to these unreached blocks, and to the unreached ones that they lead to.
   void spread_state(std::span<const Cell> cells, CellState state);
   // Whatever is still unreached.
@@ -46,6 +48,7 @@ class Reachability {
 
   void read_edges();
   void mark_from_roots();
+  bool reach(Cell cell, Cell holder, std::deque<Cell>& waiting);
   template <typename Visit>
   void for_each_pointer(const Root& root, const Visit& visit);
   template <typename Visit>

@@ -8,8 +8,8 @@
 #include <span>
 #include <tuple>
 
-#include "python/frames.h"
 #include "scan/confirmation.h"
+#include "scan/hidden_pointers.h"
 #include "scan/path_finder.h"
 #include "scan/python_garbage.h"
 
@@ -59,6 +59,7 @@ class Scan {
       : image_(image),
         request_(request),
         progress_(progress),
+        sleep_mark_(image.is_running ? image.sleep_mark() : std::nullopt),
         heap_(with_python_objects(walk_with_patience(image, request.tracked, progress))),
         reachability_(image, heap_, progress),
         types_(image, heap_.python.get()),
@@ -78,14 +79,20 @@ class Scan {
     result_.is_heap_low =
         word_size == 8 && heap_.walked.bytes_in({Address(), Address(UINT32_MAX)}) > 0;
     result_.census = take_census(image_, heap_);
+    const std::uint64_t unread = follow_hidden_pointers(image_, heap_, reachability_, progress_);
+    set_aside_abandoned();
     const auto sort_out = heap_.python ? [this] { sort_out_garbage(); } : std::function<void()>();
+    std::uint64_t fewest_alike = 1;
     if (image_.is_running) {
-      confirm_losses(image_, heap_, reachability_, progress_, sort_out);
+      fewest_alike = confirm_losses(image_, heap_, reachability_, {sleep_mark_, request_.patience},
+                                    progress_, sort_out);
       drop_freed_blocks();
     } else if (sort_out) {
       sort_out();
     }
+    if (unread > 0 && !request_.has_inherited_blocks) doubt_older_blocks(unread);
     reachability_.mark_lost();
+    if (fewest_alike > 1) doubt_rare_losses(fewest_alike);
     result_.sites.resize(request_.site_count);
     group_lost_blocks();
     for (const TrackedBlock& block : request_.tracked) judge(block);
@@ -118,9 +125,16 @@ class Scan {
     if (!image_.python) return heap;
     Notice notice{NoticeKind::no_python_objects, image_.python->name};
     heap.python = PythonObjects::find(image_, heap.index, progress_, notice.cause);
-    if (!heap.python && !python::has_ended(*image_.python, image_))
-      result_.notices.push_back(std::move(notice));
+    if (!heap.python) result_.notices.push_back(std::move(notice));
     return heap;
+  }
+
+  void set_aside_abandoned() {
+    const auto [bytes, blocks] =
+        request_.python_shutdown.mark_abandoned(image_, heap_, reachability_);
+    if (blocks > 0)
+      result_.notices.push_back(
+          {.kind = NoticeKind::abandoned_by_python, .count = blocks, .bytes = bytes});
   }
 
   void sort_out_garbage() {
@@ -128,6 +142,39 @@ class Scan {
     if (objects > 0)
       result_.notices.push_back(
           {.kind = NoticeKind::uncollected_cycles, .count = objects, .bytes = bytes});
+  }
+
+  // Shared pages that the process has not mapped were written before the watch began, and so cannot
+  // point to a block that it has sampled.
+  void doubt_older_blocks(std::uint64_t unread_bytes) {
+    std::vector<bool> is_sampled(heap_.index.size());
+    for (const TrackedBlock& block : request_.tracked) {
+      if (const auto place = heap_.index.find(block.address)) is_sampled[place->cell] = true;
+    }
+    std::vector<Cell> older;
+    for (Cell cell = 0; cell < heap_.index.size(); ++cell) {
+      if (heap_.index.state(cell) == CellState::unreached && !is_sampled[cell])
+        older.push_back(cell);
+    }
+    if (older.empty()) return;
+    reachability_.spread_state(older, CellState::unchecked);
+    result_.notices.push_back({.kind = NoticeKind::unread_shared_memory, .bytes = unread_bytes});
+  }
+
+  // What a lost block leads to stands or falls with it, so only the leaders are counted.
+  void doubt_rare_losses(std::uint64_t fewest_alike) {
+    BlockIndex& index = heap_.index;
+    absl::flat_hash_map<std::uint64_t, std::uint64_t> leaders;
+    index.for_each([&](Cell cell, AddressRange contents) {
+      if (index.state(cell) == CellState::lost_directly) ++leaders[contents.size()];
+    });
+    std::vector<Cell> rare;
+    for (Cell cell = 0; cell < index.size(); ++cell) {
+      if (is_lost(index.state(cell)) &&
+          leaders[index.contents(reachability_.leader_of(cell)).size()] < fewest_alike)
+        rare.push_back(cell);
+    }
+    for (const Cell cell : rare) index.set_state(cell, CellState::unchecked);
   }
 
   // Where no walker knows the heap, only the watch can tell that a block has been freed.
@@ -141,9 +188,13 @@ class Scan {
     reachability_.spread_state(cells, CellState::in_flux);
   }
 
+  const BlockType& type_of(Cell cell, Address start) {
+    return request_.python_shutdown.as_before(types_.of_block(cell, start));
+  }
+
   Shape shape_of(Cell cell) {
     const AddressRange contents = heap_.index.contents(cell);
-    return {contents.size(), types_.of_block(cell, contents.start).vtable};
+    return {contents.size(), type_of(cell, contents.start).vtable};
   }
 
   void group_lost_blocks() {
@@ -163,7 +214,7 @@ class Scan {
       if (++result_.lost_blocks % blocks_between_reports == 0)
         progress_("sorting lost blocks", static_cast<double>(cell) / heap_.index.size());
       const bool is_touched = image_.occupied.contains(contents.start);
-      const BlockType& type = types_.of_block(cell, contents.start);
+      const BlockType& type = type_of(cell, contents.start);
       LostGroup& group = groups_[{contents.size(), type.vtable}];
       group.indirect_blocks += is_indirect ? 1 : 0;
       if (group.blocks++ != 0) return;
@@ -337,6 +388,7 @@ class Scan {
   const ScanRequest& request_;
   const ScanProgress& progress_;
   ScanResult result_;
+  const std::optional<std::uint64_t> sleep_mark_;
   Heap heap_;
   Reachability reachability_;
   BlockTypes types_;

@@ -3,8 +3,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/scan_result.h"
 #include "scan/heap.h"
+#include "scan/python_shutdown.h"
 
 namespace heapspy {
 
@@ -16,6 +18,9 @@ struct ScanRequest {
   std::vector<std::uint32_t> sites_to_explain;  // These get a path, if their blocks are held.
   std::vector<Address> places_to_explain;
   bool wants_contents = false;
+  Seconds patience{10};  // For confirming the losses of a running process.
+  PythonShutdown python_shutdown;
+  bool has_inherited_blocks = false;  // All but the tracked ones, and its parent answers for them.
 };
 
 struct ScannedHeap {

@@ -122,7 +122,7 @@ void CoreImage::add_threads(CoreModules& modules, const ScanProgress& progress) 
     set_registers(thread, each.registers);
     // An allocator that finds its heap corrupt aborts from some frames further in.
     const Backtrace& trace =
-        examine_stack(thread, each.registers, *this, unwinder, map, main_stack_top_);
+        examine_stack(thread, each.registers, *this, unwinder, *this, main_stack_top_);
     allocator_is_busy |= std::ranges::any_of(trace.frames(), heap_code);
   }
 }

@@ -1,5 +1,7 @@
 #include "snapshot/live_image.h"
 
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <string>
 
@@ -8,6 +10,7 @@
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "scan/paused_stack.h"
+#include "snapshot/shared_pages.h"
 #include "snapshot/thread_stack.h"
 
 namespace heapspy {
@@ -19,9 +22,7 @@ bool may_hold_pointers(const MappingUsage& entry) {
   if (mapping.path == RemoteCalls::memory_file_path || mapping.path.starts_with("[v") ||
       entry.is_device)
     return false;
-  return mapping.shared
-             ? entry.is_shared_memory && mapping.writable && entry.resident + entry.anonymous > 0
-             : entry.anonymous > 0;
+  return mapping.shared ? entry.is_shared_memory && mapping.readable : entry.anonymous > 0;
 }
 
 }  // namespace
@@ -46,13 +47,39 @@ bool LiveImage::has_vanished(Address page) const {
   return is_running && !residency_.is_occupied(page);
 }
 
+std::uint64_t LiveImage::read_unmapped_shared_pages(
+    const std::function<void(Address, ByteView)>& visit) const {
+  std::uint64_t unread = 0;
+  for (const MappingUsage& entry : shared_) {
+    hooks_.check_in();
+    unread += read_unmapped_pages(target_.process, entry, occupied, visit);
+  }
+  return unread;
+}
+
+// A thread that wakes and sleeps again has been switched out once more.
+std::optional<std::uint64_t> LiveImage::sleep_mark() const {
+  std::uint64_t mark = 0;
+  for (const Tid tid : list_threads(target_.process.pid())) {
+    hooks_.check_in();
+    const auto status = TaskStatus::read(tid);
+    if (!status || status->is_running()) return std::nullopt;
+    mark = absl::HashOf(mark, raw(tid), status->number("voluntary_ctxt_switches"));
+  }
+  return mark;
+}
+
 void LiveImage::refresh() {
   const Pid pid = target_.process.pid();
   map.clear();
+  shared_.clear();
   std::vector<AddressRange> pages;
   for (const MappingUsage& entry : residency_.read_usage()) {
     map.push_back(entry.mapping);
-    if (may_hold_pointers(entry)) residency_.find_occupied(entry, pages, hooks_.check_in);
+    if (!may_hold_pointers(entry)) continue;
+    if (entry.mapping.shared) shared_.push_back(entry);
+    if (entry.resident + entry.anonymous > 0)
+      residency_.find_occupied(entry, pages, hooks_.check_in);
   }
   if (map.empty() || target_.process.is_gone()) throw TargetGone();
   occupied = RangeSet(std::move(pages));
@@ -132,7 +159,7 @@ std::vector<Bytes> LiveImage::pause_and_copy(std::span<const AddressRange> range
 
 const Backtrace& LiveImage::examine_stack(Thread& thread, const Registers& registers) {
   return heapspy::examine_stack(thread, registers, PausedStack(thread, target_.process),
-                                target_.unwinder, map, target_.process.main_stack_top());
+                                target_.unwinder, *this, target_.process.main_stack_top());
 }
 
 }  // namespace heapspy

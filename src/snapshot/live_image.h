@@ -35,9 +35,12 @@ class LiveImage final : public ProcessImage {
                     Address exiting, const Registers& caller);
 
   std::size_t read_some(Address address, std::span<std::byte> into) const override;
+  std::uint64_t read_unmapped_shared_pages(
+      const std::function<void(Address, ByteView)>& visit) const override;
   void refresh() override;
   std::vector<Bytes> pause_and_copy(std::span<const AddressRange> ranges) override;
   bool has_vanished(Address page) const override;
+  std::optional<std::uint64_t> sleep_mark() const override;
 
  private:
   Thread& add_thread(const StoppedThread& stopped, const Registers& registers);
@@ -48,6 +51,7 @@ class LiveImage final : public ProcessImage {
   Hooks hooks_;
   Residency residency_;
   Globals data_;
+  std::vector<MappingUsage> shared_;
 };
 
 }  // namespace heapspy

@@ -11,7 +11,7 @@ void set_registers(ProcessImage::Thread& thread, const Registers& registers);
 // Unwinds the thread, to tell which part of its stack is in use. `main_top` is where the main
 // thread's stack pointer was when the program started.
 const Backtrace& examine_stack(ProcessImage::Thread& thread, const Registers& registers,
-                               const MemoryReader& memory, Unwinder& unwinder, const MemoryMap& map,
-                               Address main_top);
+                               const MemoryReader& memory, Unwinder& unwinder,
+                               const ProcessImage& image, Address main_top);
 
 }  // namespace heapspy

@@ -197,6 +197,11 @@ void Unwinder::forget_unloaded_code() {
   stepper_.forget_all();
 }
 
+bool Unwinder::has_table_for(Address pc) {
+  const UnwindTables* const tables = tables_at(pc);
+  return tables != nullptr && tables->rule_at(pc).kind != missing;
+}
+
 std::optional<std::uint64_t> Unwinder::return_address_offset(Address pc) {
   const Rule rule = rules_.find(pc);
   const std::int64_t offset = std::int64_t{rule.frame_end} + rule.return_address;

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "holders/holdings.h"
 #include "ledger/assessment.h"
+#include "python/frames.h"
 
 namespace heapspy {
 
@@ -125,7 +126,9 @@ ScanRequest Scanner::make_request() const {
   constexpr std::size_t most_explained = 200;
   const Ledger& ledger = observed_.ledger;
   ScanRequest request{.site_count = ledger.sites().size(),
-                      .wants_contents = options_.scan.show_contents};
+                      .wants_contents = options_.scan.show_contents,
+                      .python_shutdown = python_shutdown_,
+                      .has_inherited_blocks = options_.is_forked};
   const Seconds latest = observed_.watched - options_.min_age;
   ledger.for_each_block([&](Address address, const Block& block) {
     const Ledger::Site& site = ledger.sites()[block.site];
@@ -160,6 +163,8 @@ void Scanner::scan_stopped(const std::optional<ExitCall>& exiting) {
     job.image->read_stopped(threads, heap_code, call.thread_pointer, call.caller);
     job.request = make_request();
     job.scanned = scan_heap(*job.image, job.request, progress(job));
+    if (call.stage == ExitStage::python_collects)
+      python_shutdown_.note(*job.image, job.scanned->heap);
     if (exiting && has_anything_to_name()) add_holdings(job);
   });
   job.limits.note_process_resumed();
@@ -250,18 +255,37 @@ bool Scanner::goes_on(Seconds patience) {
   return job_.has_value();
 }
 
+bool Scanner::is_python_finalising() const {
+  const auto python = find_python(live_.target.modules.loaded());
+  return python && python::is_finalising(*python, live_.target.process);
+}
+
+// A thread's frames lie between its stack pointer and its control block.
+void Scanner::note_killed_thread(const ExitCall& call) {
+  constexpr std::uint64_t deepest = 8 << 20;
+  const Address sp = call.caller.sp();
+  python_shutdown_.note_dropped_pointers(bytes_of(call.caller));
+  if (sp < call.thread_pointer && call.thread_pointer - sp <= deepest) {
+    python_shutdown_.note_dropped_pointers(
+        live_.target.process.read_bytes(sp, call.thread_pointer - sp));
+  }
+}
+
 void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
-  if (!first_exit_call_) first_exit_call_ = call;
+  // The frames of the exit handlers, below the first call, hold nothing of the program's.
+  if (!first_exit_call_ && call.stage != ExitStage::python_collects) first_exit_call_ = call;
   const auto sites = assess(observed_.ledger, {.now = observed_.watched});
-  if (!call.is_last && std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
+  if (call.stage == ExitStage::before_handlers &&
+      std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
     return;
-  const bool is_same_thread = first_exit_call_->thread_pointer == call.thread_pointer;
+  const bool is_after_exit = call.stage != ExitStage::python_collects &&
+                             first_exit_call_->thread_pointer == call.thread_pointer;
   attempt([&] {
     prepare(&probe, true);
-    scan_stopped(is_same_thread ? first_exit_call_ : call);
+    scan_stopped(is_after_exit ? first_exit_call_ : call);
     return true;
   });
-  if (!call.is_last && observed_.scan) keep_counted_rates();
+  if (call.stage != ExitStage::last && observed_.scan) keep_counted_rates();
 }
 
 // Once the exit handlers have freed a list, the heap's count can no longer correct its samples.

@@ -45,6 +45,8 @@ class Scanner {
   }
   void give_up(const std::string& reason, ScanObstacle kind);
 
+  bool is_python_finalising() const;
+  void note_killed_thread(const ExitCall& call);
   void scan_at_exit(Probe& probe, const ExitCall& call);
 
  private:
@@ -89,6 +91,7 @@ class Scanner {
   const WatchOptions& options_;
   Console& console_;
   std::optional<ExitCall> first_exit_call_;
+  PythonShutdown python_shutdown_;
   std::optional<Job> job_;
 };
 

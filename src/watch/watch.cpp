@@ -174,7 +174,7 @@ class Watch final : public WatchSource, public EventSink {
   bool follow() {
     if (has_stub()) follower_->serve();
     if (follower_->is_dying()) {
-      if (scans_at_exit() && !has_exited_ && !is_scanning_) on_exit({.is_last = true});
+      if (scans_at_exit() && !has_exited_ && !is_scanning_) on_exit({});
       follower_->let_die();
     }
     return !follower_->is_at_exec() && !follower_->exit();
@@ -284,7 +284,9 @@ class Watch final : public WatchSource, public EventSink {
 
   void on_exit(const ExitCall& call) {
     if (is_ledger_closed_) return;
-    has_exited_ = call.is_last;
+    if (call.stage == ExitStage::python_kills_thread) return scanner_.note_killed_thread(call);
+    if (call.stage == ExitStage::python_collects && !scanner_.is_python_finalising()) return;
+    has_exited_ = call.stage == ExitStage::last;
     measure_at_end();
     // The program stands still meanwhile, and may have exit handlers left to run.
     const Stopwatch scanning;

@@ -1,9 +1,14 @@
 """Pointers in unusual forms and places hold their blocks, and stale ones do not."""
 
+import json
+import os
+from pathlib import Path
+
 import pytest
 
 from support import busy_heaps
 from support.busy_heaps import LOST_SIZE
+from support.processes import heapspy
 
 pytestmark = pytest.mark.tools
 
@@ -38,3 +43,66 @@ def test_stacks_are_told_apart_by_their_guard_regions(start):
     [process] = scan(target)["processes"]
     assert 792 <= process["scan"]["lost_blocks"] <= 800
     assert process["memory"]["resident"]["stack_bytes"] == pytest.approx(8 << 20, rel=0.05)
+
+
+def assert_only_true_losses(report):
+    lost = busy_heaps.lost_by_size(report)
+    assert lost.keys() == {LOST_SIZE} and 97 <= lost[LOST_SIZE] <= 100
+    assert report["processes"][0]["scan"]["unchecked_blocks"] == 0
+
+
+@pytest.mark.parametrize("options", [[], ["--scan-stopped"]], ids=str)
+@pytest.mark.parametrize(
+    "way", ["fiber", "fiber-in-thread", "relative-global", "relative-array", "relative-list"]
+)
+def test_an_odd_holder_holds_its_blocks_and_no_others(start, way, options):
+    assert_only_true_losses(
+        busy_heaps.run("scan", "--pid", start("odd_holders", way).pid, *options)
+    )
+
+
+@pytest.mark.parametrize("flags", [["-O0", "-fno-omit-frame-pointer"], ["-static"]], ids=str)
+def test_so_do_the_frames_below_a_fiber_however_it_is_built(start, build, flags):
+    program = build("odd_holders.cpp", "g++", "-std=c++20", *flags)
+    lost = busy_heaps.lost_by_size(scan(start(program, "fiber-in-thread")))
+    assert lost.keys() == {LOST_SIZE}
+
+
+def test_a_relative_pointer_names_its_holder(start):
+    [process] = scan(start("odd_holders", "relative-global"))["processes"]
+    assert any("relatives" in holder["path"] for holder in process["scan"]["holders"])
+
+
+def shared_bytes(pid):
+    return [
+        line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if "Shmem" in line
+    ]
+
+
+def scan_without_mapped_files(pid):
+    """As in a container, where root may trace, and may not open /proc/PID/map_files."""
+    fewer = ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"]
+    result = heapspy("scan", "--pid", pid, "--json", "-", prefix=fewer if os.geteuid() == 0 else ())
+    return json.loads(result.stdout)
+
+
+def test_shared_pages_that_only_the_parent_has_touched_hold_blocks_and_stay_unmapped(start):
+    [child] = start("odd_holders", "shared").numbers("fork")
+    before = shared_bytes(child)
+    assert_only_true_losses(busy_heaps.run("scan", "--pid", child))
+    assert_only_true_losses(scan_without_mapped_files(child))
+    assert shared_bytes(child) == before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can open a mapping's file")
+def test_so_they_do_after_the_parent_has_exited(start):
+    [daemon] = start("odd_holders", "shared").numbers("daemon")
+    assert_only_true_losses(busy_heaps.run("scan", "--pid", daemon))
+
+
+def test_if_they_cannot_be_read_nothing_is_called_lost(start):
+    [daemon] = start("odd_holders", "shared").numbers("daemon")
+    report = scan_without_mapped_files(daemon)
+    result = report["processes"][0]["scan"]
+    assert result["lost_blocks"] == 0 and result["unchecked_blocks"] >= 190
+    assert "unread-shared-memory" in [notice["kind"] for notice in report["notices"]]

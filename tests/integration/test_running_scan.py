@@ -34,6 +34,20 @@ def test_a_restless_heap_gives_its_true_losses_and_no_others(way):
     assert min(score.found for score in scores) >= 0.99
 
 
+def test_a_pointer_that_hops_over_pages_that_never_seem_to_change_holds_its_block():
+    with busy_heaps.restless("timers", 2_000_000) as scan:
+        scores = [scan() for _ in range(8)]
+    assert [score.false_blocks for score in scores] == [0] * 8
+    assert min(score.found for score in scores) >= 0.99
+
+
+def test_stale_words_in_free_memory_hide_no_more_than_they_do_in_a_stopped_scan():
+    with busy_heaps.restless("text", 5_000, "main") as scan:
+        scores = [scan() for _ in range(4)]
+    assert [(score.false_blocks, score.unchecked) for score in scores] == [(0, 0)] * 4
+    assert min(score.found for score in scores) >= 0.99
+
+
 @pytest.mark.parametrize("name", ["redis", "nginx", "python3"])
 def test_so_does_a_server_under_load(name):
     with busy_heaps.under_load(name) as scan:

@@ -10,6 +10,7 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "target.h"
@@ -95,6 +96,41 @@ void build(const Step& step) {
   }
 }
 
+// A few timers that never change hop about a large wheel, which is otherwise empty. Half of them
+// are known only by a link inside them.
+[[noreturn]] void rearm_timers() {
+  auto* const wheel = static_cast<char* volatile*>(std::calloc(size, sizeof(char*)));
+  std::fill_n(wheel, size, nullptr);
+  std::array<long, 8> slots{};
+  for (std::size_t timer = 0; timer < slots.size(); ++timer) {
+    slots.at(timer) = static_cast<long>(timer);
+    wheel[timer] = static_cast<char*>(std::calloc(1, 100 + 32 * timer)) + timer % 2 * 48;
+  }
+  build([](long) {});
+  for (;; usleep(100)) {
+    for (long& slot : slots) {
+      const long next = next_random(seed) % size;
+      if (wheel[next] != nullptr) continue;
+      wheel[next] = wheel[slot];
+      wheel[std::exchange(slot, next)] = nullptr;
+    }
+  }
+}
+
+// Text comes and goes between the lost blocks, so free memory is full of words that point into
+// them.
+[[noreturn]] void churn_text() {
+  static std::array<std::string, 300> kept;
+  const auto step = [](long) {
+    std::array<std::string, 40> passing;
+    for (std::string& text : passing) text.assign(16 + next_random(seed) % 1500, 'x');
+    kept.at(next_random(seed) % kept.size()) = std::string(16 + next_random(seed) % 2500, 'y');
+    used(passing.data());
+  };
+  build(step);
+  for (;; usleep(2000)) step(0);
+}
+
 // A block is now in a slot, now only in a register or far down the stack.
 std::array<std::atomic<void*>, 4> slots;
 [[gnu::noinline]] void* carry(void* block, std::uint32_t depth) {
@@ -145,7 +181,7 @@ int main(int /*argc*/, char** argv) {
   static const std::map<std::string_view, void (*)()> ways = {
       {"table", replace_entries}, {"ring", fill_shared_ring}, {"moves", move_pointers},
       {"handover", hand_over},    {"bursts", come_and_go},    {"rewrite", rewrite_pages},
-      {"flicker", flicker}};
+      {"flicker", flicker},       {"timers", rearm_timers},   {"text", churn_text}};
   static const auto way = ways.at(argv[1]);
   size = std::strtol(argv[2], nullptr, 10);
   // The main arena and a thread's grow in different ways.

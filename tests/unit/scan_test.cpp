@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -42,25 +43,44 @@ class MadeUpProcess {
     std::memcpy(&bytes.at(address - globals), &word, sizeof word);
   }
 
-  ScanResult scan() const {
+  // With `before_pass` it is a running process, which calls that with 1, 2 and so on.
+  struct Running {
+    std::function<void(int)> before_pass;
+    Seconds patience{100};
+    bool sleeps = false;
+  };
+
+  ScanResult scan(const Running& running) const {
     struct Image final : ProcessImage {
-      explicit Image(ByteView contents) : memory(MadeUpProcess::globals, contents) {}
+      Image(ByteView contents, const Running& how)
+          : memory(MadeUpProcess::globals, contents), running(how) {}
       std::size_t read_some(Address address, std::span<std::byte> into) const override {
         return memory.read_some(address, into);
       }
+      void refresh() override {
+        if (const int pass = refreshes++; pass > 0) running.before_pass(pass);
+      }
+      std::optional<std::uint64_t> sleep_mark() const override {
+        return running.sleeps ? std::optional(1) : std::nullopt;
+      }
       Memory memory;
-    } image(bytes);
+      const Running& running;
+      int refreshes = 0;
+    } image(bytes, running);
+    image.is_running = running.before_pass != nullptr;
     const AddressRange all{globals, heap + heap_size};
     image.map = {{.range = all, .readable = true, .writable = true}};
     image.occupied = RangeSet({all});
     image.globals = image.initialised_globals = RangeSet({{globals, heap}});
     ScanRequest request{.site_count = blocks.size(),
-                        .sites_to_explain = std::vector<std::uint32_t>(blocks.size())};
+                        .sites_to_explain = std::vector<std::uint32_t>(blocks.size()),
+                        .patience = running.patience};
     std::iota(request.sites_to_explain.begin(), request.sites_to_explain.end(), 0);
     for (std::uint32_t site = 0; site < blocks.size(); ++site)
       request.tracked.push_back({blocks[site], 24, 1, site});
     return scan_heap(image, request, [](const char*, double) {}).result;
   }
+  ScanResult scan() const { return scan({}); }
 
   Bytes bytes;
   std::vector<Address> blocks;
@@ -149,6 +169,72 @@ TEST_F(ScanFuzz, AnyDamageGivesAResultOrAReason) {
     }
   }
   EXPECT_GT(results, rounds() / 2);
+}
+
+// Nothing points to any of its blocks. The last has a size of its own.
+MadeUpProcess alike_and_one_other() {
+  std::vector<std::uint64_t> sizes(20, 64);
+  sizes.push_back(256);
+  return MadeUpProcess(sizes);
+}
+
+TEST(RunningScan, APointerThatEvadesManyPassesStillHoldsItsBlock) {
+  for (const int seen_in : {1, 3, 9, 16}) {
+    MadeUpProcess model = alike_and_one_other();
+    const ScanResult result = model.scan({[&](int pass) {
+      model.put(MadeUpProcess::roots, pass == seen_in ? model.blocks.back().value() : 0);
+    }});
+    EXPECT_EQ(result.lost_blocks, 20) << seen_in;
+    EXPECT_EQ(result.unchecked_blocks, 0) << seen_in;
+  }
+}
+
+TEST(RunningScan, APointerToTheInsideHoldsIfItStaysOrComesAgain) {
+  const auto lost_if_seen_in = [](const std::function<bool(int)>& is_seen) {
+    MadeUpProcess model = alike_and_one_other();
+    const auto show = [&](int pass) {
+      model.put(MadeUpProcess::roots, is_seen(pass) ? model.blocks.back().value() + 48 : 0);
+    };
+    return model.scan({show}).lost_blocks;
+  };
+  EXPECT_EQ(lost_if_seen_in([](int pass) { return pass >= 4; }), 20);
+  EXPECT_EQ(lost_if_seen_in([](int pass) { return pass == 5 || pass == 12; }), 20);
+  EXPECT_EQ(lost_if_seen_in([](int pass) { return pass == 5 || pass == 6; }), 21);
+}
+
+TEST(RunningScan, WithoutTimeForAllPassesOnlyLossesWithManyLikeThemAreCertain) {
+  MadeUpProcess model = alike_and_one_other();
+  // The lone block leads to one of the others.
+  model.put(model.blocks.back() + 16, model.blocks.front().value());
+  const ScanResult result = model.scan({[](int) {}, Seconds::zero()});
+  EXPECT_EQ(result.lost_blocks, 19);
+  EXPECT_EQ(result.unchecked_blocks, 2);
+}
+
+TEST(RunningScan, AProcessThatSleepsThroughoutNeedsNoPass) {
+  int passes = 0;
+  const ScanResult result =
+      alike_and_one_other().scan({[&](int pass) { passes = pass; }, Seconds::zero(), true});
+  EXPECT_EQ(result.lost_blocks, 21);
+  EXPECT_EQ(passes, 0);
+}
+
+TEST(Distances, ASizeThatLeadsToTheNextBlockDoesNotHoldIt) {
+  MadeUpProcess model(std::vector<std::uint64_t>(40, 64));
+  for (std::size_t held = 0; held < 40; held += 2) {
+    model.put(MadeUpProcess::roots + 8 * held, model.blocks[held].value());
+    model.put(model.blocks[held] + 16, 48);
+  }
+  EXPECT_EQ(model.scan().lost_blocks, 20);
+}
+
+TEST(Distances, NumbersThatMostlyLeadNowhereHoldNothing) {
+  MadeUpProcess model(std::vector<std::uint64_t>(40, 64));
+  for (std::size_t index = 0; index < 40; ++index) {
+    const Address place = MadeUpProcess::roots + 8 * index;
+    model.put(place, model.blocks[index] + (index % 4 == 0 ? 0 : 24) - place);
+  }
+  EXPECT_EQ(model.scan().lost_blocks, 40);
 }
 
 }  // namespace

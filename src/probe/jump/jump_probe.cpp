@@ -194,7 +194,7 @@ void JumpProbe::handle_exit(const Delivery& delivery) const {
       lends_memory_to_child(context_.target.process.pid())) {
     return;
   }
-  context_.on_exit({.is_last = !context_.hooks.all()[record.hook].runs_exit_handlers(),
+  context_.on_exit({.stage = context_.hooks.all()[record.hook].exit_stage,
                     .thread_pointer = Address(record.thread_pointer),
                     .caller = caller_registers(record)});
 }

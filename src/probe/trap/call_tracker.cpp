@@ -103,7 +103,7 @@ void CallTracker::enter(const StoppedThread& thread, const Hook& hook, Calls& ca
     return;
   }
   if (signature.kind == Signature::Kind::exit) {
-    exit_call_ = {.is_last = !hook.runs_exit_handlers(),
+    exit_call_ = {.stage = hook.exit_stage,
                   .thread_pointer = thread.state().thread_pointer(),
                   .caller = registers};
     return;

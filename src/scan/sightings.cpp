@@ -1,0 +1,25 @@
+#include "scan/sightings.h"
+
+#include <algorithm>
+
+namespace heapspy {
+
+std::vector<Sightings::Cell> Sightings::end_pass(const BlockIndex& latest, bool is_one_moment) {
+  ++pass_;
+  std::vector<Cell> held;
+  for (const auto& [where, target, cell, aim] : current_) {
+    const auto place = latest.find(where);
+    const bool is_in_use = !place || latest.state(place->cell) != CellState::free;
+    const bool is_new = pass_ > 1 && !previous_.contains(std::pair(where, target));
+    const bool moves = is_new && aim != Aim::last_word && written_anew_[target].add(pass_) >= 2;
+    const bool stays = is_in_use && (is_one_moment || aim == Aim::start ||
+                                     seen_in_use_[cell].add(pass_) > std::max(1, pass_ / 2));
+    if (moves || stays) held.push_back(cell);
+  }
+  previous_.clear();
+  for (const Word& word : current_) previous_.emplace(word.where, word.target);
+  current_.clear();
+  return held;
+}
+
+}  // namespace heapspy

@@ -46,6 +46,16 @@ bool needs_scan(const Gate& gate, const Report& report, const Report::Process& p
   return process.is_finished() && (none == nullptr || none->obstacle != ScanObstacle::disabled);
 }
 
+// Of the blocks that the scan has left unchecked. A watch passes a small loss from before it began.
+bool would_pass_if_all_were_lost(const Gate& gate, const Report::Process& process) {
+  if (!process.scan) return false;
+  const Report::Scan& scan = *process.scan;
+  const std::uint64_t bytes = scan.lost_bytes + scan.unchecked_bytes.value_or(0);
+  const std::uint64_t blocks = scan.lost_blocks + scan.unchecked_blocks.value_or(0);
+  return bytes < gate.min_bytes || (process.kind == ProcessKind::watched && !process.start &&
+                                    is_small_loss(bytes, blocks, scan));
+}
+
 // Nothing in a heap that heapspy cannot see into is ever found lost, but objects can pile up there.
 std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report::Process& process) {
   if (gate.fail_on == Gate::FailOn::lost || process.kind == ProcessKind::scanned)
@@ -95,7 +105,8 @@ std::optional<std::string> find_unchecked(const Gate& gate, const Report& report
   if (const Notice* const gap = find_gap(report, process)) return worded(*gap).message;
   if (auto heap = find_unchecked_heap(gate, process)) return heap;
   // A comparison has allowed for the blocks that its scans have left unchecked.
-  const bool is_settled = report.comparison && report.comparison->lost_in_doubt.has_value();
+  const bool is_settled = report.comparison ? report.comparison->lost_in_doubt.has_value()
+                                            : would_pass_if_all_were_lost(gate, process);
   if (!needs_scan(gate, report, process) ||
       (is_settled ? is_scanned_at_end : is_scanned_in_full)(report, process))
     return std::nullopt;
@@ -107,16 +118,6 @@ std::optional<std::string> find_unchecked(const Gate& gate, const Report& report
                      why != nullptr             ? " " + worded(*why).message
                      : report.watch.in_progress ? " The report was saved before the watch ended."
                                                 : "");
-}
-
-bool fails(const Gate& gate, const Report& report) {
-  const std::vector<Losses> losses = losses_by_process(report);
-  return std::ranges::any_of(
-             report.findings,
-             [&](const Report::Finding& finding) { return fails(gate, report, finding); }) ||
-         std::ranges::any_of(report.processes, [&](const Report::Process& process) {
-           return fails_by_scan(gate, report, process, losses[&process - report.processes.data()]);
-         });
 }
 
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report) {

@@ -18,6 +18,7 @@ struct Gate {
 };
 
 // In these three, the finding or the process is one of the report's.
+// True if it is an unsuppressed leak or, in a comparison, one that is new or worse.
 bool fails(const Gate& gate, const Report& report, const Report::Finding& finding);
 // True if the process fails by lost blocks that no failing finding accounts for.
 bool fails_without_sites(const Gate& gate, const Report& report, const Report::Process& process);
@@ -25,8 +26,6 @@ bool fails_without_sites(const Gate& gate, const Report& report, const Report::P
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report,
                                           const Report::Process& process);
 
-// True if it has an unsuppressed leak or, as a comparison, one that is new or worse.
-bool fails(const Gate& gate, const Report& report);
 // What the gate was to check and could not, in words. Empty if it can pass in good faith.
 // It also covers what belongs to none of the report's processes, such as one that was not watched.
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report);

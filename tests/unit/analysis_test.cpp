@@ -8,7 +8,7 @@
 #include "analysis/diagnosis.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
-#include "analysis/gate.h"
+#include "analysis/judgement.h"
 #include "analysis/merge.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
@@ -291,7 +291,7 @@ TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   newer.add(Verdict::transient, 1000, {"seldom run"}).allocated_blocks = 299;
   newer.add(Verdict::lost, 1500, {"same"});
   newer.add(Verdict::lost, 660, {"better"});
-  EXPECT_FALSE(fails({}, compare(older, newer)));
+  EXPECT_FALSE(judge({}, compare(older, newer)).fails());
   newer.add(Verdict::lost, 1510, {"worse"});
   newer.add(Verdict::lost, 10, {"new"});
   const Report both = compare(older, newer);
@@ -307,8 +307,8 @@ TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   EXPECT_EQ(both.comparison->fixed[0].function, "fixed");
   EXPECT_EQ(both.comparison->live_bytes_before, 6000U);
   EXPECT_EQ(both.comparison->unknown->size(), 2U);
-  EXPECT_TRUE(fails({}, both));
-  EXPECT_FALSE(fails({.min_bytes = 1511}, both));
+  EXPECT_TRUE(judge({}, both).fails());
+  EXPECT_FALSE(judge({.min_bytes = 1511}, both).fails());
 }
 
 TEST(Merging, AddsEachFigureUpByItsRule) {

@@ -8,6 +8,7 @@
 #include "analysis/diagnosis.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
+#include "analysis/judgement.h"
 #include "analysis/scan_description.h"
 #include "made_up_report.h"
 #include "report/json_writer.h"
@@ -64,7 +65,8 @@ struct Scanned : MadeUp {
 };
 
 int status_of(const Report& report, const Gate& gate = on_lost) {
-  return fails(gate, report) ? 1 : find_unchecked(gate, report) ? 3 : 0;
+  const GateOutcome outcome = judge(gate, report);
+  return outcome.fails() ? 1 : outcome.is_all_checked() ? 0 : 3;
 }
 
 bool headline_has(const Report& report, std::string_view words) {
@@ -102,6 +104,18 @@ TEST(Gate, ARuleHidesItsOwnSitesLossesAndNoOthers) {
   EXPECT_EQ(status(2000, false), 1);
   EXPECT_EQ(status(0, true), 0);
   EXPECT_EQ(status(1, true), 1);
+}
+
+TEST(Gate, UncheckedBlocksMatterOnlyIfTheyCouldFailIt) {
+  const auto status = [](std::uint64_t unchecked, const Gate& gate = on_lost) {
+    Scanned watch(0);
+    watch.process().scan->unchecked_blocks = unchecked;
+    watch.process().scan->unchecked_bytes = 100 * unchecked;
+    return status_of(watch.judged(), gate);
+  };
+  EXPECT_EQ(status(3), 0);
+  EXPECT_EQ(status(3000), 3);
+  EXPECT_EQ(status(3000, {.fail_on = Gate::FailOn::lost, .min_bytes = 300'001}), 0);
 }
 
 TEST(Gate, SamplingErrorIsNoLossWithoutASite) {

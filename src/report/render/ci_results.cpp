@@ -161,7 +161,9 @@ class ResultCollector {
     for (std::size_t index = 0; index < losses.size(); ++index) {
       const Report::Process& process = report_.processes[index];
       const bool fails = outcome_.failing_without_sites.contains(index);
-      if (!process.scan || (!fails && !losses[index].lack_sites)) continue;
+      if (!process.scan ||
+          !(fails || losses[index].lack_sites || losses[index].has_any_without_sites()))
+        continue;
       Result& result = add(
           Rule::lost_without_stack, fails ? Level::failure : Level::warning,
           fmt::format("Lost in the whole heap: {} in {}", format_bytes(process.scan->lost_bytes),

@@ -119,6 +119,10 @@ void LiveImage::read_stopped(std::span<const StoppedThread> stopped, const BadPl
       thread.may_be_allocating = false;
     }
     const Backtrace& trace = examine_stack(thread, registers);
+    // Of a program without unwind tables, every stack would be in doubt, and the stale pointers in
+    // it would get most single leaks past the gate. Few programs exit from a fiber.
+    if (is_exiting && trace.depth > 0 && target_.unwinder.lacks_table(trace.frames().front()))
+      thread.has_frames_below = trace.crosses_signal;
     const std::size_t depth =
         trace.crosses_signal ? trace.depth : std::min<std::size_t>(trace.depth, 1);
     allocator_is_busy |= std::ranges::any_of(trace.frames().first(depth), heap_code);

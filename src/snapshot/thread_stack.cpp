@@ -18,9 +18,9 @@ bool has_return_address(AddressRange range, const MemoryReader& memory, const Pr
     for (Address from = part.start; from < part.end && !is_found; from = from + page_size) {
       const Bytes bytes = memory.read_bytes(from, std::min(page_size, part.end - from));
       for (std::size_t offset = 0; offset + word_size <= bytes.size(); offset += word_size) {
-        const Address call = instruction_at(Address(MemoryWindow::word_at(bytes, offset))) - 1;
-        const Mapping* const mapping = find_mapping(image.map, call);
-        is_found |= mapping != nullptr && mapping->executable && unwinder.has_table_for(call);
+        const Address pc = instruction_at(Address(MemoryWindow::word_at(bytes, offset)));
+        const Mapping* const mapping = find_mapping(image.map, pc);
+        is_found |= mapping != nullptr && mapping->executable && unwinder.may_return_to(pc);
       }
     }
   };
@@ -28,11 +28,12 @@ bool has_return_address(AddressRange range, const MemoryReader& memory, const Pr
   return is_found;
 }
 
-// From a fiber, a frame pointer or a table may lead back to the frames that started it.
-bool may_change_stacks(const Backtrace& trace, Unwinder& unwinder) {
-  return trace.crosses_signal ||
-         !std::ranges::is_sorted(std::span(trace.stack_pointers).first(trace.depth)) ||
-         std::ranges::any_of(trace.frames(), [&](Address pc) { return unwinder.lacks_table(pc); });
+// Where tables stop leading. From a fiber, frame pointers may lead on to the thread's own frames.
+Address last_certain_sp(const Backtrace& trace, Unwinder& unwinder) {
+  const auto guessed =
+      std::ranges::find_if(trace.frames(), [&](Address pc) { return unwinder.lacks_table(pc); });
+  return guessed != trace.frames().end() ? trace.stack_pointers.at(guessed - trace.frames().begin())
+                                         : trace.last_sp;
 }
 
 }  // namespace
@@ -51,10 +52,14 @@ const Backtrace& examine_stack(ProcessImage::Thread& thread, const Registers& re
   const Mapping* const mapping = find_mapping(image.map, thread.sp);
   const Address top =
       mapping == find_mapping(image.map, main_top) ? main_top : thread.thread_pointer;
-  const bool reaches_start = trace.complete && mapping != nullptr && mapping->range.contains(top) &&
-                             !has_return_address({trace.last_sp, top}, memory, image, unwinder);
-  thread.has_frames_below = !reaches_start || may_change_stacks(trace, unwinder);
-  thread.stack_top = reaches_start ? trace.last_sp : thread.thread_pointer;
+  const bool has_frames_above =
+      mapping == nullptr || !mapping->range.contains(top) ||
+      has_return_address({last_certain_sp(trace, unwinder), top}, memory, image, unwinder);
+  // Some fibers have tables that lead back down to the frames that started them.
+  const bool turns_back =
+      !std::ranges::is_sorted(std::span(trace.stack_pointers).first(trace.depth));
+  thread.has_frames_below = trace.crosses_signal || has_frames_above || turns_back;
+  thread.stack_top = trace.complete && !has_frames_above ? trace.last_sp : thread.thread_pointer;
   return trace;
 }
 

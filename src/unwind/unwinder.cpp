@@ -197,9 +197,10 @@ void Unwinder::forget_unloaded_code() {
   stepper_.forget_all();
 }
 
-bool Unwinder::has_table_for(Address pc) {
+bool Unwinder::may_return_to(Address pc) {
   const UnwindTables* const tables = tables_at(pc);
-  return tables != nullptr && tables->rule_at(pc).kind != missing;
+  return tables != nullptr && tables->rule_at(pc - 1).kind != missing &&
+         tables->function_at(pc).start != pc;
 }
 
 std::optional<std::uint64_t> Unwinder::return_address_offset(Address pc) {

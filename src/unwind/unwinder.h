@@ -30,7 +30,8 @@ class Unwinder {
   // If the frame at `pc` has a fixed size: how far above its stack pointer its return address is.
   std::optional<std::uint64_t> return_address_offset(Address pc);
 
-  bool has_table_for(Address pc);
+  // Whether it is inside a function that has a table, as no pointer to a function is.
+  bool may_return_to(Address pc);
   // For an address that has been unwound from.
   bool lacks_table(Address pc) { return rules_.find(pc).kind == Rule::Kind::no_table; }
 

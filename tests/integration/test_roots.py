@@ -106,3 +106,14 @@ def test_if_they_cannot_be_read_nothing_is_called_lost(start):
     result = report["processes"][0]["scan"]
     assert result["lost_blocks"] == 0 and result["unchecked_blocks"] >= 190
     assert "unread-shared-memory" in [notice["kind"] for notice in report["notices"]]
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [["musl-gcc"], ["musl-gcc", "-static"], ["gcc", "-fno-asynchronous-unwind-tables", "-g0"]],
+    ids=str,
+)
+def test_a_stack_that_cannot_be_unwound_hides_no_leak_at_the_exit(build, compiler):
+    program = build("deep_loss.c", *compiler)
+    for arguments in ([], ["exit"]):
+        assert heapspy("run", "--fail-on", "lost", "--", program, *arguments).returncode == 1

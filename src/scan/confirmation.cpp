@@ -46,9 +46,10 @@ class Confirmation {
       if (heap_.index.state(cell) == CellState::unreached) candidates_.push_back({cell});
     });
     if (compare_contents() == 0) return 1;
+    finder_.emplace(image_, heap_);
+    filtered_ = candidates_.size();
     is_proven_ = has_slept_since(terms.sleep_mark);
     if (is_proven_) {
-      finder_.emplace(image_, heap_);
       look_in_pause();
       judge_sightings();
     } else {
@@ -67,37 +68,38 @@ class Confirmation {
     // These two are for a heap so large that the time is up after a few passes.
     constexpr int fewest_passes = 4;
     constexpr int fewest_passes_before_giving_up = 12;
-    std::size_t filtered = SIZE_MAX;
     while (true) {
-      ++pass_;
-      // Only the pause shows where the threads have gone to sleep, and there is just one.
-      const auto sleep_mark = has_paused_ ? std::nullopt : image_.sleep_mark();
-      image_.refresh();
-      if (candidates_.size() < filtered / 2) {
-        filtered = candidates_.size();
-        finder_.emplace(image_, heap_);
-      }
-      search_roots(std::nullopt);
-      if (!has_paused_) hash_records();
-      const bool has_slept = has_slept_since(sleep_mark);
-      if (!has_slept && is_time_to_pause()) look_in_pause();
-      const bool may_be_last =
-          has_paused_ && pass_ >= (patience.passed() ? fewest_passes : passes_to_be_sure);
-      const bool is_walked =
-          (has_slept || may_be_last || pass_ <= last_drop_ + 2) && compare_with_new_walk();
-      if (is_walked) last_walk_ = pass_;
-      is_proven_ = has_slept && is_walked && has_slept_since(sleep_mark);
-      if (is_proven_) look_in_pause();
-      judge_sightings();
+      const bool may_be_last = ++pass_ >= (patience.passed() ? fewest_passes : passes_to_be_sure);
+      make_pass(may_be_last);
       if (compare_contents() == 0 || is_proven_) return;
-      if (!may_be_last) continue;
+      if (!may_be_last || !has_paused_) continue;
       const std::vector<Cell> unsettled = unsettled_candidates();
-      if (is_walked && unsettled.empty()) return;
+      if (last_walk_ == pass_ && unsettled.empty()) return;
       if (pass_ >= fewest_passes_before_giving_up && patience.passed()) {
         reachability_.spread_state(unsettled, CellState::unchecked);
         return;
       }
     }
+  }
+
+  void make_pass(bool may_be_last) {
+    // Only the pause shows where the threads have gone to sleep, and there is just one.
+    const auto sleep_mark = has_paused_ ? std::nullopt : image_.sleep_mark();
+    image_.refresh();
+    if (candidates_.size() < filtered_ / 2) {
+      filtered_ = candidates_.size();
+      finder_.emplace(image_, heap_);
+    }
+    search_roots(std::nullopt);
+    if (!has_paused_) hash_records();
+    const bool has_slept = has_slept_since(sleep_mark);
+    if (!has_slept && is_time_to_pause()) look_in_pause();
+    const bool is_walked =
+        (has_slept || may_be_last || pass_ <= last_drop_ + 2) && compare_with_new_walk();
+    if (is_walked) last_walk_ = pass_;
+    is_proven_ = has_slept && is_walked && has_slept_since(sleep_mark);
+    if (is_proven_) look_in_pause();
+    judge_sightings();
   }
 
   bool has_slept_since(std::optional<std::uint64_t> mark) const {
@@ -348,6 +350,7 @@ class Confirmation {
   Stopwatch clock_;
   std::optional<Heap> latest_;
   std::optional<PointerFinder> finder_;
+  std::size_t filtered_ = 0;  // How many candidates there were when that was made.
   absl::flat_hash_map<Address, Page> pages_;
   absl::flat_hash_map<Address, Page> record_pages_;
   std::vector<Candidate> candidates_;

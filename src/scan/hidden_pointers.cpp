@@ -32,7 +32,9 @@ class HiddenPointers {
     for (const Root& root : find_roots(image_, heap_.not_roots, heap_.list_heads))
       search(root.range, root);
     index_.for_each([&](Cell cell, AddressRange contents) {
-      if (index_.state(cell) == CellState::reached) search(contents, {}, Holder::block);
+      const CellState state = index_.state(cell);
+      if (state == CellState::reached || state == CellState::in_flux)
+        search(contents, {}, Holder::block);
     });
     for (; !newly_reached_.empty(); newly_reached_.pop_front()) {
       const auto [cell, holder] = newly_reached_.front();
@@ -75,7 +77,8 @@ class HiddenPointers {
   void search_page(ByteView bytes, Address address, const Root& root, Holder holder) {
     constexpr std::int64_t longest_size = std::int64_t{1} << 32;
     constexpr std::uint64_t bytes_between_reports = 4 << 20;
-    if ((searched_ += bytes.size()) % bytes_between_reports < bytes.size())
+    searched_ += bytes.size();
+    if (searched_ % bytes_between_reports < bytes.size())
       progress_("looking for hidden pointers", static_cast<double>(searched_) / total_);
     hits_.clear();
     std::size_t misses = 0;

@@ -79,7 +79,6 @@ class Scan {
     result_.is_heap_low =
         word_size == 8 && heap_.walked.bytes_in({Address(), Address(UINT32_MAX)}) > 0;
     result_.census = take_census(image_, heap_);
-    const std::uint64_t unread = follow_hidden_pointers(image_, heap_, reachability_, progress_);
     set_aside_abandoned();
     const auto sort_out = heap_.python ? [this] { sort_out_garbage(); } : std::function<void()>();
     std::uint64_t fewest_alike = 1;
@@ -90,6 +89,7 @@ class Scan {
     } else if (sort_out) {
       sort_out();
     }
+    const std::uint64_t unread = follow_hidden_pointers(image_, heap_, reachability_, progress_);
     if (unread > 0 && !request_.has_inherited_blocks) doubt_older_blocks(unread);
     reachability_.mark_lost();
     if (fewest_alike > 1) doubt_rare_losses(fewest_alike);

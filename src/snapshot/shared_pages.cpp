@@ -28,7 +28,9 @@ class UnmappedPages {
     for (auto end = static_cast<off_t>(mapping_.file_offset);
          file_start + end < mapping_.range.end;) {
       const off_t start = lseek(file.get(), end, SEEK_DATA);
-      if (start < 0 || (end = lseek(file.get(), start, SEEK_HOLE)) <= start) break;
+      if (start < 0) break;
+      end = lseek(file.get(), start, SEEK_HOLE);
+      if (end <= start) break;
       data.push_back({file_start + start, file_start + end});
     }
     read(file, file_start, RangeSet(std::move(data)));

@@ -104,7 +104,8 @@ void build(const Step& step) {
   std::array<long, 8> slots{};
   for (std::size_t timer = 0; timer < slots.size(); ++timer) {
     slots.at(timer) = static_cast<long>(timer);
-    wheel[timer] = static_cast<char*>(std::calloc(1, 100 + 32 * timer)) + timer % 2 * 48;
+    auto* const block = static_cast<char*>(std::calloc(1, 100 + 32 * timer));
+    wheel[timer] = &block[timer % 2 * 48];
   }
   build([](long) {});
   for (;; usleep(100)) {

@@ -66,6 +66,7 @@ void add_holdings(const Holdings& holdings, Report::Scan& scan) {
   scan.typed_bytes = holdings.typed_bytes;
   scan.types = holdings.types;
   scan.untyped = holdings.untyped;
+  if (!holdings.labels.empty()) scan.labels = holdings.labels;
   if (!holdings.has_holders) return;
   scan.holders = holdings.holders;
   scan.holder_tree = holdings.tree;

@@ -18,6 +18,7 @@ struct TypeCount {
   std::string name;
   std::uint64_t blocks = 0;
   std::uint64_t bytes = 0;
+  std::optional<bool> inferred;
 };
 
 struct UntypedCount {
@@ -27,6 +28,13 @@ struct UntypedCount {
   std::uint64_t bytes = 0;
   std::optional<std::string> likely_site;
   std::optional<std::uint32_t> site;  // The same in the ledger. Reports do not have it.
+  std::optional<std::uint64_t> stride;
+};
+
+// A field that points to some of a collection's elements, and does not hold them.
+struct HolderUser {
+  std::string path;
+  std::uint64_t entries = 0;
 };
 
 struct Holder {
@@ -41,6 +49,9 @@ struct Holder {
   std::optional<std::string> shared_with;
   std::vector<std::string> contents;
   bool named = false;
+  std::optional<std::string> element_type;
+  std::vector<HolderUser> used_by;
+  std::optional<std::uint32_t> branch;
 
   // With what it shares, each byte being counted for one holder only.
   std::uint64_t bytes() const { return retained_bytes + shared_bytes.value_or(0); }
@@ -53,6 +64,12 @@ struct HolderBranch {
   std::string type;
   std::uint64_t blocks = 0;  // These two leave out what its children have.
   std::uint64_t bytes = 0;
+  std::optional<std::string> path;
+  std::optional<std::string> id;
+  // These three are for a global that has no symbol.
+  std::optional<std::string> module;
+  std::optional<std::string> build_id;
+  std::optional<std::uint64_t> address;
 };
 
 // A field beyond which types are not known.
@@ -87,6 +104,7 @@ struct Holdings {
   std::uint64_t typed_bytes = 0;
   std::vector<TypeCount> types;
   std::vector<UntypedCount> untyped;
+  std::vector<TypeCount> labels;
   std::vector<Holder> holders;
   std::vector<HolderBranch> tree;
   std::vector<OpaqueField> opaque_fields;

@@ -43,6 +43,7 @@ bool Accumulation::collects(Id branch) const {
 
 // Beyond a guess, a path says something only if it comes to a container again.
 bool Accumulation::leads_on(Id child) const {
+  if (tree_[child].step.kind == RouteStep::Kind::place) return false;
   return tree_[child].step.kind != RouteStep::Kind::unknown ||
          (tree_[child].nodes <= few && counts_[child].inner >= few * tree_[child].nodes);
 }

@@ -1,29 +1,16 @@
 #pragma once
 
-#include <map>
-
 #include "base/holdings.h"
-#include "holders/graph.h"
-#include "scan/heap.h"
+#include "holders/samples.h"
 
 namespace heapspy {
 
-// Counts blocks by type and, where they have none, by size and by whether they are text.
-class Census {
- public:
-  explicit Census(const HeapGraph& names) : names_(names) {}
+// Fills in the counts of blocks by type and, where they have none, by size.
+void take_type_census(const ProcessImage& image, const BlockIndex& index, const HeapGraph& graph,
+                      std::span<const SampledCell> samples, Holdings& holdings);
 
-  void count(BlockKind kind, std::uint64_t size);
-  // A sampled block says where others like it may have been made.
-  void note_sample(BlockKind kind, const TrackedBlock& block) {
-    samples_[kind][block.site] += block.weight;
-  }
-  void describe(Holdings& holdings) const;
-
- private:
-  const HeapGraph& names_;
-  std::vector<TypeCount> counts_;  // By kind.
-  std::map<BlockKind, std::map<std::uint32_t, double>> samples_;
-};
+// The same by vtable alone. It takes no memory for each block.
+Holdings take_plain_census(const ProcessImage& image, const Heap& heap,
+                           const ScanProgress& progress);
 
 }  // namespace heapspy

@@ -1,6 +1,8 @@
 #include "holders/cycles.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <span>
 
 namespace heapspy {
@@ -61,6 +63,23 @@ std::vector<std::string> find_cycle(const HeapGraph& graph, Node start) {
     }
   }
   return {};
+}
+
+// A few blocks of each type are enough to come upon each kind of cycle.
+std::vector<LostCycle> find_lost_cycles(const HeapGraph& graph, const BlockIndex& index) {
+  std::vector<LostCycle> cycles;
+  constexpr int tries_for_each_type = 4;
+  constexpr std::size_t most_cycles = 10;
+  std::map<BlockKind, int> tries;
+  std::set<std::vector<std::string>> seen;
+  for (Node cell = 0; cell < index.size() && seen.size() < most_cycles; ++cell) {
+    if (!is_lost(index.state(cell)) || graph[cell].strongest != Hold::shared ||
+        ++tries[graph[cell].kind] > tries_for_each_type)
+      continue;
+    std::vector<std::string> fields = find_cycle(graph, cell);
+    if (!fields.empty() && seen.insert(fields).second) cycles.push_back({std::move(fields)});
+  }
+  return cycles;
 }
 
 }  // namespace heapspy

@@ -8,6 +8,7 @@
 
 #include "base/scan_result.h"
 #include "scan/block_index.h"
+#include "symbols/module.h"
 #include "types/type.h"
 
 namespace heapspy {
@@ -33,6 +34,7 @@ struct RouteStep {
     nameless_root,  // Such as a thread's stack.
     field,
     element,
+    place,    // An address among a module's globals that has no symbol.
     unknown,  // Somewhere in a block, where no type has a pointer.
   };
 
@@ -40,7 +42,10 @@ struct RouteStep {
   Kind kind = Kind::unknown;
   Name text = Name::none;  // As in a path: "->sessions_", "[]".
   Name type = Name::none;
-  Name field = Name::none;  // "Server::sessions_"
+  Name field = Name::none;         // "Server::sessions_"
+  Name id = Name::none;            // See HolderBranch.
+  const Module* module = nullptr;  // These two are for a place.
+  std::uint64_t file_address = 0;
   RootKind root = RootKind::other;
   bool is_internal = false;  // It leads to what an interpreter keeps for itself.
   bool is_python = false;    // It has no declared type, and takes that of what it leads to.
@@ -69,17 +74,22 @@ class HeapGraph {
 
     Node to;
     std::uint32_t next;  // From the same source.
-    Route route : 28;
-    Hold hold : 4;
+    Route route : 24;
+    Hold hold : 3;
+    bool is_inferred : 1 = false;  // The type that has this pointer is.
   };
   struct Facts {
     std::uint32_t first_edge = absent;
     std::uint32_t entries = 0;  // Of the container whose node it is.
-    BlockKind kind : 24 = BlockKind::none;
+    BlockKind kind : 20 = BlockKind::none;
     Claim claim : 3 = Claim::none;
     Hold strongest : 3 = Hold::stray;  // Of the edges to it.
     bool is_rooted : 1 = false;        // Typed pointers lead to it from a variable.
     bool is_held : 1 = false;          // There is an edge to it.
+    bool is_inferred : 1 = false;      // Its type was worked out, or follows from one that was.
+    // It is no block, and stands for blocks that are linked to each other. It has no edges: only
+    // the ownership says which they are.
+    bool is_collection : 1 = false;
   };
   // Roots are opened in this order. A plain pointer from a later rank does not share ownership:
   // a local variable that points to a global's object is only using it.
@@ -106,6 +116,7 @@ class HeapGraph {
       visit(edges_[edge]);
   }
 
+  Route add_step(Route before, RouteStep step);
   Node add_root(const RouteStep& step, std::uint32_t rank);
   // For roots that are opened together, so that the shortest path from any of them wins. Each is
   // an edge from this node, whose route is its name.
@@ -129,8 +140,6 @@ class HeapGraph {
   const KindFacts& facts_of(BlockKind kind) const { return kinds_[raw(kind)]; }
 
  private:
-  Route add_step(Route before, RouteStep step);
-
   Node cells_;
   LargeArray<Facts> facts_;
   LargeArray<Edge> edges_;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "holders/holdings.h"
+#include "holders/program_files.h"
+#include "scan/heap.h"
 
 namespace heapspy {
 

@@ -129,7 +129,14 @@ std::vector<HolderBranch> Summary::pruned_tree() const {
       std::string_view name = graph_.text(branch.step.text);
       if (branch.depth > 1)
         name.remove_prefix(std::min(name.find_first_not_of(" ->."), name.size()));
-      kept.push_back({place, std::string(name), type_of(id)});
+      HolderBranch& added = kept.emplace_back(place, std::string(name), type_of(id));
+      added.path = tree_.path_of(id);
+      if (branch.step.id != Name::none) added.id = graph_.text(branch.step.id);
+      if (const Module* const module = branch.step.module) {
+        added.module = module->path;
+        added.build_id = module->image->build_id();
+        added.address = branch.step.file_address;
+      }
       place = kept.size() - 1;
     } else if (branch.own_bytes == 0) {
       continue;

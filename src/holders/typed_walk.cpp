@@ -430,8 +430,9 @@ TypedWalk::Dynamic TypedWalk::dynamic_type(Address first_word) {
     return found->second;
   const BlockType& known = vtables_.of_first_word(first_word);
   if (!known.vtable) return {};
+  const Symbol* const symbol = known.mangled.empty() ? types_.symbol_at(known.vtable) : nullptr;
   const std::string name =
-      class_name(known.mangled, known.mangled.empty() ? types_.symbol_at(known.vtable) : "");
+      class_name(known.mangled, symbol != nullptr ? variable_name(symbol->name) : "");
   Dynamic dynamic{types_.class_with_vtable(known.vtable, name, image_)};
   if (dynamic.type != nullptr) {
     dynamic.kind = kind_of(*dynamic.type);

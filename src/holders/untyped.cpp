@@ -1,12 +1,8 @@
 #include "holders/untyped.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <utility>
 
-#include "base/text.h"
 #include "scan/pointer_finder.h"
 #include "scan/roots.h"
 
@@ -17,21 +13,20 @@ using Cell = BlockIndex::Cell;
 
 class Guesser {
  public:
-  Guesser(const ProcessImage& image, const Heap& heap, ProgramTypes& types, HeapGraph& graph,
+  Guesser(const ProcessImage& image, const Heap& heap, GuessedRoots& roots, HeapGraph& graph,
           const ScanProgress& progress)
       : image_(image),
         heap_(heap),
-        types_(types),
+        roots_(roots),
         graph_(graph),
         progress_(progress),
         finder_(image, heap, [&](Cell cell) { return is_wanted(cell); }) {}
 
-  void add_roots(std::uint32_t first_rank) {
+  void add_roots() {
     constexpr std::uint64_t slice_size = 1 << 20;
     for (const Root& root : find_roots(image_, heap_.not_roots, heap_.list_heads)) {
       const auto add = [&](Cell cell, Address where) {
-        if (admits(cell))
-          graph_.add_edge(node_of(root, where, first_rank), cell, Route::none, Hold::guessed);
+        if (admits(cell)) roots_.add(root.kind, root.thread, where, cell);
       };
       finder_.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
       for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
@@ -64,20 +59,17 @@ class Guesser {
     });
   }
 
-  void add_hidden_pointers(std::uint32_t first_rank) {
+  void add_hidden_pointers() {
     for (const HiddenPointer& pointer : heap_.hidden_pointers) {
       if (!is_wanted(pointer.cell)) continue;
       const auto place = heap_.index.find(pointer.where);
       if (place && is_block(heap_.index.state(place->cell))) {
         graph_.add_edge(place->cell, pointer.cell, graph_.unknown_route(), Hold::guessed);
       } else {
-        graph_.add_edge(node_of({pointer.root, pointer.thread, {}, {}}, pointer.where, first_rank),
-                        pointer.cell, Route::none, Hold::guessed);
+        roots_.add(pointer.root, pointer.thread, pointer.where, pointer.cell);
       }
     }
   }
-
-  GlobalModules modules;
 
  private:
   bool is_wanted(Cell cell) const {
@@ -90,37 +82,13 @@ class Guesser {
     return is_wanted(cell) && (graph_.edge_count() < most_edges_ || !graph_[cell].is_held);
   }
 
-  Node node_of(const Root& root, Address where, std::uint32_t first_rank) {
-    const Module* const module = root.kind == RootKind::global ? types_.module_at(where) : nullptr;
-    const auto [known, is_new] =
-        by_place_.try_emplace({root.kind, root.thread, module != nullptr ? where : Address()});
-    if (!is_new) return known->second;
-    std::string name = module != nullptr ? types_.symbol_at(where) : "";
-    const bool is_named = !name.empty();
-    if (module == nullptr) name = root_words(root.kind, raw(root.thread));
-    // Without symbols, the pointers of one array cannot be told from separate variables.
-    if (name.empty()) name = fmt::format("a global of {}", base_name(module->path));
-    const auto [named, is_first] = by_name_.try_emplace(name);
-    if (is_first) {
-      if (module != nullptr) modules[name] = module;
-      named->second = graph_.add_root(
-          {.kind = is_named ? RouteStep::Kind::variable : RouteStep::Kind::nameless_root,
-           .text = graph_.name(name),
-           .root = root.kind},
-          first_rank + raw(root.kind));
-    }
-    return known->second = named->second;
-  }
-
   const ProcessImage& image_;
   const Heap& heap_;
-  ProgramTypes& types_;
+  GuessedRoots& roots_;
   HeapGraph& graph_;
   const ScanProgress& progress_;
   PointerFinder finder_;
   const std::size_t most_edges_ = graph_.edge_count() + std::size_t{heap_.index.size()} + (1 << 20);
-  absl::flat_hash_map<std::tuple<RootKind, Tid, Address>, Node> by_place_;
-  std::map<std::string, Node> by_name_;
 };
 
 }  // namespace
@@ -162,11 +130,12 @@ std::vector<const Module*> find_holding_modules(const ProcessImage& image, const
 GlobalModules add_guesses(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
                           HeapGraph& graph, std::uint32_t first_rank,
                           const ScanProgress& progress) {
-  Guesser guesser(image, heap, types, graph, progress);
-  guesser.add_roots(first_rank);
+  GuessedRoots roots(types, graph, heap.index, first_rank);
+  Guesser guesser(image, heap, roots, graph, progress);
+  guesser.add_roots();
   guesser.add_blocks();
-  guesser.add_hidden_pointers(first_rank);
-  return std::move(guesser.modules);
+  guesser.add_hidden_pointers();
+  return std::move(roots).finish();
 }
 
 }  // namespace heapspy

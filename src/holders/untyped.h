@@ -1,8 +1,7 @@
 #pragma once
 
-#include <map>
-
 #include "holders/graph.h"
+#include "holders/guessed_roots.h"
 #include "scan/heap.h"
 #include "scan/memory_window.h"
 #include "types/program_types.h"
@@ -17,9 +16,6 @@ KindFacts describe_untyped(MemoryWindow& window, const ProcessImage& image, Addr
 // The modules whose globals point to blocks.
 std::vector<const Module*> find_holding_modules(const ProcessImage& image, const Heap& heap,
                                                 const ProgramTypes& types);
-
-// The module of each global that was found without debug information, by its name.
-using GlobalModules = std::map<std::string, const Module*>;
 
 // Gives each block without a type its kind. Then adds an edge for whatever may be a pointer, but
 // only to blocks that no typed pointer leads to: a stale one would otherwise share what it does not

@@ -1,8 +1,11 @@
 #include "holders/variables.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
+#include "base/text.h"
 #include "holders/untyped.h"
 #include "scan/paused_stack.h"
 #include "unwind/unwinder.h"
@@ -58,9 +61,13 @@ std::uint32_t add_variables(ProcessImage& image, const Heap& heap, const Program
   if (image.is_running) image.refresh();
 
   std::uint32_t rank = 0;
+  std::set<std::string> names;
   for (const Module* const module : modules) {
-    for (const Variable& variable : types.globals(*module, image))
+    for (Variable& variable : types.globals(*module, image)) {
+      if (!names.insert(variable.name).second)
+        variable.name = fmt::format("{}: {}", base_name(module->path), variable.name);
       walk.add_variable(variable, RootKind::global, rank, image);
+    }
   }
   ++rank;
   for (const Module* const module : modules) {

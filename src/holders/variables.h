@@ -1,7 +1,8 @@
 #pragma once
 
-#include "holders/holdings.h"
+#include "holders/program_files.h"
 #include "holders/typed_walk.h"
+#include "scan/heap.h"
 
 namespace heapspy {
 

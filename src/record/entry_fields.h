@@ -113,15 +113,17 @@ HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.
                 at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker),
                 at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator),
                 at<21>(it.notices))
-HEAPSPY_MESSAGE(TypeCount, at<1>(it.name), at<2>(it.blocks), at<3>(it.bytes))
+HEAPSPY_MESSAGE(TypeCount, at<1>(it.name), at<2>(it.blocks), at<3>(it.bytes), at<4>(it.inferred))
 HEAPSPY_MESSAGE(UntypedCount, at<1>(it.size), at<2>(it.text), at<3>(it.blocks), at<4>(it.bytes),
-                at<5>(it.site))
+                at<5>(it.site), at<6>(it.stride))
+HEAPSPY_MESSAGE(HolderUser, at<1>(it.path), at<2>(it.entries))
 HEAPSPY_MESSAGE(Holder, at<1>(it.path), at<2>(it.type), at<3>(it.blocks), at<4>(it.retained_bytes),
                 at<5>(it.certain), at<6>(it.reachable_bytes), at<7>(it.entries),
                 at<8>(it.shared_bytes), at<9>(it.shared_with), at<10>(it.contents),
-                at<11>(it.named))
+                at<11>(it.named), at<12>(it.element_type), at<13>(it.used_by), at<14>(it.branch))
 HEAPSPY_MESSAGE(HolderBranch, at<1>(it.parent), at<2>(it.name), at<3>(it.type), at<4>(it.blocks),
-                at<5>(it.bytes))
+                at<5>(it.bytes), at<6>(it.path), at<7>(it.id), at<8>(it.module), at<9>(it.build_id),
+                at<10>(it.address))
 HEAPSPY_MESSAGE(OpaqueField, at<1>(it.field), at<2>(it.type), at<3>(it.bytes))
 HEAPSPY_MESSAGE(LostCycle, at<1>(it.fields))
 HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
@@ -130,7 +132,8 @@ HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), 
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),
-                at<11>(it.untyped_build_id), at<12>(it.notices), at<13>(it.has_holders))
+                at<11>(it.untyped_build_id), at<12>(it.notices), at<13>(it.has_holders),
+                at<14>(it.labels))
 HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
                 at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices),

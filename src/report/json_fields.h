@@ -66,19 +66,24 @@ PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mappi
 PART(Report::LostGroup, FIELD(size), FIELD(type), FIELD(blocks), FIELD(indirect_blocks),
      FIELD(contents))
 PART(Report::Module, FIELD(path), FIELD(build_id))
-PART(TypeCount, FIELD(name), FIELD(blocks), FIELD(bytes))
-PART(UntypedCount, FIELD(size), FIELD(text), FIELD(blocks), FIELD(bytes), FIELD(likely_site))
+PART(TypeCount, FIELD(name), FIELD(blocks), FIELD(bytes), FIELD(inferred))
+PART(UntypedCount, FIELD(size), FIELD(text), FIELD(blocks), FIELD(bytes), FIELD(likely_site),
+     FIELD(stride))
+PART(HolderUser, FIELD(path), FIELD(entries))
 PART(Holder, FIELD(path), FIELD(type), FIELD(blocks), FIELD(retained_bytes), FIELD(certain),
      FIELD(reachable_bytes), FIELD(entries), FIELD(shared_bytes), FIELD(shared_with),
-     if_set(FIELD(contents)), FIELD(named))
-PART(HolderBranch, FIELD(parent), FIELD(name), FIELD(type), FIELD(blocks), FIELD(bytes))
+     if_set(FIELD(contents)), FIELD(named), FIELD(element_type), if_set(FIELD(used_by)),
+     FIELD(branch))
+PART(HolderBranch, FIELD(parent), FIELD(name), FIELD(type), FIELD(blocks), FIELD(bytes),
+     FIELD(path), FIELD(id), FIELD(module), FIELD(build_id), FIELD(address))
 PART(OpaqueField, FIELD(field), FIELD(type), FIELD(bytes))
 PART(LostCycle, FIELD(fields))
 PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
      FIELD(allocator_free_bytes), FIELD(whole_heap), FIELD(indirectly_lost_bytes),
      FIELD(in_use_blocks), FIELD(lost_groups), FIELD(stopped), FIELD(unchecked_bytes),
      FIELD(unchecked_blocks), FIELD(typed_bytes), FIELD(types), FIELD(untyped), FIELD(holders),
-     FIELD(holder_tree), FIELD(opaque_fields), FIELD(lost_cycles), FIELD(untyped_module))
+     FIELD(holder_tree), FIELD(opaque_fields), FIELD(lost_cycles), FIELD(untyped_module),
+     FIELD(labels))
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
      FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
      FIELD(limit_bytes), FIELD(seconds_to_limit))

@@ -114,6 +114,7 @@ struct Report {
     std::optional<std::vector<OpaqueField>> opaque_fields;
     std::optional<std::vector<LostCycle>> lost_cycles;
     std::optional<Module> untyped_module;
+    std::optional<std::vector<TypeCount>> labels;
   };
 
   struct FunctionCalls {

@@ -19,6 +19,7 @@ class ModuleNames {
   std::vector<SourceFrame> frames_at(std::uint64_t address);
   // The variable or function that covers the address, if it has a symbol.
   const Symbol* symbol_at(std::uint64_t address) const { return symbols_.find(address); }
+  const SymbolTable& symbols() const { return symbols_; }
 
   bool has_lines() const { return debug_info_ != nullptr; }
   DebugInfo* debug_info() const { return debug_info_.get(); }

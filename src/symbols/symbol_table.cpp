@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "symbols/demangle.h"
+
 namespace heapspy {
 
 SymbolTable::SymbolTable(std::span<const std::shared_ptr<ElfImage>> images) {
@@ -18,6 +20,20 @@ SymbolTable::SymbolTable(std::span<const std::shared_ptr<ElfImage>> images) {
   });
   const auto aliases = std::ranges::unique(symbols_, {}, &Symbol::address);
   symbols_.erase(aliases.begin(), aliases.end());
+  for (const Symbol& symbol : symbols_) {
+    if (!symbol.is_function && !symbol.is_global)
+      statics_.emplace_back(symbol.name, symbol.address);
+  }
+  std::ranges::sort(statics_);
+}
+
+std::string SymbolTable::variable_name(const Symbol& symbol) const {
+  const auto place = [&](std::uint64_t address) {
+    return std::ranges::lower_bound(statics_, std::pair(symbol.name, address));
+  };
+  const std::ptrdiff_t before = symbol.is_global ? 0 : place(symbol.address) - place(0);
+  return heapspy::variable_name(symbol.name) +
+         (before > 0 ? " #" + std::to_string(before + 1) : "");
 }
 
 const Symbol* SymbolTable::find(std::uint64_t address) const {

@@ -44,6 +44,24 @@ std::size_t likeness(std::string_view one, std::string_view other) {
   return shared.size();
 }
 
+// Two statics of one name go by their files, as in "users.c: cache", with as much as it takes.
+void tell_apart(std::vector<Variable>& variables) {
+  std::map<std::string, std::vector<Variable*>> namesakes;
+  for (Variable& variable : variables) namesakes[variable.name].push_back(&variable);
+  for (const auto& [name, group] : namesakes) {
+    if (group.size() == 1) continue;
+    std::map<std::string_view, std::set<std::string_view>> paths;
+    for (const Variable* const each : group) paths[base_name(each->file)].insert(each->file);
+    std::map<std::string_view, int> seen;
+    for (Variable* const each : group) {
+      const std::string_view base = base_name(each->file);
+      const int number = ++seen[each->file];
+      each->name = fmt::format("{}{}: {}", paths[base].size() > 1 ? each->file : base,
+                               number > 1 ? fmt::format(" #{}", number) : "", name);
+    }
+  }
+}
+
 }  // namespace
 
 ProgramTypes::ProgramTypes(std::span<const Module* const> modules, DebugFiles& debug_files,
@@ -97,7 +115,9 @@ void ProgramTypes::add_variable(std::vector<Variable>& variables, Dwarf_Die entr
   name.resize(std::min(name.size(), name.find("::{constant#")));
   const bool is_standard =
       is_from_standard_library(name) || text_attribute(entry, DW_AT_name).starts_with("__for_");
-  variables.push_back({std::move(name), &type, std::move(*location), is_standard});
+  const char* const file = function.empty() ? dwarf_decl_file(&entry) : nullptr;
+  variables.push_back(
+      {std::move(name), &type, std::move(*location), is_standard, file != nullptr ? file : ""});
 }
 
 std::vector<Variable> ProgramTypes::statics(const Module& module, Storage storage,
@@ -116,6 +136,7 @@ std::vector<Variable> ProgramTypes::statics(const Module& module, Storage storag
       add_variable(variables, entry, context, "");
     progress_(1);
   }
+  tell_apart(variables);
   return variables;
 }
 
@@ -170,11 +191,14 @@ std::vector<Variable> ProgramTypes::locals(const FrameState& frame, Address fram
   return variables;
 }
 
-std::string ProgramTypes::symbol_at(Address address) {
+const Symbol* ProgramTypes::symbol_at(Address address) {
   const Module* const module = module_at(address);
-  if (module == nullptr || !opened(*module).names) return "";
-  const Symbol* const symbol = opened(*module).names->symbol_at(module->file_address(address));
-  return symbol != nullptr ? variable_name(symbol->name) : "";
+  if (module == nullptr || !opened(*module).names) return nullptr;
+  return opened(*module).names->symbol_at(module->file_address(address));
+}
+
+std::string ProgramTypes::global_name(const Module& module, const Symbol& symbol) {
+  return opened(module).names->symbols().variable_name(symbol);
 }
 
 std::optional<Dwarf_Die> ProgramTypes::class_of_function(Address address) {

@@ -17,6 +17,7 @@ struct Variable {
   const Type* type = nullptr;
   Location location;
   bool is_standard = false;  // It belongs to a language's own library.
+  std::string file;          // Of a static: the one that declares it.
 };
 
 // The types and variables of a process's modules. A module's debug information is read when it is
@@ -44,8 +45,9 @@ class ProgramTypes {
   // Named as in "main: server". Those of inlined calls come after their caller's.
   std::vector<Variable> locals(const FrameState& frame, Address frame_end,
                                const MemoryReader& memory);
-  // The demangled name of the symbol that covers the address. Empty if there is none.
-  std::string symbol_at(Address address);
+  // The one that covers the address, or null.
+  const Symbol* symbol_at(Address address);
+  std::string global_name(const Module& module, const Symbol& symbol);
 
   // These give null if the debug information does not say. `name` is the class's, if known.
   const Type* class_with_vtable(Address vtable, const std::string& name,

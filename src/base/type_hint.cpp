@@ -15,14 +15,24 @@ std::string without_keyword(std::string_view name) {
 
 }  // namespace
 
+std::string TypeHint::text() const {
+  return record + (record.empty() ? "" : ".") + field + (is_for_elements ? "[]=" : "=") + type +
+         (is_pointer ? "*" : "");
+}
+
 std::optional<TypeHint> parse_type_hint(std::string_view text) {
-  std::string_view place = take_until(text, '=');
+  constexpr std::string_view elements = "[]";
+  std::string_view place = trim(take_until(text, '='));
   const std::size_t star = text.find('*', text.rfind('>') + 1);
-  TypeHint hint{.record = without_keyword(take_until(place, '.')),
-                .field = std::string(trim(place)),
-                .type = without_keyword(text.substr(0, star)),
-                .is_pointer = star != std::string_view::npos};
-  if (hint.record.empty() || hint.field.empty() || hint.type.empty()) return std::nullopt;
+  TypeHint hint{.type = without_keyword(text.substr(0, star)),
+                .is_pointer = star != std::string_view::npos,
+                .is_for_elements = place.ends_with(elements)};
+  if (hint.is_for_elements) place.remove_suffix(elements.size());
+  const bool is_for_variable = hint.is_for_elements && place.find('.') == std::string_view::npos;
+  if (!is_for_variable) hint.record = without_keyword(take_until(place, '.'));
+  hint.field = trim(place);
+  if ((hint.record.empty() && !is_for_variable) || hint.field.empty() || hint.type.empty())
+    return std::nullopt;
   return hint;
 }
 

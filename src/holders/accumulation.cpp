@@ -33,40 +33,56 @@ Accumulation::Accumulation(const HeapGraph& graph, const PathTree& tree)
     }
     if (branch.is_chain && branch.nodes >= shortest_chain && counts.entries < branch.nodes)
       counts.entries = branch.nodes;
+    const Type* const declared = branch.step.declared;
+    if (declared == nullptr || branch.children.empty()) continue;
+    const bool is_handle = declared->kind == Type::Kind::pointer && *declared->is_library;
+    const Type* const found = graph.facts_of(branch.kind).type;
+    counts.is_closed = branch.is_sealed || (found != nullptr && found->kind == Type::Kind::unknown);
+    counts.is_end = is_handle || is_generic_container(graph, tree, id);
   }
 }
 
 bool Accumulation::collects(Id branch) const {
-  const auto [reached, entries, inner] = counts_[branch];
-  return entries > 0 && (entries > few || inner < few * entries);
+  const Counts& it = counts_[branch];
+  return it.is_end || (it.entries > 0 && (it.entries > few || it.inner < few * it.entries));
 }
 
 // Beyond a guess, a path says something only if it comes to a container again.
 bool Accumulation::leads_on(Id child) const {
-  if (tree_[child].step.kind == RouteStep::Kind::place) return false;
-  return tree_[child].step.kind != RouteStep::Kind::unknown ||
+  const RouteStep::Kind kind = tree_[child].step.kind;
+  if (kind == RouteStep::Kind::place ||
+      (counts_[tree_[child].parent].is_closed && kind != RouteStep::Kind::field))
+    return false;
+  return kind != RouteStep::Kind::unknown ||
          (tree_[child].nodes <= few && counts_[child].inner >= few * tree_[child].nodes);
 }
 
-std::vector<Accumulation::Id> Accumulation::holders() const {
-  std::vector<Id> found;
+// What a structure holds beside the fields that are looked into is a holder too, if it is large.
+std::vector<Accumulation::Point> Accumulation::holders() const {
+  const std::uint64_t large = tree_[PathTree::top].bytes / 100;
+  std::vector<Point> found;
   for (std::vector<Id> waiting = tree_[PathTree::top].children; !waiting.empty();) {
     const Id id = waiting.back();
     waiting.pop_back();
-    std::vector<Id> inside;
-    std::uint64_t bytes_inside = 0;
+    Point rest{id, {}, tree_[id].bytes};
     for (const Id child : tree_[id].children) {
       if (collects(id) || !leads_on(child)) continue;
-      inside.push_back(child);
-      bytes_inside += tree_[child].bytes;
+      rest.apart.push_back(child);
+      rest.bytes -= tree_[child].bytes;
     }
-    if (bytes_inside > tree_[id].bytes / 2) {
-      waiting.insert(waiting.end(), inside.begin(), inside.end());
+    const bool has_large_field = std::ranges::any_of(rest.apart, [&](Id child) {
+      return tree_[child].step.kind == RouteStep::Kind::field && tree_[child].bytes > large &&
+             counts_[child].entries > 0;
+    });
+    if (rest.bytes < tree_[id].bytes - rest.bytes || has_large_field) {
+      waiting.insert(waiting.end(), rest.apart.begin(), rest.apart.end());
+      if (rest.bytes > large) found.push_back(std::move(rest));
     } else if (tree_[id].bytes > 0) {
-      found.push_back(id);
+      found.push_back({id, {}, tree_[id].bytes});
     }
   }
-  std::ranges::sort(found, std::greater(), [&](Id id) { return std::pair(tree_[id].bytes, id); });
+  std::ranges::sort(found, std::greater(),
+                    [](const Point& point) { return std::pair(point.bytes, point.branch); });
   return found;
 }
 

@@ -15,15 +15,19 @@ constexpr std::uint64_t most_elements = UINT32_MAX;
 
 TypedWalk::At TypedWalk::add_container(At at, std::uint64_t entries) {
   const Node node = graph_.add_node();
-  graph_.add_edge(at.node, node, at.route, Hold::sole);
+  graph_[node].is_inline = true;
+  graph_[node].is_inferred = is_inferring_;
+  connect(at, node, Hold::sole);
   graph_[node].entries = static_cast<std::uint32_t>(std::min(entries, most_elements));
-  return {at.address, node, Route::none, at.depth};
+  at.node = node;
+  at.route = Route::none;
+  return at;
 }
 
 std::optional<TypedWalk::Reached> TypedWalk::own_storage(const Type& container, Address address,
                                                          std::uint64_t size, At from, Hold hold) {
   const auto reached = reach(address, size, Claim::owned, from, hold);
-  if (reached && reached->is_new) graph_[reached->node].kind = kind_of_storage(container);
+  if (reached && reached->is_new) graph_[reached->node].kind = names_.storage_kind(container);
   return reached;
 }
 
@@ -171,7 +175,7 @@ void TypedWalk::visit(const Type& type, const form::Table& form, At at) {
 void TypedWalk::run_table(const Job& job) {
   constexpr std::uint64_t batch = 1 << 16;
   const Type& element = types_.store()[job.type];
-  const Route route = element_route(element, Route::none);
+  const Route route = names_.element_route(element, Route::none);
   for (std::uint64_t end = job.count; end > 0; end -= std::min(end, batch)) {
     const std::uint64_t start = end - std::min(end, batch);
     const Bytes control = image_.read_bytes(job.address + start, end - start);
@@ -204,7 +208,7 @@ void TypedWalk::run_leaf(const Job& job) {
   const Type& container = types_.store()[job.type];
   const auto& form = std::get<form::BTree>(*container.form);
   const std::uint64_t used = std::min(form.most_used, number(job.address + form.used, 2));
-  const At entry{job.address, job.node, element_route(container, Route::none)};
+  const At entry{job.address, job.node, names_.element_route(container, Route::none)};
   for (const Field& column : form.columns) {
     for (std::uint64_t index = 0; column.type->has_pointers && index < used; ++index)
       walk_field(container, column, entry + index * column.type->size);

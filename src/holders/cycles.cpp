@@ -16,8 +16,10 @@ struct Visit {
 
 // The innermost that the program's own code declares.
 Name field_of(const HeapGraph& graph, Route route) {
-  while (route != Route::none && graph.step(route).field == Name::none)
-    route = graph.step(route).before;
+  const auto is_users = [](const RouteStep& step) {
+    return step.field != Name::none && !*step.owner->is_library;
+  };
+  while (route != Route::none && !is_users(graph.step(route))) route = graph.step(route).before;
   return graph.step(route).field;
 }
 

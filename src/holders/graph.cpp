@@ -1,11 +1,13 @@
 #include "holders/graph.h"
 
+#include <algorithm>
+
 #include "scan/process_image.h"
 
 namespace heapspy {
 
 // Room that is never written takes no memory, and a copy to larger room would.
-HeapGraph::HeapGraph(const BlockIndex& index) : cells_(index.size()), steps_(2), kinds_(1) {
+HeapGraph::HeapGraph(const BlockIndex& index) : cells_(index.size()), steps_(1), kinds_(1) {
   facts_.reserve(2 * std::size_t{cells_} + 1024);
   facts_.resize(cells_);
   edges_.reserve(3 * std::size_t{cells_} + 1024);
@@ -18,13 +20,34 @@ Node HeapGraph::add_node() {
   return size() - 1;
 }
 
-void HeapGraph::add_edge(Node from, Node to, Route route, Hold hold) {
+void HeapGraph::add_edge(Node from, Node to, Route route, Hold hold, Offsets offsets,
+                         bool is_inferred) {
   if (from == to && hold != Hold::shared) return;  // That is the shortest of cycles.
   if (edges_.size() == absent) throw ScanAbandoned("the heap has too many pointers");
-  edges_.emplace_back(to, facts_[from].first_edge, route, hold);
+  Edge& edge = edges_.emplace_back();
+  edge.to = to;
+  edge.next = facts_[from].first_edge;
+  edge.route = route;
+  edge.hold = hold;
+  edge.is_inferred = is_inferred;
+  edge.from_offset = static_cast<std::uint16_t>(std::min<std::uint64_t>(offsets.from, far));
+  edge.to_offset = offsets.to & 0xfffU;
   facts_[from].first_edge = static_cast<std::uint32_t>(edges_.size() - 1);
   facts_[to].is_held = true;
   if (hold > facts_[to].strongest) facts_[to].strongest = hold;
+}
+
+void HeapGraph::recount_holds() {
+  for (Facts& facts : facts_) {
+    facts.strongest = Hold::stray;
+    facts.is_held = false;
+  }
+  for (Node node = 0; node < size(); ++node) {
+    for_each_edge(node, [&](const Edge& edge) {
+      facts_[edge.to].is_held = true;
+      if (edge.hold > facts_[edge.to].strongest) facts_[edge.to].strongest = edge.hold;
+    });
+  }
 }
 
 Node HeapGraph::add_root(const RouteStep& step, std::uint32_t rank) {
@@ -50,7 +73,8 @@ Route HeapGraph::add_step(Route before, RouteStep step) {
 
 BlockKind HeapGraph::kind(const KindFacts& facts) {
   const auto [place, is_new] = kind_ids_.try_emplace(
-      {facts.name, facts.is_object, facts.is_text, facts.is_part, size_class_of(facts.size)},
+      {facts.name, facts.is_object, facts.is_text, facts.is_part,
+       facts.type != nullptr && *facts.type->wrapped != nullptr, size_class_of(facts.size)},
       BlockKind{static_cast<std::uint32_t>(kinds_.size())});
   if (is_new) kinds_.push_back(facts);
   return place->second;

@@ -42,8 +42,11 @@ struct RouteStep {
   Kind kind = Kind::unknown;
   Name text = Name::none;  // As in a path: "->sessions_", "[]".
   Name type = Name::none;
-  Name field = Name::none;         // "Server::sessions_"
-  Name id = Name::none;            // See HolderBranch.
+  Name field = Name::none;  // "Server::sessions_"
+  Name id = Name::none;     // See HolderBranch.
+  const Type* declared = nullptr;
+  const Type* owner = nullptr;     // Of a field.
+  bool has_arrow = false;          // It is the first field behind a pointer.
   const Module* module = nullptr;  // These two are for a place.
   std::uint64_t file_address = 0;
   RootKind root = RootKind::other;
@@ -60,23 +63,42 @@ struct KindFacts {
   bool is_part = false;  // Of a Python object: its bytes count for that, and it is not counted.
   bool is_box = false;   // It only wraps another object, whose type a path is given instead.
   std::uint8_t text_offset = 0;
-  std::uint64_t size = 0;  // If it has no name: that of the first like it.
+  std::uint64_t size = 0;      // If it has no name: that of the first like it.
+  const Type* type = nullptr;  // Of the block; or if it is a container's storage, of the container.
+  bool is_storage = false;
 };
 
 // How sure it is what a block is. A surer claim replaces the type.
-enum class Claim : std::uint8_t { none, number, loose, fitting, vtable, owned };
+enum class Claim : std::uint8_t { none, number, loose, fitting, upheld, vtable, owned };
+
+// What a pointer to one of a collection's blocks is to that collection. See Collections.
+enum class Role : std::uint8_t {
+  none,
+  link,    // From one of its blocks to the next.
+  inner,   // Any other from one of its blocks.
+  head,    // Its links lead from there to all.
+  index,   // One of many that together do so.
+  likely,  // The best there is, where the shape shows no head.
+  use,
+};
 
 class HeapGraph {
  public:
   struct Edge {
-    Edge(Node its_to, std::uint32_t its_next, Route its_route, Hold its_hold)
-        : to(its_to), next(its_next), route(its_route), hold(its_hold) {}
-
-    Node to;
-    std::uint32_t next;  // From the same source.
-    Route route : 24;
-    Hold hold : 3;
+    Node to = absent;
+    std::uint32_t next = absent;  // From the same source.
+    Route route : 24 = Route::none;
+    Hold hold : 3 = Hold::stray;
     bool is_inferred : 1 = false;  // The type that has this pointer is.
+    Role role : 3 = Role::none;
+    std::uint16_t from_offset = 0;     // Of the pointer in its block, or `far`.
+    std::uint16_t to_offset : 12 = 0;  // Less any whole pages.
+    std::uint8_t link : 4 = 0;         // Which of its block's links it is.
+  };
+  static constexpr std::uint16_t far = UINT16_MAX;
+  struct Offsets {
+    std::uint64_t from;
+    std::uint64_t to;
   };
   struct Facts {
     std::uint32_t first_edge = absent;
@@ -87,8 +109,9 @@ class HeapGraph {
     bool is_rooted : 1 = false;        // Typed pointers lead to it from a variable.
     bool is_held : 1 = false;          // There is an edge to it.
     bool is_inferred : 1 = false;      // Its type was worked out, or follows from one that was.
-    // It is no block, and stands for blocks that are linked to each other. It has no edges: only
-    // the ownership says which they are.
+    bool is_inline : 1 = false;        // A structure or a container inside its holder.
+    // It is no block, and stands for those that it holds by no route: blocks that are linked to
+    // each other, or the tasks of one function. Only the ownership leads to the former.
     bool is_collection : 1 = false;
   };
   // Roots are opened in this order. A plain pointer from a later rank does not share ownership:
@@ -109,12 +132,22 @@ class HeapGraph {
 
   // These two throw ScanAbandoned past what 32 bits can number.
   Node add_node();
-  void add_edge(Node from, Node to, Route route, Hold hold);
+  void add_edge(Node from, Node to, Route route, Hold hold, Offsets offsets = {},
+                bool is_inferred = false);
   template <typename Visit>
   void for_each_edge(Node from, const Visit& visit) const {
     for (std::uint32_t edge = facts_[from].first_edge; edge != absent; edge = edges_[edge].next)
       visit(edges_[edge]);
   }
+  // A change of hold takes effect with `recount_holds`.
+  template <typename Change>
+  void change_edges(Node from, const Change& change) {
+    for (std::uint32_t edge = facts_[from].first_edge; edge != absent; edge = edges_[edge].next)
+      change(edges_[edge]);
+  }
+  // Edges are numbered in the order in which they were added.
+  std::size_t number_of(const Edge& edge) const { return &edge - edges_.data(); }
+  void recount_holds();
 
   Route add_step(Route before, RouteStep step);
   Node add_root(const RouteStep& step, std::uint32_t rank);
@@ -134,10 +167,15 @@ class HeapGraph {
     return place->second;
   }
   const RouteStep& step(Route route) const { return steps_[raw(route)]; }
-  Route unknown_route() const { return Route{1}; }
+  // Somewhere in a block, or in one field of it.
+  Route unknown_route(Route before = Route::none) {
+    return route(before, nullptr, [] { return RouteStep{}; });
+  }
 
   BlockKind kind(const KindFacts& facts);
   const KindFacts& facts_of(BlockKind kind) const { return kinds_[raw(kind)]; }
+  const KindFacts& kind_of(Node node) const { return facts_of(facts_[node].kind); }
+  bool has_type(Node node) const { return kind_of(node).name != Name::none; }
 
  private:
   Node cells_;
@@ -149,7 +187,7 @@ class HeapGraph {
   std::vector<RouteStep> steps_;
   absl::flat_hash_map<std::pair<Route, const void*>, Route> routes_;
   std::vector<KindFacts> kinds_;
-  absl::flat_hash_map<std::tuple<Name, bool, bool, bool, std::size_t>, BlockKind> kind_ids_;
+  absl::flat_hash_map<std::tuple<Name, bool, bool, bool, bool, std::size_t>, BlockKind> kind_ids_;
 };
 
 }  // namespace heapspy

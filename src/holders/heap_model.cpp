@@ -1,6 +1,9 @@
 #include "holders/heap_model.h"
 
+#include <algorithm>
+
 #include "base/runtime_kind.h"
+#include "holders/inference.h"
 #include "holders/python_sources.h"
 #include "holders/python_walk.h"
 #include "holders/untyped.h"
@@ -31,13 +34,25 @@ HeapGraph& HeapModel::fill_graph(ProcessImage& image, const ScanRequest& request
   }
   TypedWalk walk(image, heap.index, types, graph, progress);
   const std::uint32_t next_rank = add_variables(image, heap, program, types, walk, progress);
-  walk.finish_variables();
+  Inference inference(image, heap, types, graph, walk, progress);
+  inference.settle_disputes();
   walk.add_objects_with_vtables();
+  const bool has_types = std::ranges::any_of(program.modules,
+                                             [&](const Module* module) {
+                                               return module->image &&
+                                                      module->image->is_program() &&
+                                                      types.open(*module);
+                                             }) ||
+                         walk.open_pointers.size() > 1;
+  const std::vector<SampledCell> samples = find_samples(image, heap, request, graph);
+  inference.vote();
+  if (has_types) inference.vote_on_lost(samples);
   for (const TypeHint& hint : program.hints) {
     if (std::string flaw = types.find_flaw(hint); !flaw.empty())
       notices.push_back({NoticeKind::type_hint_unused, hint.text(), std::move(flaw)});
   }
   global_modules = add_guesses(image, heap, types, graph, next_rank, progress);
+  if (has_types) inference.vote_past_untyped({});
   return graph;
 }
 

@@ -21,7 +21,7 @@ struct HeapModel {
   HeapGraph graph;
   const Ownership ownership;
   const PathTree tree;
-  const Summary summary{graph, heap.index, tree};
+  const Summary summary{graph, heap.index, ownership, tree};
 
  private:
   HeapGraph& fill_graph(ProcessImage& image, const ScanRequest& request,

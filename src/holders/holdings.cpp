@@ -45,6 +45,10 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
       .sites = find_site_holders(model, samples),
       .notices = model.notices,
       .has_holders = true};
+  for (Holder& holder : result.holders) {
+    const auto branch = std::ranges::find(result.tree, holder.path, &HolderBranch::path);
+    if (branch != result.tree.end()) holder.branch = branch - result.tree.begin();
+  }
   take_type_census(image, heap.index, model.graph, samples, result);
   for (const Address address : request.places_to_explain) {
     const auto place = heap.index.find(address);

@@ -4,6 +4,7 @@
 #include <array>
 #include <deque>
 
+#include "holders/collections.h"
 #include "holders/dominators.h"
 
 namespace heapspy {
@@ -11,14 +12,20 @@ namespace {
 
 class OwnerSearch {
  public:
-  OwnerSearch(const HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress)
-      : graph_(graph), index_(index), progress_(progress), ranks_(graph.size()) {
+  OwnerSearch(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress)
+      : graph_(graph), index_(index), progress_(progress), collections_(graph, index, progress) {
+    const std::size_t most = graph.size() + graph.size() / 2;
+    ranks_.reserve(most);
+    ranks_.resize(graph.size());
+    result_.links.reserve(most);
     result_.links.resize(graph.size());
-    result_.order.reserve(graph.size());
+    result_.order.reserve(most);
   }
 
   Ownership run() && {
-    for (const HeapGraph::RootNode& root : graph_.roots()) {
+    std::vector<HeapGraph::RootNode> roots = graph_.roots();
+    std::ranges::stable_sort(roots, {}, &HeapGraph::RootNode::rank);
+    for (const HeapGraph::RootNode& root : roots) {
       take(root.node, {root.node, root.route, Hold::sole}, root.rank);
       spread();
     }
@@ -28,10 +35,14 @@ class OwnerSearch {
         ++list;
         continue;
       }
-      const auto [node, link] = list->front();
+      const auto [from, edge] = list->front();
       list->pop_front();
-      if (result_.links[node].holder != absent) continue;
-      take(node, link, ranks_[link.holder]);
+      if (is_taken(edge->to)) {
+        if (edge->role == Role::use) note_other(from, *edge);
+        continue;
+      }
+      if (edge->role == Role::none) take(edge->to, link_of(from, *edge), ranks_[from]);
+      if (edge->role != Role::none) take_collection(from, *edge);
       spread();
       list = put_off_.rbegin();
     }
@@ -41,6 +52,12 @@ class OwnerSearch {
 
  private:
   using Link = Ownership::Link;
+  using Edge = HeapGraph::Edge;
+
+  static Link link_of(Node from, const Edge& edge) {
+    return {from, edge.route, edge.hold, edge.is_inferred};
+  }
+  bool is_taken(Node node) const { return result_.links[node].holder != absent; }
 
   void take(Node node, Link link, std::uint32_t rank) {
     result_.links[node] = link;
@@ -48,23 +65,132 @@ class OwnerSearch {
     result_.order.push_back(node);
   }
 
+  // A pointer that only uses a collection is hardly better than a stray one, and a link that its
+  // head has not followed is the best of all.
+  void put_off(Node from, const Edge& edge) {
+    const std::size_t list = edge.hold == Hold::stray  ? 0
+                             : edge.role == Role::none ? raw(edge.hold) + 1
+                             : edge.role == Role::use  ? 1
+                                                       : put_off_.size() - 1;
+    put_off_.at(list).emplace_back(from, &edge);
+  }
+
   // Breadth first, which gives short paths.
   void spread() {
     for (; done_ < result_.order.size(); ++done_) {
       if (done_ % (1 << 14) == 0) check_in();
       const Node from = result_.order[done_];
-      graph_.for_each_edge(from, [&](const HeapGraph::Edge& edge) {
+      graph_.for_each_edge(from, [&](const Edge& edge) {
         if (graph_.is_cell(edge.to) && is_lost(index_.state(edge.to))) return;
-        const Link link{from, edge.route, edge.hold};
-        if (result_.links[edge.to].holder != absent) {
-          if (shares(link, edge.to)) others_.emplace_back(from, edge.to);
+        if (edge.role != Role::none) return meet_collection(from, edge);
+        const Link link = link_of(from, edge);
+        if (is_taken(edge.to)) {
+          if (shares(link, edge.to)) others_.emplace_back(link, edge.to);
         } else if (edge.hold == graph_[edge.to].strongest) {
           take(edge.to, link, ranks_[from]);
         } else {
-          put_off_.at(raw(edge.hold)).emplace_back(edge.to, link);
+          put_off(from, edge);
         }
       });
     }
+  }
+
+  void meet_collection(Node from, const Edge& edge) {
+    const bool is_from_outside = edge.role >= Role::head;
+    if (is_taken(edge.to)) {
+      if (is_from_outside) note_other(from, edge);
+    } else if (is_from_outside && edge.role != Role::use) {
+      take_collection(from, edge);
+    } else {
+      put_off(from, edge);
+    }
+  }
+
+  // The nearest on the way up, within a few steps. Absent if there is none.
+  Node collection_above(Node node, Node wanted = absent) const {
+    constexpr int most_steps = 32;
+    for (int step = 0; step < most_steps && result_.links[node].holder != node; ++step) {
+      if (graph_[node].is_collection && (wanted == absent || node == wanted)) return node;
+      node = result_.links[node].holder;
+    }
+    return absent;
+  }
+
+  // A head follows only the links that lead away from it, so that two lists which point to each
+  // other stay apart.
+  void take_collection(Node from, const Edge& entry) {
+    const bool is_from_outside = entry.role >= Role::head;
+    Node collection = is_from_outside ? absent : collection_above(from);
+    if (collection == absent) {
+      collection = graph_.add_node();
+      graph_[collection].is_collection = true;
+      graph_[collection].kind = graph_[entry.to].kind;
+      result_.links.emplace_back();
+      ranks_.emplace_back();
+      Link link = link_of(from, entry);
+      link.is_inferred |= entry.role >= Role::likely;
+      take(collection, link, ranks_[from]);
+      firsts_[collection] = &entry;
+    }
+    const Collections::Links followed =
+        entry.role == Role::head ? ~collections_.links_to(entry.to) : Collections::all_links;
+    const std::size_t first = result_.order.size();
+    const auto add = [&](const Edge& edge) {
+      take(edge.to, {collection, Route::none, edge.hold, edge.is_inferred}, ranks_[collection]);
+    };
+    add(entry);
+    for (std::size_t next = first; next < result_.order.size(); ++next) {
+      if (next % (1 << 14) == 0) check_in();
+      for_each_link(result_.order[next], followed, [&](const Edge& edge) {
+        if (!is_taken(edge.to) && !(graph_.is_cell(edge.to) && is_lost(index_.state(edge.to))))
+          add(edge);
+      });
+    }
+  }
+
+  template <typename Visit>
+  void for_each_link(Node member, Collections::Links followed, const Visit& visit) const {
+    for_each_part(graph_, member, [&](Node part) {
+      graph_.for_each_edge(part, [&](const Edge& edge) {
+        if (edge.role == Role::link && (followed >> edge.link & 1U) != 0) visit(edge);
+      });
+    });
+  }
+
+  // Its first step is the reverse of one of the head's, as a tail's is. Otherwise it is the head
+  // of a second order among the same blocks.
+  bool is_other_end(const Edge& head, const Edge& other) const {
+    bool is_reverse = head.to == other.to && head.to_offset == other.to_offset;
+    for_each_link(other.to, ~collections_.links_to(other.to), [&](const Edge& step) {
+      for_each_link(step.to, ~collections_.links_to(head.to),
+                    [&](const Edge& back) { is_reverse |= back.to == other.to; });
+    });
+    return is_reverse;
+  }
+
+  // What only the collection itself leads to, such as its own table of buckets, is part of it.
+  void note_other(Node from, const Edge& edge) {
+    constexpr std::size_t most_uses = 1 << 16;
+    const Node collection = result_.links[edge.to].holder;
+    const Link first = result_.links[collection];
+    const bool is_same_field = edge.route == first.route &&
+                               graph_[from].kind == graph_[first.holder].kind &&
+                               (from == first.holder || graph_[from].kind != BlockKind::none);
+    if (edge.hold <= Hold::guessed || is_same_field || result_.uses.size() == most_uses) return;
+    const Node place = graph_[from].kind != BlockKind::none ? 0 : from;
+    const auto [known, is_new] = use_of_.try_emplace({collection, place, edge.route}, absent);
+    if (is_new && collection_above(from, collection) == absent) {
+      const bool is_second_head =
+          edge.role == Role::index ||
+          (edge.role == Role::head && !is_other_end(*firsts_.at(collection), edge));
+      if (is_second_head && (edge.hold >= Hold::shared || ranks_[from] == ranks_[collection])) {
+        others_.emplace_back(link_of(from, edge), collection);
+      } else if (from != first.holder || edge.role == Role::use) {
+        known->second = static_cast<std::uint32_t>(result_.uses.size());
+        result_.uses.push_back({collection, link_of(from, edge)});
+      }
+    }
+    if (known->second != absent) ++result_.uses[known->second].pointers;
   }
 
   // Of two sole owners one is stale. A pointer back to a node's own holder is a link to its parent.
@@ -86,8 +212,8 @@ class OwnerSearch {
     ranks_ = {};
     constexpr std::uint32_t wanted = 0;
     LargeArray<std::uint32_t> number(graph_.size(), absent);
-    for (const auto& [from, to] : others_) {
-      for (const Node end : {from, to}) {
+    for (const auto& [link, to] : others_) {
+      for (const Node end : {link.holder, to}) {
         for (Node node = end; number[node] == absent; node = result_.links[node].holder)
           number[node] = wanted;
       }
@@ -101,35 +227,39 @@ class OwnerSearch {
       arcs.emplace_back(holder == node ? 0 : number[holder], number[node]);
       nodes.push_back(node);
     }
-    std::vector<Node> other_holder(nodes.size(), absent);
-    for (const auto& [from, to] : std::exchange(others_, {})) {
-      arcs.emplace_back(number[from], number[to]);
-      other_holder[number[to]] = from;
+    std::vector<Link> other(nodes.size());
+    for (const auto& [link, to] : std::exchange(others_, {})) {
+      arcs.emplace_back(number[link.holder], number[to]);
+      other[number[to]] = link;
     }
     number = {};
     const auto dominators = find_dominators(static_cast<std::uint32_t>(nodes.size()),
                                             std::move(arcs), [this] { check_in(); });
     for (std::size_t each = 1; each < nodes.size(); ++each) {
       const Node holder = result_.links[nodes[each]].holder;
-      if (holder != nodes[each] && nodes[dominators[each]] != holder)
-        result_.shared.push_back({nodes[each], nodes[dominators[each]], other_holder[each]});
+      // Two fields of one structure may share a collection.
+      const bool has_two_heads = graph_[nodes[each]].is_collection && other[each].holder != absent;
+      if (holder != nodes[each] && (nodes[dominators[each]] != holder || has_two_heads))
+        result_.shared.push_back({nodes[each], nodes[dominators[each]], other[each]});
     }
   }
 
-  const HeapGraph& graph_;
+  HeapGraph& graph_;
   const BlockIndex& index_;
   const ScanProgress& progress_;
+  const Collections collections_;
   Ownership result_;
   LargeArray<std::uint16_t> ranks_;  // Of each node's root.
   std::size_t done_ = 0;
-  std::array<std::deque<std::pair<Node, Link>>, raw(Hold::sole)> put_off_;
-  std::deque<Arc> others_;
+  std::array<std::deque<std::pair<Node, const Edge*>>, raw(Hold::sole) + 2> put_off_;
+  std::deque<std::pair<Link, Node>> others_;
+  absl::flat_hash_map<Node, const Edge*> firsts_;  // The pointer that holds each collection.
+  absl::flat_hash_map<std::tuple<Node, Node, Route>, std::uint32_t> use_of_;
 };
 
 }  // namespace
 
-Ownership find_ownership(const HeapGraph& graph, const BlockIndex& index,
-                         const ScanProgress& progress) {
+Ownership find_ownership(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress) {
   return OwnerSearch(graph, index, progress).run();
 }
 

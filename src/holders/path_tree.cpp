@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "types/relations.h"
 
 namespace heapspy {
 namespace {
@@ -16,50 +17,92 @@ constexpr std::uint32_t most_guesses_in_a_row = 4;
 PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& ownership,
                    const ScanProgress& progress)
     : graph_(graph), branches_(1), branch_of_(graph.size(), absent), is_part_(graph.size()) {
+  absl::flat_hash_map<std::tuple<Id, Route, BlockKind, bool>, Placed> known_places;
   for (std::size_t done = 0; const Node node : ownership.order) {
     if (++done % (1 << 14) == 0)
       progress("naming the paths", static_cast<double>(done) / graph.size());
     const Ownership::Link link = ownership.links[node];
-    const Id from = link.holder == node ? top : branch_of_[link.holder];
-    const BlockKind kind = graph[node].kind;
-    const auto [known, is_new] = placed_.try_emplace({from, link.route, kind});
-    if (is_new) known->second = place(from, link.route, kind);
-    Branch& branch = branches_[branch_of_[node] = known->second];
-    is_part_[node] = link.route == Route::none;
+    const bool is_root = link.holder == node;
+    const Id from = is_root ? top : branch_of_[link.holder];
+    const bool is_member =
+        link.route == Route::none && !is_root && graph[link.holder].is_collection;
+    const HeapGraph::Facts facts = graph[node];
+    const auto [known, is_new] =
+        known_places.try_emplace({from, link.route, BlockKind{facts.kind}, is_member});
+    if (is_new) known->second = place(from, link.route, facts.kind, is_member);
+    const Placed placed = known->second;
+    Branch& branch = branches_[branch_of_[node] = placed.branch];
+    is_part_[node] = placed.is_part || facts.is_collection;
     branch.nodes += is_part_[node] ? 0 : 1;
-    branch.entries += graph[node].entries;
+    branch.entries += facts.entries;
+    branch.containers += facts.entries > 0 ? 1 : 0;
+    branch.is_doubted |= facts.is_collection && link.is_inferred && !graph[link.holder].is_inferred;
+    branch.populations[placed.population].count += facts.is_collection ? 0 : 1;
   }
-  placed_ = {};
   count_blocks(index, ownership);
   count_shared(index, ownership);
+  for (const auto& [collection, first, pointers] : ownership.uses)
+    users_[{branch_of_[collection], branch_of_field(first, collection)}] += pointers;
   add_up();
 }
 
-PathTree::Id PathTree::place(Id from, Route route, BlockKind kind) {
-  const KindFacts facts = graph_.facts_of(kind);
-  const bool is_untyped = kind != BlockKind::none && facts.name == Name::none;
-  const bool is_guess = route == graph_.unknown_route();
+PathTree::Placed PathTree::place(Id from, Route route, BlockKind kind, bool is_member) {
+  Placed placed{find_chain(from, route, kind), false};
+  if (placed.branch == top) {
+    placed.branch = descend(from, route, kind).branch;
+    placed.is_part = placed.branch == from && !is_member;
+    Branch& branch = branches_[placed.branch];
+    if (branch.kind == BlockKind::none || graph_.facts_of(branch.kind).is_box) branch.kind = kind;
+    branch.is_mixed |= kind != BlockKind::none && kind != branch.kind;
+    branch.is_chain |= is_member;
+  }
+  std::vector<Population>& populations = branches_[placed.branch].populations;
+  const auto same = std::ranges::find(populations, kind, &Population::kind);
+  placed.population = static_cast<std::uint32_t>(same - populations.begin());
+  if (same == populations.end()) populations.push_back({kind, false});
+  populations[placed.population].is_linked |= is_member;
+  return placed;
+}
+
+// The branch on the way here that has the same kind, or `top`. Guesses soon stop making steps too.
+PathTree::Id PathTree::find_chain(Id from, Route route, BlockKind kind) {
+  const KindFacts& facts = graph_.facts_of(kind);
+  const bool is_guess =
+      kind != BlockKind::none && facts.name == Name::none && route == graph_.unknown_route();
   std::uint32_t guesses = 0;
   for (Id above = from; above != top && route != Route::none; above = branches_[above].parent) {
     Branch& branch = branches_[above];
-    if (branch.kind == kind && (facts.is_object || (is_untyped && is_guess))) {
+    if (branch.kind == kind && (facts.is_object || is_guess)) {
       branch.is_chain = true;
       return above;
     }
     guesses += branch.step.kind == RouteStep::Kind::unknown ? 1 : 0;
   }
-  if (is_untyped && is_guess && guesses >= most_guesses_in_a_row) return from;
-  const Id id = descend(from, route, kind);
-  if (branches_[id].kind == BlockKind::none || graph_.facts_of(branches_[id].kind).is_box)
-    branches_[id].kind = kind;
-  if (kind != BlockKind::none && kind != branches_[id].kind) branches_[id].is_mixed = true;
-  return id;
+  return is_guess && guesses >= most_guesses_in_a_row ? from : top;
 }
 
-PathTree::Id PathTree::descend(Id from, Route route, BlockKind kind) {
-  if (route == Route::none) return from;
+// Besides a library's members: the fields of a link, and of a small structure that is only the head
+// of blocks which embed one, as in "conns.next" and "timers.rb_node".
+bool PathTree::is_hidden(const RouteStep& step, BlockKind kind) const {
+  constexpr std::uint64_t largest_head = 4 * word_size;
+  if (step.owner == nullptr || step.owner->is_standard) return false;
+  if (*step.owner->is_library) return true;
+  const Type* const target = sole_target_of(*step.owner);
+  const Type* const found = graph_.facts_of(kind).type;
+  if (target == nullptr || !links_to_itself(*target)) return false;
+  const bool is_embedded = found == nullptr || !is_same(*found, *target) || is_bare_link(*target);
+  return is_embedded &&
+         (is_same(*target, *step.owner) || (!step.has_arrow && step.owner->size <= largest_head));
+}
+
+PathTree::Descent PathTree::descend(Id from, Route route, BlockKind kind) {
+  if (route == Route::none) return {from};
   RouteStep step = graph_.step(route);
-  const Id parent = descend(from, step.before, kind);
+  const auto [parent, has_arrow] = descend(from, step.before, kind);
+  if (is_hidden(step, kind)) {
+    branches_[parent].is_sealed |= *step.owner->is_library;
+    return {parent, has_arrow || step.has_arrow};
+  }
   if (step.kind == RouteStep::Kind::unknown) {
     const KindFacts facts = graph_.facts_of(kind);
     step.type = facts.name;
@@ -67,14 +110,23 @@ PathTree::Id PathTree::descend(Id from, Route route, BlockKind kind) {
         " -> " + (facts.name != Name::none
                       ? graph_.text(facts.name)
                       : (facts.is_text ? "text of " : "block of ") + format_bytes(facts.size)));
+  } else if (has_arrow && step.owner != nullptr) {
+    step.text = graph_.name("->" + graph_.text(step.text).substr(1));
   }
   if (const auto found = children_.find({parent, step.text}); found != children_.end())
-    return found->second;
+    return {found->second};
   const bool is_full = branches_[parent].depth >= longest_path || branches_.size() >= most_branches;
-  if (is_full && parent != top) return parent;
+  if (is_full && parent != top) return {parent};
   branches_.push_back({.parent = parent, .step = step, .depth = branches_[parent].depth + 1});
   branches_[parent].children.push_back(size() - 1);
-  return children_[{parent, step.text}] = size() - 1;
+  return {children_[{parent, step.text}] = size() - 1};
+}
+
+// Of a pointer that does not hold its target. The branch may have nothing in it.
+PathTree::Id PathTree::branch_of_field(Ownership::Link link, Node target) {
+  const bool is_named = link.hold > Hold::guessed;
+  return descend(branch_of_[link.holder], is_named ? link.route : Route::none, graph_[target].kind)
+      .branch;
 }
 
 void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership) {
@@ -85,7 +137,7 @@ void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership)
     branch.own_bytes += contents.size();
     ++branch.own_blocks;
     if (facts.name == Name::none) branch.untyped_bytes += contents.size();
-    if (ownership.links[cell].hold <= Hold::guessed) branch.guessed_bytes += contents.size();
+    if (ownership.links[cell].is_guess()) branch.guessed_bytes += contents.size();
     if (facts.is_text) branch.text = {contents.start + facts.text_offset, contents.end};
   });
 }
@@ -110,17 +162,18 @@ void PathTree::count_shared(const BlockIndex& index, const Ownership& ownership)
       blocks[dominator] += blocks[*node];
     }
     if (!is_shared) continue;
-    const Node other = (shared++)->other_holder;
+    const Ownership::Link other = (shared++)->other;
     const Id own = branch_of_[*node];
     // A variable's own branch also stands for the block that it points to.
-    const Id lowest = own == branch_of_[holder] ? own : branches_[own].parent;
+    const Id lowest =
+        own == branch_of_[holder] || graph_[*node].is_collection ? own : branches_[own].parent;
     const Id keeper = dominator == absent ? top : branch_of_[dominator];
     if (!is_within(lowest, keeper)) continue;
     for (const auto& [id, sign] : {std::pair(lowest, 1), std::pair(keeper, -1)}) {
       branches_[id].shared_bytes += sign * static_cast<std::int64_t>(bytes[*node]);
       branches_[id].shared_blocks += sign * std::int64_t{blocks[*node]};
     }
-    if (other != absent) sharers_[{own, branch_of_[other]}] += bytes[*node];
+    if (other.holder != absent) sharers_[{own, branch_of_field(other, *node)}] += bytes[*node];
   }
 }
 
@@ -129,6 +182,7 @@ void PathTree::add_up() {
     Branch& branch = branches_[id];
     branch.bytes += branch.own_bytes;
     branch.blocks += branch.own_blocks;
+    if (branch.is_doubted) branch.guessed_bytes = branch.bytes;
     Branch& parent = branches_[branch.parent];
     parent.bytes += branch.bytes;
     parent.blocks += branch.blocks;
@@ -152,6 +206,14 @@ std::optional<PathTree::Id> PathTree::sharer_of(Id branch) const {
       most = {bytes, pair.second};
   }
   return most.second;
+}
+
+std::map<PathTree::Id, std::uint64_t> PathTree::users_of(Id branch) const {
+  std::map<Id, std::uint64_t> users;
+  for (const auto& [pair, pointers] : users_) {
+    if (pair.first == branch && !is_within(pair.second, branch)) users[pair.second] += pointers;
+  }
+  return users;
 }
 
 std::string PathTree::path_of(Id branch) const {

@@ -7,11 +7,19 @@
 namespace heapspy {
 
 // Merges the nodes that have one path, such as "server->sessions_[].second", into a branch. A chain
-// of one type, as in a list that is linked by hand, is one branch too.
+// of one type, as in a list that is linked by hand, is one branch too. A library's members add no
+// step, so all that lies inside one of its containers is on the branch of the user's field.
 class PathTree {
  public:
   using Id = std::uint32_t;
   static constexpr Id top = 0;
+
+  // A branch's nodes of one kind.
+  struct Population {
+    BlockKind kind;
+    bool is_linked;  // They are a collection's.
+    std::uint64_t count = 0;
+  };
 
   struct Branch {
     Id parent = top;
@@ -20,9 +28,13 @@ class PathTree {
     std::uint32_t depth = 0;
     std::vector<Id> children;
     bool is_chain = false;
-    bool is_mixed = false;  // It has blocks of other kinds too.
+    bool is_mixed = false;    // It has blocks of other kinds too.
+    bool is_sealed = false;   // A library's members lead to some of it.
+    bool is_doubted = false;  // It has a collection whose head is a guess.
     std::uint64_t nodes = 0;
     std::uint64_t entries = 0;
+    std::uint64_t containers = 0;  // That have those entries.
+    std::vector<Population> populations;
     std::uint64_t own_bytes = 0;
     std::uint64_t own_blocks = 0;
     AddressRange text;  // Some, in one of its blocks.
@@ -48,11 +60,26 @@ class PathTree {
   bool is_within(Id branch, Id ancestor) const;
   // The branch outside this one that shares the most with it.
   std::optional<Id> sharer_of(Id branch) const;
+  // The branches outside this one that point into its collections, with their numbers of pointers.
+  std::map<Id, std::uint64_t> users_of(Id branch) const;
   std::string path_of(Id branch) const;
 
  private:
-  Id place(Id from, Route route, BlockKind kind);
-  Id descend(Id from, Route route, BlockKind kind);
+  struct Placed {
+    Id branch;
+    bool is_part;  // No step leads there.
+    std::uint32_t population = 0;
+  };
+  struct Descent {
+    Id branch;
+    bool has_arrow = false;  // A step that was left out had it.
+  };
+
+  Placed place(Id from, Route route, BlockKind kind, bool is_member);
+  Id find_chain(Id from, Route route, BlockKind kind);
+  Descent descend(Id from, Route route, BlockKind kind);
+  bool is_hidden(const RouteStep& step, BlockKind kind) const;
+  Id branch_of_field(Ownership::Link link, Node target);
   void count_blocks(const BlockIndex& index, const Ownership& ownership);
   void count_shared(const BlockIndex& index, const Ownership& ownership);
   void add_up();
@@ -62,8 +89,8 @@ class PathTree {
   LargeArray<Id> branch_of_;
   std::vector<bool> is_part_;
   absl::flat_hash_map<std::pair<Id, Name>, Id> children_;
-  absl::flat_hash_map<std::tuple<Id, Route, BlockKind>, Id> placed_;
   std::map<std::pair<Id, Id>, std::uint64_t> sharers_;  // Bytes in the first, held by the second.
+  std::map<std::pair<Id, Id>, std::uint64_t> users_;    // Pointers to the first, in the second.
 };
 
 }  // namespace heapspy

@@ -20,34 +20,59 @@ Summary::Id Summary::root_of(Id id) const {
   return id;
 }
 
-Holder Summary::describe(Id id) const {
-  const PathTree::Branch& branch = tree_[id];
+Holder Summary::describe(Id id, std::span<const Id> apart) const {
+  constexpr std::size_t most_users = 3;
+  PathTree::Branch branch = tree_[id];
+  for (const Id child : apart) {
+    const PathTree::Branch& part = tree_[child];
+    branch.bytes -= part.bytes;
+    branch.blocks -= part.blocks;
+    branch.guessed_bytes -=
+        part.step.kind == RouteStep::Kind::unknown ? part.bytes : part.guessed_bytes;
+    branch.shared_bytes -= part.shared_bytes;
+    branch.shared_blocks -= part.shared_blocks;
+  }
   const auto shared =
       std::clamp<std::int64_t>(branch.shared_bytes, 0, static_cast<std::int64_t>(branch.bytes));
   Holder holder{
       .path = tree_.path_of(id),
       .type = type_of(id),
-      .blocks = branch.blocks - std::min<std::uint64_t>(branch.shared_blocks, branch.blocks),
+      .blocks = branch.blocks - std::min<std::uint64_t>(
+                                    std::max<std::int64_t>(branch.shared_blocks, 0), branch.blocks),
       .retained_bytes = branch.bytes - shared,
       .certain = branch.guessed_bytes <= branch.bytes / 50,
       .named = tree_[root_of(id)].step.kind == RouteStep::Kind::variable};
-  // A chain of guesses is no collection.
-  if (accumulation_.entries_of(id) > 0 && !holder.type.empty())
-    holder.entries = accumulation_.entries_of(id);
   if (shared > 0) holder.shared_bytes = shared;
   const auto sharer = shared > 0 ? tree_.sharer_of(id) : std::nullopt;
   const Id other = sharer ? accumulation_.holder_of(*sharer) : PathTree::top;
-  if (other != PathTree::top) holder.shared_with = tree_.path_of(other);
+  if (other != PathTree::top && other != id) holder.shared_with = tree_.path_of(other);
+  // A chain of guesses is no collection.
+  if (!apart.empty() || holder.type.empty()) return holder;
+  Elements elements = find_elements(graph_, tree_, id);
+  if (elements.count > 0) holder.entries = elements.count;
+  if (!elements.type.empty()) holder.element_type = std::move(elements.type);
+  for (const auto& [user, pointers] : tree_.users_of(id))
+    holder.used_by.push_back({tree_.path_of(user), pointers});
+  std::ranges::stable_sort(holder.used_by, std::greater(), &HolderUser::entries);
+  holder.used_by.resize(std::min(holder.used_by.size(), most_users));
   return holder;
 }
 
-// All that each of up to 32 holders may point to, in one search.
-std::vector<std::uint64_t> Summary::measure_reach(const std::vector<Id>& holders,
+// All that each of up to 32 holders may hold, in one search. It stops at what another holds by a
+// declared pointer, and at the structures that the holder lies in, which its blocks point back to.
+std::vector<std::uint64_t> Summary::measure_reach(std::span<const Accumulation::Point> holders,
                                                   const ScanProgress& progress) const {
   std::vector<std::uint32_t> of_branch(tree_.size());
-  for (std::size_t index = 0; index < holders.size(); ++index)
-    of_branch[holders[index]] = 1U << index;
-  for (Id id = 1; id < tree_.size(); ++id) of_branch[id] |= of_branch[tree_[id].parent];
+  std::vector<std::uint32_t> closed_to(tree_.size());
+  for (std::size_t index = 0; index < holders.size(); ++index) {
+    const Id id = holders[index].branch;
+    of_branch[id] |= 1U << index;
+    for (const Id child : holders[index].apart) closed_to[child] |= 1U << index;
+    for (Id above = tree_[id].parent; above != PathTree::top; above = tree_[above].parent)
+      closed_to[above] |= 1U << index;
+  }
+  for (Id id = 1; id < tree_.size(); ++id)
+    of_branch[id] |= of_branch[tree_[id].parent] & ~closed_to[id];
   LargeArray<std::uint32_t> reached_by(graph_.size());
   for (Node node = 0; node < graph_.size(); ++node) {
     if (tree_.branch_of(node) != absent) reached_by[node] = of_branch[tree_.branch_of(node)];
@@ -57,10 +82,18 @@ std::vector<std::uint64_t> Summary::measure_reach(const std::vector<Id>& holders
   const auto spread = [&](Node from, Node done) {
     if (++steps % (1 << 14) == 0)
       progress("measuring the holders", static_cast<double>(done) / graph_.size());
+    if (reached_by[from] == 0) return;
     graph_.for_each_edge(from, [&](const HeapGraph::Edge& edge) {
-      if (edge.hold < graph_[edge.to].strongest || (reached_by[from] & ~reached_by[edge.to]) == 0)
+      std::uint32_t more = reached_by[from] & ~reached_by[edge.to];
+      if (more == 0 || tree_.branch_of(edge.to) == absent) return;
+      const Ownership::Link held = ownership_.links[edge.to];
+      const bool may_hold =
+          edge.role == Role::none ? edge.hold >= graph_[edge.to].strongest : edge.role != Role::use;
+      more &= ~closed_to[tree_.branch_of(edge.to)];
+      if (more == 0 || !may_hold ||
+          (!held.is_guess() && held.holder != from && edge.role != Role::link))
         return;
-      reached_by[edge.to] |= reached_by[from];
+      reached_by[edge.to] |= more;
       if (edge.to <= done) waiting.push_back(edge.to);
     });
   };
@@ -100,13 +133,14 @@ std::vector<std::string> Summary::sample_text(Id holder, const MemoryReader& mem
 std::vector<Holder> Summary::holders(const MemoryReader* contents,
                                      const ScanProgress& progress) const {
   constexpr std::size_t most_holders = 32;
-  std::vector<Id> ids = accumulation_.holders();
-  ids.resize(std::min(ids.size(), most_holders));
+  std::vector<Accumulation::Point> points = accumulation_.holders();
+  points.resize(std::min(points.size(), most_holders));
   std::vector<Holder> holders;
-  std::vector<Id> uncertain;
-  for (const Id id : ids) {
-    Holder& holder = holders.emplace_back(describe(id));
-    if (!holder.certain) uncertain.push_back(id);
+  std::vector<Accumulation::Point> uncertain;
+  for (const Accumulation::Point& point : points) {
+    const Id id = point.branch;
+    Holder& holder = holders.emplace_back(describe(id, point.apart));
+    if (!holder.certain) uncertain.push_back(point);
     if (contents != nullptr) holder.contents = sample_text(id, *contents);
   }
   const auto reach =
@@ -150,27 +184,45 @@ std::vector<HolderBranch> Summary::pruned_tree() const {
   return kept;
 }
 
-// The fields that lead from a typed block to the most that has no type.
+// The hint that would give this branch a type. Behind a library's container, it is one for the
+// elements of the user's field or variable: the library's own field serves all such containers.
+std::optional<OpaqueField> Summary::hint_for(Id id) const {
+  bool is_for_elements = false;
+  for (; id != PathTree::top && (tree_[id].step.kind == RouteStep::Kind::element ||
+                                 tree_[id].step.kind == RouteStep::Kind::unknown);
+       id = tree_[id].parent)
+    is_for_elements |= tree_[id].step.kind == RouteStep::Kind::unknown;
+  const RouteStep& step = tree_[id].step;
+  if (step.declared == nullptr) return std::nullopt;
+  const Type* const target = *step.declared->target;
+  const bool is_opaque = tree_[id].is_sealed || (target != nullptr && *target->is_library);
+  if (is_for_elements && !is_opaque) return std::nullopt;
+  std::string name = graph_.text(step.kind == RouteStep::Kind::variable ? step.text : step.field);
+  if (name.empty()) return std::nullopt;
+  if (step.owner != nullptr && !step.owner->is_rust) name.replace(name.rfind("::"), 2, ".");
+  return OpaqueField{name + (is_opaque || step.owner == nullptr ? "[]" : ""),
+                     graph_.text(step.type)};
+}
+
+// The fields that lead from a typed block to the most that has no type, and is no text.
 std::vector<OpaqueField> Summary::opaque_fields() const {
   constexpr std::size_t most_fields = 3;
-  std::map<Name, OpaqueField> by_field;
+  std::map<std::string, OpaqueField> by_field;
   std::vector<bool> is_counted(tree_.size());
   for (Id id = 1; id < tree_.size(); ++id) {
     const PathTree::Branch& branch = tree_[id];
     is_counted[id] = is_counted[branch.parent];
-    if (is_counted[id] || branch.kind == BlockKind::none ||
-        graph_.facts_of(branch.kind).name != Name::none ||
-        branch.step.kind == RouteStep::Kind::unknown)
-      continue;
-    Id declared = id;
-    while (tree_[declared].step.kind == RouteStep::Kind::element) declared = tree_[declared].parent;
-    const PathTree::Branch& named = tree_[declared];
-    if (named.step.field == Name::none) continue;
+    const bool has_untyped =
+        std::ranges::any_of(branch.populations, [&](const PathTree::Population& each) {
+          const KindFacts& facts = graph_.facts_of(each.kind);
+          return each.kind != BlockKind::none && facts.name == Name::none && !facts.is_text;
+        });
+    const auto hint = has_untyped && !is_counted[id] && branch.untyped_bytes > branch.own_bytes / 2
+                          ? hint_for(id)
+                          : std::nullopt;
+    if (!hint) continue;
     is_counted[id] = true;
-    OpaqueField& field = by_field[named.step.field];
-    std::string name = graph_.text(named.step.field);
-    field = {name.replace(name.rfind("::"), 2, "."), graph_.text(named.step.type),
-             field.bytes + branch.untyped_bytes};
+    by_field.try_emplace(hint->field, *hint).first->second.bytes += branch.untyped_bytes;
   }
   std::vector<OpaqueField> fields;
   for (auto& [name, field] : by_field) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "base/holdings.h"
 #include "holders/accumulation.h"
 
@@ -10,8 +12,9 @@ class Summary {
  public:
   using Id = PathTree::Id;
 
-  Summary(const HeapGraph& graph, const BlockIndex& index, const PathTree& tree)
-      : graph_(graph), index_(index), tree_(tree) {}
+  Summary(const HeapGraph& graph, const BlockIndex& index, const Ownership& ownership,
+          const PathTree& tree)
+      : graph_(graph), index_(index), ownership_(ownership), tree_(tree) {}
 
   // With `contents`, each gets some of the text that it holds.
   std::vector<Holder> holders(const MemoryReader* contents, const ScanProgress& progress) const;
@@ -22,17 +25,20 @@ class Summary {
   SiteHolder holder_of(Id branch) const { return as_holder(holding_branch(branch), branch); }
   SiteHolder as_holder(Id id, Id branch) const;
   Id holding_branch(Id branch) const { return accumulation_.holder_of(branch); }
+  // Any branch as a holder, without the children that are `apart`.
+  Holder describe(Id id, std::span<const Id> apart = {}) const;
+  std::string type_of(Id id) const;
 
  private:
-  Holder describe(Id id) const;
-  std::string type_of(Id id) const;
+  std::optional<OpaqueField> hint_for(Id id) const;
   Id root_of(Id id) const;
-  std::vector<std::uint64_t> measure_reach(const std::vector<Id>& holders,
+  std::vector<std::uint64_t> measure_reach(std::span<const Accumulation::Point> holders,
                                            const ScanProgress& progress) const;
   std::vector<std::string> sample_text(Id holder, const MemoryReader& memory) const;
 
   const HeapGraph& graph_;
   const BlockIndex& index_;
+  const Ownership& ownership_;
   const PathTree& tree_;
   const Accumulation accumulation_{graph_, tree_};
 };

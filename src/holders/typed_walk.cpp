@@ -5,22 +5,11 @@
 
 #include "base_arch/registers.h"
 #include "symbols/demangle.h"
+#include "types/relations.h"
 #include "types/spelling.h"
 
 namespace heapspy {
 namespace {
-
-// No allocator rounds a request up by more.
-bool is_made_for(std::uint64_t size, std::uint64_t room) {
-  return size <= room && room <= size + size / 4 + 32;
-}
-
-// The array that ends a C structure and takes the rest of its block, or null.
-const Field* flexible_member(const Type& type) {
-  if (type.fields.empty() || !std::holds_alternative<form::Record>(*type.form)) return nullptr;
-  const auto* const array = std::get_if<form::Array>(&*type.fields.back().type->form);
-  return array != nullptr && array->count <= 1 ? &type.fields.back() : nullptr;
-}
 
 RangeSet places_of_variables(const ProcessImage& image) {
   std::vector<AddressRange> ranges = image.globals.ranges();
@@ -58,15 +47,13 @@ void TypedWalk::add_variable(const Variable& variable, RootKind kind, std::uint3
   const Node node = graph_.add_root({.kind = RouteStep::Kind::variable,
                                      .text = graph_.name(variable.name),
                                      .type = graph_.name(type.name),
+                                     .declared = &type,
                                      .root = kind},
                                     rank);
-  walk(type, {value_.address, node, Route::none, 0});
+  graph_[node].is_rooted = true;
+  rank_ = rank;
+  walk(type, {.address = value_.address, .node = node, .depth = 0, .context = variable.hint});
   value_ = {};
-}
-
-void TypedWalk::finish_variables() {
-  drain();
-  is_from_variables_ = false;
 }
 
 void TypedWalk::add_objects_with_vtables() {
@@ -76,7 +63,7 @@ void TypedWalk::add_objects_with_vtables() {
     const Dynamic dynamic = dynamic_type(pointer(contents.start));
     if (dynamic.kind == BlockKind::none) return;
     graph_[cell].claim = Claim::vtable;
-    run_object({contents.start, types_.store().unknown().id, cell, deep, Task::object});
+    run({contents.start, types_.store().unknown().id, cell, deep, Task::object});
     drain();
   });
 }
@@ -94,22 +81,15 @@ void TypedWalk::drain() {
       continue;
     }
     if (inner_objects_.empty()) return;
-    // An object inside a block that has no type of its own, such as a pool's.
-    for (const Job& inner : std::exchange(inner_objects_, {})) {
-      const auto block = block_with(inner.address);
-      if (block && graph_[block->cell].claim > Claim::number) continue;
-      const Type& type = types_.store()[inner.type];
-      const auto reached = reach_unindexed(inner.address, type.size,
-                                           {{}, inner.node, Route{inner.count}}, Hold::raw);
-      if (reached && reached->is_new)
-        queue({inner.address, inner.type, reached->node, deep, Task::object, 0, Claim::fitting});
-    }
+    for (const Job& inner : std::exchange(inner_objects_, {})) run_inner_object(inner);
   }
 }
 
 void TypedWalk::run(const Job& job) {
   tick();
   if (graph_.is_cell(job.node) && graph_[job.node].claim > job.claim) return;
+  is_inferring_ = graph_[job.node].is_inferred;
+  block_ = {};
   switch (job.task) {
     case Task::object:
       return run_object(job);
@@ -140,64 +120,155 @@ void TypedWalk::run_object(const Job& job) {
     if (dynamic.type != nullptr) type = dynamic.type;
     kind = dynamic.kind;
   }
-  std::uint64_t room = type->size;
-  if (graph_.is_cell(job.node)) {
-    const AddressRange contents = index_.contents(job.node, job.address);
-    room = contents.end - job.address;
-    if (type->size > room) return;
-    if (kind != BlockKind::none && job.claim < Claim::vtable)
-      graph_[job.node].claim = Claim::vtable;
-    const bool is_whole =
-        is_made_for(type->size, contents.size()) || flexible_member(*type) != nullptr;
-    if (kind == BlockKind::none && type->kind != Type::Kind::unknown && is_whole)
-      kind = kind_of(*type);
-    if (kind != BlockKind::none) graph_[job.node].kind = kind;
-  }
-  if (type->has_pointers && is_readable(job.address))
-    window_.try_view(job.address, std::min<std::uint64_t>(type->size, page_size));
-  const At at{job.address, job.node, Route::none, static_cast<std::uint8_t>(job.count), true};
+  const bool is_cell = graph_.is_cell(job.node);
+  block_ = is_cell ? index_.contents(job.node, job.address)
+                   : AddressRange{job.address, job.address + type->size};
+  const std::uint64_t room = block_.end - job.address;
+  const bool has_tail = flexible_member(*type, room) != nullptr;
+  if (type->size > room && !has_tail) return;
+  if (kind != BlockKind::none && job.claim < Claim::vtable) graph_[job.node].claim = Claim::vtable;
+  if (kind == BlockKind::none && type->kind != Type::Kind::unknown &&
+      (is_made_for(type->size, block_.size()) || has_tail))
+    kind = names_.kind(*type);
+  if (kind != BlockKind::none) graph_[job.node].kind = kind;
+  if (type->has_pointers) view(job.address, std::min({type->size, room, page_size}));
+  const At at{.address = job.address,
+              .node = job.node,
+              .depth = static_cast<std::uint8_t>(job.count),
+              .joint = GraphTypes::Joint::arrow,
+              .context = job.context != 0 ? &types_.store()[job.context] : nullptr};
   walk(*type, at);
   walk_tail(*type, at, room);
 }
 
+// An object inside a block that has no type of its own, such as a pool's.
+void TypedWalk::run_inner_object(const Job& job) {
+  const auto block = block_with(job.address);
+  if (block && graph_[block->cell].claim > Claim::number) return;
+  const Type& type = types_.store()[job.type];
+  is_inferring_ = job.is_inferred;
+  block_ = {job.address - job.detail * word_size, job.address + 1};
+  const auto reached =
+      reach_unindexed(job.address, type.size, {job.address, job.node, Route{job.count}}, Hold::raw);
+  if (reached && reached->is_new)
+    queue({job.address, job.type, reached->node, deep, Task::object, 0, Claim::fitting, false,
+           job.context});
+}
+
+// What the pointer declares is no guess, even if the rest of the block is.
+void TypedWalk::adopt(const Type& type, const OpenPointer& pointer,
+                      const OpenPointers::Target& target) {
+  graph_[target.cell].claim = Claim::fitting;
+  graph_[target.cell].is_inferred = true;
+  graph_[target.cell].kind = names_.kind(type);
+  block_ = index_.contents(target.cell, target.start);
+  const At at{.address = target.start,
+              .node = target.cell,
+              .joint = GraphTypes::Joint::arrow,
+              .context = pointer.context};
+  if (const Type* const link = pointer.link()) {
+    is_inferring_ = pointer.is_inferred;
+    // At the start of a block, it was walked when the pointer was found.
+    if (pointer.offset > 0) walk(*link, at + pointer.offset);
+    walked_part_ = {target.start + pointer.offset, target.start + pointer.offset + link->size};
+  }
+  is_inferring_ = true;
+  walk(type, at);
+  walk_tail(type, at, block_.size());
+  walked_part_ = {};
+  tick();
+}
+
+void TypedWalk::retype(const Dispute& dispute) {
+  graph_[dispute.cell].first_edge = absent;
+  graph_[dispute.cell].claim = Claim::upheld;
+  queue({dispute.address, dispute.type->id, dispute.cell, deep, Task::object, 0, Claim::upheld});
+}
+
 void TypedWalk::walk_tail(const Type& type, At at, std::uint64_t room) {
-  const Field* const field = room > type.size ? flexible_member(type) : nullptr;
+  const Field* const field = room > type.size ? flexible_member(type, room) : nullptr;
   if (field == nullptr) return;
   const auto [element, declared] = std::get<form::Array>(*field->type->form);
   if (element->size == 0) return;
-  at.route = field_route(type, *field, at);
+  at.route = names_.field_route(type, *field, at.route, at.joint);
   walk_elements(*element, at + field->offset + declared * element->size,
                 (room - field->offset) / element->size - declared);
 }
 
-// A block that is larger than its type is an array, or a structure that starts with that type.
+// A block that is larger than its type is an array, or a structure that starts with that type. A
+// link is followed by pointers in either, so for that only a vote can tell.
 void TypedWalk::run_guessed_array(const Job& job) {
-  constexpr std::uint64_t most_checked = 64;
   const Type& element = types_.store()[job.type];
-  const std::uint64_t count = index_.contents(job.node, job.address).size() / element.size;
+  const Type* const context = job.context != 0 ? &types_.store()[job.context] : nullptr;
+  if (!links_to_itself(element) &&
+      walk_as_array(element, job.node, job.address, is_inferring_, context))
+    return;
+  block_ = index_.contents(job.node, job.address);
+  walk(element, {.address = job.address,
+                 .node = job.node,
+                 .depth = static_cast<std::uint8_t>(job.count),
+                 .joint = GraphTypes::Joint::arrow,
+                 .context = context});
+  open_pointers.add({.target = &element,
+                     .context = context,
+                     .table = table_in(element, job.address),
+                     .is_inferred = is_inferring_},
+                    {job.address, job.node}, block_.size());
+}
+
+bool TypedWalk::walk_as_array(const Type& element, Node cell, Address start, bool is_inferred,
+                              const Type* context) {
+  constexpr std::uint64_t most_checked = 64;
+  block_ = index_.contents(cell, start);
+  const std::uint64_t count = block_.size() / element.size;
   // An array that has room to grow ends with whatever was there before.
   const std::uint64_t checked = std::min(most_checked, (count + 1) / 2 + (count == 2 ? 1 : 0));
-  bool is_array = count >= 2 || element.kind == Type::Kind::pointer;
-  for (std::uint64_t index = 0; is_array && index < checked; ++index)
-    is_array = looks_like(element, job.address + index * element.size);
-  if (!is_array) {
-    walk(element, {job.address, job.node, Route::none, static_cast<std::uint8_t>(job.count), true});
-    return;
-  }
-  graph_[job.node].kind = kind_of_array(element);
-  walk_elements(element, {job.address, job.node}, count);
+  bool has_pointer = false;
+  bool is_array = (count >= 2 || element.kind == Type::Kind::pointer) &&
+                  looks_like(element, start, has_pointer);
+  has_pointer = false;
+  for (std::uint64_t index = 1; is_array && index < checked; ++index)
+    is_array = looks_like(element, start + index * element.size, has_pointer);
+  // A chunk's header may be followed by nothing but zeros.
+  if (!is_array || (!has_pointer && links_to_itself(element))) return false;
+  is_inferring_ = is_inferred;
+  graph_[cell].first_edge = absent;
+  graph_[cell].kind = names_.array_kind(element);
+  walk_elements(element, {.address = start, .node = cell, .context = context}, count);
+  return true;
 }
 
 // Whether each pointer that the type declares is null or points to memory.
-bool TypedWalk::looks_like(const Type& type, Address address) {
+bool TypedWalk::looks_like(const Type& type, Address address, bool& has_pointer) {
   if (type.kind == Type::Kind::pointer) {
     const Address target = pointer(address);
+    has_pointer |= static_cast<bool>(target);
     return !target || find_mapping(image_.map, target) != nullptr;
   }
   const auto* const record = std::get_if<form::Record>(&*type.form);
   return record == nullptr || std::ranges::all_of(record->fields, [&](const Field& field) {
-           return looks_like(*field.type, address + field.offset);
+           return looks_like(*field.type, address + field.offset, has_pointer);
          });
+}
+
+// Where classes are made by hand, an object's header points to a static table for its class.
+Address TypedWalk::table_in(const Type& type, Address address) {
+  for (const Field& field : type.fields) {
+    const Type* const target =
+        field.type->kind == Type::Kind::pointer ? *field.type->target : nullptr;
+    if (target == nullptr ||
+        std::ranges::none_of(target->fields, [](const Field& each) { return each.type->is_code; }))
+      continue;
+    const Address table = pointer(address + field.offset);
+    if (types_.module_at(table) != nullptr) return table;
+  }
+  return {};
+}
+
+ByteView TypedWalk::view(Address address, std::uint64_t size) {
+  const bool is_there =
+      window_.holds(address, size) || (is_readable(address) && window_.try_view(address, size));
+  return is_there ? window_.view(address, size) : ByteView();
 }
 
 void TypedWalk::tick() {
@@ -233,22 +304,14 @@ void TypedWalk::walk(const Type& type, At at) {
   --nesting_;
 }
 
-Route TypedWalk::field_route(const Type& owner, const Field& field, At at) {
-  const bool has_arrow = at.is_behind_pointer && !owner.is_rust;
-  const void* const key = has_arrow ? static_cast<const void*>(&field.offset) : &field;
-  return graph_.route(at.route, key, [&] {
-    const bool is_users = !owner.is_standard && !owner.is_closure && owner.has_name;
-    return RouteStep{.kind = RouteStep::Kind::field,
-                     .text = graph_.name((has_arrow ? "->" : ".") + field.shown),
-                     .type = graph_.name(field.type->name),
-                     .field = is_users ? graph_.name(owner.name + "::" + field.shown) : Name::none};
-  });
-}
-
 void TypedWalk::walk_field(const Type& owner, const Field& field, At at) {
+  const Address address = at.address + field.offset;
+  if (walked_part_.contains(address) && address + field.type->size <= walked_part_.end) return;
+  if (field.hint != nullptr) at.context = field.hint;
+  if (!field.name.empty()) at.is_in_generic = owner.is_generic;
   if (!field.shown.empty()) {
-    at.route = field_route(owner, field, at);
-    at.is_behind_pointer = false;
+    at.route = names_.field_route(owner, field, at.route, at.joint);
+    at.joint = GraphTypes::Joint::dot;
     // Near a variable, a structure inside another is a node: its fields may share what they hold.
     const auto* const inner = std::get_if<form::Record>(&*field.type->form);
     if (at.depth < deep && inner != nullptr && inner->fields.size() > 1) at = add_container(at, 0);
@@ -256,17 +319,63 @@ void TypedWalk::walk_field(const Type& owner, const Field& field, At at) {
   walk(*field.type, at + field.offset);
 }
 
-Route TypedWalk::element_route(const Type& element, Route before) {
-  return graph_.route(before, &element, [&] {
-    return RouteStep{.kind = RouteStep::Kind::element,
-                     .text = graph_.name("[]"),
-                     .type = graph_.name(element.name)};
-  });
+// The outermost of a run of templates has the arguments that matter, until one of those is reached.
+const Type* TypedWalk::context_within(const Type& type, At at) {
+  const bool is_container = type.is_generic && !type.is_standard;
+  if (at.context == nullptr) return is_container ? &type : nullptr;
+  if (type.is_generic) {
+    const bool is_member = at.joint == GraphTypes::Joint::dot && at.route != Route::none;
+    return is_container && is_member && !at.is_in_generic && !at.context->is_hint ? &type
+                                                                                  : at.context;
+  }
+  const auto [known, is_new] = is_argument_.try_emplace({at.context, &type});
+  if (is_new) {
+    known->second = !links_to_itself(type) &&
+                    std::ranges::any_of(records_in_arguments(*at.context),
+                                        [&](const Type* each) { return is_same(*each, type); });
+  }
+  return known->second ? nullptr : at.context;
+}
+
+// A runtime's queues say nothing of a task, so it hangs from its function instead. On a stack, its
+// variables are named as any function's are.
+TypedWalk::At TypedWalk::enter_task(const Type& coroutine, At at) {
+  constexpr std::uint32_t after_globals = 1;
+  const std::string function = coroutine.name.substr(0, coroutine.name.find("::{"));
+  at.is_in_task = true;
+  at.joint = GraphTypes::Joint::colon;
+  if (!block_.start) {
+    if (graph_.is_cell(at.node)) return at;
+    at.node = graph_.add_root(
+        {.kind = RouteStep::Kind::variable, .text = graph_.name(function), .root = RootKind::stack},
+        rank_);
+    graph_[at.node].is_rooted = true;
+    at.route = Route::none;
+    return at;
+  }
+  const auto block = block_with(block_.start);
+  if (!block) return at;
+  const auto [task, is_new] = tasks_.try_emplace(graph_.name("task " + function));
+  if (is_new) {
+    task->second = graph_.add_root(
+        {.kind = RouteStep::Kind::variable, .text = task->first, .type = graph_.name("async fn")},
+        after_globals);
+    graph_[task->second].is_collection = graph_[task->second].is_rooted = true;
+  }
+  connect({{}, task->second}, block->cell, Hold::shared);
+  return at;
 }
 
 void TypedWalk::walk_elements(const Type& element, At first, std::uint64_t count) {
   if (!element.has_pointers || element.size == 0) return;
-  const At at{first.address, first.node, element_route(element, first.route)};
+  const At at{.address = first.address,
+              .node = first.node,
+              .route = names_.element_route(element, first.route),
+              .is_in_task = first.is_in_task,
+              .is_in_generic = first.is_in_generic,
+              .context = first.context};
+  if (block_.contains(at.address))
+    count = std::min(count, (block_.end - at.address) / element.size);
   const auto walk_part = [&](AddressRange part) {
     for (std::uint64_t index = (part.start - at.address) / element.size;
          index < count && at.address + index * element.size < part.end; ++index) {
@@ -290,139 +399,32 @@ void TypedWalk::walk_elements(const Type& element, At first, std::uint64_t count
 void TypedWalk::visit(const Type& /*type*/, const form::Plain& /*form*/, At /*at*/) {}
 
 void TypedWalk::visit(const Type& type, const form::Record& form, At at) {
+  at.context = context_within(type, at);
   for (const Field& field : form.fields) walk_field(type, field, at);
 }
 
 void TypedWalk::visit(const Type& type, const form::Union& /*form*/, At at) {
   constexpr std::uint64_t most_searched = 256;
-  for (std::uint64_t offset = 0; offset + word_size <= std::min(type.size, most_searched);
+  for (std::uint32_t offset = 0; offset + word_size <= std::min(type.size, most_searched);
        offset += word_size) {
-    if (const auto block = block_with(pointer(at.address + offset)))
-      graph_.add_edge(at.node, block->cell, at.route, Hold::guessed);
+    const Address address = pointer(at.address + offset);
+    const auto block = block_with(address);
+    if (!block) continue;
+    const std::uint64_t inside = address - block->contents.start;
+    graph_.add_edge(at.node, block->cell, at.route, Hold::guessed,
+                    {at.address + offset - block_.start, inside}, is_inferring_);
+    leave_open({.from_offset = offset, .choices = &type, .offset = inside}, *block, at);
   }
 }
 
 void TypedWalk::visit(const Type& type, const form::Choice& form, At at) {
-  const std::uint64_t tag = number(at.address + form.tag, form.tag_size);
-  const std::uint64_t mask = form.tag_size < 8 ? (1ULL << 8 * form.tag_size) - 1 : ~0ULL;
-  const Field* chosen = nullptr;
-  for (const Field& field : form.fields) {
-    if (field.tag ? (*field.tag & mask) == tag : chosen == nullptr) chosen = &field;
-  }
+  const Field* const chosen = form.chosen(number(at.address + form.tag, form.tag_size));
+  if (type.is_coroutine && !at.is_in_task && !*type.is_library) at = enter_task(type, at);
   if (chosen != nullptr && chosen->type->has_pointers) walk_field(type, *chosen, at);
 }
 
 void TypedWalk::visit(const Type& /*type*/, const form::Array& form, At at) {
   walk_elements(*form.element, at, form.count);
-}
-
-void TypedWalk::visit(const Type& type, const form::Pointer& form, At at) {
-  const Address address = pointer(at.address + form.offset);
-  if (!address) return;
-  if (form.hold == Hold::raw) return follow_raw(*form.target, address, at);
-  if (form.hold > Hold::raw && !form.is_to_array)
-    return follow_owner(*form.target, address, form.hold, at);
-  const auto block = block_with(address);
-  if (!block) return;
-  if (!form.is_to_array) return graph_.add_edge(at.node, block->cell, at.route, form.hold);
-  // Objects with a destructor come after their number.
-  const auto reached = own_storage(type, block->contents.start, 1, at);
-  if (!reached || !reached->is_new || form.target->size == 0) return;
-  const std::uint64_t room = (block->contents.end - address) / form.target->size;
-  const bool is_counted = address != block->contents.start;
-  queue_elements(
-      *form.target, reached->node, address,
-      is_counted ? std::min(room, image_.read_pointer(address - word_size).value()) : room);
-}
-
-void TypedWalk::follow_owner(const Type& target, Address address, Hold hold, At at) {
-  // A pointer to a second base class is not one to the object's start.
-  if (const auto block = target.has_vtable ? block_with(address) : std::nullopt;
-      block && address - block->contents.start < page_size &&
-      block->contents.size() < 16 * page_size)
-    address = block->contents.start;
-  const auto reached = reach(address, target.size, Claim::owned, at, hold);
-  if (!reached || !reached->is_new) return;
-  if (target.has_pointers || target.has_vtable || target.kind == Type::Kind::unknown) {
-    queue({address, target.id, reached->node, at.deeper(), Task::object});
-  } else {
-    graph_[reached->node].kind = kind_of(target);
-  }
-}
-
-void TypedWalk::follow_raw(const Type& target, Address address, At at) {
-  const auto block = block_with(address);
-  const std::uint64_t room = block ? block->contents.size() : 0;
-  if (!block || block->contents.start != address || room < target.size) {
-    if (block) graph_.add_edge(at.node, block->cell, at.route, Hold::interior);
-    if (block && is_from_variables_) graph_[block->cell].is_rooted = true;
-    if (target.has_pointers && (!block || graph_[block->cell].claim <= Claim::number) &&
-        may_be_object(address))
-      inner_objects_.push_back({address, target.id, at.node, raw(at.route), Task::object});
-    return;
-  }
-  const bool is_number = target.kind == Type::Kind::number || target.kind == Type::Kind::character;
-  const bool is_one =
-      target.kind == Type::Kind::record &&
-      (is_made_for(target.size, room) || target.has_vtable || flexible_member(target) != nullptr);
-  const bool is_known = target.kind != Type::Kind::unknown && target.size > 0;
-  const Claim claim = is_number  ? Claim::number
-                      : is_one   ? Claim::fitting
-                      : is_known ? Claim::loose
-                                 : Claim::none;
-  const auto reached = reach(address, target.size, claim, at, Hold::raw);
-  if (!reached || !reached->is_new) return;
-  if (is_number) {
-    graph_[reached->node].kind = kind_of_array(target);
-  } else if (is_one || target.has_pointers) {
-    queue({address, target.id, reached->node, at.deeper(),
-           is_one ? Task::object : Task::guessed_array, 0, claim});
-  }
-}
-
-std::optional<TypedWalk::Block> TypedWalk::block_with(Address address) const {
-  const auto place = address ? index_.find(address) : std::nullopt;
-  if (!place || !is_block(index_.state(place->cell))) return std::nullopt;
-  return Block{place->cell, index_.contents(place->cell, address)};
-}
-
-// Variables are walked as themselves. In a process that stands still, free memory holds nothing.
-bool TypedWalk::may_be_object(Address address) const {
-  if (address.value() % word_size != 0 || variables_.contains(address)) return false;
-  const auto place = index_.find(address);
-  if (place && index_.state(place->cell) == CellState::free && !image_.is_running) return false;
-  const Mapping* const mapping = find_mapping(image_.map, address);
-  // A running process may have made its reserve writable since the map was read.
-  return (mapping == nullptr || mapping->writable || mapping->inode == 0) && is_readable(address);
-}
-
-std::optional<TypedWalk::Reached> TypedWalk::reach(Address address, std::uint64_t size, Claim claim,
-                                                   At from, Hold hold) {
-  const auto block = block_with(address);
-  if (!block || block->contents.start != address || block->contents.size() < size) {
-    if (block) graph_.add_edge(from.node, block->cell, from.route, Hold::interior);
-    return size > 0 && may_be_object(address) ? reach_unindexed(address, size, from, hold)
-                                              : std::nullopt;
-  }
-  graph_.add_edge(from.node, block->cell, from.route, hold);
-  HeapGraph::Facts& facts = graph_[block->cell];
-  facts.is_rooted |= is_from_variables_;
-  const bool is_new = claim > facts.claim;
-  claimed_ += is_new && facts.claim == Claim::none ? 1 : 0;
-  if (is_new) facts.claim = claim;
-  return Reached{block->cell, block->contents.size(), is_new};
-}
-
-// A block that a running process has made since the heap was walked, or an object in a pool. It
-// counts for nothing, but a list has to be followed through it.
-std::optional<TypedWalk::Reached> TypedWalk::reach_unindexed(Address address, std::uint64_t size,
-                                                             At from, Hold hold) {
-  const std::size_t most = std::max<std::size_t>(1 << 18, index_.size() / 4);
-  if (unindexed_.size() >= most && !unindexed_.contains(address)) return std::nullopt;
-  const auto [place, is_new] = unindexed_.try_emplace(address);
-  if (is_new) place->second = graph_.add_node();
-  graph_.add_edge(from.node, place->second, from.route, hold);
-  return Reached{place->second, is_readable(address + size - 1) ? size : 0, is_new};
 }
 
 TypedWalk::Dynamic TypedWalk::dynamic_type(Address first_word) {
@@ -435,38 +437,11 @@ TypedWalk::Dynamic TypedWalk::dynamic_type(Address first_word) {
       class_name(known.mangled, symbol != nullptr ? variable_name(symbol->name) : "");
   Dynamic dynamic{types_.class_with_vtable(known.vtable, name, image_)};
   if (dynamic.type != nullptr) {
-    dynamic.kind = kind_of(*dynamic.type);
+    dynamic.kind = names_.kind(*dynamic.type);
   } else if (!name.empty()) {
     dynamic.kind = graph_.kind({graph_.name(spell_class(name)), true});
   }
   return dynamic_types_[first_word] = dynamic;
-}
-
-BlockKind TypedWalk::kind_of(const Type& type) {
-  kinds_.resize(std::max<std::size_t>(kinds_.size(), type.id + 1));
-  BlockKind& kind = kinds_[type.id][0];
-  if (kind == BlockKind::none) {
-    const Type& named = *type.wrapped != nullptr ? **type.wrapped : type;
-    kind = graph_.kind({graph_.name(named.name), !named.is_standard});
-  }
-  return kind;
-}
-
-BlockKind TypedWalk::kind_of_storage(const Type& container) {
-  kinds_.resize(std::max<std::size_t>(kinds_.size(), container.id + 1));
-  BlockKind& kind = kinds_[container.id][1];
-  if (kind == BlockKind::none)
-    kind = graph_.kind(
-        {graph_.name(container.name), false, std::holds_alternative<form::Text>(*container.form)});
-  return kind;
-}
-
-BlockKind TypedWalk::kind_of_array(const Type& element) {
-  kinds_.resize(std::max<std::size_t>(kinds_.size(), element.id + 1));
-  BlockKind& kind = kinds_[element.id][2];
-  if (kind == BlockKind::none)
-    kind = graph_.kind({graph_.name(element.name + "[]"), false, element.name == "char"});
-  return kind;
 }
 
 }  // namespace heapspy

@@ -4,7 +4,8 @@
 
 #include <array>
 
-#include "holders/graph.h"
+#include "holders/graph_types.h"
+#include "holders/open_pointers.h"
 #include "holders/work_queue.h"
 #include "scan/block_types.h"
 #include "types/program_types.h"
@@ -12,7 +13,8 @@
 namespace heapspy {
 
 // Spreads types through the heap from what is known to have one, and adds an edge for each pointer
-// that they declare. typed_walk.cpp has objects and pointers, and container_walk.cpp the rest.
+// that they declare. typed_walk.cpp has objects, pointer_walk.cpp pointers, and container_walk.cpp
+// the rest. Where a pointer does not say what its block is, that is left to Inference.
 //
 // The process may be running, and any pointer may dangle. So a wrong one must only give a wrong
 // edge: each block is walked a few times at most, and no count is trusted beyond its block.
@@ -24,10 +26,34 @@ class TypedWalk {
   // `memory` has the thread's stack as it was when its registers were read.
   void add_variable(const Variable& variable, RootKind kind, std::uint32_t rank,
                     const MemoryReader& memory);
-  // Follows all that those lead to.
-  void finish_variables();
+  // Follows all that has been found.
+  void drain();
   // Then the blocks that have a vtable, and were not reached so.
   void add_objects_with_vtables();
+
+  // A plain pointer to a block that another has given a different type. It has no edge yet.
+  struct Dispute {
+    Address address;
+    Node cell;
+    const Type* type;
+    Node from;
+    Route route;
+    std::uint64_t from_offset;
+  };
+  OpenPointers open_pointers;
+  std::vector<Dispute> disputes;
+
+  // The rest is for Inference, which then drains the walk.
+  GraphTypes& graph_types() { return names_; }
+  // Valid until the walk goes on. Empty if it cannot be read.
+  ByteView view(Address address, std::uint64_t size);
+  void adopt(const Type& type, const OpenPointer& pointer, const OpenPointers::Target& target);
+  // Walks just what the pointer declares, which the block has inside it.
+  void add_inner_object(const OpenPointer& pointer, const OpenPointers::Target& target);
+  // False, and it does nothing, if the block does not look like one.
+  bool walk_as_array(const Type& element, Node cell, Address start, bool is_inferred,
+                     const Type* context);
+  void retype(const Dispute& dispute);
 
  private:
   using Cell = BlockIndex::Cell;
@@ -51,7 +77,10 @@ class TypedWalk {
     std::uint32_t count;
     Task task;
     std::uint8_t detail = 0;  // The height in a B-tree, or where a control block has its object.
+    // For an inner object, it is the word that points to it, and `count` is that word's route.
     Claim claim = Claim::owned;
+    bool is_inferred = false;   // For an inner object, which has no node yet.
+    std::uint32_t context = 0;  // A type, as in At. That of `void` is none.
   };
 
   // Where the walk of one node stands.
@@ -61,7 +90,10 @@ class TypedWalk {
     Route route = Route::none;
     // Blocks between here and the variable. An element of something counts as very deep.
     std::uint8_t depth = deep;
-    bool is_behind_pointer = false;
+    GraphTypes::Joint joint = GraphTypes::Joint::dot;  // Before the next field.
+    bool is_in_task = false;
+    bool is_in_generic = false;     // The value is a member of a template's instance.
+    const Type* context = nullptr;  // See OpenPointer.
 
     At operator+(std::uint64_t offset) const {
       At moved = *this;
@@ -79,10 +111,10 @@ class TypedWalk {
     bool is_new;         // It is to be walked.
   };
 
-  void drain();
   void run(const Job& job);
   void run_object(const Job& job);
   void run_guessed_array(const Job& job);
+  void run_inner_object(const Job& job);
   void tick();
   std::uint64_t number(Address address, std::size_t size);
   Address pointer(Address address) { return Address(number(address, word_size)); }
@@ -97,9 +129,21 @@ class TypedWalk {
   void visit(const Type& type, const form::Choice& form, At at);
   void visit(const Type& type, const form::Array& form, At at);
   void visit(const Type& type, const form::Pointer& form, At at);
+  const Type* context_within(const Type& type, At at);
+  At enter_task(const Type& coroutine, At at);
+
+  struct Block {
+    Cell cell;
+    AddressRange contents;
+  };
+  void connect(At from, Node to, Hold hold, std::uint64_t offset = 0);
+  bool leave_open(OpenPointer pointer, const Block& block, At from);
+  void follow_inside(const Type& target, Address address, const std::optional<Block>& block, At at);
+  void follow_to_one(const Type& target, const Block& block, At at);
   void follow_raw(const Type& target, Address address, At at);
   void follow_owner(const Type& target, Address address, Hold hold, At at);
-  bool looks_like(const Type& type, Address address);
+  bool looks_like(const Type& type, Address address, bool& has_pointer);
+  Address table_in(const Type& type, Address address);
 
   void visit(const Type& type, const form::Text& form, At at);
   void visit(const Type& type, const form::Span& form, At at);
@@ -123,17 +167,15 @@ class TypedWalk {
   void run_table(const Job& job);
   void run_leaf(const Job& job);
 
-  struct Block {
-    Cell cell;
-    AddressRange contents;
-  };
   std::optional<Block> block_with(Address address) const;
   bool is_readable(Address address) const;
   bool may_be_object(Address address) const;
   std::optional<Reached> reach(Address address, std::uint64_t size, Claim claim, At from,
                                Hold hold);
+  Reached reach(const Block& block, Claim claim, At from, Hold hold);
   std::optional<Reached> reach_unindexed(Address address, std::uint64_t size, At from, Hold hold);
   void queue(const Job& job);
+  void queue_object(const Type& type, Address address, Node node, At from, Task task, Claim claim);
 
   // What starts with this word. The type is null if only the name is known.
   struct Dynamic {
@@ -141,17 +183,13 @@ class TypedWalk {
     BlockKind kind = BlockKind::none;
   };
   Dynamic dynamic_type(Address first_word);
-  BlockKind kind_of(const Type& type);
-  BlockKind kind_of_storage(const Type& container);
-  BlockKind kind_of_array(const Type& element);
-  Route element_route(const Type& element, Route before);
-  Route field_route(const Type& owner, const Field& field, At at);
 
   const ProcessImage& image_;
   const BlockIndex& index_;
   ProgramTypes& types_;
   HeapGraph& graph_;
   const ScanProgress& progress_;
+  GraphTypes names_{graph_};
   MemoryWindow window_{image_};
   BlockTypes vtables_{image_};
   RangeSet variables_;  // Globals and stacks.
@@ -165,8 +203,13 @@ class TypedWalk {
   LargeArray<Address> containers_;
   absl::flat_hash_map<Address, Dynamic> dynamic_types_;
   absl::flat_hash_map<Address, const Type*> by_table_;  // Callables and trait objects.
-  std::vector<std::array<BlockKind, 3>> kinds_;         // By type: itself, its storage, an array.
-  bool is_from_variables_ = true;
+  absl::flat_hash_map<std::pair<const Type*, const Type*>, bool> is_argument_;
+  absl::flat_hash_map<Name, Node> tasks_;
+  // Of what is being walked.
+  AddressRange block_;
+  AddressRange walked_part_;  // It has been done, as the type that a pointer declared.
+  bool is_inferring_ = false;
+  std::uint32_t rank_ = 0;
   std::uint64_t claimed_ = 0;
   std::uint32_t ticks_ = 0;
   int nesting_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "holders/graph_types.h"
 #include "scan/pointer_finder.h"
 #include "scan/roots.h"
 
@@ -26,7 +27,7 @@ class Guesser {
     constexpr std::uint64_t slice_size = 1 << 20;
     for (const Root& root : find_roots(image_, heap_.not_roots, heap_.list_heads)) {
       const auto add = [&](Cell cell, Address where) {
-        if (admits(cell)) roots_.add(root.kind, root.thread, where, cell);
+        if (admits(cell, false)) roots_.add(root.kind, root.thread, where, cell);
       };
       finder_.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
       for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
@@ -51,17 +52,19 @@ class Guesser {
       const bool has_type = graph_.facts_of(graph_[cell].kind).name != Name::none &&
                             claim != Claim::number && claim != Claim::vtable;
       Cell last = cell;
-      finder_.in_block(contents, [&](Cell other, Address /*where*/) {
-        if (std::exchange(last, other) != other && admits(other))
-          graph_.add_edge(cell, other, graph_.unknown_route(),
-                          has_type ? Hold::stray : Hold::guessed);
+      finder_.in_block(contents, [&](Cell other, Address where) {
+        if (std::exchange(last, other) == other || !admits(other, has_type)) return;
+        const std::uint64_t offset = where - contents.start;
+        graph_.add_edge(cell, other, names_.route_to_word(graph_[cell].kind, offset),
+                        has_type ? Hold::stray : Hold::guessed,
+                        {offset, heap_.index.offset_within_page(other, finder_.target_at(where))});
       });
     });
   }
 
   void add_hidden_pointers() {
     for (const HiddenPointer& pointer : heap_.hidden_pointers) {
-      if (!is_wanted(pointer.cell)) continue;
+      if (!is_wanted(pointer.cell) || graph_[pointer.cell].is_rooted) continue;
       const auto place = heap_.index.find(pointer.where);
       if (place && is_block(heap_.index.state(place->cell))) {
         graph_.add_edge(place->cell, pointer.cell, graph_.unknown_route(), Hold::guessed);
@@ -74,12 +77,16 @@ class Guesser {
  private:
   bool is_wanted(Cell cell) const {
     const CellState state = heap_.index.state(cell);
-    return is_block(state) && !is_lost(state) && !graph_[cell].is_rooted;
+    return is_block(state) && !is_lost(state) &&
+           (!graph_[cell].is_rooted ||
+            (graph_[cell].strongest <= Hold::raw && graph_[cell].claim != Claim::number));
   }
 
-  // In a heap that is all pointers, each block gets at least one.
-  bool admits(Cell cell) const {
-    return is_wanted(cell) && (graph_.edge_count() < most_edges_ || !graph_[cell].is_held);
+  // A guess takes nothing from a plain pointer, but may show that it only points into a list. In a
+  // heap that is all pointers, each block gets at least one.
+  bool admits(Cell cell, bool is_from_typed) const {
+    return is_wanted(cell) && !(is_from_typed && graph_[cell].is_rooted) &&
+           (graph_.edge_count() < most_edges_ || !graph_[cell].is_held);
   }
 
   const ProcessImage& image_;
@@ -87,8 +94,10 @@ class Guesser {
   GuessedRoots& roots_;
   HeapGraph& graph_;
   const ScanProgress& progress_;
+  GraphTypes names_{graph_};
   PointerFinder finder_;
-  const std::size_t most_edges_ = graph_.edge_count() + std::size_t{heap_.index.size()} + (1 << 20);
+  const std::size_t most_edges_ =
+      graph_.edge_count() + 2 * std::size_t{heap_.index.size()} + (1 << 20);
 };
 
 }  // namespace

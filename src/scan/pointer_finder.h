@@ -114,6 +114,11 @@ class PointerFinder {
     }
   }
 
+  // While a pointer in a block is being visited: where it points, if it is an aligned word.
+  Address target_at(Address where) {
+    return Address(window_.holds(where, word_size) ? window_.word(where) & address_bits : 0);
+  }
+
   // About how many it would find, at far less cost. All of the range can be read.
   std::size_t estimate(AddressRange range) {
     const ByteView bytes = window_.view(range.start, range.size());

@@ -58,4 +58,20 @@ inline bool is_record(int tag) {
   return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
+inline bool is_in_rust(Dwarf_Die entry) {
+  Dwarf_Die unit{};
+  return dwarf_diecu(&entry, &unit, nullptr, nullptr) != nullptr &&
+         dwarf_srclang(&unit) == DW_LANG_Rust;
+}
+
+// Of all its dimensions together. 0 for a flexible member.
+inline std::uint64_t array_length(Dwarf_Die array) {
+  std::uint64_t length = 1;
+  for_each_child(array, [&](Dwarf_Die range) {
+    const auto last = number_attribute(range, DW_AT_upper_bound);
+    length *= number_attribute(range, DW_AT_count).value_or(last ? *last + 1 : 0);
+  });
+  return length;
+}
+
 }  // namespace heapspy

@@ -51,12 +51,16 @@ void tell_apart(std::vector<Variable>& variables) {
   for (const auto& [name, group] : namesakes) {
     if (group.size() == 1) continue;
     std::map<std::string_view, std::set<std::string_view>> paths;
-    for (const Variable* const each : group) paths[base_name(each->file)].insert(each->file);
+    const auto file_of = [](Variable* each) -> std::string_view {
+      const char* const file = dwarf_decl_file(&each->entry);
+      return file != nullptr ? file : "";
+    };
+    for (Variable* const each : group) paths[base_name(file_of(each))].insert(file_of(each));
     std::map<std::string_view, int> seen;
     for (Variable* const each : group) {
-      const std::string_view base = base_name(each->file);
-      const int number = ++seen[each->file];
-      each->name = fmt::format("{}{}: {}", paths[base].size() > 1 ? each->file : base,
+      const std::string_view base = base_name(file_of(each));
+      const int number = ++seen[file_of(each)];
+      each->name = fmt::format("{}{}: {}", paths[base].size() > 1 ? file_of(each) : base,
                                number > 1 ? fmt::format(" #{}", number) : "", name);
     }
   }
@@ -68,7 +72,13 @@ ProgramTypes::ProgramTypes(std::span<const Module* const> modules, DebugFiles& d
                            std::span<const TypeHint> hints, Progress progress)
     : debug_files_(debug_files),
       progress_(std::move(progress)),
-      reader_([this](std::string_view name) { return find_definition(name); }, hints) {
+      hints_(hints),
+      reader_([this](std::string_view name) { return find_definition(name); },
+              [this](std::string_view name) {
+                return std::ranges::any_of(
+                    indexes_, [&](const ModuleIndex* index) { return index->has_own_crate(name); });
+              },
+              hints) {
   for (const Module* const module : modules) {
     if (!module->image) continue;
     for (const Segment& segment : module->image->segments())
@@ -115,9 +125,11 @@ void ProgramTypes::add_variable(std::vector<Variable>& variables, Dwarf_Die entr
   name.resize(std::min(name.size(), name.find("::{constant#")));
   const bool is_standard =
       is_from_standard_library(name) || text_attribute(entry, DW_AT_name).starts_with("__for_");
-  const char* const file = function.empty() ? dwarf_decl_file(&entry) : nullptr;
-  variables.push_back(
-      {std::move(name), &type, std::move(*location), is_standard, file != nullptr ? file : ""});
+  const auto hint = std::ranges::find_if(
+      hints_, [&](const TypeHint& each) { return each.record.empty() && each.field == name; });
+  if (hint != hints_.end()) hints_on_variables_.insert(&*hint);
+  variables.push_back({std::move(name), &type, std::move(*location), is_standard,
+                       hint != hints_.end() ? &reader_.carry(*hint) : nullptr, entry});
 }
 
 std::vector<Variable> ProgramTypes::statics(const Module& module, Storage storage,
@@ -260,7 +272,50 @@ const Type* ProgramTypes::type_with_vtable(Address vtable, const MemoryReader& m
   return found != entry.vtables->end() ? &reader_.read(found->second) : nullptr;
 }
 
+std::vector<const Type*> ProgramTypes::arguments_of(Address function) {
+  const Module* const module = module_at(function);
+  if (module == nullptr || !open(*module)) return {};
+  auto entry = opened(*module).names->debug_info()->function_at(
+      module->file_address(instruction_at(function)));
+  if (entry && has_attribute(*entry, DW_AT_abstract_origin))
+    entry = entry_attribute(*entry, DW_AT_abstract_origin);
+  return entry ? reader_.read_arguments(*entry) : std::vector<const Type*>();
+}
+
+std::size_t ProgramTypes::count_records(std::uint64_t least, std::uint64_t most) const {
+  std::size_t count = 0;
+  for (const ModuleIndex* const index : indexes_)
+    count += index->records_of_size(least, most).size();
+  return count;
+}
+
+std::vector<const Type*> ProgramTypes::records_of_size(std::uint64_t least, std::uint64_t most) {
+  std::vector<const Type*> records;
+  for (const ModuleIndex* const index : indexes_) {
+    for (const Dwarf_Die entry : index->records_of_size(least, most)) {
+      records.push_back(&reader_.read(entry));
+      progress_(1);
+    }
+  }
+  return records;
+}
+
+std::vector<const Type*> ProgramTypes::records_with_tail() {
+  std::vector<const Type*> records;
+  for (const ModuleIndex* const index : indexes_) {
+    for (const Dwarf_Die entry : index->records_with_tail())
+      records.push_back(&reader_.read(entry));
+  }
+  return records;
+}
+
 std::string ProgramTypes::find_flaw(const TypeHint& hint) {
+  if (hint.record.empty()) {
+    if (reader_.find(hint.type) == nullptr) return "no debug file defines " + hint.type;
+    return hints_on_variables_.contains(&hint)
+               ? ""
+               : "no variable with pointers is called " + hint.field;
+  }
   const Type* const record = reader_.find(hint.record);
   for (const std::string& name : {hint.record, hint.type}) {
     if (reader_.find(name) == nullptr) return "no debug file defines " + name;

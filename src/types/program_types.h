@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,8 +17,9 @@ struct Variable {
   std::string name;
   const Type* type = nullptr;
   Location location;
-  bool is_standard = false;  // It belongs to a language's own library.
-  std::string file;          // Of a static: the one that declares it.
+  bool is_standard = false;    // It belongs to a language's own library.
+  const Type* hint = nullptr;  // See Type::is_hint.
+  Dwarf_Die entry{};
 };
 
 // The types and variables of a process's modules. A module's debug information is read when it is
@@ -57,6 +59,14 @@ class ProgramTypes {
   // What a Rust trait object is.
   const Type* type_with_vtable(Address vtable, const MemoryReader& memory);
 
+  // The template arguments of the function that starts here, if any.
+  std::vector<const Type*> arguments_of(Address function);
+
+  // These three are about the modules that have been opened. See ModuleIndex.
+  std::size_t count_records(std::uint64_t least, std::uint64_t most) const;
+  std::vector<const Type*> records_of_size(std::uint64_t least, std::uint64_t most);
+  std::vector<const Type*> records_with_tail();
+
   // Why a hint can have no effect. Empty if it can.
   std::string find_flaw(const TypeHint& hint);
 
@@ -81,6 +91,8 @@ class ProgramTypes {
   std::map<Address, std::pair<Address, const Module*>> segments_;  // By their ends.
   DebugFiles& debug_files_;
   Progress progress_;
+  std::span<const TypeHint> hints_;
+  std::set<const TypeHint*> hints_on_variables_;  // Those whose variable has been found.
   std::map<const Module*, Opened> opened_;
   std::vector<const ModuleIndex*> indexes_;
   TypeReader reader_;

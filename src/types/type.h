@@ -49,6 +49,7 @@ struct Field {
   const Type* type = nullptr;
   std::string shown;                 // In paths. Empty for a base, and inside standard libraries.
   std::optional<std::uint64_t> tag;  // In a choice. The one without is the default.
+  const Type* hint = nullptr;        // See Type::is_hint.
 };
 
 // What a value means. containers.cpp describes the standard libraries' types in these terms.
@@ -64,6 +65,15 @@ struct Choice {
   std::uint64_t tag = 0;
   std::uint64_t tag_size = 0;
   std::vector<Field> fields;
+
+  const Field* chosen(std::uint64_t value) const {
+    const std::uint64_t mask = tag_size < 8 ? (1ULL << 8 * tag_size) - 1 : ~0ULL;
+    const Field* found = nullptr;
+    for (const Field& field : fields) {
+      if (field.tag ? (*field.tag & mask) == value : found == nullptr) found = &field;
+    }
+    return found;
+  }
 };
 struct Array {
   const Type* element = nullptr;
@@ -174,7 +184,15 @@ struct Type {
   bool is_closure = false;
   bool has_name = true;
   bool is_rust = false;
-  bool is_standard = false;  // From a language's own library.
+  bool is_standard = false;   // From a language's own library.
+  bool is_generic = false;    // An instance of a template, or declared inside one.
+  bool is_code = false;       // A pointer to a function.
+  bool is_coroutine = false;  // The state of one of Rust's async functions or blocks.
+  bool is_hint = false;       // It only carries the user's word on what a container holds.
+  std::optional<std::uint64_t> largest;  // Of an enum or a bool, with all of its flags set.
+  // Someone else has written it, so its members mean nothing to the user. For a pointer: its
+  // target's, even if the library's own debug file defines that. It is costly to find out.
+  Lazy<bool> is_library;
 
   // As declared. A choice's alternatives are among the fields.
   std::vector<Field> fields;

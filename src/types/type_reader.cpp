@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "types/containers.h"
+#include "types/libraries.h"
 #include "types/spelling.h"
 
 namespace heapspy {
@@ -14,22 +15,6 @@ namespace {
 bool is_pointer_tag(int tag) {
   return tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
          tag == DW_TAG_rvalue_reference_type;
-}
-
-bool is_in_rust(Dwarf_Die entry) {
-  Dwarf_Die unit{};
-  return dwarf_diecu(&entry, &unit, nullptr, nullptr) != nullptr &&
-         dwarf_srclang(&unit) == DW_LANG_Rust;
-}
-
-// Of all its dimensions together. 0 for a flexible member.
-std::uint64_t length_of(Dwarf_Die array) {
-  std::uint64_t length = 1;
-  for_each_child(array, [&](Dwarf_Die range) {
-    const auto last = number_attribute(range, DW_AT_upper_bound);
-    length *= number_attribute(range, DW_AT_count).value_or(last ? *last + 1 : 0);
-  });
-  return length;
 }
 
 std::uint64_t alignment_of(Dwarf_Die entry, std::uint64_t natural) {
@@ -45,6 +30,19 @@ void read_number(Type& type, Dwarf_Die entry) {
                   : Type::Kind::number;
   type.size = number_attribute(entry, DW_AT_byte_size).value_or(word_size);
   type.alignment = alignment_of(entry, std::min<std::uint64_t>(type.size, 2 * word_size));
+  if (encoding == DW_ATE_boolean) type.largest = 1;
+  if (tag_of(entry) != DW_TAG_enumeration_type) return;
+  for_each_child(entry, [&](Dwarf_Die child) {
+    const std::uint64_t value = number_attribute(child, DW_AT_const_value).value_or(0);
+    const std::uint64_t bits = value == 0 ? 0 : ~0ULL >> std::countl_zero(value);
+    type.largest = type.largest.value_or(0) | bits;
+  });
+}
+
+// rustc calls them "app::serve::{async_fn_env#0}", with any arguments after that.
+bool is_async_state(std::string_view name) {
+  name = without_arguments(name);
+  return name.substr(name.rfind(':') + 1).starts_with("{async_");
 }
 
 }  // namespace
@@ -88,7 +86,7 @@ std::string TypeReader::name_of(std::optional<Dwarf_Die> entry, int depth) {
   };
   if (tag == DW_TAG_subroutine_type) return "function";
   if (tag == DW_TAG_array_type) {
-    const std::uint64_t length = length_of(resolved->entry);
+    const std::uint64_t length = array_length(resolved->entry);
     return fmt::format("{}[{}]", inner(), length > 0 ? std::to_string(length) : "");
   }
   if (is_pointer_tag(tag) && !has_attribute(resolved->entry, DW_AT_name))
@@ -121,6 +119,11 @@ const Type& TypeReader::read(std::optional<Dwarf_Die> entry) {
   type.is_rust = is_in_rust(resolved->entry);
   type.is_standard = is_from_standard_library(name);
   type.name = spell_type(name, type.is_rust);
+  type.is_generic = name.find('<') != std::string::npos;
+  type.is_coroutine = type.is_rust && is_async_state(name);
+  if (is_record(tag))
+    type.is_library =
+        Lazy<bool>([this, &type, record = *resolved] { return is_library(type, record); });
   ++depth_;
   if (is_pointer_tag(tag)) {
     read_pointer(type, resolved->entry);
@@ -147,19 +150,33 @@ const Type& TypeReader::read(std::optional<Dwarf_Die> entry) {
   return *(known_[key] = &type);
 }
 
+bool TypeReader::is_library(const Type& type, const Resolved& record) const {
+  if (type.is_standard || type.kind == Type::Kind::unknown) return true;
+  if (!type.is_rust)
+    return is_in_library_header(record.entry) ||
+           (!type.is_closure && is_made_by_macro(record.entry, type));
+  // A tuple or a slice is of no crate.
+  const std::string_view crate = std::string_view(type.name).substr(0, type.name.find("::"));
+  return crate.size() < type.name.size() &&
+         crate.find_first_of("(&*[<") == std::string_view::npos && !is_own_crate_(crate);
+}
+
 void TypeReader::read_pointer(Type& type, Dwarf_Die entry) {
   const auto target = resolve(entry_attribute(entry, DW_AT_type));
   type.size = type.alignment = word_size;
   type.has_pointers = !target || tag_of(target->entry) != DW_TAG_subroutine_type;
   type.kind = type.has_pointers ? Type::Kind::pointer : Type::Kind::number;
+  type.is_code = !type.has_pointers;
   if (!type.has_pointers) return;
+  if (target && target->alias && has_attribute(target->entry, DW_AT_declaration))
+    type.is_library = Lazy<bool>([alias = *target->alias] { return is_in_library_header(alias); });
   type.target = Lazy<const Type*>([this, entry] { return &type_of(entry); });
   type.form = Lazy<Form>([&type] { return Form(form::Pointer{.target = *type.target}); });
 }
 
 void TypeReader::read_array(Type& type, Dwarf_Die entry) {
   const Type& element = type_of(entry);
-  const std::uint64_t length = length_of(entry);
+  const std::uint64_t length = array_length(entry);
   type.kind = Type::Kind::array;
   type.size = length * element.size;
   type.alignment = element.alignment;
@@ -184,6 +201,8 @@ std::optional<Field> TypeReader::read_field(const Type& owner, Dwarf_Die member)
   if (!owner.is_standard || owner.name.starts_with("std::pair<")) field.shown = field.name;
   // Rust's tuples, and the captures of GCC's lambdas.
   if ((owner.is_rust || owner.is_closure) && field.shown.starts_with("__")) field.shown.erase(0, 2);
+  // An async function's variables lie in numbered states, and in the futures that it awaits.
+  if (owner.is_coroutine || (owner.is_rust && field.name == "__awaitee")) field.shown.clear();
   return field;
 }
 
@@ -210,6 +229,10 @@ std::vector<const Type*> TypeReader::read_arguments(Dwarf_Die entry) {
   std::vector<const Type*> arguments;
   for_each_child(entry, [&](Dwarf_Die child) {
     if (tag_of(child) == DW_TAG_template_type_parameter) arguments.push_back(&type_of(child));
+    if (tag_of(child) != DW_TAG_GNU_template_parameter_pack) return;
+    for_each_child(child, [&](Dwarf_Die packed) {
+      if (tag_of(packed) == DW_TAG_template_type_parameter) arguments.push_back(&type_of(packed));
+    });
   });
   return arguments;
 }
@@ -258,12 +281,26 @@ void TypeReader::read_record(Type& type, const Resolved& record) {
                                     : Form(form::Record{std::move(with_pointers)}));
 }
 
+const Type& TypeReader::carry(const TypeHint& hint) {
+  Type& carrier = store.add();
+  carrier.is_hint = true;
+  carrier.arguments = Lazy<std::vector<const Type*>>([this, &hint] {
+    const Type* const element = find(hint.type);
+    return element != nullptr ? std::vector{element} : std::vector<const Type*>();
+  });
+  return carrier;
+}
+
 // The hinted type is read only when it is met: it may be the one that is being read now.
 void TypeReader::apply_hint(const TypeHint& hint, Type& type) {
   for (Field& field : type.fields) {
     const bool is_inside =
         field.name.empty() && std::ranges::count(field.type->fields, hint.field, &Field::name) > 0;
     if (field.name != hint.field && !is_inside) continue;
+    if (hint.is_for_elements) {
+      field.hint = &carry(hint);
+      continue;
+    }
     const auto member = std::ranges::find_if(field.type->fields, [&](const Field& each) {
       return !hint.is_pointer && each.type->name == hint.type;
     });

@@ -15,9 +15,13 @@ namespace heapspy {
 class TypeReader {
  public:
   using FindDefinition = std::function<std::optional<Dwarf_Die>(std::string_view name)>;
+  using IsOwnCrate = std::function<bool(std::string_view name)>;
 
-  TypeReader(FindDefinition find_definition, std::span<const TypeHint> hints)
-      : find_definition_(std::move(find_definition)), hints_(hints) {}
+  TypeReader(FindDefinition find_definition, IsOwnCrate is_own_crate,
+             std::span<const TypeHint> hints)
+      : find_definition_(std::move(find_definition)),
+        is_own_crate_(std::move(is_own_crate)),
+        hints_(hints) {}
 
   // Typedefs and qualifiers are looked through. No entry means `void`.
   const Type& read(std::optional<Dwarf_Die> entry);
@@ -25,6 +29,10 @@ class TypeReader {
   const Type& type_of(Dwarf_Die entry) { return read(entry_attribute(entry, DW_AT_type)); }
   // Null if no debug file defines it.
   const Type* find(std::string_view name);
+  // Of a template's instance, which may be a function.
+  std::vector<const Type*> read_arguments(Dwarf_Die entry);
+  // For a hint about elements. See Type::is_hint.
+  const Type& carry(const TypeHint& hint);
 
   TypeStore store;
   Scopes scopes;
@@ -38,15 +46,16 @@ class TypeReader {
   static std::optional<Resolved> resolve(std::optional<Dwarf_Die> entry);
   std::string name_of(std::optional<Dwarf_Die> entry, int depth = 0);
   std::string record_name(const Resolved& record);
+  bool is_library(const Type& type, const Resolved& record) const;
   void read_pointer(Type& type, Dwarf_Die entry);
   void read_array(Type& type, Dwarf_Die entry);
   void read_record(Type& type, const Resolved& record);
   std::optional<Field> read_field(const Type& owner, Dwarf_Die member);
   form::Choice read_choice(const Type& owner, Dwarf_Die part);
-  std::vector<const Type*> read_arguments(Dwarf_Die entry);
   void apply_hint(const TypeHint& hint, Type& type);
 
   FindDefinition find_definition_;
+  IsOwnCrate is_own_crate_;
   std::span<const TypeHint> hints_;
   absl::flat_hash_map<const void*, const Type*> known_;
   int depth_ = 0;

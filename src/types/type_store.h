@@ -41,7 +41,8 @@ class TypeStore {
     type.alignment = std::max(first.alignment, second.alignment);
     type.size = (offset + second.size).align_up(type.alignment).value();
     type.has_pointers = first.has_pointers || second.has_pointers;
-    type.is_standard = true;
+    type.is_standard = type.is_generic = true;
+    type.is_library = Lazy<bool>(true);
     type.fields = {{"first", 0, &first, "first"}, {"second", offset.value(), &second, "second"}};
     type.form = Lazy<Form>(Form(form::Record{type.fields}));
     return type;

@@ -1,0 +1,319 @@
+#include "holders/collections.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <numeric>
+#include <span>
+
+#include "base/heap_census.h"
+#include "types/relations.h"
+
+namespace heapspy {
+namespace {
+
+using Edge = HeapGraph::Edge;
+using Links = Collections::Links;
+
+constexpr std::uint8_t most_links = 16;
+constexpr std::uint32_t smallest_collection = 4;
+
+// Where a pointer lies and where it points. Python's lie where their names say.
+std::uint64_t place_of(const HeapGraph& graph, const Edge& edge) {
+  if (graph.step(edge.route).is_python) return 1ULL << 32 | raw(edge.route);
+  return std::uint64_t{edge.from_offset} << 16 | edge.to_offset;
+}
+
+// A container's own blocks have their holder, and so has a block with an owner.
+bool may_be_link(const HeapGraph& graph, const Edge& edge) {
+  const RouteStep& step = graph.step(edge.route);
+  if (edge.hold == Hold::stray || edge.from_offset == HeapGraph::far ||
+      (step.is_python &&
+       (step.kind != RouteStep::Kind::field || step.is_internal || step.is_hidden)))
+    return false;
+  const Hold strongest = graph[edge.to].strongest;
+  return edge.hold == strongest || strongest <= Hold::raw;
+}
+
+class CollectionFinder {
+ public:
+  CollectionFinder(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress,
+                   LargeArray<Links>& links_to)
+      : graph_(graph), index_(index), progress_(progress), links_to_(links_to) {}
+
+  void run() {
+    find_links();
+    if (link_numbers_.empty()) return;
+    join();
+    const std::vector<Entry> entries = gather_entries();
+    count_members();
+    decide_roles();
+    for (const auto [edge, field] : entries) edge->role = fields_[field].role;
+  }
+
+ private:
+  using Link = std::pair<BlockKind, std::uint64_t>;
+
+  // The pointers of one field, or one variable, into one collection.
+  struct Field {
+    Node collection;
+    Hold hold = Hold::stray;
+    bool is_aimed = false;  // At a block's start, or where a link points. Not a cursor.
+    std::uint32_t pointers = 0;
+    std::array<std::uint32_t, most_links> linked{};  // How many of its targets each link points to.
+    Role role = Role::use;
+  };
+  struct Entry {
+    Edge* edge;
+    std::uint32_t field;
+  };
+
+  bool may_be_member(Node node) const {
+    const KindFacts& facts = graph_.kind_of(node);
+    return graph_[node].first_edge != absent && graph_[node].kind != BlockKind::none &&
+           !facts.is_storage && !facts.is_part &&
+           !(graph_.is_cell(node) && is_lost(index_.state(node)));
+  }
+
+  // A block that is full of pointers is an array or a pool, and only its header can have links.
+  template <typename Visit>
+  void for_each_candidate(Node node, const Visit& visit) {
+    constexpr std::size_t most_fields = 64;
+    constexpr std::uint64_t longest_header = 16 * word_size;
+    std::size_t edges = 0;
+    for_each_part(graph_, node, [&](Node part) {
+      graph_.change_edges(part, [&](Edge& edge) {
+        if (++edges > most_fields && edge.from_offset >= longest_header) return;
+        if (edge.to != node && are_alike(graph_, node, edge) && may_be_link(graph_, edge))
+          visit(edge);
+      });
+    });
+  }
+
+  void check_in(Node node) const {
+    if (node % (1 << 14) == 0)
+      progress_("finding the collections", static_cast<double>(node) / graph_.size());
+  }
+
+  // A link is a place from which a fifth of the targets point on. One that only points back, as
+  // between peers, joins no collection. A sample of each kind is enough.
+  void find_links() {
+    constexpr std::uint32_t sampled = 4096;
+    constexpr std::uint32_t enough = 512;
+    struct Tally {
+      std::uint32_t edges = 0;
+      std::uint32_t onward = 0;
+    };
+    std::map<Link, Tally> tallies;
+    std::vector<std::uint32_t> seen;
+    for (Node node = 0; node < graph_.size(); ++node) {
+      check_in(node);
+      if (!may_be_member(node)) continue;
+      const BlockKind kind = graph_[node].kind;
+      if (raw(kind) >= seen.size()) seen.resize(raw(kind) + 1);
+      if (++seen[raw(kind)] > sampled && seen[raw(kind)] % 64 != 0) continue;
+      for_each_candidate(node, [&](const Edge& edge) {
+        Tally& tally = tallies[{kind, place_of(graph_, edge)}];
+        if (tally.edges == enough) return;
+        ++tally.edges;
+        tally.onward += next_by(graph_, edge).value_or(node) != node ? 1 : 0;
+      });
+    }
+    has_links_.resize(seen.size());
+    std::map<BlockKind, std::uint8_t> named;
+    for (const auto& [link, tally] : tallies) {
+      if (tally.onward == 0 || 5 * tally.onward < tally.edges) continue;
+      // Blocks of two sizes or classes in one list have to agree on its links' numbers.
+      const bool has_offsets = link.second >> 32 == 0;
+      link_numbers_[link] =
+          (has_offsets ? (link.second >> 16) / word_size : named[link.first]++) % most_links;
+      has_links_[raw(link.first)] = true;
+      if (has_offsets) aims_.insert({link.first, link.second & UINT16_MAX});
+    }
+  }
+
+  Node collection_of(Node node) {
+    while (parents_[node] != node) node = parents_[node] = parents_[parents_[node]];
+    return node;
+  }
+
+  void join() {
+    parents_.resize(graph_.size());
+    std::iota(parents_.begin(), parents_.end(), 0);
+    sizes_.assign(graph_.size(), 1);
+    links_to_.resize(graph_.size());
+    for (Node node = 0; node < graph_.size(); ++node) {
+      check_in(node);
+      const BlockKind kind = graph_[node].kind;
+      if (raw(kind) >= has_links_.size() || !has_links_[raw(kind)] || !may_be_member(node))
+        continue;
+      for_each_candidate(node, [&](Edge& edge) {
+        const auto link = link_numbers_.find({kind, place_of(graph_, edge)});
+        if (link == link_numbers_.end()) return;
+        edge.role = Role::link;
+        edge.link = link->second & 0xfU;
+        links_to_[edge.to] |= static_cast<Links>(1U << link->second);
+        Node larger = collection_of(node);
+        Node smaller = collection_of(edge.to);
+        if (larger == smaller) return;
+        if (sizes_[larger] < sizes_[smaller]) std::swap(larger, smaller);
+        parents_[smaller] = larger;
+        sizes_[larger] += sizes_[smaller];
+      });
+    }
+    is_member_.resize(graph_.size());
+    for (Node node = 0; node < graph_.size(); ++node) {
+      parents_[node] = collection_of(node);
+      is_member_[node] = sizes_[parents_[node]] >= smallest_collection;
+    }
+  }
+
+  std::vector<Entry> gather_entries() {
+    std::vector<Entry> entries;
+    absl::flat_hash_map<std::tuple<Node, BlockKind, Node, Route, std::uint16_t>, std::uint32_t> ids;
+    for (Node node = 0; node < graph_.size(); ++node) {
+      check_in(node);
+      if (graph_.is_cell(node) && is_lost(index_.state(node))) continue;
+      graph_.change_edges(node, [&](Edge& edge) {
+        if (!is_member_[edge.to]) edge.role = Role::none;
+        if (!is_member_[edge.to] || edge.role == Role::link) return;
+        const Node collection = parents_[edge.to];
+        edge.role = parents_[node] == collection ? Role::inner : Role::use;
+        if (edge.role == Role::inner || edge.hold == Hold::stray) return;
+        // Without a type, a small block's words are its fields. A root's are each for themselves.
+        const BlockKind kind = graph_[node].kind;
+        const bool is_guess = edge.hold == Hold::guessed;
+        const bool has_fields =
+            is_guess && graph_.kind_of(node).size <= 32 * word_size && !graph_.has_type(node);
+        const Node place = kind != BlockKind::none ? 0 : node;
+        const auto [id, is_new] = ids.try_emplace(
+            {collection, kind, place, Route{edge.route}, has_fields ? edge.from_offset : 0},
+            fields_.size());
+        if (is_new) fields_.push_back({collection});
+        add_to_field(edge, fields_[id->second]);
+        entries.push_back({&edge, id->second});
+      });
+    }
+    return entries;
+  }
+
+  void add_to_field(const Edge& edge, Field& field) const {
+    ++field.pointers;
+    field.hold = std::max(field.hold, Hold{edge.hold});
+    field.is_aimed |= edge.to_offset == 0 || aims_.contains({BlockKind{graph_[edge.to].kind}, std::uint64_t{edge.to_offset}});
+    for (std::uint8_t link = 0; link < most_links; ++link)
+      field.linked.at(link) += links_to_[edge.to] >> link & 1U;
+  }
+
+  void count_members() {
+    std::pair<Node, Links> latest{absent, 0};
+    std::uint32_t* count = nullptr;
+    for (Node node = 0; node < graph_.size(); ++node) {
+      if (!is_member_[node]) continue;
+      const std::pair key(parents_[node], links_to_[node]);
+      if (std::exchange(latest, key) != key) count = &members_[key];
+      ++*count;
+    }
+  }
+
+  // Its targets, and those of the links that hardly ever point to these, are nine tenths of all.
+  bool covers(const Field& field) const {
+    Links away = 0;
+    for (std::uint8_t link = 0; link < most_links; ++link) {
+      if (10 * field.linked.at(link) <= field.pointers) away |= 1U << link;
+    }
+    std::uint64_t covered = field.pointers;
+    for (auto each = members_.lower_bound({field.collection, 0});
+         each != members_.end() && each->first.first == field.collection; ++each)
+      covered += (each->first.second & away) != 0 ? each->second : 0;
+    return field.is_aimed && 10 * covered >= 9 * std::uint64_t{sizes_[field.collection]};
+  }
+
+  void decide_roles() {
+    std::vector<Field*> sorted;
+    for (Field& field : fields_) sorted.push_back(&field);
+    std::ranges::stable_sort(sorted, {}, &Field::collection);
+    for (auto first = sorted.begin(); first != sorted.end();) {
+      const auto end = std::ranges::upper_bound(first, sorted.end(), (*first)->collection, {},
+                                                &Field::collection);
+      decide_among({first, end});
+      first = end;
+    }
+  }
+
+  // A stale word on a stack often points to the newest block, which is an end. So a guess is a head
+  // only if no declared pointer is. In a ring, or a list that moved while it was read, none may be.
+  void decide_among(std::span<Field* const> fields) const {
+    for (const bool is_declared : {true, false}) {
+      bool has_head = false;
+      for (Field* const field : fields) {
+        if ((field->hold > Hold::guessed) != is_declared || !covers(*field)) continue;
+        field->role = field->pointers > 2 ? Role::index : Role::head;
+        has_head = true;
+      }
+      if (has_head) return;
+    }
+    const auto merit = [](const Field* field) {
+      return std::tuple(field->hold > Hold::guessed, field->is_aimed, ~field->pointers);
+    };
+    const auto best = merit(std::ranges::max(fields, {}, merit));
+    const auto rivals = std::ranges::count_if(fields, [&](const Field* field) {
+      return (field->hold > Hold::guessed) == std::get<0>(best);
+    });
+    for (Field* const field : fields) {
+      if (merit(field) == best) field->role = rivals == 1 ? Role::index : Role::likely;
+    }
+  }
+
+  HeapGraph& graph_;
+  const BlockIndex& index_;
+  const ScanProgress& progress_;
+  LargeArray<Links>& links_to_;
+  absl::flat_hash_map<Link, std::uint8_t> link_numbers_;
+  absl::flat_hash_set<Link> aims_;  // The offsets that links point at.
+  std::vector<bool> has_links_;     // By kind.
+  // Union-find. A collection goes by one of its nodes.
+  LargeArray<Node> parents_;
+  LargeArray<std::uint32_t> sizes_;
+  std::vector<bool> is_member_;
+  std::vector<Field> fields_;
+  std::map<std::pair<Node, Links>, std::uint32_t> members_;  // By the links that point to them.
+};
+
+}  // namespace
+
+Collections::Collections(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress) {
+  CollectionFinder(graph, index, progress, links_to_).run();
+}
+
+bool are_alike(const HeapGraph& graph, Node source, const Edge& edge) {
+  if (graph[source].kind == graph[edge.to].kind) return true;
+  const KindFacts& one = graph.kind_of(source);
+  const KindFacts& other = graph.kind_of(edge.to);
+  if (one.name == Name::none && other.name == Name::none &&
+      graph[edge.to].kind != BlockKind::none) {
+    // glibc may give a block 16 bytes more.
+    const auto [smaller, larger] =
+        std::minmax({size_class_of(one.size), size_class_of(other.size)});
+    return larger - smaller <= 1;
+  }
+  // Classes that derive from the one which has the link.
+  const RouteStep& step = graph.step(edge.route);
+  return edge.to_offset == 0 && step.owner != nullptr && step.owner->has_vtable &&
+         *step.declared->target != nullptr && is_same(**step.declared->target, *step.owner);
+}
+
+std::optional<Node> next_by(const HeapGraph& graph, const Edge& edge) {
+  std::optional<Node> next;
+  for_each_part(graph, edge.to, [&](Node part) {
+    graph.for_each_edge(part, [&](const Edge& own) {
+      if (place_of(graph, own) == place_of(graph, edge) && are_alike(graph, edge.to, own))
+        next = own.to;
+    });
+  });
+  return next;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,300 @@
+#include "holders/inference.h"
+
+#include <algorithm>
+
+#include "holders/collections.h"
+#include "types/relations.h"
+
+namespace heapspy {
+
+Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
+                     HeapGraph& graph, TypedWalk& walk, const ScanProgress& progress)
+    : index_(heap.index),
+      graph_(graph),
+      walk_(walk),
+      progress_(progress),
+      fit_(image, heap.index, graph, types),
+      vote_(heap.index, graph, types, fit_, heap.walker_with_headers() != nullptr),
+      group_of_(heap.index.size()) {}
+
+void Inference::check_in() {
+  if (++steps_ % (1 << 10) == 0) progress_("inferring types", 0);
+}
+
+void Inference::settle_disputes() {
+  for (walk_.drain(); !walk_.disputes.empty(); walk_.drain()) {
+    for (const TypedWalk::Dispute& dispute : std::exchange(walk_.disputes, {})) settle(dispute);
+  }
+}
+
+// One of the two pointers dangles, unless C's way of deriving a structure explains both. Where the
+// contents favour neither type, a block that has just been put right is the better witness.
+void Inference::settle(const TypedWalk::Dispute& dispute) {
+  constexpr double ruled_out = -100;
+  check_in();
+  const Type* const first = graph_.kind_of(dispute.cell).type;
+  const Type& second = *dispute.type;
+  Hold hold = Hold::raw;
+  if (first != nullptr && !is_same(*first, second) && !embeds(*first, second, 0) &&
+      graph_[dispute.cell].claim == Claim::fitting) {
+    fit_.forget();
+    const TypeFit::Sample block = fit_.read(index_.contents(dispute.cell, dispute.address));
+    const auto score = [&](const Type& type) {
+      return fit_.score(type, {&block, 1}, TypeFit::Depth::shape).value_or(ruled_out);
+    };
+    const double lead = score(second) - score(*first);
+    const bool is_derived = embeds(second, *first, 0);
+    if (is_derived || lead >= 1 || (lead >= 0 && overruled_.contains(dispute.from))) {
+      if (!is_derived) overruled_[dispute.cell] = graph_.edge_count();
+      walk_.retype(dispute);
+    } else if (lead <= -1) {
+      hold = Hold::stray;
+    }
+  }
+  graph_.add_edge(dispute.from, dispute.cell, dispute.route, hold, {dispute.from_offset, 0});
+  graph_[dispute.cell].is_rooted |= graph_[dispute.from].is_rooted;
+}
+
+// What only a wrong type led to has no pointer left, and is open to guesses again.
+void Inference::weaken_overruled() {
+  if (overruled_.empty()) return;
+  for (Node node = 0; node < graph_.size(); ++node) {
+    graph_.change_edges(node, [&](HeapGraph::Edge& edge) {
+      if (graph_[edge.to].claim != Claim::upheld || edge.hold != Hold::raw) return;
+      const auto found = overruled_.find(edge.to);
+      if (found != overruled_.end() && graph_.number_of(edge) < found->second)
+        edge.hold = Hold::stray;
+    });
+  }
+  overruled_ = {};
+  graph_.recount_holds();
+  for (Node cell = 0; cell < index_.size(); ++cell) graph_[cell].is_rooted &= graph_[cell].is_held;
+}
+
+void Inference::vote() {
+  settle_disputes();
+  for (auto groups = open_.take_waiting(); !groups.empty(); groups = open_.take_waiting()) {
+    for (const Group group : groups) {
+      vote_on(group);
+      settle_disputes();
+    }
+  }
+  weaken_overruled();
+}
+
+// A list comes one block at a time, and keeps its verdict. A large batch may be something else.
+void Inference::vote_on(Group group) {
+  const OpenPointer pointer = open_[group];
+  std::vector<Target> targets = open_.take_targets(group);
+  if (!std::ranges::is_sorted(targets, {}, &Target::cell))
+    std::ranges::sort(targets, {}, &Target::cell);
+  std::erase_if(targets, [&](const Target& target) {
+    const bool is_typed = graph_.has_type(target.cell) || graph_[target.cell].claim > Claim::loose;
+    if (is_typed) walk_.add_inner_object(pointer, target);
+    return is_typed;
+  });
+  if (targets.empty()) return;
+  verdicts_.resize(open_.size());
+  TypeVote::Verdict& verdict = verdicts_[raw(group)];
+  if (targets.size() >= std::min(TypeVote::most_voters, 2 * verdict.voters))
+    verdict = vote_.decide(pointer, targets);
+  for (const Target& target : targets) {
+    check_in();
+    if (graph_.has_type(target.cell) || apply(verdict, pointer, target)) continue;
+    fall_back(verdict, pointer, target);
+    if (graph_.has_type(target.cell) || group_of_[target.cell] != Group::none) continue;
+    group_of_[target.cell] = group;
+    to_pass_[group].push_back(target.cell);
+  }
+}
+
+TypeFit::Sample Inference::look_at(const Target& target, std::uint64_t most) {
+  const std::uint64_t room = index_.contents(target.cell, target.start).size();
+  return {target.start, room,
+          walk_.view(target.start, std::min({room, most, TypeFit::most_examined}))};
+}
+
+// Each block is checked before it takes its group's type.
+bool Inference::apply(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
+                      const Target& target) {
+  if (verdict.shortest_text > 0 &&
+      filling_text(look_at(target, UINT64_MAX), pointer.offset) >= verdict.shortest_text) {
+    graph_[target.cell].kind = walk_.graph_types().text_kind();
+    graph_[target.cell].claim = Claim::number;
+    graph_[target.cell].is_inferred = true;
+    return true;
+  }
+  if (verdict.type == nullptr) return false;
+  const TypeFit::Sample block = look_at(target, verdict.type->size);
+  if (!has_room_for(*verdict.type, block.room) ||
+      !fit_.score(*verdict.type, {&block, 1}, TypeFit::Depth::check))
+    return false;
+  graph_.change_edges(target.cell, [&](HeapGraph::Edge& edge) {
+    if (graph_.step(edge.route).kind == RouteStep::Kind::unknown && edge.route != Route::none)
+      edge.hold = Hold::stray;
+  });
+  walk_.adopt(*verdict.type, pointer, target);
+  return true;
+}
+
+// No structure starts with the declared type, so the block is an array of it, or has it as a
+// header.
+void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
+                          const Target& target) {
+  if (pointer.target == nullptr) return;
+  if (pointer.offset > 0) return walk_.add_inner_object(pointer, target);
+  const Type& declared = *pointer.target;
+  if (links_to_itself(declared) && walk_.walk_as_array(declared, target.cell, target.start,
+                                                       pointer.is_inferred, pointer.context))
+    return;
+  if (verdict.is_tied || verdict.type != nullptr || is_bare_link(declared)) return;
+  HeapGraph::Facts& facts = graph_[target.cell];
+  GraphTypes& names = walk_.graph_types();
+  const bool is_array = !declared.has_pointers &&
+                        index_.contents(target.cell, target.start).size() >= 2 * declared.size;
+  facts.kind = is_array ? names.array_kind(declared) : names.kind(declared);
+  facts.is_inferred |= !is_array;
+  if (!is_array) facts.claim = Claim::number;
+}
+
+// No field points to them, so they are grouped by which of their words point to other lost blocks.
+void Inference::vote_on_lost(std::span<const SampledCell> samples) {
+  constexpr std::size_t most_tried = 1 << 14;
+  constexpr std::uint64_t most_words = 32;
+  const auto open = [&](Node cell) {
+    if (!is_lost(index_.state(cell)) || graph_[cell].claim != Claim::none) return false;
+    const AddressRange contents = index_.contents(cell);
+    const ByteView bytes =
+        walk_.view(contents.start, std::min(contents.size(), most_words * word_size));
+    std::uint64_t words = 0;
+    for (std::size_t word = 0; word < bytes.size() / word_size; ++word) {
+      const auto other = index_.block_at(Address(MemoryWindow::word_at(bytes, word * word_size)));
+      if (other && is_lost(index_.state(*other))) words |= 1ULL << word;
+    }
+    if (words != 0)
+      open_.add({.from_offset = words, .is_inferred = true}, {contents.start, cell},
+                contents.size());
+    check_in();
+    return true;
+  };
+  std::size_t tried = 0;
+  for (Node cell = 0; cell < index_.size() && tried < most_tried; ++cell)
+    tried += open(cell) ? 1 : 0;
+  for (const SampledCell& sample : samples) open(sample.cell);
+  vote();
+}
+
+bool Inference::is_new(Node node) const {
+  return graph_.is_cell(node) && group_of_[node] == Group::none && !graph_.has_type(node);
+}
+
+// The words of a large block are taken for the elements of one array.
+void Inference::open_guesses(Node node, OpenPointer::Source source, const Type* context) {
+  constexpr std::uint64_t largest_structure = 32 * word_size;
+  const KindFacts& facts = graph_.kind_of(node);
+  const bool has_fields = facts.type != nullptr
+                              ? !facts.is_storage
+                              : facts.name == Name::none && facts.size <= largest_structure;
+  graph_.for_each_edge(node, [&](const HeapGraph::Edge& edge) {
+    if (edge.hold > Hold::guessed || !is_new(edge.to)) return;
+    const Type* nearest = context;
+    for (Route route = edge.route; context == nullptr && route != Route::none;
+         route = graph_.step(route).before) {
+      const Type* const declared = graph_.step(route).declared;
+      if (declared != nullptr && declared->is_generic && !declared->is_standard) nearest = declared;
+    }
+    const AddressRange contents = index_.contents(edge.to);
+    open_.add({.source = source,
+               .from_offset = has_fields ? edge.from_offset : 0U,
+               .context = nearest,
+               .offset = edge.to_offset,
+               .is_inferred = true},
+              {contents.start, edge.to}, contents.size());
+    check_in();
+  });
+}
+
+// Their words make new groups, which keep the container's arguments. A link leads to more of this
+// group. A long chain that leads to nothing else need not be followed to its end.
+void Inference::pass_through(Group group, std::vector<Node> cells) {
+  constexpr std::size_t longest_bare_chain = 4096;
+  const std::size_t offset = open_[group].offset;
+  std::size_t bare = 0;
+  for (std::size_t index = 0;
+       index < cells.size() && (bare < longest_bare_chain || wants_whole_groups_); ++index) {
+    const Node cell = cells[index];
+    if (graph_.has_type(cell)) continue;
+    const std::size_t known = cells.size();
+    bool has_more = false;
+    graph_.for_each_edge(cell, [&](const HeapGraph::Edge& edge) {
+      if (edge.hold > Hold::guessed || !is_new(edge.to)) return;
+      if (edge.to_offset != offset || !are_alike(graph_, cell, edge) || !next_by(graph_, edge)) {
+        has_more = true;
+        return;
+      }
+      group_of_[edge.to] = group;
+      cells.push_back(edge.to);
+    });
+    bare = has_more ? 0 : bare + (cells.size() > known ? 1 : 0);
+    if (has_more) open_guesses(cell, group, open_[group].context);
+    check_in();
+  }
+}
+
+void Inference::finish_passing() {
+  for (vote(); !to_pass_.empty(); vote()) {
+    for (auto& [group, cells] : std::exchange(to_pass_, {})) pass_through(group, std::move(cells));
+  }
+}
+
+void Inference::vote_past_untyped(const MadeAs& made_as) {
+  wants_whole_groups_ = !made_as.empty();
+  const std::size_t edges = graph_.edge_count();
+  for (const auto& [cell, context] : std::map(open_.contexts.begin(), open_.contexts.end()))
+    open_guesses(cell, source_of(graph_, cell), context);
+  finish_passing();
+  // Words that are declared as no pointers say the least.
+  for (Node node = 0; node < graph_.size(); ++node) {
+    if (graph_[node].first_edge == absent || (graph_.is_cell(node) && !graph_.has_type(node)))
+      continue;
+    open_guesses(
+        node, source_of(graph_, node),
+        nullptr);
+  }
+  finish_passing();
+  spread_sites(made_as);
+  if (graph_.edge_count() != edges) graph_.recount_holds();
+}
+
+// A sampled block's type goes to its group, never to all of its size. Most of the group's samples
+// have to agree, and the contents to pass.
+void Inference::spread_sites(const MadeAs& made_as) {
+  std::map<Group, std::map<const Type*, std::size_t>> votes;
+  for (const auto& [cell, types] : made_as) {
+    if (group_of_[cell] == Group::none || graph_.has_type(cell)) continue;
+    const TypeFit::Sample block = look_at({index_.contents(cell).start, cell}, UINT64_MAX);
+    const auto type = std::ranges::find_if(types, [&](const Type* each) {
+      return each->kind == Type::Kind::record && !each->has_vtable &&
+             has_room_for(*each, block.room) &&
+             fit_.score(*each, {&block, 1}, TypeFit::Depth::check);
+    });
+    ++votes[group_of_[cell]][type != types.end() ? *type : nullptr];
+  }
+  std::map<Group, const Type*> winners;
+  for (const auto& [group, by_type] : votes) {
+    std::size_t all = 0;
+    for (const auto& [type, count] : by_type) all += count;
+    for (const auto& [type, count] : by_type) {
+      if (type != nullptr && 10 * count >= 9 * all) winners[group] = type;
+    }
+  }
+  if (winners.empty()) return;
+  index_.for_each([&](Node cell, AddressRange contents) {
+    const auto winner = graph_.has_type(cell) ? winners.end() : winners.find(group_of_[cell]);
+    if (winner != winners.end())
+      apply({winner->second}, {.is_inferred = true}, {contents.start, cell});
+  });
+  finish_passing();
+}
+
+}  // namespace heapspy

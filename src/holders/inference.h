@@ -1,0 +1,61 @@
+#pragma once
+
+#include "holders/samples.h"
+#include "holders/type_vote.h"
+#include "holders/typed_walk.h"
+
+namespace heapspy {
+
+// Works out the types that pointers do not declare, and has the walk go on from those. Nothing here
+// has any say in which blocks are lost.
+class Inference {
+ public:
+  Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& types, HeapGraph& graph,
+            TypedWalk& walk, const ScanProgress& progress);
+
+  // In this order. First, between pointers that declare different types for one block.
+  void settle_disputes();
+  // On the blocks that typed pointers lead to.
+  void vote();
+  // On the lost blocks that point to others. These are among them, if they are lost.
+  void vote_on_lost(std::span<const SampledCell> samples);
+  // Once the graph has its guesses: on all that those lead to. `made_as` has the types that the
+  // allocating lines of some blocks give them, the likeliest first.
+  using MadeAs = std::vector<std::pair<Node, std::span<const Type* const>>>;
+  void vote_past_untyped(const MadeAs& made_as);
+
+ private:
+  using Group = OpenPointer::Group;
+  using Target = OpenPointers::Target;
+
+  void settle(const TypedWalk::Dispute& dispute);
+  void weaken_overruled();
+  void vote_on(Group group);
+  bool apply(const TypeVote::Verdict& verdict, const OpenPointer& pointer, const Target& target);
+  void fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
+                 const Target& target);
+  TypeFit::Sample look_at(const Target& target, std::uint64_t most);
+  bool is_new(Node node) const;
+  void open_guesses(Node node, OpenPointer::Source source, const Type* context);
+  void pass_through(Group group, std::vector<Node> cells);
+  void finish_passing();
+  void spread_sites(const MadeAs& made_as);
+  void check_in();
+
+  const BlockIndex& index_;
+  HeapGraph& graph_;
+  TypedWalk& walk_;
+  OpenPointers& open_ = walk_.open_pointers;
+  const ScanProgress& progress_;
+  TypeFit fit_;
+  TypeVote vote_;
+  std::vector<TypeVote::Verdict> verdicts_;  // By group.
+  LargeArray<Group> group_of_;               // For the cells that a vote has left without a type.
+  std::map<Group, std::vector<Node>> to_pass_;
+  bool wants_whole_groups_ = false;
+  // The blocks whose first type was wrong, with the number of the first edge that is right.
+  absl::flat_hash_map<Node, std::size_t> overruled_;
+  std::uint32_t steps_ = 0;
+};
+
+}  // namespace heapspy

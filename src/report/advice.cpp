@@ -25,6 +25,11 @@ bool starts_thread(const Report& report, const Report::Site& site) {
       });
 }
 
+bool is_in_rust(const Report& report, const Report::Site& site) {
+  return !site.stack.empty() &&
+         report.frames[site.stack[blamed_frame(report, site)]].file.value_or("").ends_with(".rs");
+}
+
 std::string prune_text(const std::string& holder) {
   return fmt::format("See what should take entries out of {}, or put a limit on it.", holder);
 }
@@ -62,6 +67,9 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
         place);
   if (const std::string step = step_for_runtimes_own(report, site); !step.empty()) return step;
   if (const std::string step = step_under_python(report, site); !step.empty()) return step;
+  if (finding.cycle && is_in_rust(report, site))
+    return fmt::format("Break the cycle through {}: make {} a Weak.", cycle_text(*finding.cycle),
+                       finding.cycle->size() > 1 ? "one of those fields" : "one of its links");
   if (finding.cycle) {
     return fmt::format(
         "Break the cycle through {}: make one of its pointers weak, or clear it when "
@@ -123,7 +131,24 @@ std::string remedy_for_free_memory(std::string_view allocator) {
          "MALLOC_ARENA_MAX=2, or another allocator.";
 }
 
-constexpr std::uint64_t much_held = 1 << 20;
+std::string step_for_holders(const Report::Process& process, const Report::Scan& scan) {
+  constexpr std::uint64_t much_held = 1 << 20;
+  for (const Holder& holder : scan.holders.value_or(std::vector<Holder>())) {
+    if (is_known(holder) && holder.named && holder.entries &&
+        holder.retained_bytes > std::max(scan.in_use_bytes / 2, much_held)) {
+      return fmt::format(
+          "{} If it should be that large, scan again later: heapspy diff shows what grew.",
+          prune_text(holder.path));
+    }
+  }
+  // A scan has no frames to tell the language by.
+  if (process.diagnosis != Diagnosis::leak || !scan.lost_cycles || scan.lost_cycles->empty() ||
+      process.runtime == RuntimeKind::python)
+    return "";
+  return fmt::format(
+      "Break the cycle through {}: make one of its pointers a weak_ptr, or in Rust a Weak.",
+      cycle_text(scan.lost_cycles->front().fields));
+}
 
 std::string step_for_process(const Report& report, const Report::Process& process) {
   const OpaqueRuntime* const runtime = opaque_runtime_of(process);
@@ -132,13 +157,9 @@ std::string step_for_process(const Report& report, const Report::Process& proces
   if (process.diagnosis == Diagnosis::fragmentation)
     return remedy_for_free_memory(process.allocator);
   if (process.kind == ProcessKind::scanned) {
-    const auto holders = process.scan ? leading_holders(*process.scan) : std::vector<Holder>();
-    if (!holders.empty() && holders.front().named && holders.front().entries &&
-        holders.front().retained_bytes > std::max(process.scan->in_use_bytes / 2, much_held)) {
-      return fmt::format(
-          "{} If it should be that large, scan again later: heapspy diff shows what grew.",
-          prune_text(holders.front().path));
-    }
+    if (const std::string step = process.scan ? step_for_holders(process, *process.scan) : "";
+        !step.empty())
+      return step;
     if (process.core && process.diagnosis != Diagnosis::leak) return "";
     if (process.core)
       return "Run heapspy --pid on the program at work, to see which line loses such blocks.";

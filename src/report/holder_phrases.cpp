@@ -4,36 +4,66 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <functional>
-#include <map>
-#include <utility>
 
 #include "report/phrases.h"
 
 namespace heapspy {
 namespace {
 
-std::string entries_text(std::uint64_t entries) {
-  const std::string counted = format_count(entries, "entry");
-  return entries == 1 ? counted : counted.substr(0, counted.rfind(' ')) + " entries";
+// "15,000"
+std::string number_text(std::uint64_t count) {
+  const std::string counted = format_count(count, "");
+  return counted.substr(0, counted.find(' '));
 }
 
-void add_to_holder(Holder& total, const Holder& part) {
-  const auto add = [](std::optional<std::uint64_t>& sum, std::optional<std::uint64_t> more) {
-    if (more) sum = sum.value_or(0) + *more;
-  };
-  if (total.reachable_bytes || part.reachable_bytes) {
-    total.reachable_bytes =
-        total.reachable_bytes.value_or(total.bytes()) + part.reachable_bytes.value_or(part.bytes());
+bool is_mostly_shared(const Holder& holder) {
+  return holder.shared_with && holder.shared_bytes > holder.retained_bytes;
+}
+
+// The template arguments that are nested deeper than that become "...".
+std::string to_depth(std::string_view type, int deepest) {
+  std::string text;
+  int depth = 0;
+  char last = 0;
+  for (const char letter : type) {
+    if (letter == '>' && last != '-' && depth > 0) --depth;
+    if (depth <= deepest) text += letter;
+    if (letter == '<' && ++depth == deepest + 1) text += "...";
+    last = letter;
   }
-  total.blocks += part.blocks;
-  total.retained_bytes += part.retained_bytes;
-  total.certain &= part.certain;
-  add(total.entries, part.entries);
-  add(total.shared_bytes, part.shared_bytes);
+  return text;
+}
+
+std::string brief_type(const std::string& type, bool in_full) {
+  constexpr std::size_t widest = 60;  // What a table leaves of 80 columns.
+  if (in_full) return type;
+  std::string text = type;
+  for (int depth = 3; depth >= 0 && text.size() > widest; --depth) text = to_depth(type, depth);
+  return text.size() > widest ? shortened(text, widest - 3) : text;
+}
+
+// Beside the type of the elements, a template's arguments and a pointer's type say nothing new.
+std::string container_text(const Holder& holder, bool in_full) {
+  if (holder.type.empty() || holder.type.ends_with('*') || holder.type == holder.element_type)
+    return "";
+  if (holder.type.ends_with(']')) return ", in an array";
+  const std::size_t arguments = holder.type.ends_with('>') ? holder.type.find('<') : 0;
+  const std::string name = brief_type(
+      in_full || arguments == 0 ? holder.type : holder.type.substr(0, arguments), in_full);
+  const bool is_vowel = std::string_view("aeioAEIO").find(name.front()) != std::string_view::npos;
+  return fmt::format(", in {} {}", is_vowel ? "an" : "a", name);
 }
 
 }  // namespace
+
+bool is_known(const Holder& holder) {
+  if (holder.certain) return true;
+  // What a declared variable shares with another is held by the two of them.
+  const bool is_pair = is_mostly_shared(holder) && holder.named && !holder.type.empty();
+  const std::uint64_t least = is_pair ? holder.bytes() : holder.retained_bytes;
+  const std::uint64_t most = std::max(holder.reachable_bytes.value_or(0), holder.bytes());
+  return least > 0 && most - least <= least;
+}
 
 std::string share_of(std::uint64_t part, std::uint64_t whole) {
   const double percent = 100 * static_cast<double>(part) /
@@ -41,98 +71,76 @@ std::string share_of(std::uint64_t part, std::uint64_t whole) {
   return percent < 0.5 ? "<1%" : fmt::format("{:.0f}%", percent);
 }
 
-std::string holder_headline(const Holder& holder, const Report::Scan& scan) {
-  const std::string least = format_bytes(holder.certain ? holder.bytes() : holder.retained_bytes);
-  const std::uint64_t most = holder.reachable_bytes.value_or(holder.bytes());
-  if (holder.certain) {
-    return fmt::format("{} ({}) is held by {}", least, share_of(most, scan.in_use_bytes),
-                       holder.path);
-  }
-  if (least == format_bytes(most)) {
-    return fmt::format("About {} ({}) is held by {}", least, share_of(most, scan.in_use_bytes),
-                       holder.path);
-  }
-  if (holder.retained_bytes == 0) {
-    return fmt::format("Up to {} ({}) is held by {}", format_bytes(most),
-                       share_of(most, scan.in_use_bytes), holder.path);
-  }
-  return fmt::format("Between {} and {} ({}) is held by {}", least, format_bytes(most),
-                     share_of(most, scan.in_use_bytes), holder.path);
+std::string holder_name(const Holder& holder) {
+  if (!is_mostly_shared(holder)) return holder.path;
+  return fmt::format("shared by {} and {}", holder.path, holder.shared_with.value_or(""));
 }
 
-std::vector<std::string> holder_details(const Holder& holder) {
+std::string held_by_text(const Holder& holder) {
+  return fmt::format("{} is {}{}{}", format_bytes(holder.bytes()),
+                     is_mostly_shared(holder) ? "" : "held by ", holder_name(holder),
+                     holder.certain ? "" : " (guessed)");
+}
+
+std::string unknown_holder_text(std::uint64_t bytes) {
+  return fmt::format("The holder of {} is not known.", format_bytes(bytes));
+}
+
+std::string holder_contents_text(const Holder& holder, bool in_full) {
   std::vector<std::string> parts;
-  if (!holder.type.empty()) parts.push_back(shortened(holder.type, 200));
-  parts.push_back(holder.entries       ? entries_text(*holder.entries)
-                  : holder.blocks != 0 ? format_count(holder.blocks, "block")
-                                       : "no block by itself");
-  std::vector lines = {fmt::to_string(fmt::join(parts, ", "))};
-  if (!holder.certain) lines.front() += "; partly through what only looks like a pointer";
-  if (holder.certain && holder.shared_bytes > holder.bytes() / 50) {
+  if (holder.entries && holder.element_type) {
+    // Python has a class "bytes", and a count of those would read as a size.
+    parts.push_back(fmt::format(
+        "{} {}{}{}", number_text(*holder.entries), brief_type(*holder.element_type, in_full),
+        holder.element_type == "bytes" ? " objects" : "", container_text(holder, in_full)));
+  } else {
+    if (!holder.type.empty()) parts.push_back(brief_type(holder.type, in_full));
+    if (holder.entries) {
+      parts.push_back(number_text(*holder.entries) +
+                      (holder.entries == 1U ? " entry" : " entries"));
+    } else if (holder.blocks > 0 && !is_mostly_shared(holder)) {
+      parts.push_back(format_count(holder.blocks, "block"));
+    }
+  }
+  if (!holder.certain) parts.emplace_back("guessed");
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::vector<std::string> holder_remarks(const Holder& holder) {
+  std::vector<std::string> lines;
+  if (holder.certain && !is_mostly_shared(holder) &&
+      holder.shared_bytes.value_or(0) > holder.bytes() / 50) {
     lines.push_back(fmt::format("{} of that is shared with {}, so dropping it alone frees {}",
-                                format_bytes(*holder.shared_bytes),
+                                format_bytes(holder.shared_bytes.value_or(0)),
                                 holder.shared_with.value_or("other holders"),
                                 format_bytes(holder.retained_bytes)));
+  }
+  for (const auto& [path, entries] : holder.used_by) {
+    lines.push_back(holder.entries >= entries
+                        ? fmt::format("{} of {} {} also in {}", number_text(entries),
+                                      number_text(holder.entries.value_or(0)),
+                                      entries == 1 ? "is" : "are", path)
+                        : fmt::format("{} has {} into it", path, format_count(entries, "pointer")));
   }
   lines.insert(lines.end(), holder.contents.begin(), holder.contents.end());
   return lines;
 }
 
-std::vector<Holder> leading_holders(const Report::Scan& scan) {
-  std::vector<Holder> holders = scan.holders.value_or(std::vector<Holder>());
-  std::erase_if(holders,
-                [&](const Holder& holder) { return holder.bytes() < scan.in_use_bytes / 100; });
-  // Guessed pointers can tie a whole heap together. It is enough to say so once.
-  bool is_said = false;
-  std::erase_if(holders, [&](const Holder& holder) {
-    return holder.retained_bytes < holder.reachable_bytes.value_or(0) / 10 &&
-           std::exchange(is_said, true);
-  });
-  return holders;
-}
-
 Report::Scan all_scans_together(const Report& report) {
   Report::Scan total;
-  std::vector<Holder> holders;
-  std::map<std::string_view, std::size_t> place_of;
   for (const Report::Process& process : report.processes) {
     if (!process.scan) continue;
     total.lost_bytes += process.scan->lost_bytes;
     total.lost_blocks += process.scan->lost_blocks;
     total.in_use_bytes += process.scan->in_use_bytes;
-    if (!process.scan->holders) continue;
-    for (const Holder& holder : *process.scan->holders) {
-      const auto [place, is_new] = place_of.try_emplace(holder.path, holders.size());
-      if (is_new || report.processes.size() == 1) {
-        holders.push_back(holder);
-      } else {
-        add_to_holder(holders[place->second], holder);
-      }
-    }
   }
-  if (report.processes.size() > 1)
-    std::ranges::stable_sort(holders, std::greater(), &Holder::bytes);
-  total.holders = std::move(holders);
   return total;
 }
 
-std::string holder_spread_text(const Report& report, const Holder& holder) {
-  std::multimap<std::uint64_t, int, std::greater<>> pids;
-  for (const Report::Process& process : report.processes) {
-    if (!process.scan || !process.scan->holders) continue;
-    const auto own = std::ranges::find(*process.scan->holders, holder.path, &Holder::path);
-    if (own != process.scan->holders->end()) pids.emplace(own->bytes(), process.pid);
-  }
-  if (pids.empty()) return "";
-  const auto& [most, pid] = *pids.begin();
-  if (pids.size() == 1) return fmt::format("In pid {}", pid);
-  return fmt::format("Added up over {} processes; pid {} has most, {}", pids.size(), pid,
-                     format_bytes(most));
-}
-
 std::string untyped_text(const UntypedCount& count) {
-  return fmt::format("{}, {} each{}", count.text ? "text" : "no known type",
+  return fmt::format("{}, {} each{}{}", count.text ? "text" : "no known type",
                      format_bytes(count.size),
+                     count.stride ? fmt::format(", {} B slots", number_text(*count.stride)) : "",
                      count.likely_site ? ", like those made by " + *count.likely_site : "");
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "report/report.h"
@@ -9,16 +10,24 @@ namespace heapspy {
 
 // The words for what a scan has found in the heap, and who holds it.
 
-// "1.3 GiB (98%) is held by main: server->sessions_"
-std::string holder_headline(const Holder& holder, const Report::Scan& scan);
-// Its type and its entries, and what else there is to know.
-std::vector<std::string> holder_details(const Holder& holder);
-// Those that are worth a reader's time, largest first.
-std::vector<Holder> leading_holders(const Report::Scan& scan);
-// Lost and used bytes, and holders, of all the processes. Holders with one path are added up.
+// Whether the evidence is enough to name it. Words that only look like pointers can tie a whole
+// heap together, and the root that it is then counted for is no better than any other.
+bool is_known(const Holder& holder);
+inline constexpr std::string_view unknown_holder = "holder not known";
+
+// These three are for one that is known.
+// Its path, or "shared by A and B".
+std::string holder_name(const Holder& holder);
+// "1.3 GiB is held by main: server->sessions_"
+std::string held_by_text(const Holder& holder);
+// "15,000 Alarm, in a boost::intrusive::set", or its type and its blocks.
+std::string holder_contents_text(const Holder& holder, bool in_full);
+// What shares it or points into it, and some of its text.
+std::vector<std::string> holder_remarks(const Holder& holder);
+std::string unknown_holder_text(std::uint64_t bytes);
+
+// Lost and used bytes of all the processes.
 Report::Scan all_scans_together(const Report& report);
-// Which of several processes have a holder with its path.
-std::string holder_spread_text(const Report& report, const Holder& holder);
 std::string untyped_text(const UntypedCount& count);
 std::string cycle_text(const std::vector<std::string>& fields);
 std::string share_of(std::uint64_t part, std::uint64_t whole);

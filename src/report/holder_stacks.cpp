@@ -1,5 +1,9 @@
 #include "report/holder_stacks.h"
 
+#include <algorithm>
+
+#include "report/holder_identity.h"
+#include "report/holder_phrases.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -25,28 +29,40 @@ Report::Stack called_from(Report::Stack stack, std::string name, Report& result)
   return stack;
 }
 
+// Holders that are not known are drawn under one frame that says so.
+void add_tree(Report& result, const Report::Process& process, const Report::Scan& scan,
+              const Report::Stack& top) {
+  const HolderTree tree(scan);
+  std::vector<bool> is_unknown(tree.size());
+  for (const Holder& holder : scan.holders.value_or(std::vector<Holder>())) {
+    if (const auto branch = tree.branch_of(holder)) is_unknown[*branch] = !is_known(holder);
+  }
+  const Report::Stack unknown = std::ranges::count(is_unknown, true) > 0
+                                    ? called_from(top, std::string(unknown_holder), result)
+                                    : top;
+  std::vector<Report::Stack> stacks;
+  for (HolderTree::Id id = 0; id < tree.size(); ++id) {
+    const HolderBranch& branch = tree[id];
+    const auto parent = tree.parent_of(id);
+    const Report::Stack& above = is_unknown[id] ? unknown : parent ? stacks[*parent] : top;
+    const std::string name = is_unknown[id] ? "may be " + tree.path_of(id) : branch.name;
+    const bool says_more = !branch.type.empty() && branch.type != branch.name;
+    stacks.push_back(called_from(above, name + (says_more ? ": " + branch.type : ""), result));
+    if (branch.bytes > 0)
+      add_site(result, process, stacks.back(), Verdict::undecided, branch.blocks, branch.bytes);
+  }
+}
+
 }  // namespace
 
 Report holders_as_stacks(const Report& report) {
-  constexpr std::size_t deepest = 64;
   Report result{.watch = report.watch, .processes = report.processes};
   for (const Report::Process& process : report.processes) {
     if (!process.scan || !process.scan->holder_tree) continue;
     const Report::Stack top = report.processes.size() > 1
                                   ? called_from({}, process_text(process), result)
                                   : Report::Stack();
-    std::vector<Report::Stack> stacks;
-    for (const HolderBranch& branch : *process.scan->holder_tree) {
-      const Report::Stack& above =
-          branch.parent.value_or(UINT32_MAX) < stacks.size() ? stacks[*branch.parent] : top;
-      const bool says_more = !branch.type.empty() && branch.type != branch.name;
-      stacks.push_back(
-          above.size() >= deepest
-              ? above
-              : called_from(above, branch.name + (says_more ? ": " + branch.type : ""), result));
-      if (branch.bytes > 0)
-        add_site(result, process, stacks.back(), Verdict::undecided, branch.blocks, branch.bytes);
-    }
+    add_tree(result, process, *process.scan, top);
     if (process.scan->lost_bytes > 0) {
       add_site(result, process, called_from(top, "lost: nothing holds it", result), Verdict::lost,
                process.scan->lost_blocks, process.scan->lost_bytes);

@@ -186,21 +186,15 @@ class Summariser {
 
   // Whoever scans wants to know where the memory is, so the larger of held and lost comes first.
   void add_holders() {
-    const Report::Scan scan = all_scans_together(report_);
-    const std::vector<Holder> holders =
-        in_full_ ? scan.holders.value_or(std::vector<Holder>()) : leading_holders(scan);
-    for (const Holder& holder : holders) {
-      summary_.holders.push_back({holder_headline(holder, scan), holder_details(holder)});
-      if (report_.processes.size() > 1)
-        summary_.holders.back().details.push_back(holder_spread_text(report_, holder));
-    }
+    summary_.holders = HolderTable(report_.processes, in_full_);
+    const HolderTable& holders = summary_.holders;
     const Report::Process& process = worst();
-    if (holders.empty() || process.diagnosis == Diagnosis::fragmentation || process.runtime_heap ||
-        (process.core && !process.core->complete) || holders.front().bytes() <= scan.lost_bytes)
+    if (holders.headline().empty() || process.diagnosis == Diagnosis::fragmentation ||
+        process.runtime_heap || (process.core && !process.core->complete) ||
+        holders.largest_bytes() <= all_scans_together(report_).lost_bytes)
       return;
     summary_.sentences.insert(summary_.sentences.begin(), summary_.headline.text);
-    summary_.headline = summary_.holders.front();
-    summary_.holders.erase(summary_.holders.begin());
+    summary_.headline = {.text = holders.headline(), .has_path = true};
     summary_.tone = Tone::plain;
   }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "report/holder_table.h"
 #include "report/report.h"
 #include "report/standings.h"
 
@@ -15,7 +16,7 @@ struct ReportSummary {
 
   struct Statement {
     std::string text;
-    std::vector<std::string> details;  // If there are any, the text is about a holder.
+    bool has_path = false;  // It then stays on one line, so that the path can be copied.
   };
 
   struct Table {
@@ -48,7 +49,7 @@ struct ReportSummary {
   Tone tone = Tone::plain;
   std::vector<std::string> sentences;
   std::vector<Table> tables;
-  std::vector<Statement> holders;  // Of a scan, largest first, but for one that is the headline.
+  HolderTable holders;  // Of a scan.
   std::vector<Finding> findings;
   std::vector<Standing> standings;
 };

@@ -170,7 +170,8 @@ def test_each_merged_process_keeps_its_own_rate(open_page, kinds):
 
 def test_a_scan_has_no_dead_controls_and_a_healthy_process_no_findings(open_page, kinds, tmp_path):
     page = open_page(kinds["scan"])
-    assert page.texts("table, select, label, #memory") == []
+    assert page.texts("table:not(#holders-section *), select, label, #memory") == []
+    assert sum(int(text[:-1]) for text in page.texts("#holders td:nth-child(2)")) == 100
     assert page.texts("button") == ["Light or dark"]
     page.find("#search").send_keys("SESSIONS_")
     assert any(name.startswith("sessions_") for name in page.frames())

@@ -89,11 +89,11 @@ TEST(MemoryLimit, TheGroupWithTheLeastRoomCounts) {
   EXPECT_EQ(limit->room(), 400U);
 }
 
-TEST(HolderPhrases, DoNotCountFromNothing) {
-  const Holder holder{.path = "db", .reachable_bytes = 1024};
-  EXPECT_EQ(holder_headline(holder, {.in_use_bytes = 2048}), "Up to 1.0 KiB (50%) is held by db");
-  EXPECT_EQ(holder_details(holder).at(0),
-            "no block by itself; partly through what only looks like a pointer");
+TEST(HolderPhrases, AGuessIsKnownOnlyWithinAFactorOfTwo) {
+  EXPECT_TRUE(is_known({.retained_bytes = 512, .reachable_bytes = 1024}));
+  EXPECT_FALSE(is_known({.retained_bytes = 511, .reachable_bytes = 1024}));
+  EXPECT_FALSE(is_known({.reachable_bytes = 1024, .shared_bytes = 1024, .shared_with = "other"}));
+  EXPECT_TRUE(is_known({.certain = true, .shared_bytes = 1024}));
 }
 
 }  // namespace

@@ -28,20 +28,22 @@
     return whole;
   }
 
+  const holderRow = ({ size, percent, name, what, remarks }) => element(
+    "tr", "", element("td", "number", size), element("td", "number", `${percent}%`),
+    element("td", "", name, ...paragraphs("quiet", [what, ...remarks].filter(Boolean))));
+
   page.showOverview = () => {
     const { report } = page;
     const { deaths, title, headline, tone, sentences, tables, holders } = report.summary;
-    document.title = `heapspy: ${title || headline.text}`;
+    document.title = `heapspy: ${title || headline}`;
     byId("summary").replaceChildren(
-      ...paragraphs("lost", deaths), element("p", "quiet", title), element("h1", tone, headline.text),
-      ...paragraphs("quiet", headline.details), ...paragraphs("", sentences));
+      ...paragraphs("lost", deaths), element("p", "quiet", title), element("h1", tone, headline),
+      ...paragraphs("", sentences));
     byId("tables").replaceChildren(...tables.map(table));
 
-    const found = holders.filter(({ text, details }) => [text, ...details].some(matches));
+    const found = holders.filter(({ name, what, remarks }) => [name, what, ...remarks].some(matches));
     byId("holders-section").hidden = found.length === 0;
-    byId("holders-heading").textContent = headline.details.length > 0 ? "Other holders" : "Holders";
-    byId("holders").replaceChildren(
-      ...found.map(({ text, details }) => element("li", "", text, ...paragraphs("quiet", details))));
+    byId("holders").replaceChildren(...found.map(holderRow));
 
     byId("next").replaceChildren(...(report.next ? [element("b", "", "Next: "), report.next] : []));
     byId("blind-spots-section").hidden = report.blindSpots.length === 0;

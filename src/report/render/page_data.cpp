@@ -37,8 +37,12 @@ Json printable_list(std::span<const std::string> sentences) {
   return list;
 }
 
-Json describe_statement(const ReportSummary::Statement& statement) {
-  return {{"text", printable(statement.text)}, {"details", printable_list(statement.details)}};
+Json describe_holder_row(const HolderTable::Row& row) {
+  return {{"size", format_bytes(row.bytes)},
+          {"percent", row.percent},
+          {"name", printable(row.name)},
+          {"what", printable(row.what)},
+          {"remarks", printable_list(row.remarks)}};
 }
 
 Json describe_table(const ReportSummary::Table& table) {
@@ -59,11 +63,11 @@ Json describe_summary(const ReportSummary& summary) {
   Json tables = Json::array();
   for (const ReportSummary::Table& table : summary.tables) tables.push_back(describe_table(table));
   Json holders = Json::array();
-  for (const ReportSummary::Statement& holder : summary.holders)
-    holders.push_back(describe_statement(holder));
+  for (const HolderTable::Row& row : summary.holders.rows(SIZE_MAX))
+    holders.push_back(describe_holder_row(row));
   return {{"deaths", printable_list(summary.deaths)},
           {"title", printable(summary.title)},
-          {"headline", describe_statement(summary.headline)},
+          {"headline", printable(summary.headline.text)},
           {"tone", word_for(summary.tone)},
           {"sentences", printable_list(summary.sentences)},
           {"tables", tables},

@@ -30,6 +30,7 @@ class TextPage {
 
   const Report& report() const { return report_; }
   bool is_verbose() const { return options_.verbose; }
+  std::size_t top_count() const { return options_.top; }
   // As many of them as are to be shown.
   auto top(const auto& items, std::optional<std::size_t> most = {}) const {
     const std::size_t shown = options_.verbose ? items.size() : most.value_or(options_.top);

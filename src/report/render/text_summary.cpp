@@ -4,17 +4,11 @@
 #include "report/headline.h"
 #include "report/memory_phrases.h"
 #include "report/phrases.h"
+#include "report/render/text_holders.h"
 #include "report/render/text_writer.h"
 
 namespace heapspy {
 namespace {
-
-// A holder's path stays on one line, so that it can be copied.
-void write_statement(const TextPage& page, const ReportSummary::Statement& statement) {
-  if (statement.details.empty()) return page.paragraph("", statement.text);
-  page.line("{}", statement.text);
-  for (const std::string& detail : statement.details) page.line("    {}", detail);
-}
 
 void write_table(const TextPage& page, const ReportSummary::Table& table) {
   const std::size_t rows =
@@ -48,23 +42,21 @@ std::vector<std::string> table_lines(const ReportSummary::Table& table, std::siz
   return lines;
 }
 
-void write_statements(const TextPage& page, std::span<const ReportSummary::Statement> holders) {
-  for (const ReportSummary::Statement& holder : page.top(holders)) write_statement(page, holder);
-  page.rest("", holders.size() - page.top(holders).size(), "holder");
-  if (!page.top(holders).empty()) page.line("");
-}
-
 void write_summary(const TextPage& page, const ReportSummary& summary) {
   const auto deaths = page.top(summary.deaths, 8);
   for (const std::string& death : deaths) page.paragraph("", death);
   page.rest("", summary.deaths.size() - deaths.size(), "death");
   if (!deaths.empty()) page.line("");
   if (!summary.title.empty()) page.line("{}", summary.title);
-  write_statement(page, summary.headline);
+  if (summary.headline.has_path) {
+    page.line("{}", summary.headline.text);
+  } else {
+    page.paragraph("", summary.headline.text);
+  }
   for (const std::string& sentence : summary.sentences) page.paragraph("", sentence);
   page.line("");
   for (const ReportSummary::Table& table : summary.tables) write_table(page, table);
-  write_statements(page, summary.holders);
+  write_holder_table(page, summary.holders, summary.tables.empty() ? "" : "What holds their heaps");
 }
 
 void write_process(const TextPage& page, const Report::Process& process) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "analysis/holder_comparison.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
 
@@ -12,33 +13,21 @@ namespace {
 
 using Counts = std::map<std::string, TypeCount>;
 
-// Over all of the processes. Empty unless one of them has such a list.
-std::optional<Counts> count_by_name(const Report& report,
-                                    const std::function<bool(const Report::Scan&, Counts&)>& add) {
-  Counts counts;
-  bool has_any = false;
-  for (const Report::Process& process : report.processes)
-    has_any |= process.scan && add(*process.scan, counts);
-  return has_any ? std::optional(std::move(counts)) : std::nullopt;
-}
-
-void add_count(Counts& counts, const std::string& name, std::uint64_t blocks, std::uint64_t bytes) {
-  counts[name].blocks += blocks;
-  counts[name].bytes += bytes;
-}
-
-bool add_holders(const Report::Scan& scan, Counts& counts) {
-  for (const Holder& holder : scan.holders.value_or(std::vector<Holder>()))
-    add_count(counts, holder.path, holder.blocks, holder.bytes());
-  return scan.holders.has_value();
-}
-
-bool add_types(const Report::Scan& scan, Counts& counts) {
-  for (const TypeCount& count : scan.types.value_or(std::vector<TypeCount>()))
-    add_count(counts, count.name, count.blocks, count.bytes);
-  for (const UntypedCount& count : scan.untyped.value_or(std::vector<UntypedCount>()))
-    add_count(counts, untyped_text({count.size, count.text}), count.blocks, count.bytes);
-  return scan.types.has_value();
+// Over all of the processes. Empty unless one of them has a list of types.
+std::optional<Counts> count_types(const Report& report) {
+  std::optional<Counts> counts;
+  for (const Report::Process& process : report.processes) {
+    if (!process.scan || !process.scan->types) continue;
+    Counts& all = counts ? *counts : counts.emplace();
+    const auto add = [&](const std::string& name, std::uint64_t blocks, std::uint64_t bytes) {
+      all[name].blocks += blocks;
+      all[name].bytes += bytes;
+    };
+    for (const TypeCount& count : *process.scan->types) add(count.name, count.blocks, count.bytes);
+    for (const UntypedCount& count : process.scan->untyped.value_or(std::vector<UntypedCount>()))
+      add(untyped_text({count.size, count.text}), count.blocks, count.bytes);
+  }
+  return counts;
 }
 
 std::optional<std::vector<Report::SizeChange>> changes_between(const std::optional<Counts>& older,
@@ -103,10 +92,8 @@ void name_likely_sites(Report& report) {
 }
 
 void compare_holdings(const Report& older, const Report& newer, Report::Comparison& comparison) {
-  comparison.holders =
-      changes_between(count_by_name(older, add_holders), count_by_name(newer, add_holders));
-  comparison.types =
-      changes_between(count_by_name(older, add_types), count_by_name(newer, add_types));
+  comparison.holders = compare_holders(older, newer);
+  comparison.types = changes_between(count_types(older), count_types(newer));
 }
 
 }  // namespace heapspy

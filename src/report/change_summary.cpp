@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
+#include "report/holder_identity.h"
+#include "report/holder_phrases.h"
 #include "report/phrases.h"
 #include "report/words.h"
 
@@ -72,6 +75,44 @@ ReportSummary::Table grown_sizes(std::string heading, std::string noun, const Si
   return table;
 }
 
+// Bytes without blocks are a bound, for a holder that the older scan does not list.
+std::string held_before_text(const Report::SizeChange& change) {
+  const bool is_bound = change.blocks_before == 0 && change.bytes_before > 0;
+  return (is_bound ? "at most " : "") + format_bytes(change.bytes_before);
+}
+
+// The paths of the newer report's holders that are not certain.
+std::set<std::string> guessed_holders(const Report& report) {
+  std::set<std::string> paths;
+  for (const Report::Process& process : report.processes) {
+    if (!process.scan || !process.scan->holders) continue;
+    for (const Holder& holder : *process.scan->holders) {
+      if (!holder.certain) paths.insert({holder.path, without_thread_id(holder.path)});
+    }
+  }
+  return paths;
+}
+
+ReportSummary::Table grown_holders(const Report& report, const SizeChanges& grown) {
+  ReportSummary::Table table = grown_sizes("Holders that grew", "Holder", grown);
+  const std::set<std::string> guessed = guessed_holders(report);
+  for (std::size_t index = 0; index < grown.size(); ++index) {
+    std::vector<std::string>& cells = table.rows[index].cells;
+    cells.at(1) = held_before_text(grown[index]);
+    if (guessed.contains(grown[index].name)) cells.back() += " (guessed)";
+  }
+  return table;
+}
+
+std::string most_grown_text(const Report& report, const Report::SizeChange& change) {
+  const std::string sizes =
+      fmt::format("from {} to {}", held_before_text(change), format_bytes(change.bytes));
+  if (change.name == unknown_holder)
+    return fmt::format("The holder of what grew most is not known: {}.", sizes);
+  return fmt::format("What {} holds grew most: {}{}.", change.name, sizes,
+                     guessed_holders(report).contains(change.name) ? " (guessed)" : "");
+}
+
 std::string totals_change_text(const Report& report) {
   const Report::Comparison& comparison = report.comparison.value();
   if (!comparison.comparable.value_or(true)) return std::string(incomparable);
@@ -114,14 +155,11 @@ void summarise_changes(const Report& report, ReportSummary& summary) {
   } else if (comparison.comparable.value_or(true) && !holders.empty() &&
              holders.front().growth() > more_lost) {
     summary.tone = growing;
-    summary.headline = {fmt::format("What {} holds grew most: from {} to {}.", holders.front().name,
-                                    format_bytes(holders.front().bytes_before),
-                                    format_bytes(holders.front().bytes))};
+    summary.headline = {most_grown_text(report, holders.front())};
   } else {
     summary.headline = {std::exchange(summary.sentences, {}).front()};
   }
-  summary.tables = {changed_findings(report, summary),
-                    grown_sizes("Holders that grew", "Holder", holders),
+  summary.tables = {changed_findings(report, summary), grown_holders(report, holders),
                     grown_sizes("Types that grew", "Type", worth_listing(comparison.types))};
   std::erase_if(summary.tables,
                 [](const ReportSummary::Table& table) { return table.rows.empty(); });

@@ -143,7 +143,7 @@ std::optional<std::string> FrameNamer::name_variable(Address address) {
   const std::uint64_t offset = address.value() - module->bias;
   const Symbol* const symbol = names_of(id).symbol_at(offset);
   if (symbol == nullptr) return fmt::format("{}+{:#x}", base_name(module->path), offset);
-  return variable_name(symbol->name);
+  return names_of(id).symbols().variable_name(*symbol);
 }
 
 std::optional<std::string> FrameNamer::name_type(const BlockType& type) {

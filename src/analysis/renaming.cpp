@@ -6,6 +6,7 @@
 
 #include "analysis/findings.h"
 #include "analysis/frame_namer.h"
+#include "analysis/global_names.h"
 #include "report/blame.h"
 #include "report/json_fields.h"
 
@@ -13,18 +14,31 @@ namespace heapspy {
 
 void add_missing_names(Report& report, DebugFiles& debug_files) {
   std::map<std::string, std::optional<ModuleNames>> names;
+  const auto names_of = [&](const Report::Module& module) -> std::optional<ModuleNames>& {
+    const auto [entry, is_new] = names.try_emplace(module.build_id);
+    if (auto image = is_new ? debug_files.find(module.build_id, {module.path}) : nullptr) {
+      entry->second.emplace(Module{.path = module.path, .range = {}, .image = std::move(image)},
+                            debug_files);
+    }
+    return entry->second;
+  };
+  name_globals(report, [&](const Report::Module& module, std::uint64_t address) {
+    std::optional<std::string> name;
+    if (module.build_id.empty()) return name;
+    const std::optional<ModuleNames>& found = names_of(module);
+    if (const Symbol* const symbol = found ? found->symbol_at(address) : nullptr;
+        found && symbol != nullptr)
+      name = found->symbols().variable_name(*symbol);
+    return name;
+  });
+
   std::vector<Report::Frame> frames;
   std::vector<std::vector<std::uint32_t>> replacements;
   for (const Report::Frame& frame : report.frames) {
     std::vector<Report::Frame> better = {frame};
     if (frame.build_id) {
-      const auto [entry, is_new] = names.try_emplace(*frame.build_id);
-      const std::string path = frame.module.value_or("");
-      if (auto image = is_new ? debug_files.find(*frame.build_id, {path}) : nullptr) {
-        entry->second.emplace(Module{.path = path, .range = {}, .image = std::move(image)},
-                              debug_files);
-      }
-      if (auto& found = entry->second) better = name_frame(frame, *found);
+      if (auto& found = names_of({frame.module.value_or(""), *frame.build_id}))
+        better = name_frame(frame, *found);
     }
     std::vector<std::uint32_t>& indices = replacements.emplace_back();
     for (Report::Frame& each : better) {

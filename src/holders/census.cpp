@@ -4,6 +4,7 @@
 #include <map>
 
 #include "holders/untyped.h"
+#include "holders/untyped_hints.h"
 #include "scan/block_types.h"
 #include "symbols/demangle.h"
 #include "types/spelling.h"
@@ -21,7 +22,9 @@ class Census {
   void note_sample(BlockKind kind, const TrackedBlock& block) {
     samples_[kind][block.site] += block.weight;
   }
-  void describe(Holdings& holdings) const;
+  bool is_much_untyped() const;
+  // The blocks of a kind that have a stride are counted apart from the others.
+  void describe(Holdings& holdings, std::span<const StrideCount> strides = {}) const;
 
  private:
   struct Count {
@@ -29,6 +32,9 @@ class Census {
     std::uint64_t bytes = 0;
     std::uint64_t inferred_bytes = 0;
   };
+
+  std::optional<std::uint32_t> likely_site(BlockKind kind) const;
+  std::vector<UntypedCount> count_untyped(std::span<const StrideCount> strides) const;
 
   const HeapGraph& names_;
   std::vector<Count> counts_;  // By kind.
@@ -42,18 +48,59 @@ void Census::count(BlockKind kind, std::uint64_t size, bool is_inferred) {
   counts_[raw(kind)].inferred_bytes += is_inferred ? size : 0;
 }
 
-void Census::describe(Holdings& holdings) const {
-  constexpr std::size_t most_types = 200;
+bool Census::is_much_untyped() const {
+  std::uint64_t all = 0;
+  std::uint64_t untyped = 0;
+  for (std::uint32_t kind = 0; kind < counts_.size(); ++kind) {
+    all += counts_[kind].bytes;
+    untyped += names_.facts_of(BlockKind{kind}).name == Name::none ? counts_[kind].bytes : 0;
+  }
+  return untyped > all / 10;
+}
+
+std::optional<std::uint32_t> Census::likely_site(BlockKind kind) const {
+  const auto sites = samples_.find(kind);
+  if (sites == samples_.end()) return std::nullopt;
+  double all = 0;
+  for (const auto& [site, weight] : sites->second) all += weight;
+  for (const auto& [site, weight] : sites->second) {
+    if (weight > all * 2 / 3) return site;
+  }
+  return std::nullopt;
+}
+
+std::vector<UntypedCount> Census::count_untyped(std::span<const StrideCount> strides) const {
   constexpr std::size_t most_untyped = 30;
+  std::vector<UntypedCount> rows;
+  const auto add = [&](const StrideCount& part) {
+    rows.push_back({.size = part.bytes / part.blocks,
+                    .text = names_.facts_of(part.kind).is_text,
+                    .blocks = part.blocks,
+                    .bytes = part.bytes,
+                    .site = likely_site(part.kind)});
+    if (part.stride > 0) rows.back().stride = part.stride;
+  };
+  std::vector<Count> left = counts_;
+  for (const StrideCount& part : strides) {
+    add(part);
+    left[raw(part.kind)].blocks -= part.blocks;
+    left[raw(part.kind)].bytes -= part.bytes;
+  }
+  for (std::uint32_t kind = 0; kind < left.size(); ++kind) {
+    if (left[kind].blocks > 0 && names_.facts_of(BlockKind{kind}).name == Name::none)
+      add({.kind = BlockKind{kind}, .blocks = left[kind].blocks, .bytes = left[kind].bytes});
+  }
+  std::ranges::stable_sort(rows, std::greater(), &UntypedCount::bytes);
+  rows.resize(std::min(rows.size(), most_untyped));
+  return rows;
+}
+
+void Census::describe(Holdings& holdings, std::span<const StrideCount> strides) const {
+  constexpr std::size_t most_types = 200;
   std::map<Name, Count> by_name;
-  std::multimap<std::uint64_t, BlockKind, std::greater<>> untyped;
   for (std::uint32_t kind = 0; kind < counts_.size(); ++kind) {
     const Name name = names_.facts_of(BlockKind{kind}).name;
-    if (counts_[kind].blocks == 0) continue;
-    if (name == Name::none) {
-      untyped.emplace(counts_[kind].bytes, BlockKind{kind});
-      continue;
-    }
+    if (counts_[kind].blocks == 0 || name == Name::none) continue;
     Count& count = by_name[name];
     count.inferred_bytes += counts_[kind].inferred_bytes;
     count.blocks += names_.facts_of(BlockKind{kind}).is_part ? 0 : counts_[kind].blocks;
@@ -66,34 +113,22 @@ void Census::describe(Holdings& holdings) const {
   }
   std::ranges::stable_sort(holdings.types, std::greater(), &TypeCount::bytes);
   holdings.types.resize(std::min(holdings.types.size(), most_types));
-
-  for (const auto& [bytes, kind] : untyped) {
-    if (holdings.untyped.size() == most_untyped) break;
-    const std::uint64_t blocks = counts_[raw(kind)].blocks;
-    holdings.untyped.push_back({bytes / blocks, names_.facts_of(kind).is_text, blocks, bytes});
-    std::optional<std::uint32_t>& likely = holdings.untyped.back().site;
-    const auto sites = samples_.find(kind);
-    if (sites == samples_.end()) continue;
-    double all = 0;
-    for (const auto& [site, weight] : sites->second) all += weight;
-    for (const auto& [site, weight] : sites->second) {
-      if (weight > all * 2 / 3) likely = site;
-    }
-  }
+  holdings.untyped = count_untyped(strides);
 }
 
 }  // namespace
 
-void take_type_census(const ProcessImage& /*image*/, const BlockIndex& index,
-                      const HeapGraph& graph, std::span<const SampledCell> samples,
-                      Holdings& holdings) {
+void take_type_census(const ProcessImage& image, const BlockIndex& index, const HeapGraph& graph,
+                      std::span<const SampledCell> samples, Holdings& holdings) {
   Census census(graph);
   index.for_each([&](Node cell, AddressRange contents) {
     if (is_block(index.state(cell)))
       census.count(graph[cell].kind, contents.size(), graph[cell].is_inferred);
   });
   for (const auto [block, cell] : samples) census.note_sample(graph[cell].kind, *block);
-  census.describe(holdings);
+  if (!census.is_much_untyped()) return census.describe(holdings);
+  census.describe(holdings, find_strides(image, index, graph));
+  holdings.labels = find_labels(image, index, graph);
 }
 
 Holdings take_plain_census(const ProcessImage& image, const Heap& heap,

@@ -5,7 +5,8 @@
 
 namespace heapspy {
 
-// Fills in the counts of blocks by type and, where they have none, by size.
+// Fills in the counts of blocks by type and, where they have none, by size. If much has none,
+// it adds the hints of untyped_hints.h.
 void take_type_census(const ProcessImage& image, const BlockIndex& index, const HeapGraph& graph,
                       std::span<const SampledCell> samples, Holdings& holdings);
 

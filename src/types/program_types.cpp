@@ -203,6 +203,12 @@ std::vector<Variable> ProgramTypes::locals(const FrameState& frame, Address fram
   return variables;
 }
 
+std::optional<Dwarf_Die> ProgramTypes::function_at(Address address) {
+  const Module* const module = module_at(address);
+  if (module == nullptr || !open(*module)) return std::nullopt;
+  return opened(*module).names->debug_info()->function_at(module->file_address(address));
+}
+
 const Symbol* ProgramTypes::symbol_at(Address address) {
   const Module* const module = module_at(address);
   if (module == nullptr || !opened(*module).names) return nullptr;
@@ -214,10 +220,7 @@ std::string ProgramTypes::global_name(const Module& module, const Symbol& symbol
 }
 
 std::optional<Dwarf_Die> ProgramTypes::class_of_function(Address address) {
-  const Module* const module = module_at(address);
-  if (module == nullptr || !open(*module)) return std::nullopt;
-  const auto function = opened(*module).names->debug_info()->function_at(
-      module->file_address(instruction_at(address)));
+  const auto function = function_at(instruction_at(address));
   const auto scope = function ? reader_.scopes.scope_of(*function) : std::nullopt;
   return scope && is_record(tag_of(*scope)) ? scope : std::nullopt;
 }

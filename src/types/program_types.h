@@ -47,6 +47,10 @@ class ProgramTypes {
   // Named as in "main: server". Those of inlined calls come after their caller's.
   std::vector<Variable> locals(const FrameState& frame, Address frame_end,
                                const MemoryReader& memory);
+  // The one whose code it is, rather than a call that was inlined there.
+  std::optional<Dwarf_Die> function_at(Address address);
+  // That of a variable, or the one that a function returns.
+  const Type& type_of(Dwarf_Die entry) { return reader_.type_of(entry); }
   // The one that covers the address, or null.
   const Symbol* symbol_at(Address address);
   std::string global_name(const Module& module, const Symbol& symbol);

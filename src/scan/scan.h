@@ -15,6 +15,8 @@ struct ScanRequest {
   // Those of them that have been freed since, or may have been. Sorted.
   std::function<std::vector<Address>()> freed_since = [] { return std::vector<Address>(); };
   std::size_t site_count = 0;
+  // By site: its first return addresses, from the allocator's caller. Only for tracked blocks.
+  std::vector<std::vector<Address>> site_stacks;
   std::vector<std::uint32_t> sites_to_explain;  // These get a path, if their blocks are held.
   std::vector<Address> places_to_explain;
   bool wants_contents = false;

@@ -14,6 +14,27 @@
 #include "python/frames.h"
 
 namespace heapspy {
+namespace {
+
+// Up to the first frame that is in no loaded module, as a script's is not.
+std::vector<Address> first_returns(const StackTree& stacks, StackId stack,
+                                   const LoadedModules& modules) {
+  constexpr std::size_t most_frames = 5;
+  std::vector<Address> returns;
+  // The innermost node is the allocator. Each of the others lies in the last byte of its call.
+  for (std::uint32_t index = stacks.nodes.at(raw(stack)).parent;
+       index > StackTree::incomplete_root && returns.size() < most_frames;
+       index = stacks.nodes[index].parent) {
+    const StackTree::Node& frame = stacks.nodes[index];
+    if (frame.module == ModuleId::none || frame.module == ModuleId::script ||
+        !modules.is_loaded(frame.module))
+      break;
+    returns.push_back(modules.module(frame.module)->at(frame.offset) + 1);
+  }
+  return returns;
+}
+
+}  // namespace
 
 Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
   Job& job = job_.emplace(options_, is_at_exit);
@@ -136,6 +157,12 @@ ScanRequest Scanner::make_request() const {
         (options_.min_age == Seconds::zero() || block.birth <= latest))
       request.tracked.push_back({address, block.size, block.weight, block.site});
   });
+  request.site_stacks.resize(request.site_count);
+  for (const TrackedBlock& block : request.tracked) {
+    if (std::vector<Address>& stack = request.site_stacks[block.site]; stack.empty())
+      stack =
+          first_returns(observed_.stacks, ledger.sites()[block.site].stack, live_.target.modules);
+  }
   std::multimap<std::pair<bool, double>, std::uint32_t, std::greater<>> holders;
   std::uint32_t index = 0;
   for (const Assessment& site : assess(ledger, {.now = observed_.watched})) {

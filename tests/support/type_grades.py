@@ -66,3 +66,7 @@ class Grades:
 
     def share(self, verdict: str) -> float:
         return self.verdicts[verdict] / self.total
+
+    def passes(self) -> bool:
+        """What has no label may be wrong too."""
+        return self.share("wrong") + self.share("no label") < 0.01

@@ -1,22 +1,41 @@
 // Prints what heapspy takes each block of a core for, for scripts/holder-accuracy: its address, its
 // size, 1 if its type is inferred, and its type, with tabs between them.
+//
+// With --stacks it reads a stack's return addresses from each line of its input instead, and prints
+// the size and the name of each type that the stack's code takes a new block for.
 
 #include <fmt/format.h>
 
 #include <cstdio>
 #include <exception>
+#include <iostream>
+#include <sstream>
 
 #include "holders/heap_model.h"
 #include "snapshot/core_image.h"
+#include "types/allocation_type.h"
 
 namespace heapspy {
 namespace {
 
-void print_blocks(const std::string& path) {
+void print_allocation_types(const CoreModules& modules, DebugFiles& debug_files) {
+  ProgramTypes types(modules.loaded(), debug_files, {}, [](double /*share*/) {});
+  for (std::string line; std::getline(std::cin, line);) {
+    std::istringstream words(line);
+    std::vector<Address> stack;
+    for (std::uint64_t address = 0; words >> address;) stack.emplace_back(address);
+    for (const AllocationType& each : find_allocation_types(types, stack))
+      fmt::print("{} {}\t", each.type->size, each.type->name);
+    fmt::print("\n");
+  }
+}
+
+void print_types(const std::string& path, bool is_for_stacks) {
   const ScanProgress progress = [](const char* /*stage*/, double /*share*/) {};
   DebugFiles debug_files;
   CoreFile core(path, progress);
   CoreModules modules(core, debug_files, std::nullopt, progress);
+  if (is_for_stacks) return print_allocation_types(modules, debug_files);
   CoreImage image(core, modules, progress);
   const ScanRequest request;
   const Heap heap = scan_heap(image, request, progress).heap;
@@ -34,8 +53,10 @@ void print_blocks(const std::string& path) {
 }  // namespace heapspy
 
 int main(int count, char** arguments) try {
-  if (count != 2) throw std::invalid_argument("usage: block_types CORE");
-  heapspy::print_blocks(arguments[1]);
+  const bool is_for_stacks = count == 3 && std::string_view(arguments[2]) == "--stacks";
+  if (count != 2 && !is_for_stacks)
+    throw std::invalid_argument("usage: block_types CORE [--stacks]");
+  heapspy::print_types(arguments[1], is_for_stacks);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -16,5 +16,17 @@ if(TARGET musl_malloc)
   add_dependencies(unit_tests mixed_heap musl_malloc mi_override)
 endif()
 
+# One library, as each compiler makes it.
+set(sites ${PROJECT_SOURCE_DIR}/tests/targets/typed/allocation_sites.cpp)
+foreach(compiler g++ clang++ clang++-22)
+  foreach(level O0 O2)
+    set(library ${CMAKE_CURRENT_BINARY_DIR}/sites-${compiler}-${level}.so)
+    add_custom_command(OUTPUT ${library} DEPENDS ${sites}
+      COMMAND ${compiler} -${level} -g -fomit-frame-pointer -fPIC -shared -o ${library} ${sites})
+    target_sources(unit_tests PRIVATE ${library})
+  endforeach()
+endforeach()
+target_compile_definitions(unit_tests PRIVATE ALLOCATION_SITES="${CMAKE_CURRENT_BINARY_DIR}/sites-")
+
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

@@ -14,18 +14,26 @@ struct Instruction {
   Address end;
 };
 
+// Empty if the code does not start with one.
+inline std::optional<Instruction> decode_instruction(ByteView code, Address address) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  Instruction instruction;
+  if (code.empty() ||
+      !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &instruction.decoded,
+                                           instruction.operands.data())))
+    return std::nullopt;
+  instruction.end = address + instruction.decoded.length;
+  return instruction;
+}
+
 // Stops at the first bytes that are no instruction.
 template <typename Visit>
 void for_each_instruction(ByteView code, Address from, const Visit& visit) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  Instruction next{.end = from};
-  while (!code.empty() &&
-         ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &next.decoded,
-                                             next.operands.data()))) {
-    code = code.subspan(next.decoded.length);
-    next.end = next.end + next.decoded.length;
-    visit(next);
+  while (const auto next = decode_instruction(code, from)) {
+    code = code.subspan(next->decoded.length);
+    from = next->end;
+    visit(*next);
   }
 }
 

@@ -1,1 +1,0 @@
-// 32-bit ARM has no jump breakpoints, so it needs no assembler. A library needs one source.

@@ -37,7 +37,8 @@ Accumulation::Accumulation(const HeapGraph& graph, const PathTree& tree)
     if (declared == nullptr || branch.children.empty()) continue;
     const bool is_handle = declared->kind == Type::Kind::pointer && *declared->is_library;
     const Type* const found = graph.facts_of(branch.kind).type;
-    counts.is_closed = branch.is_sealed || (found != nullptr && found->kind == Type::Kind::unknown);
+    counts.is_closed = branch.is_sealed || declared->kind == Type::Kind::unknown ||
+                       (found != nullptr && found->kind == Type::Kind::unknown);
     counts.is_end = is_handle || is_generic_container(graph, tree, id);
   }
 }

@@ -19,6 +19,7 @@ using Links = Collections::Links;
 
 constexpr std::uint8_t most_links = 16;
 constexpr std::uint32_t smallest_collection = 4;
+constexpr std::uint32_t most_ends = 2;
 
 // Where a pointer lies and where it points. Python's lie where their names say.
 std::uint64_t place_of(const HeapGraph& graph, const Edge& edge) {
@@ -59,6 +60,7 @@ class CollectionFinder {
   // The pointers of one field, or one variable, into one collection.
   struct Field {
     Node collection;
+    bool is_local;  // A function's variable, which most likely only uses the collection.
     Hold hold = Hold::stray;
     bool is_aimed = false;  // At a block's start, or where a link points. Not a cursor.
     std::uint32_t pointers = 0;
@@ -171,6 +173,10 @@ class CollectionFinder {
   }
 
   std::vector<Entry> gather_entries() {
+    absl::flat_hash_set<Node> locals;
+    for (const HeapGraph::RootNode& root : graph_.roots()) {
+      if (graph_.step(root.route).root == RootKind::stack) locals.insert(root.node);
+    }
     std::vector<Entry> entries;
     absl::flat_hash_map<std::tuple<Node, BlockKind, Node, Route, std::uint16_t>, std::uint32_t> ids;
     for (Node node = 0; node < graph_.size(); ++node) {
@@ -191,7 +197,7 @@ class CollectionFinder {
         const auto [id, is_new] = ids.try_emplace(
             {collection, kind, place, Route{edge.route}, has_fields ? edge.from_offset : 0},
             fields_.size());
-        if (is_new) fields_.push_back({collection});
+        if (is_new) fields_.push_back({collection, locals.contains(node)});
         add_to_field(edge, fields_[id->second]);
         entries.push_back({&edge, id->second});
       });
@@ -202,7 +208,8 @@ class CollectionFinder {
   void add_to_field(const Edge& edge, Field& field) const {
     ++field.pointers;
     field.hold = std::max(field.hold, Hold{edge.hold});
-    field.is_aimed |= edge.to_offset == 0 || aims_.contains({BlockKind{graph_[edge.to].kind}, std::uint64_t{edge.to_offset}});
+    field.is_aimed |= edge.to_offset == 0 || aims_.contains({BlockKind{graph_[edge.to].kind},
+                                                             std::uint64_t{edge.to_offset}});
     for (std::uint8_t link = 0; link < most_links; ++link)
       field.linked.at(link) += links_to_[edge.to] >> link & 1U;
   }
@@ -250,20 +257,20 @@ class CollectionFinder {
       bool has_head = false;
       for (Field* const field : fields) {
         if ((field->hold > Hold::guessed) != is_declared || !covers(*field)) continue;
-        field->role = field->pointers > 2 ? Role::index : Role::head;
+        field->role = field->pointers > most_ends ? Role::index : Role::head;
         has_head = true;
       }
       if (has_head) return;
     }
     const auto merit = [](const Field* field) {
-      return std::tuple(field->hold > Hold::guessed, field->is_aimed, ~field->pointers);
+      return std::tuple(field->hold > Hold::guessed, field->is_aimed, field->pointers <= most_ends,
+                        !field->is_local);
     };
     const auto best = merit(std::ranges::max(fields, {}, merit));
-    const auto rivals = std::ranges::count_if(fields, [&](const Field* field) {
-      return (field->hold > Hold::guessed) == std::get<0>(best);
-    });
+    const bool is_alone =
+        std::ranges::count(fields, best, merit) == 1 && (std::get<2>(best) || fields.size() == 1);
     for (Field* const field : fields) {
-      if (merit(field) == best) field->role = rivals == 1 ? Role::index : Role::likely;
+      if (merit(field) == best) field->role = is_alone ? Role::index : Role::likely;
     }
   }
 

@@ -96,10 +96,10 @@ class ElementSearch {
     if (is_done_ || branch.step.kind != RouteStep::Kind::element || branch.step.declared == nullptr)
       return;
     const Type& element = payload_of(*branch.step.declared);
-    if (!is_users(element) || (branch.nodes > 0 && !is_counted_)) return;
-    std::uint64_t count = is_counted_ ? 0 : branch.nodes;
+    if (!is_users(element)) return;
+    std::uint64_t count = branch.nodes;
     for (const Id child : branch.children) count = std::max(count, tree_[child].nodes);
-    if (count <= best_.count) return;
+    if (count == 0 || count < best_.count) return;
     best_ = {element.name, count};
     is_done_ = true;
   }
@@ -135,7 +135,9 @@ class ElementSearch {
 
 Elements find_elements(const HeapGraph& graph, const PathTree& tree, Id branch) {
   const PathTree::Branch& it = tree[branch];
-  if (it.entries == 0 || (it.is_sealed && it.containers > std::max<std::uint64_t>(it.nodes, 1)))
+  // A standard container may be only a part of it, as an exception's arguments are.
+  const bool has_longer_chain = std::ranges::any_of(it.populations, [&](const Population& each) { return each.is_linked && each.count > it.entries; });
+  if (it.entries == 0 || has_longer_chain || (it.is_sealed && it.containers > std::max<std::uint64_t>(it.nodes, 1)))
     return ElementSearch(graph, tree, branch).result();
   const Type* const declared = declared_element(graph, it);
   if (declared != nullptr && declared->kind != Type::Kind::pointer)

@@ -78,9 +78,15 @@ Route GraphTypes::route_to_word(BlockKind kind, std::uint64_t offset) {
   Route route = Route::none;
   for (Joint joint = Joint::arrow;
        wrapper != nullptr || std::holds_alternative<form::Record>(*type->form);) {
-    const auto field = std::ranges::find_if(
-        *fields, [&](const Field& each) { return offset - each.offset < each.type->size; });
-    if (field == fields->end()) break;
+    // A class that only a library defines has no size, and reaches to the next field.
+    const Field* field = nullptr;
+    for (const Field& each : *fields) {
+      const bool is_unsized = each.type->kind == Type::Kind::unknown;
+      if (each.offset <= offset && (is_unsized || offset - each.offset < each.type->size) &&
+          (field == nullptr || each.offset >= field->offset))
+        field = &each;
+    }
+    if (field == nullptr) break;
     if (!field->shown.empty())
       route = field_route(*type, *field, route, std::exchange(joint, Joint::dot));
     offset -= field->offset;

@@ -52,7 +52,7 @@ HeapGraph& HeapModel::fill_graph(ProcessImage& image, const ScanRequest& request
       notices.push_back({NoticeKind::type_hint_unused, hint.text(), std::move(flaw)});
   }
   global_modules = add_guesses(image, heap, types, graph, next_rank, progress);
-  if (has_types) inference.vote_past_untyped({});
+  if (has_types) inference.vote_past_untyped(samples, request.site_stacks);
   return graph;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "holders/collections.h"
+#include "types/allocation_type.h"
 #include "types/relations.h"
 
 namespace heapspy {
@@ -10,6 +11,7 @@ namespace heapspy {
 Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
                      HeapGraph& graph, TypedWalk& walk, const ScanProgress& progress)
     : index_(heap.index),
+      types_(types),
       graph_(graph),
       walk_(walk),
       progress_(progress),
@@ -137,24 +139,26 @@ bool Inference::apply(const TypeVote::Verdict& verdict, const OpenPointer& point
   return true;
 }
 
-// No structure starts with the declared type, so the block is an array of it, or has it as a
-// header.
+// Where no structure has the declared type inside it, the block is an array of that, has it as a
+// header, or is a pool.
 void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
                           const Target& target) {
   if (pointer.target == nullptr) return;
-  if (pointer.offset > 0) return walk_.add_inner_object(pointer, target);
   const Type& declared = *pointer.target;
-  if (links_to_itself(declared) && walk_.walk_as_array(declared, target.cell, target.start,
-                                                       pointer.is_inferred, pointer.context))
+  const bool may_be_other = verdict.is_tied || verdict.type != nullptr;
+  const bool is_link = links_to_itself(declared);
+  // Without pointers, anything passes for an array.
+  if (pointer.offset == 0 && (declared.has_pointers || !may_be_other) &&
+      walk_.walk_as_array(pointer, target))
     return;
-  if (verdict.is_tied || verdict.type != nullptr || is_bare_link(declared)) return;
+  if (pointer.offset > 0 || (is_link && (may_be_other || is_bare_link(declared))) ||
+      !walk_.walk_as_header(pointer, target))
+    return walk_.add_inner_object(pointer, target);
+  if (may_be_other) return;
   HeapGraph::Facts& facts = graph_[target.cell];
-  GraphTypes& names = walk_.graph_types();
-  const bool is_array = !declared.has_pointers &&
-                        index_.contents(target.cell, target.start).size() >= 2 * declared.size;
-  facts.kind = is_array ? names.array_kind(declared) : names.kind(declared);
-  facts.is_inferred |= !is_array;
-  if (!is_array) facts.claim = Claim::number;
+  facts.kind = walk_.graph_types().kind(declared);
+  facts.is_inferred = true;
+  facts.claim = Claim::number;
 }
 
 // No field points to them, so they are grouped by which of their words point to other lost blocks.
@@ -188,13 +192,18 @@ bool Inference::is_new(Node node) const {
   return graph_.is_cell(node) && group_of_[node] == Group::none && !graph_.has_type(node);
 }
 
-// The words of a large block are taken for the elements of one array.
+// Many pointers in one block are taken for an array's, and a long array's are a group by
+// themselves.
 void Inference::open_guesses(Node node, OpenPointer::Source source, const Type* context) {
-  constexpr std::uint64_t largest_structure = 32 * word_size;
-  const KindFacts& facts = graph_.kind_of(node);
-  const bool has_fields = facts.type != nullptr
-                              ? !facts.is_storage
-                              : facts.name == Name::none && facts.size <= largest_structure;
+  constexpr std::size_t most_fields = 16;
+  constexpr std::size_t long_array = 1024;
+  std::size_t guesses = 0;
+  graph_.for_each_edge(node, [&](const HeapGraph::Edge& edge) {
+    guesses += edge.hold <= Hold::guessed && is_new(edge.to) ? 1 : 0;
+  });
+  if (guesses == 0) return;
+  if (guesses >= long_array) source = node;
+  const bool has_fields = guesses <= most_fields && !graph_.kind_of(node).is_storage;
   graph_.for_each_edge(node, [&](const HeapGraph::Edge& edge) {
     if (edge.hold > Hold::guessed || !is_new(edge.to)) return;
     const Type* nearest = context;
@@ -247,45 +256,53 @@ void Inference::finish_passing() {
   }
 }
 
-void Inference::vote_past_untyped(const MadeAs& made_as) {
-  wants_whole_groups_ = !made_as.empty();
+void Inference::vote_past_untyped(std::span<const SampledCell> samples, SiteStacks stacks) {
+  wants_whole_groups_ = !samples.empty();
   const std::size_t edges = graph_.edge_count();
   for (const auto& [cell, context] : std::map(open_.contexts.begin(), open_.contexts.end()))
     open_guesses(cell, source_of(graph_, cell), context);
   finish_passing();
-  // Words that are declared as no pointers say the least.
+  // Pools, and words that are declared as no pointers, say the least.
   for (Node node = 0; node < graph_.size(); ++node) {
-    if (graph_[node].first_edge == absent || (graph_.is_cell(node) && !graph_.has_type(node)))
-      continue;
-    open_guesses(
-        node, source_of(graph_, node),
-        nullptr);
+    if (!is_new(node) || graph_[node].is_rooted)
+      open_guesses(node, source_of(graph_, node), nullptr);
   }
   finish_passing();
-  spread_sites(made_as);
+  spread_sites(samples, stacks);
   if (graph_.edge_count() != edges) graph_.recount_holds();
 }
 
 // A sampled block's type goes to its group, never to all of its size. Most of the group's samples
 // have to agree, and the contents to pass.
-void Inference::spread_sites(const MadeAs& made_as) {
-  std::map<Group, std::map<const Type*, std::size_t>> votes;
-  for (const auto& [cell, types] : made_as) {
-    if (group_of_[cell] == Group::none || graph_.has_type(cell)) continue;
+void Inference::spread_sites(std::span<const SampledCell> samples, SiteStacks stacks) {
+  constexpr std::size_t most_for_each_site = 64;
+  std::map<std::uint32_t, std::pair<std::size_t, std::vector<AllocationType>>> sites;
+  std::map<Group, std::map<std::string_view, std::pair<const Type*, std::size_t>>> votes;
+  for (const auto [sample, cell] : samples) {
+    if (group_of_[cell] == Group::none || graph_.has_type(cell) || sample->site >= stacks.size())
+      continue;
+    auto& [count, types] = sites[sample->site];
+    if (count == 0) types = find_allocation_types(types_, stacks[sample->site]);
+    if (++count > most_for_each_site) continue;
+    check_in();
     const TypeFit::Sample block = look_at({index_.contents(cell).start, cell}, UINT64_MAX);
-    const auto type = std::ranges::find_if(types, [&](const Type* each) {
-      return each->kind == Type::Kind::record && !each->has_vtable &&
-             has_room_for(*each, block.room) &&
-             fit_.score(*each, {&block, 1}, TypeFit::Depth::check);
-    });
-    ++votes[group_of_[cell]][type != types.end() ? *type : nullptr];
+    const auto made =
+        std::ranges::find_if(types, [&, size = sample->size](const AllocationType& each) {
+          const Type& type = *each.type;
+          return type.kind == Type::Kind::record && !type.has_vtable &&
+                 (type.size == size || flexible_member(type, size) != nullptr) &&
+                 fit_.score(type, {&block, 1}, TypeFit::Depth::check);
+        });
+    const Type* const type = made != types.end() ? made->type : nullptr;
+    auto& vote = votes[group_of_[cell]][type != nullptr ? std::string_view(type->name) : ""];
+    vote = {type, vote.second + 1};
   }
   std::map<Group, const Type*> winners;
   for (const auto& [group, by_type] : votes) {
     std::size_t all = 0;
-    for (const auto& [type, count] : by_type) all += count;
-    for (const auto& [type, count] : by_type) {
-      if (type != nullptr && 10 * count >= 9 * all) winners[group] = type;
+    for (const auto& [name, vote] : by_type) all += vote.second;
+    for (const auto& [name, vote] : by_type) {
+      if (vote.first != nullptr && 10 * vote.second >= 9 * all) winners[group] = vote.first;
     }
   }
   if (winners.empty()) return;

@@ -19,10 +19,10 @@ class Inference {
   void vote();
   // On the lost blocks that point to others. These are among them, if they are lost.
   void vote_on_lost(std::span<const SampledCell> samples);
-  // Once the graph has its guesses: on all that those lead to. `made_as` has the types that the
-  // allocating lines of some blocks give them, the likeliest first.
-  using MadeAs = std::vector<std::pair<Node, std::span<const Type* const>>>;
-  void vote_past_untyped(const MadeAs& made_as);
+  // Once the graph has its guesses: on all that those lead to. What that leaves takes its type from
+  // the stacks that made its samples, as in ScanRequest.
+  using SiteStacks = std::span<const std::vector<Address>>;
+  void vote_past_untyped(std::span<const SampledCell> samples, SiteStacks stacks);
 
  private:
   using Group = OpenPointer::Group;
@@ -39,10 +39,11 @@ class Inference {
   void open_guesses(Node node, OpenPointer::Source source, const Type* context);
   void pass_through(Group group, std::vector<Node> cells);
   void finish_passing();
-  void spread_sites(const MadeAs& made_as);
+  void spread_sites(std::span<const SampledCell> samples, SiteStacks stacks);
   void check_in();
 
   const BlockIndex& index_;
+  ProgramTypes& types_;
   HeapGraph& graph_;
   TypedWalk& walk_;
   OpenPointers& open_ = walk_.open_pointers;

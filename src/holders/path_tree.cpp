@@ -47,6 +47,10 @@ PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& o
 }
 
 PathTree::Placed PathTree::place(Id from, Route route, BlockKind kind, bool is_member) {
+  // A stack has no name to put before a field's.
+  if (route == Route::none && branches_[from].step.kind == RouteStep::Kind::nameless_root &&
+      !is_member && graph_.facts_of(kind).type != nullptr)
+    route = graph_.unknown_route();
   Placed placed{find_chain(from, route, kind), false};
   if (placed.branch == top) {
     placed.branch = descend(from, route, kind).branch;

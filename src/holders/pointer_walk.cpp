@@ -58,22 +58,32 @@ void TypedWalk::follow_raw(const Type& target, Address address, At at) {
     leave_open({}, *block, at);
     return;
   }
+  if (target.kind == Type::Kind::record) return follow_to_larger(target, *block, at);
   // Numbers may be anything at all, and so may a structure that is only declared.
   const bool is_opaque = target.kind == Type::Kind::unknown;
-  const bool is_number = target.kind == Type::Kind::number || target.kind == Type::Kind::character;
-  if (!reach(*block, is_number || is_opaque ? Claim::number : Claim::loose, at, Hold::raw).is_new)
+  const bool is_plain = is_opaque || !target.has_pointers;
+  if (!reach(*block, is_plain ? Claim::number : Claim::loose, at, Hold::raw).is_new) return;
+  if (!is_plain)
+    return queue_object(target, address, block->cell, at, Task::guessed_array, Claim::loose);
+  const bool is_container = target.largest && at.context != nullptr && !at.context->is_hint;
+  graph_[block->cell].kind = is_opaque      ? names_.kind(target)
+                             : is_container ? names_.storage_kind(*at.context)
+                                            : names_.array_kind(target);
+  if (at.context != nullptr) open_pointers.contexts[block->cell] = at.context;
+}
+
+// A block that is larger than its type is an array of it, a structure that starts with it, or a
+// pool. Each pointer to a link counts, since in a pool that will be a node of its own.
+void TypedWalk::follow_to_larger(const Type& target, const Block& block, At at) {
+  const Address start = block.contents.start;
+  if (!reach(block, Claim::loose, at, Hold::raw).is_new &&
+      (graph_.has_type(block.cell) || !links_to_itself(target)))
     return;
-  if (is_number || is_opaque) {
-    const bool is_container = target.largest && at.context != nullptr && !at.context->is_hint;
-    graph_[block->cell].kind = is_opaque      ? names_.kind(target)
-                               : is_container ? names_.storage_kind(*at.context)
-                                              : names_.array_kind(target);
-    if (at.context != nullptr) open_pointers.contexts[block->cell] = at.context;
-  } else if (target.has_pointers) {
-    queue_object(target, address, block->cell, at, Task::guessed_array, Claim::loose);
-  } else {
-    leave_open({.target = &target}, *block, at);
-  }
+  if (graph_[block.cell].claim > Claim::loose) return;
+  // Numbers were only the best that was known.
+  if (graph_.has_type(block.cell)) graph_[block.cell].kind = BlockKind::none;
+  if (!leave_open({.target = &target, .table = table_in(target, start)}, block, at))
+    queue_object(target, start, block.cell, at, Task::guessed_array, Claim::loose);
 }
 
 // The pointer is to a link that its block embeds, has a tag, or is into a pool or a new block.
@@ -95,9 +105,7 @@ void TypedWalk::follow_inside(const Type& target, Address address,
 
 void TypedWalk::add_inner_object(const OpenPointer& pointer, const OpenPointers::Target& target) {
   const Address address = target.start + pointer.offset;
-  if (pointer.target == nullptr || !pointer.target->has_pointers || pointer.offset == 0 ||
-      !may_be_object(address))
-    return;
+  if (pointer.target == nullptr || !pointer.target->has_pointers || !may_be_object(address)) return;
   inner_objects_.push_back({address, pointer.target->id, target.from, raw(pointer.route),
                             Task::object, target.from_word, Claim::fitting, pointer.is_inferred,
                             pointer.context != nullptr ? pointer.context->id : 0});

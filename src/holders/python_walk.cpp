@@ -315,6 +315,13 @@ void PythonWalk::refer(Node from, Address target, Route route) {
 // holds is guessed.
 void PythonWalk::refer_if_object(const Object& from, Address target, Route route) {
   if (object_at(target)) return refer(from.node, target, route);
+  const auto place = index_.find(target);
+  // A running process may have made it since the heap was walked, as a chain's newest link.
+  if (image_.is_running && target.value() % word_size == 0 && !image_.globals.contains(target) &&
+      (!place || !is_block(index_.state(place->cell))) &&
+      find_mapping(image_.map, target) != nullptr &&
+      objects_.class_at(index_, pointer(target + python::type_field)) != nullptr)
+    return refer(from.node, target, route);
   const auto cell = index_.block_at(target);
   if (!cell || objects_[*cell].class_id != 0) return;
   graph_.add_edge(from.node, *cell, Route::none, Hold::raw);

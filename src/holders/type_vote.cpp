@@ -82,10 +82,13 @@ TypeVote::Verdict TypeVote::decide(const OpenPointer& pointer,
       pointer.target != nullptr && pointer.target->kind != Type::Kind::record;
   if (voters.empty() || is_to_numbers) return verdict;
   const std::uint64_t room = keep_usual_size(voters);
-  const double rival = score_as_array(pointer, voters);
-  elect(named_candidates(pointer, room), voters, rival, narrow_margin, verdict);
+  const std::vector<Candidate> embedding =
+      link != nullptr ? embedders(pointer, room) : std::vector<Candidate>();
+  const std::vector<Candidate> named = named_candidates(pointer, room);
+  const double rival = embedding.empty() && named.empty() ? 0 : score_as_array(pointer, voters);
+  elect(named, voters, rival, narrow_margin, verdict);
   if (verdict.type == nullptr && link != nullptr)
-    elect(embedders(pointer, room), voters, rival, narrow_margin, verdict);
+    elect(embedding, voters, rival, narrow_margin, verdict);
   if (verdict.type == nullptr && link == nullptr)
     elect(any_candidates(voters), voters, 0, wide_margin, verdict);
   return verdict;
@@ -208,19 +211,20 @@ const std::vector<const Type*>& TypeVote::records_for(std::uint64_t room) {
   return known->second;
 }
 
-// A block that starts with the declared type may be an array of that. 0 if nothing speaks for it.
+// A block that starts with the declared type may be an array of that, which a structure then has to
+// beat. A link is seldom in an array, unless there are pointers to show it.
 double TypeVote::score_as_array(const OpenPointer& pointer, std::span<const Sample> voters) {
+  constexpr std::uint64_t most_elements = 64;
   const Type* const link = pointer.offset == 0 ? pointer.link() : nullptr;
   const std::uint64_t count = link != nullptr ? voters.front().bytes.size() / link->size : 0;
   if (count < 2) return 0;
-  const auto array = fit_.score(*link, voters, TypeFit::Depth::deep, count);
-  return array && *array >
-                      fit_.score(*link, voters, TypeFit::Depth::deep).value_or(0) + narrow_margin
-             ? *array
-             : 0;
+  const double array =
+      fit_.score(*link, voters, TypeFit::Depth::deep, std::min(count, most_elements)).value_or(0);
+  const double one = fit_.score(*link, voters, TypeFit::Depth::deep).value_or(0);
+  return array > one + narrow_margin || !links_to_itself(*link) ? array : 0;
 }
 
-void TypeVote::elect(std::vector<Candidate> candidates, std::span<const Sample> voters,
+void TypeVote::elect(std::span<const Candidate> candidates, std::span<const Sample> voters,
                      double rival, double margin, Verdict& verdict) {
   constexpr std::size_t most_finalists = 12;
   std::multimap<double, Candidate, std::greater<>> ranking;

@@ -43,7 +43,7 @@ class TypeVote {
   std::vector<Candidate> any_candidates(std::span<const Sample> voters);
   const std::vector<const Type*>& records_for(std::uint64_t room);
   double score_as_array(const OpenPointer& pointer, std::span<const Sample> voters);
-  void elect(std::vector<Candidate> candidates, std::span<const Sample> voters, double rival,
+  void elect(std::span<const Candidate> candidates, std::span<const Sample> voters, double rival,
              double margin, Verdict& verdict);
 
   const BlockIndex& index_;

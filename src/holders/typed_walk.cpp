@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/heap_census.h"
 #include "base_arch/registers.h"
 #include "symbols/demangle.h"
 #include "types/relations.h"
@@ -144,7 +145,7 @@ void TypedWalk::run_object(const Job& job) {
 // An object inside a block that has no type of its own, such as a pool's.
 void TypedWalk::run_inner_object(const Job& job) {
   const auto block = block_with(job.address);
-  if (block && graph_[block->cell].claim > Claim::number) return;
+  if (block && graph_[block->cell].claim > Claim::number && graph_.has_type(block->cell)) return;
   const Type& type = types_.store()[job.type];
   is_inferring_ = job.is_inferred;
   block_ = {job.address - job.detail * word_size, job.address + 1};
@@ -168,8 +169,7 @@ void TypedWalk::adopt(const Type& type, const OpenPointer& pointer,
               .context = pointer.context};
   if (const Type* const link = pointer.link()) {
     is_inferring_ = pointer.is_inferred;
-    // At the start of a block, it was walked when the pointer was found.
-    if (pointer.offset > 0) walk(*link, at + pointer.offset);
+    walk(*link, at + pointer.offset);
     walked_part_ = {target.start + pointer.offset, target.start + pointer.offset + link->size};
   }
   is_inferring_ = true;
@@ -195,47 +195,61 @@ void TypedWalk::walk_tail(const Type& type, At at, std::uint64_t room) {
                 (room - field->offset) / element->size - declared);
 }
 
-// A block that is larger than its type is an array, or a structure that starts with that type. A
-// link is followed by pointers in either, so for that only a vote can tell.
 void TypedWalk::run_guessed_array(const Job& job) {
-  const Type& element = types_.store()[job.type];
-  const Type* const context = job.context != 0 ? &types_.store()[job.context] : nullptr;
-  if (!links_to_itself(element) &&
-      walk_as_array(element, job.node, job.address, is_inferring_, context))
-    return;
-  block_ = index_.contents(job.node, job.address);
-  walk(element, {.address = job.address,
-                 .node = job.node,
-                 .depth = static_cast<std::uint8_t>(job.count),
-                 .joint = GraphTypes::Joint::arrow,
-                 .context = context});
-  open_pointers.add({.target = &element,
-                     .context = context,
-                     .table = table_in(element, job.address),
-                     .is_inferred = is_inferring_},
-                    {job.address, job.node}, block_.size());
+  const OpenPointer pointer{.target = &types_.store()[job.type],
+                            .context = job.context != 0 ? &types_.store()[job.context] : nullptr,
+                            .is_inferred = is_inferring_};
+  if (!walk_as_array(pointer, {job.address, job.node}))
+    walk_as_header(pointer, {job.address, job.node});
 }
 
-bool TypedWalk::walk_as_array(const Type& element, Node cell, Address start, bool is_inferred,
-                              const Type* context) {
+bool TypedWalk::walk_as_array(const OpenPointer& pointer, const OpenPointers::Target& target) {
   constexpr std::uint64_t most_checked = 64;
-  block_ = index_.contents(cell, start);
+  const Type& element = *pointer.target;
+  block_ = index_.contents(target.cell, target.start);
   const std::uint64_t count = block_.size() / element.size;
   // An array that has room to grow ends with whatever was there before.
   const std::uint64_t checked = std::min(most_checked, (count + 1) / 2 + (count == 2 ? 1 : 0));
+  if (count < 2 && element.kind != Type::Kind::pointer) return false;
+  const bool is_link = links_to_itself(element);
   bool has_pointer = false;
-  bool is_array = (count >= 2 || element.kind == Type::Kind::pointer) &&
-                  looks_like(element, start, has_pointer);
-  has_pointer = false;
-  for (std::uint64_t index = 1; is_array && index < checked; ++index)
-    is_array = looks_like(element, start + index * element.size, has_pointer);
+  for (std::uint64_t index = 0; index < checked; ++index) {
+    const Address address = target.start + index * element.size;
+    if (!looks_like(element, address, has_pointer) ||
+        (is_link && !has_links_in_step(element, address, element.size)))
+      return false;
+    has_pointer &= index > 0;
+  }
   // A chunk's header may be followed by nothing but zeros.
-  if (!is_array || (!has_pointer && links_to_itself(element))) return false;
-  is_inferring_ = is_inferred;
-  graph_[cell].first_edge = absent;
-  graph_[cell].kind = names_.array_kind(element);
-  walk_elements(element, {.address = start, .node = cell, .context = context}, count);
+  if (is_link && !has_pointer) return false;
+  is_inferring_ = pointer.is_inferred;
+  graph_[target.cell].kind = names_.array_kind(element);
+  walk_elements(element, {.address = target.start, .node = target.cell, .context = pointer.context},
+                count);
   return true;
+}
+
+bool TypedWalk::walk_as_header(const OpenPointer& pointer, const OpenPointers::Target& target) {
+  block_ = index_.contents(target.cell, target.start);
+  if (!has_links_in_step(*pointer.target, target.start, block_.size())) return false;
+  is_inferring_ = pointer.is_inferred;
+  walk(*pointer.target, {.address = target.start,
+                         .node = target.cell,
+                         .joint = GraphTypes::Joint::arrow,
+                         .context = pointer.context});
+  return true;
+}
+
+// A pool's objects point to their like at a stride of its own, in blocks of this one's size.
+bool TypedWalk::has_links_in_step(const Type& type, Address address, std::uint64_t stride) {
+  return std::ranges::all_of(type.fields, [&](const Field& field) {
+    if (field.type->kind != Type::Kind::pointer || !is_same(**field.type->target, type))
+      return true;
+    const Address next = pointer(address + field.offset);
+    const auto block = block_with(next);
+    return !block || size_class_of(block->contents.size()) != size_class_of(block_.size()) ||
+           (next - block->contents.start) % stride == 0;
+  });
 }
 
 // Whether each pointer that the type declares is null or points to memory.

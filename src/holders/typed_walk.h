@@ -50,9 +50,9 @@ class TypedWalk {
   void adopt(const Type& type, const OpenPointer& pointer, const OpenPointers::Target& target);
   // Walks just what the pointer declares, which the block has inside it.
   void add_inner_object(const OpenPointer& pointer, const OpenPointers::Target& target);
-  // False, and it does nothing, if the block does not look like one.
-  bool walk_as_array(const Type& element, Node cell, Address start, bool is_inferred,
-                     const Type* context);
+  // These two are false, and do nothing, if the block does not look like that.
+  bool walk_as_array(const OpenPointer& pointer, const OpenPointers::Target& target);
+  bool walk_as_header(const OpenPointer& pointer, const OpenPointers::Target& target);
   void retype(const Dispute& dispute);
 
  private:
@@ -139,10 +139,12 @@ class TypedWalk {
   void connect(At from, Node to, Hold hold, std::uint64_t offset = 0);
   bool leave_open(OpenPointer pointer, const Block& block, At from);
   void follow_inside(const Type& target, Address address, const std::optional<Block>& block, At at);
+  void follow_to_larger(const Type& target, const Block& block, At at);
   void follow_to_one(const Type& target, const Block& block, At at);
   void follow_raw(const Type& target, Address address, At at);
   void follow_owner(const Type& target, Address address, Hold hold, At at);
   bool looks_like(const Type& type, Address address, bool& has_pointer);
+  bool has_links_in_step(const Type& type, Address address, std::uint64_t stride);
   Address table_in(const Type& type, Address address);
 
   void visit(const Type& type, const form::Text& form, At at);

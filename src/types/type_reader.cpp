@@ -65,7 +65,15 @@ std::optional<TypeReader::Resolved> TypeReader::resolve(std::optional<Dwarf_Die>
 }
 
 std::string TypeReader::record_name(const Resolved& record) {
-  if (!text_attribute(record.entry, DW_AT_name).empty()) return scopes.qualified_name(record.entry);
+  if (!text_attribute(record.entry, DW_AT_name).empty()) {
+    // C libraries often have `typedef struct _Table Table`, and only the latter is ever written.
+    const std::string name = scopes.qualified_name(record.entry);
+    const auto alias = name.starts_with('_') ? find_definition_(name.substr(1)) : std::nullopt;
+    const auto target = alias && tag_of(*alias) == DW_TAG_typedef
+                            ? entry_attribute(*alias, DW_AT_type)
+                            : std::nullopt;
+    return target && text_attribute(*target, DW_AT_name) == name ? name.substr(1) : name;
+  }
   const auto scope = scopes.scope_of(record.entry);
   const bool is_local = scope && tag_of(*scope) == DW_TAG_subprogram;
   bool is_lambda = is_local && tag_of(record.entry) == DW_TAG_class_type;
@@ -107,7 +115,8 @@ const Type& TypeReader::read(std::optional<Dwarf_Die> entry) {
   const int tag = tag_of(resolved->entry);
   const bool is_declared = has_attribute(resolved->entry, DW_AT_declaration);
   const std::string name = name_of(entry);
-  if (const auto definition = is_declared ? find_definition_(name) : std::nullopt;
+  if (const auto definition =
+          is_declared ? find_definition_(scopes.qualified_name(resolved->entry)) : std::nullopt;
       definition && is_record(tag_of(*definition))) {
     const Type& defined = read(definition);
     return *(known_[key] = &defined);

@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -65,6 +64,8 @@ __attribute__((constructor)) static void start_logging(void) {
   pthread_atfork(NULL, NULL, stop_logging);
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved.
+
 // Daemons close all files that they did not open.
 int close(int file) {
   return file >= 0 && file == log_file ? 0 : NEXT(close)(file);
@@ -97,6 +98,8 @@ void free(void* block) {
   note_freed(block);
   NEXT(free)(block);
 }
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 // jemalloc's operators new and delete do not call malloc and free. These take their place.
 void* new_object(size_t size) __asm__("_Znwm");

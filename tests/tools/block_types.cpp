@@ -6,7 +6,6 @@
 
 #include <fmt/format.h>
 
-#include <cstdio>
 #include <exception>
 #include <iostream>
 #include <sstream>
@@ -59,6 +58,6 @@ int main(int count, char** arguments) try {
   heapspy::print_types(arguments[1], is_for_stacks);
   return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
+  std::cerr << error.what() << '\n';
   return 1;
 }

@@ -52,9 +52,11 @@ class MarkedFrame : MemoryReader {
     const std::unique_ptr<Dwarf_Frame, void (*)(void*)> frame(found, std::free);
     Dwarf_Op* end = nullptr;
     std::size_t count = 0;
-    if (dwarf_frame_cfa(found, &end, &count) == 0 && count == 1 && end->atom == DW_OP_bregx &&
-        end->number < Registers::count)
-      context_.frame_end = Address(context_.frame.registers.values.at(end->number) + end->number2);
+    if (dwarf_frame_cfa(found, &end, &count) != 0 || count != 1 || end->atom != DW_OP_bregx ||
+        end->number >= Registers::count)
+      return;
+    const auto base = static_cast<std::size_t>(end->number);
+    context_.frame_end = Address(context_.frame.registers.values.at(base) + end->number2);
   }
 
   LocationContext context_;
@@ -152,7 +154,11 @@ std::vector<AllocationType> find_allocation_types(ProgramTypes& types,
     const auto function = types.function_at(address - 1);
     if (function) {
       for (const Type* const type : Receivers(types, *module, *function, flow).targets()) {
-        if (std::ranges::count(found, type, &AllocationType::type) == 0)
+        // Each unit has its own copy of a type.
+        const auto is_same = [type](const AllocationType& other) {
+          return other.type->name == type->name && other.type->size == type->size;
+        };
+        if (std::ranges::none_of(found, is_same))
           found.push_back({type, type->kind == Type::Kind::character});
       }
     }

@@ -83,7 +83,7 @@ void decode_arithmetic(Encoding code, Effect& effect) {
   effect.sets_flags = code.bits(29, 1) == 1 && !is_move;
   if (code.is(0x3f800000, 0x11000000) || code.is(0x3fe00000, 0x0b200000)) {  // add, sub: also to sp
     effect.written.set(code.first());
-  } else {
+  } else if (!code.is(0x3fe00000, 0x3a400000)) {  // ccmp and ccmn have flags in that field.
     note_written(effect, code.first());
   }
   if (code.is(0xfffffc1f, 0xf100001f)) effect.tested = WordPlace{code.base()};  // cmp with 0

@@ -18,7 +18,8 @@ using Edge = HeapGraph::Edge;
 using Links = Collections::Links;
 
 constexpr std::uint8_t most_links = 16;
-constexpr std::uint32_t smallest_collection = 4;
+// Without types, fewer blocks may point to each other by chance.
+constexpr std::uint32_t fewest_untyped = 4;
 constexpr std::uint32_t most_ends = 2;
 
 // Where a pointer lies and where it points. Python's lie where their names say.
@@ -60,8 +61,11 @@ class CollectionFinder {
   // The pointers of one field, or one variable, into one collection.
   struct Field {
     Node collection;
+    BlockKind source;
     bool is_local;  // A function's variable, which most likely only uses the collection.
-    Hold hold = Hold::stray;
+    // From a guess to a declared member of a structure that is only the head of such blocks.
+    enum class Evidence : std::uint8_t { guessed, inferred, declared, dedicated };
+    Evidence evidence = Evidence::guessed;
     bool is_aimed = false;  // At a block's start, or where a link points. Not a cursor.
     std::uint32_t pointers = 0;
     std::array<std::uint32_t, most_links> linked{};  // How many of its targets each link points to.
@@ -99,7 +103,8 @@ class CollectionFinder {
       progress_("finding the collections", static_cast<double>(node) / graph_.size());
   }
 
-  // A link is a place from which a fifth of the targets point on. One that only points back, as
+  // A link is a field that is declared to point to its own structure, or else a place from which a
+  // fifth of the targets point on. One that only points back, as
   // between peers, joins no collection. A sample of each kind is enough.
   void find_links() {
     constexpr std::uint32_t sampled = 4096;
@@ -107,6 +112,8 @@ class CollectionFinder {
     struct Tally {
       std::uint32_t edges = 0;
       std::uint32_t onward = 0;
+      std::uint32_t back = 0;
+      bool is_declared = false;
     };
     std::map<Link, Tally> tallies;
     std::vector<std::uint32_t> seen;
@@ -120,13 +127,18 @@ class CollectionFinder {
         Tally& tally = tallies[{kind, place_of(graph_, edge)}];
         if (tally.edges == enough) return;
         ++tally.edges;
-        tally.onward += next_by(graph_, edge).value_or(node) != node ? 1 : 0;
+        const std::optional<Node> next = next_by(graph_, edge);
+        tally.onward += next && *next != node ? 1 : 0;
+        tally.back += next == node ? 1 : 0;
+        tally.is_declared |= edge.hold == Hold::raw && graph_.step(edge.route).owner != nullptr &&
+                             graph_.kind_of(node).is_object;
       });
     }
     has_links_.resize(seen.size());
     std::map<BlockKind, std::uint8_t> named;
     for (const auto& [link, tally] : tallies) {
-      if (tally.onward == 0 || 5 * tally.onward < tally.edges) continue;
+      if (tally.is_declared ? 2 * tally.back > tally.edges : 5 * tally.onward < tally.edges)
+        continue;
       // Blocks of two sizes or classes in one list have to agree on its links' numbers.
       const bool has_offsets = link.second >> 32 == 0;
       link_numbers_[link] =
@@ -168,7 +180,7 @@ class CollectionFinder {
     is_member_.resize(graph_.size());
     for (Node node = 0; node < graph_.size(); ++node) {
       parents_[node] = collection_of(node);
-      is_member_[node] = sizes_[parents_[node]] >= smallest_collection;
+      is_member_[node] = sizes_[parents_[node]] >= (graph_.has_type(node) ? 2 : fewest_untyped);
     }
   }
 
@@ -197,7 +209,7 @@ class CollectionFinder {
         const auto [id, is_new] = ids.try_emplace(
             {collection, kind, place, Route{edge.route}, has_fields ? edge.from_offset : 0},
             fields_.size());
-        if (is_new) fields_.push_back({collection, locals.contains(node)});
+        if (is_new) fields_.push_back({collection, kind, locals.contains(node)});
         add_to_field(edge, fields_[id->second]);
         entries.push_back({&edge, id->second});
       });
@@ -207,7 +219,15 @@ class CollectionFinder {
 
   void add_to_field(const Edge& edge, Field& field) const {
     ++field.pointers;
-    field.hold = std::max(field.hold, Hold{edge.hold});
+    if (field.pointers == 1 && edge.hold > Hold::guessed) {
+      const Type* const owner = graph_.step(edge.route).owner;
+      const bool is_dedicated = owner != nullptr && owner->size <= 4 * word_size &&
+                                sole_target_of(*owner) != nullptr &&
+                                !graph_.step(edge.route).has_arrow;
+      field.evidence = edge.is_inferred ? Field::Evidence::inferred
+                       : is_dedicated   ? Field::Evidence::dedicated
+                                        : Field::Evidence::declared;
+    }
     field.is_aimed |= edge.to_offset == 0 || aims_.contains({BlockKind{graph_[edge.to].kind},
                                                              std::uint64_t{edge.to_offset}});
     for (std::uint8_t link = 0; link < most_links; ++link)
@@ -253,24 +273,34 @@ class CollectionFinder {
   // A stale word on a stack often points to the newest block, which is an end. So a guess is a head
   // only if no declared pointer is. In a ring, or a list that moved while it was read, none may be.
   void decide_among(std::span<Field* const> fields) const {
-    for (const bool is_declared : {true, false}) {
-      bool has_head = false;
-      for (Field* const field : fields) {
-        if ((field->hold > Hold::guessed) != is_declared || !covers(*field)) continue;
-        field->role = field->pointers > most_ends ? Role::index : Role::head;
-        has_head = true;
-      }
-      if (has_head) return;
+    using Evidence = Field::Evidence;
+    std::vector<Field*> heads;
+    std::ranges::copy_if(fields, std::back_inserter(heads),
+                         [this](const Field* field) { return covers(*field); });
+    const Evidence best =
+        heads.empty() ? Evidence() : std::ranges::max(heads, {}, &Field::evidence)->evidence;
+    absl::flat_hash_set<BlockKind> with_dedicated;
+    for (const Field* const head : heads) {
+      if (head->evidence == Evidence::dedicated && head->source != BlockKind::none)
+        with_dedicated.insert(head->source);
     }
+    for (Field* const head : heads) {
+      // A plain member is a cursor, where the list has a structure for its head. A table is not.
+      const bool is_index = head->pointers > most_ends;
+      const bool is_table = is_index && !with_dedicated.contains(head->source);
+      if (head->evidence >= (is_table ? std::min(best, Evidence::declared) : best))
+        head->role = is_index ? Role::index : Role::head;
+    }
+    if (!heads.empty()) return;
     const auto merit = [](const Field* field) {
-      return std::tuple(field->hold > Hold::guessed, field->is_aimed, field->pointers <= most_ends,
+      return std::tuple(field->evidence, field->is_aimed, field->pointers <= most_ends,
                         !field->is_local);
     };
-    const auto best = merit(std::ranges::max(fields, {}, merit));
+    const auto most = merit(std::ranges::max(fields, {}, merit));
     const bool is_alone =
-        std::ranges::count(fields, best, merit) == 1 && (std::get<2>(best) || fields.size() == 1);
+        std::ranges::count(fields, most, merit) == 1 && (std::get<2>(most) || fields.size() == 1);
     for (Field* const field : fields) {
-      if (merit(field) == best) field->role = is_alone ? Role::index : Role::likely;
+      if (merit(field) == most) field->role = is_alone ? Role::index : Role::likely;
     }
   }
 

@@ -1,6 +1,7 @@
 #include "holders/elements.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "types/relations.h"
 
@@ -21,14 +22,17 @@ bool is_users(const Type& type) {
          !is_bare_link(type);
 }
 
-// The child with most of its bytes, unless that is a field of an element, or of a plain structure.
+// It is no field of an element, or of a plain structure.
+bool is_storage(const RouteStep& step) {
+  return !step.is_key &&
+         (step.kind != RouteStep::Kind::field || (step.owner != nullptr && step.owner->is_generic));
+}
+
+// The child with the most bytes of those.
 std::optional<Id> inner_branch(const PathTree& tree, Id id) {
   std::optional<Id> inner;
   for (const Id child : tree[id].children) {
-    const RouteStep& step = tree[child].step;
-    const bool is_storage =
-        step.kind != RouteStep::Kind::field || (step.owner != nullptr && step.owner->is_generic);
-    if (is_storage && !step.is_key && (!inner || tree[child].bytes > tree[*inner].bytes))
+    if (is_storage(tree[child].step) && (!inner || tree[child].bytes > tree[*inner].bytes))
       inner = child;
   }
   return inner;
@@ -63,17 +67,34 @@ std::string usual_class(const HeapGraph& graph, const PathTree::Branch& branch) 
 class ElementSearch {
  public:
   ElementSearch(const HeapGraph& graph, const PathTree& tree, Id start)
-      : graph_(graph), tree_(tree), declared_(declared_element(graph, tree[start])) {
+      : graph_(graph), tree_(tree), start_(start), declared_(declared_element(graph, tree[start])) {
     for (std::optional<Id> id = start; id && !is_done_; id = inner_branch(tree, *id)) {
       meets_container_ |= *id != start && tree[*id].entries > 0 && best_.count < fewest_linked;
       look_at(tree[*id], *id == start);
     }
   }
 
+  // What each element points to may be there once, twice or not at all. So a count of that is only
+  // good for picking out the container's own, and that also puts a near count right.
   Elements result() const {
-    if (is_done_ || declared_ == nullptr) return best_;
-    // What each element points to may be there once, twice or not at all.
-    return {declared_->name, is_counted_ ? best_.count : 0};
+    constexpr std::uint64_t most_parts = 4;
+    if (declared_ == nullptr) return best_;
+    const bool is_near = is_counted_ || is_of_blocks_;
+    Elements result{is_done_ ? best_.type : declared_->name, is_near || is_done_ ? best_.count : 0};
+    const std::vector<const HeapGraph::Counters*>& counters = tree_[start_].counters;
+    double least_error = is_near ? 0.1 : 0.002;
+    for (const std::uint64_t size :
+         counters.size() == 1 ? counters.front()->values : std::vector<std::uint64_t>()) {
+      for (std::uint64_t parts = 1; parts <= (is_near ? 1 : most_parts) && size > 0; ++parts) {
+        const double error = std::abs(static_cast<double>(best_.count) / static_cast<double>(size) /
+                                          static_cast<double>(parts) -
+                                      1);
+        if (error >= least_error) continue;
+        least_error = error;
+        result.count = size;
+      }
+    }
+    return result;
   }
   bool is_generic_container() const {
     return declared_ != nullptr && best_.count >= fewest_linked && !meets_container_;
@@ -104,16 +125,27 @@ class ElementSearch {
     is_done_ = true;
   }
 
+  // A tree of arrays has some at each level.
+  std::uint64_t count_below(Id id, BlockKind kind) const {
+    const auto own = std::ranges::find(tree_[id].populations, kind, &Population::kind);
+    std::uint64_t count = own != tree_[id].populations.end() ? own->count : 0;
+    for (const Id child : tree_[id].children)
+      count += is_storage(tree_[child].step) ? count_below(child, kind) : 0;
+    return count;
+  }
+
   void weigh(const Population& population) {
     const KindFacts& facts = graph_.facts_of(population.kind);
     const Type* const type =
         facts.type != nullptr && !facts.is_storage ? &named_type(*facts.type) : nullptr;
     const bool is_element =
-        type != nullptr ? is_users(*type) || (declared_ != nullptr && is_same(*type, *declared_))
-                        : facts.is_object;
+        type != nullptr
+            ? is_users(*type) || (declared_ != nullptr && is_same(payload_of(*type), *declared_))
+            : facts.is_object;
     if (is_element && 2 * population.count >= best_.count) {
-      best_ = {graph_.text(facts.name), population.count};
-      is_done_ = true;
+      best_ = {type != nullptr ? payload_of(*type).name : graph_.text(facts.name),
+               count_below(start_, population.kind)};
+      is_done_ = is_of_blocks_ = true;
     } else if (population.count > best_.count + best_.count / 4 && !is_counted_) {
       // A library's node is no name for what it carries.
       const bool is_node = population.is_linked && type != nullptr;
@@ -124,9 +156,11 @@ class ElementSearch {
 
   const HeapGraph& graph_;
   const PathTree& tree_;
+  const Id start_;
   const Type* declared_;
   Elements best_;
-  bool is_counted_ = false;  // They are linked nodes, one for each element.
+  bool is_counted_ = false;    // They are linked nodes, one for each element.
+  bool is_of_blocks_ = false;  // They are the elements themselves.
   bool is_done_ = false;
   bool meets_container_ = false;
 };
@@ -136,8 +170,11 @@ class ElementSearch {
 Elements find_elements(const HeapGraph& graph, const PathTree& tree, Id branch) {
   const PathTree::Branch& it = tree[branch];
   // A standard container may be only a part of it, as an exception's arguments are.
-  const bool has_longer_chain = std::ranges::any_of(it.populations, [&](const Population& each) { return each.is_linked && each.count > it.entries; });
-  if (it.entries == 0 || has_longer_chain || (it.is_sealed && it.containers > std::max<std::uint64_t>(it.nodes, 1)))
+  const bool has_longer_chain = std::ranges::any_of(it.populations, [&](const Population& each) {
+    return each.is_linked && each.count > it.entries;
+  });
+  if (it.entries == 0 || has_longer_chain ||
+      (it.is_sealed && it.containers > std::max<std::uint64_t>(it.nodes, 1)))
     return ElementSearch(graph, tree, branch).result();
   const Type* const declared = declared_element(graph, it);
   if (declared != nullptr && declared->kind != Type::Kind::pointer)

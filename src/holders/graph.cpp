@@ -33,21 +33,24 @@ void HeapGraph::add_edge(Node from, Node to, Route route, Hold hold, Offsets off
   edge.from_offset = static_cast<std::uint16_t>(std::min<std::uint64_t>(offsets.from, far));
   edge.to_offset = offsets.to & 0xfffU;
   facts_[from].first_edge = static_cast<std::uint32_t>(edges_.size() - 1);
-  facts_[to].is_held = true;
-  if (hold > facts_[to].strongest) facts_[to].strongest = hold;
+  count_hold(edge);
+}
+
+void HeapGraph::count_hold(const Edge& edge) {
+  Facts& facts = facts_[edge.to];
+  facts.is_held = true;
+  if (edge.hold < facts.strongest) return;
+  facts.is_declared = !edge.is_inferred || (edge.hold == facts.strongest && facts.is_declared);
+  facts.strongest = edge.hold;
 }
 
 void HeapGraph::recount_holds() {
   for (Facts& facts : facts_) {
     facts.strongest = Hold::stray;
-    facts.is_held = false;
+    facts.is_held = facts.is_declared = false;
   }
-  for (Node node = 0; node < size(); ++node) {
-    for_each_edge(node, [&](const Edge& edge) {
-      facts_[edge.to].is_held = true;
-      if (edge.hold > facts_[edge.to].strongest) facts_[edge.to].strongest = edge.hold;
-    });
-  }
+  for (Node node = 0; node < size(); ++node)
+    for_each_edge(node, [this](const Edge& edge) { count_hold(edge); });
 }
 
 Node HeapGraph::add_root(const RouteStep& step, std::uint32_t rank) {

@@ -106,6 +106,7 @@ class HeapGraph {
     BlockKind kind : 20 = BlockKind::none;
     Claim claim : 3 = Claim::none;
     Hold strongest : 3 = Hold::stray;  // Of the edges to it.
+    bool is_declared : 1 = false;      // One of the strongest is not inferred.
     bool is_rooted : 1 = false;        // Typed pointers lead to it from a variable.
     bool is_held : 1 = false;          // There is an edge to it.
     bool is_inferred : 1 = false;      // Its type was worked out, or follows from one that was.
@@ -120,6 +121,13 @@ class HeapGraph {
     Node node;
     Route route;
     std::uint32_t rank;
+  };
+
+  // The numbers in a container that has no rule. One of them is likely to be its size.
+  struct Counters {
+    Node node;
+    Route route;
+    std::vector<std::uint64_t> values;
   };
 
   explicit HeapGraph(const BlockIndex& index);
@@ -148,6 +156,11 @@ class HeapGraph {
   // Edges are numbered in the order in which they were added.
   std::size_t number_of(const Edge& edge) const { return &edge - edges_.data(); }
   void recount_holds();
+  // No edge to its target is stronger, or as strong and surer.
+  bool is_strongest(const Edge& edge) const {
+    return edge.hold == facts_[edge.to].strongest &&
+           !(edge.is_inferred && facts_[edge.to].is_declared);
+  }
 
   Route add_step(Route before, RouteStep step);
   Node add_root(const RouteStep& step, std::uint32_t rank);
@@ -177,7 +190,11 @@ class HeapGraph {
   const KindFacts& kind_of(Node node) const { return facts_of(facts_[node].kind); }
   bool has_type(Node node) const { return kind_of(node).name != Name::none; }
 
+  std::vector<Counters> counters;
+
  private:
+  void count_hold(const Edge& edge);
+
   Node cells_;
   LargeArray<Facts> facts_;
   LargeArray<Edge> edges_;

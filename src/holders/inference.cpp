@@ -73,18 +73,31 @@ void Inference::weaken_overruled() {
   for (Node cell = 0; cell < index_.size(); ++cell) graph_[cell].is_rooted &= graph_[cell].is_held;
 }
 
+// A list comes one block at a time. It is followed to its end first, so that all that its blocks
+// carry can vote together.
 void Inference::vote() {
-  settle_disputes();
-  for (auto groups = open_.take_waiting(); !groups.empty(); groups = open_.take_waiting()) {
+  follow_links();
+  for (auto groups = open_.take_waiting(false); !groups.empty();
+       groups = open_.take_waiting(false)) {
     for (const Group group : groups) {
-      vote_on(group);
-      settle_disputes();
+      while (open_.is_waiting(group)) {
+        vote_on(group);
+        follow_links();
+      }
     }
   }
   weaken_overruled();
 }
 
-// A list comes one block at a time, and keeps its verdict. A large batch may be something else.
+void Inference::follow_links() {
+  settle_disputes();
+  for (auto groups = open_.take_waiting(true); !groups.empty(); groups = open_.take_waiting(true)) {
+    for (const Group group : groups) vote_on(group);
+    settle_disputes();
+  }
+}
+
+// A group keeps its verdict, until a batch comes that is large or has many more voters.
 void Inference::vote_on(Group group) {
   const OpenPointer pointer = open_[group];
   std::vector<Target> targets = open_.take_targets(group);
@@ -98,15 +111,24 @@ void Inference::vote_on(Group group) {
   if (targets.empty()) return;
   verdicts_.resize(open_.size());
   TypeVote::Verdict& verdict = verdicts_[raw(group)];
-  if (targets.size() >= std::min(TypeVote::most_voters, 2 * verdict.voters))
-    verdict = vote_.decide(pointer, targets);
+  if (targets.size() >= std::min(TypeVote::most_voters, 2 * verdict.voters)) {
+    const std::optional<Group> usual = open_.usual_size_of(group);
+    verdict = usual && verdicts_[raw(*usual)].type != nullptr ? verdicts_[raw(*usual)]
+                                                              : vote_.decide(pointer, targets);
+    // What a few blocks could not decide, these may.
+    if (verdict.type != nullptr && pointer.link() == nullptr && to_pass_.contains(group) &&
+        to_pass_[group].size() < TypeVote::most_voters) {
+      for (const Node cell : to_pass_[group])
+        targets.push_back({index_.contents(cell).start, cell});
+    }
+  }
   for (const Target& target : targets) {
     check_in();
-    if (graph_.has_type(target.cell) || apply(verdict, pointer, target)) continue;
-    fall_back(verdict, pointer, target);
-    if (graph_.has_type(target.cell) || group_of_[target.cell] != Group::none) continue;
+    if (graph_.has_type(target.cell)) continue;
+    if (!apply(verdict, pointer, target)) fall_back(verdict, pointer, target);
+    if (group_of_[target.cell] != Group::none) continue;
     group_of_[target.cell] = group;
-    to_pass_[group].push_back(target.cell);
+    if (!graph_.has_type(target.cell)) to_pass_[group].push_back(target.cell);
   }
 }
 
@@ -132,8 +154,9 @@ bool Inference::apply(const TypeVote::Verdict& verdict, const OpenPointer& point
       !fit_.score(*verdict.type, {&block, 1}, TypeFit::Depth::check))
     return false;
   graph_.change_edges(target.cell, [&](HeapGraph::Edge& edge) {
-    if (graph_.step(edge.route).kind == RouteStep::Kind::unknown && edge.route != Route::none)
-      edge.hold = Hold::stray;
+    if (edge.hold != Hold::guessed) return;
+    edge.hold = Hold::stray;
+    has_weakened_ = true;
   });
   walk_.adopt(*verdict.type, pointer, target);
   return true;
@@ -147,18 +170,20 @@ void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& p
   const Type& declared = *pointer.target;
   const bool may_be_other = verdict.is_tied || verdict.type != nullptr;
   const bool is_link = links_to_itself(declared);
+  const bool is_whole =
+      is_made_for(declared.size, index_.contents(target.cell, target.start).size());
   // Without pointers, anything passes for an array.
-  if (pointer.offset == 0 && (declared.has_pointers || !may_be_other) &&
+  if (pointer.offset == 0 && !is_whole && (declared.has_pointers || !may_be_other) &&
       walk_.walk_as_array(pointer, target))
     return;
-  if (pointer.offset > 0 || (is_link && (may_be_other || is_bare_link(declared))) ||
-      !walk_.walk_as_header(pointer, target))
+  const bool is_embedded = is_link && (may_be_other || (is_bare_link(declared) && !is_whole));
+  if (pointer.offset > 0 || is_embedded || !walk_.walk_as_header(pointer, target))
     return walk_.add_inner_object(pointer, target);
   if (may_be_other) return;
   HeapGraph::Facts& facts = graph_[target.cell];
   facts.kind = walk_.graph_types().kind(declared);
-  facts.is_inferred = true;
-  facts.claim = Claim::number;
+  facts.is_inferred = pointer.is_inferred || !is_whole;
+  facts.claim = is_whole ? Claim::fitting : Claim::number;
 }
 
 // No field points to them, so they are grouped by which of their words point to other lost blocks.
@@ -258,7 +283,6 @@ void Inference::finish_passing() {
 
 void Inference::vote_past_untyped(std::span<const SampledCell> samples, SiteStacks stacks) {
   wants_whole_groups_ = !samples.empty();
-  const std::size_t edges = graph_.edge_count();
   for (const auto& [cell, context] : std::map(open_.contexts.begin(), open_.contexts.end()))
     open_guesses(cell, source_of(graph_, cell), context);
   finish_passing();
@@ -269,7 +293,35 @@ void Inference::vote_past_untyped(std::span<const SampledCell> samples, SiteStac
   }
   finish_passing();
   spread_sites(samples, stacks);
-  if (graph_.edge_count() != edges) graph_.recount_holds();
+  weaken_stale();
+  if (has_weakened_) graph_.recount_holds();
+}
+
+// Where one array or field points to a large group, a few guesses at it from some other block are
+// left over from earlier use, as in a table's empty slots.
+void Inference::weaken_stale() {
+  constexpr std::uint64_t large = 64;
+  constexpr std::uint64_t far_fewer = 16;
+  absl::flat_hash_map<std::pair<OpenPointer::Source, Group>, std::vector<HeapGraph::Edge*>> others;
+  for (Node cell = 0; cell < index_.size(); ++cell) {
+    const OpenPointer::Source source = group_of_[cell] != Group::none && !graph_.has_type(cell)
+                                           ? group_of_[cell]
+                                           : source_of(graph_, cell);
+    graph_.change_edges(cell, [&](HeapGraph::Edge& edge) {
+      const Group group = edge.hold == Hold::guessed ? group_of_[edge.to] : Group::none;
+      if (group == Group::none || group == group_of_[cell] || open_.count(group) < large ||
+          open_[group].source == source || open_[group].source == OpenPointer::Source(cell) ||
+          are_alike(graph_, cell, edge))
+        return;
+      others[{source, group}].push_back(&edge);
+    });
+    check_in();
+  }
+  for (const auto& [key, edges] : others) {
+    if (far_fewer * edges.size() > open_.count(key.second)) continue;
+    for (HeapGraph::Edge* const edge : edges) edge->hold = Hold::stray;
+    has_weakened_ = true;
+  }
 }
 
 // A sampled block's type goes to its group, never to all of its size. Most of the group's samples

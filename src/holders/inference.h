@@ -30,6 +30,7 @@ class Inference {
 
   void settle(const TypedWalk::Dispute& dispute);
   void weaken_overruled();
+  void follow_links();
   void vote_on(Group group);
   bool apply(const TypeVote::Verdict& verdict, const OpenPointer& pointer, const Target& target);
   void fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
@@ -40,6 +41,7 @@ class Inference {
   void pass_through(Group group, std::vector<Node> cells);
   void finish_passing();
   void spread_sites(std::span<const SampledCell> samples, SiteStacks stacks);
+  void weaken_stale();
   void check_in();
 
   const BlockIndex& index_;
@@ -51,8 +53,9 @@ class Inference {
   TypeFit fit_;
   TypeVote vote_;
   std::vector<TypeVote::Verdict> verdicts_;  // By group.
-  LargeArray<Group> group_of_;               // For the cells that a vote has left without a type.
+  LargeArray<Group> group_of_;               // The first that each cell was in.
   std::map<Group, std::vector<Node>> to_pass_;
+  bool has_weakened_ = false;  // Some guess.
   bool wants_whole_groups_ = false;
   // The blocks whose first type was wrong, with the number of the first edge that is right.
   absl::flat_hash_map<Node, std::size_t> overruled_;

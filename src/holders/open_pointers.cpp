@@ -23,16 +23,28 @@ bool OpenPointers::add(OpenPointer pointer, Target target, std::uint64_t size) {
     latest_ = known->second;
   }
   Waiting& group = groups_[raw(latest_)];
-  if (group.targets.empty()) waiting_.push_back(latest_);
+  if (group.targets.empty()) waiting_.at(pointer.link() != nullptr ? 1 : 0).push_back(latest_);
+  ++group.ever;
   group.targets.push_back(target);
   group.bytes += size;
   return true;
 }
 
-std::vector<OpenPointers::Group> OpenPointers::take_waiting() {
-  std::ranges::sort(waiting_, std::greater(),
+std::vector<OpenPointers::Group> OpenPointers::take_waiting(bool with_link) {
+  std::vector<Group>& waiting = waiting_.at(with_link ? 1 : 0);
+  std::ranges::sort(waiting, std::greater(),
                     [&](Group group) { return std::pair(groups_[raw(group)].bytes, group); });
-  return std::exchange(waiting_, {});
+  return std::exchange(waiting, {});
+}
+
+std::optional<OpenPointers::Group> OpenPointers::usual_size_of(Group group) const {
+  constexpr std::uint64_t far_more = 8;
+  OpenPointer smaller = (*this)[group];
+  --smaller.size_class;
+  const auto found = ids_.find(smaller);
+  const bool is_usual = found != ids_.end() &&
+                        groups_[raw(found->second)].ever >= far_more * groups_[raw(group)].ever;
+  return is_usual ? std::optional(found->second) : std::nullopt;
 }
 
 std::vector<OpenPointers::Target> OpenPointers::take_targets(Group group) {

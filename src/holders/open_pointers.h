@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <optional>
 #include <variant>
@@ -61,10 +62,14 @@ class OpenPointers {
 
   // False if it points so far into the block that it is a cursor, or there are too many groups.
   bool add(OpenPointer pointer, Target target, std::uint64_t size);
-  // The groups that have blocks waiting, with the most bytes first.
-  std::vector<Group> take_waiting();
+  // The groups that have blocks waiting, with the most bytes first: those with a link, or the rest.
+  std::vector<Group> take_waiting(bool with_link);
+  bool is_waiting(Group group) const { return !groups_[raw(group)].targets.empty(); }
   std::vector<Target> take_targets(Group group);
+  // glibc gives a few blocks two words more than their like. This is the group of those, if any.
+  std::optional<Group> usual_size_of(Group group) const;
   const OpenPointer& operator[](Group group) const { return groups_[raw(group)].pointer; }
+  std::uint64_t count(Group group) const { return groups_[raw(group)].ever; }
   std::size_t size() const { return groups_.size(); }
 
   // Of blocks whose type says nothing of their words.
@@ -75,12 +80,13 @@ class OpenPointers {
     OpenPointer pointer;
     std::vector<Target> targets;
     std::uint64_t bytes = 0;
+    std::uint64_t ever = 0;  // Blocks.
   };
 
   std::deque<Waiting> groups_{1};
   absl::flat_hash_map<OpenPointer, Group> ids_;
   Group latest_ = Group::none;
-  std::vector<Group> waiting_;
+  std::array<std::vector<Group>, 2> waiting_;
 };
 
 }  // namespace heapspy

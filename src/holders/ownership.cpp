@@ -25,9 +25,10 @@ class OwnerSearch {
   Ownership run() && {
     std::vector<HeapGraph::RootNode> roots = graph_.roots();
     std::ranges::stable_sort(roots, {}, &HeapGraph::RootNode::rank);
-    for (const HeapGraph::RootNode& root : roots) {
-      take(root.node, {root.node, root.route, Hold::sole}, root.rank);
+    for (auto root = roots.begin(); root != roots.end(); ++root) {
+      take(root->node, {root->node, root->route, Hold::sole}, root->rank);
       spread();
+      if (root + 1 != roots.end() && root[1].rank != root->rank) settle_opaque();
     }
     // The pointer that should have held these lies in something that no root leads to.
     for (auto list = put_off_.rbegin(); list != put_off_.rend();) {
@@ -75,6 +76,18 @@ class OwnerSearch {
     put_off_.at(list).emplace_back(from, &edge);
   }
 
+  // A `void*` yields to a plain pointer of its own rank, but not to a local variable that has been
+  // cast from it.
+  void settle_opaque() {
+    auto& list = put_off_.at(raw(Hold::opaque) + 1);
+    for (; opaque_done_ < list.size(); ++opaque_done_) {
+      const auto [from, edge] = list[opaque_done_];
+      if (is_taken(edge->to) || graph_[edge->to].strongest > Hold::raw) continue;
+      take(edge->to, link_of(from, *edge), ranks_[from]);
+      spread();
+    }
+  }
+
   // Breadth first, which gives short paths.
   void spread() {
     for (; done_ < result_.order.size(); ++done_) {
@@ -86,7 +99,7 @@ class OwnerSearch {
         const Link link = link_of(from, edge);
         if (is_taken(edge.to)) {
           if (shares(link, edge.to)) others_.emplace_back(link, edge.to);
-        } else if (edge.hold == graph_[edge.to].strongest) {
+        } else if (graph_.is_strongest(edge)) {
           take(edge.to, link, ranks_[from]);
         } else {
           put_off(from, edge);
@@ -196,7 +209,8 @@ class OwnerSearch {
   // Of two sole owners one is stale. A pointer back to a node's own holder is a link to its parent.
   bool shares(Link link, Node node) const {
     const Link first = result_.links[node];
-    if (link.hold != first.hold || link.hold == Hold::sole || link.holder == first.holder)
+    if (link.hold != first.hold || (link.is_inferred && !first.is_inferred) ||
+        link.hold == Hold::sole || link.holder == first.holder)
       return false;
     return link.hold == Hold::shared ||
            (ranks_[link.holder] == ranks_[node] && result_.links[link.holder].holder != node);
@@ -251,6 +265,7 @@ class OwnerSearch {
   Ownership result_;
   LargeArray<std::uint16_t> ranks_;  // Of each node's root.
   std::size_t done_ = 0;
+  std::size_t opaque_done_ = 0;
   std::array<std::deque<std::pair<Node, const Edge*>>, raw(Hold::sole) + 2> put_off_;
   std::deque<std::pair<Link, Node>> others_;
   absl::flat_hash_map<Node, const Edge*> firsts_;  // The pointer that holds each collection.

@@ -43,6 +43,11 @@ PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& o
   count_shared(index, ownership);
   for (const auto& [collection, first, pointers] : ownership.uses)
     users_[{branch_of_[collection], branch_of_field(first, collection)}] += pointers;
+  for (const HeapGraph::Counters& counters : graph.counters) {
+    if (branch_of_[counters.node] == absent) continue;
+    const Id id = descend(branch_of_[counters.node], counters.route, BlockKind::none).branch;
+    branches_[id].counters.push_back(&counters);
+  }
   add_up();
 }
 
@@ -93,7 +98,11 @@ bool PathTree::is_hidden(const RouteStep& step, BlockKind kind) const {
   if (*step.owner->is_library) return true;
   const Type* const target = sole_target_of(*step.owner);
   const Type* const found = graph_.facts_of(kind).type;
+  const Type* const direct = *step.declared->target;
   if (target == nullptr || !links_to_itself(*target)) return false;
+  // A table of buckets has two stars, and so has a link to the field that points here.
+  if (direct != nullptr && direct->kind != Type::Kind::record && !is_same(*target, *step.owner))
+    return false;
   const bool is_embedded = found == nullptr || !is_same(*found, *target) || is_bare_link(*target);
   return is_embedded &&
          (is_same(*target, *step.owner) || (!step.has_arrow && step.owner->size <= largest_head));

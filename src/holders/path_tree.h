@@ -35,6 +35,7 @@ class PathTree {
     std::uint64_t entries = 0;
     std::uint64_t containers = 0;  // That have those entries.
     std::vector<Population> populations;
+    std::vector<const HeapGraph::Counters*> counters;
     std::uint64_t own_bytes = 0;
     std::uint64_t own_blocks = 0;
     AddressRange text;  // Some, in one of its blocks.

@@ -50,11 +50,11 @@ void TypedWalk::follow_raw(const Type& target, Address address, At at) {
   if (!block || block->contents.start != address || (room < target.size && !has_tail))
     return follow_inside(target, address, block, at);
   if (target.kind == Type::Kind::record &&
-      (is_made_for(target.size, room) || target.has_vtable || has_tail))
+      ((is_made_for(target.size, room) && !is_bare_link(target)) || target.has_vtable || has_tail))
     return follow_to_one(target, *block, at);
   const bool is_void = &target == &types_.store().unknown();
   if (is_void || (target.size == 0 && target.kind != Type::Kind::unknown)) {
-    connect(at, block->cell, Hold::raw);
+    connect(at, block->cell, Hold::opaque);
     leave_open({}, *block, at);
     return;
   }

@@ -88,7 +88,7 @@ std::vector<std::uint64_t> Summary::measure_reach(std::span<const Accumulation::
       if (more == 0 || tree_.branch_of(edge.to) == absent) return;
       const Ownership::Link held = ownership_.links[edge.to];
       const bool may_hold =
-          edge.role == Role::none ? edge.hold >= graph_[edge.to].strongest : edge.role != Role::use;
+          edge.role == Role::none ? graph_.is_strongest(edge) : edge.role != Role::use;
       more &= ~closed_to[tree_.branch_of(edge.to)];
       if (more == 0 || !may_hold ||
           (!held.is_guess() && held.holder != from && edge.role != Role::link))

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base_arch/registers.h"
+#include "scan/memory_window.h"
 #include "types/relations.h"
 
 namespace heapspy {
@@ -142,7 +143,8 @@ class TypeFit::Examination {
       return note(offset, length >= shortest_name ? 0.5 : 0);
     }
     // Its later elements may be spare, and have whatever was there before.
-    const std::uint64_t used = form.element->has_pointers ? (form.count + 1) / 2 : 0;
+    const std::uint64_t used =
+        form.element->has_pointers ? std::max<std::uint64_t>((form.count + 1) / 2, 1) : 0;
     for (std::uint64_t index = 0; index < std::min(used, most_elements); ++index)
       examine(*form.element, offset + index * form.element->size);
   }
@@ -218,6 +220,13 @@ class TypeFit::Examination {
            text_length(bytes.first(std::min<std::size_t>(bytes.size(), 8))) == 8;
   }
 
+  bool starts_with_pointers(Address address, std::uint64_t room) {
+    if (depth_ != Depth::deep || room < 2 * word_size) return false;
+    const ByteView bytes = fit_.read({address, address + 2 * word_size}).bytes;
+    return place_of(Address(MemoryWindow::word_at(bytes, 0))) ||
+           place_of(Address(MemoryWindow::word_at(bytes, word_size)));
+  }
+
   Score judge_code(Address address) const {
     const Mapping* const mapping = find_mapping(fit_.image_.map, address);
     return address.value() <= 1                        ? 0
@@ -240,14 +249,28 @@ class TypeFit::Examination {
         freed && fit_.index_.state(freed->cell) == CellState::free)
       return 0;
     if (target.kind == Type::Kind::character) return is_text(address) ? 2 : 0.5;
-    const auto is_own = fit_.is_table_for(candidate_, target, address);
-    return !is_own ? Score(is_void ? 0.5 : 1) : *is_own ? Score(4) : Score();
+    if (const auto is_own = fit_.is_table_for(candidate_, target, address))
+      return *is_own ? Score(5) : Score();
+    const bool is_static =
+        target.kind == Type::Kind::record && fit_.types_.module_at(address) != nullptr;
+    return is_static ? judge_contents(target, address, 1) : is_void ? 0.5 : 1;
+  }
+
+  // In depth, what a pointer leads to rules it out, or adds up to 2 with its own pointers.
+  Score judge_contents(const Type& target, Address address, double least) {
+    if (depth_ != Depth::deep) return least;
+    const Sample inner = fit_.read({address, address + target.size});
+    const Score score = fit_.score(target, {&inner, 1}, Depth::known);
+    return score ? Score(least + std::clamp(*score / 2, 0.0, most_for_contents)) : score;
   }
 
   Score judge_block(const Type& target, Address address, const Place& place, Hold hold) {
     const std::uint64_t inside = address - place.contents.start;
     const std::uint64_t room = place.contents.end - address;
-    if (target.kind == Type::Kind::character) return is_text(address) ? 2 : 1;
+    if (target.kind == Type::Kind::character)
+      return is_text(address) ? 2 : starts_with_pointers(address, room) ? -1 : 1;
+    if (target.kind == Type::Kind::pointer && inside == 0)
+      return judge_contents(target, address, 1);
     if (target.kind != Type::Kind::record) return 1;
     if (inside % word_size != 0) return 0.5;
     const bool has_tail = flexible_member(target, room) != nullptr;
@@ -264,13 +287,11 @@ class TypeFit::Examination {
                             !embeds(target, *known.type, 0);
       return is_other ? Score() : 1;
     }
-    if (depth_ == Depth::deep && room >= target.size) {
-      const Sample inner = fit_.read({address, address + target.size});
-      if (!fit_.score(target, {&inner, 1}, Depth::check)) return {};
-    }
-    if (is_made_for(candidate_.size, place.contents.size()) && embeds(candidate_, target, inside))
-      return 3;
-    return fits ? 2 : 1;
+    if ((is_made_for(candidate_.size, place.contents.size()) ||
+         (has_tail && is_same(candidate_, target))) &&
+        embeds(candidate_, target, inside))
+      return is_same(candidate_, target) && !judge_contents(target, address, 0) ? Score() : 3;
+    return room < target.size ? 1 : judge_contents(target, address, fits ? 2 : 1);
   }
 
   TypeFit& fit_;

@@ -23,11 +23,13 @@ class TypeFit {
   };
   static constexpr std::uint64_t most_examined = 16 << 10;
 
+  static constexpr double most_for_contents = 2;
+
   enum class Depth : std::uint8_t {
     check,  // It reads nothing more, so only a contradiction means anything.
     shape,  // It goes by no block's type, since those are in doubt.
     known,
-    deep,  // What the pointers lead to has to pass the check too.
+    deep,  // What the pointers lead to counts too, which takes many reads.
   };
 
   TypeFit(const ProcessImage& image, const BlockIndex& index, const HeapGraph& graph,

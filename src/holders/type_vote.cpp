@@ -167,10 +167,8 @@ std::vector<TypeVote::Candidate> TypeVote::named_candidates(const OpenPointer& p
 
 std::vector<TypeVote::Candidate> TypeVote::embedders(const OpenPointer& pointer,
                                                      std::uint64_t room) {
-  if (!with_tail_) with_tail_ = types_.records_with_tail();
   std::vector<Candidate> candidates;
-  for (const std::vector<const Type*>* const types :
-       {&records_for(room), &std::as_const(*with_tail_)}) {
+  for (const std::vector<const Type*>* const types : {&records_for(room), &records_with_tail()}) {
     for (const Type* const type : *types) {
       if (type->size <= room && !is_same(*type, *pointer.link()) &&
           embeds(*type, *pointer.link(), pointer.offset))
@@ -193,7 +191,15 @@ std::vector<TypeVote::Candidate> TypeVote::any_candidates(std::span<const Sample
                        });
   std::vector<Candidate> candidates;
   for (const Type* const type : records_for(room)) candidates.push_back({type, is_rare ? 1.5 : 0});
+  for (const Type* const type : records_with_tail()) {
+    if (type->size <= room - slack_of(room)) candidates.push_back({type});
+  }
   return candidates;
+}
+
+const std::vector<const Type*>& TypeVote::records_with_tail() {
+  if (!with_tail_) with_tail_ = types_.records_with_tail();
+  return *with_tail_;
 }
 
 const std::vector<const Type*>& TypeVote::records_for(std::uint64_t room) {
@@ -226,8 +232,10 @@ double TypeVote::score_as_array(const OpenPointer& pointer, std::span<const Samp
 
 void TypeVote::elect(std::span<const Candidate> candidates, std::span<const Sample> voters,
                      double rival, double margin, Verdict& verdict) {
-  constexpr std::size_t most_finalists = 12;
-  std::multimap<double, Candidate, std::greater<>> ranking;
+  constexpr std::size_t most_finalists = 24;
+  constexpr std::size_t most_deep_voters = 12;
+  using Ranking = std::multimap<double, Candidate, std::greater<>>;
+  Ranking ranking;
   std::set<std::string_view> seen;
   for (const Candidate& candidate : candidates) {
     // A block with a vtable has its type already.
@@ -235,20 +243,29 @@ void TypeVote::elect(std::span<const Candidate> candidates, std::span<const Samp
     if (const auto score = fit_.score(*candidate.type, voters, TypeFit::Depth::known))
       ranking.emplace(*score + candidate.bonus, candidate);
   }
-  const Type* best = nullptr;
-  double lead = 0;
-  for (std::size_t examined = 0; const auto& [score, candidate] : ranking) {
-    if (best != nullptr && lead - score >= margin) break;
-    if (best != nullptr && only_wraps(*candidate.type, *best)) continue;
-    if (++examined <= most_finalists && !fit_.score(*candidate.type, voters, TypeFit::Depth::deep))
-      continue;
-    verdict.is_tied = true;
-    if (examined > most_finalists || (best != nullptr && !only_wraps(*best, *candidate.type)))
-      return;
-    best = candidate.type;
-    lead = std::max(lead, score);
+  // Those that are not examined in depth keep their scores, and can only be runners-up.
+  Ranking finalists;
+  for (std::size_t examined = 0; const auto& [first_score, candidate] : ranking) {
+    if (++examined > most_finalists ||
+        (!finalists.empty() && finalists.begin()->first >= 2 * first_score + margin)) {
+      rival = std::max(rival, first_score);
+      break;
+    }
+    if (const auto score =
+            fit_.score(*candidate.type, voters.first(std::min(voters.size(), most_deep_voters)),
+                       TypeFit::Depth::deep))
+      finalists.emplace(*score + candidate.bonus, candidate);
   }
-  if (best == nullptr || lead - rival < margin) return;
+  if (finalists.empty()) return;
+  verdict.is_tied = true;
+  const double lead = finalists.begin()->first;
+  const Type* best = finalists.begin()->second.type;
+  for (const auto& [score, candidate] : finalists) {
+    if (lead - score >= margin) break;
+    if (only_wraps(*best, *candidate.type)) best = candidate.type;
+    if (candidate.type != best && !only_wraps(*candidate.type, *best)) return;
+  }
+  if (lead - rival < margin) return;
   verdict.type = best;
   verdict.is_tied = false;
 }

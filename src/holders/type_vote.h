@@ -42,6 +42,7 @@ class TypeVote {
   std::vector<Candidate> embedders(const OpenPointer& pointer, std::uint64_t room);
   std::vector<Candidate> any_candidates(std::span<const Sample> voters);
   const std::vector<const Type*>& records_for(std::uint64_t room);
+  const std::vector<const Type*>& records_with_tail();
   double score_as_array(const OpenPointer& pointer, std::span<const Sample> voters);
   void elect(std::span<const Candidate> candidates, std::span<const Sample> voters, double rival,
              double margin, Verdict& verdict);

@@ -322,7 +322,7 @@ void TypedWalk::walk_field(const Type& owner, const Field& field, At at) {
   const Address address = at.address + field.offset;
   if (walked_part_.contains(address) && address + field.type->size <= walked_part_.end) return;
   if (field.hint != nullptr) at.context = field.hint;
-  if (!field.name.empty()) at.is_in_generic = owner.is_generic;
+  at.is_in_generic = owner.is_generic || (field.name.empty() && at.is_in_generic);
   if (!field.shown.empty()) {
     at.route = names_.field_route(owner, field, at.route, at.joint);
     at.joint = GraphTypes::Joint::dot;
@@ -349,6 +349,19 @@ const Type* TypedWalk::context_within(const Type& type, At at) {
                                         [&](const Type* each) { return is_same(*each, type); });
   }
   return known->second ? nullptr : at.context;
+}
+
+void TypedWalk::gather_numbers(const Type& type, Address address,
+                               std::vector<std::uint64_t>& numbers) {
+  constexpr std::size_t most = 16;
+  if (type.kind == Type::Kind::number && type.size >= sizeof(int) && !type.is_code &&
+      numbers.size() < most)
+    numbers.push_back(number(address, type.size));
+  if (type.size > page_size || nesting_ >= deepest_nesting) return;
+  ++nesting_;
+  for (const Field& field : type.fields)
+    gather_numbers(*field.type, address + field.offset, numbers);
+  --nesting_;
 }
 
 // A runtime's queues say nothing of a task, so it hangs from its function instead. On a stack, its
@@ -413,7 +426,11 @@ void TypedWalk::walk_elements(const Type& element, At first, std::uint64_t count
 void TypedWalk::visit(const Type& /*type*/, const form::Plain& /*form*/, At /*at*/) {}
 
 void TypedWalk::visit(const Type& type, const form::Record& form, At at) {
-  at.context = context_within(type, at);
+  const Type* const outer = std::exchange(at.context, context_within(type, at));
+  if (at.context == &type && outer != &type && at.depth < deep) {
+    HeapGraph::Counters& counters = graph_.counters.emplace_back(at.node, at.route);
+    gather_numbers(type, at.address, counters.values);
+  }
   for (const Field& field : form.fields) walk_field(type, field, at);
 }
 

@@ -130,6 +130,7 @@ class TypedWalk {
   void visit(const Type& type, const form::Array& form, At at);
   void visit(const Type& type, const form::Pointer& form, At at);
   const Type* context_within(const Type& type, At at);
+  void gather_numbers(const Type& type, Address address, std::vector<std::uint64_t>& numbers);
   At enter_task(const Type& coroutine, At at);
 
   struct Block {

@@ -132,6 +132,18 @@ std::string_view without_arguments(std::string_view name) {
   return name;
 }
 
+std::string with_first_arguments(std::string_view name, std::size_t count) {
+  const std::size_t start = without_arguments(name).size() + 1;
+  std::string_view rest = name.substr(std::min(start, name.size()));
+  for (; count > 0 && !rest.empty(); --count) {
+    take_argument(rest, 1);
+    if (!rest.starts_with(',')) break;
+    if (count == 1) return std::string(name.substr(0, name.size() - rest.size())) + '>';
+    rest.remove_prefix(1);
+  }
+  return std::string(name);
+}
+
 bool is_from_standard_library(std::string_view qualified_name) {
   return std::ranges::any_of(standard_libraries, [&](std::string_view start) {
     return qualified_name.starts_with(start);

@@ -16,6 +16,9 @@ std::string spell_class(std::string_view name);
 // "a<int>::b".
 std::string_view without_arguments(std::string_view name);
 
+// Without the last arguments, past this many.
+std::string with_first_arguments(std::string_view name, std::size_t count);
+
 bool is_from_standard_library(std::string_view qualified_name);
 
 }  // namespace heapspy

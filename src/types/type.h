@@ -38,6 +38,7 @@ enum class Hold : std::uint8_t {
   stray,     // A word that looks like a pointer, where the type has none.
   guessed,   // The same, in memory of no known type.
   interior,  // It points inside a block, or is known not to own it.
+  opaque,    // A `void*`, which is as often a callback's argument as an owner.
   raw,
   shared,
   sole,

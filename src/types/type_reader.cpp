@@ -39,6 +39,21 @@ void read_number(Type& type, Dwarf_Die entry) {
   });
 }
 
+// Those before the first that is left at its default. All, if the compiler does not say.
+std::size_t count_written_arguments(Dwarf_Die record) {
+  std::size_t count = 0;
+  std::size_t written = SIZE_MAX;
+  for_each_child(record, [&](Dwarf_Die child) {
+    const int tag = tag_of(child);
+    if (tag == DW_TAG_GNU_template_parameter_pack || tag == DW_TAG_GNU_template_template_param)
+      count = SIZE_MAX / 2;
+    if (tag != DW_TAG_template_type_parameter && tag != DW_TAG_template_value_parameter) return;
+    written = has_attribute(child, DW_AT_default_value) ? std::min(written, count) : SIZE_MAX;
+    ++count;
+  });
+  return std::max<std::size_t>(written, 1);
+}
+
 // rustc calls them "app::serve::{async_fn_env#0}", with any arguments after that.
 bool is_async_state(std::string_view name) {
   name = without_arguments(name);
@@ -128,6 +143,8 @@ const Type& TypeReader::read(std::optional<Dwarf_Die> entry) {
   type.is_rust = is_in_rust(resolved->entry);
   type.is_standard = is_from_standard_library(name);
   type.name = spell_type(name, type.is_rust);
+  if (is_record(tag) && !type.is_standard && type.name.ends_with('>'))
+    type.name = with_first_arguments(type.name, count_written_arguments(resolved->entry));
   type.is_generic = name.find('<') != std::string::npos;
   type.is_coroutine = type.is_rust && is_async_state(name);
   if (is_record(tag))

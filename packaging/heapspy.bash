@@ -13,6 +13,7 @@ _heapspy() {
     --unwinder) words="cached ptrace" ;;
     --fail-on) words="lost growing" ;;
     --scan) words="auto always never" ;;
+    --holder | --type | --why) compopt +o default 2>/dev/null ;;
     *)
       if [[ $current == -* ]]; then
         words=$("${COMP_WORDS[0]}" "${command[@]}" --help 2>/dev/null |

@@ -1,6 +1,6 @@
 # In order of dependency: each layer uses only those before it.
 foreach(layer base isa attach symbols python unwind target runtime probe ledger scan snapshot types
-              holders record report analysis control watch serve live cli)
+              holders inspect record report analysis control watch serve live cli)
   add_subdirectory(${layer})
 endforeach()
 

@@ -37,6 +37,31 @@ struct HolderUser {
   std::uint64_t entries = 0;
 };
 
+// A place in one scan's whole tree of paths. Reports do not have it.
+enum class BranchId : std::uint32_t { whole_heap };
+
+// An element of a collection, or a block, with all that hangs from it.
+struct HolderElement {
+  std::string address;  // In hexadecimal.
+  std::string type;
+  std::uint64_t retained_bytes = 0;
+  std::optional<std::string> key;
+  std::optional<std::string> path;  // In a list whose items may differ in it.
+  std::optional<std::string> shared_with;
+};
+
+// A path, with all that lies below it.
+struct HolderPart {
+  std::string path;
+  std::string type;
+  std::uint64_t blocks = 0;
+  std::uint64_t bytes = 0;
+  bool certain = false;
+  std::uint32_t depth = 0;  // How many of the parts before it in its list it lies within.
+  std::optional<std::string> address;
+  BranchId id{};
+};
+
 struct Holder {
   std::string path;
   std::string type;
@@ -52,6 +77,10 @@ struct Holder {
   std::optional<std::string> element_type;
   std::vector<HolderUser> used_by;
   std::optional<std::uint32_t> branch;
+  // These three are for a holder that has been opened.
+  std::optional<std::vector<HolderElement>> largest;
+  std::optional<std::vector<HolderPart>> parts;
+  std::optional<std::vector<TypeCount>> types;
 
   // With what it shares, each byte being counted for one holder only.
   std::uint64_t bytes() const { return retained_bytes + shared_bytes.value_or(0); }

@@ -12,6 +12,7 @@
 #include "base/secrets.h"
 #include "ctest.h"
 #include "option_groups.h"
+#include "report/words.h"
 #include "suggestion.h"
 
 namespace heapspy {
@@ -31,6 +32,7 @@ constexpr const char* examples = R"(Examples:
   heapspy run --exact --fail-on lost --format junit -o leaks.xml -- ./tests
   heapspy scan --pid 1234                     say what has leaked already
   heapspy scan --core core.1234               the same, from a core file
+  heapspy scan --pid 1234 --browse            walk through what holds its memory
   heapspy report leak.json -v                 show a saved report in full
   heapspy report leak.json --format html -o leak.html
   heapspy diff old.json new.json --fail-on-leak
@@ -68,6 +70,27 @@ void check(const ObserverOptions& observers, const Presentation& presentation) {
   check(presentation);
 }
 
+void check(const WatchOptions& options, Format format) {
+  const HeapQuestions& questions = options.scan.questions;
+  if (!questions.is_any_asked()) return;
+  const char* const option = questions.browses   ? "--browse"
+                             : questions.address ? "--why"
+                             : questions.holder  ? "--holder"
+                                                 : "--type";
+  if (options.scan.skips_holders)
+    throw UsageError(fmt::format("{} needs the holders, which --no-holders leaves out", option));
+  if (options.follow_children && (questions.browses || questions.address)) {
+    throw UsageError(
+        fmt::format("{} is for one process; give its --pid, without --follow-children", option));
+  }
+  // After the browser comes the usual report.
+  if (!questions.browses && format != Format::text && format != Format::json) {
+    throw UsageError(
+        fmt::format("{} is answered in text or json, and --format {} has no place for it", option,
+                    word_for(format)));
+  }
+}
+
 void check(const WatchCommand& command) {
   if (command.options.pid == Pid{} && !command.name && command.program.empty() &&
       !command.core.core) {
@@ -77,6 +100,7 @@ void check(const WatchCommand& command) {
   }
   if (command.recording == "-" && !command.program.empty())
     throw UsageError("under run, standard output is the program's; give --record FILE");
+  check(command.options, command.presentation.format);
   check(command.observers, command.presentation);
 }
 
@@ -169,6 +193,7 @@ class CommandLine {
                       "Scan its descendants too");
     add_core(scan_app, scan.core);
     add_scan(scan_app, scan);
+    add_questions(scan_app, scan.options.scan.questions);
 
     const auto [report_app, report] =
         add("report", "Show a saved report or a recording, in any format", ReportCommand{show});

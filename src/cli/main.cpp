@@ -20,6 +20,7 @@
 #include "control/signals.h"
 #include "ctest.h"
 #include "file_conflicts.h"
+#include "live/heap_browser.h"
 #include "observers.h"
 #include "out_of_memory.h"
 #include "presenter.h"
@@ -104,10 +105,15 @@ RunResult carry_out(const WatchCommand& command, const WatchOptions& options,
   if (!command.program.empty())
     return run_and_watch(command.program, options, observed.loop, saves_at_signal(command));
   take_over_signals();
-  if (command.core.core) return {scan_core(command.core, options, observed.console)};
+  const HeapQuestions& questions = options.scan.questions;
+  if (questions.browses) require_terminal_to_browse();
+  const Browse browse = [&](const HeapInspector& inspector, const Report& report) {
+    browse_heap(inspector, report, questions);
+  };
+  if (command.core.core) return {scan_core(command.core, options, observed.console, browse)};
   if (command.only_scans) {
     return {options.follow_children ? scan_family(options, observed.console)
-                                    : scan_process(options, observed.console)};
+                                    : scan_process(options, observed.console, browse)};
   }
   return {options.follow_children ? watch_family(options, observed.loop)
                                   : watch(options, observed.loop)};

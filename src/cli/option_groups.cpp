@@ -371,6 +371,27 @@ void add_scan(CLI::App& app, WatchCommand& command) {
   add_debug_search(app, command.options.debug_search);
 }
 
+void add_questions(CLI::App& app, HeapQuestions& questions) {
+  const std::string group = "Looking inside";
+  const auto parse_name = [](const std::string& text) {
+    return trim(text).empty() ? std::nullopt : std::optional(text);
+  };
+  add_parsed(app, "--holder", "PATH", questions.holder, parse_name, "a path from a report",
+             "Only this holder, opened: what is in it, and its largest\n"
+             "elements. Their keys need --show-contents")
+      ->group(group);
+  add_parsed(app, "--type", "NAME", questions.type, parse_name, "the name of a type",
+             "The blocks of this type, and who holds them")
+      ->group(group);
+  add_parsed(app, "--why", "ADDRESS", questions.address, parse_address,
+             "an address such as 0x55d0c0a0, or a decimal one such as Python's id()",
+             "What the block at this address is, and the paths that keep it")
+      ->group(group);
+  app.add_flag("--browse", questions.browses,
+               "Walk the holders in the terminal, from where those three say")
+      ->group(group);
+}
+
 void add_watch(CLI::App& app, WatchCommand& command) {
   WatchOptions& options = command.options;
   add_parsed(app, "-d,--duration", "TIME", options.duration, parse_length, times,

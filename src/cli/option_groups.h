@@ -24,6 +24,7 @@ void add_collect(CLI::App& app, CollectCommand& command);
 void add_trust(CLI::App& app, bool& trusts_seccomp);
 void add_no_live(CLI::App& app, ObserverOptions& observers);
 void add_scan(CLI::App& app, WatchCommand& command);
+void add_questions(CLI::App& app, HeapQuestions& questions);
 void add_presentation(CLI::App& app, Presentation& presentation);
 void add_debug_search(CLI::App& app, DebugSearch& search);
 

@@ -34,8 +34,10 @@ void name_missing_types(HeapModel& model, const ProgramFiles& program, Holdings&
 }
 
 Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest& request,
-                       const ProgramFiles& program, const ScanProgress& progress) {
-  HeapModel model(image, heap, request, program, progress);
+                       const ProgramFiles& program, const ScanProgress& progress,
+                       const ModelReceiver& receiver) {
+  auto owned = std::make_unique<HeapModel>(image, heap, request, program, progress);
+  HeapModel& model = *owned;
   const std::vector<SampledCell> samples = find_samples(image, heap, request, model.graph);
   Holdings result{
       .holders = model.summary.holders(request.wants_contents ? &image : nullptr, progress),
@@ -56,13 +58,15 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
     result.places.push_back(branch != absent ? model.summary.holder_of(branch) : SiteHolder());
   }
   name_missing_types(model, program, result);
+  if (receiver) receiver(std::move(owned), result);
   return result;
 }
 
 }  // namespace
 
 Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest& request,
-                       const ProgramFiles& program, const ScanProgress& progress) {
+                       const ProgramFiles& program, const ScanProgress& progress,
+                       const ModelReceiver& receiver) {
   Notice notice{NoticeKind::no_holders};
   const auto attempt = [&](const std::function<Holdings()>& work) -> std::optional<Holdings> {
     try {
@@ -79,7 +83,8 @@ Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest&
     }
     return std::nullopt;
   };
-  if (auto all = attempt([&] { return describe_heap(image, heap, request, program, progress); }))
+  if (auto all =
+          attempt([&] { return describe_heap(image, heap, request, program, progress, receiver); }))
     return std::move(*all);
   Holdings census;
   if (notice.obstacle == ScanObstacle::low_memory)

@@ -1,14 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+
 #include "base/holdings.h"
 #include "holders/program_files.h"
 #include "scan/scan.h"
 
 namespace heapspy {
 
+struct HeapModel;
+
+// Takes over the model from which those holdings were made. It may throw as the scan does.
+using ModelReceiver = std::function<void(std::unique_ptr<HeapModel>, const Holdings&)>;
+
 // After a scan of that heap. If memory runs short, the result has only a census; and if it is
 // interrupted, only a notice.
 Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest& request,
-                       const ProgramFiles& program, const ScanProgress& progress);
+                       const ProgramFiles& program, const ScanProgress& progress,
+                       const ModelReceiver& receiver = {});
 
 }  // namespace heapspy

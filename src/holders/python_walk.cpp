@@ -7,13 +7,6 @@ namespace heapspy {
 using python::Shape;
 namespace field = python::field;
 
-std::size_t PythonWalk::ResidentMemory::read_some(Address address,
-                                                  std::span<std::byte> into) const {
-  const bool is_there = image_.occupied.contains(address) || image_.globals.contains(address) ||
-                        (image_.is_running && !image_.has_vanished(address));
-  return is_there ? image_.read_some(address, into) : 0;
-}
-
 PythonWalk::PythonWalk(const ProcessImage& image, const Heap& heap, HeapGraph& graph,
                        const ScanProgress& progress)
     : image_(image),

@@ -8,6 +8,7 @@
 
 #include "holders/graph.h"
 #include "holders/python_storage.h"
+#include "holders/resident_memory.h"
 #include "python/code.h"
 #include "python/dicts.h"
 #include "python/saved_frames.h"
@@ -32,16 +33,6 @@ class PythonWalk {
  private:
   using Cell = BlockIndex::Cell;
   using Form = PythonStorage::Form;
-
-  // Reading a page that was never written would have the kernel give the process one.
-  class ResidentMemory final : public MemoryReader {
-   public:
-    explicit ResidentMemory(const ProcessImage& image) : image_(image) {}
-    std::size_t read_some(Address address, std::span<std::byte> into) const override;
-
-   private:
-    const ProcessImage& image_;
-  };
 
   struct Field {
     std::uint64_t offset;

@@ -75,6 +75,11 @@ std::unique_ptr<Terminal> Terminal::take() {
   return std::unique_ptr<Terminal>(is_usable ? new Terminal : nullptr);
 }
 
+bool Terminal::is_anothers() {
+  const pid_t foreground = tcgetpgrp(STDIN_FILENO);
+  return foreground > 0 && foreground != getpgrp();
+}
+
 Terminal::Terminal() {
   leaving_codes = fmt::format("{}{}{}{}", capability("sgr0"), capability("rmkx"),
                               capability("cnorm"), capability("rmcup"));
@@ -114,11 +119,18 @@ std::optional<Key> Terminal::read_key() {
                                           {KEY_RIGHT, open},    {'l', open},
                                           {KEY_LEFT, close},    {'h', close},
                                           {'\n', toggle},       {' ', toggle},
+                                          {KEY_HOME, first},    {KEY_END, last},
+                                          {'\t', next_list},    {KEY_BACKSPACE, close},
                                           {'o', sort},          {'s', scan},
                                           {'w', save},          {'q', quit}};
   const int code = wgetch(stdscr);
   if (code == ERR) return std::nullopt;
   return keys.contains(code) ? keys.at(code) : other;
+}
+
+bool Terminal::await_key(Seconds patience) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  return poll(&input, 1, static_cast<int>(1000 * patience.count())) != 1 || input.revents == POLLIN;
 }
 
 bool Terminal::draw(std::span<const Line> lines) const {

@@ -70,20 +70,31 @@ PART(TypeCount, FIELD(name), FIELD(blocks), FIELD(bytes), FIELD(inferred))
 PART(UntypedCount, FIELD(size), FIELD(text), FIELD(blocks), FIELD(bytes), FIELD(likely_site),
      FIELD(stride))
 PART(HolderUser, FIELD(path), FIELD(entries))
+PART(HolderElement, FIELD(address), FIELD(type), FIELD(retained_bytes), FIELD(key), FIELD(path),
+     FIELD(shared_with))
+PART(HolderPart, FIELD(path), FIELD(type), FIELD(blocks), FIELD(bytes), FIELD(certain),
+     if_set(FIELD(depth)), FIELD(address))
 PART(Holder, FIELD(path), FIELD(type), FIELD(blocks), FIELD(retained_bytes), FIELD(certain),
      FIELD(reachable_bytes), FIELD(entries), FIELD(shared_bytes), FIELD(shared_with),
      if_set(FIELD(contents)), FIELD(named), FIELD(element_type), if_set(FIELD(used_by)),
-     FIELD(branch))
+     FIELD(branch), FIELD(largest), FIELD(parts), FIELD(types))
 PART(HolderBranch, FIELD(parent), FIELD(name), FIELD(type), FIELD(blocks), FIELD(bytes),
      FIELD(path), FIELD(id), FIELD(module), FIELD(build_id), FIELD(address))
 PART(OpaqueField, FIELD(field), FIELD(type), FIELD(bytes))
 PART(LostCycle, FIELD(fields))
+PART(InspectedType, FIELD(name), FIELD(blocks), FIELD(bytes), FIELD(inferred), FIELD(lost_blocks),
+     FIELD(lost_bytes), FIELD(holders), FIELD(largest))
+PART(BlockStep, FIELD(path), FIELD(address), FIELD(type), FIELD(basis), FIELD(key))
+PART(BlockPointer, FIELD(path), FIELD(basis), FIELD(count), FIELD(address), FIELD(lost))
+PART(InspectedBlock, FIELD(address), FIELD(type), FIELD(inferred), FIELD(size), FIELD(offset),
+     FIELD(retained_bytes), FIELD(state), FIELD(holder), FIELD(steps), FIELD(other_pointers),
+     FIELD(element), FIELD(holds), FIELD(contents))
 PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
      FIELD(allocator_free_bytes), FIELD(whole_heap), FIELD(indirectly_lost_bytes),
      FIELD(in_use_blocks), FIELD(lost_groups), FIELD(stopped), FIELD(unchecked_bytes),
      FIELD(unchecked_blocks), FIELD(typed_bytes), FIELD(types), FIELD(untyped), FIELD(holders),
      FIELD(holder_tree), FIELD(opaque_fields), FIELD(lost_cycles), FIELD(untyped_module),
-     FIELD(labels))
+     FIELD(labels), FIELD(inspected_type), FIELD(inspected_block))
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
      FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
      FIELD(limit_bytes), FIELD(seconds_to_limit))

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/holdings.h"
+#include "base/inspection.h"
 #include "base/notice.h"
 #include "base/runtime_kind.h"
 #include "base/scan_result.h"
@@ -115,6 +116,8 @@ struct Report {
     std::optional<std::vector<LostCycle>> lost_cycles;
     std::optional<Module> untyped_module;
     std::optional<std::vector<TypeCount>> labels;
+    std::optional<InspectedType> inspected_type;
+    std::optional<InspectedBlock> inspected_block;
   };
 
   struct FunctionCalls {

@@ -35,12 +35,15 @@ class CoreScan {
                    .page_bytes = static_cast<std::uint32_t>(page_size),
                    .word_bytes = word_size}) {}
 
-  Report run() {
+  Report run(const Browse& browse) {
     describe_process();
     scan();
     Report report = build_report(
         observed_, {debug_files_, [this](ModuleId id) { return modules_.module(id).image; }});
     describe_core(report);
+    has_ended_ = true;
+    console_.clear_progress();
+    require_answers(inquiry_.conclude(report, browse));
     return report;
   }
 
@@ -65,14 +68,16 @@ class CoreScan {
     if (options_.hooks.python) image_.python = find_python(modules_.loaded());
     try {
       const ScanRequest request{.wants_contents = options_.scan.show_contents};
-      ScannedHeap scanned = scan_heap(image_, request, progress_);
+      ScannedHeap& scanned = scanned_.emplace(scan_heap(image_, request, progress_));
       result = std::move(scanned.result);
       if (!options_.scan.skips_holders) {
-        observed_.holdings = find_holdings(image_, scanned.heap, request,
-                                           {core_.notes().pid, modules_.loaded(), modules_,
-                                            debug_files_, options_.scan.type_hints},
-                                           progress_);
+        observed_.holdings =
+            find_holdings(image_, scanned.heap, request,
+                          {core_.notes().pid, modules_.loaded(), modules_, debug_files_,
+                           options_.scan.type_hints},
+                          progress_, inquiry_.receiver(image_, progress_, is_complete()));
       }
+      if (!options_.scan.questions.browses) scanned_.reset();
     } catch (const ScanAbandoned& reason) {
       if (core_.missing_bytes() == 0 || reason.kind != ScanObstacle::other) throw;
       observed_.scan_obstacle = reason.what();
@@ -113,7 +118,9 @@ class CoreScan {
   const WatchOptions& options_;
   Console& console_;
   ScanLimits limits_;
+  bool has_ended_ = false;  // The browser may still read debug information.
   const ScanProgress progress_ = [this](const char* stage, double share) {
+    if (has_ended_) return;
     limits_.check();
     if (console_.wants_progress())
       console_.show_progress(fmt::format("scanning: {}, {:.0f}%", stage, 100 * share));
@@ -123,15 +130,16 @@ class CoreScan {
   CoreModules modules_;
   CoreImage image_;
   Observations observed_;
+  std::optional<ScannedHeap> scanned_;  // Kept only for the inquiry, whose model refers to it.
+  Inquiry inquiry_{options_.scan};
 };
 
 }  // namespace
 
-Report scan_core(const CorePaths& paths, const WatchOptions& options, Console& console) {
+Report scan_core(const CorePaths& paths, const WatchOptions& options, Console& console,
+                 const Browse& browse) {
   try {
-    Report report = CoreScan(paths, options, console).run();
-    console.clear_progress();
-    return report;
+    return CoreScan(paths, options, console).run(browse);
   } catch (const ScanAbandoned& reason) {
     throw TargetError(fmt::format("cannot scan '{}': {}", paths.core.value_or(""), reason.what()),
                       "");

@@ -5,6 +5,7 @@
 
 #include "control/console.h"
 #include "report/report.h"
+#include "watch/inquiry.h"
 #include "watch/options.h"
 
 namespace heapspy {
@@ -15,7 +16,8 @@ struct CorePaths {
 };
 
 // The same as scan_process, for the process in a core file. Throws a UsageError for a bad file.
-Report scan_core(const CorePaths& paths, const WatchOptions& options, Console& console);
+Report scan_core(const CorePaths& paths, const WatchOptions& options, Console& console,
+                 const Browse& browse);
 
 // By its first bytes alone.
 bool looks_like_core(const std::string& path);

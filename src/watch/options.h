@@ -8,6 +8,7 @@
 #include "attach/follower.h"
 #include "attach/procfs.h"
 #include "base/clock.h"
+#include "base/heap_inspector.h"
 #include "base/ids.h"
 #include "base/type_hint.h"
 #include "probe/probe.h"
@@ -26,6 +27,7 @@ struct ScanOptions {
   bool show_contents = false;
   bool skips_holders = false;
   std::vector<TypeHint> type_hints;
+  HeapQuestions questions;
   // Between scans while the watch goes on. It doubles after each, from the first to the longest.
   struct Periods {
     Seconds first;

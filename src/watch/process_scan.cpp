@@ -19,8 +19,14 @@
 #include "watch/scanner.h"
 
 namespace heapspy {
+namespace {
 
-Report scan_process(const WatchOptions& options, Console& console) {
+struct ScannedProcess {
+  Report report;
+  Inquiry::Misses misses;
+};
+
+ScannedProcess scan_one(const WatchOptions& options, Console& console, const Browse& browse) {
   LiveProcess live(options, [](const std::string& /*message*/) { return !finish_is_requested(); });
   live.observed.is_only_scanned = true;
   check_right_to_trace(live.target.process);
@@ -38,24 +44,40 @@ Report scan_process(const WatchOptions& options, Console& console) {
   live.observed.notices = tidy_up_after_pauses(live.target);
   if (!options.follow_children)
     live.observed.children = list_live_descendants(options.pid, live.target.process.start_time());
-  return build_report(live.up_to_date(), live.name_sources());
+  ScannedProcess scanned{build_report(live.up_to_date(), live.name_sources())};
+  if (Inquiry* const inquiry = scanner.inquiry())
+    scanned.misses = inquiry->conclude(scanned.report, browse);
+  return scanned;
+}
+
+}  // namespace
+
+Report scan_process(const WatchOptions& options, Console& console, const Browse& browse) {
+  ScannedProcess scanned = scan_one(options, console, browse);
+  require_answers(scanned.misses);
+  return std::move(scanned.report);
 }
 
 Report scan_family(WatchOptions options, Console& console) {
   Merger merger(Merger::Sites::kept_apart);
-  merger.add(scan_process(options, console));
+  ScannedProcess first = scan_one(options, console, {});
+  merger.add(std::move(first.report));
   std::vector<Notice> failures;
   const auto start = TaskStat::read(leader_of(options.pid)).value_or(TaskStat{}).start_time;
   for (const Pid pid : list_live_descendants(options.pid, start)) {
     options.pid = pid;
     try {
-      merger.add(scan_process(options, console));
+      ScannedProcess child = scan_one(options, console, {});
+      merger.add(std::move(child.report));
+      std::erase_if(first.misses,
+                    [&](const auto& miss) { return !child.misses.contains(miss.first); });
     } catch (const TargetError& error) {
       if (!find_live_thread(pid) || borrows_parents_memory(pid)) continue;
       failures.push_back(worded(
           {.kind = NoticeKind::process_not_watched, .cause = error.what(), .pids = {raw(pid)}}));
     }
   }
+  require_answers(first.misses);
   Report whole = std::move(merger).finish();
   std::ranges::move(failures, std::back_inserter(whole.notices));
   return whole;

@@ -37,7 +37,9 @@ std::vector<Address> first_returns(const StackTree& stacks, StackId stack,
 }  // namespace
 
 Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
-  Job& job = job_.emplace(options_, is_at_exit);
+  job_.reset();
+  job_ = std::make_unique<Job>(options_, is_at_exit);
+  Job& job = *job_;
   job.probe = probe;
   job.start = observed_.watched;
   live_.target.modules.refresh();
@@ -58,14 +60,6 @@ void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileSto
   } else {
     live_.target.while_paused([&](Pause& pause) { work(pause.threads()); }, {is_bad_place});
   }
-}
-
-ScanProgress Scanner::progress(Job& job) {
-  return [&job](const char* stage, double share) {
-    job.stage.store(stage, std::memory_order_relaxed);
-    job.share.store(share, std::memory_order_relaxed);
-    job.check_in();
-  };
 }
 
 void Scanner::keep(ScanResult result, Holdings holdings) {
@@ -104,6 +98,10 @@ void Scanner::attempt(const std::function<bool()>& step) {
     if (!step()) return;
     if (job_->scanned) keep(std::move(job_->scanned->result), std::move(job_->holdings));
     observed_.scan_obstacle.reset();
+    if (options_.scan.questions.is_any_asked()) {
+      ended_ = std::move(job_);
+      ended_->has_ended = true;
+    }
     job_.reset();
   } catch (const ScanAbandoned& reason) {
     give_up(reason.what(), reason.kind);
@@ -189,7 +187,7 @@ void Scanner::scan_stopped(const std::optional<ExitCall>& exiting) {
     const ExitCall call = exiting.value_or(ExitCall{});
     job.image->read_stopped(threads, heap_code, call.thread_pointer, call.caller);
     job.request = make_request();
-    job.scanned = scan_heap(*job.image, job.request, progress(job));
+    job.scanned = scan_heap(*job.image, job.request, job.progress);
     if (call.stage == ExitStage::python_collects)
       python_shutdown_.note(*job.image, job.scanned->heap);
     if (exiting && has_anything_to_name()) add_holdings(job);
@@ -214,14 +212,14 @@ void Scanner::add_holdings(Job& job) const {
                              .obstacle = ScanObstacle::disabled}};
     return;
   }
-  LoadedModules modules(live_.target.process);
-  DebugFiles debug_files(options_.debug_search,
-                         [](const std::string& /*message*/) { return !finish_is_requested(); });
+  job.files = std::make_unique<Files>(live_.target.process, options_.debug_search);
+  auto& [modules, debug_files] = *job.files;
   debug_files.add_root(live_.target.process.open_root());
   job.holdings = find_holdings(
       *job.image, job.scanned->heap, job.request,
       {observed_.config.pid, modules.loaded(), modules, debug_files, options_.scan.type_hints},
-      progress(job));
+      job.progress, job.inquiry.receiver(*job.image, job.progress, true));
+  if (!options_.scan.questions.browses) job.files.reset();
 }
 
 // On the side thread. Holders are found while the process runs, whichever way it was scanned.
@@ -229,7 +227,7 @@ void Scanner::scan_running(Job& job) const {
   if (!job.scanned) {
     job.image->refresh();
     job.image->pause_and_copy({});
-    job.scanned = scan_heap(*job.image, job.request, progress(job));
+    job.scanned = scan_heap(*job.image, job.request, job.progress);
   }
   add_holdings(job);
 }
@@ -279,7 +277,7 @@ bool Scanner::goes_on(Seconds patience) {
     console_.show_progress(
         fmt::format("scanning: {}, {:.0f}%", job_->stage.load(), 100 * job_->share.load()));
   }
-  return job_.has_value();
+  return job_ != nullptr;
 }
 
 bool Scanner::is_python_finalising() const {

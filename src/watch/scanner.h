@@ -9,8 +9,10 @@
 
 #include "control/console.h"
 #include "control/side_thread.h"
+#include "control/signals.h"
 #include "scan/scan.h"
 #include "snapshot/live_image.h"
+#include "watch/inquiry.h"
 #include "watch/live_process.h"
 #include "watch/scan_limits.h"
 
@@ -45,14 +47,27 @@ class Scanner {
   }
   void give_up(const std::string& reason, ScanObstacle kind);
 
+  // Of the scan that has ended. Null unless the user has questions.
+  Inquiry* inquiry() { return ended_ ? &ended_->inquiry : nullptr; }
+
   bool is_python_finalising() const;
   void note_killed_thread(const ExitCall& call);
   void scan_at_exit(Probe& probe, const ExitCall& call);
 
  private:
+  struct Files {
+    Files(const Process& process, const DebugSearch& search)
+        : modules(process), debug_files(search, [](const std::string& /*message*/) {
+            return !finish_is_requested();
+          }) {}
+
+    LoadedModules modules;
+    DebugFiles debug_files;
+  };
   // The thread comes last, so that it ends first.
   struct Job {
-    Job(const WatchOptions& options, bool is_at_exit) : limits(options, is_at_exit) {}
+    Job(const WatchOptions& options, bool is_at_exit)
+        : limits(options, is_at_exit), inquiry(options.scan) {}
     ~Job() { limits.cancel(); }
 
     void check_in() {
@@ -66,16 +81,23 @@ class Scanner {
     absl::flat_hash_set<Address> freed;
     std::atomic<const char*> stage = "starting";
     std::atomic<double> share = 0;
+    bool has_ended = false;  // The browser may still read debug information.
+    const ScanProgress progress = [this](const char* new_stage, double new_share) {
+      stage.store(new_stage, std::memory_order_relaxed);
+      share.store(new_share, std::memory_order_relaxed);
+      if (!has_ended) check_in();
+    };
     std::optional<LiveImage> image;
     ScanRequest request;
     std::optional<ScannedHeap> scanned;
     Holdings holdings;
+    std::unique_ptr<Files> files;  // Kept only for the inquiry, whose model refers to them.
+    Inquiry inquiry;
     SideThread thread;
   };
 
   Job& prepare(Probe* probe, bool is_at_exit);
   void hold_still(const BadPlace& is_bad_place, const LiveImage::WhileStopped& work);
-  static ScanProgress progress(Job& job);
   void scan_stopped(const std::optional<ExitCall>& exiting);
   ScanRequest make_request() const;
   void scan_running(Job& job) const;
@@ -92,7 +114,8 @@ class Scanner {
   Console& console_;
   std::optional<ExitCall> first_exit_call_;
   PythonShutdown python_shutdown_;
-  std::optional<Job> job_;
+  std::unique_ptr<Job> job_;
+  std::unique_ptr<Job> ended_;
 };
 
 }  // namespace heapspy

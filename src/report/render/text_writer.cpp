@@ -25,13 +25,32 @@ class TextWriter {
   TextWriter(const TextPage& page, const ReportSummary& summary, const GateOutcome& outcome)
       : page_(page), report_(page.report()), summary_(summary), outcome_(outcome) {}
 
+  // Whoever has asked a question has seen the rest, and wants the answer alone.
   void write() const {
+    const bool are_answers_enough = report_.is_only_a_scan() && !outcome_.fails();
+    if (report_.comparison || std::ranges::none_of(report_.processes, has_answers)) {
+      overview();
+      return closing();
+    }
+    if (!are_answers_enough) overview();
+    for (const Report::Process& process : report_.processes) {
+      if (has_answers(process)) write_answers(page_, process);
+    }
+    if (!are_answers_enough) return closing();
+    std::vector<Notice> notices = all_notices(report_);
+    std::erase_if(notices, [](const Notice& notice) {
+      return notice.kind == NoticeKind::scan_has_no_stacks;
+    });
+    blind_spots(notices);
+    page_.paragraph("", cost_text(report_));
+  }
+
+  void overview() const {
     write_summary(page_, summary_);
     lead();
     findings();
     details();
     if (!report_.comparison && (page_.is_verbose() || !is_finished_)) other_sites();
-    closing();
   }
 
   void lead() const {
@@ -200,15 +219,18 @@ class TextWriter {
             });
   }
 
-  void closing() const {
+  void blind_spots(const std::vector<Notice>& notices) const {
     constexpr std::size_t most_blind_spots = 20;
-    const std::vector<Notice> notices = all_notices(report_);
     const std::span shown = page_.top(notices, most_blind_spots);
     if (!notices.empty()) page_.line("Blind spots");
     for (const Notice& notice : shown) page_.paragraph("  - ", notice.message);
     if (shown.size() < notices.size())
       page_.line("  ... and {} more", notices.size() - shown.size());
     if (!notices.empty()) page_.line("");
+  }
+
+  void closing() const {
+    blind_spots(all_notices(report_));
     page_.paragraph("", cost_text(report_));
     const auto count = [&](bool restored) {
       return std::ranges::count(report_.processes, restored, &Report::Process::restored);

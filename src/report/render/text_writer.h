@@ -34,6 +34,10 @@ void write_frees(const TextPage& page);
 void write_references(const TextPage& page);
 void write_stats(const TextPage& page, const Report::Process& process);
 
+// In text_answers.cpp. Those to --holder, --type and --why.
+bool has_answers(const Report::Process& process);
+void write_answers(const TextPage& page, const Report::Process& process);
+
 // In text_holders.cpp.
 void write_holders(const TextPage& page, const Report::Process& process);
 void write_census(const TextPage& page, const Report::Process& process);

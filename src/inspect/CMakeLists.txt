@@ -1,0 +1,1 @@
+heapspy_layer(inspect USES base python scan types holders)

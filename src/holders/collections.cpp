@@ -293,8 +293,8 @@ class CollectionFinder {
     }
     if (!heads.empty()) return;
     const auto merit = [](const Field* field) {
-      return std::tuple(field->evidence, field->is_aimed, field->pointers <= most_ends,
-                        !field->is_local);
+      return std::tuple(field->evidence != Evidence::guessed, field->is_aimed,
+                        field->pointers <= most_ends, !field->is_local, field->evidence);
     };
     const auto most = merit(std::ranges::max(fields, {}, merit));
     const bool is_alone =

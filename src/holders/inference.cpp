@@ -7,6 +7,12 @@
 #include "types/relations.h"
 
 namespace heapspy {
+namespace {
+
+// Beside a group so many times larger, guesses at the same blocks are taken to be stale.
+constexpr std::uint64_t far_fewer = 16;
+
+}  // namespace
 
 Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
                      HeapGraph& graph, TypedWalk& walk, const ScanProgress& progress)
@@ -104,6 +110,8 @@ void Inference::vote_on(Group group) {
   if (!std::ranges::is_sorted(targets, {}, &Target::cell))
     std::ranges::sort(targets, {}, &Target::cell);
   std::erase_if(targets, [&](const Target& target) {
+    Group& first = group_of_[target.cell];
+    if (first != Group::none && far_fewer * open_.count(first) <= open_.count(group)) first = group;
     const bool is_typed = graph_.has_type(target.cell) || graph_[target.cell].claim > Claim::loose;
     if (is_typed) walk_.add_inner_object(pointer, target);
     return is_typed;
@@ -221,16 +229,18 @@ bool Inference::is_new(Node node) const {
 // themselves.
 void Inference::open_guesses(Node node, OpenPointer::Source source, const Type* context) {
   constexpr std::size_t most_fields = 16;
-  constexpr std::size_t long_array = 1024;
+  constexpr std::size_t long_array = 256;
   std::size_t guesses = 0;
-  graph_.for_each_edge(node, [&](const HeapGraph::Edge& edge) {
-    guesses += edge.hold <= Hold::guessed && is_new(edge.to) ? 1 : 0;
-  });
-  if (guesses == 0) return;
+  graph_.for_each_edge(
+      node, [&](const HeapGraph::Edge& edge) { guesses += edge.hold <= Hold::guessed ? 1 : 0; });
   if (guesses >= long_array) source = node;
   const bool has_fields = guesses <= most_fields && !graph_.kind_of(node).is_storage;
   graph_.for_each_edge(node, [&](const HeapGraph::Edge& edge) {
-    if (edge.hold > Hold::guessed || !is_new(edge.to)) return;
+    if (edge.hold > Hold::guessed) return;
+    const Group first = group_of_[edge.to];
+    const bool was_stale =
+        first != Group::none && guesses >= long_array && far_fewer * open_.count(first) <= guesses;
+    if (!is_new(edge.to) && !was_stale) return;
     const Type* nearest = context;
     for (Route route = edge.route; context == nullptr && route != Route::none;
          route = graph_.step(route).before) {
@@ -288,7 +298,10 @@ void Inference::vote_past_untyped(std::span<const SampledCell> samples, SiteStac
   finish_passing();
   // Pools, and words that are declared as no pointers, say the least.
   for (Node node = 0; node < graph_.size(); ++node) {
-    if (!is_new(node) || graph_[node].is_rooted)
+    if (graph_[node].first_edge != absent &&
+        (!graph_.is_cell(node) || graph_.has_type(node) ? !open_.contexts.contains(node)
+                                                        : is_new(node) && graph_[node].is_rooted))
+
       open_guesses(node, source_of(graph_, node), nullptr);
   }
   finish_passing();
@@ -301,7 +314,6 @@ void Inference::vote_past_untyped(std::span<const SampledCell> samples, SiteStac
 // left over from earlier use, as in a table's empty slots.
 void Inference::weaken_stale() {
   constexpr std::uint64_t large = 64;
-  constexpr std::uint64_t far_fewer = 16;
   absl::flat_hash_map<std::pair<OpenPointer::Source, Group>, std::vector<HeapGraph::Edge*>> others;
   for (Node cell = 0; cell < index_.size(); ++cell) {
     const OpenPointer::Source source = group_of_[cell] != Group::none && !graph_.has_type(cell)

@@ -53,7 +53,7 @@ class Inference {
   TypeFit fit_;
   TypeVote vote_;
   std::vector<TypeVote::Verdict> verdicts_;  // By group.
-  LargeArray<Group> group_of_;               // The first that each cell was in.
+  LargeArray<Group> group_of_;  // The first that each cell was in, or a far larger one.
   std::map<Group, std::vector<Node>> to_pass_;
   bool has_weakened_ = false;  // Some guess.
   bool wants_whole_groups_ = false;

@@ -133,9 +133,15 @@ void PythonWalk::sweep(bool wants_dicts) {
     const bool is_leaf = type.shape == Shape::plain && !type.is_from_python;
     if (is_dict != wants_dicts || is_leaf || graph_[cell].kind != plan.kind) return;
     const Address address = contents.start + found.header_bytes();
-    // A running process may have freed it.
-    if (pointer(address + python::type_field) == type.address && number(address) != 0)
-      visit({cell, address, contents.end - address, plan});
+    // A running process may have freed it, and made another there.
+    const Address now = pointer(address + python::type_field);
+    const python::Class* const current =
+        now == type.address ? &type : objects_.class_at(index_, now);
+    if (current == nullptr || number(address) == 0 || current->header_bytes != type.header_bytes ||
+        current->size > contents.end - address)
+      return;
+    graph_[cell].kind = plan_of(*current).kind;
+    visit({cell, address, contents.end - address, plan_of(*current)});
   });
 }
 
@@ -292,6 +298,10 @@ void PythonWalk::refer(Node from, Address target, Route route) {
     if (count < enough) ++count;
     return graph_.add_edge(from, place->cell, route, Hold::shared);
   }
+  refer_to_new(from, target, route);
+}
+
+void PythonWalk::refer_to_new(Node from, Address target, Route route) {
   const std::size_t most = std::max<std::size_t>(1 << 18, index_.size() / 4);
   if (target.value() % word_size != 0 || image_.globals.contains(target) ||
       (new_nodes_.size() >= most && !new_nodes_.contains(target)))
@@ -308,14 +318,12 @@ void PythonWalk::refer(Node from, Address target, Route route) {
 // holds is guessed.
 void PythonWalk::refer_if_object(const Object& from, Address target, Route route) {
   if (object_at(target)) return refer(from.node, target, route);
-  const auto place = index_.find(target);
-  // A running process may have made it since the heap was walked, as a chain's newest link.
-  if (image_.is_running && target.value() % word_size == 0 && !image_.globals.contains(target) &&
-      (!place || !is_block(index_.state(place->cell))) &&
-      find_mapping(image_.map, target) != nullptr &&
-      objects_.class_at(index_, pointer(target + python::type_field)) != nullptr)
-    return refer(from.node, target, route);
   const auto cell = index_.block_at(target);
+  // A running process may have made it since the heap was walked, as a chain's newest link.
+  if (!cell && image_.is_running && target.value() % word_size == 0 &&
+      !image_.globals.contains(target) && find_mapping(image_.map, target) != nullptr &&
+      objects_.class_at(index_, pointer(target + python::type_field)) != nullptr)
+    return refer_to_new(from.node, target, route);
   if (!cell || objects_[*cell].class_id != 0) return;
   graph_.add_edge(from.node, *cell, Route::none, Hold::raw);
   if (graph_[*cell].claim != Claim::none) return;

@@ -90,6 +90,7 @@ class PythonWalk {
   void visit_function(const Object& object);
   void mark_rooted();
   void refer(Node from, Address target, Route route);
+  void refer_to_new(Node from, Address target, Route route);
   void refer_if_object(const Object& from, Address target, Route route);
   std::optional<Cell> object_at(Address address) const;
 

@@ -390,6 +390,7 @@ TypedWalk::At TypedWalk::enter_task(const Type& coroutine, At at) {
     graph_[task->second].is_collection = graph_[task->second].is_rooted = true;
   }
   connect({{}, task->second}, block->cell, Hold::shared);
+  if (at.node == block->cell) at.route = Route::none;
   return at;
 }
 

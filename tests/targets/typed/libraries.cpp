@@ -117,10 +117,14 @@ int main() {
   for (long id = 0; id < 1600; ++id) depot->invoices.insert({id, id % 100});
   for (long id = 0; id < 1400; ++id) depot->spares.add({});
   for (long id = 0; id < 1200; ++id) depot->drafts.push_back({id, id});
-  for (long id = 1; id <= 1000; ++id)
-    g_hash_table_insert(depot->visitors, GSIZE_TO_POINTER(id),
-                        new Visitor{id, g_strnfill(300, 'v'), g_free});
-  for (long id = 0; id < 1500; ++id) g_queue_push_tail(&depot->receipts, new Receipt{});
+  for (long id = 1; id <= 1000; ++id) {
+    auto* const visitor = new Visitor{id, g_strnfill(300, 'v'), g_free};
+    g_hash_table_insert(depot->visitors, GSIZE_TO_POINTER(id), visitor);
+  }
+  for (long id = 0; id < 1500; ++id) {
+    auto* const receipt = new Receipt{};
+    g_queue_push_tail(&depot->receipts, receipt);
+  }
   std::puts("ready");
   return std::fflush(stdout) != 0 || std::getchar() != EOF ? 1 : 0;
 }

@@ -22,7 +22,7 @@ Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& 
       walk_(walk),
       progress_(progress),
       fit_(image, heap.index, graph, types),
-      vote_(heap.index, graph, types, fit_, heap.walker_with_headers() != nullptr),
+      vote_(heap.index, graph, types, fit_),
       group_of_(heap.index.size()) {}
 
 void Inference::check_in() {

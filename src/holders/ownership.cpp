@@ -90,11 +90,14 @@ class OwnerSearch {
 
   // Breadth first, which gives short paths.
   void spread() {
+    std::vector<const Edge*> heads;
     for (; done_ < result_.order.size(); ++done_) {
       if (done_ % (1 << 14) == 0) check_in();
       const Node from = result_.order[done_];
       graph_.for_each_edge(from, [&](const Edge& edge) {
         if (graph_.is_cell(edge.to) && is_lost(index_.state(edge.to))) return;
+        if (edge.role == Role::head && !graph_.step(edge.route).is_python)
+          return heads.push_back(&edge);
         if (edge.role != Role::none) return meet_collection(from, edge);
         const Link link = link_of(from, edge);
         if (is_taken(edge.to)) {
@@ -105,6 +108,9 @@ class OwnerSearch {
           put_off(from, edge);
         }
       });
+      // Edges come newest first, and of `first` and `last`, the one that is declared first is
+      // wanted.
+      for (; !heads.empty(); heads.pop_back()) meet_collection(from, *heads.back());
     }
   }
 

@@ -16,6 +16,15 @@ constexpr double wide_margin = 2;
 // glibc gives a block this much more, rather than leave so little free.
 constexpr std::uint64_t spare_bytes = 2 * word_size;
 
+// How far below a block's size the request may have been. Behind a header, sizes go up by two words
+// and are no multiple of that. Allocators without headers have four sizes to each doubling.
+std::uint64_t slack_of(std::uint64_t room) {
+  constexpr std::uint64_t step = 2 * word_size;
+  constexpr std::uint64_t smallest_with_header = 3 * word_size;
+  if (room % step != 0) return room <= smallest_with_header ? room : step;
+  return std::clamp<std::uint64_t>(std::bit_floor(room - 1) / 4, step, std::max(room, step));
+}
+
 // Short text is often a number that only looks so, unless nearly all of the blocks have some.
 std::size_t set_text_aside(std::vector<TypeFit::Sample>& voters, std::uint64_t offset) {
   for (const auto& [shortest, tenths] : {std::pair<std::size_t, std::size_t>(2, 9), {8, 1}}) {
@@ -94,7 +103,8 @@ TypeVote::Verdict TypeVote::decide(const OpenPointer& pointer,
   return verdict;
 }
 
-// Evenly through the group. A list's head points to one block only, so there its links give more.
+// Evenly through the group. A list's head points to one block only, so there its links give more,
+// unless its blocks are of several classes.
 std::vector<TypeVote::Sample> TypeVote::choose_voters(
     const OpenPointer& pointer, std::span<const OpenPointers::Target> targets) {
   std::vector<Sample> voters;
@@ -105,7 +115,7 @@ std::vector<TypeVote::Sample> TypeVote::choose_voters(
     if (seen.insert(target.cell).second)
       voters.push_back(fit_.read(index_.contents(target.cell, target.start)));
   }
-  for (std::size_t index = 0; index < voters.size(); ++index) {
+  for (std::size_t index = 0; index < voters.size() && !pointer.table; ++index) {
     const Sample voter = voters[index];
     for (std::size_t at = 0; at + word_size <= voter.bytes.size() && voters.size() < most_voters;
          at += word_size) {
@@ -128,17 +138,8 @@ std::vector<TypeVote::Sample> TypeVote::choose_voters(
   return voters;
 }
 
-// How far below a block's size the request may have been. Without headers, there are four sizes to
-// each doubling.
-std::uint64_t TypeVote::slack_of(std::uint64_t room) const {
-  constexpr std::uint64_t step = 2 * word_size;
-  constexpr std::uint64_t smallest_with_header = 3 * word_size;
-  if (has_headers_) return room <= smallest_with_header ? room : step;
-  return std::min(room, std::max(step, std::bit_floor(room - 1) / 4));
-}
-
 std::vector<TypeVote::Candidate> TypeVote::named_candidates(const OpenPointer& pointer,
-                                                            std::uint64_t room) const {
+                                                            std::uint64_t room) {
   std::vector<Candidate> candidates;
   const auto add = [&](const Type* type, double bonus) {
     if (type == nullptr || type->kind != Type::Kind::record || !has_room_for(*type, room) ||

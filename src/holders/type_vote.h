@@ -21,10 +21,8 @@ class TypeVote {
     std::size_t voters = 0;
   };
 
-  // With headers, an allocator rounds a size up by less.
-  TypeVote(const BlockIndex& index, const HeapGraph& graph, ProgramTypes& types, TypeFit& fit,
-           bool has_headers)
-      : index_(index), graph_(graph), types_(types), fit_(fit), has_headers_(has_headers) {}
+  TypeVote(const BlockIndex& index, const HeapGraph& graph, ProgramTypes& types, TypeFit& fit)
+      : index_(index), graph_(graph), types_(types), fit_(fit) {}
 
   Verdict decide(const OpenPointer& pointer, std::span<const OpenPointers::Target> targets);
 
@@ -37,8 +35,7 @@ class TypeVote {
 
   std::vector<Sample> choose_voters(const OpenPointer& pointer,
                                     std::span<const OpenPointers::Target> targets);
-  std::uint64_t slack_of(std::uint64_t room) const;
-  std::vector<Candidate> named_candidates(const OpenPointer& pointer, std::uint64_t room) const;
+  static std::vector<Candidate> named_candidates(const OpenPointer& pointer, std::uint64_t room);
   std::vector<Candidate> embedders(const OpenPointer& pointer, std::uint64_t room);
   std::vector<Candidate> any_candidates(std::span<const Sample> voters);
   const std::vector<const Type*>& records_for(std::uint64_t room);
@@ -51,7 +48,6 @@ class TypeVote {
   const HeapGraph& graph_;
   ProgramTypes& types_;
   TypeFit& fit_;
-  const bool has_headers_;
   std::map<std::uint64_t, std::vector<const Type*>> by_room_;
   std::optional<std::vector<const Type*>> with_tail_;
   // What may still be spent, so that the cost stays in step with the heap.

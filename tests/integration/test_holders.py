@@ -131,7 +131,9 @@ def test_hints_carry_types_past_a_void_pointer_and_a_union(built, start, scan):
 def test_a_scan_leads_with_the_holder_live_or_from_a_core(start, scan, tmp_path):
     target = start("sessions", "map", 20000)
     live = scan(target)
-    assert f"is held by main: server->sessions_\n    {SESSIONS}, 20,000 entries\n" in live["text"]
+    assert "is held by main: server->sessions_\n" in live["text"]
+    assert "20,000 Session, in a std::unordered_map" in " ".join(live["text"].split())
+    assert live["holders"][0]["type"] == SESSIONS
     assert types(live)["Session"] == 20000 and types(live)["std::string"] == 40000
     for other in scan(target, "--scan-stopped", "--max-pause", "30s"), scan(
         None, "--core", cores.gcore(target, tmp_path)

@@ -11,6 +11,12 @@ typedef struct {
   long numbers[20];
 } Request;
 
+// Its blocks would look the same, so only a hint can tell.
+struct reply {
+  char* text;
+  long times[20];
+} g_reply;
+
 struct job {
   struct job *next, *previous;
   void* payload;

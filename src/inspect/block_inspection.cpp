@@ -181,42 +181,48 @@ std::vector<BlockPointer> Inspection::other_pointers_to(Node cell) const {
     pointer.address = address_text(blocks_.address_of(block));
     pointer.lost = options_.trusts_losses && is_lost(index_.state(block));
   }
-  if (reader_) add_guessed_pointers(cell, is_known, pointers);
+  // The graph has no guesses at a block that a typed pointer leads to, and none from lost blocks.
+  // So all of memory is searched once more, for the words that no edge accounts for.
+  if (reader_) {
+    const Explained explained = explain_edges(cell, is_known);
+    PointerFinder finder(image_, model_->heap, [&](Node each) { return each == cell; });
+    add_guesses_in_blocks(cell, explained, finder, pointers);
+    add_guesses_in_roots(cell, explained, finder, pointers);
+  }
   merge_alike(pointers);
   pointers.resize(std::min(pointers.size(), most_listed));
   return pointers;
 }
 
-// The graph has no guesses at a block that a typed pointer leads to, and none from lost blocks. So
-// all of memory is searched once more, for the words that no edge accounts for.
-void Inspection::add_guessed_pointers(Node cell, const std::vector<bool>& is_known,
-                                      std::vector<BlockPointer>& pointers) const {
-  // A container's edges start from a node of its own, and a Python object's from the object. The
-  // words are in the block above, and in the container's other blocks.
-  std::vector<bool> is_explained = is_known;
-  std::vector<const RouteStep*> known_roots;
+// A container's edges start from a node of its own, and a Python object's from the object. The
+// words are in the block above, and in the container's other blocks.
+Inspection::Explained Inspection::explain_edges(Node cell,
+                                                const std::vector<bool>& is_known) const {
+  Explained explained{is_known};
   for (Node node = 0; node < graph_.size(); ++node) {
     if (!is_known[node] && node != blocks_.holder_of(cell)) continue;
     blocks_.for_each_child(node, [&](Node child) {
-      if (model_->ownership.links[child].route == Route::none) is_explained[child] = true;
+      if (model_->ownership.links[child].route == Route::none) explained.blocks[child] = true;
     });
     if (graph_.is_cell(node) || tree_.branch_of(node) == absent) continue;
     if (const Node above = blocks_.block_above(node); above != absent) {
-      is_explained[above] = true;
+      explained.blocks[above] = true;
       continue;
     }
     Id root = tree_.branch_of(tree_.branch_of(node) != PathTree::top ? node : cell);
     while (root != absent && tree_[root].depth > 1) root = tree_[root].parent;
-    if (root != absent) known_roots.push_back(&tree_[root].step);
+    if (root != absent) explained.roots.push_back(&tree_[root].step);
   }
+  return explained;
+}
 
-  const Heap& heap = model_->heap;
-  PointerFinder finder(image_, heap, [&](Node each) { return each == cell; });
+void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained, PointerFinder& finder,
+                                       std::vector<BlockPointer>& pointers) const {
   std::map<std::pair<Id, BlockKind>, BlockPointer> in_blocks;
   index_.for_each([&](Node from, AddressRange contents) {
     if (from % (1 << 12) == 0)
       progress_("finding the pointers to the block", static_cast<double>(from) / index_.size());
-    if (!is_block(index_.state(from)) || from == cell || is_explained[from]) return;
+    if (!is_block(index_.state(from)) || from == cell || explained.blocks[from]) return;
     finder.in_block(contents, [&](Node to, Address /*where*/) {
       if (to != cell) return;
       const auto [known, is_new] =
@@ -230,7 +236,11 @@ void Inspection::add_guessed_pointers(Node cell, const std::vector<bool>& is_kno
     });
   });
   for (auto& [key, pointer] : in_blocks) pointers.push_back(std::move(pointer));
+}
 
+void Inspection::add_guesses_in_roots(Node cell, const Explained& explained, PointerFinder& finder,
+                                      std::vector<BlockPointer>& pointers) const {
+  const Heap& heap = model_->heap;
   std::map<std::string, std::uint64_t> in_roots;
   for (const Root& root : find_roots(image_, heap.not_roots, heap.list_heads)) {
     const auto add = [&](Node to, Address where) {
@@ -242,7 +252,7 @@ void Inspection::add_guessed_pointers(Node cell, const std::vector<bool>& is_kno
                                                  : root_words(root.kind, raw(root.thread));
       // A local variable may be in a register, or have a copy there.
       const RootKind kind = root.kind == RootKind::registers ? RootKind::stack : root.kind;
-      if (std::ranges::none_of(known_roots, [&](const RouteStep* known) {
+      if (std::ranges::none_of(explained.roots, [&](const RouteStep* known) {
             return symbol != nullptr ? graph_.text(known->text) == name
                                      : known->root == kind || known->root == root.kind;
           }))

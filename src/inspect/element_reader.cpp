@@ -118,9 +118,9 @@ void ElementReader::visit_child(Node node, Node child, Visit visit) {
 }
 
 // A pointer to a container's own node leads to the container.
-Node ElementReader::child_at(Node node, Address target) const {
+Node ElementReader::child_leading_to(Node node, Node cell) const {
   constexpr int deepest_container = 8;
-  Node child = cell_at(target);
+  Node child = cell;
   for (int depth = 0; child != absent && depth < deepest_container; ++depth) {
     const Node holder = blocks_.holder_of(child);
     if (holder == node) return child;
@@ -195,15 +195,23 @@ bool ElementReader::is_bucket_array(Node node) {
 
 void ElementReader::visit_node(Node node, const form::Nodes& form, Visit visit) {
   if (form.buckets && !blocks_.has_children(node) && is_bucket_array(node)) return;
+  const AddressRange block = index_.contents(node);
   const bool is_keyed = form.buckets || form.links.size() > 1;
-  const auto [key, value] =
-      split(*form.element, index_.contents(node).start + form.payload, is_keyed);
+  const auto [key, value] = split(*form.element, block.start + form.payload, is_keyed);
   blocks_.for_each_child(node, [&](Node child) { is_taken_[child] = true; });
   Element element{.collection = tree_.branch_of(node),
                   .bytes = blocks_.bytes(node),
                   .storage = node,
                   .key = key,
                   .value = value};
+  // A running process may have hidden a node from the walk. That is then guessed to hang from its
+  // neighbour's link, and is no part of that element.
+  graph_.for_each_edge(node, [&](const HeapGraph::Edge& edge) {
+    if (edge.hold > Hold::guessed || edge.from_offset >= form.payload) return;
+    const Node child = child_leading_to(node, edge.to);
+    if (child != absent)
+      element.bytes -= std::min(blocks_.bytes(child), element.bytes - block.size());
+  });
   take_shared_value(element);
   visit(element, {&node, 1});
 }

@@ -63,7 +63,8 @@ class ElementReader {
   void visit_child(Node node, Node child, Visit visit);
 
   Node cell_at(Address address) const;
-  Node child_at(Node node, Address target) const;
+  Node child_leading_to(Node node, Node cell) const;
+  Node child_at(Node node, Address target) const { return child_leading_to(node, cell_at(target)); }
   template <typename Found>
   void for_each_child_in(Node node, AddressRange range, const Found& found) const;
   void find_shared(Node node);

@@ -8,6 +8,8 @@
 
 namespace heapspy {
 
+class PointerFinder;
+
 // Answers questions from a heap's model. inspection.cpp has holders and types, and
 // block_inspection.cpp one block and the paths to it.
 //
@@ -45,6 +47,11 @@ class Inspection final : public HeapInspector {
     HolderElement element;
     std::vector<Node> nodes;
   };
+  // Where the words are that the edges to a block stand for.
+  struct Explained {
+    std::vector<bool> blocks;
+    std::vector<const RouteStep*> roots;
+  };
   struct LargestElements {
     absl::flat_hash_map<Id, std::vector<HolderElement>> largest;  // By collection.
     std::map<Address, Slot> slots;                                // Of those, by their ends.
@@ -71,7 +78,10 @@ class Inspection final : public HeapInspector {
   PointerBasis basis_of(Node node) const;
   std::string pointer_path(Node from, Route route) const;
   std::vector<BlockPointer> other_pointers_to(Node cell) const;
-  void add_guessed_pointers(Node cell, const std::vector<bool>& is_known,
+  Explained explain_edges(Node cell, const std::vector<bool>& is_known) const;
+  void add_guesses_in_blocks(Node cell, const Explained& explained, PointerFinder& finder,
+                             std::vector<BlockPointer>& pointers) const;
+  void add_guesses_in_roots(Node cell, const Explained& explained, PointerFinder& finder,
                             std::vector<BlockPointer>& pointers) const;
   std::optional<Slot> slot_at(Node cell, Address address) const;
   std::vector<HolderElement> held_by(Node cell, std::span<const Node> nodes) const;

@@ -293,7 +293,9 @@ def test_the_browser_goes_on_without_the_process(terminal, server):
 
     terminal.press("o", "o")
     terminal.await_text("sort: name")
-    names = re.findall(r"^ +\d.*%[ ■]+[\d,]+  (.*?)(?:  |$)", terminal.screen(), re.MULTILINE)
+    names = re.findall(
+        r"^ +\d.*%[ ■]+[\d,]+  (.*?)(?:  |$)", terminal.screen(), re.MULTILINE
+    )
     assert names == sorted(names)
     terminal.press(*["Down"] * names.index("g_server->clients"), "Enter", "o")
     terminal.await_text(f"{client}  {NAME}  chat::Client")

@@ -98,7 +98,7 @@ void write_inspected(const TextPage& page, const InspectedType& type) {
 
 // How many have its path, and the block that one is in.
 std::string pointer_remark(const BlockPointer& pointer) {
-  const std::string block =
+  std::string block =
       pointer.address
           ? fmt::format("in {}{}", pointer.lost ? "the lost block " : "", *pointer.address)
           : "";

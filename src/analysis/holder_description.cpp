@@ -69,6 +69,7 @@ void add_holder(const SiteHolder& holder, Report::Site& site) {
   if (site.verdict == Verdict::lost && !holder.cycle.empty()) site.cycle = holder.cycle;
   if (site.verdict == Verdict::lost || holder.path.empty()) return;
   site.holder = holder.path;
+  if (holder.pool_calls > 0) site.pool_calls = holder.pool_calls;
   if (holder.is_python) site.held_by_python = true;
   if (holder.is_typed) {
     site.holder_type = holder.type;

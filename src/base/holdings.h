@@ -125,8 +125,9 @@ struct SiteHolder {
   // Most of its bytes are of a kind that Python keeps a free list of, so another line may keep
   // them.
   bool is_recycled = false;
-  bool is_dict_keys = false;  // Of those kinds, mostly that.
-  bool is_internal = false;   // The interpreter keeps them, for a function, class or module.
+  bool is_dict_keys = false;     // Of those kinds, mostly that.
+  bool is_internal = false;      // The interpreter keeps them, for a function, class or module.
+  std::uint32_t pool_calls = 0;  // See Report::Site.
 };
 
 struct Holdings {

@@ -184,7 +184,20 @@ class CollectionFinder {
     }
   }
 
+  // The block that each structure with a node of its own lies in.
+  absl::flat_hash_map<Node, Node> find_wholes() const {
+    absl::flat_hash_map<Node, Node> wholes;
+    for (Node cell = 0; cell < index_.size(); ++cell) {
+      if (graph_[cell].first_edge == absent || !graph_.kind_of(cell).is_object) continue;
+      for_each_part(graph_, cell, [&](Node part) {
+        if (!graph_.is_cell(part)) wholes[part] = cell;
+      });
+    }
+    return wholes;
+  }
+
   std::vector<Entry> gather_entries() {
+    const absl::flat_hash_map<Node, Node> wholes = find_wholes();
     absl::flat_hash_set<Node> locals;
     for (const HeapGraph::RootNode& root : graph_.roots()) {
       if (graph_.step(root.route).root == RootKind::stack) locals.insert(root.node);
@@ -198,13 +211,15 @@ class CollectionFinder {
         if (!is_member_[edge.to]) edge.role = Role::none;
         if (!is_member_[edge.to] || edge.role == Role::link) return;
         const Node collection = parents_[edge.to];
-        edge.role = parents_[node] == collection ? Role::inner : Role::use;
+        const auto whole = graph_.is_cell(node) ? wholes.end() : wholes.find(node);
+        const Node source = whole != wholes.end() ? whole->second : node;
+        edge.role = parents_[source] == collection ? Role::inner : Role::use;
         if (edge.role == Role::inner || edge.hold == Hold::stray) return;
         // Without a type, a small block's words are its fields. A root's are each for themselves.
-        const BlockKind kind = graph_[node].kind;
-        const bool is_guess = edge.hold == Hold::guessed;
+        const BlockKind kind = graph_[source].kind;
         const bool has_fields =
-            is_guess && graph_.kind_of(node).size <= 32 * word_size && !graph_.has_type(node);
+            source != node || (edge.hold == Hold::guessed && !graph_.has_type(node) &&
+                               graph_.kind_of(node).size <= 32 * word_size);
         const Node place = kind != BlockKind::none ? 0 : node;
         const auto [id, is_new] = ids.try_emplace(
             {collection, kind, place, Route{edge.route}, has_fields ? edge.from_offset : 0},
@@ -221,8 +236,8 @@ class CollectionFinder {
     ++field.pointers;
     if (field.pointers == 1 && edge.hold > Hold::guessed) {
       const Type* const owner = graph_.step(edge.route).owner;
-      const bool is_dedicated = owner != nullptr && owner->size <= 4 * word_size &&
-                                sole_target_of(*owner) != nullptr &&
+      const bool is_dedicated = owner != nullptr && !owner->is_standard &&
+                                owner->size <= 4 * word_size && sole_target_of(*owner) != nullptr &&
                                 !graph_.step(edge.route).has_arrow;
       field.evidence = edge.is_inferred ? Field::Evidence::inferred
                        : is_dedicated   ? Field::Evidence::dedicated
@@ -277,19 +292,23 @@ class CollectionFinder {
     std::vector<Field*> heads;
     std::ranges::copy_if(fields, std::back_inserter(heads),
                          [this](const Field* field) { return covers(*field); });
-    const Evidence best =
-        heads.empty() ? Evidence() : std::ranges::max(heads, {}, &Field::evidence)->evidence;
+    const auto is_index = [](const Field* field) { return field->pointers > most_ends; };
+    Evidence best = Evidence::guessed;
+    bool has_dedicated_head = false;
     absl::flat_hash_set<BlockKind> with_dedicated;
     for (const Field* const head : heads) {
-      if (head->evidence == Evidence::dedicated && head->source != BlockKind::none)
-        with_dedicated.insert(head->source);
+      best = std::max(best, std::min(head->evidence, Evidence::declared));
+      if (head->evidence != Evidence::dedicated) continue;
+      has_dedicated_head |= !is_index(head);
+      if (head->source != BlockKind::none) with_dedicated.insert(head->source);
     }
     for (Field* const head : heads) {
       // A plain member is a cursor, where the list has a structure for its head. A table is not.
-      const bool is_index = head->pointers > most_ends;
-      const bool is_table = is_index && !with_dedicated.contains(head->source);
-      if (head->evidence >= (is_table ? std::min(best, Evidence::declared) : best))
-        head->role = is_index ? Role::index : Role::head;
+      const bool is_cursor =
+          head->evidence != Evidence::dedicated &&
+          (is_index(head) ? with_dedicated.contains(head->source) : has_dedicated_head);
+      if (head->evidence >= best && !is_cursor)
+        head->role = is_index(head) ? Role::index : Role::head;
     }
     if (!heads.empty()) return;
     const auto merit = [](const Field* field) {

@@ -177,9 +177,19 @@ Elements find_elements(const HeapGraph& graph, const PathTree& tree, Id branch) 
       (it.is_sealed && it.containers > std::max<std::uint64_t>(it.nodes, 1)))
     return ElementSearch(graph, tree, branch).result();
   const Type* const declared = declared_element(graph, it);
+  auto inner = inner_branch(tree, branch);
+  // A map's value lies in a pair.
+  if (const auto value =
+          inner && tree[*inner].own_blocks == 0 ? inner_branch(tree, *inner) : std::nullopt;
+      value && tree[*value].step.owner != nullptr)
+    inner = value;
+  // Its plain pointers may each be the head of a chain, as a table's buckets are.
+  const bool has_chains = inner && tree[*inner].is_chain && tree[*inner].step.declared != nullptr &&
+                          tree[*inner].step.declared->kind == Type::Kind::pointer &&
+                          tree[*inner].nodes > it.entries;
+  if (has_chains) return {usual_class(graph, tree[*inner]), tree[*inner].nodes};
   if (declared != nullptr && declared->kind != Type::Kind::pointer)
     return {declared->name, it.entries};
-  const auto inner = inner_branch(tree, branch);
   const std::string found = inner ? usual_class(graph, tree[*inner]) : "";
   return {found.empty() && declared != nullptr ? declared->name : found, it.entries};
 }

@@ -44,7 +44,7 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
       .tree = model.summary.pruned_tree(),
       .opaque_fields = model.summary.opaque_fields(),
       .cycles = find_lost_cycles(model.graph, heap.index),
-      .sites = find_site_holders(model, samples),
+      .sites = find_site_holders(model, request, samples),
       .notices = model.notices,
       .has_holders = true};
   for (Holder& holder : result.holders) {

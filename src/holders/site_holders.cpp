@@ -4,6 +4,7 @@
 
 #include "holders/cycles.h"
 #include "holders/python_recycling.h"
+#include "types/allocation_type.h"
 
 namespace heapspy {
 namespace {
@@ -18,6 +19,14 @@ PathTree::Id widen(PathTree::Id holder, const std::map<PathTree::Id, double>& by
   const bool is_one_of_many = (tree[holder].step.is_python && bytes.at(holder) < in_owner / many) ||
                               (tree[holder].step.is_hidden && tree[holder].nodes > many);
   return is_one_of_many && owner != PathTree::top ? owner : holder;
+}
+
+// It is linked to its like, and its type is only a small header.
+bool is_chunk(const HeapModel& model, Node cell, std::uint64_t size) {
+  constexpr std::uint64_t many_times = 16;
+  const KindFacts& facts = model.graph.kind_of(cell);
+  return facts.type != nullptr && !facts.is_storage && size >= many_times * facts.type->size &&
+         model.graph[model.ownership.links[cell].holder].is_collection;
 }
 
 void note_recycling(const HeapModel& model, std::span<const SampledCell> samples,
@@ -36,7 +45,7 @@ void note_recycling(const HeapModel& model, std::span<const SampledCell> samples
 
 }  // namespace
 
-std::map<std::uint32_t, SiteHolder> find_site_holders(const HeapModel& model,
+std::map<std::uint32_t, SiteHolder> find_site_holders(HeapModel& model, const ScanRequest& request,
                                                       std::span<const SampledCell> samples) {
   const PathTree& tree = model.tree;
   const Summary& summary = model.summary;
@@ -46,6 +55,7 @@ std::map<std::uint32_t, SiteHolder> find_site_holders(const HeapModel& model,
     std::map<PathTree::Id, double> bytes_in;
     std::size_t searches = 0;
     long parts_less_wholes = 0;
+    long chunks_less_others = 0;
   };
   std::map<std::uint32_t, Evidence> sites;
   for (const auto [block, cell] : samples) {
@@ -55,6 +65,7 @@ std::map<std::uint32_t, SiteHolder> find_site_holders(const HeapModel& model,
       evidence.bytes_in[tree.branch_of(cell)] +=
           static_cast<double>(block->size + 1) * block->weight;
       evidence.parts_less_wholes += tree.is_part(cell) ? 1 : -1;
+      evidence.chunks_less_others += is_chunk(model, cell, block->size) ? 1 : -1;
     } else if (is_lost(model.heap.index.state(cell)) && cycle.empty() &&
                evidence.searches++ < most_searches) {
       cycle = find_cycle(model.graph, cell);
@@ -71,6 +82,8 @@ std::map<std::uint32_t, SiteHolder> find_site_holders(const HeapModel& model,
     SiteHolder holder =
         summary.as_holder(widen(summary.holding_branch(most->first), by_holder, tree), most->first);
     if (holder.is_python && holder.depth > 0 && evidence.parts_less_wholes > 0) ++holder.depth;
+    if (evidence.chunks_less_others > 0 && site < request.site_stacks.size())
+      holder.pool_calls = count_allocator_calls(model.types, request.site_stacks[site]);
     holder.cycle = std::move(holders[site].cycle);
     holders[site] = std::move(holder);
   }

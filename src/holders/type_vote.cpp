@@ -183,6 +183,7 @@ std::vector<TypeVote::Candidate> TypeVote::embedders(const OpenPointer& pointer,
 // one are unlikely to be anything else.
 std::vector<TypeVote::Candidate> TypeVote::any_candidates(std::span<const Sample> voters) {
   constexpr std::uint64_t rarity = 16;
+  constexpr std::uint64_t longest_tail = 8;
   const std::uint64_t room = std::ranges::min(voters, {}, &Sample::room).room;
   const std::uint64_t sizes_near = (2 * room - room / 2) / slack_of(room);
   const bool is_rare = voters.size() == most_voters &&
@@ -193,7 +194,10 @@ std::vector<TypeVote::Candidate> TypeVote::any_candidates(std::span<const Sample
   std::vector<Candidate> candidates;
   for (const Type* const type : records_for(room)) candidates.push_back({type, is_rare ? 1.5 : 0});
   for (const Type* const type : records_with_tail()) {
-    if (type->size <= room - slack_of(room)) candidates.push_back({type});
+    // Any array of pointers would pass for a small header before more of those.
+    if (type->size <= room - slack_of(room) &&
+        (!type->fields.back().type->has_pointers || room <= longest_tail * type->size))
+      candidates.push_back({type});
   }
   return candidates;
 }

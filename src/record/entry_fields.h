@@ -128,7 +128,8 @@ HEAPSPY_MESSAGE(OpaqueField, at<1>(it.field), at<2>(it.type), at<3>(it.bytes))
 HEAPSPY_MESSAGE(LostCycle, at<1>(it.fields))
 HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
                 at<5>(it.root), at<6>(it.variable), at<7>(it.cycle), at<8>(it.is_python),
-                at<9>(it.is_recycled), at<10>(it.is_dict_keys), at<11>(it.is_internal))
+                at<9>(it.is_recycled), at<10>(it.is_dict_keys), at<11>(it.is_internal),
+                at<12>(it.pool_calls))
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),

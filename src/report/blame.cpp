@@ -73,6 +73,15 @@ bool only_gets_memory(const Report::Frame& frame) {
           (frame.function && has_wrapper_name(*frame.function)));
 }
 
+// A pool grows for whoever takes from it. 0 if it is none.
+std::size_t frame_past_pool(const Report& report, const Report::Site& site) {
+  std::size_t depth = 1;
+  for (std::uint32_t calls = site.pool_calls.value_or(0); calls > 0 && depth < site.stack.size();
+       ++depth)
+    calls -= report.frames[site.stack[depth]].inlined.value_or(false) ? 0 : 1;
+  return site.pool_calls && depth < site.stack.size() ? depth : 0;
+}
+
 // What Python holds is for Python code to let go of, whoever made it. What is lost is an
 // extension's doing.
 std::size_t users_frame_under_python(const Report& report, const Report::Site& site) {
@@ -127,7 +136,7 @@ bool can_take_blame(const Report::Site& site, const Report::Frame& frame, bool i
 
 std::size_t users_frame(const Report& report, const Report::Site& site) {
   if (has_python_frames(report, site)) return users_frame_under_python(report, site);
-  const std::size_t first = first_own_frame(report, site);
+  const std::size_t first = std::max(first_own_frame(report, site), frame_past_pool(report, site));
   // Code in the program itself is the user's, even if this part of it has no names.
   for (std::size_t depth = first; depth < site.stack.size(); ++depth) {
     const Report::Frame& frame = report.frames[site.stack[depth]];

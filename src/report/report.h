@@ -281,6 +281,8 @@ struct Report {
     // These two are set if types lead to the holder.
     std::optional<std::string> holder_type;
     std::optional<std::uint32_t> holder_depth;
+    // Its blocks are a pool's chunks, and this many calls past the allocator are the pool's own.
+    std::optional<std::uint32_t> pool_calls;
     std::optional<bool> held_by_python;
     std::optional<bool> recycled;     // Its blocks may have passed to other lines by a free list.
     std::optional<bool> uncollected;  // They are in cycles that Python's collector would free.

@@ -168,4 +168,19 @@ std::vector<AllocationType> find_allocation_types(ProgramTypes& types,
   return found;
 }
 
+std::uint32_t count_allocator_calls(ProgramTypes& types,
+                                    std::span<const Address> return_addresses) {
+  std::uint32_t calls = 0;
+  for (std::uint32_t depth = 0; depth < return_addresses.size(); ++depth) {
+    const auto function = types.function_at(return_addresses[depth] - 1);
+    if (!function || !returns_raw_memory(types, function)) continue;
+    for_each_child(*function, [&](Dwarf_Die child) {
+      if (tag_of(child) == DW_TAG_formal_parameter &&
+          types.type_of(child).kind == Type::Kind::number)
+        calls = depth + 1;
+    });
+  }
+  return calls;
+}
+
 }  // namespace heapspy

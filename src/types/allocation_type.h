@@ -20,4 +20,8 @@ struct AllocationType {
 std::vector<AllocationType> find_allocation_types(ProgramTypes& types,
                                                   std::span<const Address> return_addresses);
 
+// How many of the first calls lie inside an allocator of the program's own: up to the last
+// function that takes a number and returns raw memory. 0 if there is none.
+std::uint32_t count_allocator_calls(ProgramTypes& types, std::span<const Address> return_addresses);
+
 }  // namespace heapspy

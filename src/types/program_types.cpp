@@ -306,8 +306,9 @@ std::vector<const Type*> ProgramTypes::records_of_size(std::uint64_t least, std:
 std::vector<const Type*> ProgramTypes::records_with_tail() {
   std::vector<const Type*> records;
   for (const ModuleIndex* const index : indexes_) {
-    for (const Dwarf_Die entry : index->records_with_tail())
-      records.push_back(&reader_.read(entry));
+    for (const Dwarf_Die entry : index->records_with_tail()) {
+      if (const Type& type = reader_.read(entry); !type.fields.empty()) records.push_back(&type);
+    }
   }
   return records;
 }

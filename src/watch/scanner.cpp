@@ -9,6 +9,7 @@
 #include "analysis/evidence.h"
 #include "attach/procfs.h"
 #include "base/error.h"
+#include "control/signals.h"
 #include "holders/holdings.h"
 #include "ledger/assessment.h"
 #include "python/frames.h"

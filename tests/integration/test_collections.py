@@ -192,6 +192,11 @@ def test_a_watch_types_blocks_by_the_line_that_makes_them(built, start, spy, sca
     assert types["reading"]["blocks"] == pytest.approx(types["entry"]["blocks"], abs=50)
 
 
+def test_a_pool_grows_for_the_line_that_takes_from_it(built, start, spy):
+    [finding] = spy(start(built("readings.c", "gcc"), "pool"), "-d", 3).report()["findings"]
+    assert (finding["holder"], finding["function"]) == ("g_pool", "remark")
+
+
 def test_a_lost_cycle_of_rc_is_named_by_its_fields(built, start, spy, scan):
     target = start(built("teams.rs", "rustc", "--edition=2021"))
     report = spy(target, "-d", 2).report()

@@ -111,9 +111,11 @@ def test_c_is_followed_as_far_as_its_types_go(built, start, scan):
     assert queue["certain"] and queue["entries"] == 1000
     assert holders(found)["g_table->names"]["blocks"] == types(found)["job"] == 1000
     assert not holders(found)["g_jobs.first"]["certain"]
-    assert {each["field"] for each in found["opaque_fields"]} == {"job.payload", "value.as"}
+    assert {each["field"] for each in found["opaque_fields"]} == {"job.payload"}
     assert "--type-hint job.payload=TYPE" in " ".join(found["text"].split())
-    assert "Request" not in types(found) and "no report may show" not in json.dumps(found)
+    # The union has a member for it, and the `void*` may as well be a reply.
+    assert types(found)["Request"] == 1000 and "reply" not in types(found)
+    assert "no report may show" not in json.dumps(found)
 
 
 def test_hints_carry_types_past_a_void_pointer_and_a_union(built, start, scan):

@@ -157,7 +157,7 @@ class Core : public Fuzz {
   std::optional<Report> report_on_core(ByteView bytes) {
     Console console(Console::Voice::silent);
     try {
-      return scan_core({save(bytes)}, {}, console);
+      return scan_core({save(bytes)}, {}, console, {});
     } catch (const UsageError&) {
       return std::nullopt;
     } catch (const TargetError&) {

@@ -22,7 +22,6 @@ void write_lost_groups(const TextPage& page, const Report::Scan& scan);
 
 // In text_summary.cpp.
 void write_summary(const TextPage& page, const ReportSummary& summary);
-void write_statements(const TextPage& page, std::span<const ReportSummary::Statement> holders);
 // What one of several processes would have said by itself.
 void write_process(const TextPage& page, const Report::Process& process);
 // The names of its columns and then its first rows, aligned.

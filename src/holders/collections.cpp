@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <numeric>
 #include <span>
 
 #include "base/heap_census.h"
@@ -42,8 +41,8 @@ bool may_be_link(const HeapGraph& graph, const Edge& edge) {
 class CollectionFinder {
  public:
   CollectionFinder(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress,
-                   LargeArray<Links>& links_to)
-      : graph_(graph), index_(index), progress_(progress), links_to_(links_to) {}
+                   LargeArray<Collections::Member>& nodes, Collections::Census& census)
+      : graph_(graph), index_(index), progress_(progress), nodes_(nodes), census_(census) {}
 
   void run() {
     find_links();
@@ -149,38 +148,41 @@ class CollectionFinder {
   }
 
   Node collection_of(Node node) {
-    while (parents_[node] != node) node = parents_[node] = parents_[parents_[node]];
+    while (nodes_[node].collection != node)
+      node = nodes_[node].collection = nodes_[nodes_[node].collection].collection;
     return node;
   }
 
   void join() {
-    parents_.resize(graph_.size());
-    std::iota(parents_.begin(), parents_.end(), 0);
-    sizes_.assign(graph_.size(), 1);
-    links_to_.resize(graph_.size());
+    nodes_.reserve(graph_.size());
+    for (Node node = 0; node < graph_.size(); ++node) nodes_.push_back({node});
     for (Node node = 0; node < graph_.size(); ++node) {
       check_in(node);
       const BlockKind kind = graph_[node].kind;
       if (raw(kind) >= has_links_.size() || !has_links_[raw(kind)] || !may_be_member(node))
         continue;
+      __builtin_prefetch(&nodes_[graph_.prefetch([&](std::size_t ahead) {
+        return std::min<std::size_t>(node + ahead, graph_.size() - 1);
+      })]);
       for_each_candidate(node, [&](Edge& edge) {
         const auto link = link_numbers_.find({kind, place_of(graph_, edge)});
         if (link == link_numbers_.end()) return;
         edge.role = Role::link;
         edge.link = link->second & 0xfU;
-        links_to_[edge.to] |= static_cast<Links>(1U << link->second);
+        nodes_[edge.to].links_to |= static_cast<Links>(1U << link->second);
         Node larger = collection_of(node);
         Node smaller = collection_of(edge.to);
         if (larger == smaller) return;
-        if (sizes_[larger] < sizes_[smaller]) std::swap(larger, smaller);
-        parents_[smaller] = larger;
-        sizes_[larger] += sizes_[smaller];
+        if (nodes_[larger].size < nodes_[smaller].size) std::swap(larger, smaller);
+        nodes_[smaller].collection = larger;
+        nodes_[larger].size += nodes_[smaller].size;
       });
     }
     is_member_.resize(graph_.size());
     for (Node node = 0; node < graph_.size(); ++node) {
-      parents_[node] = collection_of(node);
-      is_member_[node] = sizes_[parents_[node]] >= (graph_.has_type(node) ? 2 : fewest_untyped);
+      nodes_[node].collection = collection_of(node);
+      is_member_[node] =
+          nodes_[nodes_[node].collection].size >= (graph_.has_type(node) ? 2 : fewest_untyped);
     }
   }
 
@@ -210,10 +212,10 @@ class CollectionFinder {
       graph_.change_edges(node, [&](Edge& edge) {
         if (!is_member_[edge.to]) edge.role = Role::none;
         if (!is_member_[edge.to] || edge.role == Role::link) return;
-        const Node collection = parents_[edge.to];
+        const Node collection = nodes_[edge.to].collection;
         const auto whole = graph_.is_cell(node) ? wholes.end() : wholes.find(node);
         const Node source = whole != wholes.end() ? whole->second : node;
-        edge.role = parents_[source] == collection ? Role::inner : Role::use;
+        edge.role = nodes_[source].collection == collection ? Role::inner : Role::use;
         if (edge.role == Role::inner || edge.hold == Hold::stray) return;
         // Without a type, a small block's words are its fields. A root's are each for themselves.
         const BlockKind kind = graph_[source].kind;
@@ -246,7 +248,7 @@ class CollectionFinder {
     field.is_aimed |= edge.to_offset == 0 || aims_.contains({BlockKind{graph_[edge.to].kind},
                                                              std::uint64_t{edge.to_offset}});
     for (std::uint8_t link = 0; link < most_links; ++link)
-      field.linked.at(link) += links_to_[edge.to] >> link & 1U;
+      field.linked.at(link) += nodes_[edge.to].links_to >> link & 1U;
   }
 
   void count_members() {
@@ -254,8 +256,8 @@ class CollectionFinder {
     std::uint32_t* count = nullptr;
     for (Node node = 0; node < graph_.size(); ++node) {
       if (!is_member_[node]) continue;
-      const std::pair key(parents_[node], links_to_[node]);
-      if (std::exchange(latest, key) != key) count = &members_[key];
+      const std::pair key(nodes_[node].collection, nodes_[node].links_to);
+      if (std::exchange(latest, key) != key) count = &census_[key];
       ++*count;
     }
   }
@@ -267,10 +269,10 @@ class CollectionFinder {
       if (10 * field.linked.at(link) <= field.pointers) away |= 1U << link;
     }
     std::uint64_t covered = field.pointers;
-    for (auto each = members_.lower_bound({field.collection, 0});
-         each != members_.end() && each->first.first == field.collection; ++each)
+    for (auto each = census_.lower_bound({field.collection, 0});
+         each != census_.end() && each->first.first == field.collection; ++each)
       covered += (each->first.second & away) != 0 ? each->second : 0;
-    return field.is_aimed && 10 * covered >= 9 * std::uint64_t{sizes_[field.collection]};
+    return field.is_aimed && 10 * covered >= 9 * std::uint64_t{nodes_[field.collection].size};
   }
 
   void decide_roles() {
@@ -326,22 +328,37 @@ class CollectionFinder {
   HeapGraph& graph_;
   const BlockIndex& index_;
   const ScanProgress& progress_;
-  LargeArray<Links>& links_to_;
+  LargeArray<Collections::Member>& nodes_;
+  Collections::Census& census_;
   absl::flat_hash_map<Link, std::uint8_t> link_numbers_;
   absl::flat_hash_set<Link> aims_;  // The offsets that links point at.
   std::vector<bool> has_links_;     // By kind.
-  // Union-find. A collection goes by one of its nodes.
-  LargeArray<Node> parents_;
-  LargeArray<std::uint32_t> sizes_;
   std::vector<bool> is_member_;
   std::vector<Field> fields_;
-  std::map<std::pair<Node, Links>, std::uint32_t> members_;  // By the links that point to them.
 };
 
 }  // namespace
 
 Collections::Collections(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress) {
-  CollectionFinder(graph, index, progress, links_to_).run();
+  CollectionFinder(graph, index, progress, nodes_, census_).run();
+}
+
+bool Collections::for_each_if_whole(Node member, Links followed,
+                                    const std::function<void(Node)>& visit) {
+  constexpr std::size_t most_passes = 32;
+  constexpr std::size_t fewest = 1 << 14;
+  const Node collection = nodes_[member].collection;
+  if (nodes_[collection].size < std::max(fewest, nodes_.size() / most_passes)) return false;
+  std::uint32_t starts = (links_to(member) & followed) == 0 ? 0 : 1;
+  for (auto each = census_.lower_bound({collection, 0});
+       each != census_.end() && each->first.first == collection; ++each)
+    starts += (each->first.second & followed) == 0 ? each->second : 0;
+  if (starts != 1) return false;
+  nodes_[collection].size = 0;
+  for (Node node = 0; node < nodes_.size(); ++node) {
+    if (nodes_[node].collection == collection) visit(node);
+  }
+  return true;
 }
 
 bool are_alike(const HeapGraph& graph, Node source, const Edge& edge) {

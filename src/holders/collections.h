@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "holders/graph.h"
 #include "scan/process_image.h"
 
@@ -22,10 +25,22 @@ class Collections {
   Collections(HeapGraph& graph, const BlockIndex& index, const ScanProgress& progress);
 
   // Those that point to this block.
-  Links links_to(Node member) const { return links_to_[member]; }
+  Links links_to(Node member) const { return nodes_[member].links_to; }
+  // Following a long list takes a cache miss for each block. So if this one's collection is large,
+  // and those links lead from it to all, this visits its blocks in order of address instead, once.
+  bool for_each_if_whole(Node member, Links followed, const std::function<void(Node)>& visit);
+
+  struct Member {
+    Node collection;         // One of its nodes stands for it.
+    std::uint32_t size = 1;  // Of the collection that it stands for.
+    Links links_to = 0;
+  };
+  // How many blocks of each collection each set of links points to.
+  using Census = std::map<std::pair<Node, Links>, std::uint32_t>;
 
  private:
-  LargeArray<Links> links_to_;
+  LargeArray<Member> nodes_;
+  Census census_;
 };
 
 // The source of the edge and its target are of one type, or have none and are of one size.

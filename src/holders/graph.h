@@ -147,6 +147,20 @@ class HeapGraph {
     for (std::uint32_t edge = facts_[from].first_edge; edge != absent; edge = edges_[edge].next)
       visit(edges_[edge]);
   }
+  // A pass in no order of memory calls this for the nodes that are a few steps ahead of it. Each
+  // step loads what the one before has the address of: the node, its first edge, and that edge's
+  // target, which it returns.
+  template <typename Ahead>
+  Node prefetch(const Ahead& node_ahead) const {
+    constexpr std::size_t step = 8;
+    __builtin_prefetch(&facts_[node_ahead(3 * step)]);
+    if (const std::uint32_t edge = facts_[node_ahead(2 * step)].first_edge; edge != absent)
+      __builtin_prefetch(&edges_[edge]);
+    const std::uint32_t edge = facts_[node_ahead(step)].first_edge;
+    const Node target = edge != absent ? edges_[edge].to : 0;
+    __builtin_prefetch(&facts_[target]);
+    return target;
+  }
   // A change of hold takes effect with `recount_holds`.
   template <typename Change>
   void change_edges(Node from, const Change& change) {

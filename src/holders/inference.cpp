@@ -98,7 +98,9 @@ void Inference::vote() {
 void Inference::follow_links() {
   settle_disputes();
   for (auto groups = open_.take_waiting(true); !groups.empty(); groups = open_.take_waiting(true)) {
-    for (const Group group : groups) vote_on(group);
+    for (const Group group : groups) {
+      while (open_.is_waiting(group)) vote_on(group);
+    }
     settle_disputes();
   }
 }
@@ -286,7 +288,10 @@ void Inference::pass_through(Group group, std::vector<Node> cells) {
 }
 
 void Inference::finish_passing() {
-  for (vote(); !to_pass_.empty(); vote()) {
+  constexpr int most_rounds = 12;
+  vote();
+  for (int round = 0; round < most_rounds && !to_pass_.empty() && !vote_.is_spent();
+       ++round, vote()) {
     for (auto& [group, cells] : std::exchange(to_pass_, {})) pass_through(group, std::move(cells));
   }
 }

@@ -94,6 +94,11 @@ class OwnerSearch {
     for (; done_ < result_.order.size(); ++done_) {
       if (done_ % (1 << 14) == 0) check_in();
       const Node from = result_.order[done_];
+      const Node soon = graph_.prefetch([&](std::size_t ahead) {
+        return result_.order[std::min(done_ + ahead, result_.order.size() - 1)];
+      });
+      __builtin_prefetch(&result_.links[soon]);
+      __builtin_prefetch(&ranks_[soon]);
       graph_.for_each_edge(from, [&](const Edge& edge) {
         if (graph_.is_cell(edge.to) && is_lost(index_.state(edge.to))) return;
         if (edge.role == Role::head && !graph_.step(edge.route).is_python)
@@ -153,6 +158,15 @@ class OwnerSearch {
     }
     const Collections::Links followed =
         entry.role == Role::head ? ~collections_.links_to(entry.to) : Collections::all_links;
+    const auto is_free = [&](Node node) {
+      return !is_taken(node) && !(graph_.is_cell(node) && is_lost(index_.state(node)));
+    };
+    const auto add_unwalked = [&](Node node) {
+      if (is_free(node))
+        take(node, {collection, Route::none, graph_[node].strongest, !graph_[node].is_declared},
+             ranks_[collection]);
+    };
+    if (is_from_outside && collections_.for_each_if_whole(entry.to, followed, add_unwalked)) return;
     const std::size_t first = result_.order.size();
     const auto add = [&](const Edge& edge) {
       take(edge.to, {collection, Route::none, edge.hold, edge.is_inferred}, ranks_[collection]);
@@ -161,8 +175,7 @@ class OwnerSearch {
     for (std::size_t next = first; next < result_.order.size(); ++next) {
       if (next % (1 << 14) == 0) check_in();
       for_each_link(result_.order[next], followed, [&](const Edge& edge) {
-        if (!is_taken(edge.to) && !(graph_.is_cell(edge.to) && is_lost(index_.state(edge.to))))
-          add(edge);
+        if (is_free(edge.to)) add(edge);
       });
     }
   }
@@ -267,7 +280,7 @@ class OwnerSearch {
   HeapGraph& graph_;
   const BlockIndex& index_;
   const ScanProgress& progress_;
-  const Collections collections_;
+  Collections collections_;
   Ownership result_;
   LargeArray<std::uint16_t> ranks_;  // Of each node's root.
   std::size_t done_ = 0;

@@ -21,6 +21,13 @@ PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& o
   for (std::size_t done = 0; const Node node : ownership.order) {
     if (++done % (1 << 14) == 0)
       progress("naming the paths", static_cast<double>(done) / graph.size());
+    const auto ahead = [&](std::size_t steps) {
+      return ownership.order[std::min(done + steps, ownership.order.size() - 1)];
+    };
+    __builtin_prefetch(&ownership.links[ahead(16)]);
+    __builtin_prefetch(&graph[ahead(16)]);
+    __builtin_prefetch(&branch_of_[ahead(16)]);
+    __builtin_prefetch(&branch_of_[ownership.links[ahead(8)].holder]);
     const Ownership::Link link = ownership.links[node];
     const bool is_root = link.holder == node;
     const Id from = is_root ? top : branch_of_[link.holder];

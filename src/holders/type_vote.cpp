@@ -71,7 +71,7 @@ bool has_room_for(const Type& type, std::uint64_t room) {
 
 TypeVote::Verdict TypeVote::decide(const OpenPointer& pointer,
                                    std::span<const OpenPointers::Target> targets) {
-  if (voters_left_ <= 0) return {.is_tied = true, .voters = most_voters};
+  if (is_spent()) return {.is_tied = true, .voters = most_voters};
   fit_.forget();
   std::vector<Sample> voters = choose_voters(pointer, targets);
   voters_left_ -= std::ssize(voters);

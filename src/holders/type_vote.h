@@ -25,6 +25,8 @@ class TypeVote {
       : index_(index), graph_(graph), types_(types), fit_(fit) {}
 
   Verdict decide(const OpenPointer& pointer, std::span<const OpenPointers::Target> targets);
+  // No more votes will be taken.
+  bool is_spent() const { return voters_left_ <= 0; }
 
  private:
   using Sample = TypeFit::Sample;
@@ -51,7 +53,7 @@ class TypeVote {
   std::map<std::uint64_t, std::vector<const Type*>> by_room_;
   std::optional<std::vector<const Type*>> with_tail_;
   // What may still be spent, so that the cost stays in step with the heap.
-  std::int64_t voters_left_ = 4096 + index_.size() / 16;
+  std::int64_t voters_left_ = 16384 + index_.size() / 128;
   std::int64_t records_left_ = 20'000;
 };
 

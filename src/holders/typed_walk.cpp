@@ -279,10 +279,16 @@ Address TypedWalk::table_in(const Type& type, Address address) {
   return {};
 }
 
+// A list whose newest block is its head leads down through memory, so this reads behind too.
 ByteView TypedWalk::view(Address address, std::uint64_t size) {
-  const bool is_there =
-      window_.holds(address, size) || (is_readable(address) && window_.try_view(address, size));
-  return is_there ? window_.view(address, size) : ByteView();
+  if (window_.holds(address, size)) return window_.view(address, size);
+  if (!is_readable(address)) return {};
+  const bool goes_down = fetched_ - address <= behind_ + page_size;
+  behind_ = goes_down ? std::min<std::uint64_t>(2 * behind_ + 256, MemoryWindow::capacity / 2) : 0;
+  fetched_ = address;
+  if (behind_ > 0 && image_.occupied.end_of_run(address - behind_) >= address + size)
+    window_.try_view(address - behind_, behind_ + size);
+  return window_.try_view(address, size) ? window_.view(address, size) : ByteView();
 }
 
 void TypedWalk::tick() {
@@ -303,9 +309,8 @@ std::uint64_t TypedWalk::number(Address address, std::size_t size) {
     const std::uint64_t offset = address - value_.address;
     if (offset < value_.value.size() && size <= value_.value.size() - offset)
       std::memcpy(&value, &value_.value[offset], size);
-  } else if (window_.holds(address, size) ||
-             (is_readable(address) && window_.try_view(address, size))) {
-    std::memcpy(&value, window_.view(address, size).data(), size);
+  } else if (const ByteView bytes = view(address, size); !bytes.empty()) {
+    std::memcpy(&value, bytes.data(), size);
   }
   return value;
 }

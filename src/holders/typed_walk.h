@@ -194,6 +194,8 @@ class TypedWalk {
   const ScanProgress& progress_;
   GraphTypes names_{graph_};
   MemoryWindow window_{image_};
+  Address fetched_;
+  std::uint64_t behind_ = 0;
   BlockTypes vtables_{image_};
   RangeSet variables_;  // Globals and stacks.
   // Owners first, so that most blocks get their best type at once.

@@ -21,7 +21,9 @@ class Guesser {
         roots_(roots),
         graph_(graph),
         progress_(progress),
-        finder_(image, heap, [&](Cell cell) { return is_wanted(cell); }) {}
+        finder_(image, heap, [&](Cell cell) { return is_wanted(cell); }),
+        typed_finder_(image, heap,
+                      [&](Cell cell) { return is_wanted(cell) && !graph[cell].is_rooted; }) {}
 
   void add_roots() {
     constexpr std::uint64_t slice_size = 1 << 20;
@@ -52,12 +54,14 @@ class Guesser {
       const bool has_type = graph_.facts_of(graph_[cell].kind).name != Name::none &&
                             claim != Claim::number && claim != Claim::vtable;
       Cell last = cell;
-      finder_.in_block(contents, [&](Cell other, Address where) {
+      PointerFinder& finder = has_type ? typed_finder_ : finder_;
+      finder.in_block(contents, [&](Cell other, Address where) {
         if (std::exchange(last, other) == other || !admits(other, has_type)) return;
+        is_guessed_[other] = true;
         const std::uint64_t offset = where - contents.start;
         graph_.add_edge(cell, other, names_.route_to_word(graph_[cell].kind, offset),
                         has_type ? Hold::stray : Hold::guessed,
-                        {offset, heap_.index.offset_within_page(other, finder_.target_at(where))});
+                        {offset, heap_.index.offset_within_page(other, finder.target_at(where))});
       });
     });
   }
@@ -85,8 +89,8 @@ class Guesser {
   // A guess takes nothing from a plain pointer, but may show that it only points into a list. In a
   // heap that is all pointers, each block gets at least one.
   bool admits(Cell cell, bool is_from_typed) const {
-    return is_wanted(cell) && !(is_from_typed && graph_[cell].is_rooted) &&
-           (graph_.edge_count() < most_edges_ || !graph_[cell].is_held);
+    const bool has_room = graph_.edge_count() < most_edges_ || !is_guessed_[cell];
+    return has_room && is_wanted(cell) && !(is_from_typed && graph_[cell].is_rooted);
   }
 
   const ProcessImage& image_;
@@ -94,8 +98,10 @@ class Guesser {
   GuessedRoots& roots_;
   HeapGraph& graph_;
   const ScanProgress& progress_;
+  std::vector<bool> is_guessed_ = std::vector<bool>(heap_.index.size());  // By a block.
   GraphTypes names_{graph_};
   PointerFinder finder_;
+  PointerFinder typed_finder_;  // It wants far fewer blocks, and so is quicker.
   const std::size_t most_edges_ =
       graph_.edge_count() + 2 * std::size_t{heap_.index.size()} + (1 << 20);
 };

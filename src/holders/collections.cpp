@@ -312,6 +312,11 @@ class CollectionFinder {
       if (head->evidence >= best && !is_cursor)
         head->role = is_index(head) ? Role::index : Role::head;
     }
+    if (std::ranges::any_of(
+            heads, [](const Field* head) { return head->role == Role::head && !head->is_local; })) {
+      for (Field* const head : heads)
+        head->role = head->role == Role::index ? Role::backup : head->role;
+    }
     if (!heads.empty()) return;
     const auto merit = [](const Field* field) {
       return std::tuple(field->evidence != Evidence::guessed, field->is_aimed,

@@ -78,6 +78,7 @@ enum class Role : std::uint8_t {
   inner,   // Any other from one of its blocks.
   head,    // Its links lead from there to all.
   index,   // One of many that together do so.
+  backup,  // The same, where it also has a head.
   likely,  // The best there is, where the shape shows no head.
   use,
 };

@@ -66,18 +66,23 @@ Route GraphTypes::field_route(const Type& owner, const Field& field, Route befor
 }
 
 Route GraphTypes::route_to_word(BlockKind kind, std::uint64_t offset) {
-  const Type* type = graph_.facts_of(kind).is_storage ? nullptr : graph_.facts_of(kind).type;
-  if (type == nullptr || offset >= std::min<std::uint64_t>(type->size, HeapGraph::far))
-    return unknown_;
-  const auto [known, is_new] = words_.try_emplace({kind, offset});
+  const KindFacts& facts = graph_.facts_of(kind);
+  return facts.type == nullptr || facts.is_storage
+             ? unknown_
+             : route_to_word(*facts.type, offset, Joint::arrow);
+}
+
+Route GraphTypes::route_to_word(const Type& whole, std::uint64_t offset, Joint joint) {
+  if (offset >= std::min<std::uint64_t>(whole.size, HeapGraph::far)) return unknown_;
+  const Type* type = &whole;
+  const auto [known, is_new] = words_.try_emplace({type, offset, joint});
   if (!is_new) return known->second;
   // A control block's own members do not say what it holds.
   const auto* const wrapper =
       *type->wrapped != nullptr ? std::get_if<form::Choice>(&*type->form) : nullptr;
   const std::vector<Field>* fields = wrapper != nullptr ? &wrapper->fields : &type->fields;
   Route route = Route::none;
-  for (Joint joint = Joint::arrow;
-       wrapper != nullptr || std::holds_alternative<form::Record>(*type->form);) {
+  while (wrapper != nullptr || std::holds_alternative<form::Record>(*type->form)) {
     // A class that only a library defines has no size, and reaches to the next field.
     const Field* field = nullptr;
     for (const Field& each : *fields) {

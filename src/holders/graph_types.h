@@ -22,6 +22,7 @@ class GraphTypes {
   Route element_route(const Type& element, Route before);
   Route field_route(const Type& owner, const Field& field, Route before, Joint joint);
   // For a word that is declared as no pointer: an unknown step, after the fields that it lies in.
+  Route route_to_word(const Type& whole, std::uint64_t offset, Joint joint);
   Route route_to_word(BlockKind kind, std::uint64_t offset);
 
  private:
@@ -30,7 +31,7 @@ class GraphTypes {
   HeapGraph& graph_;
   const Route unknown_ = graph_.unknown_route();
   std::vector<std::array<BlockKind, 3>> kinds_;  // By type: itself, its storage, an array.
-  absl::flat_hash_map<std::pair<BlockKind, std::uint64_t>, Route> words_;
+  absl::flat_hash_map<std::tuple<const Type*, std::uint64_t, Joint>, Route> words_;
 };
 
 }  // namespace heapspy

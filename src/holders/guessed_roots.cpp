@@ -7,7 +7,15 @@
 
 namespace heapspy {
 
-void GuessedRoots::add(RootKind kind, Tid thread, Address where, Node cell) {
+void GuessedRoots::add(RootKind kind, Tid thread, Address where, Node cell, std::uint64_t offset) {
+  if (const auto after = variables_.upper_bound(where); after != variables_.begin()) {
+    const auto& [start, variable] = *std::prev(after);
+    if (where - start < variable.type->size) {
+      const Route route =
+          names_.route_to_word(*variable.type, where - start, GraphTypes::Joint::dot);
+      return graph_.add_edge(variable.root, cell, route, Hold::guessed, {where - start, offset});
+    }
+  }
   const Module* const module = kind == RootKind::global ? types_.module_at(where) : nullptr;
   if (module == nullptr) {
     const auto [known, is_new] = by_thread_.try_emplace({kind, thread});
@@ -17,7 +25,7 @@ void GuessedRoots::add(RootKind kind, Tid thread, Address where, Node cell) {
                                                      .id = graph_.name(root_words(kind, 0)),
                                                      .root = kind});
     }
-    graph_.add_edge(known->second, cell, Route::none, Hold::guessed);
+    graph_.add_edge(known->second, cell, Route::none, Hold::guessed, {0, offset});
   } else if (const Symbol* const symbol = types_.symbol_at(where)) {
     const auto [known, is_new] = by_symbol_.try_emplace(symbol);
     if (is_new) {
@@ -25,10 +33,10 @@ void GuessedRoots::add(RootKind kind, Tid thread, Address where, Node cell) {
       known->second = root_named(name, {.kind = RouteStep::Kind::variable, .root = kind});
       modules_[name] = module;
     }
-    graph_.add_edge(known->second, cell, Route::none, Hold::guessed);
+    graph_.add_edge(known->second, cell, Route::none, Hold::guessed, {0, offset});
   } else {
-    if (!run_.empty() && !continues_array(run_.back(), {where, cell})) add_places();
-    run_.push_back({where, cell});
+    if (!run_.empty() && !continues_array(run_.back(), {where, cell, offset})) add_places();
+    run_.push_back({where, cell, offset});
   }
 }
 
@@ -61,7 +69,7 @@ void GuessedRoots::add_places() {
       root_named(name, {.kind = RouteStep::Kind::nameless_root, .root = RootKind::global});
   modules_[name] = &module;
   Route route = Route::none;
-  for (const auto [where, cell] : run_) {
+  for (const auto [where, cell, offset] : run_) {
     if ((route == Route::none || run_.size() < shortest_array) && ++places_ <= most_places) {
       const std::uint64_t address = module.file_address(where);
       route = graph_.add_step(Route::none, {.kind = RouteStep::Kind::place,
@@ -69,7 +77,7 @@ void GuessedRoots::add_places() {
                                             .module = &module,
                                             .file_address = address});
     }
-    graph_.add_edge(root, cell, route, Hold::guessed);
+    graph_.add_edge(root, cell, route, Hold::guessed, {0, offset});
   }
   run_.clear();
 }

@@ -51,7 +51,9 @@ HeapGraph& HeapModel::fill_graph(ProcessImage& image, const ScanRequest& request
     if (std::string flaw = types.find_flaw(hint); !flaw.empty())
       notices.push_back({NoticeKind::type_hint_unused, hint.text(), std::move(flaw)});
   }
-  global_modules = add_guesses(image, heap, types, graph, next_rank, progress);
+  GuessedRoots roots(types, walk.variables, graph, heap.index, next_rank);
+  add_guesses(image, heap, roots, graph, progress);
+  global_modules = std::move(roots).finish();
   if (has_types) inference.vote_past_untyped(samples, request.site_stacks);
   return graph;
 }

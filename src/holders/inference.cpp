@@ -16,7 +16,8 @@ constexpr std::uint64_t far_fewer = 16;
 
 Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
                      HeapGraph& graph, TypedWalk& walk, const ScanProgress& progress)
-    : index_(heap.index),
+    : image_(image),
+      index_(heap.index),
       types_(types),
       graph_(graph),
       walk_(walk),
@@ -26,7 +27,8 @@ Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& 
       group_of_(heap.index.size()) {}
 
 void Inference::check_in() {
-  if (++steps_ % (1 << 10) == 0) progress_("inferring types", 0);
+  if (++steps_ % (1 << 10) == 0)
+    progress_("inferring types", std::min(1.0, steps_ / (3.0 * index_.size())));
 }
 
 void Inference::settle_disputes() {
@@ -92,6 +94,7 @@ void Inference::vote() {
       }
     }
   }
+  check_texts();
   weaken_overruled();
 }
 
@@ -133,19 +136,39 @@ void Inference::vote_on(Group group) {
     }
   }
   for (const Target& target : targets) {
-    check_in();
-    if (graph_.has_type(target.cell)) continue;
-    if (!apply(verdict, pointer, target)) fall_back(verdict, pointer, target);
-    if (group_of_[target.cell] != Group::none) continue;
-    group_of_[target.cell] = group;
-    if (!graph_.has_type(target.cell)) to_pass_[group].push_back(target.cell);
+    if (verdict.shortest_text > 0 && verdict.type == nullptr) {
+      texts_.emplace_back(target, group);
+    } else {
+      carry_out(group, target);
+    }
   }
 }
 
+void Inference::carry_out(Group group, const Target& target) {
+  check_in();
+  if (graph_.has_type(target.cell)) return;
+  const TypeVote::Verdict& verdict = verdicts_[raw(group)];
+  if (!apply(verdict, open_[group], target)) fall_back(verdict, open_[group], target);
+  if (group_of_[target.cell] != Group::none) return;
+  group_of_[target.cell] = group;
+  if (!graph_.has_type(target.cell)) to_pass_[group].push_back(target.cell);
+}
+
+// Text leads nowhere, so that of all groups can wait to be read in one sweep.
+void Inference::check_texts() {
+  std::ranges::stable_sort(texts_, {}, [](const auto& each) { return each.first.cell; });
+  for (const auto& [target, group] : std::exchange(texts_, {})) carry_out(group, target);
+  follow_links();
+}
+
+// Reading a page that was never written would have the kernel give the process one.
 TypeFit::Sample Inference::look_at(const Target& target, std::uint64_t most) {
   const std::uint64_t room = index_.contents(target.cell, target.start).size();
-  return {target.start, room,
-          walk_.view(target.start, std::min({room, most, TypeFit::most_examined}))};
+  std::uint64_t size = std::min({room, most, TypeFit::most_examined});
+  if (!written_.contains(target.start))
+    written_ = {target.start, image_.occupied.end_of_run(target.start)};
+  size = std::min(size, written_.end - target.start);
+  return {target.start, room, size > 0 ? walk_.view(target.start, size) : ByteView()};
 }
 
 // Each block is checked before it takes its group's type.

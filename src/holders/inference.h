@@ -32,6 +32,8 @@ class Inference {
   void weaken_overruled();
   void follow_links();
   void vote_on(Group group);
+  void carry_out(Group group, const Target& target);
+  void check_texts();
   bool apply(const TypeVote::Verdict& verdict, const OpenPointer& pointer, const Target& target);
   void fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
                  const Target& target);
@@ -44,6 +46,7 @@ class Inference {
   void weaken_stale();
   void check_in();
 
+  const ProcessImage& image_;
   const BlockIndex& index_;
   ProgramTypes& types_;
   HeapGraph& graph_;
@@ -55,6 +58,8 @@ class Inference {
   std::vector<TypeVote::Verdict> verdicts_;  // By group.
   LargeArray<Group> group_of_;  // The first that each cell was in, or a far larger one.
   std::map<Group, std::vector<Node>> to_pass_;
+  std::vector<std::pair<Target, Group>> texts_;  // To be checked.
+  AddressRange written_;
   bool has_weakened_ = false;  // Some guess.
   bool wants_whole_groups_ = false;
   // The blocks whose first type was wrong, with the number of the first edge that is right.

@@ -39,7 +39,7 @@ class OwnerSearch {
       const auto [from, edge] = list->front();
       list->pop_front();
       if (is_taken(edge->to)) {
-        if (edge->role == Role::use) note_other(from, *edge);
+        if (edge->role >= Role::head) note_other(from, *edge);
         continue;
       }
       if (edge->role == Role::none) take(edge->to, link_of(from, *edge), ranks_[from]);
@@ -123,7 +123,7 @@ class OwnerSearch {
     const bool is_from_outside = edge.role >= Role::head;
     if (is_taken(edge.to)) {
       if (is_from_outside) note_other(from, edge);
-    } else if (is_from_outside && edge.role != Role::use) {
+    } else if (is_from_outside && edge.role != Role::use && edge.role != Role::backup) {
       take_collection(from, edge);
     } else {
       put_off(from, edge);
@@ -213,9 +213,9 @@ class OwnerSearch {
     const auto [known, is_new] = use_of_.try_emplace({collection, place, edge.route}, absent);
     if (is_new && collection_above(from, collection) == absent) {
       const bool is_second_head =
-          edge.role == Role::index ||
+          edge.role == Role::index || edge.role == Role::backup ||
           (edge.role == Role::head && !is_other_end(*firsts_.at(collection), edge));
-      if (is_second_head && (edge.hold >= Hold::shared || ranks_[from] == ranks_[collection])) {
+      if (is_second_head && (edge.hold >= Hold::shared || ranks_[from] <= ranks_[collection])) {
         others_.emplace_back(link_of(from, edge), collection);
       } else if (from != first.holder || edge.role == Role::use) {
         known->second = static_cast<std::uint32_t>(result_.uses.size());

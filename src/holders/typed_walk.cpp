@@ -53,6 +53,7 @@ void TypedWalk::add_variable(const Variable& variable, RootKind kind, std::uint3
                                     rank);
   graph_[node].is_rooted = true;
   rank_ = rank;
+  if (value_.address) variables[value_.address] = {node, &type};
   walk(type, {.address = value_.address, .node = node, .depth = 0, .context = variable.hint});
   value_ = {};
 }
@@ -243,8 +244,9 @@ bool TypedWalk::walk_as_header(const OpenPointer& pointer, const OpenPointers::T
 // A pool's objects point to their like at a stride of its own, in blocks of this one's size.
 bool TypedWalk::has_links_in_step(const Type& type, Address address, std::uint64_t stride) {
   return std::ranges::all_of(type.fields, [&](const Field& field) {
-    if (field.type->kind != Type::Kind::pointer || !is_same(**field.type->target, type))
-      return true;
+    const Type* const target =
+        field.type->kind == Type::Kind::pointer ? *field.type->target : nullptr;
+    if (target == nullptr || !is_same(*target, type)) return true;
     const Address next = pointer(address + field.offset);
     const auto block = block_with(next);
     return !block || size_class_of(block->contents.size()) != size_class_of(block_.size()) ||

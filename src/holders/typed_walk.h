@@ -5,6 +5,7 @@
 #include <array>
 
 #include "holders/graph_types.h"
+#include "holders/guessed_roots.h"
 #include "holders/open_pointers.h"
 #include "holders/work_queue.h"
 #include "scan/block_types.h"
@@ -40,6 +41,7 @@ class TypedWalk {
     Route route;
     std::uint64_t from_offset;
   };
+  PlacedVariables variables;
   OpenPointers open_pointers;
   std::vector<Dispute> disputes;
 

@@ -29,7 +29,8 @@ class Guesser {
     constexpr std::uint64_t slice_size = 1 << 20;
     for (const Root& root : find_roots(image_, heap_.not_roots, heap_.list_heads)) {
       const auto add = [&](Cell cell, Address where) {
-        if (admits(cell, false)) roots_.add(root.kind, root.thread, where, cell);
+        if (admits(cell, false))
+          roots_.add(root.kind, root.thread, where, cell, offset_of(finder_, cell, where));
       };
       finder_.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
       for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
@@ -61,7 +62,7 @@ class Guesser {
         const std::uint64_t offset = where - contents.start;
         graph_.add_edge(cell, other, names_.route_to_word(graph_[cell].kind, offset),
                         has_type ? Hold::stray : Hold::guessed,
-                        {offset, heap_.index.offset_within_page(other, finder.target_at(where))});
+                        {offset, offset_of(finder, other, where)});
       });
     });
   }
@@ -79,6 +80,12 @@ class Guesser {
   }
 
  private:
+  // 0 for a pointer that is no aligned word, since those count only if they are to a start.
+  std::uint64_t offset_of(PointerFinder& finder, Cell cell, Address where) const {
+    const Address target = finder.target_at(where);
+    return extent_.contains(target) ? heap_.index.offset_within_page(cell, target) : 0;
+  }
+
   bool is_wanted(Cell cell) const {
     const CellState state = heap_.index.state(cell);
     return is_block(state) && !is_lost(state) &&
@@ -99,6 +106,7 @@ class Guesser {
   HeapGraph& graph_;
   const ScanProgress& progress_;
   std::vector<bool> is_guessed_ = std::vector<bool>(heap_.index.size());  // By a block.
+  const AddressRange extent_ = heap_.index.extent();
   GraphTypes names_{graph_};
   PointerFinder finder_;
   PointerFinder typed_finder_;  // It wants far fewer blocks, and so is quicker.
@@ -142,15 +150,12 @@ std::vector<const Module*> find_holding_modules(const ProcessImage& image, const
   return modules;
 }
 
-GlobalModules add_guesses(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
-                          HeapGraph& graph, std::uint32_t first_rank,
-                          const ScanProgress& progress) {
-  GuessedRoots roots(types, graph, heap.index, first_rank);
+void add_guesses(const ProcessImage& image, const Heap& heap, GuessedRoots& roots, HeapGraph& graph,
+                 const ScanProgress& progress) {
   Guesser guesser(image, heap, roots, graph, progress);
   guesser.add_roots();
   guesser.add_blocks();
   guesser.add_hidden_pointers();
-  return std::move(roots).finish();
 }
 
 }  // namespace heapspy

@@ -19,8 +19,7 @@ std::vector<const Module*> find_holding_modules(const ProcessImage& image, const
 
 // Gives each block without a type its kind. Then adds an edge for whatever may be a pointer, but
 // not to blocks that have an owner: a stale one would otherwise share what it does not own.
-// The roots that it adds rank from `first_rank` on.
-GlobalModules add_guesses(const ProcessImage& image, const Heap& heap, ProgramTypes& types,
-                          HeapGraph& graph, std::uint32_t first_rank, const ScanProgress& progress);
+void add_guesses(const ProcessImage& image, const Heap& heap, GuessedRoots& roots, HeapGraph& graph,
+                 const ScanProgress& progress);
 
 }  // namespace heapspy

@@ -117,7 +117,8 @@ void ProgramTypes::add_variable(std::vector<Variable>& variables, Dwarf_Die entr
   auto location = locate(entry, context);
   if (!location || text_attribute(entry, DW_AT_name).empty()) return;
   const Type& type = reader_.type_of(entry);
-  if (!type.has_pointers) return;
+  // A class that only its library describes may have any.
+  if (!type.has_pointers && type.kind != Type::Kind::unknown) return;
   std::string name = function.empty()
                          ? reader_.scopes.qualified_name(entry)
                          : fmt::format("{}: {}", function, text_attribute(entry, DW_AT_name));

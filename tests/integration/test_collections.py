@@ -166,17 +166,24 @@ def test_where_two_types_fit_a_hint_for_the_container_decides(libraries, start, 
 
 def test_a_class_that_only_its_library_describes_is_a_holder(built, start, scan):
     found = scan(start(built("messages.cpp", "g++", "-std=c++20", "-lprotobuf")))
-    expected = {"app->names": (3000, "std::string"), "app->audit": (5000, "google::protobuf::Value")}
+    expected = {
+        "app->names": (3000, "std::string"),
+        "app->audit": (5000, "google::protobuf::Value"),
+        "g_rejected": (2000, "google::protobuf::Value"),
+    }
     assert elements(found, expected) == expected
     assert sum(size_of(found["by_path"][path]) for path in expected) > 0.95 * found["in_use_bytes"]
 
 
 @pytest.mark.parametrize(
-    "debug, names", [("-g", ["namesakes.c: cache", "namesakes_other.c: cache"]), ("-g0", ["cache", "cache #2"])]
+    "debug, names",
+    [("-g", ["namesakes.c: cache", "namesakes_other.c: cache"]), ("-g0", ["cache", "cache #2"])],
 )
 def test_two_statics_of_one_name_are_two_holders(build, start, scan, debug, names):
     found = scan(start(build("typed/namesakes.c", "gcc", SOURCES / "namesakes_other.c", debug)))
-    assert {name: found["by_path"][name]["blocks"] for name in names} == dict(zip(names, [301, 201]))
+    assert {name: found["by_path"][name]["blocks"] for name in names} == dict(
+        zip(names, [301, 201])
+    )
 
 
 def test_a_watch_types_blocks_by_the_line_that_makes_them(built, start, spy, scan):

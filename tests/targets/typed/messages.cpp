@@ -13,11 +13,14 @@ struct App {
 };
 
 std::unique_ptr<App> app;
+google::protobuf::ListValue g_rejected;
 
 int main() {
   app = std::make_unique<App>();
   for (int left = 5000; left > 0; --left)
     app->audit.add_values()->set_string_value(std::string(200, 'a'));
+  for (int left = 2000; left > 0; --left)
+    g_rejected.add_values()->set_string_value(std::string(200, 'r'));
   std::puts("ready");
   return std::fflush(stdout) != 0 || std::getchar() != EOF ? 1 : 0;
 }

@@ -352,12 +352,15 @@ void add_scan(CLI::App& app, WatchCommand& command) {
     for (const std::string& text : texts) {
       const auto hint = parse_type_hint(text);
       if (!hint)
-        throw UsageError(fmt::format("--type-hint wants STRUCT.FIELD=TYPE, not '{}'", text));
+        throw UsageError(fmt::format(
+            "--type-hint wants STRUCT.FIELD=TYPE, STRUCT.FIELD[]=TYPE or VARIABLE[]=TYPE, not '{}'",
+            text));
       scan.type_hints.push_back(*hint);
     }
   };
-  app.add_option_function<std::vector<std::string>>("--type-hint", add_hints,
-                                                    "What a void* or a union holds. Repeatable")
+  app.add_option_function<std::vector<std::string>>(
+         "--type-hint", add_hints,
+         "What a void*, a union or, with [], a container holds. Repeatable")
       ->type_name("STRUCT.FIELD=TYPE")
       ->allow_extra_args(false)
       ->group("Scan");

@@ -35,7 +35,7 @@ HeapGraph& HeapModel::fill_graph(ProcessImage& image, const ScanRequest& request
   TypedWalk walk(image, heap.index, types, graph, progress);
   const std::uint32_t next_rank = add_variables(image, heap, program, types, walk, progress);
   Inference inference(image, heap, types, graph, walk, progress);
-  inference.settle_disputes();
+  inference.follow_declared();
   walk.add_objects_with_vtables();
   const bool has_types = std::ranges::any_of(program.modules,
                                              [&](const Module* module) {

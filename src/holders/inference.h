@@ -1,5 +1,6 @@
 #pragma once
 
+#include "holders/disputes.h"
 #include "holders/samples.h"
 #include "holders/type_vote.h"
 #include "holders/typed_walk.h"
@@ -13,8 +14,8 @@ class Inference {
   Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& types, HeapGraph& graph,
             TypedWalk& walk, const ScanProgress& progress);
 
-  // In this order. First, between pointers that declare different types for one block.
-  void settle_disputes();
+  // In this order. First, all that is declared.
+  void follow_declared() { disputes_.settle(); }
   // On the blocks that typed pointers lead to.
   void vote();
   // On the lost blocks that point to others. These are among them, if they are lost.
@@ -28,8 +29,9 @@ class Inference {
   using Group = OpenPointer::Group;
   using Target = OpenPointers::Target;
 
-  void settle(const TypedWalk::Dispute& dispute);
-  void weaken_overruled();
+  // Beside a group so many times larger, guesses at the same blocks are taken to be stale.
+  static constexpr std::uint64_t far_fewer = 16;
+
   void follow_links();
   void vote_on(Group group);
   void carry_out(Group group, const Target& target);
@@ -55,6 +57,7 @@ class Inference {
   const ScanProgress& progress_;
   TypeFit fit_;
   TypeVote vote_;
+  Disputes disputes_;
   std::vector<TypeVote::Verdict> verdicts_;  // By group.
   LargeArray<Group> group_of_;  // The first that each cell was in, or a far larger one.
   std::map<Group, std::vector<Node>> to_pass_;
@@ -62,8 +65,6 @@ class Inference {
   AddressRange written_;
   bool has_weakened_ = false;  // Some guess.
   bool wants_whole_groups_ = false;
-  // The blocks whose first type was wrong, with the number of the first edge that is right.
-  absl::flat_hash_map<Node, std::size_t> overruled_;
   std::uint32_t steps_ = 0;
 };
 

@@ -14,8 +14,9 @@
 namespace heapspy {
 
 // Spreads types through the heap from what is known to have one, and adds an edge for each pointer
-// that they declare. typed_walk.cpp has objects, pointer_walk.cpp pointers, and container_walk.cpp
-// the rest. Where a pointer does not say what its block is, that is left to Inference.
+// that they declare. typed_walk.cpp has objects and their fields; pointer_walk.cpp,
+// larger_block_walk.cpp and container_walk.cpp have the rest. Where a pointer does not say what its
+// block is, that is left to Inference.
 //
 // The process may be running, and any pointer may dangle. So a wrong one must only give a wrong
 // edge: each block is walked a few times at most, and no count is trusted beyond its block.

@@ -74,6 +74,24 @@ TEST(Spelling, IsAsPeopleWriteIt) {
   EXPECT_LE(spell_type(std::string(100'000, '<')).size(), 10'000U);
 }
 
+TEST(Spelling, LeavesOutTheLastArguments) {
+  EXPECT_EQ(with_first_arguments("Map<Pair<int, long>, void (*)(int, int), Hash<int>>", 2),
+            "Map<Pair<int, long>, void (*)(int, int)>");
+  EXPECT_EQ(with_first_arguments("Outer<int, long>::Inner<char, bool>", 1),
+            "Outer<int, long>::Inner<char>");
+  EXPECT_EQ(with_first_arguments("Map<int, long>", SIZE_MAX), "Map<int, long>");
+}
+
+TEST(TypeHint, TakesAContainersElements) {
+  const auto variable = parse_type_hint("main: outbox[] = struct mail");
+  ASSERT_TRUE(variable);
+  EXPECT_TRUE(variable->record.empty() && variable->is_for_elements);
+  EXPECT_EQ(variable->text(), "main: outbox[]=mail");
+  EXPECT_EQ(parse_type_hint("Depot.outbox[]=mail")->field, "outbox");
+  for (const char* const text : {"[]=mail", "outbox[]=", ".outbox[]=mail"})
+    EXPECT_FALSE(parse_type_hint(text)) << text;
+}
+
 TEST(TypeHint, TakesCAndCppNames) {
   EXPECT_EQ(parse_type_hint(" struct job.payload = const struct request * ")->text(),
             "job.payload=request*");

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/heap_census.h"
+#include "holders/heads.h"
 #include "types/relations.h"
 
 namespace heapspy {
@@ -16,10 +17,8 @@ namespace {
 using Edge = HeapGraph::Edge;
 using Links = Collections::Links;
 
-constexpr std::uint8_t most_links = 16;
 // Without types, fewer blocks may point to each other by chance.
 constexpr std::uint32_t fewest_untyped = 4;
-constexpr std::uint32_t most_ends = 2;
 
 // Where a pointer lies and where it points. Python's lie where their names say.
 std::uint64_t place_of(const HeapGraph& graph, const Edge& edge) {
@@ -50,26 +49,15 @@ class CollectionFinder {
     join();
     const std::vector<Entry> entries = gather_entries();
     count_members();
-    decide_roles();
+    for (Field& field : fields_) field.covers = covers(field);
+    decide_roles(fields_);
     for (const auto [edge, field] : entries) edge->role = fields_[field].role;
   }
 
  private:
   using Link = std::pair<BlockKind, std::uint64_t>;
 
-  // The pointers of one field, or one variable, into one collection.
-  struct Field {
-    Node collection;
-    BlockKind source;
-    bool is_local;  // A function's variable, which most likely only uses the collection.
-    // From a guess to a declared member of a structure that is only the head of such blocks.
-    enum class Evidence : std::uint8_t { guessed, inferred, declared, dedicated };
-    Evidence evidence = Evidence::guessed;
-    bool is_aimed = false;  // At a block's start, or where a link points. Not a cursor.
-    std::uint32_t pointers = 0;
-    std::array<std::uint32_t, most_links> linked{};  // How many of its targets each link points to.
-    Role role = Role::use;
-  };
+  using Field = EntryField;
   struct Entry {
     Edge* edge;
     std::uint32_t field;
@@ -121,7 +109,8 @@ class CollectionFinder {
       if (!may_be_member(node)) continue;
       const BlockKind kind = graph_[node].kind;
       if (raw(kind) >= seen.size()) seen.resize(raw(kind) + 1);
-      if (++seen[raw(kind)] > sampled && seen[raw(kind)] % 64 != 0) continue;
+      const std::uint32_t count = ++seen[raw(kind)];
+      if (count > sampled && count % 64 != 0) continue;
       for_each_candidate(node, [&](const Edge& edge) {
         Tally& tally = tallies[{kind, place_of(graph_, edge)}];
         if (tally.edges == enough) return;
@@ -205,33 +194,39 @@ class CollectionFinder {
       if (graph_.step(root.route).root == RootKind::stack) locals.insert(root.node);
     }
     std::vector<Entry> entries;
-    absl::flat_hash_map<std::tuple<Node, BlockKind, Node, Route, std::uint16_t>, std::uint32_t> ids;
     for (Node node = 0; node < graph_.size(); ++node) {
       check_in(node);
       if (graph_.is_cell(node) && is_lost(index_.state(node))) continue;
       graph_.change_edges(node, [&](Edge& edge) {
         if (!is_member_[edge.to]) edge.role = Role::none;
         if (!is_member_[edge.to] || edge.role == Role::link) return;
-        const Node collection = nodes_[edge.to].collection;
         const auto whole = graph_.is_cell(node) ? wholes.end() : wholes.find(node);
         const Node source = whole != wholes.end() ? whole->second : node;
-        edge.role = nodes_[source].collection == collection ? Role::inner : Role::use;
-        if (edge.role == Role::inner || edge.hold == Hold::stray) return;
-        // Without a type, a small block's words are its fields. A root's are each for themselves.
-        const BlockKind kind = graph_[source].kind;
-        const bool has_fields =
-            source != node || (edge.hold == Hold::guessed && !graph_.has_type(node) &&
-                               graph_.kind_of(node).size <= 32 * word_size);
-        const Node place = kind != BlockKind::none ? 0 : node;
-        const auto [id, is_new] = ids.try_emplace(
-            {collection, kind, place, Route{edge.route}, has_fields ? edge.from_offset : 0},
-            fields_.size());
-        if (is_new) fields_.push_back({collection, kind, locals.contains(node)});
-        add_to_field(edge, fields_[id->second]);
-        entries.push_back({&edge, id->second});
+        const bool is_inner = nodes_[source].collection == nodes_[edge.to].collection;
+        edge.role = is_inner ? Role::inner : Role::use;
+        if (is_inner || edge.hold == Hold::stray) return;
+        const std::uint32_t field = field_of(edge, node, source, locals.contains(node));
+        add_to_field(edge, fields_[field]);
+        entries.push_back({&edge, field});
       });
     }
     return entries;
+  }
+
+  // Without a type, a small block's words are its fields. A root's are each for themselves.
+  std::uint32_t field_of(const Edge& edge, Node node, Node whole, bool is_local) {
+    constexpr std::uint64_t largest_structure = 32 * word_size;
+    const Node collection = nodes_[edge.to].collection;
+    const BlockKind kind = graph_[whole].kind;
+    const bool has_fields =
+        whole != node || (edge.hold == Hold::guessed && !graph_.has_type(node) &&
+                          graph_.kind_of(node).size <= largest_structure);
+    const Node place = kind != BlockKind::none ? 0 : node;
+    const auto [id, is_new] = field_ids_.try_emplace(
+        {collection, kind, place, Route{edge.route}, has_fields ? edge.from_offset : 0},
+        fields_.size());
+    if (is_new) fields_.push_back({collection, kind, is_local});
+    return id->second;
   }
 
   void add_to_field(const Edge& edge, Field& field) const {
@@ -275,61 +270,6 @@ class CollectionFinder {
     return field.is_aimed && 10 * covered >= 9 * std::uint64_t{nodes_[field.collection].size};
   }
 
-  void decide_roles() {
-    std::vector<Field*> sorted;
-    for (Field& field : fields_) sorted.push_back(&field);
-    std::ranges::stable_sort(sorted, {}, &Field::collection);
-    for (auto first = sorted.begin(); first != sorted.end();) {
-      const auto end = std::ranges::upper_bound(first, sorted.end(), (*first)->collection, {},
-                                                &Field::collection);
-      decide_among({first, end});
-      first = end;
-    }
-  }
-
-  // A stale word on a stack often points to the newest block, which is an end. So a guess is a head
-  // only if no declared pointer is. In a ring, or a list that moved while it was read, none may be.
-  void decide_among(std::span<Field* const> fields) const {
-    using Evidence = Field::Evidence;
-    std::vector<Field*> heads;
-    std::ranges::copy_if(fields, std::back_inserter(heads),
-                         [this](const Field* field) { return covers(*field); });
-    const auto is_index = [](const Field* field) { return field->pointers > most_ends; };
-    Evidence best = Evidence::guessed;
-    bool has_dedicated_head = false;
-    absl::flat_hash_set<BlockKind> with_dedicated;
-    for (const Field* const head : heads) {
-      best = std::max(best, std::min(head->evidence, Evidence::declared));
-      if (head->evidence != Evidence::dedicated) continue;
-      has_dedicated_head |= !is_index(head);
-      if (head->source != BlockKind::none) with_dedicated.insert(head->source);
-    }
-    for (Field* const head : heads) {
-      // A plain member is a cursor, where the list has a structure for its head. A table is not.
-      const bool is_cursor =
-          head->evidence != Evidence::dedicated &&
-          (is_index(head) ? with_dedicated.contains(head->source) : has_dedicated_head);
-      if (head->evidence >= best && !is_cursor)
-        head->role = is_index(head) ? Role::index : Role::head;
-    }
-    if (std::ranges::any_of(
-            heads, [](const Field* head) { return head->role == Role::head && !head->is_local; })) {
-      for (Field* const head : heads)
-        head->role = head->role == Role::index ? Role::backup : head->role;
-    }
-    if (!heads.empty()) return;
-    const auto merit = [](const Field* field) {
-      return std::tuple(field->evidence != Evidence::guessed, field->is_aimed,
-                        field->pointers <= most_ends, !field->is_local, field->evidence);
-    };
-    const auto most = merit(std::ranges::max(fields, {}, merit));
-    const bool is_alone =
-        std::ranges::count(fields, most, merit) == 1 && (std::get<2>(most) || fields.size() == 1);
-    for (Field* const field : fields) {
-      if (merit(field) == most) field->role = is_alone ? Role::index : Role::likely;
-    }
-  }
-
   HeapGraph& graph_;
   const BlockIndex& index_;
   const ScanProgress& progress_;
@@ -340,6 +280,8 @@ class CollectionFinder {
   std::vector<bool> has_links_;     // By kind.
   std::vector<bool> is_member_;
   std::vector<Field> fields_;
+  absl::flat_hash_map<std::tuple<Node, BlockKind, Node, Route, std::uint16_t>, std::uint32_t>
+      field_ids_;
 };
 
 }  // namespace

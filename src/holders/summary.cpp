@@ -58,6 +58,14 @@ Holder Summary::describe(Id id, std::span<const Id> apart) const {
   return holder;
 }
 
+// It does hold its target, or is as good as the guess that does.
+bool Summary::may_hold(Node from, const HeapGraph::Edge& edge) const {
+  const Ownership::Link held = ownership_.links[edge.to];
+  const bool is_strong =
+      edge.role == Role::none ? graph_.is_strongest(edge) : edge.role != Role::use;
+  return is_strong && (held.is_guess() || held.holder == from || edge.role == Role::link);
+}
+
 // All that each of up to 32 holders may hold, in one search. It stops at what another holds by a
 // declared pointer, and at the structures that the holder lies in, which its blocks point back to.
 std::vector<std::uint64_t> Summary::measure_reach(std::span<const Accumulation::Point> holders,
@@ -86,13 +94,8 @@ std::vector<std::uint64_t> Summary::measure_reach(std::span<const Accumulation::
     graph_.for_each_edge(from, [&](const HeapGraph::Edge& edge) {
       std::uint32_t more = reached_by[from] & ~reached_by[edge.to];
       if (more == 0 || tree_.branch_of(edge.to) == absent) return;
-      const Ownership::Link held = ownership_.links[edge.to];
-      const bool may_hold =
-          edge.role == Role::none ? graph_.is_strongest(edge) : edge.role != Role::use;
       more &= ~closed_to[tree_.branch_of(edge.to)];
-      if (more == 0 || !may_hold ||
-          (!held.is_guess() && held.holder != from && edge.role != Role::link))
-        return;
+      if (more == 0 || !may_hold(from, edge)) return;
       reached_by[edge.to] |= more;
       if (edge.to <= done) waiting.push_back(edge.to);
     });

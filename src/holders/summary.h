@@ -30,6 +30,7 @@ class Summary {
   std::string type_of(Id id) const;
 
  private:
+  bool may_hold(Node from, const HeapGraph::Edge& edge) const;
   std::optional<OpaqueField> hint_for(Id id) const;
   Id root_of(Id id) const;
   std::vector<std::uint64_t> measure_reach(std::span<const Accumulation::Point> holders,

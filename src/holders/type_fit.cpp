@@ -220,11 +220,14 @@ class TypeFit::Examination {
            text_length(bytes.first(std::min<std::size_t>(bytes.size(), 8))) == 8;
   }
 
-  bool starts_with_pointers(Address address, std::uint64_t room) {
-    if (depth_ != Depth::deep || room < 2 * word_size) return false;
+  // A buffer may have anything, but pointers at its start speak for a structure.
+  double judge_characters(Address address, std::uint64_t room) {
+    if (is_text(address)) return 2;
+    if (depth_ != Depth::deep || room < 2 * word_size) return 1;
     const ByteView bytes = fit_.read({address, address + 2 * word_size}).bytes;
-    return place_of(Address(MemoryWindow::word_at(bytes, 0))) ||
-           place_of(Address(MemoryWindow::word_at(bytes, word_size)));
+    const bool has_pointer = place_of(Address(MemoryWindow::word_at(bytes, 0))) ||
+                             place_of(Address(MemoryWindow::word_at(bytes, word_size)));
+    return has_pointer ? -1 : 1;
   }
 
   Score judge_code(Address address) const {
@@ -267,8 +270,7 @@ class TypeFit::Examination {
   Score judge_block(const Type& target, Address address, const Place& place, Hold hold) {
     const std::uint64_t inside = address - place.contents.start;
     const std::uint64_t room = place.contents.end - address;
-    if (target.kind == Type::Kind::character)
-      return is_text(address) ? 2 : starts_with_pointers(address, room) ? -1 : 1;
+    if (target.kind == Type::Kind::character) return judge_characters(address, room);
     if (target.kind == Type::Kind::pointer && inside == 0)
       return judge_contents(target, address, 1);
     if (target.kind != Type::Kind::record) return 1;

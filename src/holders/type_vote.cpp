@@ -211,9 +211,9 @@ const std::vector<const Type*>& TypeVote::records_for(std::uint64_t room) {
   const auto [known, is_new] = by_room_.try_emplace(room);
   // A structure with a wide alignment may get a few words more.
   const std::uint64_t least = room - slack_of(room) + 1;
-  if (!is_new ||
-      (records_left_ -= static_cast<std::int64_t>(types_.count_records(least, room))) < 0)
-    return known->second;
+  if (!is_new) return known->second;
+  records_left_ -= static_cast<std::int64_t>(types_.count_records(least, room));
+  if (records_left_ < 0) return known->second;
   known->second = types_.records_of_size(least, room);
   for (const Type* const type :
        types_.records_of_size(least - std::min(least, 2 * spare_bytes), least - 1)) {

@@ -335,7 +335,9 @@ void TypedWalk::visit(const Type& type, const form::Record& form, At at) {
 
 void TypedWalk::visit(const Type& type, const form::Union& /*form*/, At at) {
   constexpr std::uint64_t most_searched = 256;
-  for (std::uint32_t offset = 0; offset + word_size <= std::min(type.size, most_searched);
+  const std::uint64_t size =
+      block_.contains(at.address) ? std::min(type.size, block_.end - at.address) : type.size;
+  for (std::uint32_t offset = 0; offset + word_size <= std::min(size, most_searched);
        offset += word_size) {
     const Address address = pointer(at.address + offset);
     const auto block = block_with(address);

@@ -59,8 +59,12 @@ const Field* flexible_member(const Type& type, std::uint64_t room) {
   if (type.fields.empty() || !std::holds_alternative<form::Record>(*type.form)) return nullptr;
   const Field& last = type.fields.back();
   const auto* const array = std::get_if<form::Array>(&*last.type->form);
-  if (array == nullptr || last.offset > room) return nullptr;
-  return array->count <= 1 || (last.offset > 0 && type.size > room) ? &last : nullptr;
+  if (last.offset > room) return nullptr;
+  const bool is_cut_short = last.offset > 0 && type.size > room;
+  const bool is_flexible =
+      array != nullptr ? array->count <= 1 || is_cut_short
+                       : is_cut_short && std::holds_alternative<form::Union>(*last.type->form);
+  return is_flexible ? &last : nullptr;
 }
 
 bool embeds(const Type& outer, const Type& inner, std::uint64_t offset) {

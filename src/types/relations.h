@@ -18,7 +18,8 @@ constexpr bool is_made_for(std::uint64_t size, std::uint64_t room) {
 }
 
 // The array that ends a C structure and takes the rest of a block of this size, or null. It is
-// declared with no length, with one element, or with more than were allocated.
+// declared with no length, with one element, or with more than were allocated. A union that was
+// allocated only in part counts too.
 const Field* flexible_member(const Type& type, std::uint64_t room);
 
 // Whether `outer` has `inner` at this offset, as a member or a base at any depth.

@@ -83,6 +83,7 @@ LINKED = {
     "g_arena.newest": (9, "chunk"),
     "g_orders": (900, "cell"),
     "g_badges": (700, "badge"),
+    "g_hosts": (600, "host"),
 }
 
 

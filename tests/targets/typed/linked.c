@@ -218,7 +218,26 @@ APART static void* new_badge(long number) {
   return (char*)badge + 1;
 }
 
+// Each block ends with its name, and so is smaller than its structure.
+struct host {
+  struct host* next;
+  char* note;
+  union {
+    char text[400];
+    char* elsewhere;
+  } name;
+}* g_hosts;
+
+APART static void add_host(void) {
+  static volatile size_t size = offsetof(struct host, name) + 16;
+  struct host* const host = calloc(1, size);
+  host->next = g_hosts;
+  host->note = new_note();
+  g_hosts = host;
+}
+
 int main(void) {
+  for (int left = 600; left > 0; --left) add_host();
   add_event(0);
   g_first_plan = malloc(sizeof *g_first_plan);
   free(g_first_plan);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base_arch/registers.h"
+
 namespace heapspy {
 
 using python::Shape;
@@ -147,6 +149,7 @@ void PythonWalk::sweep(bool wants_dicts) {
 
 // They count for nothing, but a chain has to be followed through them.
 void PythonWalk::visit_new_objects() {
+  if (image_.is_running) memory_.forget();
   while (!new_objects_.empty()) {
     const Address address = new_objects_.back();
     new_objects_.pop_back();
@@ -317,12 +320,22 @@ void PythonWalk::refer_to_new(Node from, Address target, Route route) {
 // Any other block that a field points to is the object's own, as an array's data is. Whatever that
 // holds is guessed.
 void PythonWalk::refer_if_object(const Object& from, Address target, Route route) {
-  if (object_at(target)) return refer(from.node, target, route);
+  // A running process may have made it since its page was read, as a chain's newest link, and
+  // where a passing object was when the heap was walked.
+  const auto class_now = [&] { return resident_.read_pointer(target + python::type_field); };
+  if (const auto object = object_at(target)) {
+    const python::Class& type = objects_.class_of(objects_[*object]);
+    const bool is_replaced = image_.is_running && route == Route::none && &type != from.plan.type &&
+                             class_now() != type.address;
+    return is_replaced ? refer_to_new(from.node, target, route) : refer(from.node, target, route);
+  }
   const auto cell = index_.block_at(target);
-  // A running process may have made it since the heap was walked, as a chain's newest link.
-  if (!cell && image_.is_running && target.value() % word_size == 0 &&
-      !image_.globals.contains(target) && find_mapping(image_.map, target) != nullptr &&
-      objects_.class_at(index_, pointer(target + python::type_field)) != nullptr)
+  // It may lie in a new arena too, so only what is no address at all can be told by its value.
+  constexpr std::uint64_t lowest_address = 1 << 16;
+  const bool may_be_new = image_.is_running && (!cell || objects_[*cell].class_id != 0) &&
+                          target.value() % word_size == 0 && target.value() >= lowest_address &&
+                          target.value() <= address_bits && !image_.globals.contains(target);
+  if (may_be_new && objects_.class_at(index_, class_now()) != nullptr)
     return refer_to_new(from.node, target, route);
   if (!cell || objects_[*cell].class_id != 0) return;
   graph_.add_edge(from.node, *cell, Route::none, Hold::raw);

@@ -95,11 +95,7 @@ def scan(validate, tmp_path):
         assert result.returncode == 0, result.stderr
         report = json.loads((tmp_path / "scan.json").read_text())
         validate(report)
-        return {
-            **report["processes"][0]["scan"],
-            "text": result.stdout,
-            "report": report,
-        }
+        return {**report["processes"][0]["scan"], "text": result.stdout, "report": report}
 
     return run
 
@@ -129,9 +125,7 @@ def test_python_has_keys_and_its_ids_are_addresses(start, scan, name):
     target = start(PYTHONS[name], SCRIPTS / "clients.py")
     check_largest(scan, target, PYTHON_LARGEST)
     identity = target.ask("id").split()[-1]
-    found = scan(
-        target, "--why", identity, "--type", "Client", "--holder", "__main__.clients"
-    )
+    found = scan(target, "--why", identity, "--type", "Client", "--holder", "__main__.clients")
     block = found["inspected_block"]
     assert (block["address"], block["type"]) == (hex(int(identity)), "__main__.Client")
     paths = {each["path"] for each in [block["steps"][-1], *block["other_pointers"]]}
@@ -147,38 +141,21 @@ def test_a_holder_has_parts_and_types_and_its_report_reopens(server, scan, tmp_p
     assert holder["largest"][0]["address"] == address(server, "client")
     assert holder["largest"][1]["key"] == "bob\x1b[2J" and "\x1b" not in found["text"]
     assert sum(each["bytes"] for each in holder["types"]) == holder["retained_bytes"]
-    assert {each["name"]: each["blocks"] for each in holder["types"]}[
-        "chat::Client"
-    ] == 300
-    assert "g_server->clients[].second->inbox" in [
-        each["path"] for each in holder["parts"]
-    ]
-    assert (
-        f"chat::Client  key {NAME}" in found["text"]
-        and "by_number" not in found["text"]
-    )
-    assert (
-        heapspy("report", tmp_path / "scan.json", "--show-contents").stdout
-        == found["text"]
-    )
+    assert {each["name"]: each["blocks"] for each in holder["types"]}["chat::Client"] == 300
+    assert "g_server->clients[].second->inbox" in [each["path"] for each in holder["parts"]]
+    assert f"chat::Client  key {NAME}" in found["text"] and "by_number" not in found["text"]
+    assert heapspy("report", tmp_path / "scan.json", "--show-contents").stdout == found["text"]
 
 
 def test_a_hash_tables_array_is_no_element(server, scan):
-    [holder] = scan(server, "--holder", "g_server->counts", "--show-contents")[
-        "holders"
-    ]
+    [holder] = scan(server, "--holder", "g_server->counts", "--show-contents")["holders"]
     assert all(each["retained_bytes"] < 64 for each in holder["largest"])
-    assert (
-        len({each["key"] for each in holder["largest"]} & {*map(str, range(300))})
-        == 100
-    )
+    assert len({each["key"] for each in holder["largest"]} & {*map(str, range(300))}) == 100
 
 
 def test_every_path_of_the_tree_opens(built, start, scan):
     target = start(built("c"))
-    for path in filter(
-        None, (each.get("path") for each in scan(target)["holder_tree"])
-    ):
+    for path in filter(None, (each.get("path") for each in scan(target)["holder_tree"])):
         assert scan(target, "--holder", path)["holders"][0]["path"] == path
 
 
@@ -188,26 +165,15 @@ def test_a_type_has_its_holders_and_addresses(server, scan, name):
     [holder] = found["inspected_type"]["holders"]
     assert (holder["path"], holder["blocks"]) == ("g_server->clients", 300)
     assert found["inspected_type"]["largest"][0]["address"] == address(server, "client")
-    assert (
-        "g_server->clients" in found["text"]
-        and address(server, "client") in found["text"]
-    )
+    assert "g_server->clients" in found["text"] and address(server, "client") in found["text"]
 
 
 def test_why_gives_the_path_and_the_other_pointers(server, scan):
     client = address(server, "client")
-    block = scan(server, "--why", hex(int(client, 16) + 9), "--show-contents")[
-        "inspected_block"
-    ]
-    assert (block["address"], block["offset"], block["type"]) == (
-        client,
-        9,
-        "chat::Client",
-    )
+    block = scan(server, "--why", hex(int(client, 16) + 9), "--show-contents")["inspected_block"]
+    assert (block["address"], block["offset"], block["type"]) == (client, 9, "chat::Client")
     assert (block["state"], block["holder"]) == ("held", "g_server->clients")
-    assert [
-        (step["path"], step["basis"], step.get("key")) for step in block["steps"]
-    ] == [
+    assert [(step["path"], step["basis"], step.get("key")) for step in block["steps"]] == [
         ("g_server", "declared", None),
         ("g_server->clients", "declared", NAME),
         ("g_server->clients[].second", "declared", None),
@@ -277,9 +243,7 @@ def browse(terminal, options):
 
 
 def check_restored(terminal):
-    wait_until(
-        lambda: terminal.state("alternate_on") == "0", "the screen is given back"
-    )
+    wait_until(lambda: terminal.state("alternate_on") == "0", "the screen is given back")
     terminal.type("stty -g | cmp - before && echo $((6 * 7))same")
     terminal.await_text("42same")
 
@@ -293,9 +257,7 @@ def test_the_browser_goes_on_without_the_process(terminal, server):
 
     terminal.press("o", "o")
     terminal.await_text("sort: name")
-    names = re.findall(
-        r"^ +\d.*%[ ■]+[\d,]+  (.*?)(?:  |$)", terminal.screen(), re.MULTILINE
-    )
+    names = re.findall(r"^ +\d.*%[ ■]+[\d,]+  (.*?)(?:  |$)", terminal.screen(), re.MULTILINE)
     assert names == sorted(names)
     terminal.press(*["Down"] * names.index("g_server->clients"), "Enter", "o")
     terminal.await_text(f"{client}  {NAME}  chat::Client")
@@ -312,20 +274,14 @@ def test_the_browser_goes_on_without_the_process(terminal, server):
 
     for width, height in ((9, 2), (140, 40)):
         terminal.tmux("resize-window", "-x", width, "-y", height)
-    wait_until(
-        lambda: "q quit" in terminal.screen().splitlines()[39], "it fills the window"
-    )
+    wait_until(lambda: "q quit" in terminal.screen().splitlines()[39], "it fills the window")
     terminal.press("q")
     terminal.await_text("Cost: longest pause")
     check_restored(terminal)
 
 
-def test_the_browser_opens_a_core_where_it_is_told_and_shows_no_keys(
-    terminal, server, tmp_path
-):
-    pid = browse(
-        terminal, f"--core {cores.gcore(server, tmp_path)} --holder g_server.clients"
-    )
+def test_the_browser_opens_a_core_where_it_is_told_and_shows_no_keys(terminal, server, tmp_path):
+    pid = browse(terminal, f"--core {cores.gcore(server, tmp_path)} --holder g_server.clients")
     assert re.search(rf"{address(server, 'client')} +chat::Client", terminal.screen())
     assert "private" not in terminal.screen()
     terminal.press("C-z")

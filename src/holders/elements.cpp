@@ -13,10 +13,6 @@ using Population = PathTree::Population;
 
 constexpr std::uint64_t fewest_linked = 4;
 
-const Type* named_type(const Type* type) {
-  return *type->wrapped != nullptr ? *type->wrapped : type;
-}
-
 bool is_users(const Type& type) {
   return type.kind == Type::Kind::record && !type.is_generic && !*type.is_library &&
          !is_bare_link(type);
@@ -137,7 +133,7 @@ class ElementSearch {
   void weigh(const Population& population) {
     const KindFacts& facts = graph_.facts_of(population.kind);
     const Type* const type =
-        facts.type != nullptr && !facts.is_storage ? named_type(facts.type) : nullptr;
+        facts.type != nullptr && !facts.is_storage ? &unwrapped(*facts.type) : nullptr;
     const bool is_element =
         type != nullptr
             ? is_users(*type) || (declared_ != nullptr && is_same(payload_of(*type), *declared_))

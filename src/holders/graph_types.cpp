@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/memory_reader.h"
+#include "types/relations.h"
 
 namespace heapspy {
 
@@ -14,7 +15,7 @@ std::array<BlockKind, 3>& GraphTypes::kinds_of(const Type& type) {
 BlockKind GraphTypes::kind(const Type& type) {
   BlockKind& kind = kinds_of(type)[0];
   if (kind == BlockKind::none) {
-    const Type& named = *type.wrapped != nullptr ? **type.wrapped : type;
+    const Type& named = unwrapped(type);
     kind = graph_.kind(
         {.name = graph_.name(named.name), .is_object = !named.is_standard, .type = &type});
   }

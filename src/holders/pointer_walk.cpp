@@ -95,12 +95,16 @@ void TypedWalk::follow_inside(const Type& target, Address address,
   const OpenPointer pointer{.target = target.kind != Type::Kind::unknown ? &target : nullptr,
                             .offset = offset};
   if (block && offset > 0 && leave_open(pointer, *block, at)) return;
-  if (!target.has_pointers || !may_be_object(address)) return;
-  const std::uint64_t word =
-      block_.contains(at.address) ? (at.address - block_.start) / word_size : 0;
-  inner_objects_.push_back({address, target.id, at.node, raw(at.route), Task::object,
-                            static_cast<std::uint8_t>(word), Claim::fitting, is_inferring_,
-                            at.context != nullptr ? at.context->id : 0});
+  add_inner_object(
+      {.route = at.route, .target = &target, .context = at.context, .is_inferred = is_inferring_},
+      {address, absent, at.node, word_in_block(at)});
+}
+
+// Which word of the block that is being walked this is. 0 outside a block.
+std::uint8_t TypedWalk::word_in_block(At at) const {
+  return block_.contains(at.address)
+             ? static_cast<std::uint8_t>((at.address - block_.start) / word_size)
+             : 0;
 }
 
 void TypedWalk::add_inner_object(const OpenPointer& pointer, const OpenPointers::Target& target) {
@@ -133,11 +137,9 @@ bool TypedWalk::leave_open(OpenPointer pointer, const Block& block, At from) {
   pointer.route = from.route;
   pointer.context = from.context;
   pointer.is_inferred = is_inferring_;
-  const std::uint64_t word =
-      block_.contains(from.address) ? (from.address - block_.start) / word_size : 0;
-  return open_pointers.add(
-      pointer, {block.contents.start, block.cell, from.node, static_cast<std::uint8_t>(word)},
-      block.contents.size());
+  return open_pointers.add(pointer,
+                           {block.contents.start, block.cell, from.node, word_in_block(from)},
+                           block.contents.size());
 }
 
 void TypedWalk::queue_object(const Type& type, Address address, Node node, At from, Task task,

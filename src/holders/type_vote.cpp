@@ -10,7 +10,8 @@
 namespace heapspy {
 namespace {
 
-// Against any structure of the size, a margin of 1 gave wrong types on real programs, and 2 none.
+// How far the winner has to lead. Among all structures of a size, more fit by chance, and the true
+// one may belong to a library without debug information.
 constexpr double narrow_margin = 1;
 constexpr double wide_margin = 2;
 // glibc gives a block this much more, rather than leave so little free.

@@ -141,6 +141,7 @@ class TypedWalk {
     AddressRange contents;
   };
   void connect(At from, Node to, Hold hold, std::uint64_t offset = 0);
+  std::uint8_t word_in_block(At at) const;
   bool leave_open(OpenPointer pointer, const Block& block, At from);
   void follow_inside(const Type& target, Address address, const std::optional<Block>& block, At at);
   void follow_to_larger(const Type& target, const Block& block, At at);

@@ -18,8 +18,7 @@ template <typename Visit>
 void for_each_untyped(const BlockIndex& index, const HeapGraph& graph, std::uint64_t least_size,
                       const Visit& visit) {
   index.for_each([&](Node cell, AddressRange contents) {
-    if (contents.size() >= least_size && is_block(index.state(cell)) &&
-        graph.facts_of(graph[cell].kind).name == Name::none)
+    if (contents.size() >= least_size && is_block(index.state(cell)) && !graph.has_type(cell))
       visit(cell, contents);
   });
 }

@@ -201,16 +201,12 @@ Line HeapBrowser::tabs() const {
 Line HeapBrowser::keys(const ScreenSize& size) const {
   constexpr std::array orders = {"size", "blocks", "name"};
   Line line;
-  const auto add = [&](const char* key, const std::string& meaning) {
-    line.spans.push_back({key, Style::strong});
-    line.spans.push_back({fmt::format(" {}  ", meaning), Style::quiet});
-  };
-  add("q", "quit");
-  add(size.has_unicode ? "↑↓" : "up/down", "select");
-  add(size.has_unicode ? "→" : "right", "open");
-  add(size.has_unicode ? "←" : "left", "back");
-  add("tab", "next list");
-  add("o", fmt::format("sort: {}", orders.at(raw(order_))));
+  line.add_key("q", "quit");
+  line.add_key(size.has_unicode ? "↑↓" : "up/down", "select");
+  line.add_key(size.has_unicode ? "→" : "right", "open");
+  line.add_key(size.has_unicode ? "←" : "left", "back");
+  line.add_key("tab", "next list");
+  line.add_key("o", fmt::format("sort: {}", orders.at(raw(order_))));
   return line;
 }
 

@@ -236,16 +236,12 @@ std::vector<Line> ReportBrowser::lay_out(const ScreenSize& size, std::string_vie
 
   constexpr std::array orders = {"worst", "rate", "live", "allocated"};
   Line& keys = screen.emplace_back();
-  const auto add_key = [&](const char* key, const std::string& meaning) {
-    keys.spans.push_back({key, Style::strong});
-    keys.spans.push_back({fmt::format(" {}  ", meaning), Style::quiet});
-  };
-  add_key("q", "quit");
-  add_key(size.has_unicode ? "↑↓" : "up/down", "select");
-  add_key(size.has_unicode ? "→←" : "right/left", "stack");
-  add_key("s", "scan");
-  add_key("w", "save");
-  add_key("o", fmt::format("sort: {}", orders.at(raw(order_))));
+  keys.add_key("q", "quit");
+  keys.add_key(size.has_unicode ? "↑↓" : "up/down", "select");
+  keys.add_key(size.has_unicode ? "→←" : "right/left", "stack");
+  keys.add_key("s", "scan");
+  keys.add_key("w", "save");
+  keys.add_key("o", fmt::format("sort: {}", orders.at(raw(order_))));
   return screen;
 }
 

@@ -16,6 +16,12 @@ struct Span {
 struct Line {
   std::vector<Span> spans;
   bool is_selected = false;
+
+  // For the line at the bottom that lists the keys.
+  void add_key(const char* key, const std::string& meaning) {
+    spans.push_back({key, Style::strong});
+    spans.push_back({" " + meaning + "  ", Style::quiet});
+  }
 };
 
 struct ScreenSize {

@@ -12,6 +12,12 @@ inline bool is_same(const Type& one, const Type& other) {
   return &one == &other || (one.size == other.size && one.name == other.name);
 }
 
+// What a block of this type goes by: for a shared pointer's control block, its object.
+inline const Type& unwrapped(const Type& type) {
+  const Type* const named = *type.wrapped != nullptr ? *type.wrapped : &type;
+  return *named;
+}
+
 // No allocator rounds a request up by more.
 constexpr bool is_made_for(std::uint64_t size, std::uint64_t room) {
   return size <= room && room <= size + size / 4 + 32;

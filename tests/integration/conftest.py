@@ -13,6 +13,7 @@ import pytest
 from support.control_groups import Cgroup
 from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86, WORD
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
+from support.terminal import Terminal
 
 
 # Under nohup, heapspy would rightly ignore it too.
@@ -140,6 +141,24 @@ def build(tmp_path):
         return tmp_path / name
 
     return compile_
+
+
+@pytest.fixture(scope="module")
+def built(request, tmp_path_factory):
+    """Compiles each of the test module's COMMANDS once, with debug information."""
+    folder = tmp_path_factory.mktemp("built")
+
+    def program(name):
+        if not (folder / name).exists():
+            subprocess.run([*request.module.COMMANDS[name], "-g", "-o", folder / name], check=True)
+        return folder / name
+
+    return program
+
+
+@pytest.fixture
+def terminal(keep, tmp_path):
+    return keep(Terminal(tmp_path))
 
 
 @pytest.fixture

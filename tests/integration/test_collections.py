@@ -14,33 +14,22 @@ pytestmark = pytest.mark.tools
 SOURCES = ROOT / "tests" / "targets" / "typed"
 PYTHON = "/usr/bin/python3"
 ALLOCATORS = pytest.mark.parametrize("allocator", [GLIBC, JEMALLOC], ids=lambda each: each.label)
-
-
-def libraries_of(*packages):
-    command = ["pkg-config", "--cflags", "--libs", *packages]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("collections")
-
-    def build(source, compiler, *flags):
-        program = folder / "-".join([source.split(".")[0], compiler, str(len(flags))])
-        if not program.exists():
-            optimised = "-O" if compiler == "rustc" else "-O2"
-            subprocess.run(
-                [compiler, optimised, "-g", SOURCES / source, *flags, "-o", program], check=True
-            )
-        return program
-
-    return build
-
-
-@pytest.fixture
-def libraries(built):
-    absl = ["absl_flat_hash_map", "absl_node_hash_map", "absl_btree"]
-    return built("libraries.cpp", "g++", "-std=c++20", *libraries_of("glib-2.0", *absl))
+PACKAGES = "glib-2.0 absl_flat_hash_map absl_node_hash_map absl_btree"
+CPP = ["g++", "-O2", "-std=c++20"]
+RUST = ["rustc", "-O", "--edition=2021"]
+COMMANDS = {
+    "gcc": ["gcc", "-O2", SOURCES / "linked.c"],
+    "clang": ["clang", "-O2", SOURCES / "linked.c"],
+    "libraries": [
+        *CPP,
+        SOURCES / "libraries.cpp",
+        *subprocess.getoutput(f"pkg-config --cflags --libs {PACKAGES}").split(),
+    ],
+    "messages": [*CPP, SOURCES / "messages.cpp", "-lprotobuf"],
+    "readings": ["gcc", "-O2", SOURCES / "readings.c"],
+    "teams": [*RUST, SOURCES / "teams.rs"],
+    "tasks": [*RUST, SOURCES / "tasks.rs"],
+}
 
 
 @pytest.fixture
@@ -90,7 +79,7 @@ LINKED = {
 @ALLOCATORS
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_a_linked_collection_is_held_by_its_head(built, start, scan, compiler, allocator):
-    found = scan(start(built("linked.c", compiler), env=allocator.env))
+    found = scan(start(built(compiler), env=allocator.env))
     assert elements(found, LINKED) == LINKED
     holders = found["by_path"]
     for path in set(LINKED) - {"g_cache.newest", "g_arena.newest", "g_orders", "g_badges"}:
@@ -105,7 +94,7 @@ def test_a_linked_collection_is_held_by_its_head(built, start, scan, compiler, a
 
 @ALLOCATORS
 def test_an_inferred_type_is_marked_and_makes_no_holder_certain(built, start, scan, allocator):
-    found = scan(start(built("linked.c", "gcc"), env=allocator.env))
+    found = scan(start(built("gcc"), env=allocator.env))
     counts = {name: (row["blocks"], row["inferred"]) for name, row in found["by_name"].items()}
     declared = {"parcel": 3000, "letter": 1900, "page": 1500, "word": 1100, "event": 1300}
     inferred = {"session": 2300, "timer": 1700, "order": 900, "badge": 700}
@@ -116,8 +105,8 @@ def test_an_inferred_type_is_marked_and_makes_no_holder_certain(built, start, sc
     assert guessed == {"g_office->sessions", "g_office->timers", "g_orders", "g_badges"}
 
 
-def test_lists_are_folded_without_debug_information_too(built, start, scan):
-    found = scan(start(built("linked.c", "gcc", "-g0")))
+def test_lists_are_folded_without_debug_information_too(build, start, scan):
+    found = scan(start(build("typed/linked.c", "gcc", "-g0")))
     note = usable_size(200)
     assert size_of(found["by_path"]["g_parcels"]) == 3000 * (note + usable_size(32))
     assert size_of(found["by_path"]["g_words"]) == 1100 * (note + usable_size(96))
@@ -142,8 +131,8 @@ DEPOT = {
 
 
 @ALLOCATORS
-def test_a_path_ends_at_the_field_that_has_a_librarys_container(libraries, start, scan, allocator):
-    found = scan(start(libraries, env=allocator.env))
+def test_a_path_ends_at_the_field_that_has_a_librarys_container(built, start, scan, allocator):
+    found = scan(start(built("libraries"), env=allocator.env))
     assert elements(found, DEPOT) == DEPOT
     assert sum(size_of(found["by_path"][path]) for path in DEPOT) > 0.97 * found["in_use_bytes"]
     assert found["by_path"]["depot->routes"]["type"] == "absl::flat_hash_map<long, Route>"
@@ -153,8 +142,8 @@ def test_a_path_ends_at_the_field_that_has_a_librarys_container(libraries, start
     ]
 
 
-def test_where_two_types_fit_a_hint_for_the_container_decides(libraries, start, scan):
-    target = start(libraries)
+def test_where_two_types_fit_a_hint_for_the_container_decides(built, start, scan):
+    target = start(built("libraries"))
     found = scan(target)
     assert not {"Receipt", "Voucher"} & set(found["by_name"])
     assert [each["field"] for each in found["opaque_fields"]] == ["Depot.receipts[]"]
@@ -166,7 +155,7 @@ def test_where_two_types_fit_a_hint_for_the_container_decides(libraries, start, 
 
 
 def test_a_class_that_only_its_library_describes_is_a_holder(built, start, scan):
-    found = scan(start(built("messages.cpp", "g++", "-std=c++20", "-lprotobuf")))
+    found = scan(start(built("messages")))
     expected = {
         "app->names": (3000, "std::string"),
         "app->audit": (5000, "google::protobuf::Value"),
@@ -188,7 +177,7 @@ def test_two_statics_of_one_name_are_two_holders(build, start, scan, debug, name
 
 
 def test_a_watch_types_blocks_by_the_line_that_makes_them(built, start, spy, scan):
-    target = start(built("readings.c", "gcc"))
+    target = start(built("readings"))
     assert "reading" not in scan(target)["by_name"]
     report = spy(target, "-d", 2).report()
     [finding] = report["findings"]
@@ -201,12 +190,12 @@ def test_a_watch_types_blocks_by_the_line_that_makes_them(built, start, spy, sca
 
 
 def test_a_pool_grows_for_the_line_that_takes_from_it(built, start, spy):
-    [finding] = spy(start(built("readings.c", "gcc"), "pool"), "-d", 3).report()["findings"]
+    [finding] = spy(start(built("readings"), "pool"), "-d", 3).report()["findings"]
     assert (finding["holder"], finding["function"]) == ("g_pool", "remark")
 
 
 def test_a_lost_cycle_of_rc_is_named_by_its_fields(built, start, spy, scan):
-    target = start(built("teams.rs", "rustc", "--edition=2021"))
+    target = start(built("teams"))
     report = spy(target, "-d", 2).report()
     fields = ["teams::Member.team", "teams::Team.members"]
     assert [finding.get("cycle") for finding in report["findings"]] == [fields]
@@ -214,7 +203,7 @@ def test_a_lost_cycle_of_rc_is_named_by_its_fields(built, start, spy, scan):
 
 
 def test_a_task_of_async_rust_goes_by_its_function(built, start, scan):
-    found = scan(start(built("tasks.rs", "rustc", "--edition=2021")))
+    found = scan(start(built("tasks")))
     waiting, reading = found["holders"][:2]
     assert (waiting["path"], waiting["entries"]) == ("task tasks::wait_for_ever", 500)
     assert (reading["path"], reading["entries"]) == ("task tasks::read_slowly: backlog", 1000)

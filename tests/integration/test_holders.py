@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import subprocess
 
 import pytest
 
@@ -43,18 +42,6 @@ RUST_HOLDERS = [
         for field in "by_name sorted names queue list events shapes".split()
     ),
 ]
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("typed")
-
-    def build(name):
-        if not (folder / name).exists():
-            subprocess.run([*COMMANDS[name], "-g", "-o", folder / name], check=True)
-        return folder / name
-
-    return build
 
 
 @pytest.fixture

@@ -4,14 +4,12 @@ import json
 import os
 import re
 import signal
-import subprocess
 
 import pytest
 
 from support import cores, inspection
 from support.processes import BUILD, HEAPSPY, ROOT, heapspy, wait_until
 from support.pythons import PYTHONS, SCRIPTS
-from support.terminal import Terminal
 
 pytestmark = pytest.mark.tools
 SOURCES = ROOT / "tests" / "targets" / "typed"
@@ -68,18 +66,6 @@ PYTHON_LARGEST = {
     "__main__.by_room[]": ("bytes", "room-77"),
     "__main__.log": ("list", None),
 }
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("clients")
-
-    def build(name):
-        if not (folder / name).exists():
-            subprocess.run([*COMMANDS[name], "-g", "-o", folder / name], check=True)
-        return folder / name
-
-    return build
 
 
 @pytest.fixture
@@ -231,21 +217,10 @@ def test_mistakes_are_explained(server):
         assert (result.returncode, result.stdout) == (2, "") and words in result.stderr
 
 
-@pytest.fixture
-def terminal(keep, tmp_path):
-    return keep(Terminal(tmp_path))
-
-
 def browse(terminal, options):
     terminal.type(f"stty -g > before; {HEAPSPY} scan {options} --browse")
     terminal.await_text("q quit")
     return inspection.children(int(terminal.state("pane_pid")))[0]
-
-
-def check_restored(terminal):
-    wait_until(lambda: terminal.state("alternate_on") == "0", "the screen is given back")
-    terminal.type("stty -g | cmp - before && echo $((6 * 7))same")
-    terminal.await_text("42same")
 
 
 def test_the_browser_goes_on_without_the_process(terminal, server):
@@ -277,7 +252,7 @@ def test_the_browser_goes_on_without_the_process(terminal, server):
     wait_until(lambda: "q quit" in terminal.screen().splitlines()[39], "it fills the window")
     terminal.press("q")
     terminal.await_text("Cost: longest pause")
-    check_restored(terminal)
+    terminal.check_restored()
 
 
 def test_the_browser_opens_a_core_where_it_is_told_and_shows_no_keys(terminal, server, tmp_path):
@@ -289,4 +264,4 @@ def test_the_browser_opens_a_core_where_it_is_told_and_shows_no_keys(terminal, s
     terminal.type("fg")
     terminal.await_text("[Largest]")
     os.kill(pid, signal.SIGTERM)
-    check_restored(terminal)
+    terminal.check_restored()

@@ -10,12 +10,6 @@ import pytest
 from support import inspection
 from support.processes import HEAPSPY, TARGETS, Child, wait_until
 from support.reports import total
-from support.terminal import Terminal
-
-
-@pytest.fixture
-def terminal(keep, tmp_path):
-    return keep(Terminal(tmp_path))
 
 
 @pytest.fixture
@@ -29,13 +23,6 @@ def watch_in(terminal, target, prefix=""):
     terminal.type(f"stty -g > before; {prefix} {HEAPSPY} -p {target.pid}")
     terminal.await_text("Growth: blocks pile up")
     return inspection.children(int(terminal.state("pane_pid")))[0]
-
-
-def check_restored(terminal):
-    wait_until(lambda: terminal.state("alternate_on") == "0", "the screen is given back")
-    terminal.type("stty -g | cmp - before && echo $((6 * 7))same")
-    terminal.await_text("42same")
-    assert terminal.state("cursor_flag") == "1"
 
 
 def test_keys_open_sort_scan_save_and_quit(terminal, leaky, validate, tmp_path):
@@ -63,7 +50,7 @@ def test_keys_open_sort_scan_save_and_quit(terminal, leaky, validate, tmp_path):
     wait_until(lambda: "q quit" in terminal.screen().splitlines()[39], "it fills the window")
     terminal.press("q")
     terminal.await_text("The detach was verified")
-    check_restored(terminal)
+    terminal.check_restored()
     assert inspection.stub_mappings(leaky.pid) == inspection.children(leaky.pid) == []
 
 
@@ -129,7 +116,7 @@ def test_the_terminal_is_always_restored(terminal, leaky, name):
     pid = watch_in(terminal, leaky)
     os.kill(pid, getattr(signal, name))
     wait_until(lambda: terminal.state("pane_current_command") == "bash", "the shell is back")
-    check_restored(terminal)
+    terminal.check_restored()
     if name == "SIGTSTP":
         terminal.type("fg")
         terminal.await_text("q quit")

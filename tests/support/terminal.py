@@ -42,3 +42,10 @@ class Terminal:
             wait_until(lambda: (text in self.screen()) == present, f"'{text}' comes or goes", 30)
         except TimeoutError as error:
             raise TimeoutError(f"{error}:\n{self.screen()}") from None
+
+    def check_restored(self) -> None:
+        """After a command that began with `stty -g > before`."""
+        wait_until(lambda: self.state("alternate_on") == "0", "the screen is given back")
+        self.type("stty -g | cmp - before && echo $((6 * 7))same")
+        self.await_text("42same")
+        assert self.state("cursor_flag") == "1"

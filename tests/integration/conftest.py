@@ -69,6 +69,21 @@ def validate():
 
 
 @pytest.fixture
+def scan(validate, tmp_path):
+    """Runs `heapspy scan`, and gives its `scan` object with the text and the whole report."""
+
+    def run(target, *options, name="scan.json"):
+        where = ["--pid", target.pid] if target else []
+        result = heapspy("scan", *where, *options, "--json", tmp_path / name)
+        assert result.returncode == 0, result.stderr
+        report = json.loads((tmp_path / name).read_text())
+        validate(report)
+        return {**report["processes"][0]["scan"], "text": result.stdout, "report": report}
+
+    return run
+
+
+@pytest.fixture
 def keep():
     """Ends a process when the test does."""
     with contextlib.ExitStack() as stack:

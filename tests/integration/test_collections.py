@@ -1,13 +1,12 @@
 """Collections that heapspy has no rule for: their holders, their elements and their types."""
 
-import json
 import subprocess
 
 import pytest
 
 from support.allocators import GLIBC, JEMALLOC
 from support.machine import usable_size
-from support.processes import ROOT, Program, heapspy
+from support.processes import ROOT, Program
 from support.reports import line_of
 
 pytestmark = pytest.mark.tools
@@ -33,20 +32,16 @@ COMMANDS = {
 
 
 @pytest.fixture
-def scan(validate, tmp_path):
+def scan(scan):
     def run(target, *options):
-        result = heapspy("scan", "--pid", target.pid, *options, "--json", tmp_path / "scan.json")
-        result.check_returncode()
-        report = json.loads((tmp_path / "scan.json").read_text())
-        validate(report)
-        found = report["processes"][0]["scan"]
+        found = scan(target, *options)
         assert sum(map(size_of, found["holders"])) + found["lost_bytes"] <= found["in_use_bytes"]
         return {
             **found,
             "by_path": {holder["path"]: holder for holder in found["holders"]},
             "by_name": {row["name"]: row for row in found["types"]},
-            "text": " ".join(result.stdout.split()),
-            "notices": report["notices"],
+            "text": " ".join(found["text"].split()),
+            "notices": found["report"]["notices"],
         }
 
     return run

@@ -44,19 +44,6 @@ RUST_HOLDERS = [
 ]
 
 
-@pytest.fixture
-def scan(validate, tmp_path):
-    def run(target, *options, name="scan.json"):
-        where = ["--pid", target.pid] if target else []
-        result = heapspy("scan", *where, *options, "--json", tmp_path / name)
-        result.check_returncode()
-        report = json.loads((tmp_path / name).read_text())
-        validate(report)
-        return {**report["processes"][0]["scan"], "text": result.stdout, "report": report}
-
-    return run
-
-
 def holders(scan):
     return {holder["path"]: holder for holder in scan["holders"]}
 

@@ -73,19 +73,6 @@ def server(built, start):
     return start(built("libstdc++"))
 
 
-@pytest.fixture
-def scan(validate, tmp_path):
-    def run(target, *options):
-        where = ["--pid", target.pid] if target else []
-        result = heapspy("scan", *where, *options, "--json", tmp_path / "scan.json")
-        assert result.returncode == 0, result.stderr
-        report = json.loads((tmp_path / "scan.json").read_text())
-        validate(report)
-        return {**report["processes"][0]["scan"], "text": result.stdout, "report": report}
-
-    return run
-
-
 def address(server, name):
     return hex(~int(server.ask(name).split()[-1]))
 

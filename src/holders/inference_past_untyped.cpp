@@ -130,7 +130,7 @@ void Inference::weaken_stale() {
 // have to agree, and the contents to pass.
 void Inference::spread_sites(std::span<const SampledCell> samples, SiteStacks stacks) {
   constexpr std::size_t most_for_each_site = 64;
-  std::map<std::uint32_t, std::pair<std::size_t, std::vector<AllocationType>>> sites;
+  std::map<std::uint32_t, std::pair<std::size_t, std::vector<const Type*>>> sites;
   std::map<Group, std::map<std::string_view, std::pair<const Type*, std::size_t>>> votes;
   for (const auto [sample, cell] : samples) {
     if (group_of_[cell] == Group::none || graph_.has_type(cell) || sample->site >= stacks.size())
@@ -140,14 +140,13 @@ void Inference::spread_sites(std::span<const SampledCell> samples, SiteStacks st
     if (++count > most_for_each_site) continue;
     check_in();
     const TypeFit::Sample block = look_at({index_.contents(cell).start, cell}, UINT64_MAX);
-    const auto made =
-        std::ranges::find_if(types, [&, size = sample->size](const AllocationType& each) {
-          const Type& type = *each.type;
-          return type.kind == Type::Kind::record && !type.has_vtable &&
-                 (type.size == size || flexible_member(type, size) != nullptr) &&
-                 fit_.score(type, {&block, 1}, TypeFit::Depth::check);
-        });
-    const Type* const type = made != types.end() ? made->type : nullptr;
+    const auto made = std::ranges::find_if(types, [&, size = sample->size](const Type* each) {
+      const Type& type = *each;
+      return type.kind == Type::Kind::record && !type.has_vtable &&
+             (type.size == size || flexible_member(type, size) != nullptr) &&
+             fit_.score(type, {&block, 1}, TypeFit::Depth::check);
+    });
+    const Type* const type = made != types.end() ? *made : nullptr;
     auto& vote = votes[group_of_[cell]][type != nullptr ? std::string_view(type->name) : ""];
     vote = {type, vote.second + 1};
   }

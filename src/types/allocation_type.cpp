@@ -140,10 +140,10 @@ bool returns_raw_memory(ProgramTypes& types, const std::optional<Dwarf_Die>& fun
 
 }  // namespace
 
-std::vector<AllocationType> find_allocation_types(ProgramTypes& types,
-                                                  std::span<const Address> return_addresses) {
+std::vector<const Type*> find_allocation_types(ProgramTypes& types,
+                                               std::span<const Address> return_addresses) {
   constexpr std::size_t most_frames = 5;
-  std::vector<AllocationType> found;
+  std::vector<const Type*> found;
   for (const Address address :
        return_addresses.first(std::min(return_addresses.size(), most_frames))) {
     const Module* const module = types.module_at(address);
@@ -155,11 +155,10 @@ std::vector<AllocationType> find_allocation_types(ProgramTypes& types,
     if (function) {
       for (const Type* const type : Receivers(types, *module, *function, flow).targets()) {
         // Each unit has its own copy of a type.
-        const auto is_same = [type](const AllocationType& other) {
-          return other.type->name == type->name && other.type->size == type->size;
+        const auto is_same = [type](const Type* other) {
+          return other->name == type->name && other->size == type->size;
         };
-        if (std::ranges::none_of(found, is_same))
-          found.push_back({type, type->kind == Type::Kind::character});
+        if (std::ranges::none_of(found, is_same)) found.push_back(type);
       }
     }
     // Otherwise the caller's variable is for another block, such as the one that holds this.

@@ -7,18 +7,11 @@
 
 namespace heapspy {
 
-// What a variable that receives a new block points to.
-struct AllocationType {
-  const Type* type = nullptr;
-  // It is a `char*`, which programs use for raw memory as much as for text.
-  bool is_characters = false;
-};
-
 // What the code that allocated a block takes it for: the nearest frame's types first, and within a
 // frame the largest, since a pointer to a first member is the same pointer. The stack is innermost
 // first, from the allocator's caller. The block's size and contents have yet to be checked.
-std::vector<AllocationType> find_allocation_types(ProgramTypes& types,
-                                                  std::span<const Address> return_addresses);
+std::vector<const Type*> find_allocation_types(ProgramTypes& types,
+                                               std::span<const Address> return_addresses);
 
 // How many of the first calls lie inside an allocator of the program's own: up to the last
 // function that takes a number and returns raw memory. 0 if there is none.

@@ -23,8 +23,8 @@ void print_allocation_types(const CoreModules& modules, DebugFiles& debug_files)
     std::istringstream words(line);
     std::vector<Address> stack;
     for (std::uint64_t address = 0; words >> address;) stack.emplace_back(address);
-    for (const AllocationType& each : find_allocation_types(types, stack))
-      fmt::print("{} {}\t", each.type->size, each.type->name);
+    for (const Type* const each : find_allocation_types(types, stack))
+      fmt::print("{} {}\t", each->size, each->name);
     fmt::print("\n");
   }
 }

@@ -45,8 +45,9 @@ class AllocationSites : public testing::TestWithParam<const char*> {
     }
     EXPECT_FALSE(stack.empty());
     std::string names;
-    for (const AllocationType& each : find_allocation_types(*types_, stack))
-      names += (names.empty() ? "" : ", ") + each.type->name + (each.is_characters ? "!" : "");
+    for (const Type* const each : find_allocation_types(*types_, stack))
+      names += (names.empty() ? "" : ", ") + each->name +
+               (each->kind == Type::Kind::character ? "!" : "");
     return names;
   }
 
@@ -89,8 +90,8 @@ TEST_P(AllocationSites, AnyAddressIsSafeToAskAbout) {
   for (const Segment& segment : module_.image->segments()) {
     const AddressRange range = module_.range_of(segment);
     for (Address address = range.start; address <= range.end; address = address + 1) {
-      for (const AllocationType& each : find_allocation_types(*types_, std::array{address}))
-        EXPECT_GT(each.type->size, 0U);
+      for (const Type* const each : find_allocation_types(*types_, std::array{address}))
+        EXPECT_GT(each->size, 0U);
     }
   }
 }

@@ -112,6 +112,16 @@ struct LostCycle {
   std::vector<std::string> fields;
 };
 
+// The same in every scan of one process: a hash of the root and the fields that lead to a holder.
+enum class HolderId : std::uint64_t { none };
+
+// How a holder has changed since the first count of a watch.
+struct HolderGrowth {
+  std::int64_t bytes = 0;
+  std::uint64_t block_size = 0;  // Of the blocks that make up most of that.
+  bool is_certain = false;       // Declared pointers lead to nearly all of it.
+};
+
 // Who holds a site's blocks, or one block.
 struct SiteHolder {
   std::string path;  // Empty if no variable with a name does.
@@ -128,6 +138,10 @@ struct SiteHolder {
   bool is_dict_keys = false;     // Of those kinds, mostly that.
   bool is_internal = false;      // The interpreter keeps them, for a function, class or module.
   std::uint32_t pool_calls = 0;  // See Report::Site.
+  HolderId id = HolderId::none;
+  bool is_garbage = false;  // They are in cycles that await Python's collector.
+  std::string block_type;   // Of the blocks themselves.
+  std::optional<HolderGrowth> growth;
 };
 
 struct Holdings {
@@ -140,7 +154,8 @@ struct Holdings {
   std::vector<OpaqueField> opaque_fields;
   std::vector<LostCycle> cycles;
   std::map<std::uint32_t, SiteHolder> sites;
-  std::vector<SiteHolder> places;  // As ScanResult::occupants.
+  std::vector<SiteHolder> places;  // As ScanResult::places.
+  std::vector<SiteHolder> grown;   // Those that have grown the most, with samples or without.
   // The module whose debug file would give the most.
   std::string untyped_module;
   std::string untyped_build_id;

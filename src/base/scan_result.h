@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/heap_census.h"
 #include "base/ids.h"
 #include "base/memory_reader.h"
@@ -59,7 +61,12 @@ struct SiteFate {
   // Its growth by the count of the heap before the exit handlers ran, where that is better than
   // its samples. Otherwise 0.
   double counted_bytes_per_second = 0;
+  double untouched_bytes = 0;   // In pages of its blocks that are not resident.
+  std::uint64_t head_size = 0;  // Usable, of a lost block that leads to its own.
 };
+
+// Usable bytes, by size_class_of.
+using BytesByClass = std::map<std::size_t, std::uint64_t>;
 
 struct LostGroup {
   std::uint64_t size = 0;  // Usable.
@@ -96,6 +103,8 @@ struct ScanResult {
   bool is_heap_low = false;       // Ordinary numbers look like its addresses.
   std::string refused_allocator;  // It has a heap here, in a layout that is not known.
   std::vector<Notice> notices;
+  BytesByClass lost_by_class;
+  Seconds walk_time{};  // From the scan's start until the heap had been walked.
   std::vector<std::string_view> walked_allocators;  // The largest heap first. Not recorded.
 };
 

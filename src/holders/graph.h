@@ -51,6 +51,7 @@ struct RouteStep {
   std::uint64_t file_address = 0;
   RootKind root = RootKind::other;
   bool is_internal = false;  // It leads to what an interpreter keeps for itself.
+  bool is_garbage = false;   // It leads to the cycles that await Python's collector.
   bool is_python = false;    // It has no declared type, and takes that of what it leads to.
   bool is_key = false;       // Of a dict.
   bool is_hidden = false;    // It stands for all the attributes whose names are data.

@@ -7,6 +7,7 @@
 #include "holders/census.h"
 #include "holders/cycles.h"
 #include "holders/heap_model.h"
+#include "holders/owners.h"
 #include "holders/site_holders.h"
 
 namespace heapspy {
@@ -35,16 +36,18 @@ void name_missing_types(HeapModel& model, const ProgramFiles& program, Holdings&
 
 Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest& request,
                        const ProgramFiles& program, const ScanProgress& progress,
-                       const ModelReceiver& receiver) {
+                       const ModelReceiver& receiver, const HolderSizes* earlier) {
   auto owned = std::make_unique<HeapModel>(image, heap, request, program, progress);
   HeapModel& model = *owned;
   const std::vector<SampledCell> samples = find_samples(image, heap, request, model.graph);
+  const Owners owners(model, earlier);
   Holdings result{
       .holders = model.summary.holders(request.wants_contents ? &image : nullptr, progress),
       .tree = model.summary.pruned_tree(),
       .opaque_fields = model.summary.opaque_fields(),
       .cycles = find_lost_cycles(model.graph, heap.index),
-      .sites = find_site_holders(model, request, samples),
+      .sites = find_site_holders(model, owners, request, samples),
+      .grown = owners.most_grown(),
       .notices = model.notices,
       .has_holders = true};
   for (Holder& holder : result.holders) {
@@ -55,7 +58,7 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
   for (const Address address : request.places_to_explain) {
     const auto place = heap.index.find(address);
     const PathTree::Id branch = place ? model.tree.branch_of(place->cell) : absent;
-    result.places.push_back(branch != absent ? model.summary.holder_of(branch) : SiteHolder());
+    result.places.push_back(branch != absent ? owners.describe(branch) : SiteHolder());
   }
   name_missing_types(model, program, result);
   if (receiver) receiver(std::move(owned), result);
@@ -66,7 +69,7 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
 
 Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest& request,
                        const ProgramFiles& program, const ScanProgress& progress,
-                       const ModelReceiver& receiver) {
+                       const ModelReceiver& receiver, const HolderSizes* earlier) {
   Notice notice{NoticeKind::no_holders};
   const auto attempt = [&](const std::function<Holdings()>& work) -> std::optional<Holdings> {
     try {
@@ -84,13 +87,19 @@ Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest&
     return std::nullopt;
   };
   if (auto all =
-          attempt([&] { return describe_heap(image, heap, request, program, progress, receiver); }))
+          attempt([&] { return describe_heap(image, heap, request, program, progress, receiver, earlier); }))
     return std::move(*all);
   Holdings census;
   if (notice.obstacle == ScanObstacle::low_memory)
     census = attempt([&] { return take_plain_census(image, heap, progress); }).value_or(Holdings());
   census.notices.push_back(std::move(notice));
   return census;
+}
+
+HolderSizes count_holders(ProcessImage& image, const Heap& heap, const ScanRequest& request,
+                          const ProgramFiles& program, const ScanProgress& progress) {
+  const HeapModel model(image, heap, request, program, progress);
+  return Owners(model, nullptr).sizes();
 }
 
 }  // namespace heapspy

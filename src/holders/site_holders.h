@@ -1,12 +1,12 @@
 #pragma once
 
-#include "holders/heap_model.h"
+#include "holders/owners.h"
 #include "holders/samples.h"
 
 namespace heapspy {
 
 // Who holds most of each site's sampled bytes, or the cycle in which they are lost.
-std::map<std::uint32_t, SiteHolder> find_site_holders(HeapModel& model, const ScanRequest& request,
+std::map<std::uint32_t, SiteHolder> find_site_holders(HeapModel& model, const Owners& owners, const ScanRequest& request,
                                                       std::span<const SampledCell> samples);
 
 }  // namespace heapspy

@@ -239,7 +239,7 @@ std::vector<OpaqueField> Summary::opaque_fields() const {
 SiteHolder Summary::as_holder(Id id, Id branch) const {
   const RouteStep& root = tree_[root_of(id)].step;
   if (root.kind != RouteStep::Kind::variable && id == root_of(id))
-    return {.is_internal = root.is_internal};
+    return {.is_internal = root.is_internal, .is_garbage = root.is_garbage};
   bool is_internal = false;
   for (Id above = branch; above != PathTree::top; above = tree_[above].parent)
     is_internal = is_internal || tree_[above].step.is_internal;
@@ -255,7 +255,8 @@ SiteHolder Summary::as_holder(Id id, Id branch) const {
           .root = root.root,
           .variable = root.kind == RouteStep::Kind::variable ? graph_.text(root.text) : "",
           .is_python = root.is_python,
-          .is_internal = is_internal};
+          .is_internal = is_internal,
+          .is_garbage = root.is_garbage};
 }
 
 }  // namespace heapspy

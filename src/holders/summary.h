@@ -21,8 +21,7 @@ class Summary {
   // Without the branches that are too small to see.
   std::vector<HolderBranch> pruned_tree() const;
   std::vector<OpaqueField> opaque_fields() const;
-  // Of the blocks in this branch.
-  SiteHolder holder_of(Id branch) const { return as_holder(holding_branch(branch), branch); }
+  // `id` as the holder of the blocks in `branch`.
   SiteHolder as_holder(Id id, Id branch) const;
   Id holding_branch(Id branch) const { return accumulation_.holder_of(branch); }
   // Any branch as a holder, without the children that are `apart`.

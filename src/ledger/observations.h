@@ -81,6 +81,13 @@ struct WatchStatus {
   std::vector<Filling> fillings;
 };
 
+// A scan early in the watch, against which later ones measure growth. The holders' sizes are not
+// here: each later scan says how they have changed.
+struct FirstCount {
+  Seconds walked_at{};
+  BytesByClass lost_by_class;
+};
+
 // What changes only now and then.
 struct WatchNotes {
   std::vector<Notice> notices;  // Blind spots, and what the detach has left.
@@ -92,6 +99,7 @@ struct WatchNotes {
   std::map<Address, std::string> type_names;
 
   std::optional<HeapCensus> heap_before;
+  std::optional<FirstCount> first_count;
   std::optional<ScanResult> scan;
   Holdings holdings;  // Of that scan.
   Seconds scanned_at{};

@@ -99,7 +99,7 @@ HEAPSPY_MESSAGE(SiteFate, at<1>(it.checked_bytes), at<2>(it.lost_bytes), at<3>(i
                 at<4>(it.indirectly_lost_bytes), at<5>(it.pinned_bytes), at<6>(it.held_by),
                 at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks),
                 at<10>(it.uncollected_bytes), at<11>(it.spare_bytes), at<12>(it.freed_bytes),
-                at<13>(it.spare_samples), at<14>(it.counted_bytes_per_second))
+                at<13>(it.spare_samples), at<14>(it.counted_bytes_per_second), at<15>(it.untouched_bytes), at<16>(it.head_size))
 HEAPSPY_MESSAGE(LostGroup, at<1>(it.size), at<2>(it.type), at<3>(it.blocks),
                 at<4>(it.indirect_blocks), at<5>(it.sample))
 HEAPSPY_MESSAGE(Occupant, at<1>(it.address), at<2>(it.is_free), at<3>(it.block_size),
@@ -112,7 +112,7 @@ HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.
                 at<7>(it.lost_groups), at<8>(it.sites), at<9>(it.was_stopped),
                 at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker),
                 at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator),
-                at<21>(it.notices))
+                at<21>(it.notices), at<22>(it.lost_by_class), at<23>(it.walk_time))
 HEAPSPY_MESSAGE(TypeCount, at<1>(it.name), at<2>(it.blocks), at<3>(it.bytes), at<4>(it.inferred))
 HEAPSPY_MESSAGE(UntypedCount, at<1>(it.size), at<2>(it.text), at<3>(it.blocks), at<4>(it.bytes),
                 at<5>(it.site), at<6>(it.stride))
@@ -126,19 +126,21 @@ HEAPSPY_MESSAGE(HolderBranch, at<1>(it.parent), at<2>(it.name), at<3>(it.type), 
                 at<10>(it.address))
 HEAPSPY_MESSAGE(OpaqueField, at<1>(it.field), at<2>(it.type), at<3>(it.bytes))
 HEAPSPY_MESSAGE(LostCycle, at<1>(it.fields))
+HEAPSPY_MESSAGE(HolderGrowth, at<1>(it.bytes), at<2>(it.block_size), at<3>(it.is_certain))
 HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
                 at<5>(it.root), at<6>(it.variable), at<7>(it.cycle), at<8>(it.is_python),
                 at<9>(it.is_recycled), at<10>(it.is_dict_keys), at<11>(it.is_internal),
-                at<12>(it.pool_calls))
+                at<12>(it.pool_calls), at<13>(it.id), at<14>(it.is_garbage), at<15>(it.block_type), at<16>(it.growth))
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),
                 at<11>(it.untyped_build_id), at<12>(it.notices), at<13>(it.has_holders),
-                at<14>(it.labels))
+                at<14>(it.labels), at<15>(it.grown))
+HEAPSPY_MESSAGE(FirstCount, at<1>(it.walked_at), at<2>(it.lost_by_class))
 HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
                 at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices),
-                at<11>(it.child_programs), at<12>(it.holdings))
+                at<11>(it.child_programs), at<12>(it.holdings), at<13>(it.first_count))
 HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.

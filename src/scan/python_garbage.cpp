@@ -26,6 +26,7 @@ class GarbageSorter {
     });
     if (suspects_.empty()) return {};
     read_references();
+    subtract_visible_references();
     using enum CellState;
     spread(unreached, in_flux, [](const Suspect& each) { return each.is_in_doubt; });
     spread(unreached, uncollected, [](const Suspect& each) { return each.object.is_tracked; });
@@ -95,11 +96,36 @@ class GarbageSorter {
         if (is_link || index_.state(cell) != CellState::unreached) return;
         const auto target = std::ranges::lower_bound(suspects_, cell, {}, &Suspect::cell);
         edges_.push_back(static_cast<Cell>(target - suspects_.begin()));
-        if (target->unexplained > 0 &&
-            Address(window_.word(where)) == target->start + target->object.header_bytes())
-          --target->unexplained;
+        is_reference_.push_back(Address(window_.word(where)) ==
+                                target->start + target->object.header_bytes());
       });
       suspect.edges_end = edges_.size();
+    }
+  }
+
+  std::size_t first_edge_of(Cell holder) const {
+    return holder == 0 ? 0 : suspects_[holder - 1].edges_end;
+  }
+
+  // The collector follows the references in tracked objects, and in the arrays and tables that
+  // belong to them. Any other reference, as from a numpy array, keeps its target alive for ever.
+  void subtract_visible_references() {
+    std::vector<bool> is_visible(suspects_.size());
+    std::vector<Cell> waiting;
+    for (Cell each = 0; each < suspects_.size(); ++each) {
+      if (suspects_[each].object.is_tracked) waiting.push_back(each);
+    }
+    while (!waiting.empty()) {
+      check_in();
+      const Cell holder = waiting.back();
+      waiting.pop_back();
+      for (std::size_t edge = first_edge_of(holder); edge < suspects_[holder].edges_end; ++edge) {
+        Suspect& target = suspects_[edges_[edge]];
+        if (is_reference_[edge] && target.unexplained > 0) --target.unexplained;
+        if (target.object || is_visible[edges_[edge]]) continue;
+        is_visible[edges_[edge]] = true;
+        waiting.push_back(edges_[edge]);
+      }
     }
   }
 
@@ -115,8 +141,7 @@ class GarbageSorter {
       check_in();
       const Cell holder = waiting.back();
       waiting.pop_back();
-      for (std::size_t edge = holder == 0 ? 0 : suspects_[holder - 1].edges_end;
-           edge < suspects_[holder].edges_end; ++edge) {
+      for (std::size_t edge = first_edge_of(holder); edge < suspects_[holder].edges_end; ++edge) {
         const Cell cell = suspects_[edges_[edge]].cell;
         if (index_.state(cell) != from) continue;
         index_.set_state(cell, to);
@@ -133,6 +158,7 @@ class GarbageSorter {
   MemoryWindow window_{image_};
   std::vector<Suspect> suspects_;  // In the order of their cells.
   std::vector<Cell> edges_;        // To indices among those.
+  std::vector<bool> is_reference_;  // By edge: it points to where an object starts.
   std::uint64_t steps_ = 0;
 };
 

@@ -60,7 +60,7 @@ class Scan {
         request_(request),
         progress_(progress),
         sleep_mark_(image.is_running ? image.sleep_mark() : std::nullopt),
-        heap_(with_python_objects(walk_with_patience(image, request.tracked, progress))),
+        heap_(with_python_objects(walk())),
         reachability_(image, heap_, progress),
         types_(image, heap_.python.get()),
         sites_(request.site_count) {}
@@ -120,6 +120,12 @@ class Scan {
     double variance = 0;
     double count = 0;
   };
+
+  Heap walk() {
+    Heap heap = walk_with_patience(image_, request_.tracked, progress_);
+    result_.walk_time = request_.age.elapsed();
+    return heap;
+  }
 
   Heap with_python_objects(Heap heap) {
     if (!image_.python) return heap;
@@ -210,6 +216,7 @@ class Scan {
       }
       const bool is_indirect = state == CellState::lost_indirectly;
       result_.lost_bytes += contents.size();
+      result_.lost_by_class[size_class_of(contents.size())] += contents.size();
       result_.indirectly_lost_bytes += is_indirect ? contents.size() : 0;
       if (++result_.lost_blocks % blocks_between_reports == 0)
         progress_("sorting lost blocks", static_cast<double>(cell) / heap_.index.size());
@@ -240,6 +247,11 @@ class Scan {
       fate.spare_bytes += bytes;
       ++fate.spare_samples;
       return;
+    }
+    if (block.size >= 2 * page_size) {
+      const std::uint64_t resident =
+          image_.occupied.bytes_in({block.address, block.address + block.size});
+      fate.untouched_bytes += static_cast<double>(block.size - resident) * block.weight;
     }
     if (const double pinned = place->is_start ? hole_before(place->cell) : 0; pinned > 0) {
       const std::uint64_t size = heap_.index.contents(place->cell).size();
@@ -332,6 +344,7 @@ class Scan {
         const std::uint64_t size = heap_.index.contents(leader).size();
         const std::set<std::uint32_t>& alike = sites_by_size[size];
         if (site_of_leader[leader] == site) continue;
+        if (!sites_[site].lost_blocks_by_size.contains(size)) fate.head_size = size;
         if (site_of_leader[leader]) {
           fate.lost_through = site_of_leader[leader];
         } else if (!fate.lost_through && alike.size() == 1 &&

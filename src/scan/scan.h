@@ -11,6 +11,7 @@
 namespace heapspy {
 
 struct ScanRequest {
+  Stopwatch age;
   std::vector<TrackedBlock> tracked;
   // Those of them that have been freed since, or may have been. Sorted.
   std::function<std::vector<Address>()> freed_since = [] { return std::vector<Address>(); };

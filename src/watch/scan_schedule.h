@@ -1,37 +1,49 @@
 #pragma once
 
-#include <algorithm>
+#include <cstdint>
+#include <optional>
 
 #include "watch/options.h"
 
 namespace heapspy {
 
+enum class ScanPurpose : std::uint8_t {
+  first_count,  // Later scans measure the holders' growth against it.
+  recount,      // For the reports that are made during the watch.
+  asked_for,    // By the user, at that moment or with --scan-every.
+};
+
 // When to scan while the watch goes on.
 class ScanSchedule {
  public:
-  explicit ScanSchedule(const WatchOptions& options) {
-    if (!options.scan.periods || options.scan.when == ScanOptions::When::never) return;
-    period_ = options.scan.periods->first;
-    longest_ = options.scan.periods->longest;
-    // A master's workers are not all scanned at once.
-    constexpr int turns = 8;
-    due_ = period_ +
-           (options.follow_children ? period_ * (raw(options.pid) % turns) / turns : Seconds());
-  }
+  explicit ScanSchedule(const WatchOptions& options);
 
-  bool is_due(Seconds now) const { return now >= due_; }
+  // For a heap that is cheap to scan.
+  void plan_counts();
+  // Somebody reads reports during the watch, so recounts are worth their cost.
+  void note_report() { has_reader_ = true; }
+  void ask_for_scan() { asked_for_.due = Seconds::zero(); }
 
-  // However large the heap is, scans take a twentieth of the time at most.
-  void note_scan(Seconds start, Seconds end) {
-    if (due_ == Seconds::max()) return;
-    period_ = std::min(2 * period_, longest_);
-    due_ = start + std::max(period_, (end - start) * 20);
-  }
+  std::optional<ScanPurpose> start_if_due(Seconds now);
+  // Returns what that scan was for.
+  ScanPurpose end_scan(Seconds now);
 
  private:
-  Seconds period_{};
-  Seconds longest_{};
-  Seconds due_ = Seconds::max();
+  // The period doubles after each scan, up to the longest.
+  struct Timer {
+    Seconds due = Seconds::max();
+    std::optional<ScanOptions::Periods> periods;
+
+    void restart(Seconds start, Seconds end);
+  };
+
+  const WatchOptions& options_;
+  Timer asked_for_;
+  Timer first_count_;
+  Timer recount_;
+  bool has_reader_ = false;
+  ScanPurpose purpose_ = ScanPurpose::asked_for;
+  Seconds start_{};
 };
 
 }  // namespace heapspy

@@ -63,6 +63,14 @@ void Scanner::hold_still(const BadPlace& is_bad_place, const LiveImage::WhileSto
   }
 }
 
+void Scanner::keep_first_count() {
+  if (ScanResult& result = job_->scanned.value().result; result.is_complete) {
+    observed_.first_count = {job_->start + result.walk_time, std::move(result.lost_by_class)};
+    first_sizes_ = std::move(job_->sizes);
+  }
+  job_.reset();
+}
+
 void Scanner::keep(ScanResult result, Holdings holdings) {
   // What held a list is still worth knowing after it has been freed at exit.
   for (std::uint32_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
@@ -97,6 +105,7 @@ void keep_scan(Observations& observed, ScanResult result) {
 void Scanner::attempt(const std::function<bool()>& step) {
   try {
     if (!step()) return;
+    if (job_->is_first_count) return keep_first_count();
     if (job_->scanned) keep(std::move(job_->scanned->result), std::move(job_->holdings));
     observed_.scan_obstacle.reset();
     if (options_.scan.questions.is_any_asked()) {
@@ -119,7 +128,9 @@ void Scanner::attempt(const std::function<bool()>& step) {
 }
 
 void Scanner::give_up(const std::string& reason, ScanObstacle kind) {
-  job_.reset();
+  // Without a first count, the size classes serve, so the report has nothing to say of it.
+  const auto job = std::exchange(job_, nullptr);
+  if (job && job->is_first_count && kind != ScanObstacle::process_ended) return;
   observed_.scan_obstacle = reason;
   observed_.scan_obstacle_kind = kind;
 }
@@ -140,6 +151,16 @@ void Scanner::count_heap_before() {
     return true;
   });
   observed_.scan_obstacle.reset();
+}
+
+bool Scanner::is_scan_cheap() const {
+  // With holders, a scan takes about 2 microseconds for each block and 5 ms for each megabyte.
+  constexpr std::uint64_t most_blocks = 1 << 20;
+  constexpr std::uint64_t most_bytes = 256 << 20;
+  return observed_.heap_before && !options_.is_from_start() && options_.wants_report &&
+         !options_.scan.skips_holders && !observed_.config.has_own_pool &&
+         observed_.heap_before->in_use_blocks <= most_blocks &&
+         observed_.memory.last.anonymous <= most_bytes;
 }
 
 ScanRequest Scanner::make_request() const {
@@ -216,10 +237,16 @@ void Scanner::add_holdings(Job& job) const {
   job.files = std::make_unique<Files>(live_.target.process, options_.debug_search);
   auto& [modules, debug_files] = *job.files;
   debug_files.add_root(live_.target.process.open_root());
-  job.holdings = find_holdings(
-      *job.image, job.scanned->heap, job.request,
-      {observed_.config.pid, modules.loaded(), modules, debug_files, options_.scan.type_hints},
-      job.progress, job.inquiry.receiver(*job.image, job.progress, true));
+  const ProgramFiles program{observed_.config.pid, modules.loaded(), modules, debug_files,
+                             options_.scan.type_hints};
+  const Heap& heap = job.scanned->heap;
+  if (job.is_first_count) {
+    job.sizes = count_holders(*job.image, heap, job.request, program, job.progress);
+  } else {
+    job.holdings = find_holdings(*job.image, heap, job.request, program, job.progress,
+                                 job.inquiry.receiver(*job.image, job.progress, true),
+                                 first_sizes_ ? &*first_sizes_ : nullptr);
+  }
   if (!options_.scan.questions.browses) job.files.reset();
 }
 
@@ -240,22 +267,38 @@ void Scanner::start(Probe* probe) {
     if (options_.scan.stopped) {
       scan_stopped(std::nullopt);
       job.image->is_running = true;
-    } else {
-      job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), 0);
-      job.request = make_request();
     }
-    job.request.freed_since = [&job] {
-      std::vector<Address> freed;
-      job.thread.run_on_main([&] {
-        if (job.probe != nullptr) job.probe->pump(Seconds::zero());
-        freed.assign(job.freed.begin(), job.freed.end());
-      });
-      std::ranges::sort(freed);
-      return freed;
-    };
-    job.thread.start([this, &job] { scan_running(job); });
+    start_in_background(job);
     return false;
   });
+}
+
+void Scanner::start_first_count(Probe* probe) {
+  attempt([&] {
+    Job& job = prepare(probe, false);
+    job.is_first_count = true;
+    start_in_background(job);
+    return false;
+  });
+}
+
+void Scanner::start_in_background(Job& job) {
+  if (!job.scanned) {
+    job.limits.require_time_to_stop(list_threads(observed_.config.pid).size(), 0);
+    job.request = make_request();
+  }
+  // A count accuses no block, so it need not be as sure of what is lost.
+  if (job.is_first_count) job.request.patience = Seconds::zero();
+  job.request.freed_since = [&job] {
+    std::vector<Address> freed;
+    job.thread.run_on_main([&] {
+      if (job.probe != nullptr) job.probe->pump(Seconds::zero());
+      freed.assign(job.freed.begin(), job.freed.end());
+    });
+    std::ranges::sort(freed);
+    return freed;
+  };
+  job.thread.start([this, &job] { scan_running(job); });
 }
 
 void Scanner::note(const Event& event) {
@@ -274,7 +317,7 @@ void Scanner::note(const Event& event) {
 
 bool Scanner::goes_on(Seconds patience) {
   if (job_) attempt([&] { return job_->thread.has_ended(patience); });
-  if (job_ && console_.wants_progress()) {
+  if (job_ && !job_->is_first_count && console_.wants_progress()) {
     console_.show_progress(
         fmt::format("scanning: {}, {:.0f}%", job_->stage.load(), 100 * job_->share.load()));
   }

@@ -10,6 +10,7 @@
 #include "control/console.h"
 #include "control/side_thread.h"
 #include "control/signals.h"
+#include "holders/holder_sizes.h"
 #include "scan/scan.h"
 #include "snapshot/live_image.h"
 #include "watch/inquiry.h"
@@ -33,6 +34,11 @@ class Scanner {
 
   // Before the breakpoints go in, to compare with afterwards.
   void count_heap_before();
+
+  // Whether that count shows a heap so small that a scan takes a second or two.
+  bool is_scan_cheap() const;
+  // A scan in the background that only counts the holders, so that later ones can say which grew.
+  void start_first_count(Probe* probe);
 
   // Unless the process is to be stopped for it, the scan goes on in the background. The probe, if
   // there is one, has to stay attached meanwhile, and its events have to be shown to `note`.
@@ -81,6 +87,8 @@ class Scanner {
     absl::flat_hash_set<Address> freed;
     std::atomic<const char*> stage = "starting";
     std::atomic<double> share = 0;
+    bool is_first_count = false;
+    HolderSizes sizes;       // Of that.
     bool has_ended = false;  // The browser may still read debug information.
     const ScanProgress progress = [this](const char* new_stage, double new_share) {
       stage.store(new_stage, std::memory_order_relaxed);
@@ -100,10 +108,12 @@ class Scanner {
   void hold_still(const BadPlace& is_bad_place, const LiveImage::WhileStopped& work);
   void scan_stopped(const std::optional<ExitCall>& exiting);
   ScanRequest make_request() const;
+  void start_in_background(Job& job);
   void scan_running(Job& job) const;
   void add_holdings(Job& job) const;
   bool has_anything_to_name() const;
   void keep_counted_rates();
+  void keep_first_count();
   void keep(ScanResult result, Holdings holdings);
   // Ends the job, if `step` throws or says that it is done.
   void attempt(const std::function<bool()>& step);
@@ -113,6 +123,7 @@ class Scanner {
   const WatchOptions& options_;
   Console& console_;
   std::optional<ExitCall> first_exit_call_;
+  std::optional<HolderSizes> first_sizes_;
   PythonShutdown python_shutdown_;
   std::unique_ptr<Job> job_;
   std::unique_ptr<Job> ended_;

@@ -118,7 +118,7 @@ class Watch final : public WatchSource, public EventSink {
     if (next_pages_.passed())
       next_pages_ = paced(page_period, [this] { live_.pages.measure(clock_.elapsed()); });
     if (next_review_.passed()) review();
-    if (scan_schedule_.is_due(clock_.elapsed())) scan();
+    if (!is_scanning_) start_due_scan();
     return true;
   }
 
@@ -127,6 +127,7 @@ class Watch final : public WatchSource, public EventSink {
   // Whoever asks expects to see all that the process has done by then.
   bool gather_for_report() override {
     probe_->pump(Seconds::zero());
+    scan_schedule_.note_report();
     return scanner_.park();
   }
 
@@ -145,10 +146,8 @@ class Watch final : public WatchSource, public EventSink {
   }
 
   void scan() override {
-    if (std::exchange(is_scanning_, true)) return;
-    observed_.watched = scan_start_ = clock_.elapsed();
-    live_.measure_memory();
-    scanner_.start(probe_.get());
+    scan_schedule_.ask_for_scan();
+    if (!is_scanning_) start_due_scan();
   }
 
   void step_aside(const std::function<void()>& absence) override { probe_->step_aside(absence); }
@@ -234,6 +233,7 @@ class Watch final : public WatchSource, public EventSink {
       observed_.held = since_start_.elapsed();
     }
     clock_ = turn_ = Stopwatch();
+    if (scanner_.is_scan_cheap()) scan_schedule_.plan_counts();
     next_review_ = Deadline(review_period);
     observed_.is_attached = true;
     if (options_.recording) recorder_.emplace(live_, *options_.recording, console_);
@@ -244,9 +244,19 @@ class Watch final : public WatchSource, public EventSink {
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
   }
 
+  void start_due_scan() {
+    const auto purpose = scan_schedule_.start_if_due(clock_.elapsed());
+    if (!purpose) return;
+    is_scanning_ = true;
+    observed_.watched = clock_.elapsed();
+    if (purpose == ScanPurpose::first_count) return scanner_.start_first_count(probe_.get());
+    live_.measure_memory();
+    scanner_.start(probe_.get());
+  }
+
   void follow_scan() {
     if (is_scanning_ = scanner_.goes_on(); is_scanning_) return;
-    scan_schedule_.note_scan(scan_start_, clock_.elapsed());
+    if (scan_schedule_.end_scan(clock_.elapsed()) != ScanPurpose::asked_for) return;
     console_.say(observed_.scan_obstacle
                      ? "no scan: " + *observed_.scan_obstacle
                      : "scanned after " + format_duration(observed_.scanned_at));
@@ -393,7 +403,6 @@ class Watch final : public WatchSource, public EventSink {
   Observations& observed_ = live_.observed;
   Scanner scanner_{live_, options_, console_};
   ScanSchedule scan_schedule_{options_};
-  Seconds scan_start_{};
   Stopwatch turn_;
   Deadline next_poll_{poll_period};
   Deadline next_review_{review_period};

@@ -1,21 +1,20 @@
 #pragma once
 
-#include <span>
+#include <optional>
 
+#include "analysis/trend.h"
 #include "base/heap_census.h"
 #include "base/process_figures.h"
 #include "report/report.h"
 
 namespace heapspy {
 
-struct MemoryState {
-  ResidentSplit split;
-  const HeapCensus* heap = nullptr;
-};
+// `heap` is null unless all of it was walked at that moment.
+Report::Resident describe_resident(const ResidentSplit& split, const HeapCensus* heap);
 
-Report::Resident describe_resident(const MemoryState& state);
-// The parts add up to the change in resident memory.
-Report::Growth account_for_growth(const MemoryState& before, const MemoryState& after,
-                                  std::span<const Report::Site> sites);
+// Splits the change in the resident memory of the report's one process into parts that add up to
+// it, and says how soon that growth reaches its limit. `rise` is of its anonymous memory.
+void account_for_process(Report& report, const std::optional<Report::Resident>& before,
+                         std::optional<std::uint64_t> room, std::optional<Growth> rise);
 
 }  // namespace heapspy

@@ -6,11 +6,9 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/evidence.h"
+#include "analysis/gathering.h"
 #include "analysis/python_sites.h"
-#include "analysis/runtime_heap.h"
-#include "report/blame.h"
-#include "report/runtime_frames.h"
+#include "report/frames.h"
 
 namespace heapspy {
 
@@ -28,8 +26,7 @@ void note_children(const Observations& observed, Report& report) {
   }
 }
 
-void note_gaps(const Observations& observed, std::span<const Assessment> assessments,
-               Report& report) {
+void note_gaps(const Observations& observed, Report& report) {
   using enum NoticeKind;
   const auto note_if = [&](bool condition, Notice notice) {
     if (condition) report.notices.push_back(std::move(notice));
@@ -51,9 +48,9 @@ void note_gaps(const Observations& observed, std::span<const Assessment> assessm
   note_any(unread_stacks, observed.statistics.unread_stacks);
   note_if(observed.has_shortened_stacks, {too_many_stacks});
   note_any(awaiting_collection,
-           std::ranges::count(assessments, true, &Assessment::awaits_collection));
+           std::ranges::count(report.sites, Reason::awaiting_collection, &Report::Site::reason));
   note_any(may_replace_older_blocks,
-           std::ranges::count(assessments, true, &Assessment::may_replace_older_blocks));
+           std::ranges::count(report.sites, Reason::replacing, &Report::Site::reason));
   note_if(observed.end == ProcessEnd::exec && !observed.config.follows_children &&
               !observed.config.is_followed,
           {exec_not_watched});
@@ -74,7 +71,7 @@ void note_missing_names(FrameNamer& namer, Report& report) {
     const Report::Site& site = report.sites[finding.sites.front()];
     if (site.stack.empty()) continue;
     // The lines of a runtime's own source would not help.
-    if (!is_runtimes_own(report, site))
+    if (!site.runtimes_own)
       note(namer.missing_names(report.frames[site.stack[blamed_frame(report, site)]]));
     if (runtime != nullptr && runtime->generates_code() &&
         std::ranges::any_of(site.stack, is_nameless))

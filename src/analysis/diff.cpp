@@ -14,7 +14,7 @@
 #include "analysis/merge.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 
 namespace heapspy {
 namespace {
@@ -64,10 +64,10 @@ Change change_between(const Report::Before& before, const Report::Finding& now, 
 }
 
 // What the newer report shows of the older one's findings.
-class Evidence {
+class FixChecker {
  public:
   // `successors` has the newer report's site for each of the older one's, where there is one.
-  Evidence(const Report& older, const Report& newer, std::map<std::size_t, std::size_t> successors)
+  FixChecker(const Report& older, const Report& newer, std::map<std::size_t, std::size_t> successors)
       : older_(older), newer_(newer), successors_(std::move(successors)) {
     for (std::size_t index = 0; index < newer.sites.size(); ++index) {
       if (const auto function = function_of(newer, newer.sites[index]))
@@ -110,7 +110,7 @@ class Evidence {
   static std::optional<Function> function_of(const Report& report, const Report::Site& site) {
     if (site.stack.empty()) return std::nullopt;
     const Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
-    if (!frame.function || is_in_runtime(frame)) return std::nullopt;
+    if (!frame.function || is_in_system(frame)) return std::nullopt;
     return Function{*frame.function, base_name(frame.file.value_or("")),
                     frame.file ? "" : base_name(frame.module.value_or(""))};
   }
@@ -143,11 +143,11 @@ bool share_a_program(const Report& older, const Report& newer) {
                              [&](const auto& name) { return programs.contains(name); });
 }
 
-bool is_comparable(const Report& older, const Report& newer, const Evidence& evidence,
+bool is_comparable(const Report& older, const Report& newer, const FixChecker& fixes,
                    const Report::Comparison& comparison) {
   if (newer.is_only_a_scan())
     return comparison.lost_change && older.findings.empty() && share_a_program(older, newer);
-  return older.findings.empty() || evidence.shares_any_code() ||
+  return older.findings.empty() || fixes.shares_any_code() ||
          (newer.is_finished_run() && share_a_program(older, newer));
 }
 
@@ -212,18 +212,18 @@ Report compare(Report older, Report newer) {
   }
   std::ranges::stable_sort(newer.findings, {}, &Report::Finding::change);
 
-  const Evidence evidence(older, newer, std::move(successors));
+  const FixChecker fixes(older, newer, std::move(successors));
   comparison.unknown.emplace();
   for (std::size_t index = 0; index < older.findings.size(); ++index) {
     if (still_there.contains(index)) continue;
     Report::Finding finding = older.findings[index];
-    if (evidence.shows_fixed(finding)) finding.change = Change::fixed;
+    if (fixes.shows_fixed(finding)) finding.change = Change::fixed;
     finding.sites.clear();
     (finding.change ? comparison.fixed : *comparison.unknown).push_back(std::move(finding));
   }
 
   losses.compare_totals(comparison);
-  comparison.comparable = is_comparable(older, newer, evidence, comparison);
+  comparison.comparable = is_comparable(older, newer, fixes, comparison);
   if (newer.is_only_a_scan()) compare_holdings(older, newer, comparison);
   newer.comparison = std::move(comparison);
   return newer;

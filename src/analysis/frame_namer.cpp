@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "analysis/frame_roles.h"
 #include "base/text.h"
 #include "symbols/demangle.h"
 #include "types/spelling.h"
@@ -160,7 +161,10 @@ Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
     Span& span = place->second;
     if (is_new) {
       span.first = static_cast<std::uint32_t>(frames_.size());
-      std::ranges::move(frames_at(location), std::back_inserter(frames_));
+      for (Report::Frame& frame : frames_at(location)) {
+        frame.role = role_of(frame);
+        frames_.push_back(std::move(frame));
+      }
       span.count = static_cast<std::uint32_t>(frames_.size()) - span.first;
       sources_.debug_files.tell(fmt::format("naming code: {} frames so far", frames_.size()));
     }

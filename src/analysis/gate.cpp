@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "analysis/lost_totals.h"
 #include "report/coverage.h"
 #include "report/losses.h"
 #include "report/phrases.h"
-#include "report/runtime_frames.h"
+#include "report/frames.h"
 
 namespace heapspy {
 namespace {
@@ -95,9 +96,7 @@ bool fails(const Gate& gate, const Report& report, const Report::Finding& findin
 }
 
 bool fails_without_sites(const Gate& gate, const Report& report, const Report::Process& process) {
-  // Most processes of a test suite lose nothing, and need no pass over the sites.
-  return process.scan && process.scan->lost_blocks > 0 &&
-         fails_by_scan(gate, report, process, losses_of(report, process));
+  return fails_by_scan(gate, report, process, process.balance.losses);
 }
 
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report,

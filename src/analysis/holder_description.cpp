@@ -66,20 +66,13 @@ void add_holdings(const Holdings& holdings, Report::Scan& scan) {
 }
 
 void add_holder(const SiteHolder& holder, Report::Site& site) {
-  if (site.verdict == Verdict::lost && !holder.cycle.empty()) site.cycle = holder.cycle;
-  if (site.verdict == Verdict::lost || holder.path.empty()) return;
+  if (holder.path.empty()) return;
   site.holder = holder.path;
   if (holder.pool_calls > 0) site.pool_calls = holder.pool_calls;
   if (holder.is_python) site.held_by_python = true;
   if (holder.is_typed) {
     site.holder_type = holder.type;
     site.holder_depth = holder.depth;
-  }
-  // The shortest way to a block may be through a stale pointer, or an interpreter's own.
-  if (holder.is_typed && site.holder_path && !holder.variable.empty() &&
-      (holder.is_python || site.holder_path->root != holder.root)) {
-    site.holder_path = {holder.root, holder.variable};
-    site.held_by = holder_words(*site.holder_path);
   }
 }
 

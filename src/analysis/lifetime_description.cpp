@@ -220,7 +220,7 @@ void add_references(const Observations& observed, Seconds min_age, FrameNamer& n
     for (const ReferenceLog::Total& total : object.totals) name(total.stack);
   }
 
-  struct Suspect {
+  struct UnansweredGet {
     Report::ReferenceGroup group;
     double objects = 0;
     double missing_puts = 0;
@@ -228,7 +228,7 @@ void add_references(const Observations& observed, Seconds min_age, FrameNamer& n
     std::vector<Report::Reference> members;
   };
   const FrameIds ids(report);
-  std::map<std::pair<std::uint32_t, Address>, Suspect> suspects;
+  std::map<std::pair<std::uint32_t, Address>, UnansweredGet> suspects;
   for (const auto& [address, object] : left) {
     std::vector<ReferenceTotal> totals;
     totals.reserve(object.totals.size());
@@ -238,7 +238,7 @@ void add_references(const Observations& observed, Seconds min_age, FrameNamer& n
     }
     const ReferenceTotal& get = totals.at(find_unanswered_get(report, ids, totals).value_or(0));
     const std::size_t blamed = first_own_frame(report, get.stack);
-    Suspect& suspect = suspects[{ids.place[get.stack.at(blamed)], object.type}];
+    UnansweredGet& suspect = suspects[{ids.place[get.stack.at(blamed)], object.type}];
     const Report::Reference& member =
         suspect.members.emplace_back(describe_object(address, object, observed, name));
     if (suspect.members.size() == 1)
@@ -252,7 +252,7 @@ void add_references(const Observations& observed, Seconds min_age, FrameNamer& n
 
   // References that are merely held at the moment are few, or come from gets that are usually
   // answered.
-  std::multimap<double, Suspect*, std::greater<>> worst_first;
+  std::multimap<double, UnansweredGet*, std::greater<>> worst_first;
   for (auto& [key, suspect] : suspects)
     worst_first.emplace(suspect.missing_puts * (suspect.is_proven ? 1 : 4), &suspect);
   auto& groups = report.reference_groups.emplace();

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "analysis/balance.h"
 #include "analysis/findings.h"
 #include "analysis/rounding.h"
 #include "report/json_fields.h"
@@ -78,6 +79,8 @@ void add_site(Report::Site& total, const Report::Site& part) {
   if (part.verdict < total.verdict) {
     total.pid = part.pid;
     total.process = part.process;
+    total.reason = part.reason;
+    total.blamed_frame = total.stack.size() == part.stack.size() ? part.blamed_frame : total.blamed_frame;
   }
   merge_fields(total, part);
   if (!total.leaks_in && total.process != part.process) total.process.reset();
@@ -146,6 +149,7 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
     process_with.emplace(process.pid, &process - part.processes.data());
   const auto first_process = static_cast<std::uint32_t>(whole_.processes.size());
   std::map<std::uint32_t, std::uint32_t> structures;
+  std::vector<std::size_t> place_of(part.sites.size());
 
   for (std::size_t index = 0; index < part.sites.size(); ++index) {
     Report::Site& site = part.sites[index];
@@ -159,13 +163,19 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
       note_where_it_leaks(site, own_process, first_process);
       const auto [place, is_new] = site_of_.try_emplace(numbers[index], whole_.sites.size());
       if (!is_new) {
+        place_of[index] = place->second;
         for_each_stack(site.freed_at, adopt);
         add_site(whole_.sites[place->second], site);
         continue;
       }
     }
     for_each_stack(site, adopt);
+    place_of[index] = whole_.sites.size();
     whole_.sites.push_back(std::move(site));
+  }
+  for (const Report::Finding& finding : part.findings) {
+    Report::Finding& adopted = whole_.findings.emplace_back();
+    for (const std::size_t site : finding.sites) adopted.sites.push_back(place_of[site]);
   }
   structures_ += static_cast<std::uint32_t>(structures.size());
 }
@@ -186,6 +196,7 @@ Report Merger::finish() && {
   if (!modules_.empty()) whole_.modules.emplace();
   for (const auto& [path, build_id] : modules_) whole_.modules->push_back({path, build_id});
   rank(whole_);
+  rebalance(whole_);
   return std::move(whole_);
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "report/blame.h"
+#include "report/frames.h"
 
 namespace heapspy {
 

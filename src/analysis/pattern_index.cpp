@@ -7,7 +7,7 @@
 
 #include "base/ids.h"
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 
 namespace heapspy {
 namespace {
@@ -69,7 +69,7 @@ PatternIndex::PatternIndex(const Report& report) {
     const std::string symbol = frame.symbol.value_or(frame.function.value_or("???"));
     add(function, symbol, names);
     add(function, without_suffix(symbol), names);
-    if (is_in_runtime(frame)) add(function, common_alias(without_suffix(symbol)), names);
+    if (is_in_system(frame)) add(function, common_alias(without_suffix(symbol)), names);
     if (frame.inlined) {
       add(function, "UnknownInlinedFun", names);
       add(function, unqualified(frame.function.value_or("")), names);

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <map>
 
-#include "report/python_frames.h"
+#include "report/frames.h"
 
 namespace heapspy {
 namespace {
 
-// The interpreter's cache of attribute names can hold this much, and a stale pointer on a free
-// list can make as much look held. No name leads to either.
-constexpr double most_cached = 512 << 10;
+bool has_python(const Observations& observed) {
+  return std::ranges::count(observed.modules, RuntimeKind::python, &KnownModule::runtime) > 0;
+}
 
 bool is_in_interpreter(const Observations& observed, Address address) {
   return std::ranges::any_of(observed.modules, [&](const KnownModule& module) {
@@ -25,53 +25,44 @@ bool is_interpreters(const Observations& observed, std::uint32_t site) {
   const auto found = observed.holdings.sites.find(site);
   if (found == observed.holdings.sites.end()) return false;
   const SiteHolder& holder = found->second;
-  if (holder.is_python || holder.is_internal) return holder.is_internal;
-  const std::optional<HoldingPath>& path = observed.scan->sites[site].held_by;
+  if (holder.is_python || holder.is_internal) return holder.is_internal && !holder.is_garbage;
+  const std::optional<HoldingPath>& path = observed.scan.value().sites[site].held_by;
   return holder.is_recycled || (path && is_in_interpreter(observed, path->address));
 }
 
 }  // namespace
 
-// It makes a full collection when its oldest objects have grown by a quarter.
-bool collector_keeps_up(const ScanResult& scan) {
-  constexpr std::uint64_t little = 4 << 20;
-  const auto garbage =
-      std::ranges::find(scan.notices, NoticeKind::uncollected_cycles, &Notice::kind);
-  return garbage == scan.notices.end() ||
-         garbage->bytes < std::max(little, scan.census.in_use_bytes / 3);
-}
-
-std::vector<double> find_python_garbage(const Observations& observed) {
-  std::vector<double> garbage;
-  if (!observed.scan) return garbage;
-  const bool keeps_up = collector_keeps_up(*observed.scan);
-  const bool is_python =
-      std::ranges::count(observed.modules, RuntimeKind::python, &KnownModule::runtime) > 0;
+std::vector<OwnerKind> find_python_owners(const Observations& observed) {
+  std::vector<OwnerKind> kinds(observed.ledger.sites().size(), OwnerKind::line);
+  if (!observed.scan || !has_python(observed)) return kinds;
   for (std::uint32_t index = 0; index < observed.scan->sites.size(); ++index) {
     const SiteFate& fate = observed.scan->sites[index];
-    const bool is_small = fate.checked_bytes < most_cached;
-    const std::uint64_t samples =
-        index < observed.ledger.sites().size() ? observed.ledger.sites()[index].live.samples : 0;
-    // A heavy sample may be off its free list for a moment.
-    const bool is_spare = fate.spare_samples > samples * 3 / 4;
-    if (is_small && (is_spare || (keeps_up && is_interpreters(observed, index)))) {
-      garbage.push_back(fate.checked_bytes - fate.lost_bytes);
-      continue;
-    }
-    double bytes = fate.spare_bytes;
-    if (keeps_up) bytes += fate.uncollected_bytes;
+    const auto holder = observed.holdings.sites.find(index);
+    const bool is_garbage = fate.uncollected_bytes > fate.checked_bytes / 2 ||
+                            (holder != observed.holdings.sites.end() && holder->second.is_garbage);
+    const bool is_small = fate.checked_bytes < most_cached_by_python;
+    const std::uint64_t samples = observed.ledger.sites()[index].live.samples;
     // A collection during the scan takes the cycles away. One block may only have been resized.
-    if (is_python && is_small && samples > 1) bytes += fate.freed_bytes;
-    garbage.push_back(bytes);
+    const double done_with = fate.spare_bytes + (is_small && samples > 1 ? fate.freed_bytes : 0);
+    // A heavy sample may be off its free list for a moment.
+    const bool is_cached =
+        is_small && (fate.spare_samples > samples * 3 / 4 || is_interpreters(observed, index));
+    if (is_garbage) {
+      kinds[index] = OwnerKind::garbage;
+    } else if (is_cached || done_with > fate.checked_bytes / 2) {
+      kinds[index] = OwnerKind::interpreter;
+    }
   }
-  return garbage;
+  return kinds;
 }
 
-void mark_python_sites(const Observations& observed, Report& report) {
-  for (std::size_t index = 0; observed.scan && index < observed.scan->sites.size(); ++index) {
-    if (mostly_awaits_collector(observed.scan->sites[index]))
-      report.sites[index].uncollected = true;
-  }
+bool is_kept_by_interpreter(const Observations& observed, const SiteHolder& holder) {
+  const auto grown = static_cast<double>(holder.growth.value_or(HolderGrowth()).bytes);
+  return has_python(observed) && (holder.is_internal || !holder.is_python) &&
+         grown < most_cached_by_python;
+}
+
+void mark_recycled_sites(const Observations& observed, Report& report) {
   const bool sees_reuse =
       std::ranges::count(observed.notices, NoticeKind::reuse_unseen, &Notice::kind) == 0;
   std::map<std::uint32_t, std::uint32_t> approximations;

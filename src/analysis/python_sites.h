@@ -2,25 +2,26 @@
 
 #include <vector>
 
+#include "analysis/evidence.h"
 #include "ledger/observations.h"
-#include "report/report.h"
 
 namespace heapspy {
 
-inline bool mostly_awaits_collector(const SiteFate& fate) {
-  return fate.uncollected_bytes > fate.checked_bytes / 2;
-}
+// Python's cache of attribute names can hold this much, and so can the garbage in its young
+// generations. A stale pointer on a free list can make as much look held.
+inline constexpr double most_cached_by_python = 512 << 10;
 
-// Whether the cycles that await Python's collector are no more than usual.
-bool collector_keeps_up(const ScanResult& scan);
+// For each of the ledger's sites: `garbage` or `interpreter` if the program is done with its
+// blocks, and otherwise `line`.
+std::vector<OwnerKind> find_python_owners(const Observations& observed);
 
-// For each site that the scan checked, the bytes that the program is done with, and that Python is
-// going to collect or to reuse.
-std::vector<double> find_python_garbage(const Observations& observed);
+// The same for a holder that has grown: no name of the script's leads to it, and it is within what
+// the interpreter caches.
+bool is_kept_by_interpreter(const Observations& observed, const SiteHolder& holder);
 
-// Says which sites hold garbage, and which may have the wrong line because of a free list. The
-// report's sites are named, and still in the ledger's order.
-void mark_python_sites(const Observations& observed, Report& report);
+// Says which sites may have the wrong line because of a free list. The report's sites are named,
+// and still in the ledger's order.
+void mark_recycled_sites(const Observations& observed, Report& report);
 
 // Whether a finding may be on the wrong line because of a free list.
 bool reuse_matters(const Report& report);

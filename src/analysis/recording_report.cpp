@@ -11,6 +11,7 @@
 
 #include "analysis/merge.h"
 #include "analysis/rounding.h"
+#include "analysis/upgrade.h"
 #include "base/input_file.h"
 #include "report/json_reader.h"
 
@@ -27,13 +28,9 @@ bool has_segments_of(const ElfImage& image, const KnownModule& module) {
 
 Report report_on_process(const Observations& observed, DebugFiles& debug_files, Detail detail,
                          const KnownFrames* known_frames) {
-  const auto image_of = [&](ModuleId id) {
-    const KnownModule& module = *observed.module(id);
-    return debug_files.find_copy(module.path, module.build_id, [&](const ElfImage& image) {
-      return has_segments_of(image, module);
-    });
-  };
-  return build_report(observed, {debug_files, image_of, std::nullopt, known_frames}, detail);
+  NameSources names = recorded_names(observed, debug_files);
+  names.known_frames = known_frames;
+  return build_report(observed, names, detail);
 }
 
 // From the first attach to the end of the last watch. Older recordings do not say when they began.
@@ -72,6 +69,15 @@ void read_chunks(InputFile& file, Recording& recording) {
 
 }  // namespace
 
+NameSources recorded_names(const Observations& observed, DebugFiles& debug_files) {
+  return {debug_files, [&](ModuleId id) {
+            const KnownModule& module = *observed.module(id);
+            return debug_files.find_copy(module.path, module.build_id, [&](const ElfImage& image) {
+              return has_segments_of(image, module);
+            });
+          }};
+}
+
 Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail,
                  const KnownFrames* known_frames) {
   debug_files.add_root(Descriptor::open("/", O_PATH));  // For the text of source lines.
@@ -98,7 +104,11 @@ Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail,
 
 Report read_saved_file(const std::string& path, DebugFiles& debug_files) {
   InputFile file(path);
-  if (starts_like_json(file.stream())) return read_json(file);
+  if (starts_like_json(file.stream())) {
+    Report report = read_json(file);
+    bring_up_to_date(report);
+    return report;
+  }
   // A login script may have printed something before it.
   Recording recording;
   read_chunks(file, recording);

@@ -8,6 +8,9 @@
 
 namespace heapspy {
 
+// The files on this machine that a recorded process had loaded.
+NameSources recorded_names(const Observations& observed, DebugFiles& debug_files);
+
 // The report that the watch would have made. The recording must not be empty.
 Report report_on(Recording& recording, DebugFiles& debug_files, Detail detail = Detail::every_site,
                  const KnownFrames* known_frames = nullptr);

@@ -4,10 +4,13 @@
 #include <map>
 #include <utility>
 
+#include "analysis/blame.h"
 #include "analysis/findings.h"
 #include "analysis/frame_namer.h"
+#include "analysis/frame_roles.h"
 #include "analysis/global_names.h"
-#include "report/blame.h"
+#include "analysis/lines.h"
+#include "report/frames.h"
 #include "report/json_fields.h"
 
 namespace heapspy {
@@ -51,6 +54,11 @@ void add_missing_names(Report& report, DebugFiles& debug_files) {
     for (const std::uint32_t old : std::exchange(stack, {}))
       stack.insert(stack.end(), replacements[old].begin(), replacements[old].end());
   });
+  classify_frames(report);
+  std::vector<bool> is_lost;
+  for (const Report::Site& site : report.sites) is_lost.push_back(site.verdict == Verdict::lost);
+  set_lines(report, is_lost);
+  for (Report::Finding& finding : report.findings) blame(report, finding);
   if (report.reference_groups) {
     for (Report::ReferenceGroup& group : *report.reference_groups)
       group.blamed_frame = first_own_frame(report, group.stack);

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "analysis/holder_description.h"
+#include "analysis/lost_totals.h"
 #include "analysis/rounding.h"
-#include "report/losses.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -27,6 +27,16 @@ Report::HolderPath name_path(const HoldingPath& path, FrameNamer& namer) {
   return named;
 }
 
+void add_path(const HoldingPath& path, const SiteHolder& holder, FrameNamer& namer,
+              Report::Site& site) {
+  // The shortest way to a block may be through a stale pointer, or an interpreter's own.
+  const bool is_misleading = holder.is_typed && !holder.variable.empty() &&
+                             (holder.is_python || std::min(path.root, RootKind::other) != holder.root);
+  site.holder_path =
+      is_misleading ? Report::HolderPath{holder.root, holder.variable} : name_path(path, namer);
+  site.held_by = holder_words(*site.holder_path);
+}
+
 // Had they been among these allocations, that many blocks might all have gone without a sample.
 // Where 4 samples are to be expected, chance gives none in 1 watch of 50.
 bool could_escape_sampling(const Tally& allocated, std::uint64_t blocks) {
@@ -41,57 +51,42 @@ std::optional<std::uint64_t> if_any(double amount) {
 
 }  // namespace
 
-void add_fates(const ScanResult& scan, FrameNamer& namer, std::span<Report::Site> sites) {
-  for (std::size_t index = 0; index < scan.sites.size(); ++index) {
+void add_fates(const Observations& observed, FrameNamer& namer, Evidence& evidence) {
+  if (!observed.scan) return;
+  const ScanResult& scan = *observed.scan;
+  std::vector<Report::Site>& sites = evidence.report.sites;
+  for (std::uint32_t index = 0; index < scan.sites.size(); ++index) {
     const SiteFate& fate = scan.sites[index];
     Report::Site& site = sites[index];
-    if (fate.checked_bytes > 0) site.lost_bytes = std::min(whole(fate.lost_bytes), site.live_bytes);
-    if (site.counted && site.verdict == Verdict::lost) site.lost_bytes = site.live_bytes;
+    if (fate.checked_bytes > 0) {
+      site.lost_bytes = std::min(whole(fate.lost_bytes), site.live_bytes);
+      site.lost_blocks = whole(fate.lost_blocks);
+    }
     site.indirectly_lost_bytes = if_any(fate.indirectly_lost_bytes);
-    site.older_lost_bytes = if_any(fate.older_lost_bytes);
-    site.older_lost_blocks = if_any(fate.older_lost_blocks);
+    // A forked process's parent answers for those.
+    if (!observed.config.is_forked) {
+      site.older_lost_bytes = if_any(fate.older_lost_bytes);
+      site.older_lost_blocks = if_any(fate.older_lost_blocks);
+    }
     site.pinned_bytes = if_any(fate.pinned_bytes);
-    if (fate.held_by && site.verdict != Verdict::lost)
-      site.held_by = holder_words(site.holder_path.emplace(name_path(*fate.held_by, namer)));
+    if (fate.held_by && evidence.owners[evidence.sites[index].owner].kind != OwnerKind::lost) {
+      const auto holder = observed.holdings.sites.find(index);
+      add_path(*fate.held_by, holder != observed.holdings.sites.end() ? holder->second : SiteHolder(),
+               namer, site);
+    }
     if (fate.lost_through && *fate.lost_through != index) {
       site.structure = sites[*fate.lost_through].structure =
           sites[*fate.lost_through].structure.value_or(*fate.lost_through);
     }
   }
-}
-
-std::optional<Report::Site> describe_older(const FillingGrowth::Older& older,
-                                           const Observations& observed, FrameNamer& namer) {
-  Occupant occupant;
-  SiteHolder holder;
-  if (observed.scan) {
-    const auto found =
-        std::ranges::find(observed.scan->occupants, older.range.start, &Occupant::address);
-    if (found != observed.scan->occupants.end()) occupant = *found;
-    const std::size_t place = found - observed.scan->occupants.begin();
-    if (place < observed.holdings.places.size()) holder = observed.holdings.places[place];
+  for (Report::Site& site : std::span(sites).subspan(observed.ledger.sites().size())) {
+    const auto place = std::ranges::find(scan.occupants, Address(site.older_address.value_or(0)),
+                                         &Occupant::address);
+    if (place == scan.occupants.end() || !place->held_by) continue;
+    const std::size_t index = place - scan.occupants.begin();
+    const std::vector<SiteHolder>& holders = observed.holdings.places;
+    add_path(*place->held_by, index < holders.size() ? holders[index] : SiteHolder(), namer, site);
   }
-  // The allocator is using up its own reserve.
-  if (occupant.is_free) return std::nullopt;
-  const std::uint64_t touched = whole(older.touched.points.back().floor);
-  const std::uint64_t size = std::max(touched, older.range.size());
-  const double rate = rounded(older.growth.bytes_per_second, 1000);
-  Report::Site site{.pid = raw(observed.config.pid),
-                    .process = 0,
-                    .verdict = Verdict::growing,
-                    .live_bytes = size,
-                    .live_bytes_low = size,
-                    .live_bytes_high = size,
-                    .live_blocks = 1,
-                    .growth_bytes_per_second = rate,
-                    .resident_growth_bytes_per_second = rate,
-                    .older_address = older.range.start.value(),
-                    .stack_complete = true};
-  (occupant.block_size > 0 ? site.touched_bytes : site.resident_bytes) = touched;
-  if (occupant.held_by)
-    site.held_by = holder_words(site.holder_path.emplace(name_path(*occupant.held_by, namer)));
-  add_holder(holder, site);
-  return site;
 }
 
 std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNamer& namer) {

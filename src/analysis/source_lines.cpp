@@ -15,7 +15,7 @@
 #include "base/file_id.h"
 #include "base/public_file.h"
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/phrases.h"
 #include "symbols/mapped_file.h"
 

@@ -7,11 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diagnosis.h"
+#include "analysis/balance.h"
 #include "analysis/findings.h"
 #include "analysis/pattern_index.h"
-#include "report/balance.h"
-#include "report/blame.h"
+#include "report/frames.h"
 
 namespace heapspy {
 namespace {
@@ -59,7 +58,7 @@ bool covers_kind(const SuppressionRule& rule, const Report::Site& site) {
 struct Stacks {
   explicit Stacks(const Report& its_report) : report(its_report), index(its_report) {
     for (const Report::Frame& frame : report.frames)
-      hides_calls.push_back(is_in_runtime(frame) && !frame.file);
+      hides_calls.push_back(is_in_system(frame) && !frame.file);
     for (const Report::Site& site : report.sites) {
       Top& top = tops.emplace_back();
       for (const std::uint32_t frame : site.stack) {
@@ -225,11 +224,7 @@ void suppress(Report& report, std::span<const SuppressionRule> rules) {
                        [&](const Report::Suppression& old) { return !names.contains(old.rule); });
   hide_dependents(report);
   rank(report);
-  for (Report::Process& process : report.processes) {
-    if (process.kind == ProcessKind::watched && process.diagnosis <= Diagnosis::growth &&
-        Balance(report, process).has_suppressed)
-      process.diagnosis = diagnose_watch(report, process, std::nullopt);
-  }
+  rebalance(report);
 }
 
 }  // namespace heapspy

@@ -154,7 +154,7 @@ struct Holdings {
   std::vector<OpaqueField> opaque_fields;
   std::vector<LostCycle> cycles;
   std::map<std::uint32_t, SiteHolder> sites;
-  std::vector<SiteHolder> places;  // As ScanResult::places.
+  std::vector<SiteHolder> places;  // As ScanResult::occupants.
   std::vector<SiteHolder> grown;   // Those that have grown the most, with samples or without.
   // The module whose debug file would give the most.
   std::string untyped_module;

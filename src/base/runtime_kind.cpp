@@ -87,6 +87,14 @@ constexpr std::array known_opaque_runtimes = {
 
 }  // namespace
 
+bool is_system_library(std::string_view path) {
+  const std::string_view name = base_name(path);
+  return std::ranges::any_of(
+      std::array{"libc.so", "libstdc++.so", "libc++.so", "ld-", "libjemalloc", "libtcmalloc",
+                 "libmimalloc", "libglib-2.0", "libgobject-2.0", "liblua"},
+      [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
 bool is_stock_python(std::string_view path) {
   return base_name(path).starts_with("python") || base_name(path).starts_with("libpython");
 }

@@ -46,6 +46,9 @@ inline constexpr std::size_t longest_detour = 5;
 // Going by its name, the file is CPython's own program or library, and not one that embeds it.
 bool is_stock_python(std::string_view path);
 
+// The file is the C or C++ library, GLib, Lua's library, the loader or an allocator.
+bool is_system_library(std::string_view path);
+
 std::span<const OpaqueRuntime> opaque_runtimes();
 // Null for Python and Lua.
 const OpaqueRuntime* find_opaque_runtime(RuntimeKind kind);

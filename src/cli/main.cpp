@@ -28,7 +28,7 @@
 #include "watch/maintenance.h"
 #include "watch/process_scan.h"
 #include "watch/supervisor.h"
-#include "watch/vigil.h"
+#include "watch/watch_by_name.h"
 #include "watch/watch.h"
 
 namespace heapspy {

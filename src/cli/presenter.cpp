@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "analysis/judgement.h"
+#include "analysis/gate_results.h"
 #include "analysis/suppression.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -86,7 +86,7 @@ void Presenter::explain_status(const Report& report, const GateOutcome& outcome)
 
 ExitStatus Presenter::present(const Report& report, int program_status) const {
   const bool is_judged = presentation_.fail_on || is_for_ci(presentation_.format);
-  GateOutcome outcome = is_judged ? judge(gate(), report) : GateOutcome();
+  GateOutcome outcome = is_judged ? apply_gate(gate(), report) : GateOutcome();
   outcome.is_asked_for = presentation_.fail_on.has_value();
   outcome.program_status = program_status;
   // Whichever output fails, the other still gets the report.

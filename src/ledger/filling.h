@@ -1,12 +1,10 @@
 #pragma once
 
-#include <map>
 #include <optional>
-#include <span>
-#include <vector>
 
-#include "ledger/ledger.h"
-#include "ledger/trend.h"
+#include "base/address.h"
+#include "base/ids.h"
+#include "ledger/history.h"
 
 namespace heapspy {
 
@@ -20,21 +18,5 @@ struct Filling {
   AddressRange range;  // Without a stack.
   History::State touched;
 };
-
-struct FillingGrowth {
-  struct Older {
-    AddressRange range;
-    Series touched;
-    Growth growth;
-  };
-
-  std::map<std::uint32_t, Growth> by_site;
-  std::vector<Older> older;
-};
-
-// An older range that stops filling just as a site starts is that site's earlier block, as when a
-// vector doubles or a pool takes its next chunk. The two are judged as one.
-FillingGrowth find_filling_growth(std::span<const Filling> fillings, const Ledger& ledger,
-                                  Seconds now);
 
 }  // namespace heapspy

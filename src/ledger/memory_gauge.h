@@ -4,7 +4,7 @@
 
 #include <cstdint>
 #include "base/process_figures.h"
-#include "ledger/trend.h"
+#include "ledger/history.h"
 
 namespace heapspy {
 
@@ -17,11 +17,6 @@ struct MemoryGauge {
   History address_space;
 
   void read(Seconds now, const MemoryUsage& usage);
-
-  // The most that it has grown by, in memory or in address space.
-  std::optional<double> bytes_grown(Seconds now) const;
-  // Set if its anonymous memory keeps rising.
-  std::optional<Growth> growth(Seconds now) const;
 };
 
 }  // namespace heapspy

@@ -13,6 +13,7 @@
 #include "base/script_frames.h"
 #include "base/stack_tree.h"
 #include "ledger/filling.h"
+#include "ledger/ledger.h"
 #include "ledger/lifetimes.h"
 #include "ledger/memory_gauge.h"
 #include "ledger/reference_log.h"

@@ -33,6 +33,15 @@ void Tally::remove(std::uint64_t size, double weight) {
   if (--samples == 0) *this = {};  // Or rounding errors would linger.
 }
 
+Tally& Tally::operator+=(const Tally& other) {
+  bytes += other.bytes;
+  blocks += other.blocks;
+  variance += other.variance;
+  sampled_bytes += other.sampled_bytes;
+  samples += other.samples;
+  return *this;
+}
+
 // Fay and Feuer's gamma interval for a weighted sum of Poisson counts. With equal weights it is the
 // exact Poisson interval, and with many samples the normal one.
 Bounds confidence_bounds(const Tally& tally, double interval) {

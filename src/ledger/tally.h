@@ -15,6 +15,7 @@ struct Tally {
 
   void add(std::uint64_t size, double weight);
   void remove(std::uint64_t size, double weight);
+  Tally& operator+=(const Tally& other);
 
   // The unseen bytes that a typical sample stands for. 0 if every block was taken.
   double interval() const { return bytes > 0 ? variance / bytes : 0; }

@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/phrases.h"
 #include "report/render/text_writer.h"
 #include "report/words.h"

@@ -253,6 +253,18 @@ void Replay::take(WatchNotes notes) {
                   notes.scan->sites,
                   [&](const SiteFate& fate) { return fate.lost_through.value_or(0) < sites; })),
          "the scan names a site that is not there");
+  // Older recordings have only the largest groups of lost blocks.
+  if (notes.scan && notes.scan->lost_by_class.empty()) {
+    for (const LostGroup& group : notes.scan->lost_groups)
+      notes.scan->lost_by_class[size_class_of(std::min<std::uint64_t>(group.size, 1ULL << 62))] +=
+          group.size * group.blocks;
+  }
+  const auto are_classes = [](const BytesByClass& bytes) {
+    return bytes.empty() || bytes.rbegin()->first < HeapCensus().in_use_by_class.size();
+  };
+  expect((!notes.scan || are_classes(notes.scan->lost_by_class)) &&
+             (!notes.first_count || are_classes(notes.first_count->lost_by_class)),
+         "the scan names a size class that is not there");
   // The older lists repeat the notices in words, which serve only if a kind is not known here.
   if (std::ranges::count(notes.notices, NoticeKind::other, &Notice::kind) > 0)
     notes.notices.clear();

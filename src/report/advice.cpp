@@ -7,13 +7,11 @@
 #include <set>
 #include <string_view>
 
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
-#include "report/python_frames.h"
-#include "report/runtime_frames.h"
 #include "report/runtime_phrases.h"
-#include "report/standings.h"
+#include "report/process_order.h"
 
 namespace heapspy {
 namespace {
@@ -35,9 +33,9 @@ std::string prune_text(const std::string& holder) {
 }
 
 std::string step_for_runtimes_own(const Report& report, const Report::Site& site) {
-  if (!is_runtimes_own(report, site)) return "";
-  const Report::Process& process = *process_of(report, site);
-  return runtime_advice(opaque_runtime_of(process)->how_to_see_own_blocks, process);
+  const Report::Process* const process = process_of(report, site);
+  if (!site.runtimes_own || process == nullptr || opaque_runtime_of(*process) == nullptr) return "";
+  return runtime_advice(opaque_runtime_of(*process)->how_to_see_own_blocks, *process);
 }
 
 std::string step_under_python(const Report& report, const Report::Site& site) {
@@ -239,7 +237,7 @@ std::string next_step(const Report& report) {
   if (!report.findings.empty() && !has_other_cause)
     return step_for_finding(report, report.findings.front());
   if (report.processes.empty() || report.comparison) return "";
-  const Report::Process& worst = *worst_first(report).front().process;
+  const Report::Process& worst = *worst_first(report).front();
   const bool is_all_suppressed =
       report.findings.empty() && std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
   return is_all_suppressed ? "" : step_for_process(report, worst);

@@ -5,12 +5,11 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "report/balance.h"
 #include "report/coverage.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
-#include "report/runtime_frames.h"
+#include "report/frames.h"
 #include "report/runtime_phrases.h"
 
 namespace heapspy {
@@ -52,102 +51,106 @@ std::string daily_text(double bytes_per_second) {
 }
 
 // What else the reader has to know of the findings.
-std::string remarks(const Report::Process& process, const Balance& books) {
+std::string remarks(const Report::Process& process) {
   if (process.runtime_heap) return runtime_heap_remark(process);
-  if (!books.has_risen() || books.leaked_bytes >= books.rise * 0.7) return "";
-  const double percent = 100 * books.leaked_bytes / books.rise;
+  const Report::Balance& balance = process.balance;
+  if (!balance.rise_bytes || balance.explained_bytes >= *balance.rise_bytes * 0.7) return "";
+  const double percent = 100 * balance.explained_bytes / *balance.rise_bytes;
   return fmt::format(" The findings explain {}{:.0f}% of its growth.", percent < 1 ? "under " : "",
                      std::max(percent, 1.0));
 }
 
-bool leads_with_scan(const Balance& books) {
-  return !books.has_lost || (books.is_slight() && books.holds_much_lost());
+// Whatever a watch leads with, it does not leave out what is lost.
+std::string other_losses_text(const Report::Process& process) {
+  const Report::Balance& balance = process.balance;
+  if (!process.scan || balance.headline == Headline::much_lost) return "";
+  if (balance.holds_older_losses) {
+    return process.diagnosis >= Diagnosis::steady
+               ? fmt::format(" But {}.", lost_text(*process.scan))
+           : balance.has_lost ? fmt::format(" In all, {}.", lost_text(*process.scan))
+                              : also_lost_text(*process.scan);
+  }
+  if (process.diagnosis == Diagnosis::leak || !balance.has_lost_once) return "";
+  return fmt::format(" It lost {} in {}, once.", format_bytes(balance.losses.bytes),
+                     format_count(balance.losses.blocks, "block"));
 }
 
-std::string leak_headline(const Report::Process& process, const Balance& books) {
-  if (books.has_lost && !books.is_slight())
-    return fmt::format("Leak: memory is being lost at {}.{}", rate_text(books.lost_rate),
-                       remarks(process, books));
-  if (process.scan && leads_with_scan(books))
-    return fmt::format("Leak: {}. The watch saw {} of that being lost.", lost_text(*process.scan),
-                       books.has_lost ? "little" : "none");
-  return fmt::format("Small leak: memory is being lost at {}.{}", daily_text(books.lost_rate),
-                     remarks(process, books));
+std::string unexplained_text(const Report::Process& process) {
+  const Report::Memory memory = process.memory.value_or(Report::Memory());
+  const bool is_most = memory.growth && memory.growth->unexplained_bytes <=
+                                            process.balance.rise_bytes.value_or(0) * 0.9;
+  return fmt::format(
+      "Unexplained growth: the process grows by {}, and {} of that rise is in no block or mapping "
+      "that was watched.",
+      rate_text(memory.growth_bytes_per_second), is_most ? "most" : "nearly all");
 }
 
-std::string undecided_headline(const Report::Process& process, const Balance& books) {
+std::string steady_text(const Report::Process& process) {
+  const bool has_read_files =
+      process.memory && process.memory->growth && process.memory->growth->file_bytes >= 1 << 20;
+  return "Steady: nothing that was watched keeps growing." + runtime_heap_caveat(process) +
+         (has_read_files ? " It has only read mapped files." : "");
+}
+
+std::string watch_headline(const Report::Process& process) {
+  const Report::Balance& balance = process.balance;
   const std::string wait = process.wait_seconds
                                ? fmt::format(" A watch of about {} should settle it.",
                                              format_duration(Seconds(*process.wait_seconds)))
                                : "";
-  const std::string rise = format_bytes(books.rise);
-  if (books.has_suppressed && !books.has_growing && books.leaked_bytes >= books.rise * 0.7)
-    return "No other leak was seen.";
-  if (books.has_risen() && books.growth.shared_bytes > books.rise * 0.8)
-    return fmt::format("No leak was seen: the rise of {} is in shared memory that it already had.",
-                       rise);
-  if (books.has_growing && !books.has_risen()) {
-    return fmt::format(
-        "Undecided: a few blocks pile up at {}. A pool that is filling looks the same.{}",
-        daily_text(books.leaking_rate), wait);
-  }
-  if (books.ceiling > 0 && books.ceiling >= books.undecided_bytes / 2) {
-    return fmt::format("Undecided: its growth is levelling off, towards about {} in new blocks.{}",
-                       format_bytes(books.ceiling), wait);
-  }
-  if (books.has_risen())
-    return fmt::format("Undecided: it grew by {}, but has not been shown to keep growing.{}", rise,
-                       wait);
-  if (const OpaqueRuntime* const runtime = opaque_runtime_of(process);
-      runtime != nullptr && !books.saw_any)
-    return fmt::format("Undecided: no native allocation was seen, and {} has not grown.",
-                       runtime->heap);
-  if (!books.saw_any) return "Undecided: no allocation was seen.";
-  return wait.empty() ? "Undecided: there is too little evidence."
-                      : "Undecided: it is too early to tell." + wait;
-}
-
-// Whatever a watch leads with, it does not leave out what is lost.
-std::string other_losses_text(const Report::Process& process, const Balance& books) {
-  if (!process.scan) return "";
-  const bool is_leak = process.diagnosis == Diagnosis::leak;
-  if (is_leak && leads_with_scan(books)) return "";
-  if (books.losses.has_any_without_sites() || books.holds_some_lost()) {
-    return process.diagnosis >= Diagnosis::steady
-               ? fmt::format(" But {}.", lost_text(*process.scan))
-           : books.has_lost ? fmt::format(" In all, {}.", lost_text(*process.scan))
-                            : also_lost_text(*process.scan);
-  }
-  if (is_leak || !books.has_lost_once()) return "";
-  return fmt::format(" It lost {} in {}, once.", format_bytes(books.losses.bytes),
-                     format_count(books.losses.blocks, "block"));
-}
-
-std::string watch_headline(const Report::Process& process, const Balance& books) {
-  if (books.is_led_by_runtime_heap()) return runtime_heap_headline(process);
-  switch (process.diagnosis) {
-    case Diagnosis::leak:
-      return leak_headline(process, books);
-    case Diagnosis::growth:
+  const std::string rise = format_bytes(balance.rise_bytes.value_or(0));
+  const OpaqueRuntime* const runtime = opaque_runtime_of(process);
+  switch (balance.headline) {
+    case Headline::runtime_heap:
+      return runtime_heap_headline(process);
+    case Headline::fragmenting:
+      return "Fragmentation: the growth is free memory that the allocator keeps.";
+    case Headline::unexplained:
+      return unexplained_text(process);
+    case Headline::losing:
+      return fmt::format("Leak: memory is being lost at {}.{}",
+                         rate_text(balance.lost_bytes_per_second), remarks(process));
+    case Headline::growing:
       return fmt::format("Growth: blocks pile up at {}, and are not being freed.{}",
-                         rate_text(books.leaking_rate), remarks(process, books));
-    case Diagnosis::fragmentation:
-      return books.holds_much_free() && !books.is_fragmenting()
-                 ? mostly_free
-                 : "Fragmentation: the growth is free memory that the allocator keeps.";
-    case Diagnosis::unexplained:
+                         rate_text(balance.leaking_bytes_per_second), remarks(process));
+    case Headline::much_lost:
+      return fmt::format("Leak: {}. The watch saw {} of that being lost.",
+                         lost_text(process.scan.value_or(Report::Scan())),
+                         balance.has_lost ? "little" : "none");
+    case Headline::much_free:
+      return mostly_free;
+    case Headline::small_leak:
+      return fmt::format("Small leak: memory is being lost at {}.{}",
+                         daily_text(balance.lost_bytes_per_second), remarks(process));
+    case Headline::shared_memory:
       return fmt::format(
-          "Unexplained growth: the process grows by {}, and {} of that rise is in no block or "
-          "mapping that was watched.",
-          rate_text(process.memory ? process.memory->growth_bytes_per_second : 0),
-          books.growth.unexplained_bytes > books.rise * 0.9 ? "nearly all" : "most");
-    case Diagnosis::steady:
-      return "Steady: nothing that was watched keeps growing." + runtime_heap_caveat(process) +
-             (books.growth.file_bytes >= 1 << 20 ? " It has only read mapped files." : "");
-    case Diagnosis::undecided:
-      break;
+          "Steady: no leak was seen. The rise of {} is in shared memory that it already had.", rise);
+    case Headline::steady:
+      return steady_text(process);
+    case Headline::suppressed:
+      return "No other leak was seen.";
+    case Headline::few_blocks:
+      return fmt::format(
+          "Undecided: a few blocks pile up at {}. A pool that is filling looks the same.{}",
+          daily_text(balance.leaking_bytes_per_second), wait);
+    case Headline::levelling_off:
+      return balance.ceiling_bytes
+                 ? fmt::format("Undecided: its growth is levelling off, towards about {} in new blocks.{}",
+                         format_bytes(*balance.ceiling_bytes), wait)
+                 : fmt::format("Undecided: it grew by {}, and then levelled off.{}", rise, wait);
+    case Headline::risen:
+      return fmt::format("Undecided: it grew by {}, but has not been shown to keep growing.{}{}", rise,
+                         balance.leaking_bytes_per_second > 0 ? remarks(process) : "", wait);
+    case Headline::idle:
+    case Headline::no_allocations:
+      return runtime == nullptr
+                 ? "Undecided: no allocation was seen."
+                 : fmt::format("Undecided: no native allocation was seen, and {} has not grown.",
+                               runtime->heap);
+    default:
+      return wait.empty() ? "Undecided: there is too little evidence."
+                          : "Undecided: it is too early to tell." + wait;
   }
-  return undecided_headline(process, books);
 }
 
 std::string suppressed_text(const Losses& losses) {
@@ -184,12 +187,12 @@ constexpr const char* piled_up =
 
 std::string finished_headline(const Report& report, const Report::Process& process) {
   const std::string totals =
-      totals_text(report, losses_of(report, process), is_checked_to_end(report, process));
+      totals_text(report, process.balance.losses, is_checked_to_end(report, process));
   if (process.diagnosis == Diagnosis::growth)
     return totals + (process.scan ? piled_up : " Blocks piled up while it ran.");
   const bool says_more =
       process.diagnosis == Diagnosis::fragmentation || process.diagnosis == Diagnosis::unexplained;
-  return says_more ? totals + " " + watch_headline(process, Balance(report, process)) : totals;
+  return says_more ? totals + " " + watch_headline(process) : totals;
 }
 
 std::string limit_text(const Report::Process& process) {
@@ -204,82 +207,77 @@ std::string suppressed_rate_text(double rate) {
   return fmt::format(" That leaves out {}, which is suppressed.", rate_text(rate));
 }
 
-std::string among(std::span<const Standing> standings, const auto& counts) {
-  return fmt::format("in {} of {} processes", std::ranges::count_if(standings, counts),
-                     standings.size());
+using SomeProcesses = std::span<const Report::Process* const>;
+
+std::string among(SomeProcesses all, const auto& counts) {
+  const auto count = std::ranges::count_if(all, [&](const auto* each) { return counts(*each); });
+  return fmt::format("in {} of {} processes", count, all.size());
 }
 
 // What some of the processes have lost that no finding accounts for.
-std::string service_losses_text(std::span<const Standing> some, std::span<const Standing> all) {
+std::string service_losses_text(SomeProcesses some, SomeProcesses all) {
   Report::Scan total;
   std::size_t processes = 0;
-  for (const Standing& each : some) {
-    if (!each.has_losses_without_sites || !each.process->scan) continue;
+  for (const Report::Process* const each : some) {
+    if (!each->balance.losses.has_any_without_sites() || !each->scan) continue;
     ++processes;
-    total.lost_bytes += each.process->scan->lost_bytes;
-    total.lost_blocks += each.process->scan->lost_blocks;
-    total.in_use_bytes += each.process->scan->in_use_bytes;
+    total.lost_bytes += each->scan->lost_bytes;
+    total.lost_blocks += each->scan->lost_blocks;
+    total.in_use_bytes += each->scan->in_use_bytes;
   }
   return processes == 0
              ? ""
              : fmt::format(" In {} of {} processes, {}.", processes, all.size(), lost_text(total));
 }
 
-std::string service_scan_headline(const Report& report, std::span<const Standing> standings) {
-  const Report::Process& worst = *standings.front().process;
-  const auto leaks = [](const Standing& each) {
-    return each.process->diagnosis == Diagnosis::leak;
-  };
+std::string service_scan_headline(const Report& report, SomeProcesses all) {
+  const Report::Process& worst = *all.front();
+  const auto leaks = [](const Report::Process& each) { return each.diagnosis == Diagnosis::leak; };
   const Report::Scan total = all_scans_together(report);
-  if (worst.diagnosis == Diagnosis::leak)
-    return fmt::format("Leak {}: {}.", among(standings, leaks), lost_text(total));
+  if (leaks(worst)) return fmt::format("Leak {}: {}.", among(all, leaks), lost_text(total));
   if (worst.diagnosis == Diagnosis::fragmentation || worst.runtime_heap || !worst.scan)
     return fmt::format("{} That is {}.{}", diagnosis_text(report, worst), process_text(worst),
-                       service_losses_text(standings.subspan(1), standings));
+                       service_losses_text(all.subspan(1), all));
   return scan_headline({.scan = total});
 }
 
-// The rates of all the processes, in the words that one would get.
-std::string service_rate_headline(const Report& report, std::span<const Standing> standings) {
-  double lost = 0;
-  double leaking = 0;
-  for (const Standing& each : standings) {
-    lost += each.lost_rate;
-    leaking += each.leaking_rate;
-  }
-  std::string text =
-      2 * lost >= leaking
-          ? fmt::format("Leak: memory is being lost at {}, {}.", rate_text(lost),
-                        among(standings,
-                              [](const Standing& each) {
-                                return each.is_troubled() && each.lost_rate > 0;
-                              }))
-          : fmt::format("Growth: blocks pile up at {}, {}, and are not being freed.",
-                        rate_text(leaking), among(standings, [](const Standing& each) {
-                          return each.is_troubled() && each.leaking_rate > 0;
-                        }));
+// The rates of all the processes, in the words that the worst one has.
+std::string service_rate_headline(SomeProcesses all) {
+  const bool is_lost = all.front()->balance.headline == Headline::losing;
+  const auto rate_of = [&](const Report::Process& each) {
+    return is_lost ? each.balance.lost_bytes_per_second : each.balance.leaking_bytes_per_second;
+  };
+  double rate = 0;
   double suppressed = 0;
-  for (const Report::Site& site : report.sites)
-    suppressed += site.suppressed && is_leak(site.verdict) ? site.resident_growth() : 0;
-  text += service_losses_text(standings, standings);
+  for (const Report::Process* const each : all) {
+    rate += rate_of(*each);
+    suppressed += each->balance.suppressed_bytes_per_second.value_or(0);
+  }
+  const std::string where = among(
+      all, [&](const Report::Process& each) { return is_troubled(each) && rate_of(each) > 0; });
+  std::string text =
+      is_lost ? fmt::format("Leak: memory is being lost at {}, {}.", rate_text(rate), where)
+              : fmt::format("Growth: blocks pile up at {}, {}, and are not being freed.",
+                            rate_text(rate), where);
+  text += service_losses_text(all, all);
   if (suppressed > 0) text += suppressed_rate_text(suppressed);
-  return text + limit_text(*standings.front().process);
+  return text + limit_text(*all.front());
 }
 
 }  // namespace
 
-std::string service_headline(const Report& report, std::span<const Standing> standings) {
+std::string service_headline(const Report& report, const Processes& all) {
   if (report.is_finished_run()) return run_headline(report);
-  if (report.is_only_a_scan()) return service_scan_headline(report, standings);
-  const Standing& first = standings.front();
-  const Report::Process& worst = *first.process;
-  if (worst.diagnosis <= Diagnosis::growth && first.leaking_rate > 0 &&
-      !Balance(report, worst).is_slight())
-    return service_rate_headline(report, standings);
+  if (report.is_only_a_scan()) return service_scan_headline(report, all);
+  const Report::Process& worst = *all.front();
+  const Headline headline = worst.balance.headline;
+  if (headline == Headline::losing || headline == Headline::growing)
+    return service_rate_headline(all);
   std::string text = diagnosis_text(report, worst);
-  if ((worst.diagnosis != Diagnosis::steady && !first.is_idle) || first.has_losses_without_sites)
-    text += fmt::format(" That is pid {}, the worst of {} processes.", worst.pid, standings.size());
-  return text + service_losses_text(standings.subspan(1), standings);
+  if ((worst.diagnosis != Diagnosis::steady && headline != Headline::idle) ||
+      worst.balance.losses.has_any_without_sites())
+    text += fmt::format(" That is pid {}, the worst of {} processes.", worst.pid, all.size());
+  return text + service_losses_text(std::span(all).subspan(1), all);
 }
 
 std::string run_headline(const Report& report) {
@@ -294,9 +292,9 @@ std::string run_headline(const Report& report) {
 std::string diagnosis_text(const Report& report, const Report::Process& process) {
   if (process.kind == ProcessKind::scanned) return scan_headline(process);
   if (process.is_finished()) return finished_headline(report, process);
-  const Balance books(report, process);
-  std::string text = watch_headline(process, books) + other_losses_text(process, books);
-  if (books.has_suppressed) text += suppressed_rate_text(books.suppressed_rate);
+  std::string text = watch_headline(process) + other_losses_text(process);
+  if (const auto rate = process.balance.suppressed_bytes_per_second)
+    text += suppressed_rate_text(*rate);
   return text + limit_text(process);
 }
 

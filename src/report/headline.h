@@ -1,9 +1,8 @@
 #pragma once
 
-#include <span>
 #include <string>
 
-#include "report/standings.h"
+#include "report/process_order.h"
 
 namespace heapspy {
 
@@ -12,6 +11,6 @@ std::string diagnosis_text(const Report& report, const Report::Process& process)
 // The same for all the processes of a finished run together.
 std::string run_headline(const Report& report);
 // And for several that were watched or scanned, given worst first.
-std::string service_headline(const Report& report, std::span<const Standing> standings);
+std::string service_headline(const Report& report, const Processes& all);
 
 }  // namespace heapspy

@@ -8,7 +8,7 @@
 #include <functional>
 
 #include "report/phrases.h"
-#include "report/runtime_frames.h"
+#include "report/frames.h"
 #include "report/runtime_phrases.h"
 
 namespace heapspy {

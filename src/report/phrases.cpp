@@ -10,7 +10,7 @@
 #include <span>
 
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/words.h"
 
@@ -83,6 +83,8 @@ std::string figures_text(const Report::Site& site) {
                        format_bytes(site.resident()), *site.older_address,
                        format_bytes(site.live_bytes - std::min(site.live_bytes, site.resident())));
   }
+  if (site.stack.empty() && site.counted)
+    return fmt::format("It has grown by {} since the attach", format_bytes(site.live_bytes));
   std::string figures = fmt::format("{} live", format_bytes(site.live_bytes));
   if (site.live_bytes_low != site.live_bytes_high) {
     figures += fmt::format(" (95%: {} to {})", format_bytes(site.live_bytes_low),
@@ -138,11 +140,13 @@ std::string culprit_text(const Report& report, const Report::Site& site, bool in
   if (site.older_address)
     return site.resident_bytes ? "a mapping from before the attach"
                                : "a block from before the attach";
-  if (site.stack.empty()) return "an unknown place";
+  if (site.stack.empty() && site.uncollected) return "cycles that await the garbage collector";
+  if (site.stack.empty())
+    return site.holder ? *site.holder + ", from an unknown line" : "an unknown place";
   const std::span frames = std::span(site.stack).subspan(blamed_frame(report, site));
   const Report::Frame& blamed = report.frames[frames.front()];
   const auto named = std::ranges::find_if(frames, [&](std::uint32_t index) {
-    return report.frames[index].function && !is_in_runtime(report.frames[index]);
+    return report.frames[index].function && !is_in_system(report.frames[index]);
   });
   const std::string text = frame_text(blamed, in_full);
   if (site.held_by_python && site.holder) return fmt::format("{}, from {}", *site.holder, text);
@@ -214,6 +218,8 @@ std::string death_text(const Report::Process& process) {
 
 std::vector<std::string> site_sentences(const Report& report, const Report::Site& site) {
   std::vector sentences = {figures_text(site)};
+  if (site.type && is_leak(site.verdict))
+    sentences.push_back("Its blocks are of type " + shortened(*site.type, 200));
   if (site.runtime_heap) sentences.emplace_back("It is part of the runtime's own heap");
   if (site.filling) sentences.emplace_back("What grows is the part that has been written to");
   if (site.counted)

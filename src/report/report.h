@@ -27,6 +27,70 @@ enum class ProcessStart : std::uint8_t { exec, fork };
 enum class Change : std::uint8_t { appeared, worse, same, better, fixed };
 enum class ErrorKind : std::uint8_t { double_free, realloc_after_free };
 
+// Whose code a frame is. The later the role, the more the frame says about a leak.
+enum class FrameRole : std::uint8_t {
+  system,     // The C library, and the like.
+  standard,   // A language's standard library, where that is compiled into the program.
+  allocator,  // It only gets memory.
+  runtime,    // An interpreter, or what comes with it.
+  library,
+  launcher,  // The user's, but it only starts the program or its loop.
+  user,
+};
+
+// The rows of the two tables in docs/verdicts.md.
+enum class Reason : std::uint8_t {
+  runtime_heap,
+  interpreter,
+  lost,
+  grown,
+  rising,
+  levelling_off,
+  level,
+  transient,
+  replacing,
+  awaiting_collection,
+  too_little_evidence,
+};
+enum class Headline : std::uint8_t {
+  lost_at_exit,
+  runtime_heap,
+  fragmenting,
+  unexplained,
+  losing,
+  growing,
+  clean_at_exit,
+  much_lost,
+  much_free,
+  small_leak,
+  shared_memory,
+  steady,
+  suppressed,
+  few_blocks,
+  levelling_off,
+  risen,
+  idle,
+  no_allocations,
+  too_early,
+  scanned,
+};
+
+// Lost memory in totals, as a finished run or a scan speaks of it.
+struct Losses {
+  std::uint64_t bytes = 0;
+  std::uint64_t blocks = 0;
+  std::uint64_t suppressed_bytes = 0;
+  std::uint64_t suppressed_blocks = 0;
+  // The least that the scan has found beyond what findings and rules account for. In a watch that
+  // did not see the whole life of the process, a small loss is left out.
+  std::uint64_t bytes_without_sites = 0;
+  std::uint64_t blocks_without_sites = 0;
+  bool lack_sites = false;  // Most of the blocks are known from the scan alone.
+
+  bool has_any_without_sites() const { return bytes_without_sites > 0 || blocks_without_sites > 0; }
+  Losses& operator+=(const Losses& other);
+};
+
 struct Report {
   // Seconds from the start, and bytes.
   using Curve = std::vector<std::array<double, 2>>;
@@ -171,6 +235,25 @@ struct Report {
     bool certain = false;
   };
 
+  // What the headline says, and the figures that it rests on. Rates are of resident memory.
+  struct Balance {
+    Headline headline = Headline::too_early;
+    // These three are of the process as a whole.
+    std::optional<double> rising_bytes_per_second;  // If its anonymous memory keeps rising.
+    bool has_levelled_off = false;
+    bool was_at_work = false;
+    double lost_bytes_per_second = 0;
+    double leaking_bytes_per_second = 0;  // Lost or growing.
+    std::optional<double> suppressed_bytes_per_second;
+    std::optional<double> rise_bytes;  // If it is more than a healthy process wavers by.
+    double explained_bytes = 0;        // By the findings, suppressed or not.
+    std::optional<double> ceiling_bytes;
+    Losses losses;
+    bool has_lost = false;
+    bool has_lost_once = false;
+    bool holds_older_losses = false;
+  };
+
   struct Process {
     int pid = 0;
     ProcessKind kind = ProcessKind::watched;
@@ -192,6 +275,7 @@ struct Report {
     std::optional<std::string> runtime_module;
     std::optional<RuntimeHeap> runtime_heap;
     std::optional<std::string> instance;  // Equal only for one process, which a pid is not.
+    Balance balance;
 
     // It was watched from its start to its end, so totals say more than rates.
     bool is_finished() const { return start && end == WatchEnd::exited; }
@@ -209,6 +293,7 @@ struct Report {
     std::uint64_t offset = 0;
     std::optional<std::string> source;    // The text of the line, where a finding blames it.
     std::optional<std::string> build_id;  // Only where a debug file could add to the frame.
+    FrameRole role = FrameRole::user;
   };
 
   // In a comparison: what the older report said.
@@ -252,7 +337,7 @@ struct Report {
     std::uint64_t allocated_bytes = 0;
     std::uint64_t allocated_blocks = 0;
     double growth_bytes_per_second = 0;
-    std::optional<double> resident_growth_bytes_per_second;  // For mappings and large blocks.
+    std::optional<double> resident_growth_bytes_per_second;
     std::optional<std::uint64_t> resident_bytes;             // Only for mappings.
     std::optional<std::uint64_t> touched_bytes;              // The same, for large blocks.
     std::optional<bool> filling;  // What grows is that, rather than live_bytes.
@@ -287,6 +372,9 @@ struct Report {
     std::optional<bool> recycled;     // Its blocks may have passed to other lines by a free list.
     std::optional<bool> uncollected;  // They are in cycles that Python's collector would free.
     std::optional<std::vector<std::string>> cycle;
+    std::optional<Reason> reason;
+    std::optional<std::string> type;    // Of most of its blocks.
+    std::optional<bool> runtimes_own;  // A runtime made them itself, and not for an extension.
     std::optional<std::size_t> blamed_frame;
     std::optional<std::vector<std::uint32_t>> leaks_in;  // Processes, if it adds several up.
     std::optional<std::vector<double>> leak_rates;       // Its resident growth in each of those.
@@ -322,6 +410,8 @@ struct Report {
     std::optional<std::string> library_call;
     std::optional<std::string> holder;
     std::optional<std::vector<std::string>> cycle;
+    std::optional<Reason> reason;
+    std::optional<std::string> type;
     std::optional<Change> change;
     std::optional<Before> before;
 

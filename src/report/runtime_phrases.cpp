@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "report/phrases.h"
-#include "report/runtime_frames.h"
+#include "report/frames.h"
 
 namespace heapspy {
 

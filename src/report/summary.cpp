@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <set>
 
-#include "report/balance.h"
 #include "report/change_summary.h"
 #include "report/headline.h"
 #include "report/holder_phrases.h"
@@ -40,7 +39,7 @@ void drop_empty_columns(ReportSummary::Table& table) {
 class Summariser {
  public:
   Summariser(const Report& report, bool in_full) : report_(report), in_full_(in_full) {
-    summary_.standings = worst_first(report);
+    summary_.processes = worst_first(report);
   }
 
   ReportSummary summarise() && {
@@ -60,7 +59,7 @@ class Summariser {
   }
 
  private:
-  const Report::Process& worst() const { return *summary_.standings.front().process; }
+  const Report::Process& worst() const { return *summary_.processes.front(); }
 
   void add_deaths() {
     for (const bool in_stub : {true, false}) {
@@ -76,7 +75,7 @@ class Summariser {
     // What was lost just once has no rate.
     const bool is_once = report_.processes.size() == 1 && finding.verdict == Verdict::lost &&
                          worst().diagnosis != Diagnosis::leak &&
-                         Balance(report_, worst()).has_lost_once();
+                         worst().balance.has_lost_once;
     if (!is_finished_ && !is_once) return rate_text(finding.resident_growth());
     if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
       return fmt::format("{} in {}", format_bytes(losses.bytes),
@@ -138,7 +137,7 @@ class Summariser {
 
   void describe_service() {
     summary_.title = service_title();
-    summary_.headline = {service_headline(report_, summary_.standings)};
+    summary_.headline = {service_headline(report_, summary_.processes)};
     if (!is_finished_ && !summary_.findings.empty()) {
       const Report::Site& site = report_.sites[report_.findings.front().sites.front()];
       summary_.sentences.push_back(
@@ -165,18 +164,20 @@ class Summariser {
     const auto rate = [&](double amount) {
       return amount >= 0.5 && !is_finished_ ? rate_text(amount) : "";
     };
-    for (const Standing& each : summary_.standings) {
-      const Report::Process& process = *each.process;
+    const bool goes_by_scan = !is_finished_ || report_.has_added_up_sites();
+    for (const Report::Process* const each : summary_.processes) {
+      const Report::Process& process = *each;
+      const Report::Balance& balance = process.balance;
       constexpr std::array endings = {"", " (exited)", " (until its exec)"};
-      std::string lost = rate(each.lost_rate);
+      std::string lost = rate(balance.lost_bytes_per_second);
       // The scan's total includes what is suppressed.
-      if (lost.empty() && each.lost_bytes > 0 &&
-          (process.diagnosis == Diagnosis::leak || each.has_losses_without_sites ||
+      if (lost.empty() && lost_bytes_of(process, goes_by_scan) > 0 &&
+          (process.diagnosis == Diagnosis::leak || balance.losses.has_any_without_sites() ||
            !report_.suppressions))
-        lost = format_bytes(each.lost_bytes);
-      table.rows.push_back({{std::to_string(process.pid), std::string(each.word()), lost,
-                             rate(each.leaking_rate - each.lost_rate),
-                             process.memory ? format_bytes(each.resident_bytes()) : "",
+        lost = format_bytes(lost_bytes_of(process, goes_by_scan));
+      table.rows.push_back({{std::to_string(process.pid), std::string(diagnosis_word(process)), lost,
+                             rate(balance.leaking_bytes_per_second - balance.lost_bytes_per_second),
+                             process.memory ? format_bytes(resident_bytes_of(process)) : "",
                              command_text(process) + endings.at(raw(process.end))},
                             tone_of(process.diagnosis)});
     }
@@ -200,14 +201,14 @@ class Summariser {
 
   // Where processes have no headlines of their own, this must not go unsaid.
   void add_runtime_heap() {
-    const auto grown = std::ranges::find_if(summary_.standings, [](const Standing& each) {
-      return each.process->runtime_heap.has_value();
+    const auto grown = std::ranges::find_if(summary_.processes, [](const Report::Process* each) {
+      return each->runtime_heap.has_value();
     });
-    const bool is_the_headline = grown == summary_.standings.begin() && !report_.comparison &&
+    const bool is_the_headline = grown == summary_.processes.begin() && !report_.comparison &&
                                  !is_finished_ && worst().diagnosis >= Diagnosis::unexplained;
-    if (grown == summary_.standings.end() || is_the_headline) return;
-    summary_.sentences.push_back(process_text(*grown->process) + ": " +
-                                 runtime_heap_headline(*grown->process));
+    if (grown == summary_.processes.end() || is_the_headline) return;
+    summary_.sentences.push_back(process_text(**grown) + ": " +
+                                 runtime_heap_headline(**grown));
   }
 
   const Report& report_;

@@ -5,7 +5,7 @@
 
 #include "report/holder_table.h"
 #include "report/report.h"
-#include "report/standings.h"
+#include "report/process_order.h"
 
 namespace heapspy {
 
@@ -51,7 +51,7 @@ struct ReportSummary {
   std::vector<Table> tables;
   HolderTable holders;  // Of a scan.
   std::vector<Finding> findings;
-  std::vector<Standing> standings;
+  Processes processes;  // Worst first.
 };
 
 constexpr auto words_for(ReportSummary::Tone /*type*/) {

@@ -49,6 +49,19 @@ constexpr auto words_for(ErrorKind /*type*/) {
 constexpr auto words_for(Change /*type*/) {
   return word_list("new", "worse", "same", "better", "fixed");
 }
+constexpr auto words_for(FrameRole /*type*/) {
+  return word_list("system", "standard", "allocator", "runtime", "library", "launcher", "user");
+}
+constexpr auto words_for(Reason /*type*/) {
+  return word_list("runtime-heap", "interpreter", "lost", "grown", "rising", "levelling-off",
+                   "level", "transient", "replacing", "awaiting-collection", "too-little-evidence");
+}
+constexpr auto words_for(Headline /*type*/) {
+  return word_list("lost-at-exit", "runtime-heap", "fragmenting", "unexplained", "losing",
+                   "growing", "clean-at-exit", "much-lost", "much-free", "small-leak",
+                   "shared-memory", "steady", "suppressed", "few-blocks", "levelling-off", "risen",
+                   "idle", "no-allocations", "too-early", "scanned");
+}
 
 template <typename Enum>
 constexpr std::string_view word_for(Enum value) {

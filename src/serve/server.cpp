@@ -28,10 +28,10 @@ Descriptor open_front_program() {
   return program;
 }
 
-void write_content(Content content, const Report& report, Sequel sequel, const Writer& write) {
+void write_content(Content content, const Report& report, PageUpdates updates, const Writer& write) {
   switch (content) {
     case Content::html:
-      return write_page(report, sequel, write);
+      return write_page(report, updates, write);
     case Content::metrics:
       return write_metrics(report, write);
     case Content::pprof:
@@ -39,13 +39,13 @@ void write_content(Content content, const Report& report, Sequel sequel, const W
     case Content::json:
       return write_json(report, write);
     case Content::page_data:
-      return write_page_data(report, sequel, write);
+      return write_page_data(report, updates, write);
   }
 }
 
-bool send_content(const Channel& front, std::uint8_t topic, const Report& report, Sequel sequel) {
+bool send_content(const Channel& front, std::uint8_t topic, const Report& report, PageUpdates updates) {
   std::string text;
-  write_content(Content{topic}, report, sequel, [&](std::string_view piece) { text += piece; });
+  write_content(Content{topic}, report, updates, [&](std::string_view piece) { text += piece; });
   return front.send(Message::Kind::answer, text, topic);
 }
 
@@ -108,7 +108,7 @@ void Server::schedule_page(std::uint8_t topic) {
   is_making_page_ = true;
   const Channel& front = front_.value().channel();
   const auto send_page = [&front, topic](Report& report) {
-    if (!send_content(front, topic, report, Sequel::follows))
+    if (!send_content(front, topic, report, PageUpdates::follow))
       throw std::runtime_error("there is no memory for the page");
     return "";
   };
@@ -127,7 +127,7 @@ void Server::conclude(const Report& report) {
     const auto message = front_->poll(deadline.remaining());
     if (!message || message->is_last()) break;  // A signal ends the wait too.
     if (message->kind == Message::Kind::request)
-      send_content(front_->channel(), message->topic, report, Sequel::none);
+      send_content(front_->channel(), message->topic, report, PageUpdates::none);
   }
   front_.reset();
 }

@@ -6,12 +6,12 @@
 #include <map>
 #include <vector>
 
-#include "analysis/evidence.h"
+#include "analysis/answer.h"
+#include "analysis/gathering.h"
 #include "attach/procfs.h"
 #include "base/error.h"
 #include "control/signals.h"
 #include "holders/holdings.h"
-#include "ledger/assessment.h"
 #include "python/frames.h"
 
 namespace heapspy {
@@ -183,12 +183,10 @@ ScanRequest Scanner::make_request() const {
       stack =
           first_returns(observed_.stacks, ledger.sites()[block.site].stack, live_.target.modules);
   }
-  std::multimap<std::pair<bool, double>, std::uint32_t, std::greater<>> holders;
-  std::uint32_t index = 0;
-  for (const Assessment& site : assess(ledger, {.now = observed_.watched})) {
-    if (site.verdict != Verdict::transient && site.site->live.samples > 0)
-      holders.insert({{is_leak(site.verdict), site.site->live.bytes}, index});
-    ++index;
+  std::multimap<double, std::uint32_t, std::greater<>> holders;
+  for (std::uint32_t index = 0; index < ledger.sites().size(); ++index) {
+    const Ledger::Site& site = ledger.sites()[index];
+    if (site.live.samples > 0) holders.emplace(site.history.recent_floor(), index);
   }
   for (const auto& [importance, site] : holders) {
     if (request.sites_to_explain.size() < most_explained) request.sites_to_explain.push_back(site);
@@ -220,8 +218,7 @@ void Scanner::scan_stopped(const std::optional<ExitCall>& exiting) {
 // A test suite has thousands of short processes, and reading each one's types would take longer
 // than they do.
 bool Scanner::has_anything_to_name() const {
-  const auto sites = assess(observed_.ledger, {.now = observed_.watched});
-  return std::ranges::count(sites, Verdict::growing, &Assessment::verdict) > 0 ||
+  return is_anything_rising(observed_) ||
          job_->scanned->result.indirectly_lost_bytes > 0;
 }
 
@@ -343,10 +340,7 @@ void Scanner::note_killed_thread(const ExitCall& call) {
 void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   // The frames of the exit handlers, below the first call, hold nothing of the program's.
   if (!first_exit_call_ && call.stage != ExitStage::python_collects) first_exit_call_ = call;
-  const auto sites = assess(observed_.ledger, {.now = observed_.watched});
-  if (call.stage == ExitStage::before_handlers &&
-      std::ranges::count(sites, Verdict::growing, &Assessment::verdict) == 0)
-    return;
+  if (call.stage == ExitStage::before_handlers && !is_anything_rising(observed_)) return;
   const bool is_after_exit = call.stage != ExitStage::python_collects &&
                              first_exit_call_->thread_pointer == call.thread_pointer;
   attempt([&] {
@@ -359,10 +353,12 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
 
 // Once the exit handlers have freed a list, the heap's count can no longer correct its samples.
 void Scanner::keep_counted_rates() {
-  const std::vector<Assessment> sites = assess_sites(observed_, {});
+  Evidence evidence = gather_figures(observed_);
+  judge_sites(evidence);
   for (std::size_t index = 0; index < observed_.scan->sites.size(); ++index) {
-    if (sites[index].counted_bytes)
-      observed_.scan->sites[index].counted_bytes_per_second = sites[index].growth_bytes_per_second;
+    const Report::Site& site = evidence.report.sites[index];
+    if (site.counted)
+      observed_.scan->sites[index].counted_bytes_per_second = site.growth_bytes_per_second;
   }
 }
 

@@ -69,16 +69,16 @@ class Watcher final : public WatchObserver {
       throw TargetError("memory is too short for its report", "");
   }
 
-  void follow(const Birth& birth) {
+  void follow(const ProcessSource& source) {
     Follower::HandOver hand_over;
     if (options_.follow_children) hand_over = std::bind_front(&Watcher::hand_over, this);
-    Follower follower(birth.seize(), birth.origin, hand_over,
+    Follower follower(source.seize(), source.origin, hand_over,
                       [pid = options_.pid] { return look_up_finisher_places(pid); });
     options_.follower = &follower;
     options_.sampling.is_patient = true;
-    options_.is_forked = birth.origin == Origin::fork;
+    options_.is_forked = source.origin == Origin::fork;
     // heapspy is of no use if the one program that it was to watch is refused.
-    bool has_to_work = !birth.origin && !options_.follow_children && options_.only.empty();
+    bool has_to_work = !source.origin && !options_.follow_children && options_.only.empty();
     while (!follower.has_ended() && !is_over()) {
       if (follower.is_at_exec()) {
         options_.is_forked = false;
@@ -197,7 +197,7 @@ class Watcher final : public WatchObserver {
 
 }  // namespace
 
-void watch_for_supervisor(const WatchOptions& options, const std::optional<Birth>& birth,
+void watch_for_supervisor(const WatchOptions& options, const std::optional<ProcessSource>& source,
                           Pid supervisor, Channel& channel) {
   // Out of the terminal's process group, it hears of Ctrl-C only from its parent.
   setpgid(0, 0);
@@ -206,8 +206,8 @@ void watch_for_supervisor(const WatchOptions& options, const std::optional<Birth
   if (getppid() != raw(supervisor)) throw TargetError("heapspy has ended", "");
   fault_point("watcher.started");
   Watcher watcher(options, supervisor, channel);
-  if (birth) {
-    watcher.follow(*birth);
+  if (source) {
+    watcher.follow(*source);
   } else {
     watcher.watch_program();
   }

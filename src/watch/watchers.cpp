@@ -25,7 +25,7 @@ Report parse_report(const std::string& json) {
 
 }  // namespace
 
-void Watchers::start(Pid pid, const std::optional<Birth>& birth) {
+void Watchers::start(Pid pid, const std::optional<ProcessSource>& source) {
   constexpr std::size_t most_watchers = 256;
   if (members_.size() >= most_watchers)
     throw TargetError(fmt::format("the limit is {} processes at once", most_watchers), "");
@@ -37,7 +37,7 @@ void Watchers::start(Pid pid, const std::optional<Birth>& birth) {
   std::list<Member> added(1);
   added.front().pid = pid;
   added.front().watcher.emplace(loop_.collect(), [&, supervisor = Pid{getpid()}](Channel& channel) {
-    watch_for_supervisor(options, birth, supervisor, channel);
+    watch_for_supervisor(options, source, supervisor, channel);
     return "";
   });
   members_.splice(members_.end(), added);
@@ -138,7 +138,7 @@ bool Watchers::take_child(const std::string& plan) {
   if (is_finishing_ || plan.size() != sizeof hand_over) return false;
   std::memcpy(&hand_over, plan.data(), plan.size());
   try {
-    start(hand_over.pid, Birth{[&] { return take_over(hand_over); }, hand_over.origin});
+    start(hand_over.pid, ProcessSource{[&] { return take_over(hand_over); }, hand_over.origin});
     return true;
   } catch (const TargetError& error) {
     note({.kind = NoticeKind::process_not_watched,

@@ -25,7 +25,7 @@ class Watchers {
   Watchers(const WatchOptions& options, EventLoop& loop) : options_(options), loop_(loop) {}
 
   // Throws a TargetError if there are too many.
-  void start(Pid pid, const std::optional<Birth>& birth = {});
+  void start(Pid pid, const std::optional<ProcessSource>& source = {});
   // Waits until the last one that was started has attached, or says why it has not.
   std::optional<std::string> await_attach();
   // Takes their messages, after waiting up to `patience` for one.

@@ -1,30 +1,33 @@
-"""Each leak is one finding at the right function and rate, and no look-alike is accused."""
+"""Each leak is one finding at the right function and rate, and no look-alike is accused. The whole
+corpus is replayed from frozen evidence, and a few cases are watched to test the gathering too."""
 
+import gzip
 import json
 
 import pytest
 
-from support import cases, corpus, valgrind
+from support import cases, corpus, frozen, valgrind
 from support.processes import heapspy
 from support.reports import functions, line_of, sites_under
+
+LIVE = [
+    "a shared_ptr cycle",
+    "threads never joined",
+    "a dropped tree",
+    "a rare loss on a hot line",
+    "one line under 48 stacks",
+    "rows that grow by realloc",
+    "a full pool",
+    "blocks that are partly touched",
+    "a thread pool's backlog",
+    "cycles that the collector cannot see",
+]
+BY_NAME = {case.name: case for case in corpus.CASES}
 
 
 @pytest.fixture(scope="module")
 def outcomes():
-    """Samples and loads are random, and about one watch in a hundred is wrong. So a case that is
-    wrong once has to be right in both of two more watches. scripts/corpus gives the real rates."""
-    names = (case.name for case in corpus.CASES)
-    first = dict(zip(names, cases.watch_all((case, 1) for case in corpus.CASES)))
-    wrong = [
-        case
-        for case in corpus.CASES
-        if cases.faults(case, first[case.name]) and case.name not in corpus.KNOWN_MISSES
-    ]
-    assert len(wrong) <= 5, [case.name for case in wrong]
-    again = iter(cases.watch_all((case, seed) for case in wrong for seed in (2, 3)))
-    for case, *both in zip(wrong, again, again):
-        first[case.name] = max(both, key=lambda outcome: len(cases.faults(case, outcome)))
-    return first
+    return {case.name: frozen.replay(case) for case in corpus.CASES}
 
 
 @pytest.fixture(scope="module")
@@ -32,36 +35,53 @@ def reports(outcomes):
     return {name: outcome.report for name, outcome in outcomes.items()}
 
 
+@pytest.fixture(scope="module")
+def watched():
+    return dict(zip(LIVE, cases.watch_all((BY_NAME[name], 1) for name in LIVE)))
+
+
 @pytest.fixture
-def text(reports, tmp_path):
-    def render(name):
-        (tmp_path / "report.json").write_text(json.dumps(reports[name]))
+def text(tmp_path):
+    def render(report):
+        (tmp_path / "report.json").write_text(json.dumps(report))
         return " ".join(heapspy("report", tmp_path / "report.json").stdout.split())
 
     return render
 
 
-@pytest.mark.parametrize("case", corpus.CASES, ids=lambda case: case.name)
-def test_case(outcomes, validate, case):
-    validate({**outcomes[case.name].report, "sites": outcomes[case.name].report["sites"][:5]})
-    faults = cases.faults(case, outcomes[case.name])
-    if faults and case.name in corpus.KNOWN_MISSES:
-        pytest.xfail(f"{corpus.KNOWN_MISSES[case.name]}: {faults}")
-    assert faults == []
+def test_the_scorecard_is_as_it_was_committed(outcomes):
+    """After a change that is meant, scripts/freeze-corpus writes it again."""
+    faults = {case.name: cases.faults(case, outcomes[case.name]) for case in corpus.CASES}
+    assert frozen.scorecard(faults) == frozen.SCORECARD.read_text()
+    assert set(frozen.FOLDER.glob("*.gz")) == set(map(frozen.path_of, corpus.CASES))
+
+
+def test_every_finding_has_its_reason(reports, validate):
+    for report in reports.values():
+        validate({**report, "sites": report["sites"][:2]})
+        for finding in report["findings"]:
+            reasons = {"lost"} if finding["verdict"] == "lost" else {"grown", "rising"}
+            assert finding["reason"] in reasons
+
+
+@pytest.mark.parametrize("name", LIVE)
+def test_a_live_watch(watched, validate, name):
+    validate({**watched[name].report, "sites": watched[name].report["sites"][:5]})
+    assert cases.faults(BY_NAME[name], watched[name]) == []
 
 
 @pytest.mark.tools
 @pytest.mark.parametrize("name", ["a shared_ptr cycle", "threads never joined", "a dropped tree"])
-def test_rules_that_valgrind_generates_hide_the_finding(reports, name):
-    [case] = [case for case in corpus.CASES if case.name == name]
-    assert valgrind.findings_left(reports[name], "") == 1
-    assert valgrind.findings_left(reports[name], valgrind.generate_rules(case, 0.5)) == 0
+def test_rules_that_valgrind_generates_hide_the_finding(watched, name):
+    report = watched[name].report
+    assert valgrind.findings_left(report, "") == 1
+    assert valgrind.findings_left(report, valgrind.generate_rules(BY_NAME[name], 0.5)) == 0
 
 
 @pytest.mark.parametrize(
     "name, first_under, rest_under",
     [
-        ("redis's scripts", "luaCreateFunction", "readQueryFromClient"),
+        ("redis's query buffer", "readQueryFromClient", "readQueryFromClient"),
         ("bash's $(<file)", "string_list_internal", "string_list_internal"),
         ("jq's first(.[])", "jv_string_sized", "jv_string_sized"),
     ],
@@ -83,13 +103,22 @@ def test_a_near_miss_still_has_the_leak_first_and_no_other(reports, name, first_
         ("threads never joined", "That is resident memory. Its address space grows by"),
         ("a library's handle", "look_up at library_user.c:8, calling handle_open"),
         ("a library's handle", "> look_up at library_user.c:8"),
-        ("a rare loss on a hot line", "Its other blocks are freed by serve_hot at loads.cpp"),
+        ("a header library", "> take_order at owners.cpp"),
+        ("a header library", "calling notebook::Pages::write"),
+        ("a stack with only a framework on it", "Its blocks are of type small_server.Envelope"),
+        ("a stack with only a framework on it", "lose_in_framework at owners.py"),
+        ("a slow warm-up", "its growth is levelling off, towards about"),
         ("a vector with room to spare", "a block from before the attach"),
         ("shared memory that is first touched", "is in shared memory that it already had"),
     ],
 )
-def test_the_text_says_what_to_do(text, name, words):
-    assert words in text(name)
+def test_the_text_says_what_to_do(reports, text, name, words):
+    assert words in text(reports[name])
+
+
+def test_the_text_says_where_other_blocks_are_freed(watched, text):
+    words = text(watched["a rare loss on a hot line"].report)
+    assert "Its other blocks are freed by serve_hot at loads.cpp" in words
 
 
 def test_the_line_that_fills_the_container_is_blamed(reports):
@@ -113,8 +142,11 @@ def test_growth_has_a_rate_and_a_holder(reports):
     assert site["growth_bytes_per_second"] == pytest.approx(500 * 300, rel=0.2)
 
 
-def test_a_full_cache_says_how_long_to_wait(reports):
-    [process] = reports["a full cache"]["processes"]
+def test_a_full_cache_that_was_not_counted_twice_says_how_long_to_wait(tmp_path):
+    evidence = json.loads(gzip.decompress(frozen.path_of(BY_NAME["a full cache"]).read_bytes()))
+    evidence["counts"].update(first_at=None, lost_first=None)
+    (tmp_path / "evidence.json").write_text(json.dumps(evidence))
+    [process] = json.loads(frozen.run_tool("answer", tmp_path / "evidence.json"))["processes"]
     assert process["diagnosis"] == "undecided" and 25 <= process["wait_seconds"] <= 60
 
 

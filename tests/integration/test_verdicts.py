@@ -51,12 +51,14 @@ def test_a_cache_that_has_filled_is_steady(start, spy):
     assert report["processes"][0]["diagnosis"] == "steady"
 
 
-def test_a_full_cache_that_replaces_old_entries_is_undecided(start, spy):
+def test_a_full_cache_that_replaces_old_entries_is_steady_once_it_is_counted(start, spy):
     target = start("steady_load", "full-cache")
     spy(target, "-d", 0.3).report()
-    report = spy(target, "-d", 2).report()
+    report = spy(target, "-d", 2, "--no-holders").report()
     assert verdicts(report, "replace_old_entries") == {"undecided"}
     assert any("replacing" in warning for warning in report["warnings"])
+    report = spy(target, "-d", 3).report()
+    assert verdicts(report, "replace_old_entries") == {"steady"}
 
 
 def test_young_blocks_are_not_suspects(start, spy):

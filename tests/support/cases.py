@@ -29,6 +29,9 @@ class Leak:
     function: str | None  # The one to blame. None for a block from before the attach.
     bytes_per_step: float  # As requested from the allocator; for pages, as touched.
     library_call: str | None = None  # Under a script's line, the native function that leaks.
+    is_resident: bool = False  # The bytes are instead those by which RssAnon grows.
+    holder: str | None = None  # How its path ends.
+    type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,11 @@ class Case:
     name: str
     start: Start
     leak: Leak | None = None
-    diagnoses: tuple[str, ...] = ("steady", "undecided")  # The right ones, if there is no leak.
+    headlines: tuple[str, ...] = ("steady", "levelling-off")  # The right ones, without a leak.
     seconds: float = 4
     options: tuple[str, ...] = ()
     source: str = ""  # The public report that it comes from.
+    lesser_leak: Leak | None = None
 
 
 @dataclass
@@ -83,10 +87,10 @@ def asking(*command: object, line: str = "", env: Mapping[str, str] | None = Non
     return start
 
 
-def watch(case: Case, seed: int) -> Outcome:
+def watch(case: Case, seed: int, *more_options: object) -> Outcome:
     with contextlib.ExitStack() as stack:
         running = case.start(stack)
-        options = ["-d", case.seconds, "--seed", seed, *case.options]
+        options = ["-d", case.seconds, "--seed", seed, *case.options, *more_options]
         # The programs may have been given another allocator through the environment.
         with Spy(running.pid, *options, env={"LD_PRELOAD": ""}) as spy:
             running.set_going()
@@ -107,22 +111,33 @@ def plain_name(function: str | None) -> str | None:
     return function and function.replace("(anonymous namespace)", "").split("(")[0].split("::")[-1]
 
 
+def faults_of_finding(leak: Leak, finding: Report, steps_per_second: float) -> list[str]:
+    wrong = [
+        f"the {field} is {finding.get(field)}"
+        for field in ("library_call", "holder", "type")
+        if getattr(leak, field) and not finding.get(field, "").endswith(getattr(leak, field))
+    ]
+    rate = finding["resident_growth_bytes_per_second"]
+    if not leak.is_resident:  # Less the allocator's overhead.
+        rate = min(rate, finding["growth_bytes_per_second"])
+    share = rate / (leak.bytes_per_step * steps_per_second)
+    if abs(share - 1) > (0.2 if leak.is_resident else 0.3):
+        wrong.append(f"the rate is {share:.0%} of the true one")
+    return wrong
+
+
 def faults(case: Case, outcome: Outcome) -> list[str]:
-    """The right answer has the right headline and, for a leak, one finding: at the exact function,
-    with a rate within 30%."""
+    """The right answer has the right headline and, for each leak, one finding: at the exact
+    function, with a rate within 30% of the requested bytes, or 20% of the resident ones."""
     findings = outcome.report["findings"]
     found = [(finding["verdict"], plain_name(finding.get("function"))) for finding in findings]
-    diagnosis = outcome.report["processes"][0]["diagnosis"]
-    leak = case.leak
-    diagnoses = ("leak" if leak.verdict == "lost" else "growth",) if leak else case.diagnoses
-    wrong = [] if diagnosis in diagnoses else [f"the headline is {diagnosis}"]
-    if found != ([(leak.verdict, leak.function)] if leak else []):
+    [process] = outcome.report["processes"]
+    leaks = [leak for leak in (case.leak, case.lesser_leak) if leak]
+    said = {process["diagnosis"], process["balance"]["headline"]}
+    right = {"leak" if leak.verdict == "lost" else "growth" for leak in leaks} or case.headlines
+    wrong = [] if said & set(right) else [f"the headline is {process['balance']['headline']}"]
+    if found != [(leak.verdict, leak.function) for leak in leaks]:
         wrong.append(f"the findings are {found}")
-    if leak and findings:
-        if leak.library_call and findings[0].get("library_call") != leak.library_call:
-            wrong.append(f"the call is {findings[0].get('library_call')}")
-        rate = findings[0]["resident_growth_bytes_per_second"]
-        share = rate / (leak.bytes_per_step * outcome.steps_per_second)
-        if not 0.7 <= share <= 1.3:
-            wrong.append(f"the rate is {share:.0%} of the true one")
+    for leak, finding in zip(leaks, findings):
+        wrong += faults_of_finding(leak, finding, outcome.steps_per_second)
     return wrong

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Callable
 
-from support import public_cases
+from support import owner_cases, public_cases
 from support.cases import Case, Leak, Running, Start, asking, repeat
 from support.processes import Program
 from support.servers import Jq, Memcached, Nginx, PythonServer, Redis, Server, exchange
@@ -175,8 +175,8 @@ OWN_LOOK_ALIKES = [
     Case("a sliding window", synthetic("window")),
     Case("a collector's sawtooth", synthetic("sawtooth")),
     Case("connections that come and go", synthetic("connections")),
-    Case("fragmentation", synthetic("fragmentation"), diagnoses=("fragmentation",)),
-    Case("arenas after a burst", synthetic("arenas"), diagnoses=("fragmentation",)),
+    Case("fragmentation", synthetic("fragmentation"), headlines=("fragmentation",)),
+    Case("arenas after a burst", synthetic("arenas"), headlines=("fragmentation",)),
     Case("a mapped file", synthetic("mapped-file")),
     Case("a huge untouched block", synthetic("untouched")),
     Case("a cache that warms up", under_way("warming"), seconds=6),
@@ -199,13 +199,10 @@ OWN_LOOK_ALIKES = [
     Case("sqlite3", sqlite("DELETE FROM t;")),
 ]
 
-# The right answer is not yet given for these. docs/verdicts.md counts them as wrong.
-KNOWN_MISSES = {
-    "redis's scripts": "its parts are three findings",
-    "bash's $(<file)": "the blame falls one frame further out",
-    "jq's first(.[])": "the blame falls one frame further out",
-    "redis's query buffer": "it grows in three steps, in pages that were resident already",
-    "results left on Lua's stack": "it doubles only three times, and is written in full each time",
-}
-
-CASES = [*OWN_LEAKS, *public_cases.LEAKS, *OWN_LOOK_ALIKES, *public_cases.LOOK_ALIKES]
+CASES = [
+    *OWN_LEAKS,
+    *public_cases.LEAKS,
+    *OWN_LOOK_ALIKES,
+    *public_cases.LOOK_ALIKES,
+    *owner_cases.CASES,
+]

@@ -309,7 +309,7 @@ LOOK_ALIKES = [
     Case(
         "cJSON's trees of varying size",
         asking_from_cold("public/cjson_varying_sizes"),
-        diagnoses=("steady", "undecided", "fragmentation"),
+        headlines=("steady", "levelling-off", "fragmentation"),
         seconds=6,
         source="https://github.com/DaveGamble/cJSON/issues/940",
     ),

@@ -10,3 +10,13 @@ target_link_libraries(allocation_log PRIVATE ${CMAKE_DL_LIBS})
 add_executable(block_types block_types.cpp)
 heapspy_optimise_less(block_types)
 target_link_libraries(block_types PRIVATE heapspy_holders heapspy_snapshot)
+
+# For the frozen corpus.
+add_library(frozen_evidence STATIC frozen_evidence.cpp)
+heapspy_optimise_less(frozen_evidence)
+target_include_directories(frozen_evidence INTERFACE .)
+target_link_libraries(frozen_evidence PUBLIC heapspy_analysis
+                      PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+add_executable(evidence evidence.cpp)
+heapspy_optimise_less(evidence)
+target_link_libraries(evidence PRIVATE frozen_evidence)

@@ -3,11 +3,12 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit_tests ${sources})
 heapspy_unite(unit_tests)
 heapspy_optimise_less(unit_tests)
-target_link_libraries(unit_tests PRIVATE heapspy_watch PkgConfig::libzstd GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE heapspy_watch frozen_evidence PkgConfig::libzstd GTest::gtest_main)
 target_compile_definitions(unit_tests PRIVATE
   REPORT_SCHEMA="${PROJECT_SOURCE_DIR}/docs/report.schema.json"
   SAMPLE_REPORT="${PROJECT_SOURCE_DIR}/tests/samples/report-1.json"
   SAMPLE_RECORDING="${PROJECT_SOURCE_DIR}/tests/samples/recording-1.rec"
+  FROZEN_CORPUS="${PROJECT_SOURCE_DIR}/tests/corpus"
   SAMPLE_PROGRAM="$<TARGET_FILE:deep_stacks>")
 add_dependencies(unit_tests deep_stacks)
 if(TARGET musl_malloc)

@@ -5,16 +5,19 @@
 #include <random>
 #include <sstream>
 
-#include "analysis/diagnosis.h"
+#include "analysis/answer.h"
+#include "analysis/balance.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
-#include "analysis/judgement.h"
+#include "analysis/gate_results.h"
+#include "analysis/lines.h"
+#include "analysis/frame_roles.h"
 #include "analysis/merge.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
 #include "made_up_report.h"
 #include "report/advice.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/headline.h"
 #include "report/json_reader.h"
 #include "report/json_writer.h"
@@ -24,9 +27,40 @@
 namespace heapspy {
 namespace {
 
+// The report that a watch would give, if its sites behaved as their made-up verdicts say. Sites
+// with one holder have one owner, and a structure's number is that of the site which makes its head.
+Report answered(const Report& made_up) {
+  Evidence evidence{.report = made_up, .owners = {{}, {OwnerKind::lost}}, .now = Seconds(10)};
+  evidence.report.findings.clear();
+  std::map<std::string, std::uint32_t> holders;
+  for (Report::Site& site : evidence.report.sites) {
+    const auto live = static_cast<double>(site.live_bytes);
+    const auto made = static_cast<double>(site.allocated_bytes);
+    Evidence::Site& facts = evidence.sites.emplace_back(Evidence::Site{
+        .head = site.structure,
+        .live = {live, 100, 0, live, live > 0 ? 100U : 0U},
+        .allocated = {made, 100, 0, made, 100},
+        .kept = {Seconds(0.25)}});
+    for (int point = 0; point < 40; ++point)
+      facts.kept.points.push_back({is_leak(site.verdict) ? live * point / 40 : live});
+    site.samples = 100;
+    if (site.verdict == Verdict::lost) {
+      facts.owner = 1;
+      facts.lost_bytes = live;
+      site.lost_bytes = site.live_bytes;
+      if (site.structure) site.indirectly_lost_bytes = site.live_bytes;
+    } else if (site.holder) {
+      facts.owner = holders.try_emplace(*site.holder, evidence.owners.size()).first->second;
+      evidence.owners.push_back({OwnerKind::holder});
+    }
+  }
+  answer(evidence);
+  rank(evidence.report);
+  return evidence.report;
+}
+
 // Each as "function:sites:live bytes".
-Names findings_of(Report report) {
-  rank(report);
+Names names_of_findings(const Report& report) {
   Names found;
   for (const Report::Finding& finding : report.findings)
     found.push_back(finding.function.value_or("") + ":" + std::to_string(finding.sites.size()) +
@@ -34,18 +68,36 @@ Names findings_of(Report report) {
   return found;
 }
 
+Names findings_of(const Report& made_up) {
+  return names_of_findings(answered(made_up));
+}
+
 TEST(Blame, PassesOverWhatOnlyGetsMemory) {
   MadeUp report;
-  EXPECT_EQ(blamed_frame(report, report.add(Verdict::lost, 8, {"parse"})), 1U);
-  EXPECT_EQ(blamed_frame(report, report.add(Verdict::lost, 8,
-                                            {"libc.so.6/getline", "xmalloc",
-                                             "std::vector<int>::reserve", "parse"})),
+  const auto line_of = [&](const Report::Site& site) {
+    classify_frames(report);
+    return blamable_frames(report, site).front();
+  };
+  EXPECT_EQ(line_of(report.add(Verdict::lost, 8, {"parse"})), 1U);
+  EXPECT_EQ(line_of(report.add(Verdict::lost, 8,
+                               {"libc.so.6/getline", "xmalloc", "std::vector<int>::reserve", "parse"})),
             4U);
   Report::Site& site = report.add(Verdict::lost, 8, {"new_table", "handler"});
   report.frames[site.stack[2]].language = "lua";
-  EXPECT_EQ(blamed_frame(report, site), 1U);
+  EXPECT_EQ(line_of(site), 1U);
   site.garbage_collected = true;
-  EXPECT_EQ(blamed_frame(report, site), 2U);
+  EXPECT_EQ(line_of(site), 2U);
+}
+
+TEST(Blame, TakesANameForRustsLibraryOnlyInRust) {
+  EXPECT_EQ(role_of({.function = "core::parse()", .symbol = "_ZN4core5parseEv", .module = "app"}),
+            FrameRole::user);
+  EXPECT_EQ(role_of({.function = "alloc::grow", .file = "a.cpp", .line = 1, .module = "app"}),
+            FrameRole::user);
+  EXPECT_EQ(role_of({.function = "core::fmt::write",
+                     .symbol = "_ZN4core3fmt5write17h0123456789abcdefE",
+                     .module = "app"}),
+            FrameRole::standard);
 }
 
 TEST(Wrappers, AreKnownByTheirHealthyCallers) {
@@ -61,7 +113,7 @@ TEST(Wrappers, HeldBlocksAreHealthyOnlyBesideLostOnes) {
        {std::pair(Verdict::lost, "login:1:100"), {Verdict::growing, "make_buffer:1:100"}}) {
     MadeUp report;
     report.add(verdict, 100, {"make_buffer", "login"});
-    report.add(Verdict::steady, 900, {"make_buffer", "start"}).lost_bytes = 0;
+    report.add(Verdict::steady, 900, {"make_buffer", "start"}).holder = "settings";
     EXPECT_EQ(findings_of(report), Names{expected});
   }
 }
@@ -76,72 +128,55 @@ TEST(Grouping, JoinsOneLineAndRanksLostMemoryTenfold) {
   EXPECT_EQ(findings_of(report), (Names{"log:1:1600", "copy:2:150", "remember:1:1400"}));
 }
 
-TEST(Grouping, JoinsAStructureAndALibraryCall) {
+TEST(Grouping, NamesALostStructureByItsHead) {
   MadeUp report;
-  report.add(Verdict::lost, 400, {"make_node", "insert"}).structure = 3;
-  report.add(Verdict::lost, 100, {"make_key", "insert"}).structure = 3;
-  report.add(Verdict::lost, 30, {"libdb.so/parse", "libdb.so/prepare", "query"});
-  report.add(Verdict::lost, 20, {"libdb.so/plan", "libdb.so/prepare", "query"});
-  EXPECT_EQ(findings_of(report), (Names{"insert:2:500", "prepare:2:50"}));
+  report.add(Verdict::lost, 100, {"make_node", "insert"});
+  report.add(Verdict::lost, 400, {"make_key", "insert"}).structure = 0;
+  report.add(Verdict::lost, 30, {"make_note", "insert"});
+  EXPECT_EQ(findings_of(report), (Names{"make_node:2:500", "make_note:1:30"}));
 }
 
-TEST(Grouping, JoinsEightBugsUnderOneFunctionButNotSeven) {
+TEST(Grouping, JoinsWhatOneHolderHoldsAndBlamesTheCallerThatItsLinesShare) {
   MadeUp report;
-  for (const char* part : {"a", "b", "c", "d", "e", "f", "g"})
-    report.add(Verdict::lost, 10, {part, "construct"});
-  EXPECT_EQ(findings_of(report).size(), 7U);
-  report.add(Verdict::lost, 10, {"h", "construct"});
-  EXPECT_EQ(findings_of(report), Names{"construct:8:80"});
-}
-
-TEST(Grouping, JoinsWhatOneGlobalHoldsWhateverItsName) {
-  const auto held_by = [](const Report::HolderPath& path) {
-    MadeUp report;
-    report.add(Verdict::growing, 200, {"make_key", "insert"});
-    report.add(Verdict::growing, 100, {"make_value", "insert"});
-    for (Report::Site& site : report.sites)
-      site.held_by = holder_words(site.holder_path.emplace(path));
-    return report;
-  };
-  MadeUp global = held_by({RootKind::global, "Cache<int, long>::head", {}, {}, {{"Node", 24, 3}}});
-  MadeUp stack = held_by({.root = RootKind::stack, .thread = 7});
-  EXPECT_EQ(global.sites[0].held_by,
-            (Names{"Cache<int, long>::head", "Node of 24 B (a chain of 3 blocks)"}));
-  EXPECT_EQ(stack.sites[0].held_by, Names{"stack of thread 7"});
-  EXPECT_EQ(findings_of(global), Names{"insert:2:300"});
-  for (const bool as_release_one : {false, true}) {
-    global.is_migrated = stack.is_migrated = as_release_one;
-    EXPECT_EQ(findings_of(parsed(to_json(global))), Names{"insert:2:300"});
-    EXPECT_EQ(findings_of(parsed(to_json(stack))), (Names{"make_key:1:200", "make_value:1:100"}));
-  }
+  report.add(Verdict::growing, 200, {"make_key", "insert"});
+  report.add(Verdict::growing, 150, {"make_value", "insert"});
+  EXPECT_EQ(findings_of(report), (Names{"make_key:1:200", "make_value:1:150"}));
+  for (Report::Site& site : report.sites) site.holder = "Cache<int, long>::head";
+  EXPECT_EQ(findings_of(report), Names{"insert:2:350"});
 }
 
 TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
   MadeUp report;
-  const auto add = [&](std::uint64_t bytes, const Names& callers,
-                       const std::vector<std::uint64_t>& sizes) {
-    Report::HolderPath& path = report.add(Verdict::growing, bytes, callers).holder_path.emplace();
-    path.root = RootKind::stack;
-    for (const std::uint64_t size : sizes) path.steps.push_back({.size = size});
+  const auto add = [&](Verdict verdict, std::uint64_t bytes, const char* function,
+                       const char* holder, std::uint32_t depth) {
+    Report::Site& site = report.add(verdict, bytes, {function, "serve"});
+    site.holder = holder;
+    site.holder_depth = depth;
   };
-  add(900, {"read_header", "serve"}, {232, 4096, 72, 120, 88});
-  add(300, {"login", "serve"}, {232, 4096, 72, 120});
-  add(100, {"login", "serve"}, {232, 4096, 72});
-  add(500, {"subscribe", "serve"}, {232, 512, 40});
-  EXPECT_EQ(findings_of(report), (Names{"login:3:1300", "subscribe:1:500"}));
+  add(Verdict::growing, 900, "read_header", "sessions", 3);
+  add(Verdict::growing, 400, "login", "sessions", 1);
+  add(Verdict::steady, 5000, "load_defaults", "sessions", 1);
+  add(Verdict::growing, 500, "subscribe", "topics", 1);
+  EXPECT_EQ(findings_of(report), (Names{"login:2:1300", "subscribe:1:500"}));
+}
 
-  report = MadeUp();
-  add(900, {"read_body", "serve"}, {64, 8192, 32, 16, 256});
-  add(300, {"parse", "serve"}, {64, 8192, 32, 16});
-  add(100, {"insert", "serve"}, {64, 4096, 32});
-  rank(report);
-  ASSERT_EQ(report.findings.size(), 1U) << "the table is being resized";
-  EXPECT_EQ(report.sites[report.findings[0].sites[0]].live_bytes, 100U);
-
-  report = MadeUp();
-  add(300, {"login", "serve"}, {232, 4096, 72});
-  add(500, {"subscribe", "serve"}, {232, 8192, 40});
-  EXPECT_EQ(findings_of(report), (Names{"subscribe:1:500", "login:1:300"})) << "two tables";
+TEST(Grouping, OutlastsSavingAndMerging) {
+  const auto program = [](const std::string& name) {
+    MadeUp report;
+    report.processes[0].command = {name};
+    for (const char* function : {"make_key", "make_value"})
+      report.add(Verdict::growing, 100, {name + "/" + function + name, name + "/fill_" + name})
+          .holder = "cache";
+    return answered(report);
+  };
+  Report one = program("a");
+  for (const bool as_release_one : {false, true}) {
+    one.is_migrated = as_release_one;
+    EXPECT_EQ(names_of_findings(merged({parsed(to_json(one))})), Names{"fill_a:2:200"});
+  }
+  EXPECT_EQ(names_of_findings(merged({program("a"), program("a")})), Names{"fill_a:2:400"});
+  EXPECT_EQ(names_of_findings(merged({program("a"), program("b")})),
+            (Names{"fill_a:2:200", "fill_b:2:200"}));
 }
 
 TEST(Blame, GoesToTheUsersCallIntoAnInstalledLibrary) {
@@ -154,8 +189,7 @@ TEST(Blame, GoesToTheUsersCallIntoAnInstalledLibrary) {
     if (frame.module == "libdb.so") frame.module = "/usr/lib/libdb.so";
   }
   EXPECT_EQ(findings_of(report), Names{"query:2:500"});
-  rank(report);
-  EXPECT_EQ(report.findings.at(0).library_call, "prepare");
+  EXPECT_EQ(answered(report).findings.at(0).library_call, "prepare");
 }
 
 TEST(Names, AreShortenedWithoutBeingBroken) {
@@ -169,23 +203,26 @@ TEST(Names, AreShortenedWithoutBeingBroken) {
     EXPECT_EQ(frame_name({.function = whole}, false), brief);
 }
 
+Diagnosis diagnosis_of(Report& report, std::optional<double> rising_bytes_per_second = {}) {
+  report.processes[0].balance.rising_bytes_per_second = rising_bytes_per_second;
+  diagnose(report);
+  return report.processes[0].diagnosis;
+}
+
 TEST(Diagnosis, NamesTheLargestShareOfTheGrowth) {
   MadeUp report;
   Report::Process& process = report.processes[0];
-  const auto diagnose = [&](std::optional<Growth> growth = {}) {
-    return diagnose_watch(report, process, growth);
-  };
-  EXPECT_EQ(diagnose(), Diagnosis::steady);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::steady);
   report.add(Verdict::undecided, 64 << 10, {"new"});
-  EXPECT_EQ(diagnose(), Diagnosis::undecided);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::undecided);
   report.add(Verdict::growing, 1000, {"list"});
-  EXPECT_EQ(diagnose(), Diagnosis::growth);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::growth);
   report.add(Verdict::lost, 1000, {"drop"});
   process.memory = {.growth = Report::Growth{.unexplained_bytes = 1 << 20}};
-  EXPECT_EQ(diagnose(Growth{800}), Diagnosis::leak);
-  EXPECT_EQ(diagnose(Growth{801}), Diagnosis::unexplained);
+  EXPECT_EQ(diagnosis_of(report, 800), Diagnosis::leak);
+  EXPECT_EQ(diagnosis_of(report, 801), Diagnosis::unexplained);
   process.memory->growth = {.allocator_free_bytes = 8 << 20};
-  EXPECT_EQ(diagnose(), Diagnosis::fragmentation);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::fragmentation);
 }
 
 TEST(Diagnosis, KeepsASenseOfProportion) {
@@ -193,16 +230,21 @@ TEST(Diagnosis, KeepsASenseOfProportion) {
   Report::Process& process = report.processes[0];
   process.memory = {.resident_bytes_end = 100 << 20, .growth = Report::Growth{}};
   report.add(Verdict::growing, 15 << 10, {"pool"});
-  process.diagnosis = diagnose_watch(report, process, {});
+  diagnose(report);
   EXPECT_EQ(diagnosis_text(report, process),
             "Undecided: a few blocks pile up at 1.5 KiB/s, which would come to 127 MiB a day. A "
             "pool that is filling looks the same.");
   report.add(Verdict::growing, 4 << 20, {"list"});
   process.memory->growth = {.site_bytes = 10 << 20};
-  process.diagnosis = diagnose_watch(report, process, {});
+  diagnose(report);
   EXPECT_EQ(diagnosis_text(report, process),
             "Growth: blocks pile up at 411 KiB/s, and are not being freed. The findings explain "
             "40% of its growth.");
+  process.memory->growth = {.site_bytes = 100 << 20};
+  diagnose(report);
+  EXPECT_EQ(diagnosis_text(report, process),
+            "Undecided: it grew by 100 MiB, but has not been shown to keep growing. The findings "
+            "explain 4% of its growth.");
 }
 
 TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
@@ -227,9 +269,8 @@ TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
     const double rise = growth.site_bytes + *growth.allocator_free_bytes + growth.mapping_bytes +
                         growth.stack_bytes + growth.unexplained_bytes + *growth.shared_bytes;
     const auto rising =
-        rise > 0 && random() % 2 == 0 ? std::optional(Growth{rise / 10, rise}) : std::nullopt;
-    process.diagnosis = diagnose_watch(report, process, rising);
-    ++seen[process.diagnosis];
+        rise > 0 && random() % 2 == 0 ? std::optional(rise / 10) : std::nullopt;
+    ++seen[diagnosis_of(report, rising)];
     const std::string headline = diagnosis_text(report, process);
     SCOPED_TRACE(headline);
 
@@ -238,7 +279,9 @@ TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
     };
     const bool is_mostly_lost = lost > 1 << 20 && lost > *resident.heap_bytes / 2;
     const bool is_mostly_free = size > 16 << 20 && *resident.heap_bytes < size / 4;
-    if (process.diagnosis == Diagnosis::steady) {
+    if (process.balance.headline == Headline::shared_memory) {
+      ASSERT_GT(growth.shared_bytes, rise * 0.8);
+    } else if (process.diagnosis == Diagnosis::steady) {
       ASSERT_LT(rise, mebibyte);
       ASSERT_LT(std::min(rise, growth.unexplained_bytes), mebibyte / 2 + 1e5);
       ASSERT_FALSE(has(Verdict::growing));
@@ -257,15 +300,17 @@ TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
 }
 
 TEST(Diagnosis, OfAScanNamesTheLargestShareOfTheWaste) {
-  Report::Process process{.memory = Report::Memory{.resident = Report::Resident{2 << 20, 2 << 20}},
-                          .scan = Report::Scan{}};
-  EXPECT_EQ(diagnose_scan(process), Diagnosis::undecided);
+  Report report{.processes = {{.kind = ProcessKind::scanned,
+                               .memory = Report::Memory{.resident = Report::Resident{2 << 20, 2 << 20}},
+                               .scan = Report::Scan{}}}};
+  Report::Process& process = report.processes[0];
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::undecided);
   process.scan = {.lost_bytes = 24, .lost_blocks = 1};
-  EXPECT_EQ(diagnose_scan(process), Diagnosis::undecided);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::undecided);
   process.scan = {.lost_bytes = 240, .lost_blocks = 10};
-  EXPECT_EQ(diagnose_scan(process), Diagnosis::leak);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::leak);
   ++*process.memory->resident->allocator_free_bytes;
-  EXPECT_EQ(diagnose_scan(process), Diagnosis::fragmentation);
+  EXPECT_EQ(diagnosis_of(report), Diagnosis::fragmentation);
 }
 
 TEST(Phrases, BlocksWereFreedAtExitOnlyIfTheProcessExited) {
@@ -291,7 +336,7 @@ TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   newer.add(Verdict::transient, 1000, {"seldom run"}).allocated_blocks = 299;
   newer.add(Verdict::lost, 1500, {"same"});
   newer.add(Verdict::lost, 660, {"better"});
-  EXPECT_FALSE(judge({}, compare(older, newer)).fails());
+  EXPECT_FALSE(apply_gate({}, compare(older, newer)).fails());
   newer.add(Verdict::lost, 1510, {"worse"});
   newer.add(Verdict::lost, 10, {"new"});
   const Report both = compare(older, newer);
@@ -307,8 +352,8 @@ TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   EXPECT_EQ(both.comparison->fixed[0].function, "fixed");
   EXPECT_EQ(both.comparison->live_bytes_before, 6000U);
   EXPECT_EQ(both.comparison->unknown->size(), 2U);
-  EXPECT_TRUE(judge({}, both).fails());
-  EXPECT_FALSE(judge({.min_bytes = 1511}, both).fails());
+  EXPECT_TRUE(apply_gate({}, both).fails());
+  EXPECT_FALSE(apply_gate({.min_bytes = 1511}, both).fails());
 }
 
 TEST(Merging, AddsEachFigureUpByItsRule) {

@@ -5,10 +5,10 @@
 #include <gtest/gtest.h>
 
 #include "analysis/cost.h"
-#include "analysis/diagnosis.h"
+#include "analysis/balance.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
-#include "analysis/judgement.h"
+#include "analysis/gate_results.h"
 #include "analysis/scan_description.h"
 #include "made_up_report.h"
 #include "report/json_writer.h"
@@ -56,16 +56,14 @@ struct Scanned : MadeUp {
 
   // As it would be saved, and read back.
   Report judged() {
-    process().diagnosis = process().kind == ProcessKind::scanned
-                              ? diagnose_scan(process())
-                              : diagnose_watch(*this, process(), std::nullopt);
+    diagnose(*this);
     rank(*this);
     return parsed(to_json(*this));
   }
 };
 
 int status_of(const Report& report, const Gate& gate = on_lost) {
-  const GateOutcome outcome = judge(gate, report);
+  const GateOutcome outcome = apply_gate(gate, report);
   return outcome.fails() ? 1 : outcome.is_all_checked() ? 0 : 3;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/merge.h"
+#include "analysis/upgrade.h"
 #include "report/json_reader.h"
 
 namespace heapspy {
@@ -41,13 +42,16 @@ struct MadeUp : Report {
                         .line = 1,
                         .module = slash == std::string::npos ? "app" : name.substr(0, slash)});
     }
+    if (is_leak(verdict)) findings.push_back({.verdict = verdict, .sites = {sites.size()}});
     return sites.emplace_back(site);
   }
 };
 
 inline Report parsed(const std::string& json) {
   std::istringstream input(json);
-  return read_json(input, "made up");
+  Report report = read_json(input, "made up");
+  bring_up_to_date(report);
+  return report;
 }
 
 inline Report merged(const std::vector<Report>& parts,

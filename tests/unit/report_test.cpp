@@ -8,6 +8,7 @@
 #include "analysis/diff.h"
 #include "analysis/merge.h"
 #include "analysis/suppression.h"
+#include "analysis/upgrade.h"
 #include "attach/memory_limit.h"
 #include "base/error.h"
 #include "fuzzing.h"
@@ -20,7 +21,9 @@ namespace {
 
 Report read_sample() {
   InputFile file(SAMPLE_REPORT);
-  return read_json(file);
+  Report report = read_json(file);
+  bring_up_to_date(report);
+  return report;
 }
 
 using ReportFuzz = Fuzz;
@@ -57,7 +60,8 @@ TEST_F(ReportFuzz, WhateverCanBeReadCanBeRenderedComparedAndMerged) {
     }
     try {
       std::istringstream input(text);
-      const Report report = read_json(input, "sample");
+      Report report = read_json(input, "sample");
+      bring_up_to_date(report);
       Merger merger(Merger::Sites::added_up);
       merger.add(report);
       merger.add(report);

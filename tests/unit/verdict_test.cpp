@@ -3,15 +3,32 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <random>
 
-#include "ledger/assessment.h"
+#include "analysis/answer.h"
+#include "analysis/gathering.h"
 
 namespace heapspy {
 namespace {
 
-constexpr double watched = 10;
+constexpr double watched_seconds = 10;
 constexpr double for_ever = 1e9;
 constexpr int seeds = 100;
+
+struct Watched : Observations {
+  Watched() : Observations({}) { watched = Seconds(watched_seconds); }
+
+  // `amend` adds the evidence that a scan or the size of the process would give.
+  std::vector<Report::Site> judged(const std::function<void(Evidence&)>& amend = {}) const {
+    Evidence evidence = gather_figures(*this);
+    if (amend) amend(evidence);
+    judge_sites(evidence);
+    return evidence.report.sites;
+  }
+  Report::Site beside_growth_of(double bytes) const {
+    return judged([&](Evidence& evidence) { evidence.process_growth = bytes; }).at(0);
+  }
+};
 
 struct Pattern {
   double per_second = 0;  // Blocks of 100 bytes, at random moments.
@@ -20,26 +37,26 @@ struct Pattern {
   double start = 0;
 };
 
-Assessment watch(const Pattern& pattern, Ledger& ledger, int seed) {
+Report::Site watch(const Pattern& pattern, Watched& process, int seed) {
   std::mt19937_64 random(seed);
   std::exponential_distribution gap(pattern.per_second * pattern.probability);
   std::multimap<double, Event> events;
-  for (double time = pattern.start + gap(random); time < watched; time += gap(random)) {
+  for (double time = pattern.start + gap(random); time < watched_seconds; time += gap(random)) {
     const Address address(16 + 16 * events.size());
     events.emplace(time, Allocated{address, 100, pattern.probability, {}});
     events.emplace(pattern.death(time, random), Freed{address});
   }
   for (const auto& [time, event] : events) {
-    if (time < watched) ledger.accept(Seconds(time), event);
+    if (time < watched_seconds) process.accept(Seconds(time), event);
   }
-  return assess(ledger, {.now = Seconds(watched)}).at(0);
+  return process.judged().at(0);
 }
 
 int count_growing(const Pattern& pattern) {
   int count = 0;
   for (int seed = 0; seed < seeds; ++seed) {
-    Ledger ledger;
-    count += watch(pattern, ledger, seed).verdict == Verdict::growing ? 1 : 0;
+    Watched process;
+    count += watch(pattern, process, seed).verdict == Verdict::growing ? 1 : 0;
   }
   return count;
 }
@@ -58,18 +75,18 @@ TEST(Verdict, LeaksAreGrowing) {
 }
 
 TEST(Verdict, NewEntriesMayReplaceOlderOnesOfAnotherSize) {
-  Ledger ledger;
-  watch({200, 1, never}, ledger, 1);
-  const std::uint64_t bytes = ledger.live_samples() * nominal_size(100);
+  Watched process;
+  watch({200, 1, never}, process, 1);
+  const std::uint64_t bytes = process.ledger.live_samples() * nominal_size(100);
   const auto verdict_if_gone = [&](std::uint64_t older_size, std::uint64_t gone) {
-    HeapCensus before;
-    HeapCensus after;
-    before.in_use_by_class.at(size_class_of(older_size)) = 2 * bytes;
-    after.in_use_by_class.at(size_class_of(older_size)) = 2 * bytes - gone;
-    after.in_use_by_class.at(size_class_of(100)) = bytes;
-    return assess(ledger, {.now = Seconds(watched), .heap_before = &before, .heap_after = &after})
-        .at(0)
-        .verdict;
+    const auto count = [&](Evidence& evidence) {
+      const auto older = static_cast<double>(2 * bytes);
+      evidence.counts = {.last_at = evidence.now,
+                         .at_attach = {{size_class_of(older_size), older}},
+                         .last = {{size_class_of(older_size), older - static_cast<double>(gone)},
+                                  {size_class_of(100), static_cast<double>(bytes)}}};
+    };
+    return process.judged(count).at(0).verdict;
   };
   EXPECT_EQ(verdict_if_gone(85, bytes * 5 / 6), Verdict::undecided);
   EXPECT_EQ(verdict_if_gone(85, 0), Verdict::growing);
@@ -96,15 +113,15 @@ TEST(Verdict, LookAlikesAreNot) {
 }
 
 // A cache with so many keys, of which one at random is asked for 200 times a second.
-Assessment warm_up(double keys, int seed, Ledger& ledger) {
+Report::Site warm_up(double keys, int seed, Watched& process) {
   std::mt19937_64 random(seed);
   double time = 0;
   for (double entries = 0; entries < keys; ++entries) {
     time += std::exponential_distribution(200 * (1 - entries / keys))(random);
     const Address address(16 + 16 * static_cast<std::uint64_t>(entries));
-    if (time < watched) ledger.accept(Seconds(time), Allocated{address, 100, 1, {}});
+    if (time < watched_seconds) process.accept(Seconds(time), Allocated{address, 100, 1, {}});
   }
-  return assess(ledger, {.now = Seconds(watched)}).at(0);
+  return process.judged().at(0);
 }
 
 TEST(Verdict, ACacheThatWarmsUpTendsToItsSize) {
@@ -112,11 +129,11 @@ TEST(Verdict, ACacheThatWarmsUpTendsToItsSize) {
     int accused = 0;
     int close = 0;
     for (int seed = 0; seed < seeds; ++seed) {
-      Ledger ledger;
-      const Assessment site = warm_up(keys, seed, ledger);
+      Watched process;
+      const Report::Site site = warm_up(keys, seed, process);
       accused += site.verdict == Verdict::growing ? 1 : 0;
       close +=
-          site.verdict == Verdict::undecided && std::abs(site.ceiling.value_or(0) / keys - 100) < 15
+          site.verdict == Verdict::undecided && std::abs(static_cast<double>(site.tends_to_bytes.value_or(0)) / keys - 100) < 15
               ? 1
               : 0;
     }
@@ -128,26 +145,25 @@ TEST(Verdict, ACacheThatWarmsUpTendsToItsSize) {
 }
 
 TEST(Verdict, ASiteWhoseFreesMayHaveBeenMissedIsNotSteady) {
-  Ledger ledger;
+  Watched process;
   std::vector<Address> known;
   for (std::uint64_t block = 1; block <= 100; ++block)
-    ledger.accept(Seconds(0.01), Allocated{known.emplace_back(16 * block), 100, 1, {}});
-  EXPECT_EQ(assess(ledger, {.now = Seconds(watched)}).at(0).verdict, Verdict::steady);
+    process.accept(Seconds(0.01), Allocated{known.emplace_back(16 * block), 100, 1, {}});
+  EXPECT_EQ(process.judged().at(0).verdict, Verdict::steady);
   known.pop_back();
-  ledger.accept(Seconds(1), FreesMissed{known});
-  EXPECT_EQ(assess(ledger, {.now = Seconds(watched)}).at(0).verdict, Verdict::undecided);
+  process.accept(Seconds(1), FreesMissed{known});
+  EXPECT_EQ(process.judged().at(0).verdict, Verdict::undecided);
 }
 
 TEST(Verdict, AProcessHasToGrowTwiceAsMuchForACollectorsBlocks) {
   const auto verdict = [](Address collector, double process_growth) {
-    Ledger ledger;
+    Watched process;
     for (std::uint64_t block = 1; block < 1000; ++block) {
-      const Seconds time(watched * static_cast<double>(block) / 1000);
-      ledger.accept(time, Allocated{Address(block << 12), 1000, 1, {}, false, {}, collector});
-      ledger.accept(time, Collected{collector, time});
+      const Seconds time(watched_seconds * static_cast<double>(block) / 1000);
+      process.accept(time, Allocated{Address(block << 12), 1000, 1, {}, false, {}, collector});
+      process.accept(time, Collected{collector, time});
     }
-    return assess(ledger, {.now = Seconds(watched), .process_growth = process_growth})
-        .at(0)
+    return process.beside_growth_of(process_growth)
         .verdict;
   };
   EXPECT_EQ(verdict({}, 200e3), Verdict::undecided);
@@ -158,16 +174,18 @@ TEST(Verdict, AProcessHasToGrowTwiceAsMuchForACollectorsBlocks) {
 
 TEST(Verdict, TheStacksOfAScriptsLineAreDoubtedTogether) {
   const auto verdicts = [](std::uint64_t collections, double process_growth) {
-    Ledger ledger;
+    Watched process;
     for (std::uint64_t block = 1; block <= 1000; ++block) {
-      const Seconds time(watched * static_cast<double>(block) / 1000);
+      const Seconds time(watched_seconds * static_cast<double>(block) / 1000);
       const StackId stack{block % 32 == 0 ? 1U : 0U};
-      ledger.accept(time, Allocated{Address(block << 12), 1000, 1, stack, false, {}, Address(8)});
-      if (block % (1000 / collections) == 0) ledger.accept(time, Collected{Address(8), time});
+      process.accept(time, Allocated{Address(block << 12), 1000, 1, stack, false, {}, Address(8)});
+      if (block % (1000 / collections) == 0) process.accept(time, Collected{Address(8), time});
     }
-    const auto sites = assess(
-        ledger,
-        {.now = Seconds(watched), .first_of_line = {0, 0}, .process_growth = process_growth});
+    const auto sites = process.judged([&](Evidence& evidence) {
+      evidence.process_growth = process_growth;
+      evidence.report.frames.resize(1);
+      for (Report::Site& site : evidence.report.sites) site.stack.push_back(0);
+    });
     return std::pair(sites.at(0).verdict, sites.at(1).verdict);
   };
   EXPECT_EQ(verdicts(100, 400e3), std::pair(Verdict::undecided, Verdict::undecided));
@@ -176,34 +194,96 @@ TEST(Verdict, TheStacksOfAScriptsLineAreDoubtedTogether) {
   EXPECT_EQ(verdicts(2, 1100e3), std::pair(Verdict::growing, Verdict::growing));
 }
 
-TEST(Verdict, GarbageIsNoLeakInAFamilyEither) {
-  Ledger ledger;
+// A thousand blocks of 100 bytes, made evenly and never freed, by so many sites in turn.
+void keep_evenly(Watched& process, std::uint32_t sites) {
   for (std::uint32_t block = 1; block < 1000; ++block) {
-    ledger.accept(Seconds(watched * block / 1000),
-                  Allocated{Address(std::uint64_t{block} << 12), 100, 1, StackId{block % 3}});
+    process.accept(Seconds(watched_seconds * block / 1000),
+                   Allocated{Address(std::uint64_t{block} << 12), 100, 1, StackId{block % sites}});
   }
-  const auto growing = [&](const std::vector<Reach>& reach) {
+}
+
+TEST(Verdict, WhatTheInterpreterKeepsIsNoLeakBesideAHolderThatGrows) {
+  Watched process;
+  keep_evenly(process, 3);
+  const auto growing = [&](std::array<std::uint32_t, 3> owners) {
     std::vector<bool> result;
-    const Family family{.members = {0, 1}, .tables = {2}, .is_one_container = true};
-    for (const Assessment& site :
-         assess(ledger, {.now = Seconds(watched), .reach = reach, .families = {family}}))
+    for (const Report::Site& site : process.judged([&](Evidence& evidence) {
+           evidence.owners = {{OwnerKind::holder}, {OwnerKind::interpreter}};
+           for (std::size_t index = 0; index < 3; ++index)
+             evidence.sites[index].owner = owners.at(index);
+         }))
       result.push_back(site.verdict == Verdict::growing);
     return result;
   };
-  const Reach kept{.checked_bytes = 33'300};
-  const Reach garbage{.checked_bytes = 33'300, .garbage_bytes = 33'300};
-  EXPECT_EQ(growing({kept, kept, kept}), (std::vector{true, true, true}));
-  EXPECT_EQ(growing({kept, garbage, garbage}), (std::vector{true, false, false}));
-  EXPECT_EQ(growing({garbage, garbage, garbage}), (std::vector{false, false, false}));
+  EXPECT_EQ(growing({0, 0, 0}), (std::vector{true, true, true}));
+  EXPECT_EQ(growing({0, 1, 1}), (std::vector{true, false, false}));
+  EXPECT_EQ(growing({1, 1, 1}), (std::vector{false, false, false}));
+}
+
+TEST(Verdict, SitesWithTooFewSamplesEachAreJudgedAsTheirOwner) {
+  Watched process;
+  keep_evenly(process, 333);
+  const auto rate = [&](const Evidence::Owner& owner) {
+    double sum = 0;
+    for (const Report::Site& site : process.judged([&](Evidence& evidence) { evidence.owners = {owner}; }))
+      sum += site.verdict == Verdict::growing ? site.growth_bytes_per_second : 0;
+    return sum;
+  };
+  EXPECT_EQ(rate({OwnerKind::line}), 0);
+  EXPECT_NEAR(rate({OwnerKind::holder}), 10'000, 200);
+}
+
+TEST(Verdict, AnOwnersCountGivesItsNetGrowth) {
+  Watched process;
+  keep_evenly(process, 1);
+  const auto judged = [&](std::int64_t blocks, bool does_process_rise) {
+    const auto bytes = static_cast<std::int64_t>(nominal_size(100)) * blocks;
+    const Report::Site site = process.judged([&](Evidence& evidence) {
+      evidence.owners = {{OwnerKind::holder, HolderGrowth{bytes, nominal_size(100), true}}};
+      evidence.counts = {.last_at = evidence.now,
+                         .first_at = Seconds(0),
+                         .at_attach = {{size_class_of(100), 1e7}},
+                         .last = {{size_class_of(100), 1e7 + static_cast<double>(bytes)}}};
+      evidence.process_growth = static_cast<double>(bytes);
+      if (does_process_rise) evidence.anonymous = evidence.sites[0].kept;
+      for (Series::Point& point : evidence.anonymous.points)
+        point.floor *= static_cast<double>(blocks) / 1000;
+    }).at(0);
+    return std::pair(site.reason, std::lround(site.growth_bytes_per_second / 100));
+  };
+  const auto as = [](Reason reason, long rate) { return std::pair(std::optional(reason), rate); };
+  EXPECT_EQ(judged(999, false), as(Reason::grown, 100));
+  EXPECT_EQ(judged(600, false), as(Reason::grown, 60)) << "a queue with a backlog";
+  EXPECT_EQ(judged(300, true), as(Reason::grown, 30));
+  EXPECT_EQ(judged(300, false), as(Reason::replacing, 30)) << "nothing shows that it is even";
+  EXPECT_EQ(judged(20, false), as(Reason::level, 0)) << "a full cache";
+}
+
+TEST(Verdict, ACacheThatHasSlowedByAThirdIsLevellingOff) {
+  int levelling = 0;
+  for (int seed = 0; seed < seeds; ++seed) {
+    Watched process;
+    std::mt19937_64 random(seed);
+    std::vector<bool> is_filled(4000);
+    for (std::uint64_t turn = 0; turn < 1900; ++turn) {
+      const std::uint64_t slot = random() % is_filled.size();
+      if (!is_filled[slot])
+        process.accept(Seconds(watched_seconds * static_cast<double>(turn) / 1900),
+                       Allocated{Address((slot + 1) << 12), 4000, 1, {}});
+      is_filled[slot] = true;
+    }
+    levelling += process.judged().at(0).reason == Reason::levelling_off ? 1 : 0;
+  }
+  EXPECT_GE(levelling, 90);
 }
 
 TEST(Verdict, ABufferFromBeforeTheAttachHasGrownOnlyByWhatWasAdded) {
-  Ledger ledger;
+  Watched process;
   for (std::uint64_t step = 1; step < 1000; ++step) {
-    ledger.accept(Seconds(watched * static_cast<double>(step) / 1000),
+    process.accept(Seconds(watched_seconds * static_cast<double>(step) / 1000),
                   Allocated{Address(4096), 100'000'000 + step * 10'000, 1, {}});
   }
-  const Assessment site = assess(ledger, {.now = Seconds(watched), .process_growth = 10e6}).at(0);
+  const Report::Site site = process.beside_growth_of(10e6);
   EXPECT_EQ(site.verdict, Verdict::growing);
   EXPECT_NEAR(site.growth_bytes_per_second, 1e6, 2e4);
 }
@@ -211,15 +291,15 @@ TEST(Verdict, ABufferFromBeforeTheAttachHasGrownOnlyByWhatWasAdded) {
 // With collections far apart, garbage makes the process grow, and most of a cache has survived one.
 TEST(Verdict, ACollectedCacheWhoseFirstEntriesAreGoneIsNoLeak) {
   const auto verdict = [](std::uint64_t first_entries_freed) {
-    Ledger ledger;
+    Watched process;
     for (std::uint64_t block = 1; block < 1000; ++block) {
-      ledger.accept(Seconds(watched * static_cast<double>(block) / 1000),
+      process.accept(Seconds(watched_seconds * static_cast<double>(block) / 1000),
                     Allocated{Address(block << 12), 2000, 1, {}, false, {}, Address(8)});
     }
     for (std::uint64_t block = 1; block <= first_entries_freed; ++block)
-      ledger.accept(Seconds(watched), Freed{Address(block << 12)});
-    ledger.accept(Seconds(watched), Collected{Address(8), Seconds(watched * 0.6)});
-    return assess(ledger, {.now = Seconds(watched), .process_growth = 30e6}).at(0).verdict;
+      process.accept(Seconds(watched_seconds), Freed{Address(block << 12)});
+    process.accept(Seconds(watched_seconds), Collected{Address(8), Seconds(watched_seconds * 0.6)});
+    return process.beside_growth_of(30e6).verdict;
   };
   EXPECT_EQ(verdict(0), Verdict::growing);
   EXPECT_EQ(verdict(200), Verdict::undecided);
@@ -228,22 +308,22 @@ TEST(Verdict, ACollectedCacheWhoseFirstEntriesAreGoneIsNoLeak) {
 // Nothing of the first line is freed, which is also how a cache looks until its first turnover.
 TEST(Verdict, AmongMuchGarbageALineIsJudgedFromTheFourthCollectionOn) {
   const auto judged = [](int collections, std::uint64_t garbage_size) {
-    Ledger ledger;
+    Watched process;
     for (std::uint64_t block = 1; block < 1000; ++block) {
-      const Seconds time(watched * static_cast<double>(block) / 1000);
-      ledger.accept(time,
+      const Seconds time(watched_seconds * static_cast<double>(block) / 1000);
+      process.accept(time,
                     Allocated{Address(block << 20), 900, 1, StackId{0}, false, {}, Address(8)});
       if (block < 600) continue;
-      ledger.accept(
+      process.accept(
           time,
           Allocated{
               Address((block << 20) + 4096), garbage_size, 1, StackId{1}, false, {}, Address(8)});
     }
     for (int count = 0; count < collections; ++count)
-      ledger.accept(Seconds(watched), Collected{Address(8), Seconds(watched * 0.5)});
-    const Assessment site =
-        assess(ledger, {.now = Seconds(watched), .process_growth = 100e6}).at(0);
-    return std::pair(site.verdict, site.awaits_collection);
+      process.accept(Seconds(watched_seconds), Collected{Address(8), Seconds(watched_seconds * 0.5)});
+    const Report::Site site =
+        process.beside_growth_of(100e6);
+    return std::pair(site.verdict, site.reason == Reason::awaiting_collection);
   };
   EXPECT_EQ(judged(3, 250'000), std::pair(Verdict::undecided, true));
   EXPECT_EQ(judged(4, 250'000), std::pair(Verdict::growing, false));
@@ -253,14 +333,13 @@ TEST(Verdict, AmongMuchGarbageALineIsJudgedFromTheFourthCollectionOn) {
 // A generational collector leaves a cache's old entries until its next major collection.
 TEST(Verdict, TheProcessHasToShowALinesGrowthSinceTheLastCollectionToo) {
   const auto verdict = [](double process_growth) {
-    Ledger ledger;
+    Watched process;
     for (std::uint64_t block = 1; block < 1000; ++block) {
-      ledger.accept(Seconds(watched * static_cast<double>(block) / 1000),
+      process.accept(Seconds(watched_seconds * static_cast<double>(block) / 1000),
                     Allocated{Address(block << 12), 400, 1, {}, false, {}, Address(8)});
     }
-    ledger.accept(Seconds(watched), Collected{Address(8), Seconds(watched * 0.3)});
-    return assess(ledger, {.now = Seconds(watched), .process_growth = process_growth})
-        .at(0)
+    process.accept(Seconds(watched_seconds), Collected{Address(8), Seconds(watched_seconds * 0.3)});
+    return process.beside_growth_of(process_growth)
         .verdict;
   };
   EXPECT_EQ(verdict(170e3), Verdict::undecided);
@@ -270,8 +349,8 @@ TEST(Verdict, TheProcessHasToShowALinesGrowthSinceTheLastCollectionToo) {
 TEST(Verdict, RatesCentreOnTheTruth) {
   double sum = 0;
   for (int seed = 0; seed < seeds; ++seed) {
-    Ledger ledger;
-    sum += watch({1000, 0.02, never}, ledger, seed).growth_bytes_per_second;
+    Watched process;
+    sum += watch({1000, 0.02, never}, process, seed).growth_bytes_per_second;
   }
   EXPECT_NEAR(sum / seeds, 100'000, 3000);
 }

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/render/ci_rules.h"
@@ -157,12 +157,12 @@ class ResultCollector {
   }
 
   void add_losses_without_stacks() {
-    const std::vector<Losses> losses = losses_by_process(report_);
-    for (std::size_t index = 0; index < losses.size(); ++index) {
+    for (std::size_t index = 0; index < report_.processes.size(); ++index) {
       const Report::Process& process = report_.processes[index];
+      const Losses& losses = process.balance.losses;
       const bool fails = outcome_.failing_without_sites.contains(index);
       if (!process.scan ||
-          !(fails || losses[index].lack_sites || losses[index].has_any_without_sites()))
+          !(fails || losses.lack_sites || losses.has_any_without_sites()))
         continue;
       Result& result = add(
           Rule::lost_without_stack, fails ? Level::failure : Level::warning,

@@ -16,7 +16,7 @@ HEAPSPY_EMBED(page_js, HEAPSPY_SOURCE "/src/report/html/page.js")
 HEAPSPY_EMBED(charts_css, HEAPSPY_SOURCE "/third_party/charts/charts.min.css")
 HEAPSPY_EMBED(charts_js, HEAPSPY_SOURCE "/third_party/charts/charts.min.js")
 
-void write_page(const Report& report, Sequel sequel, const Writer& write) {
+void write_page(const Report& report, PageUpdates updates, const Writer& write) {
   std::string_view page = page_html();
   const auto up_to = [&](std::string_view marker) {
     write(page.substr(0, page.find(marker)));
@@ -26,7 +26,7 @@ void write_page(const Report& report, Sequel sequel, const Writer& write) {
   write(charts_css());
   write(page_css());
   up_to("/*DATA*/");
-  write_page_data(report, sequel, write);
+  write_page_data(report, updates, write);
   up_to("/*SCRIPT*/");
   for (const std::string_view script :
        {charts_js(), common_js(), overview_js(), memory_js(), findings_js(), flame_js(), page_js()})
@@ -35,7 +35,7 @@ void write_page(const Report& report, Sequel sequel, const Writer& write) {
 }
 
 void write_html(const Report& report, const Writer& write) {
-  write_page(report, Sequel::none, write);
+  write_page(report, PageUpdates::none, write);
 }
 
 }  // namespace heapspy

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/phrases.h"
 #include "report/render/formats.h"
 

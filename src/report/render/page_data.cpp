@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 #include "report/advice.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/holder_stacks.h"
 #include "report/phrases.h"
 #include "report/render/text_writer.h"
@@ -79,8 +79,8 @@ constexpr std::size_t most_charted = 6;
 
 Json describe_processes(const Report& report, const ReportSummary& summary) {
   Json processes = Json::array();
-  for (const Standing& standing : summary.standings) {
-    const Report::Process& process = *standing.process;
+  for (const Report::Process* const each : summary.processes) {
+    const Report::Process& process = *each;
     if (!process.memory || process.memory->history.size() < 2) continue;
     processes.push_back({{"pid", process.pid}, {"history", process.memory->history}});
     if (processes.size() == most_charted) break;
@@ -167,11 +167,11 @@ std::string section_text(const Report& report, const ReportSummary& summary,
 
 }  // namespace
 
-void write_page_data(const Report& report, Sequel sequel, const Writer& write) {
+void write_page_data(const Report& report, PageUpdates updates, const Writer& write) {
   const ReportSummary summary = summarise(report);
   Json blind_spots = Json::array();
   for (const Notice& notice : all_notices(report)) blind_spots.push_back(printable(notice.message));
-  std::string head = embeddable({{"follows", sequel == Sequel::follows},
+  std::string head = embeddable({{"follows", updates == PageUpdates::follow},
                                  {"isFinishedRun", report.is_finished_run()},
                                  {"summary", describe_summary(summary)},
                                  {"processes", describe_processes(report, summary)},

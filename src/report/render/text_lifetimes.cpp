@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/units.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/phrases.h"
 #include "report/render/text_writer.h"
 #include "report/words.h"

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/text.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -36,10 +36,14 @@ std::span<const std::uint32_t> up_to_main(const Report& report,
 // However deep a library is, the program's call into it is shown.
 std::size_t outermost_call(const Report& report, std::span<const std::uint32_t> frames,
                            std::size_t blamed) {
+  if (blamed < frames.size() && report.frames[frames[blamed]].role < FrameRole::launcher) {
+    const std::size_t users = first_users_frame(report, frames);
+    if (users > blamed) return users;
+  }
   std::size_t call = blamed;
   const auto module_at = [&](std::size_t depth) { return report.frames[frames[depth]].module; };
   for (std::size_t depth = frames.size(); depth-- > blamed;) {
-    if (is_in_runtime(report.frames[frames[depth]]) ||
+    if (is_in_system(report.frames[frames[depth]]) ||
         (call > blamed && module_at(depth) != module_at(call)))
       continue;
     call = depth;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "report/advice.h"
-#include "report/blame.h"
+#include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
@@ -49,6 +49,7 @@ class TextWriter {
     write_summary(page_, summary_);
     lead();
     findings();
+    runtime_heap_sites();
     details();
     if (!report_.comparison && (page_.is_verbose() || !is_finished_)) other_sites();
   }
@@ -59,20 +60,18 @@ class TextWriter {
   }
 
   void details() const {
-    const std::vector<Losses> losses = losses_by_process(report_);
-    for (const Standing& standing : summary_.standings) {
-      if (fails_without_sites(*standing.process)) lost_blocks(*standing.process);
+    for (const Report::Process* const process : summary_.processes) {
+      if (fails_without_sites(*process)) lost_blocks(*process);
     }
     const bool has_details = !report_.comparison || report_.is_only_a_scan();
-    for (const Standing& standing : page_.top(summary_.standings)) {
+    for (const Report::Process* const each : page_.top(summary_.processes)) {
       if (!has_details) break;
-      const Report::Process& process = *standing.process;
+      const Report::Process& process = *each;
       // Workers are much alike, so the worst stands for the rest.
-      const bool is_shown = &standing == summary_.standings.data() || page_.is_verbose();
-      const bool shows_losses =
-          process.is_finished()
-              ? losses[&process - report_.processes.data()].lack_sites || page_.is_verbose()
-              : is_shown;
+      const bool is_shown = each == summary_.processes.front() || page_.is_verbose();
+      const bool shows_losses = process.is_finished()
+                                    ? process.balance.losses.lack_sites || page_.is_verbose()
+                                    : is_shown;
       if (shows_losses && !fails_without_sites(process)) lost_blocks(process);
       if (is_shown) heap_of(process);
       write_stats(page_, process);
@@ -122,12 +121,11 @@ class TextWriter {
     for (const std::string& note : words.notes) page_.paragraph("    ", note);
     const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
     if (stacks < finding.sites.size()) {
-      const bool is_worst = std::ranges::is_sorted(finding.sites);
       page_.line("    {} live from {}, of which {}:", format_bytes(finding.live_bytes),
                  format_count(finding.sites.size(), "stack"),
-                 report_.sites[finding.sites.front()].held_by_python ? "the nearest to the holder"
-                 : is_worst                                          ? "the worst"
-                                                                     : "this one holds others");
+                 std::ranges::is_sorted(finding.sites) ? "the worst"
+                 : finding.verdict == Verdict::lost    ? "this one holds others"
+                                                       : "the nearest to the holder");
     }
     for (const std::size_t site : std::span(finding.sites).first(stacks))
       write_site(page_, "    ", report_.sites[site]);
@@ -168,6 +166,22 @@ class TextWriter {
       section("Cycles that keep lost blocks alive", *process.scan->lost_cycles, "cycle",
               [&](const LostCycle& cycle) { page_.line("  {}", cycle_text(cycle.fields)); });
     }
+  }
+
+  // A runtime's own C code can leak too, and then these name the function.
+  void runtime_heap_sites() const {
+    std::vector<const Report::Site*> sites;
+    for (const Report::Site& site : report_.sites) {
+      if (site.reason == Reason::runtime_heap && !site.stack.empty() && !report_.comparison)
+        sites.push_back(&site);
+    }
+    std::ranges::stable_sort(sites, std::greater(), &Report::Site::resident_growth);
+    section("Where the runtime gets the memory for that heap", sites, "site",
+            [&](const Report::Site* site) {
+              page_.line("  {:>11}  {}", rate_text(site->resident_growth()), culprit(*site));
+              if (site == sites.front())
+                page_.stack("    ", site->stack, blamed_frame(report_, *site));
+            });
   }
 
   void pinning_sites(const Report::Process& process) const {

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "analysis/suspects.h"
+#include "analysis/trend.h"
+
+namespace heapspy {
+
+// What the evidence says of one or more suspects with one owner, whatever kind of memory it is.
+// Sizes are requested bytes or, for large blocks, touched ones.
+struct Measurement {
+  enum class Curve : std::uint8_t {
+    floors,       // Of the live bytes, by samples.
+    before_exit,  // The same, until the program freed them as it ended.
+    survivors,    // Of a script's collections.
+    pages,        // That have been touched in a few large blocks.
+    process,      // Samples cannot tell, and the owner's count is most of the process's growth.
+  };
+  enum class Count : std::uint8_t {
+    none,
+    process,  // The size of the process, which sets only a rough limit.
+    classes,  // A limit, from the size classes.
+    exact,    // The owner's own size, or that of classes in which it is alone.
+  };
+
+  OwnerKind kind = OwnerKind::line;
+  Curve curve = Curve::floors;
+  std::optional<Growth> rise;     // Set if that curve keeps rising.
+  std::optional<double> ceiling;  // Set if it rises ever more slowly.
+  double recent_slope = 0;
+  bool has_levelled_off = false;
+  bool is_freed_again = false;
+  bool awaits_collection = false;
+
+  Count count = Count::none;
+  double sampled_bytes = 0;  // New and live. Of a lost owner, those that are lost.
+  double counted_bytes = 0;  // Its net growth.
+  bool is_replacing = false;  // By the count, most of its new blocks took the place of older ones.
+  bool is_count_level = false;  // The owner's size has changed by no more than its turnover explains.
+  Seconds span{};               // Over which it has grown.
+  double replaceable_bytes = 0;
+
+  // Each site's share of the growth. They add up to 1, or are all 0.
+  std::vector<std::pair<std::uint32_t, double>> shares;
+};
+
+// A container's one array. It may have replaced one from before the attach, so it says nothing of
+// growth, but its line is the one that fills the container.
+bool is_table(const Evidence& evidence, std::uint32_t site);
+
+// `owner_bytes` is the owner's usable growth that is left for these suspects, if it was counted.
+Measurement measure(const Evidence& evidence, std::span<const Suspect* const> suspects,
+                    std::optional<double> owner_bytes);
+
+}  // namespace heapspy

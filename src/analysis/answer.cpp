@@ -102,9 +102,9 @@ class Judge {
       Report::Site& site = evidence_.report.sites[index];
       // A stack that has kept nothing is no part of what its line has kept.
       const bool is_apart = share == 0 && facts.live.samples == 0 && !site.older_address;
-      site.reason = !is_apart                    ? judgement.reason
+      site.reason = !is_apart                                         ? judgement.reason
                     : facts.unknown_bytes > facts.allocated.bytes / 2 ? Reason::too_little_evidence
-                                                 : Reason::transient;
+                                                                      : Reason::transient;
       site.verdict = verdict_of(*site.reason);
       if (is_apart) continue;
       write_figures(measured, share, rate * share, facts, site);
@@ -118,14 +118,16 @@ class Judge {
     // A cache replaces every older block in so long. Half as long again leaves the last third of
     // the watch flat, which is what has_levelled_off looks for.
     const double wait = 1.5 * measured.replaceable_bytes / measured.recent_slope;
-    if (measured.sampled_bytes > std::exchange(most_replaced_, std::max(most_replaced_, measured.sampled_bytes)))
+    if (measured.sampled_bytes >
+        std::exchange(most_replaced_, std::max(most_replaced_, measured.sampled_bytes)))
       evidence_.report.processes.front().wait_seconds =
           std::ceil(std::max(2 * evidence_.now.count(), wait));
   }
 
   static void write_figures(const Measurement& measured, double share, double rate,
                             const Evidence::Site& facts, Report::Site& site) {
-    const bool is_pages = measured.curve == Measurement::Curve::pages;
+    const bool is_pages =
+        measured.curve == Measurement::Curve::pages && !facts.touched.points.empty();
     site.growth_bytes_per_second = rounded(rate, 1000);
     if (rate != 0 || site.resident_bytes || site.touched_bytes)
       site.resident_growth_bytes_per_second =
@@ -135,8 +137,8 @@ class Judge {
       site.tends_to_bytes = whole(*measured.ceiling * share);
     // Where blocks have replaced others, the count is of the growth, and not of the live blocks.
     const double counted = measured.counted_bytes * share;
-    const bool is_vague = static_cast<double>(site.live_bytes_high - site.live_bytes_low) >=
-                          0.3 * facts.live.bytes;
+    const bool is_vague =
+        static_cast<double>(site.live_bytes_high - site.live_bytes_low) >= 0.3 * facts.live.bytes;
     if (!is_leak(site.verdict) || measured.count != Measurement::Count::exact || !is_vague ||
         share == 0 || counted < static_cast<double>(site.live_bytes_low) / 2)
       return;
@@ -150,7 +152,8 @@ class Judge {
     site.live_blocks = whole(blocks);
     site.live_bytes_low = whole(counted - doubt);
     site.live_bytes_high = whole(counted + doubt);
-    if (site.touched_bytes) site.touched_bytes = whole(counted * std::min(facts.resident_per_byte, 1.0));
+    if (site.touched_bytes)
+      site.touched_bytes = whole(counted * std::min(facts.resident_per_byte, 1.0));
     if (site.verdict != Verdict::lost) return;
     site.lost_bytes = site.live_bytes;
     site.lost_blocks.reset();
@@ -189,14 +192,13 @@ void answer(Evidence& evidence) {
   add_bookkeeping_to_runtime_heap(evidence);
   for (std::vector<std::size_t>& sites : judge_sites(evidence))
     blame(report, report.findings.emplace_back(Report::Finding{.sites = std::move(sites)}));
-  drop_sites(report, [&](std::size_t index) {
-    return evidence.sites[index].is_placeholder;
-  });
+  drop_sites(report, [&](std::size_t index) { return evidence.sites[index].is_placeholder; });
 
   const std::optional<Growth> process_rise = find_growth(evidence.anonymous, {});
   account_for_process(report, evidence.resident_before, evidence.room, process_rise);
   describe_runtime_heap(report, process_rise);
-  if (process_rise) process.balance.rising_bytes_per_second = rounded(process_rise->bytes_per_second, 10);
+  if (process_rise)
+    process.balance.rising_bytes_per_second = rounded(process_rise->bytes_per_second, 10);
   process.balance.has_levelled_off = has_levelled_off(evidence.anonymous);
   diagnose(report);
   if (process.diagnosis != Diagnosis::undecided || process.end != WatchEnd::detached) {

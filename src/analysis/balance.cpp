@@ -22,7 +22,8 @@ Diagnosis diagnose_scan(const Report::Process& process) {
   // These take memory a huge page or a few spans at a time, however little is needed.
   const bool keeps_reserve = process.allocator == "jemalloc" || process.allocator == "tcmalloc" ||
                              process.allocator == "mimalloc";
-  if (!process.runtime_heap && static_cast<double>(free) >= (keeps_reserve ? much_free : mebibyte) &&
+  if (!process.runtime_heap &&
+      static_cast<double>(free) >= (keeps_reserve ? much_free : mebibyte) &&
       free > process.memory->resident->heap_bytes)
     return Diagnosis::fragmentation;
   const Report::Scan& scan = *process.scan;
@@ -39,8 +40,9 @@ class Books {
         losses_(losses) {
     if (!process.memory) return;
     resident_ = static_cast<double>(process.memory->resident_bytes_end);
-    growth_ = process.memory->growth.value_or(Report::Growth{
-        .unexplained_bytes = resident_ - static_cast<double>(process.memory->resident_bytes_start)});
+    growth_ = process.memory->growth.value_or(
+        Report::Growth{.unexplained_bytes =
+                           resident_ - static_cast<double>(process.memory->resident_bytes_start)});
     // The kernel can take the pages of files back.
     rise_ = growth_.site_bytes + growth_.allocator_free_bytes.value_or(0) + growth_.mapping_bytes +
             growth_.stack_bytes + growth_.shared_bytes.value_or(0) + growth_.unexplained_bytes;
@@ -76,7 +78,8 @@ class Books {
 
   bool has_suppressed() const { return suppressed_rate_.has_value(); }
 
-  // The first row that applies. If the diagnosis is fixed, the first of its rows, or else their last.
+  // The first row that applies. If the diagnosis is fixed, the first of its rows, or else their
+  // last.
   std::pair<Headline, Diagnosis> choose(std::optional<Diagnosis> fixed) const {
     if (process_.kind == ProcessKind::scanned)
       return {Headline::scanned, fixed.value_or(diagnose_scan(process_))};
@@ -90,16 +93,19 @@ class Books {
   }
 
   Report::Balance balance(Headline headline) const {
-    Report::Balance result{.headline = headline,
- .rising_bytes_per_second = trend_.rising_bytes_per_second, .has_levelled_off = trend_.has_levelled_off, .was_at_work = trend_.was_at_work,
-                           .lost_bytes_per_second = rounded(lost_rate_, 1000),
-                           .leaking_bytes_per_second = rounded(leaking_rate_, 1000),
-                           .suppressed_bytes_per_second = suppressed_rate_,
-                           .explained_bytes = rounded(explained_, 1),
-                           .losses = losses_,
-                           .has_lost = has_lost_,
-                           .has_lost_once = has_lost_once(),
-                           .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
+    Report::Balance result{
+        .headline = headline,
+        .rising_bytes_per_second = trend_.rising_bytes_per_second,
+        .has_levelled_off = trend_.has_levelled_off,
+        .was_at_work = trend_.was_at_work,
+        .lost_bytes_per_second = rounded(lost_rate_, 1000),
+        .leaking_bytes_per_second = rounded(leaking_rate_, 1000),
+        .suppressed_bytes_per_second = suppressed_rate_,
+        .explained_bytes = rounded(explained_, 1),
+        .losses = losses_,
+        .has_lost = has_lost_,
+        .has_lost_once = has_lost_once(),
+        .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
     if (has_risen()) result.rise_bytes = rise_;
     if (headline == Headline::levelling_off && ceiling_ > 0) result.ceiling_bytes = ceiling_;
     return result;
@@ -126,8 +132,8 @@ class Books {
     const bool was_seen = watch_.samples > 0 || (trend_.was_at_work && !process_.runtime);
     const bool is_quiet = was_seen && watch_.seconds >= 1 && watch_.dropped_events == 0 &&
                           undecided_bytes_ < 64 * kibibyte && !has_growing_ && !has_suppressed() &&
-                          trend_.rising_bytes_per_second.value_or(0) * seconds_ < mebibyte / 2 && !process_.runtime_heap &&
-                          !holds_some_lost();
+                          trend_.rising_bytes_per_second.value_or(0) * seconds_ < mebibyte / 2 &&
+                          !process_.runtime_heap && !holds_some_lost();
     return {{
         {lost_at_exit, Diagnosis::leak, process_.is_finished() && losses_.blocks > 0},
         {runtime_heap, heap_grows ? Diagnosis::unexplained : Diagnosis::undecided,
@@ -141,12 +147,15 @@ class Books {
         {much_free, Diagnosis::fragmentation, holds_much_free()},
         {small_leak, Diagnosis::leak, is_losing},
         {shared_memory, Diagnosis::steady,
-         is_in_shared && undecided_bytes_ < 64 * kibibyte && leaking_rate_ == 0 && !holds_some_lost()},
+         is_in_shared && undecided_bytes_ < 64 * kibibyte && leaking_rate_ == 0 &&
+             !holds_some_lost()},
         {steady, Diagnosis::steady, is_quiet && !has_risen()},
         {suppressed, Diagnosis::undecided,
          has_suppressed() && !has_growing_ && explained_ >= rise_ * 0.7},
         {few_blocks, Diagnosis::undecided, has_growing_ && !has_risen()},
-        {levelling_off, Diagnosis::undecided, ceiling_ > 0 ? ceiling_ >= undecided_bytes_ / 2 : has_risen() && trend_.has_levelled_off && !has_growing_ && undecided_bytes_ < rise_ / 16},
+        {levelling_off, Diagnosis::undecided,
+         ceiling_ > 0 ? ceiling_ >= undecided_bytes_ / 2
+                      : has_risen() && trend_.has_levelled_off && !has_growing_},
         {risen, Diagnosis::undecided, has_risen()},
         {idle, Diagnosis::undecided, !has_sites_ && rise_ < mebibyte / 2 && !process_.runtime_heap},
         {no_allocations, Diagnosis::undecided, !has_sites_},
@@ -188,7 +197,8 @@ class Books {
   // Garbage fills such a heap too, so a native leak comes first even if it is the slower. But what
   // the runtime allocates itself may only be growing along with its heap.
   bool is_led_by_runtime_heap() const {
-    if (!process_.runtime_heap || std::max(lost_rate_, extension_rate_) >= slight_rate) return false;
+    if (!process_.runtime_heap || std::max(lost_rate_, extension_rate_) >= slight_rate)
+      return false;
     const auto bytes = static_cast<double>(process_.runtime_heap->bytes);
     return !has_risen() ? bytes >= leaking_rate_ * seconds_
                         : bytes >= std::max(explained_, growth_.allocator_free_bytes.value_or(0));

@@ -19,50 +19,53 @@ auto distance_from_owner(const Report& report, const Report::Site& site) {
       report.frames[site.stack[blamed_frame(report, site)]].role < FrameRole::launcher;
   const bool is_indirect =
       site.indirectly_lost_bytes.value_or(0) > site.lost_bytes.value_or(0) / 4 * 3;
-  return std::tuple(site.verdict, site.stack.empty(), site.recycled.has_value(), is_in_library, is_indirect,
-                    site.uncollected ? 0 : site.holder_depth.value_or(UINT32_MAX));
+  return std::tuple(site.verdict, site.stack.empty(), site.recycled.has_value(), is_in_library,
+                    is_indirect, site.uncollected ? 0 : site.holder_depth.value_or(UINT32_MAX));
 }
 
 double weight_of(const Report::Site& site) {
   return std::max(site.resident_growth(), 0.0) + 1e-3;
 }
 
-using FunctionKey = std::tuple<std::optional<std::string>, std::optional<std::string>, std::uint64_t>;
+using FunctionKey =
+    std::tuple<std::optional<std::string>, std::optional<std::string>, std::uint64_t>;
 
 FunctionKey function_of(const Report::Frame& frame) {
   return {frame.language ? frame.file : frame.module, frame.function,
           frame.function ? 0 : frame.offset};
 }
 
-// Such a function is above all of the thread's work, so to share it says nothing.
-bool starts_thread(const Report& report, const Report::Site& site, std::size_t depth) {
-  return depth + 1 == site.stack.size() ||
-         report.frames[site.stack[depth + 1]].role == FrameRole::system;
-}
-
 }  // namespace
 
 void blame(Report& report, Report::Finding& finding) {
-  const auto distance = [&](std::size_t site) { return distance_from_owner(report, report.sites[site]); };
+  const auto distance = [&](std::size_t site) {
+    return distance_from_owner(report, report.sites[site]);
+  };
   std::ranges::stable_sort(finding.sites, {}, [&](std::size_t site) {
     return std::pair(distance(site), -weight_of(report.sites[site]));
   });
+  const Report::Site& first = report.sites[finding.sites.front()];
+  if (first.stack.empty()) return;
   const auto nearest = distance(finding.sites.front());
-  if (report.sites[finding.sites.front()].stack.empty()) return;
+  // Without line numbers a head's constructor says little, so all the parts have a say.
+  const bool do_all_count = first.verdict == Verdict::lost &&
+                            !report.frames[first.stack[blamed_frame(report, first)]].line;
 
-  // Those sites' frames from their lines outwards, and the share of their growth under each function.
+  // The nearest sites' frames from their lines outwards, and the growth under each function.
   std::vector<std::vector<std::size_t>> frames;
   std::map<FunctionKey, double> under;
   double all = 0;
   for (const std::size_t index : finding.sites) {
-    if (distance(index) != nearest) break;
     const Report::Site& site = report.sites[index];
-    std::vector<std::size_t>& own = frames.emplace_back(blamable_frames(report, site));
+    if (site.stack.empty() || (distance(index) != nearest && !do_all_count)) break;
+    std::vector<std::size_t> own = blamable_frames(report, site);
     std::erase_if(own, [&](std::size_t depth) { return depth < blamed_frame(report, site); });
     std::set<FunctionKey> functions;
-    for (const std::size_t depth : own) functions.insert(function_of(report.frames[site.stack[depth]]));
+    for (const std::size_t depth : own)
+      functions.insert(function_of(report.frames[site.stack[depth]]));
     for (const FunctionKey& function : functions) under[function] += weight_of(site);
     all += weight_of(site);
+    if (distance(index) == nearest) frames.push_back(std::move(own));
   }
   for (std::size_t place = 0; place < frames.size(); ++place) {
     Report::Site& site = report.sites[finding.sites[place]];
@@ -70,7 +73,7 @@ void blame(Report& report, Report::Finding& finding) {
       return under[function_of(report.frames[site.stack[depth]])] > all * 2 / 3;
     });
     if (shared == frames[place].end() ||
-        (shared != frames[place].begin() && starts_thread(report, site, *shared)))
+        (shared != frames[place].begin() && starts_thread(report, site.stack, *shared)))
       continue;
     site.blamed_frame = *shared;
     std::rotate(finding.sites.begin(), finding.sites.begin() + static_cast<std::ptrdiff_t>(place),

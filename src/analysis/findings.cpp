@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "analysis/blame.h"
 #include "analysis/rounding.h"
+#include "analysis/same_bug.h"
 #include "report/frames.h"
 #include "report/losses.h"
 
@@ -41,49 +41,6 @@ void reorder_sites(Report& report, const std::vector<std::size_t>& order) {
   for (Report::Finding& finding : report.findings) {
     for (std::size_t& site : finding.sites) site = place_of[site];
   }
-}
-
-// Two findings are one bug if they share a site, blame the same line, or have a holder of one name
-// in one program. Each of those that are joined is blamed again.
-std::vector<Report::Finding> join_findings(Report& report) {
-  const FrameIds ids(report);
-  std::vector<std::size_t> leaders(report.findings.size());
-  std::iota(leaders.begin(), leaders.end(), 0);
-  const auto leader_of = [&](std::size_t finding) {
-    while (leaders[finding] != finding) finding = leaders[finding] = leaders[leaders[finding]];
-    return finding;
-  };
-  const auto join = [&](auto& first_with, const auto& key, std::size_t finding) {
-    const auto [first, second] =
-        std::minmax({leader_of(first_with.try_emplace(key, finding).first->second), leader_of(finding)});
-    leaders[second] = first;
-  };
-  std::map<std::size_t, std::size_t> by_site;
-  std::map<std::uint32_t, std::size_t> by_line;
-  std::map<std::pair<std::string, std::vector<std::string>>, std::size_t> by_holder;
-  for (std::size_t index = 0; index < report.findings.size(); ++index) {
-    for (const std::size_t site : report.findings[index].sites) join(by_site, site, index);
-    const Report::Site& site = report.sites[report.findings[index].sites.front()];
-    // A line that feeds a free list may stand for any number of others.
-    if (!site.stack.empty() && !site.recycled)
-      join(by_line, ids.place[site.stack[blamed_frame(report, site)]], index);
-    const Report::Process* const process = process_of(report, site);
-    if (site.holder && process != nullptr)
-      join(by_holder, std::pair(*site.holder, process->command), index);
-  }
-  std::vector<Report::Finding> joined(report.findings.size());
-  std::vector<bool> is_placed(report.sites.size());
-  for (std::size_t index = 0; index < report.findings.size(); ++index) {
-    for (const std::size_t site : report.findings[index].sites) {
-      if (!is_placed[site]) joined[leader_of(index)].sites.push_back(site);
-      is_placed[site] = true;
-    }
-  }
-  for (std::size_t index = 0; index < joined.size(); ++index) {
-    if (joined[index].sites.size() > report.findings[index].sites.size()) blame(report, joined[index]);
-  }
-  std::erase_if(joined, [](const Report::Finding& finding) { return finding.sites.empty(); });
-  return joined;
 }
 
 // After the blamed frame or, if that has no name, the nearest caller with one.
@@ -153,7 +110,7 @@ void rank(Report& report) {
     for (auto& [importance, finding] : sorted) report.findings.push_back(std::move(finding));
   };
   sort_findings();
-  report.findings = join_findings(report);
+  join_findings(report);
   for (Report::Finding& finding : report.findings) finding = add_up(report, finding.sites);
   sort_findings();
 }

@@ -30,14 +30,15 @@ std::string_view text_of(const std::optional<std::string>& field) {
   return field ? std::string_view(*field) : "";
 }
 
-// Such as xmalloc, ngx_palloc, PyMem_RawMalloc and g_strdup.
+// Such as xmalloc, ngx_palloc, PyMem_RawMalloc, g_strdup and mg_malloc_ctx.
 bool has_allocators_name(std::string_view function) {
   if (function.starts_with("operator new") || has_any(function, {"::GlobalAlloc>::"})) return true;
   std::string name(function.substr(0, function.find_first_of("(<")));
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   name.erase(name.find_last_not_of("0123456789_") + 1);
-  return std::ranges::any_of(std::array{"alloc", "alloc_n", "memalign", "strdup", "strndup",
+  return has_any(name, {"malloc_", "calloc_", "realloc_", "strdup_", "strndup_", "memdup_"}) ||
+         std::ranges::any_of(std::array{"alloc", "alloc_n", "memalign", "strdup", "strndup",
                                         "memdup", "allocate", "alloc_usable", "mmap"},
                              [&](const char* suffix) { return name.ends_with(suffix); });
 }
@@ -45,7 +46,8 @@ bool has_allocators_name(std::string_view function) {
 // Rust's symbols start with _R or, in its older scheme, end with a hash of 16 digits.
 bool is_rust(const Report::Frame& frame) {
   constexpr std::size_t hash_length = 20;
-  const std::string_view symbol = text_of(frame.symbol).substr(0, text_of(frame.symbol).find(".llvm"));
+  const std::string_view symbol =
+      text_of(frame.symbol).substr(0, text_of(frame.symbol).find(".llvm"));
   return text_of(frame.file).ends_with(".rs") || symbol.starts_with("_R") ||
          (symbol.size() > hash_length && symbol.ends_with('E') &&
           symbol.substr(symbol.size() - hash_length).starts_with("17h"));
@@ -99,7 +101,8 @@ void mark_launchers(Report& report) {
   std::map<std::pair<std::uint32_t, std::uint32_t>, Traffic> through;
   const auto is_users = [&](std::uint32_t frame) { return report.frames[frame].role >= launcher; };
   const auto is_others = [&](std::uint32_t frame) {
-    return report.frames[frame].role == library || (report.frames[frame].language && !is_users(frame));
+    return report.frames[frame].role == library ||
+           (report.frames[frame].language && !is_users(frame));
   };
   for (const Report::Site& site : report.sites) {
     const auto start = std::find_if(site.stack.rbegin(), site.stack.rend(), is_users);
@@ -112,7 +115,8 @@ void mark_launchers(Report& report) {
       if (!is_users(*frame) || !places.insert(ids.place[*frame]).second) continue;
       Traffic& traffic = through[{ids.function[*start], ids.place[*frame]}];
       ++traffic.sites;
-      traffic.is_start |= is_called_back || (frame == start && site.live_bytes < site.allocated_bytes / 2);
+      traffic.is_start |=
+          is_called_back || (frame == start && site.live_bytes < site.allocated_bytes / 2);
     }
   }
   std::set<std::uint32_t> launchers;

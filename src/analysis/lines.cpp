@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
+#include <string_view>
 
 #include "report/frames.h"
 
@@ -70,21 +72,27 @@ class CallTree {
     std::vector<std::uint32_t> path = {std::min<std::uint32_t>(
         site.process.value_or(UINT32_MAX), static_cast<std::uint32_t>(report_.processes.size()))};
     const auto made = static_cast<double>(site.samples.value_or(site.allocated_blocks + 1));
-    const double each = made / static_cast<double>(std::max<std::uint64_t>(site.allocated_bytes, 1));
+    const double each =
+        made / static_cast<double>(std::max<std::uint64_t>(site.allocated_bytes, 1));
     // A script's line may keep a small share of its objects, which a few samples would not show.
     constexpr double enough = 64;
     const bool is_known = !site.garbage_collected || made >= enough;
-    const std::size_t first = has_python_frames(report_, site) ? 0 : first_own_frame(report_, site.stack);
+    const std::size_t first =
+        has_python_frames(report_, site) ? 0 : first_own_frame(report_, site.stack);
     for (std::size_t depth = 0; depth <= last; ++depth) {
       const auto next = static_cast<std::uint32_t>(nodes_.size());
       const std::uint32_t place = ids_.place[site.stack[depth]];
-      path.push_back(depth < first ? path.back()
-                                   : nodes_[path.back()].callers.try_emplace(place, next).first->second);
+      path.push_back(depth < first
+                         ? path.back()
+                         : nodes_[path.back()].callers.try_emplace(place, next).first->second);
       if (path.back() == next) nodes_.emplace_back();
       if (depth < first) continue;
       Node& node = nodes_[path.back()];
       node.made += made;
-      node.live += is_known ? std::min(made, each * static_cast<double>(site.live_bytes + site.unknown_bytes.value_or(0))) : made;
+      node.live += is_known
+                       ? std::min(made, each * static_cast<double>(site.live_bytes +
+                                                                   site.unknown_bytes.value_or(0)))
+                       : made;
       node.lost += std::min(made, each * static_cast<double>(site.lost_bytes.value_or(0)));
     }
     return path;
@@ -144,8 +152,8 @@ std::vector<std::size_t> blamable_frames(const Report& report, const Report::Sit
   std::vector<std::size_t> frames;
   const std::size_t end = native_part_of(report, site).end;
   for (std::size_t depth = first_past_pool(report, site); depth < end; ++depth) {
-    const bool is_wanted = !is_under_script || frame(depth).language ||
-                           (!is_scripts && frame(depth).role >= launcher);
+    const bool is_wanted =
+        !is_under_script || frame(depth).language || (!is_scripts && frame(depth).role >= launcher);
     if (is_wanted && frame(depth).role >= runtime) frames.push_back(depth);
   }
   if (frames.empty()) return {std::min(first_own_frame(report, site.stack), end - 1)};
@@ -160,10 +168,11 @@ std::vector<std::size_t> blamable_frames(const Report& report, const Report::Sit
     if (named != outermost.base() && (named < first || is_under_script)) first = named;
   }
   std::vector<std::size_t> chosen = {*first};
-  std::size_t named = 0;
+  std::set<std::string_view> names;
   for (const std::size_t depth : std::span(first + 1, frames.end())) {
     if (role_at(depth) == launcher || role_at(depth) < role_at(*first)) continue;
-    if ((named += frame(depth).function ? 1 : 0) == deepest_wrapping) break;
+    if (const auto& name = frame(depth).function) names.insert(*name);
+    if (names.size() == deepest_wrapping) break;
     chosen.push_back(depth);
   }
   return chosen;

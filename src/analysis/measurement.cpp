@@ -17,6 +17,11 @@ double last_of(const Series& series) {
   return series.points.empty() ? 0 : series.points.back().floor;
 }
 
+bool goes_by_pages(const Evidence::Site& site) {
+  return site.live.samples < fewest_visible_blocks && site.suspect_bytes > 0 &&
+         last_of(site.touched) > 0;
+}
+
 class Measurer {
  public:
   Measurer(const Evidence& evidence, std::span<const Suspect* const> suspects)
@@ -56,9 +61,9 @@ class Measurer {
 
   void add(std::uint32_t index) {
     const Evidence::Site& site = evidence_.sites[index];
-    if (site.live.samples < fewest_visible_blocks && site.suspect_bytes > 0)
-      add_series(touched_, site.touched);
+    if (goes_by_pages(site)) add_series(touched_, site.touched);
     if (is_left_out(index)) return;
+    if (!goes_by_pages(site)) small_bytes_ += site.suspect_bytes;
     add_series(kept_, site.kept);
     live_ += site.live;
     allocated_ += site.allocated;
@@ -87,17 +92,23 @@ class Measurer {
         collections_ && take(Curve::survivors, find_survivor_growth(evidence_, sites_));
     if (!has_survivors && !hides_garbage_ && !take(Curve::before_exit, rise_before_exit()))
       take(Curve::floors, rise_of_floors());
-    // The sizes of a few large blocks say less than their pages do.
+    // The sizes of a few large blocks say less than their pages do. And where those are a table
+    // that fills evenly, so do its entries, even if they are copied now and then.
     const auto pages = result_.kind != OwnerKind::lost ? find_page_growth(touched_) : std::nullopt;
-    if (pages && (!result_.rise || live_.samples < fewest_visible_blocks ||
-                  pages->bytes > result_.rise->bytes))
-      take(Curve::pages, pages);
+    const double small_rate = small_bytes_ / evidence_.now.count();
+    if (pages && pages->bytes >= small_bytes_) {
+      take(Curve::pages, Growth{pages->bytes_per_second + small_rate, pages->bytes + small_bytes_});
+    } else if (pages && !result_.rise) {
+      take(Curve::floors, Growth{small_rate, small_bytes_});
+    }
     if (result_.rise && result_.curve == Curve::floors) result_.ceiling = find_slowdown(kept_);
     // A leak that began late has grown for only a part of the watch.
-    const bool is_late = result_.rise && result_.rise->bytes_per_second > 0 &&
-                         last_of(kept_) / result_.rise->bytes_per_second < evidence_.now.count() * 0.6;
-    result_.span = std::max(Seconds(1e-3), is_late ? Seconds(last_of(kept_) / result_.rise->bytes_per_second)
-                                                   : evidence_.now);
+    const bool is_late =
+        result_.rise && result_.rise->bytes_per_second > 0 &&
+        last_of(kept_) / result_.rise->bytes_per_second < evidence_.now.count() * 0.6;
+    result_.span =
+        std::max(Seconds(1e-3), is_late ? Seconds(last_of(kept_) / result_.rise->bytes_per_second)
+                                        : evidence_.now);
   }
 
   std::optional<Growth> rise_of_floors() const {
@@ -135,12 +146,13 @@ class Measurer {
       const bool is_one_table = std::ranges::all_of(
           suspect->sites, [&](std::uint32_t index) { return is_left_out(index); });
       if (is_one_table) continue;
-      usable += (live_.bytes > 0 ? suspect->live : suspect->allocated).bytes *
-                suspect->usable_per_byte;
+      usable +=
+          (live_.bytes > 0 ? suspect->live : suspect->allocated).bytes * suspect->usable_per_byte;
       result_.counted_bytes += suspect->counted_bytes.value_or(suspect->live.bytes);
       result_.replaceable_bytes += suspect->replaceable_bytes / suspect->usable_per_byte;
       if (suspect->counted_bytes)
-        result_.count = std::max(result_.count, suspect->is_measured ? Count::exact : Count::classes);
+        result_.count =
+            std::max(result_.count, suspect->is_measured ? Count::exact : Count::classes);
     }
     if (usable > 0) usable_per_byte_ = usable / (live_.bytes > 0 ? live_ : allocated_).bytes;
     const auto [low, high] = confidence_bounds(live_, allocated_.interval());
@@ -179,9 +191,9 @@ class Measurer {
         (are_mappings_ && result_.curve != Curve::pages))
       return;
     const double factor = !collections_ ? 1 : collections_ < few_collections ? 4 : 2;
-    const double resolution =
-        collections_ ? std::min<double>(evidence_.process_resolution, 32 << 10)
-                     : evidence_.process_resolution;
+    const double resolution = collections_
+                                  ? std::min<double>(evidence_.process_resolution, 32 << 10)
+                                  : evidence_.process_resolution;
     if (result_.rise->bytes < resolution ||
         *evidence_.process_growth >= result_.rise->bytes * factor / 4)
       return;
@@ -199,7 +211,8 @@ class Measurer {
     const auto rise = find_growth(evidence_.anonymous, {});
     if (!rise || bytes < rise->bytes / 2 || rise->bytes < bytes / 2 || !evidence_.process_growth)
       return;
-    take(Curve::process, Growth{result_.counted_bytes / evidence_.now.count(), result_.counted_bytes});
+    take(Curve::process,
+         Growth{result_.counted_bytes / evidence_.now.count(), result_.counted_bytes});
     result_.span = evidence_.now;
     result_.is_replacing = false;
     result_.ceiling = find_slowdown(evidence_.anonymous);
@@ -207,14 +220,15 @@ class Measurer {
 
   double weight_of(std::uint32_t index) const {
     const Evidence::Site& site = evidence_.sites[index];
-    if (result_.curve == Curve::pages) return last_of(site.touched);
+    if (result_.curve == Curve::pages && goes_by_pages(site)) return last_of(site.touched);
     if (result_.curve == Curve::survivors)
       return site.survivors ? last_of(site.survivors->by_birth) : 0;
     if (is_left_out(index)) return 0;
     if (result_.curve == Curve::before_exit && !site.kept.points.empty())
       return std::ranges::max(site.kept.points, {}, &Series::Point::floor).floor;
     if (result_.kind == OwnerKind::lost && result_.sampled_bytes > 0) return site.lost_bytes;
-    if (live_.bytes > 0 || !(result_.rise || result_.kind == OwnerKind::lost)) return site.live.bytes;
+    if (live_.bytes > 0 || !(result_.rise || result_.kind == OwnerKind::lost))
+      return site.live.bytes;
     return allocated_.bytes > 0 ? site.allocated.bytes : 1;
   }
 
@@ -237,6 +251,7 @@ class Measurer {
   Tally live_;
   Tally allocated_;
   double suspect_bytes_ = 0;
+  double small_bytes_ = 0;  // Those of them that do not go by pages.
   double unknown_bytes_ = 0;
   double rate_before_exit_ = 0;
   double usable_per_byte_ = 1;

@@ -10,13 +10,13 @@
 #include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
-#include "report/runtime_phrases.h"
 #include "report/process_order.h"
+#include "report/runtime_phrases.h"
 
 namespace heapspy {
 namespace {
 
-bool starts_thread(const Report& report, const Report::Site& site) {
+bool creates_thread(const Report& report, const Report::Site& site) {
   return std::ranges::any_of(
       std::span(site.stack).first(blamed_frame(report, site)), [&](std::uint32_t index) {
         return report.frames[index].function.value_or("").starts_with("pthread_create");
@@ -59,7 +59,7 @@ std::string step_under_python(const Report& report, const Report::Site& site) {
 std::string step_for_finding(const Report& report, const Report::Finding& finding) {
   const Report::Site& site = report.sites[finding.sites.front()];
   const std::string place = culprit_text(report, site);
-  if (starts_thread(report, site))
+  if (creates_thread(report, site))
     return fmt::format(
         "Join or detach the threads that are started by {}: until then each keeps its stack.",
         place);

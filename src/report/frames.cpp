@@ -41,6 +41,10 @@ std::size_t blamed_frame(const Report& report, const Report::Site& site) {
              : first_users_frame(report, site.stack);
 }
 
+bool starts_thread(const Report& report, std::span<const std::uint32_t> stack, std::size_t depth) {
+  return depth + 1 == stack.size() || report.frames[stack[depth + 1]].role == FrameRole::system;
+}
+
 std::optional<std::string> library_call_of(const Report& report, const Report::Site& site) {
   const std::size_t blamed = blamed_frame(report, site);
   if (blamed < 2) return std::nullopt;

@@ -28,6 +28,9 @@ std::size_t first_users_frame(const Report& report, std::span<const std::uint32_
 // The frame that best names the site.
 std::size_t blamed_frame(const Report& report, const Report::Site& site);
 
+// The frame is that of its thread's first function, which is above all of the thread's work.
+bool starts_thread(const Report& report, std::span<const std::uint32_t> stack, std::size_t depth);
+
 // The library's function that the blamed frame calls, unless that only gets memory.
 std::optional<std::string> library_call_of(const Report& report, const Report::Site& site);
 // For a leaking site that frees many of its blocks, the frame that frees most. Null if unknown.

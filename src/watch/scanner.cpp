@@ -13,6 +13,7 @@
 #include "control/signals.h"
 #include "holders/holdings.h"
 #include "python/frames.h"
+#include "watch/own_memory.h"
 
 namespace heapspy {
 namespace {
@@ -69,6 +70,7 @@ void Scanner::keep_first_count() {
     first_sizes_ = std::move(job_->sizes);
   }
   job_.reset();
+  shed_memory();
 }
 
 void Scanner::keep(ScanResult result, Holdings holdings) {
@@ -218,8 +220,7 @@ void Scanner::scan_stopped(const std::optional<ExitCall>& exiting) {
 // A test suite has thousands of short processes, and reading each one's types would take longer
 // than they do.
 bool Scanner::has_anything_to_name() const {
-  return is_anything_rising(observed_) ||
-         job_->scanned->result.indirectly_lost_bytes > 0;
+  return is_anything_rising(observed_) || job_->scanned->result.indirectly_lost_bytes > 0;
 }
 
 // It opens the process's files anew, since the main thread goes on using its own.

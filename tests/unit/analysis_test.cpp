@@ -9,9 +9,9 @@
 #include "analysis/balance.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
+#include "analysis/frame_roles.h"
 #include "analysis/gate_results.h"
 #include "analysis/lines.h"
-#include "analysis/frame_roles.h"
 #include "analysis/merge.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
@@ -28,7 +28,8 @@ namespace heapspy {
 namespace {
 
 // The report that a watch would give, if its sites behaved as their made-up verdicts say. Sites
-// with one holder have one owner, and a structure's number is that of the site which makes its head.
+// with one holder have one owner, and a structure's number is that of the site which makes its
+// head.
 Report answered(const Report& made_up) {
   Evidence evidence{.report = made_up, .owners = {{}, {OwnerKind::lost}}, .now = Seconds(10)};
   evidence.report.findings.clear();
@@ -36,11 +37,11 @@ Report answered(const Report& made_up) {
   for (Report::Site& site : evidence.report.sites) {
     const auto live = static_cast<double>(site.live_bytes);
     const auto made = static_cast<double>(site.allocated_bytes);
-    Evidence::Site& facts = evidence.sites.emplace_back(Evidence::Site{
-        .head = site.structure,
-        .live = {live, 100, 0, live, live > 0 ? 100U : 0U},
-        .allocated = {made, 100, 0, made, 100},
-        .kept = {Seconds(0.25)}});
+    Evidence::Site& facts = evidence.sites.emplace_back(
+        Evidence::Site{.head = site.structure,
+                       .live = {live, 100, 0, live, live > 0 ? 100U : 0U},
+                       .allocated = {made, 100, 0, made, 100},
+                       .kept = {Seconds(0.25)}});
     for (int point = 0; point < 40; ++point)
       facts.kept.points.push_back({is_leak(site.verdict) ? live * point / 40 : live});
     site.samples = 100;
@@ -79,9 +80,10 @@ TEST(Blame, PassesOverWhatOnlyGetsMemory) {
     return blamable_frames(report, site).front();
   };
   EXPECT_EQ(line_of(report.add(Verdict::lost, 8, {"parse"})), 1U);
-  EXPECT_EQ(line_of(report.add(Verdict::lost, 8,
-                               {"libc.so.6/getline", "xmalloc", "std::vector<int>::reserve", "parse"})),
-            4U);
+  EXPECT_EQ(
+      line_of(report.add(Verdict::lost, 8,
+                         {"libc.so.6/getline", "xmalloc", "std::vector<int>::reserve", "parse"})),
+      4U);
   Report::Site& site = report.add(Verdict::lost, 8, {"new_table", "handler"});
   report.frames[site.stack[2]].language = "lua";
   EXPECT_EQ(line_of(site), 1U);
@@ -98,6 +100,12 @@ TEST(Blame, TakesANameForRustsLibraryOnlyInRust) {
                      .symbol = "_ZN4core3fmt5write17h0123456789abcdefE",
                      .module = "app"}),
             FrameRole::standard);
+}
+
+TEST(Blame, KnowsAnAllocatorByAnyWordOfItsName) {
+  const auto role = [](const char* name) { return role_of({.function = name, .module = "app"}); };
+  EXPECT_EQ(role("web_strndup_ctx"), FrameRole::allocator);
+  EXPECT_EQ(role("alloc_host_name"), FrameRole::user);
 }
 
 TEST(Wrappers, AreKnownByTheirHealthyCallers) {
@@ -158,6 +166,15 @@ TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
   add(Verdict::steady, 5000, "load_defaults", "sessions", 1);
   add(Verdict::growing, 500, "subscribe", "topics", 1);
   EXPECT_EQ(findings_of(report), (Names{"login:2:1300", "subscribe:1:500"}));
+}
+
+TEST(Grouping, JoinsEightBugsUnderOneFunctionButNotSeven) {
+  MadeUp report;
+  for (const char* part : {"a", "b", "c", "d", "e", "f", "g"})
+    report.add(Verdict::lost, 10, {part, "construct"});
+  EXPECT_EQ(findings_of(report).size(), 7U);
+  report.add(Verdict::lost, 10, {"h", "construct"});
+  EXPECT_EQ(findings_of(report), Names{"construct:8:80"});
 }
 
 TEST(Grouping, OutlastsSavingAndMerging) {
@@ -268,8 +285,7 @@ TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
         .lost_bytes = lost, .lost_blocks = lost / 64, .in_use_bytes = *resident.heap_bytes};
     const double rise = growth.site_bytes + *growth.allocator_free_bytes + growth.mapping_bytes +
                         growth.stack_bytes + growth.unexplained_bytes + *growth.shared_bytes;
-    const auto rising =
-        rise > 0 && random() % 2 == 0 ? std::optional(rise / 10) : std::nullopt;
+    const auto rising = rise > 0 && random() % 2 == 0 ? std::optional(rise / 10) : std::nullopt;
     ++seen[diagnosis_of(report, rising)];
     const std::string headline = diagnosis_text(report, process);
     SCOPED_TRACE(headline);
@@ -300,9 +316,10 @@ TEST(Diagnosis, NeverContradictsTheFiguresUnderIt) {
 }
 
 TEST(Diagnosis, OfAScanNamesTheLargestShareOfTheWaste) {
-  Report report{.processes = {{.kind = ProcessKind::scanned,
-                               .memory = Report::Memory{.resident = Report::Resident{2 << 20, 2 << 20}},
-                               .scan = Report::Scan{}}}};
+  Report report{
+      .processes = {{.kind = ProcessKind::scanned,
+                     .memory = Report::Memory{.resident = Report::Resident{2 << 20, 2 << 20}},
+                     .scan = Report::Scan{}}}};
   Report::Process& process = report.processes[0];
   EXPECT_EQ(diagnosis_of(report), Diagnosis::undecided);
   process.scan = {.lost_bytes = 24, .lost_blocks = 1};

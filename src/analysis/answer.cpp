@@ -40,6 +40,13 @@ class Judge {
       const bool goes_by_line = kind == OwnerKind::line || kind == OwnerKind::lost;
       groups[{suspect.owner, goes_by_line ? suspect.line : 0}].push_back(&suspect);
     }
+    for (const auto& [key, group] : groups) {
+      const Judgement first{measure(evidence_, group, {growth_of_owner(evidence_, key.first)})};
+      if (is_leak(first.verdict()) || first.reason == Reason::interpreter) {
+        explained_ += std::max(0.0, rate_of(first.measured)) * first.measured.span.count() *
+                      first.measured.usable_per_byte;
+      }
+    }
     for (const auto& [key, group] : groups) judge_owner(key.first, group);
     return std::move(leaks_);
   }
@@ -50,11 +57,11 @@ class Judge {
   void judge_owner(std::uint32_t owner, const Group& all) {
     std::optional<double> grown = growth_of_owner(evidence_, owner);
     if (all.size() == 1 || evidence_.owners[owner].kind == OwnerKind::lost)
-      return record({measure(evidence_, all, grown)});
+      return record({measure(evidence_, all, {grown, explained_})});
     Group rest;
     std::vector<Judgement> alone;
     for (const Suspect* const suspect : all) {
-      Judgement own{measure(evidence_, {&suspect, 1}, std::nullopt)};
+      Judgement own{measure(evidence_, {&suspect, 1}, {std::nullopt, explained_})};
       if (own.verdict() >= Verdict::steady && !stays_with_owner(*suspect)) {
         if (grown > 0.0) *grown -= suspect->counted_bytes.value_or(0) * suspect->usable_per_byte;
         record(own);
@@ -64,13 +71,13 @@ class Judge {
       }
     }
     if (rest.empty()) return;
-    const Judgement whole{measure(evidence_, rest, grown)};
-    const auto& count = evidence_.owners[owner].growth;
-    const bool is_settled = is_leak(whole.verdict()) || whole.reason == Reason::runtime_heap ||
-                            (whole.measured.is_count_level && count && count->is_certain);
     const bool has_leaking_line = std::ranges::any_of(alone, [](const Judgement& each) {
       return is_leak(each.verdict()) || each.reason == Reason::runtime_heap;
     });
+    const Judgement whole{measure(evidence_, rest, {grown, explained_, has_leaking_line})};
+    const auto& count = evidence_.owners[owner].growth;
+    const bool is_settled = is_leak(whole.verdict()) || whole.reason == Reason::runtime_heap ||
+                            (whole.measured.is_count_level && count && count->is_certain);
     if (is_settled || (!has_leaking_line && whole.reason != Reason::too_little_evidence))
       return record(whole);
     std::vector<std::size_t> leaking;
@@ -172,6 +179,7 @@ class Judge {
 
   Evidence& evidence_;
   std::vector<std::vector<std::size_t>> leaks_;
+  double explained_ = 0;  // See OtherGrowth.
   double most_replaced_ = 0;
 };
 

@@ -25,7 +25,8 @@ struct ClassRange {
   }
   bool has(std::size_t index) const { return first <= index && index <= last; }
   auto of(auto& all) const {
-    return first <= last ? std::span(all).subspan(first, last + 1 - first) : std::span(all).first(0);
+    return first <= last ? std::span(all).subspan(first, last + 1 - first)
+                         : std::span(all).first(0);
   }
   double sum(const Classes& all) const {
     return std::accumulate(of(all).begin(), of(all).end(), 0.0);
@@ -82,8 +83,8 @@ class Counter {
  private:
   struct Claim {
     Suspect* suspect;
-    ClassRange live;  // Of its live samples.
-    ClassRange made;  // Of all its samples.
+    ClassRange live;   // Of its live samples.
+    ClassRange made;   // Of all its samples.
     double bytes = 0;  // Usable, and live.
     Evidence::ByClass by_class;
   };
@@ -155,9 +156,9 @@ class Counter {
   void share_out() {
     const auto order = [&](const Claim& claim) {
       const bool has_grown = growth_of_owner(evidence_, claim.suspect->owner) > 0.0;
-      return std::tuple(!is_lost(claim), !has_grown,
-                        std::abs(std::log((std::max(claim.live.sum(change_), 0.0) + 1) /
-                                          (claim.bytes + 1))));
+      return std::tuple(
+          !is_lost(claim), !has_grown,
+          std::abs(std::log((std::max(claim.live.sum(change_), 0.0) + 1) / (claim.bytes + 1))));
     };
     std::ranges::stable_sort(claims_, {}, order);
     const Classes at_attach = scaled(counts_.at_attach, 1);
@@ -208,8 +209,30 @@ class Counter {
     return nullptr;
   }
 
+  // The most that those of its sites which make this size can have live.
+  double most_live(const Claim& claim, std::size_t size) const {
+    Tally live;
+    Tally made;
+    for (const std::uint32_t index : claim.suspect->sites) {
+      const Evidence::Site& site = evidence_.sites[index];
+      if (!ClassRange{site.first_class, site.last_class}.has(size)) continue;
+      live += site.live;
+      made += site.allocated;
+    }
+    return confidence_bounds(live, made.interval()).high;
+  }
+
   bool has_growing_owner(const Claim& claim) const {
     return growth_of_owner(evidence_, claim.suspect->owner) > claim.bytes / 2;
+  }
+
+  // What its blocks have added to their present owner goes with them.
+  void move(const Claim& claim, std::uint32_t owner) {
+    auto& from = evidence_.owners[std::exchange(claim.suspect->owner, owner)].growth;
+    if (!from || from->bytes <= 0) return;
+    const std::int64_t bytes = std::min<std::int64_t>(from->bytes, std::llround(claim.bytes));
+    from->bytes -= bytes;
+    evidence_.owners[owner].growth.value().bytes += bytes;
   }
 
   // An owner may have grown by blocks that no sample shows, or that were sampled while they were
@@ -225,17 +248,32 @@ class Counter {
     }
     const std::uint64_t block = evidence_.owners[owner].growth.value().block_size;
     const std::size_t size = size_class_of(std::min<std::uint64_t>(block, 1ULL << 62));
+    // No block comes back from garbage, so a holder that grows beside it is only on the way there.
+    const auto is_free_to_move = [&](const Claim& claim) {
+      return !is_lost(claim) &&
+             (evidence_.owners[owner].kind == OwnerKind::garbage || !has_growing_owner(claim));
+    };
     const auto possible = [&](const Claim& claim) {
       const Suspect& suspect = *claim.suspect;
-      if (has_growing_owner(claim) || claim.bytes > 4 * grown) return 0.0;
-      return claim.made.has(size) ? suspect.bounds().high : suspect.counted_bytes.value_or(0);
+      if (!is_free_to_move(claim) || claim.bytes > 4 * grown) return 0.0;
+      return std::max(most_live(claim, size), suspect.counted_bytes.value_or(0));
     };
-    const Claim* const maker =
-        most_sampled < grown / 2 && is_notable(size, left) ? find_maker(left, possible) : nullptr;
+    const bool needs_maker =
+        most_sampled < grown / 2 && is_notable(size, left) && left >= evidence_.interpreter_bytes;
+    const Claim* const maker = needs_maker ? find_maker(left, possible) : nullptr;
+    // A block that was being moved during the scan is in no holder, but the classes have it.
+    const double unclaimed = maker != nullptr ? maker->made.sum(unclaimed_) : 0;
+    if (unclaimed > left && unclaimed < 1.5 * left) {
+      Suspect& suspect = *maker->suspect;
+      suspect.counted_bytes =
+          suspect.counted_bytes.value_or(0) + unclaimed / suspect.usable_per_byte;
+      suspect.is_measured = true;
+      left = unclaimed;
+    }
     for (const Claim& claim : claims_) {
-      if (maker != nullptr && claim.suspect->line == maker->suspect->line && !is_lost(claim) &&
-          !has_growing_owner(claim) && (&claim == maker || claim.bytes > 0))
-        claim.suspect->owner = owner;
+      if (maker != nullptr && claim.suspect->line == maker->suspect->line &&
+          is_free_to_move(claim) && (&claim == maker || claim.bytes > 0))
+        move(claim, owner);
       if (claim.suspect->owner == owner) claim.made.take(unclaimed_, left);
     }
     ClassRange{size, size}.take(unclaimed_, left);
@@ -243,7 +281,9 @@ class Counter {
 
   void explain_class(std::size_t size, const Classes& lost) {
     const double left = unclaimed_.at(size);
-    if (!is_notable(size, left)) return;
+    // Where lost blocks of this size have been sampled, correct_losses has seen to the rest.
+    if (!is_notable(size, left) || (sampled_lost_.at(size) > 0 && lost.at(size) >= left / 2))
+      return;
     // The likeliest cause of a remainder is that the samples of this size fell short by chance.
     double slack = 0;
     for (const Claim& claim : claims_) {
@@ -253,8 +293,8 @@ class Counter {
     // Those that no sample shows, and as many as its sampled blocks were thought to have replaced.
     const auto possible = [&](const Claim& claim) {
       const Suspect& suspect = *claim.suspect;
-      const bool fits = left <= slack ? claim.by_class.contains(size) : claim.made.has(size);
-      return fits ? suspect.bounds().high - suspect.counted_bytes.value_or(0) : 0;
+      const bool fits = left > slack || claim.by_class.contains(size);
+      return fits ? most_live(claim, size) - suspect.counted_bytes.value_or(0) : 0;
     };
     Claim* const maker = find_maker(left, possible);
     if (maker == nullptr) return;

@@ -97,10 +97,13 @@ struct Evidence {
   Seconds now{};
   Seconds min_age{};
   Series anonymous;  // The process's private memory, above its lowest.
-  // The most that it has grown by. Empty if it was watched from its start, when every process grows.
+  // The most that it has grown by. Empty if it was watched from its start, when every process
+  // grows.
   std::optional<double> process_growth;
   // A site may grow by less than this without the size of the process showing it.
   double process_resolution = 0;
+  // An interpreter's own caches can grow by this much, so up to there only samples count.
+  double interpreter_bytes = 0;
 };
 
 }  // namespace heapspy

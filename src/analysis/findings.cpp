@@ -62,9 +62,12 @@ Report::Finding add_up(const Report& report, std::vector<std::size_t> sites) {
   const Report::Site& first = report.sites[sites.front()];
   Report::Finding finding{.verdict = first.verdict,
                           .library_call = library_call_of(report, first),
-                          .reason = first.reason,
-                          .type = first.type};
+                          .reason = first.reason};
   name_after(finding, report, first);
+  const auto typed = std::ranges::min(sites, {}, [&](std::size_t index) {
+    return std::pair(!report.sites[index].type, report.sites[index].holder_depth.value_or(0));
+  });
+  finding.type = first.type ? first.type : report.sites[typed].type;
   double resident_growth = 0;
   std::set<std::uint32_t> processes;
   for (const std::size_t index : sites) {

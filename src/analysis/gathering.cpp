@@ -45,11 +45,15 @@ std::optional<Evidence::Counts> gather_counts(const Observations& observed) {
   return counts;
 }
 
+bool is_count_awaited(const Observations& observed) {
+  return observed.is_attached && observed.heap_before && !observed.scan;
+}
+
 // glibc extends the heap by 128 KiB at a time, and a leak may first fill what is free. So without a
 // scan, only four such steps are sure to show. Where a scan has said what is lost, or is going to,
 // there is less harm in doubting the rest.
 double resolution_of_process(const Observations& observed) {
-  if (observed.is_attached && observed.heap_before) return 0;
+  if (is_count_awaited(observed)) return 0;
   return observed.scan ? 32 << 10 : 512 << 10;
 }
 
@@ -61,6 +65,12 @@ std::optional<double> most_grown(const MemoryGauge& memory, Seconds now) {
   const double middle = points.empty() ? start : points[points.size() / 2].floor;
   return std::max(static_cast<double>(memory.most_grown),
                   2 * std::min(middle - start, static_cast<double>(memory.last.data) - middle));
+}
+
+// The attach itself gives the process a few pages, which would outweigh a second of slow growth.
+double grown_since_attach(const Series& anonymous) {
+  const std::vector<Series::Point>& points = anonymous.points;
+  return points.empty() ? 0 : (points.back().floor - points[points.size() / 4].floor) * 4 / 3;
 }
 
 Series above_lowest(Series series) {
@@ -87,6 +97,9 @@ class Gatherer {
     evidence_.anonymous = above_lowest(observed_.memory.anonymous.series(now_));
     if (!observed_.config.is_from_start)
       evidence_.process_growth = most_grown(observed_.memory, now_);
+    if (evidence_.process_growth && is_count_awaited(observed_))
+      evidence_.process_growth = grown_since_attach(evidence_.anonymous);
+    if (has_python(observed_)) evidence_.interpreter_bytes = most_cached_by_python;
     evidence_.process_resolution = resolution_of_process(observed_);
     for (const Ledger::Site& site : observed_.ledger.sites()) add_site(site);
     observed_.ledger.for_each_block([this](Address, const Block& block) { add_block(block); });
@@ -212,7 +225,7 @@ class Gatherer {
                           const std::optional<HoldingPath>& path = {}) {
     std::uint64_t identity = 0;
     if (kind == OwnerKind::line) {
-      identity = holder.id != HolderId::none ? raw(holder.id)
+      identity = holder.id != HolderId::none              ? raw(holder.id)
                  : path && path->root == RootKind::global ? path->address.value()
                                                           : 0;
       if (identity != 0) kind = OwnerKind::holder;
@@ -242,7 +255,7 @@ class Gatherer {
   }
 
   void add_placeholder(const SiteHolder& holder) {
-    if (is_kept_by_interpreter(observed_, holder)) return;
+    if (holder.is_internal && !holder.is_garbage) return;
     evidence_.sites.push_back(
         {.owner = owner_for(holder.is_garbage ? OwnerKind::garbage : OwnerKind::line, holder),
          .oldest_birth = now_,
@@ -255,10 +268,11 @@ class Gatherer {
 
   const Observations& observed_;
   const Seconds now_ = observed_.watched;
-  const HeapCensus heap_ = observed_.scan ? observed_.scan->census
-                                          : observed_.heap_before.value_or(HeapCensus());
+  const HeapCensus heap_ =
+      observed_.scan ? observed_.scan->census : observed_.heap_before.value_or(HeapCensus());
   Evidence evidence_{.owners = {{}}, .now = now_, .min_age = observed_.config.min_age};
-  std::map<std::pair<OwnerKind, std::uint64_t>, std::uint32_t> owners_ = {{{OwnerKind::line, 0}, 0}};
+  std::map<std::pair<OwnerKind, std::uint64_t>, std::uint32_t> owners_ = {
+      {{OwnerKind::line, 0}, 0}};
 };
 
 }  // namespace

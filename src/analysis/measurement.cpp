@@ -17,8 +17,10 @@ double last_of(const Series& series) {
   return series.points.empty() ? 0 : series.points.back().floor;
 }
 
+// Pages are measured only in sampled blocks, so those have to be most of the site's.
 bool goes_by_pages(const Evidence::Site& site) {
-  return site.live.samples < fewest_visible_blocks && site.suspect_bytes > 0 &&
+  return confidence_bounds(site.live, site.allocated.interval()).high <= 4 * site.live.bytes &&
+         site.live.samples < fewest_visible_blocks && site.suspect_bytes > 0 &&
          last_of(site.touched) > 0;
 }
 
@@ -35,15 +37,20 @@ class Measurer {
     for (const std::uint32_t index : sites_) add(index);
   }
 
-  Measurement measure(std::optional<double> owner_bytes) && {
+  Measurement measure(const OtherGrowth& other) && {
     find_rise();
-    if (result_.curve == Curve::floors) add_count(owner_bytes);
+    if (result_.curve == Curve::floors) add_count(other.owner_bytes);
     // So much garbage is normal between two collections.
     if (result_.kind == OwnerKind::garbage &&
         std::max(result_.counted_bytes, live_.bytes) * usable_per_byte_ < most_cached_by_python)
       result_.kind = OwnerKind::interpreter;
     if (result_.count == Count::none || result_.kind == OwnerKind::garbage) doubt_by_process();
-    if (result_.count >= Count::classes) consult_process();
+    if (other.has_rising_line && !result_.rise && result_.count == Count::exact &&
+        !result_.is_replacing)
+      take(Curve::floors, growth_by_count());
+    if (result_.count >= Count::classes && other.explained_bytes)
+      consult_process(*other.explained_bytes);
+    result_.usable_per_byte = usable_per_byte_;
     const double freed = allocated_.bytes - live_.bytes - unknown_bytes_;
     result_.is_freed_again = allocated_.samples > 0 && freed >= allocated_.bytes / 2 &&
                              (live_.samples == 0 || recent_floor(kept_) == 0);
@@ -85,6 +92,10 @@ class Measurer {
   bool take(Curve curve, std::optional<Growth> rise) {
     if (rise) std::tie(result_.curve, result_.rise) = std::pair(curve, rise);
     return rise.has_value();
+  }
+
+  Growth growth_by_count() const {
+    return {result_.counted_bytes / evidence_.now.count(), result_.counted_bytes};
   }
 
   void find_rise() {
@@ -172,8 +183,9 @@ class Measurer {
   // has grown by at least what its size classes show.
   void add_owners_count(double usable_bytes) {
     const bool is_certain = evidence_.owners[suspects_.front()->owner].growth.value().is_certain;
+    const bool is_whole = is_certain && result_.count != Count::exact;
     const double bytes =
-        std::max(usable_bytes / usable_per_byte_, is_certain ? 0 : result_.counted_bytes);
+        std::max(usable_bytes / usable_per_byte_, is_whole ? 0 : result_.counted_bytes);
     // Where entries of many sizes are replaced, their sum wanders by the root of their number.
     const double replaced = std::max(0.0, live_.bytes - bytes);
     const double wander = 4 * std::sqrt(replaced * live_.bytes / std::max(live_.blocks, 1.0));
@@ -202,17 +214,29 @@ class Measurer {
     result_.replaceable_bytes = 4 * result_.rise->bytes;
   }
 
-  // Two counts cannot show that a rise is even, but the size of the process can.
-  void consult_process() {
+  // Two counts cannot show that a rise is even, but the size of the process can, if this is most
+  // of the growth that other owners leave unexplained.
+  void consult_process(double explained) {
     if (do_samples_tell_ || result_.is_count_level || result_.kind == OwnerKind::lost ||
         (result_.rise && !result_.ceiling && !result_.is_replacing))
       return;
     const double bytes = result_.counted_bytes * usable_per_byte_;
     const auto rise = find_growth(evidence_.anonymous, {});
-    if (!rise || bytes < rise->bytes / 2 || rise->bytes < bytes / 2 || !evidence_.process_growth)
+    if (!rise || !evidence_.process_growth || bytes < evidence_.interpreter_bytes ||
+        result_.counted_bytes < live_.bytes / 10)
       return;
-    take(Curve::process,
-         Growth{result_.counted_bytes / evidence_.now.count(), result_.counted_bytes});
+    // At the pace of the second half, so that one early jump does not pass for growth.
+    const auto& points = evidence_.anonymous.points;
+    const double even =
+        std::min(rise->bytes, 2 * (points.back().floor - points[points.size() / 2].floor));
+    // Where the heap's blocks are not what makes it rise, it says nothing of them. And the other
+    // owners' growth is an estimate, so a small remainder is only its error.
+    const double heap = growth_of_heap(evidence_);
+    const double unexplained = std::min(even, heap) - explained;
+    if (even <= 0 || heap < even / 2 || unexplained < even / 4 || bytes < unexplained / 2 ||
+        bytes > 2 * (even - explained))
+      return;
+    take(Curve::process, growth_by_count());
     result_.span = evidence_.now;
     result_.is_replacing = false;
     result_.ceiling = find_slowdown(evidence_.anonymous);
@@ -269,8 +293,8 @@ bool is_table(const Evidence& evidence, std::uint32_t site) {
 }
 
 Measurement measure(const Evidence& evidence, std::span<const Suspect* const> suspects,
-                    std::optional<double> owner_bytes) {
-  return Measurer(evidence, suspects).measure(owner_bytes);
+                    const OtherGrowth& other) {
+  return Measurer(evidence, suspects).measure(other);
 }
 
 }  // namespace heapspy

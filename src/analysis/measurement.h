@@ -36,12 +36,14 @@ struct Measurement {
   bool awaits_collection = false;
 
   Count count = Count::none;
-  double sampled_bytes = 0;  // New and live. Of a lost owner, those that are lost.
-  double counted_bytes = 0;  // Its net growth.
+  double sampled_bytes = 0;   // New and live. Of a lost owner, those that are lost.
+  double counted_bytes = 0;   // Its net growth.
   bool is_replacing = false;  // By the count, most of its new blocks took the place of older ones.
-  bool is_count_level = false;  // The owner's size has changed by no more than its turnover explains.
-  Seconds span{};               // Over which it has grown.
+  bool is_count_level =
+      false;       // The owner's size has changed by no more than its turnover explains.
+  Seconds span{};  // Over which it has grown.
   double replaceable_bytes = 0;
+  double usable_per_byte = 1;
 
   // Each site's share of the growth. They add up to 1, or are all 0.
   std::vector<std::pair<std::uint32_t, double>> shares;
@@ -51,8 +53,17 @@ struct Measurement {
 // growth, but its line is the one that fills the container.
 bool is_table(const Evidence& evidence, std::uint32_t site);
 
-// `owner_bytes` is the owner's usable growth that is left for these suspects, if it was counted.
+// In usable bytes.
+struct OtherGrowth {
+  std::optional<double> owner_bytes;  // The owner's counted growth that is left for the suspects.
+  // What the owners whose own samples rise have grown by. Until that is known, the size of the
+  // process says nothing for any other.
+  std::optional<double> explained_bytes;
+  bool has_rising_line =
+      false;  // One of the suspects grows by itself, so a noisy sum hides nothing.
+};
+
 Measurement measure(const Evidence& evidence, std::span<const Suspect* const> suspects,
-                    std::optional<double> owner_bytes);
+                    const OtherGrowth& other);
 
 }  // namespace heapspy

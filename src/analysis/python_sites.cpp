@@ -8,10 +8,6 @@
 namespace heapspy {
 namespace {
 
-bool has_python(const Observations& observed) {
-  return std::ranges::count(observed.modules, RuntimeKind::python, &KnownModule::runtime) > 0;
-}
-
 bool is_in_interpreter(const Observations& observed, Address address) {
   return std::ranges::any_of(observed.modules, [&](const KnownModule& module) {
     return module.runtime == RuntimeKind::python && is_stock_python(module.path) &&
@@ -31,6 +27,10 @@ bool is_interpreters(const Observations& observed, std::uint32_t site) {
 }
 
 }  // namespace
+
+bool has_python(const Observations& observed) {
+  return std::ranges::count(observed.modules, RuntimeKind::python, &KnownModule::runtime) > 0;
+}
 
 std::vector<OwnerKind> find_python_owners(const Observations& observed) {
   std::vector<OwnerKind> kinds(observed.ledger.sites().size(), OwnerKind::line);
@@ -54,12 +54,6 @@ std::vector<OwnerKind> find_python_owners(const Observations& observed) {
     }
   }
   return kinds;
-}
-
-bool is_kept_by_interpreter(const Observations& observed, const SiteHolder& holder) {
-  const auto grown = static_cast<double>(holder.growth.value_or(HolderGrowth()).bytes);
-  return has_python(observed) && (holder.is_internal || !holder.is_python) &&
-         grown < most_cached_by_python;
 }
 
 void mark_recycled_sites(const Observations& observed, Report& report) {

@@ -11,13 +11,11 @@ namespace heapspy {
 // generations. A stale pointer on a free list can make as much look held.
 inline constexpr double most_cached_by_python = 512 << 10;
 
+bool has_python(const Observations& observed);
+
 // For each of the ledger's sites: `garbage` or `interpreter` if the program is done with its
 // blocks, and otherwise `line`.
 std::vector<OwnerKind> find_python_owners(const Observations& observed);
-
-// The same for a holder that has grown: no name of the script's leads to it, and it is within what
-// the interpreter caches.
-bool is_kept_by_interpreter(const Observations& observed, const SiteHolder& holder);
 
 // Says which sites may have the wrong line because of a free list. The report's sites are named,
 // and still in the ledger's order.

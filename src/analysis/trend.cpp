@@ -204,24 +204,22 @@ std::optional<double> find_slowdown(const Series& series) {
   const auto count = static_cast<double>(steps.size());
   const double mean = (points.back().floor - points.front().floor) / count;
   const double change = slope(steps, Seconds(1));
-  double scatter = 0;
-  for (std::size_t index = 0; index < steps.size(); ++index) {
-    const double fitted = mean + change * (static_cast<double>(index) - (count - 1) / 2);
-    scatter += std::pow(steps[index].floor - fitted, 2) / (count - 2);
+  double squares = 0;
+  for (const Point& step : steps) squares += std::pow(step.floor - mean, 2);
+  const double spread = count * (count * count - 1) / 12;
+  const double fitted = change * change * spread;
+  const double error = std::sqrt(std::max(squares - fitted, 0.0) / (count - 2) / spread);
+  if (mean <= 0 || -change * count < mean / 5 || -change < 4 * error) return std::nullopt;
+  // A load that drops once is no cache, so the line has to fit about as well as any one drop does.
+  for (std::size_t before = 1; before < steps.size(); ++before) {
+    const auto early = static_cast<double>(before);
+    const double excess = points[before].floor - points.front().floor - mean * early;
+    const double by_drop = excess * excess * count / (early * (count - early));
+    if (squares - fitted > 1.25 * (squares - by_drop)) return std::nullopt;
   }
-  const double error = std::sqrt(scatter * 12 / (count * (count * count - 1)));
-  // A load that drops once is no cache, so each third has to rise less than the one before.
-  const std::size_t third = steps.size() / 3;
-  const auto rise_in = [&](std::size_t part) {
-    const std::size_t end = points.size() - 1 - (2 - part) * third;
-    return points[end].floor - points[end - third].floor;
-  };
-  const double fall = rise_in(0) - rise_in(2);
-  if (-change * count < mean / 5 || -change < 4 * error || rise_in(2) <= 0 ||
-      std::min(rise_in(0) - rise_in(1), rise_in(1) - rise_in(2)) < fall / 5)
-    return std::nullopt;
-  const double share = std::sqrt(rise_in(2) / rise_in(0));
-  return points.back().floor + rise_in(2) * share / (1 - share);
+  // Its pace falls by a fixed share in each step, and the rest is their geometric series.
+  const double last_step = std::max(0.0, mean + change * count / 2);
+  return points.back().floor + last_step * mean / -change;
 }
 
 // Each rise is then a fixed share of the one before, and the rest is their geometric series.

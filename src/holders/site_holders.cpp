@@ -33,7 +33,8 @@ void note_recycling(const HeapModel& model, std::span<const SampledCell> samples
 
 }  // namespace
 
-std::map<std::uint32_t, SiteHolder> find_site_holders(HeapModel& model, const Owners& owners, const ScanRequest& request,
+std::map<std::uint32_t, SiteHolder> find_site_holders(HeapModel& model, const Owners& owners,
+                                                      const ScanRequest& request,
                                                       std::span<const SampledCell> samples) {
   const PathTree& tree = model.tree;
   std::map<std::uint32_t, SiteHolder> holders;
@@ -50,7 +51,9 @@ std::map<std::uint32_t, SiteHolder> find_site_holders(HeapModel& model, const Ow
     Votes& votes = sites[block->site];
     std::vector<std::string>& cycle = holders[block->site].cycle;
     const double bytes = static_cast<double>(block->size + 1) * block->weight;
-    votes.bytes_of_type[model.graph.kind_of(cell).name] += bytes;
+    // A container's own storage goes by the container's name, which is not what is in it.
+    const KindFacts& kind = model.graph.kind_of(cell);
+    votes.bytes_of_type[kind.is_storage || kind.is_part ? Name::none : kind.name] += bytes;
     if (tree.branch_of(cell) != absent) {
       votes.bytes_in[tree.branch_of(cell)] += bytes;
       votes.parts_less_wholes += tree.is_part(cell) ? 1 : -1;

@@ -156,8 +156,8 @@ void Scanner::count_heap_before() {
 }
 
 bool Scanner::is_scan_cheap() const {
-  // With holders, a scan takes about 2 microseconds for each block and 5 ms for each megabyte.
-  constexpr std::uint64_t most_blocks = 1 << 20;
+  // With holders, a scan takes about a microsecond for each block and 5 ms for each megabyte.
+  constexpr std::uint64_t most_blocks = 2 << 20;
   constexpr std::uint64_t most_bytes = 256 << 20;
   return observed_.heap_before && !options_.is_from_start() && options_.wants_report &&
          !options_.scan.skips_holders && !observed_.config.has_own_pool &&

@@ -67,6 +67,8 @@ def test_growth_is_placed_in_the_heap_or_in_native_code(watch, runtime):
     assert heap in headline and tool in headline
     assert "Leak" not in headline and "Fragmentation" not in headline
     assert kept["findings"] == [] and kept["processes"][0]["runtime_heap"]["bytes"] > 4 << 20
+    if runtime == "perl":
+        assert "Where the runtime gets the memory for that heap" in text and "> Perl_" in text
 
     lost = [each for each in native["findings"] if each["verdict"] == "lost"]
     assert [each["function"] for each in lost].count("lose_block") == 1

@@ -1,8 +1,11 @@
 """What grows is called growing, at the right rate and line; what only looks like it is not."""
 
+import json
+import subprocess
+
 import pytest
 
-from support.processes import BUILD, ROOT, heapspy
+from support.processes import BUILD, HEAPSPY, ROOT, Child, heapspy, wait_until
 from support.reports import functions, leaks, line_of, sites_under, total, verdicts
 from support.servers import Jq, Nginx
 
@@ -59,6 +62,20 @@ def test_a_full_cache_that_replaces_old_entries_is_steady_once_it_is_counted(sta
     assert any("replacing" in warning for warning in report["warnings"])
     report = spy(target, "-d", 3).report()
     assert verdicts(report, "replace_old_entries") == {"steady"}
+
+
+def test_a_full_pool_is_not_accused_during_the_watch(start, tmp_path):
+    path = tmp_path / "so-far.json"
+    target = start("owners", "full-pool")
+    command = [HEAPSPY, "--pid", target.pid, "--snapshot-every", "0.3s", "--json", path]
+
+    def is_steady():
+        report = json.loads(path.read_text())
+        assert report["findings"] == []
+        return report["processes"][0]["diagnosis"] == "steady"
+
+    with Child(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        wait_until(lambda: path.exists() and is_steady(), "the pool has been counted twice")
 
 
 def test_young_blocks_are_not_suspects(start, spy):

@@ -1,6 +1,6 @@
 // owners NAME: a load whose answer shows only when sites are grouped by owner, and the owner is
-// counted. Any command is answered with the number of steps so far. tests/support/owner_cases.py has the
-// right answers.
+// counted. Any command is answered with the number of steps so far. tests/support/owner_cases.py
+// has the right answers.
 
 #include <algorithm>
 #include <array>
@@ -56,7 +56,7 @@ struct Link {
 
 std::array<char*, 20000> g_frames;
 std::array<Row, 6> g_rows;
-std::array<char*, 900> g_log;
+std::array<char*, 48> g_log;
 std::array<char*, 4000> g_slots;
 std::array<std::function<void()>, 50000> g_timeouts;
 std::deque<std::shared_ptr<Connection>> g_latest;
@@ -137,7 +137,6 @@ void extend_rows() {
 }
 
 void turn_pool_over() {
-  for (char*& slot : g_slots) replace(slot, 360);
   every(0.004, [] { replace(g_slots.at(below(g_slots.size())), 360); });
 }
 
@@ -151,10 +150,13 @@ void accept_connections() {
 }
 
 void serve_on_three_threads() {
-  for (int worker = 0; worker < 2; ++worker) start_thread([](void*) -> void* {
-      serve_requests();
-      return nullptr;
-    }, 0);
+  for (int worker = 0; worker < 2; ++worker)
+    start_thread(
+        [](void*) -> void* {
+          serve_requests();
+          return nullptr;
+        },
+        0);
   serve_requests();
 }
 
@@ -181,6 +183,9 @@ constexpr auto loads = std::to_array<Load>({
 int main(int /*argc*/, char** argv) {
   const auto* const load = std::ranges::find(loads, argv[1], &Load::name);
   require(load != loads.end(), "a known load");
+  if (load->run == turn_pool_over) {
+    for (char*& slot : g_slots) replace(slot, 360);
+  }
   start_thread(
       [](void*) -> void* {
         serve([](Command) { say("steps", steps.load()); });

@@ -57,10 +57,11 @@ FIELDS(Evidence::Survivors, by_birth, samples, oldest_birth, horizon, collection
        are_collections_enough, hides_garbage)
 FIELDS(Evidence::Site, owner, head, head_size, live, allocated, lost_bytes, suspect_bytes,
        unknown_bytes, first_seen, oldest_birth, kept, touched, survivors, is_in_heap, live_by_class,
-       first_class, last_class, usable_per_byte, resident_per_byte, rate_before_exit, is_placeholder)
+       first_class, last_class, usable_per_byte, resident_per_byte, rate_before_exit,
+       is_placeholder)
 FIELDS(Evidence::Counts, last_at, first_at, at_attach, last, lost_first, lost_last)
 FIELDS(Evidence, report, sites, owners, counts, resident_before, room, now, min_age, anonymous,
-       process_growth, process_resolution)
+       process_growth, process_resolution, interpreter_bytes)
 
 std::string freeze(const Evidence& evidence) {
   return nlohmann::json(evidence).dump();

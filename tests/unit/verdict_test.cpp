@@ -133,7 +133,8 @@ TEST(Verdict, ACacheThatWarmsUpTendsToItsSize) {
       const Report::Site site = warm_up(keys, seed, process);
       accused += site.verdict == Verdict::growing ? 1 : 0;
       close +=
-          site.verdict == Verdict::undecided && std::abs(static_cast<double>(site.tends_to_bytes.value_or(0)) / keys - 100) < 15
+          site.verdict == Verdict::undecided &&
+                  std::abs(static_cast<double>(site.tends_to_bytes.value_or(0)) / keys - 100) < 15
               ? 1
               : 0;
     }
@@ -163,8 +164,7 @@ TEST(Verdict, AProcessHasToGrowTwiceAsMuchForACollectorsBlocks) {
       process.accept(time, Allocated{Address(block << 12), 1000, 1, {}, false, {}, collector});
       process.accept(time, Collected{collector, time});
     }
-    return process.beside_growth_of(process_growth)
-        .verdict;
+    return process.beside_growth_of(process_growth).verdict;
   };
   EXPECT_EQ(verdict({}, 200e3), Verdict::undecided);
   EXPECT_EQ(verdict({}, 400e3), Verdict::growing);
@@ -225,7 +225,8 @@ TEST(Verdict, SitesWithTooFewSamplesEachAreJudgedAsTheirOwner) {
   keep_evenly(process, 333);
   const auto rate = [&](const Evidence::Owner& owner) {
     double sum = 0;
-    for (const Report::Site& site : process.judged([&](Evidence& evidence) { evidence.owners = {owner}; }))
+    for (const Report::Site& site :
+         process.judged([&](Evidence& evidence) { evidence.owners = {owner}; }))
       sum += site.verdict == Verdict::growing ? site.growth_bytes_per_second : 0;
     return sum;
   };
@@ -238,17 +239,20 @@ TEST(Verdict, AnOwnersCountGivesItsNetGrowth) {
   keep_evenly(process, 1);
   const auto judged = [&](std::int64_t blocks, bool does_process_rise) {
     const auto bytes = static_cast<std::int64_t>(nominal_size(100)) * blocks;
-    const Report::Site site = process.judged([&](Evidence& evidence) {
-      evidence.owners = {{OwnerKind::holder, HolderGrowth{bytes, nominal_size(100), true}}};
-      evidence.counts = {.last_at = evidence.now,
-                         .first_at = Seconds(0),
-                         .at_attach = {{size_class_of(100), 1e7}},
-                         .last = {{size_class_of(100), 1e7 + static_cast<double>(bytes)}}};
-      evidence.process_growth = static_cast<double>(bytes);
-      if (does_process_rise) evidence.anonymous = evidence.sites[0].kept;
-      for (Series::Point& point : evidence.anonymous.points)
-        point.floor *= static_cast<double>(blocks) / 1000;
-    }).at(0);
+    const Report::Site site =
+        process
+            .judged([&](Evidence& evidence) {
+              evidence.owners = {{OwnerKind::holder, HolderGrowth{bytes, nominal_size(100), true}}};
+              evidence.counts = {.last_at = evidence.now,
+                                 .first_at = Seconds(0),
+                                 .at_attach = {{size_class_of(100), 1e7}},
+                                 .last = {{size_class_of(100), 1e7 + static_cast<double>(bytes)}}};
+              evidence.process_growth = static_cast<double>(bytes);
+              if (does_process_rise) evidence.anonymous = evidence.sites[0].kept;
+              for (Series::Point& point : evidence.anonymous.points)
+                point.floor *= static_cast<double>(blocks) / 1000;
+            })
+            .at(0);
     return std::pair(site.reason, std::lround(site.growth_bytes_per_second / 100));
   };
   const auto as = [](Reason reason, long rate) { return std::pair(std::optional(reason), rate); };
@@ -277,11 +281,22 @@ TEST(Verdict, ACacheThatHasSlowedByAThirdIsLevellingOff) {
   EXPECT_GE(levelling, 90);
 }
 
+TEST(Verdict, ALeakWhoseLoadDropsOnceIsStillGrowing) {
+  for (const double moment : {3.0, 4.5, 5.5, 7.0}) {
+    Watched process;
+    double time = 0;
+    for (std::uint64_t block = 1; (time += time < moment ? 0.005 : 0.007) < watched_seconds;
+         ++block)
+      process.accept(Seconds(time), Allocated{Address(block << 12), 100, 1, {}});
+    EXPECT_EQ(process.judged().at(0).verdict, Verdict::growing) << moment;
+  }
+}
+
 TEST(Verdict, ABufferFromBeforeTheAttachHasGrownOnlyByWhatWasAdded) {
   Watched process;
   for (std::uint64_t step = 1; step < 1000; ++step) {
     process.accept(Seconds(watched_seconds * static_cast<double>(step) / 1000),
-                  Allocated{Address(4096), 100'000'000 + step * 10'000, 1, {}});
+                   Allocated{Address(4096), 100'000'000 + step * 10'000, 1, {}});
   }
   const Report::Site site = process.beside_growth_of(10e6);
   EXPECT_EQ(site.verdict, Verdict::growing);
@@ -294,7 +309,7 @@ TEST(Verdict, ACollectedCacheWhoseFirstEntriesAreGoneIsNoLeak) {
     Watched process;
     for (std::uint64_t block = 1; block < 1000; ++block) {
       process.accept(Seconds(watched_seconds * static_cast<double>(block) / 1000),
-                    Allocated{Address(block << 12), 2000, 1, {}, false, {}, Address(8)});
+                     Allocated{Address(block << 12), 2000, 1, {}, false, {}, Address(8)});
     }
     for (std::uint64_t block = 1; block <= first_entries_freed; ++block)
       process.accept(Seconds(watched_seconds), Freed{Address(block << 12)});
@@ -312,7 +327,7 @@ TEST(Verdict, AmongMuchGarbageALineIsJudgedFromTheFourthCollectionOn) {
     for (std::uint64_t block = 1; block < 1000; ++block) {
       const Seconds time(watched_seconds * static_cast<double>(block) / 1000);
       process.accept(time,
-                    Allocated{Address(block << 20), 900, 1, StackId{0}, false, {}, Address(8)});
+                     Allocated{Address(block << 20), 900, 1, StackId{0}, false, {}, Address(8)});
       if (block < 600) continue;
       process.accept(
           time,
@@ -320,9 +335,9 @@ TEST(Verdict, AmongMuchGarbageALineIsJudgedFromTheFourthCollectionOn) {
               Address((block << 20) + 4096), garbage_size, 1, StackId{1}, false, {}, Address(8)});
     }
     for (int count = 0; count < collections; ++count)
-      process.accept(Seconds(watched_seconds), Collected{Address(8), Seconds(watched_seconds * 0.5)});
-    const Report::Site site =
-        process.beside_growth_of(100e6);
+      process.accept(Seconds(watched_seconds),
+                     Collected{Address(8), Seconds(watched_seconds * 0.5)});
+    const Report::Site site = process.beside_growth_of(100e6);
     return std::pair(site.verdict, site.reason == Reason::awaiting_collection);
   };
   EXPECT_EQ(judged(3, 250'000), std::pair(Verdict::undecided, true));
@@ -336,11 +351,10 @@ TEST(Verdict, TheProcessHasToShowALinesGrowthSinceTheLastCollectionToo) {
     Watched process;
     for (std::uint64_t block = 1; block < 1000; ++block) {
       process.accept(Seconds(watched_seconds * static_cast<double>(block) / 1000),
-                    Allocated{Address(block << 12), 400, 1, {}, false, {}, Address(8)});
+                     Allocated{Address(block << 12), 400, 1, {}, false, {}, Address(8)});
     }
     process.accept(Seconds(watched_seconds), Collected{Address(8), Seconds(watched_seconds * 0.3)});
-    return process.beside_growth_of(process_growth)
-        .verdict;
+    return process.beside_growth_of(process_growth).verdict;
   };
   EXPECT_EQ(verdict(170e3), Verdict::undecided);
   EXPECT_EQ(verdict(450e3), Verdict::growing);

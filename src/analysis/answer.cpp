@@ -87,9 +87,7 @@ class Judge {
 
   // A container's table, and a line that is known only by its owner's count.
   bool stays_with_owner(const Suspect& suspect) const {
-    return std::ranges::any_of(suspect.sites, [&](std::uint32_t index) {
-      return is_table(evidence_, index) || evidence_.sites[index].owner != suspect.owner;
-    });
+    return suspect.is_table || evidence_.sites[suspect.sites.front()].owner != suspect.owner;
   }
 
   void record(const Judgement& judgement) {

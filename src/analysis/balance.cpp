@@ -136,8 +136,8 @@ class Books {
                           !process_.runtime_heap && !holds_some_lost();
     return {{
         {lost_at_exit, Diagnosis::leak, process_.is_finished() && losses_.blocks > 0},
-        {runtime_heap, heap_grows ? Diagnosis::unexplained : Diagnosis::undecided,
-         is_led_by_runtime_heap()},
+        {!heap_grows && trend_.has_levelled_off && has_risen() ? levelling_off : runtime_heap,
+         heap_grows ? Diagnosis::unexplained : Diagnosis::undecided, is_led_by_runtime_heap()},
         {fragmenting, Diagnosis::fragmentation, is_fragmenting()},
         {unexplained, Diagnosis::unexplained, is_mostly_unexplained()},
         {losing, Diagnosis::leak, has_findings && is_mostly_lost},

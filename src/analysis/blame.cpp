@@ -67,19 +67,23 @@ void blame(Report& report, Report::Finding& finding) {
     all += weight_of(site);
     if (distance(index) == nearest) frames.push_back(std::move(own));
   }
+  // Of the functions that most of it shares, the innermost has the least under it.
+  std::optional<std::tuple<double, std::size_t, std::size_t>> best;
   for (std::size_t place = 0; place < frames.size(); ++place) {
-    Report::Site& site = report.sites[finding.sites[place]];
-    const auto shared = std::ranges::find_if(frames[place], [&](std::size_t depth) {
-      return under[function_of(report.frames[site.stack[depth]])] > all * 2 / 3;
-    });
-    if (shared == frames[place].end() ||
-        (shared != frames[place].begin() && starts_thread(report, site.stack, *shared)))
-      continue;
-    site.blamed_frame = *shared;
-    std::rotate(finding.sites.begin(), finding.sites.begin() + static_cast<std::ptrdiff_t>(place),
-                finding.sites.begin() + static_cast<std::ptrdiff_t>(place) + 1);
-    return;
+    const Report::Site& site = report.sites[finding.sites[place]];
+    for (const std::size_t depth : frames[place]) {
+      const double weight = under[function_of(report.frames[site.stack[depth]])];
+      if (weight <= all * 2 / 3) continue;
+      const bool says_anything =
+          depth == frames[place].front() || !starts_thread(report, site.stack, depth);
+      if (says_anything && (!best || weight < std::get<0>(*best))) best = {weight, place, depth};
+      break;
+    }
   }
+  if (!best) return;
+  const auto lead = finding.sites.begin() + static_cast<std::ptrdiff_t>(std::get<1>(*best));
+  report.sites[*lead].blamed_frame = std::get<2>(*best);
+  std::rotate(finding.sites.begin(), lead, lead + 1);
 }
 
 }  // namespace heapspy

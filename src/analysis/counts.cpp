@@ -281,9 +281,12 @@ class Counter {
 
   void explain_class(std::size_t size, const Classes& lost) {
     const double left = unclaimed_.at(size);
-    // Where lost blocks of this size have been sampled, correct_losses has seen to the rest.
-    if (!is_notable(size, left) || (sampled_lost_.at(size) > 0 && lost.at(size) >= left / 2))
-      return;
+    if (!is_notable(size, left)) return;
+    // Where a line that loses blocks makes this size, correct_losses has seen to the rest.
+    const auto loses_such = [&](const Claim& claim) {
+      return is_lost(claim) && claim.made.has(size);
+    };
+    if (lost.at(size) >= left / 2 && std::ranges::any_of(claims_, loses_such)) return;
     // The likeliest cause of a remainder is that the samples of this size fell short by chance.
     double slack = 0;
     for (const Claim& claim : claims_) {
@@ -299,14 +302,20 @@ class Counter {
     Claim* const maker = find_maker(left, possible);
     if (maker == nullptr) return;
     Suspect& suspect = *maker->suspect;
-    // A block that realloc enlarges leaves one class for another, so all of the line's count.
-    const double bytes = maker->made.sum(unclaimed_);
+    // A block that realloc enlarges leaves one class for another, so all of its site's count.
+    ClassRange made;
+    for (const std::uint32_t index : suspect.sites) {
+      const Evidence::Site& site = evidence_.sites[index];
+      if (ClassRange{site.first_class, site.last_class}.has(size))
+        made.add(site.first_class, site.last_class);
+    }
+    const double bytes = made.sum(unclaimed_);
     // A remainder beside the growth of other lines may be only the error in their samples.
     if (bytes <= 0 || (maker->bytes + bytes < change_.at(size) / 2)) return;
-    std::ranges::fill(maker->made.of(unclaimed_), 0);
+    std::ranges::fill(made.of(unclaimed_), 0);
     suspect.counted_bytes = suspect.counted_bytes.value_or(0) + bytes / suspect.usable_per_byte;
     suspect.is_measured = true;
-    if (bytes < maker->bytes || maker->made.sum(lost) < bytes / 2) return;
+    if (bytes < maker->bytes || lost.at(size) < left / 2) return;
     const auto found = std::ranges::find(evidence_.owners, OwnerKind::lost, &Evidence::Owner::kind);
     suspect.owner = static_cast<std::uint32_t>(found - evidence_.owners.begin());
     if (found == evidence_.owners.end()) evidence_.owners.push_back({OwnerKind::lost});
@@ -330,11 +339,12 @@ std::optional<double> growth_of_owner(const Evidence& evidence, std::uint32_t ow
          (evidence.now / (evidence.counts->last_at - *evidence.counts->first_at));
 }
 
-double growth_of_heap(const Evidence& evidence) {
+double growth_of_heap(const Evidence& evidence, const std::function<bool(std::size_t)>& is_wanted) {
   if (!evidence.counts) return 0;
   double growth = 0;
-  for (const auto& [size, bytes] : evidence.counts->last) growth += bytes;
-  for (const auto& [size, bytes] : evidence.counts->at_attach) growth -= bytes;
+  for (const auto& [size, bytes] : evidence.counts->last) growth += is_wanted(size) ? bytes : 0;
+  for (const auto& [size, bytes] : evidence.counts->at_attach)
+    growth -= is_wanted(size) ? bytes : 0;
   return growth * (evidence.now / std::max(evidence.counts->last_at, Seconds(1e-3)));
 }
 

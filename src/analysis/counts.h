@@ -1,9 +1,11 @@
 #pragma once
 
 // Samples see only the blocks that are made during the watch. So they take a queue's inflow for its
-// growth, and a full cache for one that fills, and they miss what is rare on a busy line. Two counts
-// of the heap have none of these faults, but do not know the lines. This puts the two together.
+// growth, and a full cache for one that fills, and they miss what is rare on a busy line. Two
+// counts of the heap have none of these faults, but do not know the lines. This puts the two
+// together.
 
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -14,8 +16,8 @@ namespace heapspy {
 // In usable bytes, as if over the whole watch. Empty unless the owner was counted twice.
 std::optional<double> growth_of_owner(const Evidence& evidence, std::uint32_t owner);
 
-// The same of the whole heap. 0 unless it was counted twice.
-double growth_of_heap(const Evidence& evidence);
+// The same of the heap's size classes that are wanted. 0 unless it was counted twice.
+double growth_of_heap(const Evidence& evidence, const std::function<bool(std::size_t)>& is_wanted);
 
 // Shares the growth of each size class out among the suspects. Growth that no sample shows goes to
 // the line that could have made it unseen, and if it has an owner, that becomes the line's.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analysis/counts.h"
 #include "analysis/python_sites.h"
@@ -29,11 +30,13 @@ class Measurer {
   Measurer(const Evidence& evidence, std::span<const Suspect* const> suspects)
       : evidence_(evidence), suspects_(suspects) {
     result_.kind = evidence.owners[suspects.front()->owner].kind;
-    for (const Suspect* const suspect : suspects)
+    const bool has_entries = std::ranges::any_of(
+        suspects, [](const Suspect* each) { return each->live.samples > 0 && !each->is_table; });
+    for (const Suspect* const suspect : suspects) {
       sites_.insert(sites_.end(), suspect->sites.begin(), suspect->sites.end());
-    has_entries_ = std::ranges::any_of(sites_, [&](std::uint32_t index) {
-      return evidence.sites[index].live.samples > 0 && !is_table(evidence, index);
-    });
+      if (suspect->is_table && has_entries)
+        tables_.insert(suspect->sites.begin(), suspect->sites.end());
+    }
     for (const std::uint32_t index : sites_) add(index);
   }
 
@@ -64,12 +67,10 @@ class Measurer {
   }
 
  private:
-  bool is_left_out(std::uint32_t index) const { return has_entries_ && is_table(evidence_, index); }
-
   void add(std::uint32_t index) {
     const Evidence::Site& site = evidence_.sites[index];
     if (goes_by_pages(site)) add_series(touched_, site.touched);
-    if (is_left_out(index)) return;
+    if (tables_.contains(index)) return;
     if (!goes_by_pages(site)) small_bytes_ += site.suspect_bytes;
     add_series(kept_, site.kept);
     live_ += site.live;
@@ -154,9 +155,7 @@ class Measurer {
   void add_count(std::optional<double> owner_bytes) {
     double usable = 0;
     for (const Suspect* const suspect : suspects_) {
-      const bool is_one_table = std::ranges::all_of(
-          suspect->sites, [&](std::uint32_t index) { return is_left_out(index); });
-      if (is_one_table) continue;
+      if (tables_.contains(suspect->sites.front())) continue;
       usable +=
           (live_.bytes > 0 ? suspect->live : suspect->allocated).bytes * suspect->usable_per_byte;
       result_.counted_bytes += suspect->counted_bytes.value_or(suspect->live.bytes);
@@ -179,11 +178,11 @@ class Measurer {
   }
 
   // Blocks can pass from one holder to another between two scans, if only because a guess has
-  // changed. So a holder's growth counts only if the whole heap shows it too, and a guessed holder
-  // has grown by at least what its size classes show.
+  // changed. So a holder's growth counts only if the heap has grown by such sizes too, and a
+  // guessed holder has grown by at least what its size classes show.
   void add_owners_count(double usable_bytes) {
-    const bool is_certain = evidence_.owners[suspects_.front()->owner].growth.value().is_certain;
-    const bool is_whole = is_certain && result_.count != Count::exact;
+    const HolderGrowth& growth = evidence_.owners[suspects_.front()->owner].growth.value();
+    const bool is_whole = growth.is_certain && result_.count != Count::exact;
     const double bytes =
         std::max(usable_bytes / usable_per_byte_, is_whole ? 0 : result_.counted_bytes);
     // Where entries of many sizes are replaced, their sum wanders by the root of their number.
@@ -191,7 +190,15 @@ class Measurer {
     const double wander = 4 * std::sqrt(replaced * live_.bytes / std::max(live_.blocks, 1.0));
     result_.is_count_level =
         bytes <= std::min(replaced, std::max(wander, live_.bytes / 10)) && unknown_bytes_ == 0;
-    if (!result_.is_count_level && usable_bytes > 1.1 * growth_of_heap(evidence_)) return;
+    const auto is_its_size = [&](std::size_t size) {
+      return size == size_class_of(std::min<std::uint64_t>(growth.block_size, 1ULL << 62)) ||
+             std::ranges::any_of(sites_, [&](std::uint32_t index) {
+               const Evidence::Site& site = evidence_.sites[index];
+               return site.first_class <= size && size <= site.last_class;
+             });
+    };
+    if (!result_.is_count_level && usable_bytes > 1.2 * growth_of_heap(evidence_, is_its_size))
+      return;
     result_.count = Count::exact;
     result_.counted_bytes = bytes;
   }
@@ -231,7 +238,7 @@ class Measurer {
         std::min(rise->bytes, 2 * (points.back().floor - points[points.size() / 2].floor));
     // Where the heap's blocks are not what makes it rise, it says nothing of them. And the other
     // owners' growth is an estimate, so a small remainder is only its error.
-    const double heap = growth_of_heap(evidence_);
+    const double heap = growth_of_heap(evidence_, [](std::size_t /*size*/) { return true; });
     const double unexplained = std::min(even, heap) - explained;
     if (even <= 0 || heap < even / 2 || unexplained < even / 4 || bytes < unexplained / 2 ||
         bytes > 2 * (even - explained))
@@ -247,7 +254,7 @@ class Measurer {
     if (result_.curve == Curve::pages && goes_by_pages(site)) return last_of(site.touched);
     if (result_.curve == Curve::survivors)
       return site.survivors ? last_of(site.survivors->by_birth) : 0;
-    if (is_left_out(index)) return 0;
+    if (tables_.contains(index)) return 0;
     if (result_.curve == Curve::before_exit && !site.kept.points.empty())
       return std::ranges::max(site.kept.points, {}, &Series::Point::floor).floor;
     if (result_.kind == OwnerKind::lost && result_.sampled_bytes > 0) return site.lost_bytes;
@@ -267,7 +274,7 @@ class Measurer {
   std::span<const Suspect* const> suspects_;
   Measurement result_;
   std::vector<std::uint32_t> sites_;
-  bool has_entries_ = false;
+  std::set<std::uint32_t> tables_;  // Those of them that are left out of the sums.
 
   // The sums of the sites.
   Series kept_;
@@ -287,10 +294,6 @@ class Measurer {
 };
 
 }  // namespace
-
-bool is_table(const Evidence& evidence, std::uint32_t site) {
-  return evidence.sites[site].live.samples == 1 && evidence.report.sites[site].holder_depth == 0U;
-}
 
 Measurement measure(const Evidence& evidence, std::span<const Suspect* const> suspects,
                     const OtherGrowth& other) {

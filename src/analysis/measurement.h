@@ -49,10 +49,6 @@ struct Measurement {
   std::vector<std::pair<std::uint32_t, double>> shares;
 };
 
-// A container's one array. It may have replaced one from before the attach, so it says nothing of
-// growth, but its line is the one that fills the container.
-bool is_table(const Evidence& evidence, std::uint32_t site);
-
 // In usable bytes.
 struct OtherGrowth {
   std::optional<double> owner_bytes;  // The owner's counted growth that is left for the suspects.

@@ -7,7 +7,9 @@
 
 #include "analysis/blame.h"
 #include "analysis/lines.h"
+#include "analysis/trend.h"
 #include "report/frames.h"
+#include "report/losses.h"
 
 namespace heapspy {
 namespace {
@@ -22,6 +24,7 @@ class Joiner {
 
   void run() && {
     join_by_site_line_and_holder();
+    join_lost_in_step();
     if (leaders_.size() >= many_bugs) join_by_caller();
     std::vector<Report::Finding> joined(leaders_.size());
     std::vector<bool> is_placed(report_.sites.size());
@@ -71,6 +74,27 @@ class Joiner {
       const Report::Process* const process = process_of(report_, site);
       if (site.holder && process != nullptr)
         join_by(by_holder, std::pair(*site.holder, process->command));
+    }
+  }
+
+  // An entry that is dropped without its key and its value loses both, once for each call of the
+  // function that made them.
+  void join_lost_in_step() {
+    std::map<std::uint32_t, std::vector<std::pair<std::uint64_t, std::size_t>>> by_function;
+    for (std::size_t index = 0; index < leaders_.size(); ++index) {
+      const Report::Site& site = blamed_site(index);
+      if (site.verdict != Verdict::lost || site.stack.empty()) continue;
+      const std::size_t depth = blamed_frame(report_, site);
+      const std::uint64_t blocks = losses_of(report_, report_.findings[index]).blocks;
+      if (blocks >= fewest_visible_blocks && !starts_thread(report_, site.stack, depth))
+        by_function[ids_.function[site.stack[depth]]].emplace_back(blocks, index);
+    }
+    for (auto& [function, findings] : by_function) {
+      std::ranges::sort(findings);
+      for (std::size_t next = 1; next < findings.size(); ++next) {
+        const auto [fewer, other] = findings[next - 1];
+        if (findings[next].first <= fewer + fewer / 4) join(other, findings[next].second);
+      }
     }
   }
 

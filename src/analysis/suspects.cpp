@@ -24,6 +24,9 @@ class Grouper {
       suspect.sites.push_back(index);
       suspect.live += site.live;
       suspect.allocated += site.allocated;
+      if (site.live.samples > 0)
+        suspect.is_table =
+            suspect.live.samples == 1 && evidence_.report.sites[index].holder_depth == 0U;
     }
     for (Suspect& suspect : suspects) suspect.usable_per_byte = usable_per_byte(suspect);
     return suspects;

@@ -19,6 +19,9 @@ struct Suspect {
   Tally live;
   Tally allocated;
   double usable_per_byte = 1;
+  // It has a container's one array. That may have replaced one from before the attach, so it says
+  // nothing of growth, but this is the line that fills the container.
+  bool is_table = false;
 
   // What the counts by size class make of its growth, in requested bytes. Unless it is measured,
   // that is no more than its samples, and says only how much of those cannot have replaced others.

@@ -6,10 +6,10 @@
 
 #include "base/units.h"
 #include "report/coverage.h"
+#include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
-#include "report/frames.h"
 #include "report/runtime_phrases.h"
 
 namespace heapspy {
@@ -124,7 +124,8 @@ std::string watch_headline(const Report::Process& process) {
                          daily_text(balance.lost_bytes_per_second), remarks(process));
     case Headline::shared_memory:
       return fmt::format(
-          "Steady: no leak was seen. The rise of {} is in shared memory that it already had.", rise);
+          "Steady: no leak was seen. The rise of {} is in shared memory that it already had.",
+          rise);
     case Headline::steady:
       return steady_text(process);
     case Headline::suppressed:
@@ -134,13 +135,15 @@ std::string watch_headline(const Report::Process& process) {
           "Undecided: a few blocks pile up at {}. A pool that is filling looks the same.{}",
           daily_text(balance.leaking_bytes_per_second), wait);
     case Headline::levelling_off:
+      if (process.runtime_heap && !balance.ceiling_bytes) return runtime_heap_headline(process);
       return balance.ceiling_bytes
-                 ? fmt::format("Undecided: its growth is levelling off, towards about {} in new blocks.{}",
-                         format_bytes(*balance.ceiling_bytes), wait)
+                 ? fmt::format(
+                       "Undecided: its growth is levelling off, towards about {} in new blocks.{}",
+                       format_bytes(*balance.ceiling_bytes), wait)
                  : fmt::format("Undecided: it grew by {}, and then levelled off.{}", rise, wait);
     case Headline::risen:
-      return fmt::format("Undecided: it grew by {}, but has not been shown to keep growing.{}{}", rise,
-                         balance.leaking_bytes_per_second > 0 ? remarks(process) : "", wait);
+      return fmt::format("Undecided: it grew by {}, but has not been shown to keep growing.{}{}",
+                         rise, balance.leaking_bytes_per_second > 0 ? remarks(process) : "", wait);
     case Headline::idle:
     case Headline::no_allocations:
       return runtime == nullptr

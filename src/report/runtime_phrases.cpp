@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/units.h"
-#include "report/phrases.h"
 #include "report/frames.h"
+#include "report/phrases.h"
 
 namespace heapspy {
 
@@ -25,8 +25,10 @@ std::string runtime_heap_headline(const Report::Process& process) {
       : heap.growth_bytes_per_second
           ? fmt::format("Growth{} {}: {}.", heap.certain ? "" : ",", place,
                         rate_text(*heap.growth_bytes_per_second))
-          : fmt::format("Undecided: it grew by {}, {}, but has not been shown to keep growing.",
-                        format_bytes(heap.bytes), place);
+          : fmt::format("Undecided: it grew by {}, {}, {}.", format_bytes(heap.bytes), place,
+                        process.balance.headline == Headline::levelling_off
+                            ? "and then levelled off"
+                            : "but has not been shown to keep growing");
   return fmt::format("{} heapspy cannot see which objects those are{}; {} can.", what,
                      runtime->is_traced ? ", or whether they are garbage" : "", runtime->tool);
 }

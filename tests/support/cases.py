@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -107,8 +108,13 @@ def watch_all(runs: Iterable[tuple[Case, int]]) -> list[Outcome]:
 
 
 def plain_name(function: str | None) -> str | None:
-    """Without its scope and its parameters."""
-    return function and function.replace("(anonymous namespace)", "").split("(")[0].split("::")[-1]
+    """Without its scope, its template arguments and its parameters."""
+    if not function:
+        return None
+    name = function.replace("(anonymous namespace)", "")
+    while (shorter := re.sub(r"(?<=\w)<[^<>]*>", "", name)) != name:
+        name = shorter
+    return name.split("(")[0].split("::")[-1]
 
 
 def faults_of_finding(leak: Leak, finding: Report, steps_per_second: float) -> list[str]:

@@ -168,6 +168,18 @@ TEST(Grouping, LeadsWithTheLineThatFillsTheContainer) {
   EXPECT_EQ(findings_of(report), (Names{"login:2:1300", "subscribe:1:500"}));
 }
 
+TEST(Grouping, JoinsTheLinesOfOneFunctionThatLoseAsManyBlocks) {
+  const auto findings_if_values_are = [](std::uint64_t values) {
+    MadeUp report;
+    report.add(Verdict::lost, 900, {"append", "serve"}).lost_blocks = 100;
+    report.add(Verdict::lost, 500, {"append", "serve"}).lost_blocks = values;
+    report.frames[report.sites.back().stack[1]].line = 2;
+    return findings_of(report);
+  };
+  EXPECT_EQ(findings_if_values_are(110), Names{"append:2:1400"});
+  EXPECT_EQ(findings_if_values_are(30), (Names{"append:1:900", "append:1:500"}));
+}
+
 TEST(Grouping, JoinsEightBugsUnderOneFunctionButNotSeven) {
   MadeUp report;
   for (const char* part : {"a", "b", "c", "d", "e", "f", "g"})

@@ -64,12 +64,15 @@ void take_part(Evidence::Site& facts, Report::Site& site, std::uint64_t part, st
   for (double* const bytes : {&facts.lost_bytes, &facts.suspect_bytes, &facts.unknown_bytes})
     *bytes *= share;
   for (auto& [size, bytes] : facts.live_by_class) bytes *= share;
-  for (Series::Point& point : facts.kept.points) point = {point.floor * share, point.variance * share};
-  for (std::uint64_t* const count : {&site.live_bytes, &site.live_bytes_low, &site.live_bytes_high,
-                                     &site.live_blocks, &site.allocated_bytes, &site.allocated_blocks})
+  for (Series::Point& point : facts.kept.points)
+    point = {point.floor * share, point.variance * share};
+  for (std::uint64_t* const count :
+       {&site.live_bytes, &site.live_bytes_low, &site.live_bytes_high, &site.live_blocks,
+        &site.allocated_bytes, &site.allocated_blocks})
     *count = of(*count);
-  for (auto* const count : {&site.samples, &site.lost_bytes, &site.lost_blocks, &site.resident_bytes,
-                            &site.touched_bytes, &site.indirectly_lost_bytes}) {
+  for (auto* const count :
+       {&site.samples, &site.lost_bytes, &site.lost_blocks, &site.resident_bytes,
+        &site.touched_bytes, &site.indirectly_lost_bytes}) {
     if (*count) *count = of(**count);
   }
 }
@@ -81,7 +84,7 @@ TEST(Invariants, SplittingASiteAmongStacksAndThreadsChangesNoFinding) {
     for (std::size_t index = 0, count = evidence.sites.size(); index < count; ++index) {
       const Evidence::Site whole = evidence.sites[index];
       const Report::Site named = report.sites[index];
-      const std::uint64_t parts = std::min<std::uint64_t>(2 + random() % 47, whole.live.samples / 2);
+      const std::uint64_t parts = std::min<std::uint64_t>(2 + random() % 47, whole.live.samples);
       if (parts < 2 || whole.survivors || !whole.touched.points.empty()) continue;
       take_part(evidence.sites[index], report.sites[index], 0, parts);
       for (std::uint64_t part = 1; part < parts; ++part) {
@@ -98,7 +101,8 @@ TEST(Invariants, SplittingASiteAmongStacksAndThreadsChangesNoFinding) {
 }
 
 TEST(Invariants, RenamingChangesOnlyThoseWords) {
-  const auto rename = [](std::optional<std::string>& function, const std::optional<std::string>& file) {
+  const auto rename = [](std::optional<std::string>& function,
+                         const std::optional<std::string>& file) {
     if (function && file && file->starts_with("/project/") && !file->ends_with(".py"))
       function->insert(0, "core::");
   };
@@ -126,16 +130,16 @@ void add_site(Evidence& evidence, const Evidence::Owner& owner, double bytes, do
   constexpr std::size_t size_class = 150;
   constexpr std::uint64_t blocks = 500;
   const Tally tally{bytes, blocks, 0, bytes, blocks};
-  Evidence::Site& facts = evidence.sites.emplace_back(Evidence::Site{
-      .owner = static_cast<std::uint32_t>(evidence.owners.size()),
-      .live = tally,
-      .allocated = tally,
-      .lost_bytes = owner.kind == OwnerKind::lost ? bytes : 0,
-      .kept = History().series(evidence.now),
-      .is_in_heap = true,
-      .live_by_class = {{size_class, bytes}},
-      .first_class = size_class,
-      .last_class = size_class});
+  Evidence::Site& facts = evidence.sites.emplace_back(
+      Evidence::Site{.owner = static_cast<std::uint32_t>(evidence.owners.size()),
+                     .live = tally,
+                     .allocated = tally,
+                     .lost_bytes = owner.kind == OwnerKind::lost ? bytes : 0,
+                     .kept = History().series(evidence.now),
+                     .is_in_heap = true,
+                     .live_by_class = {{size_class, bytes}},
+                     .first_class = size_class,
+                     .last_class = size_class});
   for (double index = 0; Series::Point & point : facts.kept.points)
     point.floor = bytes * level_at(index++ / static_cast<double>(facts.kept.points.size()));
   evidence.owners.push_back(owner);
@@ -145,9 +149,13 @@ void add_site(Evidence& evidence, const Evidence::Owner& owner, double bytes, do
   }
   Report& report = evidence.report;
   const auto live = static_cast<std::uint64_t>(bytes);
-  Report::Site& site = report.sites.emplace_back(
-      Report::Site{.process = 0, .live_bytes = live, .live_bytes_low = live, .live_bytes_high = live,
-                   .live_blocks = blocks, .allocated_bytes = live, .allocated_blocks = blocks});
+  Report::Site& site = report.sites.emplace_back(Report::Site{.process = 0,
+                                                              .live_bytes = live,
+                                                              .live_bytes_low = live,
+                                                              .live_bytes_high = live,
+                                                              .live_blocks = blocks,
+                                                              .allocated_bytes = live,
+                                                              .allocated_blocks = blocks});
   if (owner.kind == OwnerKind::lost) site.lost_bytes = live;
   for (const char* const function : {"malloc", "added"}) {
     site.stack.push_back(static_cast<std::uint32_t>(report.frames.size()));
@@ -159,7 +167,8 @@ void add_site(Evidence& evidence, const Evidence::Owner& owner, double bytes, do
 
 TEST(Invariants, WhatIsHealthyOrUnrelatedChangesNoFinding) {
   for_each_case([](Evidence& evidence, const Report& expected) {
-    add_site(evidence, {OwnerKind::line}, 1e5, 1e5, [](double time) { return std::min(1.0, 8 * time); });
+    add_site(evidence, {OwnerKind::line}, 1e5, 1e5,
+             [](double time) { return std::min(1.0, 8 * time); });
     expect_same_findings(expected, report_from(evidence));
     add_site(evidence, {OwnerKind::holder, HolderGrowth{.is_certain = true}}, 5e7, 0,
              [](double time) { return time; });
@@ -203,8 +212,8 @@ TEST(Invariants, FindingsAddUpToNoMoreThanTheGrowth) {
     for (const Report::Finding& finding : report.findings) {
       for (const std::size_t index : finding.sites) {
         const Report::Site& site = report.sites[index];
-        const double sure = static_cast<double>(site.live_bytes_low + 1) /
-                            static_cast<double>(site.live_bytes + 1);
+        const double sure =
+            static_cast<double>(site.live_bytes_low + 1) / static_cast<double>(site.live_bytes + 1);
         least += std::min(site.growth_bytes_per_second, site.resident_growth()) * sure *
                  evidence.now.count();
       }

@@ -234,6 +234,23 @@ TEST(Verdict, SitesWithTooFewSamplesEachAreJudgedAsTheirOwner) {
   EXPECT_NEAR(rate({OwnerKind::holder}), 10'000, 200);
 }
 
+TEST(Verdict, ATreeWhoseNodesEachHaveTheirOwnStackIsNoSetOfTables) {
+  Watched process;
+  keep_evenly(process, 1000);
+  double rate = 0;
+  for (const Report::Site& site : process.judged([](Evidence& evidence) {
+         evidence.owners = {{OwnerKind::holder}};
+         evidence.report.frames.resize(1);
+         for (Report::Site& each : evidence.report.sites) {
+           each.stack.push_back(0);
+           each.holder_depth = 0;
+         }
+         evidence.sites[0].live += evidence.sites[1].live;
+       }))
+    rate += site.verdict == Verdict::growing ? site.growth_bytes_per_second : 0;
+  EXPECT_NEAR(rate, 10'000, 200);
+}
+
 TEST(Verdict, AnOwnersCountGivesItsNetGrowth) {
   Watched process;
   keep_evenly(process, 1);

@@ -72,7 +72,8 @@ void account_for_process(Report& report, const std::optional<Report::Resident>& 
   Report::Process& process = report.processes.front();
   if (!process.memory) return;
   Report::Memory& memory = *process.memory;
-  if (before && memory.resident) memory.growth = split_growth(*before, *memory.resident, report.sites);
+  if (before && memory.resident)
+    memory.growth = split_growth(*before, *memory.resident, report.sites);
   double rate = 0;
   for (const Report::Site& site : report.sites)
     rate += is_leak(site.verdict) ? site.resident_growth() : 0;

@@ -192,6 +192,7 @@ void answer(Evidence& evidence) {
   Report::Process& process = report.processes.front();
   classify_frames(report);
   std::vector<bool> is_lost;
+  is_lost.reserve(evidence.sites.size());
   for (const Evidence::Site& site : evidence.sites)
     is_lost.push_back(evidence.owners[site.owner].kind == OwnerKind::lost);
   set_lines(report, is_lost);

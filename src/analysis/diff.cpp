@@ -67,7 +67,8 @@ Change change_between(const Report::Before& before, const Report::Finding& now, 
 class FixChecker {
  public:
   // `successors` has the newer report's site for each of the older one's, where there is one.
-  FixChecker(const Report& older, const Report& newer, std::map<std::size_t, std::size_t> successors)
+  FixChecker(const Report& older, const Report& newer,
+             std::map<std::size_t, std::size_t> successors)
       : older_(older), newer_(newer), successors_(std::move(successors)) {
     for (std::size_t index = 0; index < newer.sites.size(); ++index) {
       if (const auto function = function_of(newer, newer.sites[index]))

@@ -6,9 +6,9 @@
 
 #include "analysis/lost_totals.h"
 #include "report/coverage.h"
+#include "report/frames.h"
 #include "report/losses.h"
 #include "report/phrases.h"
-#include "report/frames.h"
 
 namespace heapspy {
 namespace {

@@ -53,7 +53,8 @@ std::vector<OlderRange> add_touched_pages(const Observations& observed, Evidence
     const auto history = History::restored(filling.touched);
     const auto site = filling.stack ? observed.ledger.site_of(*filling.stack) : std::nullopt;
     if (history && site)
-      sites.emplace_back(&evidence.sites[*site])->touched = without_first_step(history->series(now));
+      sites.emplace_back(&evidence.sites[*site])->touched =
+          without_first_step(history->series(now));
     if (history && !filling.stack) ranges.push_back({filling.range, history->series(now)});
   }
   std::vector<OlderRange> filling;

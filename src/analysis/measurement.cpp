@@ -70,7 +70,10 @@ class Measurer {
   void add(std::uint32_t index) {
     const Evidence::Site& site = evidence_.sites[index];
     if (goes_by_pages(site)) add_series(touched_, site.touched);
-    if (tables_.contains(index)) return;
+    if (tables_.contains(index)) {
+      copied_table_bytes_ += std::max(0.0, site.live.bytes - last_of(site.touched));
+      return;
+    }
     if (!goes_by_pages(site)) small_bytes_ += site.suspect_bytes;
     add_series(kept_, site.kept);
     live_ += site.live;
@@ -179,12 +182,15 @@ class Measurer {
 
   // Blocks can pass from one holder to another between two scans, if only because a guess has
   // changed. So a holder's growth counts only if the heap has grown by such sizes too, and a
-  // guessed holder has grown by at least what its size classes show.
+  // guessed holder has grown by at least what its size classes show. A table that doubles once is
+  // no growth.
   void add_owners_count(double usable_bytes) {
     const HolderGrowth& growth = evidence_.owners[suspects_.front()->owner].growth.value();
     const bool is_whole = growth.is_certain && result_.count != Count::exact;
-    const double bytes =
-        std::max(usable_bytes / usable_per_byte_, is_whole ? 0 : result_.counted_bytes);
+    const double by_classes =
+        std::min(result_.counted_bytes, is_whole ? usable_bytes / usable_per_byte_ : HUGE_VAL);
+    usable_bytes -= copied_table_bytes_;
+    const double bytes = std::max({usable_bytes / usable_per_byte_, by_classes, 0.0});
     // Where entries of many sizes are replaced, their sum wanders by the root of their number.
     const double replaced = std::max(0.0, live_.bytes - bytes);
     const double wander = 4 * std::sqrt(replaced * live_.bytes / std::max(live_.blocks, 1.0));
@@ -281,6 +287,7 @@ class Measurer {
   Series touched_;
   Tally live_;
   Tally allocated_;
+  double copied_table_bytes_ = 0;  // Of the tables, less the pages that have been filled since.
   double suspect_bytes_ = 0;
   double small_bytes_ = 0;  // Those of them that do not go by pages.
   double unknown_bytes_ = 0;

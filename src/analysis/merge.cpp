@@ -80,7 +80,8 @@ void add_site(Report::Site& total, const Report::Site& part) {
     total.pid = part.pid;
     total.process = part.process;
     total.reason = part.reason;
-    total.blamed_frame = total.stack.size() == part.stack.size() ? part.blamed_frame : total.blamed_frame;
+    total.blamed_frame =
+        total.stack.size() == part.stack.size() ? part.blamed_frame : total.blamed_frame;
   }
   merge_fields(total, part);
   if (!total.leaks_in && total.process != part.process) total.process.reset();

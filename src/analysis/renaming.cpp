@@ -56,6 +56,7 @@ void add_missing_names(Report& report, DebugFiles& debug_files) {
   });
   classify_frames(report);
   std::vector<bool> is_lost;
+  is_lost.reserve(report.sites.size());
   for (const Report::Site& site : report.sites) is_lost.push_back(site.verdict == Verdict::lost);
   set_lines(report, is_lost);
   for (Report::Finding& finding : report.findings) blame(report, finding);

@@ -74,7 +74,8 @@ class ReportBuilder {
       if (config_.wants_stats) report_.processes.front().stats = describe_stats(observed_);
       if (observed_.references) add_references(observed_, config_.min_age, namer_, report_);
     }
-    drop_sites(report_, [&](std::size_t site) { return site < is_named_.size() && !is_named_[site]; });
+    drop_sites(report_,
+               [&](std::size_t site) { return site < is_named_.size() && !is_named_[site]; });
     rank(report_);
     add_source_lines(report_, config_, debug_files_);
     list_modules();

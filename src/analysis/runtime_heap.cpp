@@ -39,11 +39,13 @@ class HeapRecogniser {
   }
 
   // An extension answers for the raw memory that it has the runtime allocate. Where references are
-  // counted it can also forget to drop one, but an installed one more likely just serves the script.
+  // counted it can also forget to drop one, but an installed one more likely just serves the
+  // script.
   bool is_for_extension(std::span<const CodeLocation> stack) {
     const std::span near = stack.first(std::min(stack.size(), longest_detour + 2));
-    const auto outside = std::find_if(near.begin() + 1, near.end(),
-                                      [&](CodeLocation location) { return !is_runtimes(location); });
+    const auto outside = std::find_if(near.begin() + 1, near.end(), [&](CodeLocation location) {
+      return !is_runtimes(location);
+    });
     if (outside == near.end()) return false;
     const Report::Frame caller = name(*outside);
     if (!caller.module || is_in_system(caller)) return false;
@@ -81,17 +83,19 @@ std::optional<Report::RuntimeHeap> size_of_heap(const OpaqueRuntime& runtime,
   return Report::RuntimeHeap{.bytes = bytes};
 }
 
-std::optional<Report::RuntimeHeap> describe_growth(const OpaqueRuntime& runtime, const Report& report,
-                                                  const Report::Memory& memory,
-                                                  std::optional<Growth> of_process) {
+std::optional<Report::RuntimeHeap> describe_growth(const OpaqueRuntime& runtime,
+                                                   const Report& report,
+                                                   const Report::Memory& memory,
+                                                   std::optional<Growth> of_process) {
   double older = 0;
   double mapped = 0;
   double blocks = 0;
   double rate = 0;
   for (const Report::Site& site : report.sites) {
     if (!site.runtime_heap) continue;
-    (site.older_address ? older : site.resident_bytes ? mapped : blocks) +=
-        static_cast<double>(site.resident());
+    (site.older_address    ? older
+     : site.resident_bytes ? mapped
+                           : blocks) += static_cast<double>(site.resident());
     rate += site.reason == Reason::runtime_heap ? site.resident_growth() : 0;
   }
   // New blocks and mappings may only have replaced older ones.
@@ -109,7 +113,8 @@ std::optional<Report::RuntimeHeap> describe_growth(const OpaqueRuntime& runtime,
                       static_cast<double>(memory.resident_bytes_start) - growth.file_bytes;
   const bool carries_process = of_process && bytes >= noticeable && bytes > rise / 2;
   // Every program's heap grows as it starts.
-  if (rate <= 0 && !carries_process && (bytes < noticeable || report.processes.front().is_finished()))
+  if (rate <= 0 && !carries_process &&
+      (bytes < noticeable || report.processes.front().is_finished()))
     return std::nullopt;
 
   Report::RuntimeHeap heap{.bytes = whole(bytes),
@@ -139,7 +144,8 @@ void find_runtime_heap(const Observations& observed, FrameNamer& namer, Evidence
     const auto stack = index < ledgers.size() ? observed.stacks.stack(ledgers[index].stack).frames
                                               : std::vector<CodeLocation>();
     // The holders in such a runtime are its own tables, which say nothing of the script.
-    if (evidence.sites[index].is_placeholder) evidence.owners[evidence.sites[index].owner].growth.reset();
+    if (evidence.sites[index].is_placeholder)
+      evidence.owners[evidence.sites[index].owner].growth.reset();
     if (is_lost_site(evidence, index) || !recogniser.is_heap(site, stack)) continue;
     site.runtime_heap = true;
     give_to_runtime(evidence, index);

@@ -30,8 +30,9 @@ Report::HolderPath name_path(const HoldingPath& path, FrameNamer& namer) {
 void add_path(const HoldingPath& path, const SiteHolder& holder, FrameNamer& namer,
               Report::Site& site) {
   // The shortest way to a block may be through a stale pointer, or an interpreter's own.
-  const bool is_misleading = holder.is_typed && !holder.variable.empty() &&
-                             (holder.is_python || std::min(path.root, RootKind::other) != holder.root);
+  const bool is_misleading =
+      holder.is_typed && !holder.variable.empty() &&
+      (holder.is_python || std::min(path.root, RootKind::other) != holder.root);
   site.holder_path =
       is_misleading ? Report::HolderPath{holder.root, holder.variable} : name_path(path, namer);
   site.held_by = holder_words(*site.holder_path);
@@ -71,8 +72,9 @@ void add_fates(const Observations& observed, FrameNamer& namer, Evidence& eviden
     site.pinned_bytes = if_any(fate.pinned_bytes);
     if (fate.held_by && evidence.owners[evidence.sites[index].owner].kind != OwnerKind::lost) {
       const auto holder = observed.holdings.sites.find(index);
-      add_path(*fate.held_by, holder != observed.holdings.sites.end() ? holder->second : SiteHolder(),
-               namer, site);
+      add_path(*fate.held_by,
+               holder != observed.holdings.sites.end() ? holder->second : SiteHolder(), namer,
+               site);
     }
     if (fate.lost_through && *fate.lost_through != index) {
       site.structure = sites[*fate.lost_through].structure =

@@ -28,8 +28,8 @@
 #include "watch/maintenance.h"
 #include "watch/process_scan.h"
 #include "watch/supervisor.h"
-#include "watch/watch_by_name.h"
 #include "watch/watch.h"
+#include "watch/watch_by_name.h"
 
 namespace heapspy {
 namespace {

@@ -86,8 +86,9 @@ Holdings find_holdings(ProcessImage& image, const Heap& heap, const ScanRequest&
     }
     return std::nullopt;
   };
-  if (auto all =
-          attempt([&] { return describe_heap(image, heap, request, program, progress, receiver, earlier); }))
+  if (auto all = attempt([&] {
+        return describe_heap(image, heap, request, program, progress, receiver, earlier);
+      }))
     return std::move(*all);
   Holdings census;
   if (notice.obstacle == ScanObstacle::low_memory)

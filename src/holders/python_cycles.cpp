@@ -8,7 +8,8 @@ namespace heapspy {
 void PythonWalk::add_garbage() {
   const Node root = graph_.add_root({.kind = RouteStep::Kind::nameless_root,
                                      .text = graph_.name("cycles that await the garbage collector"),
-                                     .is_internal = true, .is_garbage = true},
+                                     .is_internal = true,
+                                     .is_garbage = true},
                                     0);
   const std::vector<bool> is_garbage = find_garbage_by_counts();
   for (Cell cell = 0; cell < index_.size(); ++cell) {

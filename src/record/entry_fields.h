@@ -99,7 +99,8 @@ HEAPSPY_MESSAGE(SiteFate, at<1>(it.checked_bytes), at<2>(it.lost_bytes), at<3>(i
                 at<4>(it.indirectly_lost_bytes), at<5>(it.pinned_bytes), at<6>(it.held_by),
                 at<7>(it.lost_through), at<8>(it.older_lost_bytes), at<9>(it.older_lost_blocks),
                 at<10>(it.uncollected_bytes), at<11>(it.spare_bytes), at<12>(it.freed_bytes),
-                at<13>(it.spare_samples), at<14>(it.counted_bytes_per_second), at<15>(it.untouched_bytes), at<16>(it.head_size))
+                at<13>(it.spare_samples), at<14>(it.counted_bytes_per_second),
+                at<15>(it.untouched_bytes), at<16>(it.head_size))
 HEAPSPY_MESSAGE(LostGroup, at<1>(it.size), at<2>(it.type), at<3>(it.blocks),
                 at<4>(it.indirect_blocks), at<5>(it.sample))
 HEAPSPY_MESSAGE(Occupant, at<1>(it.address), at<2>(it.is_free), at<3>(it.block_size),
@@ -130,7 +131,8 @@ HEAPSPY_MESSAGE(HolderGrowth, at<1>(it.bytes), at<2>(it.block_size), at<3>(it.is
 HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), at<4>(it.depth),
                 at<5>(it.root), at<6>(it.variable), at<7>(it.cycle), at<8>(it.is_python),
                 at<9>(it.is_recycled), at<10>(it.is_dict_keys), at<11>(it.is_internal),
-                at<12>(it.pool_calls), at<13>(it.id), at<14>(it.is_garbage), at<15>(it.block_type), at<16>(it.growth))
+                at<12>(it.pool_calls), at<13>(it.id), at<14>(it.is_garbage), at<15>(it.block_type),
+                at<16>(it.growth))
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),

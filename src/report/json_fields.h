@@ -111,14 +111,16 @@ PART(Report::RuntimeHeap, FIELD(bytes), FIELD(growth_bytes_per_second), FIELD(ce
 PART(Losses, FIELD(bytes), FIELD(blocks), if_set(FIELD(suppressed_bytes)),
      if_set(FIELD(suppressed_blocks)), if_set(FIELD(bytes_without_sites)),
      if_set(FIELD(blocks_without_sites)), if_set(FIELD(lack_sites)))
-PART(Report::Balance, FIELD(headline), FIELD(rising_bytes_per_second), if_set(FIELD(has_levelled_off)), if_set(FIELD(was_at_work)), FIELD(lost_bytes_per_second), FIELD(leaking_bytes_per_second),
-     FIELD(suppressed_bytes_per_second), FIELD(rise_bytes), FIELD(explained_bytes),
-     FIELD(ceiling_bytes), FIELD(losses), if_set(FIELD(has_lost)), if_set(FIELD(has_lost_once)),
-     if_set(FIELD(holds_older_losses)))
+PART(Report::Balance, FIELD(headline), FIELD(rising_bytes_per_second),
+     if_set(FIELD(has_levelled_off)), if_set(FIELD(was_at_work)), FIELD(lost_bytes_per_second),
+     FIELD(leaking_bytes_per_second), FIELD(suppressed_bytes_per_second), FIELD(rise_bytes),
+     FIELD(explained_bytes), FIELD(ceiling_bytes), FIELD(losses), if_set(FIELD(has_lost)),
+     if_set(FIELD(has_lost_once)), if_set(FIELD(holds_older_losses)))
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
      FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
-     FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap), FIELD(instance), inferable(FIELD(balance)))
+     FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap), FIELD(instance),
+     inferable(FIELD(balance)))
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
      FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
      FIELD(build_id), inferable(FIELD(role)))
@@ -142,7 +144,8 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
      FIELD(pool_calls, first_known), FIELD(held_by_python, first_known),
      FIELD(recycled, first_known), FIELD(uncollected, first_known), FIELD(cycle, first_known),
-     FIELD(reason), FIELD(type, first_known), FIELD(runtimes_own), FIELD(blamed_frame), FIELD(leaks_in, appended), FIELD(leak_rates, appended), FIELD(before),
+     FIELD(reason), FIELD(type, first_known), FIELD(runtimes_own), FIELD(blamed_frame),
+     FIELD(leaks_in, appended), FIELD(leak_rates, appended), FIELD(before),
      FIELD(freed_at, appended), FIELD(stack_complete), FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
      FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),

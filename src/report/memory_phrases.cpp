@@ -7,8 +7,8 @@
 #include <cmath>
 #include <functional>
 
-#include "report/phrases.h"
 #include "report/frames.h"
+#include "report/phrases.h"
 #include "report/runtime_phrases.h"
 
 namespace heapspy {

@@ -338,10 +338,10 @@ struct Report {
     std::uint64_t allocated_blocks = 0;
     double growth_bytes_per_second = 0;
     std::optional<double> resident_growth_bytes_per_second;
-    std::optional<std::uint64_t> resident_bytes;             // Only for mappings.
-    std::optional<std::uint64_t> touched_bytes;              // The same, for large blocks.
-    std::optional<bool> filling;  // What grows is that, rather than live_bytes.
-    std::optional<bool> counted;  // Its figures are from the scan.
+    std::optional<std::uint64_t> resident_bytes;  // Only for mappings.
+    std::optional<std::uint64_t> touched_bytes;   // The same, for large blocks.
+    std::optional<bool> filling;                  // What grows is that, rather than live_bytes.
+    std::optional<bool> counted;                  // Its figures are from the scan.
     std::optional<std::uint64_t>
         older_address;  // It is no site, but memory from before the attach.
     std::optional<std::uint64_t> tends_to_bytes;
@@ -373,7 +373,7 @@ struct Report {
     std::optional<bool> uncollected;  // They are in cycles that Python's collector would free.
     std::optional<std::vector<std::string>> cycle;
     std::optional<Reason> reason;
-    std::optional<std::string> type;    // Of most of its blocks.
+    std::optional<std::string> type;   // Of most of its blocks.
     std::optional<bool> runtimes_own;  // A runtime made them itself, and not for an extension.
     std::optional<std::size_t> blamed_frame;
     std::optional<std::vector<std::uint32_t>> leaks_in;  // Processes, if it adds several up.

@@ -74,8 +74,7 @@ class Summariser {
     if (report_.comparison) return compared_amount(*report_.comparison, finding);
     // What was lost just once has no rate.
     const bool is_once = report_.processes.size() == 1 && finding.verdict == Verdict::lost &&
-                         worst().diagnosis != Diagnosis::leak &&
-                         worst().balance.has_lost_once;
+                         worst().diagnosis != Diagnosis::leak && worst().balance.has_lost_once;
     if (!is_finished_ && !is_once) return rate_text(finding.resident_growth());
     if (const Losses losses = losses_of(report_, finding); losses.blocks > 0)
       return fmt::format("{} in {}", format_bytes(losses.bytes),
@@ -175,11 +174,12 @@ class Summariser {
           (process.diagnosis == Diagnosis::leak || balance.losses.has_any_without_sites() ||
            !report_.suppressions))
         lost = format_bytes(lost_bytes_of(process, goes_by_scan));
-      table.rows.push_back({{std::to_string(process.pid), std::string(diagnosis_word(process)), lost,
-                             rate(balance.leaking_bytes_per_second - balance.lost_bytes_per_second),
-                             process.memory ? format_bytes(resident_bytes_of(process)) : "",
-                             command_text(process) + endings.at(raw(process.end))},
-                            tone_of(process.diagnosis)});
+      table.rows.push_back(
+          {{std::to_string(process.pid), std::string(diagnosis_word(process)), lost,
+            rate(balance.leaking_bytes_per_second - balance.lost_bytes_per_second),
+            process.memory ? format_bytes(resident_bytes_of(process)) : "",
+            command_text(process) + endings.at(raw(process.end))},
+           tone_of(process.diagnosis)});
     }
     drop_empty_columns(table);
     summary_.tables.push_back(std::move(table));
@@ -207,8 +207,7 @@ class Summariser {
     const bool is_the_headline = grown == summary_.processes.begin() && !report_.comparison &&
                                  !is_finished_ && worst().diagnosis >= Diagnosis::unexplained;
     if (grown == summary_.processes.end() || is_the_headline) return;
-    summary_.sentences.push_back(process_text(**grown) + ": " +
-                                 runtime_heap_headline(**grown));
+    summary_.sentences.push_back(process_text(**grown) + ": " + runtime_heap_headline(**grown));
   }
 
   const Report& report_;

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "report/holder_table.h"
-#include "report/report.h"
 #include "report/process_order.h"
+#include "report/report.h"
 
 namespace heapspy {
 

@@ -156,8 +156,8 @@ class GarbageSorter {
   PythonObjects& python_;
   const ScanProgress& progress_;
   MemoryWindow window_{image_};
-  std::vector<Suspect> suspects_;  // In the order of their cells.
-  std::vector<Cell> edges_;        // To indices among those.
+  std::vector<Suspect> suspects_;   // In the order of their cells.
+  std::vector<Cell> edges_;         // To indices among those.
   std::vector<bool> is_reference_;  // By edge: it points to where an object starts.
   std::uint64_t steps_ = 0;
 };

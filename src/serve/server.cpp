@@ -28,7 +28,8 @@ Descriptor open_front_program() {
   return program;
 }
 
-void write_content(Content content, const Report& report, PageUpdates updates, const Writer& write) {
+void write_content(Content content, const Report& report, PageUpdates updates,
+                   const Writer& write) {
   switch (content) {
     case Content::html:
       return write_page(report, updates, write);
@@ -43,7 +44,8 @@ void write_content(Content content, const Report& report, PageUpdates updates, c
   }
 }
 
-bool send_content(const Channel& front, std::uint8_t topic, const Report& report, PageUpdates updates) {
+bool send_content(const Channel& front, std::uint8_t topic, const Report& report,
+                  PageUpdates updates) {
   std::string text;
   write_content(Content{topic}, report, updates, [&](std::string_view piece) { text += piece; });
   return front.send(Message::Kind::answer, text, topic);

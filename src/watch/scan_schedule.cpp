@@ -31,7 +31,8 @@ void ScanSchedule::plan_counts() {
 
 std::optional<ScanPurpose> ScanSchedule::start_if_due(Seconds now) {
   using enum ScanPurpose;
-  if (now < std::min({first_count_.due, asked_for_.due, has_reader_ ? recount_.due : Seconds::max()}))
+  if (now <
+      std::min({first_count_.due, asked_for_.due, has_reader_ ? recount_.due : Seconds::max()}))
     return std::nullopt;
   purpose_ = now >= first_count_.due ? first_count : now >= asked_for_.due ? asked_for : recount;
   start_ = now;

@@ -180,7 +180,8 @@ class Run final : public Supervisor {
       : Supervisor(options, loop), program_(program) {}
 
   RunResult run(const std::string& name) {
-    watchers().start(program_.pid(), ProcessSource{[this] { return program_.seize_and_release(); }});
+    watchers().start(program_.pid(),
+                     ProcessSource{[this] { return program_.seize_and_release(); }});
     program_.leave_to_fork();
     if (const auto failure = watchers().await_attach()) {
       const int status = await_exit();

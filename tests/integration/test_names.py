@@ -294,4 +294,7 @@ def test_generated_code(start, spy, kind):
     [named] = sites_under(report, "JS:*handle app.js:3")
     assert functions(named)[2] == "call_generated" and named["stack_complete"]
     [short] = [site for site in report["sites"] if site is not named]
-    assert short["stack"][1:] == [{"offset": frameless + 6, "role": "library"}] and not short["stack_complete"]
+    assert (
+        short["stack"][1:] == [{"offset": frameless + 6, "role": "library"}]
+        and not short["stack_complete"]
+    )

@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <random>
@@ -59,7 +58,7 @@ std::array<Row, 6> g_rows;
 std::array<char*, 48> g_log;
 std::array<char*, 4000> g_slots;
 std::array<std::function<void()>, 50000> g_timeouts;
-std::deque<std::shared_ptr<Connection>> g_latest;
+std::array<std::shared_ptr<Connection>, 12> g_latest;
 Link* g_links;
 notebook::Pages g_pages;
 
@@ -94,7 +93,9 @@ namespace core {
 }
 
 [[gnu::noipa]] void add_cell(Row& row) {
-  row.cells = static_cast<Cell*>(std::realloc(row.cells, ++row.length * sizeof(Cell)));
+  void* const longer = std::realloc(row.cells, ++row.length * sizeof(Cell));
+  require(longer != nullptr, "realloc");
+  row.cells = static_cast<Cell*>(longer);
   row.cells[row.length - 1] = {{1, 2, 3}};
 }
 
@@ -143,8 +144,7 @@ void turn_pool_over() {
 void accept_connections() {
   every(0.002, [] {
     const auto connection = open_connection();
-    g_latest.push_back(connection);
-    if (g_latest.size() > 12) g_latest.pop_front();
+    g_latest.at(steps % g_latest.size()) = connection;
     if (steps % 8 == 0) set_timeout(connection);
   });
 }

@@ -1,5 +1,6 @@
 // The answer, from made-up sites: blame, wrappers, grouping, diagnosis, diff, merge and notices.
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -194,7 +195,9 @@ TEST(Grouping, OutlastsSavingAndMerging) {
     MadeUp report;
     report.processes[0].command = {name};
     for (const char* function : {"make_key", "make_value"})
-      report.add(Verdict::growing, 100, {name + "/" + function + name, name + "/fill_" + name})
+      report
+          .add(Verdict::growing, 100,
+               {fmt::format("{0}/{1}{0}", name, function), fmt::format("{0}/fill_{0}", name)})
           .holder = "cache";
     return answered(report);
   };

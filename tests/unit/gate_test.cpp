@@ -4,8 +4,8 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/cost.h"
 #include "analysis/balance.h"
+#include "analysis/cost.h"
 #include "analysis/diff.h"
 #include "analysis/findings.h"
 #include "analysis/gate_results.h"

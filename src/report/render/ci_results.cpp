@@ -161,8 +161,7 @@ class ResultCollector {
       const Report::Process& process = report_.processes[index];
       const Losses& losses = process.balance.losses;
       const bool fails = outcome_.failing_without_sites.contains(index);
-      if (!process.scan ||
-          !(fails || losses.lack_sites || losses.has_any_without_sites()))
+      if (!process.scan || !(fails || losses.lack_sites || losses.has_any_without_sites()))
         continue;
       Result& result = add(
           Rule::lost_without_stack, fails ? Level::failure : Level::warning,

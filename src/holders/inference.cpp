@@ -17,7 +17,8 @@ Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& 
       fit_(image, heap.index, graph, types),
       vote_(heap.index, graph, types, fit_),
       disputes_(heap.index, graph, walk, fit_, progress),
-      group_of_(heap.index.size()) {}
+      group_of_(heap.index.size()),
+      is_walked_(heap.index.size()) {}
 
 void Inference::check_in() {
   if (++steps_ % (1 << 10) == 0)
@@ -143,6 +144,8 @@ bool Inference::apply(const TypeVote::Verdict& verdict, const OpenPointer& point
 void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
                           const Target& target) {
   if (pointer.target == nullptr) return;
+  // A block that stays untyped comes to a vote again, and in a ring of them would do so for ever.
+  if (is_walked_[target.cell]) return walk_.add_inner_object(pointer, target);
   const Type& declared = *pointer.target;
   const bool may_be_other = verdict.is_tied || verdict.type != nullptr;
   const bool is_link = links_to_itself(declared);
@@ -155,6 +158,7 @@ void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& p
   const bool is_embedded = is_link && (may_be_other || (is_bare_link(declared) && !is_whole));
   if (pointer.offset > 0 || is_embedded || !walk_.walk_as_header(pointer, target))
     return walk_.add_inner_object(pointer, target);
+  is_walked_[target.cell] = true;
   if (may_be_other) return;
   HeapGraph::Facts& facts = graph_[target.cell];
   facts.kind = walk_.graph_types().kind(declared);

@@ -59,7 +59,8 @@ class Inference {
   TypeVote vote_;
   Disputes disputes_;
   std::vector<TypeVote::Verdict> verdicts_;  // By group.
-  LargeArray<Group> group_of_;  // The first that each cell was in, or a far larger one.
+  LargeArray<Group> group_of_;   // The first that each cell was in, or a far larger one.
+  std::vector<bool> is_walked_;  // By cell: as the type that a pointer to it declares.
   std::map<Group, std::vector<Node>> to_pass_;
   std::vector<std::pair<Target, Group>> texts_;  // To be checked.
   AddressRange written_;

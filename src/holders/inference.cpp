@@ -18,7 +18,7 @@ Inference::Inference(const ProcessImage& image, const Heap& heap, ProgramTypes& 
       vote_(heap.index, graph, types, fit_),
       disputes_(heap.index, graph, walk, fit_, progress),
       group_of_(heap.index.size()),
-      is_walked_(heap.index.size()) {}
+      header_walks_(heap.index.size()) {}
 
 void Inference::check_in() {
   if (++steps_ % (1 << 10) == 0)
@@ -144,8 +144,6 @@ bool Inference::apply(const TypeVote::Verdict& verdict, const OpenPointer& point
 void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
                           const Target& target) {
   if (pointer.target == nullptr) return;
-  // A block that stays untyped comes to a vote again, and in a ring of them would do so for ever.
-  if (is_walked_[target.cell]) return walk_.add_inner_object(pointer, target);
   const Type& declared = *pointer.target;
   const bool may_be_other = verdict.is_tied || verdict.type != nullptr;
   const bool is_link = links_to_itself(declared);
@@ -156,14 +154,24 @@ void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& p
       walk_.walk_as_array(pointer, target))
     return;
   const bool is_embedded = is_link && (may_be_other || (is_bare_link(declared) && !is_whole));
-  if (pointer.offset > 0 || is_embedded || !walk_.walk_as_header(pointer, target))
+  if (pointer.offset > 0 || is_embedded || !walk_header(pointer, target))
     return walk_.add_inner_object(pointer, target);
-  is_walked_[target.cell] = true;
   if (may_be_other) return;
   HeapGraph::Facts& facts = graph_[target.cell];
   facts.kind = walk_.graph_types().kind(declared);
   facts.is_inferred = pointer.is_inferred || !is_whole;
   facts.claim = is_whole ? Claim::fitting : Claim::number;
+}
+
+// A header is only the best that is known, so the next pointer to the block brings it to a vote
+// again. Were it walked each time, blocks that point to each other would take turns for ever.
+bool Inference::walk_header(const OpenPointer& pointer, const Target& target) {
+  constexpr std::uint8_t most_walks = 4;  // Each pointer may declare a longer header.
+  std::uint8_t& walks = header_walks_[target.cell];
+  if (walks == most_walks) return true;
+  const bool is_header = walk_.walk_as_header(pointer, target);
+  if (is_header) ++walks;
+  return is_header;
 }
 
 // No field points to them, so they are grouped by which of their words point to other lost blocks.

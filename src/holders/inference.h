@@ -39,6 +39,7 @@ class Inference {
   bool apply(const TypeVote::Verdict& verdict, const OpenPointer& pointer, const Target& target);
   void fall_back(const TypeVote::Verdict& verdict, const OpenPointer& pointer,
                  const Target& target);
+  bool walk_header(const OpenPointer& pointer, const Target& target);
   TypeFit::Sample look_at(const Target& target, std::uint64_t most);
   bool is_new(Node node) const;
   void open_guesses(Node node, OpenPointer::Source source, const Type* context);
@@ -59,8 +60,8 @@ class Inference {
   TypeVote vote_;
   Disputes disputes_;
   std::vector<TypeVote::Verdict> verdicts_;  // By group.
-  LargeArray<Group> group_of_;   // The first that each cell was in, or a far larger one.
-  std::vector<bool> is_walked_;  // By cell: as the type that a pointer to it declares.
+  LargeArray<Group> group_of_;             // The first that each cell was in, or a far larger one.
+  LargeArray<std::uint8_t> header_walks_;  // By cell.
   std::map<Group, std::vector<Node>> to_pass_;
   std::vector<std::pair<Target, Group>> texts_;  // To be checked.
   AddressRange written_;

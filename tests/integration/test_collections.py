@@ -26,6 +26,7 @@ COMMANDS = {
     ],
     "messages": [*CPP, SOURCES / "messages.cpp", "-lprotobuf"],
     "readings": ["gcc", "-O2", SOURCES / "readings.c"],
+    "ring": ["gcc", "-O2", SOURCES / "ring.c"],
     "teams": [*RUST, SOURCES / "teams.rs"],
     "tasks": [*RUST, SOURCES / "tasks.rs"],
 }
@@ -187,6 +188,12 @@ def test_a_watch_types_blocks_by_the_line_that_makes_them(built, start, spy, sca
 def test_a_pool_grows_for_the_line_that_takes_from_it(built, start, spy):
     [finding] = spy(start(built("readings"), "pool"), "-d", 3).report()["findings"]
     assert (finding["holder"], finding["function"]) == ("g_pool", "remark")
+
+
+def test_blocks_that_point_to_each_other_by_their_headers_are_walked(built, start, scan):
+    found = scan(start(built("ring")))
+    assert found["by_path"]["g_window"]["blocks"] == 2
+    assert [found["by_name"][name]["blocks"] for name in ("window", "screen")] == [1, 1]
 
 
 def test_a_lost_cycle_of_rc_is_named_by_its_fields(built, start, spy, scan):

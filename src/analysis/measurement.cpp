@@ -139,13 +139,14 @@ class Measurer {
                                 .allocated_per_second = allocated_.bytes / evidence_.now.count()});
   }
 
-  // A list that grows all its life is no better for being freed at exit.
+  // A list that grows all its life is no better for being freed at exit. But an interpreter that
+  // takes all of a short life to start up does the same with its modules.
   std::optional<Growth> rise_before_exit() const {
     if (evidence_.report.processes.front().end != WatchEnd::exited) return std::nullopt;
     Series series = kept_;
     const auto peak = std::ranges::max_element(series.points, {}, &Series::Point::floor);
     if (evidence_.now < Seconds(1) + evidence_.min_age || peak == series.points.end() ||
-        live_.bytes > peak->floor / 2 ||
+        live_.bytes > peak->floor / 2 || peak->floor < evidence_.interpreter_bytes ||
         series.points.end() - peak > 2 + std::ssize(series.points) / 10)
       return std::nullopt;
     series.points.erase(peak + 1, series.points.end());

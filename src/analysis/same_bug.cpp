@@ -38,6 +38,7 @@ class Joiner {
       if (joined[index].sites.size() > report_.findings[index].sites.size())
         blame(report_, joined[index]);
     }
+    for (const auto& [finding, function] : callers_) blame_at(joined[leader_of(finding)], function);
     std::erase_if(joined, [](const Report::Finding& finding) { return finding.sites.empty(); });
     report_.findings = std::move(joined);
   }
@@ -56,6 +57,19 @@ class Joiner {
   void join(std::size_t one, std::size_t other) {
     const auto [first, second] = std::minmax({leader_of(one), leader_of(other)});
     leaders_[second] = first;
+  }
+
+  // The function that findings were joined under is the one to blame, whatever most of them share.
+  void blame_at(Report::Finding& finding, std::uint32_t function) {
+    for (auto index = finding.sites.begin(); index != finding.sites.end(); ++index) {
+      Report::Site& site = report_.sites[*index];
+      for (const std::size_t depth : blamable_frames(report_, site)) {
+        if (ids_.function[site.stack[depth]] != function) continue;
+        site.blamed_frame = depth;
+        std::rotate(finding.sites.begin(), index, index + 1);
+        return;
+      }
+    }
   }
 
   void join_by_site_line_and_holder() {
@@ -119,20 +133,22 @@ class Joiner {
       }
     }
     // A function has fewer under it than its callers have, so the innermost come first.
-    std::multimap<std::size_t, const std::vector<std::size_t>*> by_number;
+    std::multimap<std::size_t, std::uint32_t> by_number;
     for (const auto& [function, findings] : findings_under)
-      by_number.emplace(findings.size(), &findings);
-    for (const auto& [number, findings] : by_number) {
+      by_number.emplace(findings.size(), function);
+    for (const auto& [number, function] : by_number) {
       std::set<std::size_t> bugs;
-      for (const std::size_t finding : *findings) bugs.insert(leader_of(finding));
+      for (const std::size_t finding : findings_under[function]) bugs.insert(leader_of(finding));
       if (bugs.size() < many_bugs) continue;
       for (const std::size_t bug : bugs) join(bug, *bugs.begin());
+      callers_.emplace_back(*bugs.begin(), function);
     }
   }
 
   Report& report_;
   const FrameIds ids_;
   std::vector<std::size_t> leaders_;
+  std::vector<std::pair<std::size_t, std::uint32_t>> callers_;  // A finding, and its function.
 };
 
 }  // namespace

@@ -92,20 +92,19 @@ class Books {
     return chosen;
   }
 
-  Report::Balance balance(Headline headline) const {
-    Report::Balance result{
-        .headline = headline,
-        .rising_bytes_per_second = trend_.rising_bytes_per_second,
-        .has_levelled_off = trend_.has_levelled_off,
-        .was_at_work = trend_.was_at_work,
-        .lost_bytes_per_second = rounded(lost_rate_, 1000),
-        .leaking_bytes_per_second = rounded(leaking_rate_, 1000),
-        .suppressed_bytes_per_second = suppressed_rate_,
-        .explained_bytes = rounded(explained_, 1),
-        .losses = losses_,
-        .has_lost = has_lost_,
-        .has_lost_once = has_lost_once(),
-        .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
+  Balance balance(Headline headline) const {
+    Balance result{.headline = headline,
+                   .rising_bytes_per_second = trend_.rising_bytes_per_second,
+                   .has_levelled_off = trend_.has_levelled_off,
+                   .was_at_work = trend_.was_at_work,
+                   .lost_bytes_per_second = rounded(lost_rate_, 1000),
+                   .leaking_bytes_per_second = rounded(leaking_rate_, 1000),
+                   .suppressed_bytes_per_second = suppressed_rate_,
+                   .explained_bytes = rounded(explained_, 1),
+                   .losses = losses_,
+                   .has_lost = has_lost_,
+                   .has_lost_once = has_lost_once(),
+                   .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
     if (has_risen()) result.rise_bytes = rise_;
     if (headline == Headline::levelling_off && ceiling_ > 0) result.ceiling_bytes = ceiling_;
     return result;
@@ -233,7 +232,7 @@ class Books {
 
   const Report::Watch& watch_;
   const Report::Process& process_;
-  const Report::Balance trend_ = process_.balance;
+  const Balance trend_ = process_.balance;
   double seconds_;
   Losses losses_;
   double resident_ = 0;

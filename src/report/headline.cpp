@@ -53,7 +53,7 @@ std::string daily_text(double bytes_per_second) {
 // What else the reader has to know of the findings.
 std::string remarks(const Report::Process& process) {
   if (process.runtime_heap) return runtime_heap_remark(process);
-  const Report::Balance& balance = process.balance;
+  const Balance& balance = process.balance;
   if (!balance.rise_bytes || balance.explained_bytes >= *balance.rise_bytes * 0.7) return "";
   const double percent = 100 * balance.explained_bytes / *balance.rise_bytes;
   return fmt::format(" The findings explain {}{:.0f}% of its growth.", percent < 1 ? "under " : "",
@@ -62,7 +62,7 @@ std::string remarks(const Report::Process& process) {
 
 // Whatever a watch leads with, it does not leave out what is lost.
 std::string other_losses_text(const Report::Process& process) {
-  const Report::Balance& balance = process.balance;
+  const Balance& balance = process.balance;
   if (!process.scan || balance.headline == Headline::much_lost) return "";
   if (balance.holds_older_losses) {
     return process.diagnosis >= Diagnosis::steady
@@ -93,7 +93,7 @@ std::string steady_text(const Report::Process& process) {
 }
 
 std::string watch_headline(const Report::Process& process) {
-  const Report::Balance& balance = process.balance;
+  const Balance& balance = process.balance;
   const std::string wait = process.wait_seconds
                                ? fmt::format(" A watch of about {} should settle it.",
                                              format_duration(Seconds(*process.wait_seconds)))

@@ -111,11 +111,11 @@ PART(Report::RuntimeHeap, FIELD(bytes), FIELD(growth_bytes_per_second), FIELD(ce
 PART(Losses, FIELD(bytes), FIELD(blocks), if_set(FIELD(suppressed_bytes)),
      if_set(FIELD(suppressed_blocks)), if_set(FIELD(bytes_without_sites)),
      if_set(FIELD(blocks_without_sites)), if_set(FIELD(lack_sites)))
-PART(Report::Balance, FIELD(headline), FIELD(rising_bytes_per_second),
-     if_set(FIELD(has_levelled_off)), if_set(FIELD(was_at_work)), FIELD(lost_bytes_per_second),
-     FIELD(leaking_bytes_per_second), FIELD(suppressed_bytes_per_second), FIELD(rise_bytes),
-     FIELD(explained_bytes), FIELD(ceiling_bytes), FIELD(losses), if_set(FIELD(has_lost)),
-     if_set(FIELD(has_lost_once)), if_set(FIELD(holds_older_losses)))
+PART(Balance, FIELD(headline), FIELD(rising_bytes_per_second), if_set(FIELD(has_levelled_off)),
+     if_set(FIELD(was_at_work)), FIELD(lost_bytes_per_second), FIELD(leaking_bytes_per_second),
+     FIELD(suppressed_bytes_per_second), FIELD(rise_bytes), FIELD(explained_bytes),
+     FIELD(ceiling_bytes), FIELD(losses), if_set(FIELD(has_lost)), if_set(FIELD(has_lost_once)),
+     if_set(FIELD(holds_older_losses)))
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
      FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),

@@ -10,7 +10,7 @@ namespace heapspy {
 namespace {
 
 auto severity(const Report::Process& process, bool goes_by_rate, bool goes_by_scan) {
-  const Report::Balance& balance = process.balance;
+  const Balance& balance = process.balance;
   const double rate = process.memory && process.diagnosis > Diagnosis::growth
                           ? process.memory->growth_bytes_per_second
                           : balance.leaking_bytes_per_second;

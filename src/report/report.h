@@ -16,6 +16,7 @@
 #include "base/runtime_kind.h"
 #include "base/scan_result.h"
 #include "base/verdict.h"
+#include "report/balance.h"
 
 namespace heapspy {
 
@@ -36,59 +37,6 @@ enum class FrameRole : std::uint8_t {
   library,
   launcher,  // The user's, but it only starts the program or its loop.
   user,
-};
-
-// The rows of the two tables in docs/verdicts.md.
-enum class Reason : std::uint8_t {
-  runtime_heap,
-  interpreter,
-  lost,
-  grown,
-  rising,
-  levelling_off,
-  level,
-  transient,
-  replacing,
-  awaiting_collection,
-  too_little_evidence,
-};
-enum class Headline : std::uint8_t {
-  lost_at_exit,
-  runtime_heap,
-  fragmenting,
-  unexplained,
-  losing,
-  growing,
-  clean_at_exit,
-  much_lost,
-  much_free,
-  small_leak,
-  shared_memory,
-  steady,
-  suppressed,
-  few_blocks,
-  levelling_off,
-  risen,
-  idle,
-  no_allocations,
-  too_early,
-  scanned,
-};
-
-// Lost memory in totals, as a finished run or a scan speaks of it.
-struct Losses {
-  std::uint64_t bytes = 0;
-  std::uint64_t blocks = 0;
-  std::uint64_t suppressed_bytes = 0;
-  std::uint64_t suppressed_blocks = 0;
-  // The least that the scan has found beyond what findings and rules account for. In a watch that
-  // did not see the whole life of the process, a small loss is left out.
-  std::uint64_t bytes_without_sites = 0;
-  std::uint64_t blocks_without_sites = 0;
-  bool lack_sites = false;  // Most of the blocks are known from the scan alone.
-
-  bool has_any_without_sites() const { return bytes_without_sites > 0 || blocks_without_sites > 0; }
-  Losses& operator+=(const Losses& other);
 };
 
 struct Report {
@@ -233,25 +181,6 @@ struct Report {
     std::uint64_t bytes = 0;                        // What it grew by or, in a scan, holds.
     std::optional<double> growth_bytes_per_second;  // If it keeps growing.
     bool certain = false;
-  };
-
-  // What the headline says, and the figures that it rests on. Rates are of resident memory.
-  struct Balance {
-    Headline headline = Headline::too_early;
-    // These three are of the process as a whole.
-    std::optional<double> rising_bytes_per_second;  // If its anonymous memory keeps rising.
-    bool has_levelled_off = false;
-    bool was_at_work = false;
-    double lost_bytes_per_second = 0;
-    double leaking_bytes_per_second = 0;  // Lost or growing.
-    std::optional<double> suppressed_bytes_per_second;
-    std::optional<double> rise_bytes;  // If it is more than a healthy process wavers by.
-    double explained_bytes = 0;        // By the findings, suppressed or not.
-    std::optional<double> ceiling_bytes;
-    Losses losses;
-    bool has_lost = false;
-    bool has_lost_once = false;
-    bool holds_older_losses = false;
   };
 
   struct Process {

@@ -166,7 +166,7 @@ class Summariser {
     const bool goes_by_scan = !is_finished_ || report_.has_added_up_sites();
     for (const Report::Process* const each : summary_.processes) {
       const Report::Process& process = *each;
-      const Report::Balance& balance = process.balance;
+      const Balance& balance = process.balance;
       constexpr std::array endings = {"", " (exited)", " (until its exec)"};
       std::string lost = rate(balance.lost_bytes_per_second);
       // The scan's total includes what is suppressed.

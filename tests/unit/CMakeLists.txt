@@ -30,4 +30,8 @@ endforeach()
 target_compile_definitions(unit_tests PRIVATE ALLOCATION_SITES="${CMAKE_CURRENT_BINARY_DIR}/sites-")
 
 include(GoogleTest)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER "-Invariants.*"
+  PROPERTIES TIMEOUT 120)
+# These share one process, since reading the corpus takes most of their time.
+add_test(NAME Invariants COMMAND unit_tests --gtest_filter=Invariants.*)
+set_tests_properties(Invariants PROPERTIES TIMEOUT 240)

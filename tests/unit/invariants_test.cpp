@@ -23,16 +23,22 @@ Report report_from(Evidence evidence) {
   return std::move(evidence.report);
 }
 
-void for_each_case(const std::function<void(Evidence&, const Report&)>& check) {
-  int cases = 0;
+std::map<std::string, Evidence> read_corpus() {
+  std::map<std::string, Evidence> cases;
   for (const auto& file : std::filesystem::directory_iterator(FROZEN_CORPUS)) {
-    if (file.path().extension() != ".gz") continue;
-    SCOPED_TRACE(file.path().filename());
-    Evidence evidence = thaw(file.path());
-    check(evidence, report_from(evidence));
-    ++cases;
+    if (file.path().extension() == ".gz") cases.emplace(file.path().filename(), thaw(file.path()));
   }
-  EXPECT_GT(cases, 80);
+  return cases;
+}
+
+void for_each_case(const std::function<void(Evidence&, const Report&)>& check) {
+  static const std::map<std::string, Evidence> cases = read_corpus();
+  EXPECT_GT(cases.size(), 80U);
+  for (const auto& [name, frozen] : cases) {
+    SCOPED_TRACE(name);
+    Evidence evidence = frozen;
+    check(evidence, report_from(frozen));
+  }
 }
 
 void expect_same_findings(const Report& expected, const Report& report) {

@@ -82,6 +82,13 @@ Series above_lowest(Series series) {
   return series;
 }
 
+// What some blocks take up, as they were requested and as the allocator holds them.
+struct Footprint {
+  double requested = 0;
+  double usable = 0;
+  double resident = 0;
+};
+
 class Gatherer {
  public:
   explicit Gatherer(const Observations& observed) : observed_(observed) {}
@@ -101,7 +108,12 @@ class Gatherer {
       evidence_.process_growth = grown_since_attach(evidence_.anonymous);
     if (has_python(observed_)) evidence_.interpreter_bytes = most_cached_by_python;
     evidence_.process_resolution = resolution_of_process(observed_);
-    for (const Ledger::Site& site : observed_.ledger.sites()) add_site(site);
+    std::vector<Footprint> live(observed_.ledger.sites().size());
+    observed_.ledger.for_each_block([&](Address, const Block& block) {
+      add_to(live[block.site], static_cast<double>(block.size), block.weight);
+    });
+    for (const Ledger::Site& site : observed_.ledger.sites())
+      add_site(site, live[evidence_.sites.size()]);
     observed_.ledger.for_each_block([this](Address, const Block& block) { add_block(block); });
     add_survivors(observed_.ledger, evidence_);
     const std::vector<OwnerKind> python_kinds = find_python_owners(observed_);
@@ -117,12 +129,21 @@ class Gatherer {
     return std::min(heap_.usable_size(std::min(request, largest_size)), largest_size);
   }
 
+  void add_to(Footprint& sum, double size, double blocks) const {
+    const std::uint64_t usable = usable_size(whole(size));
+    // Where sizes are not from a fixed list, each block has a header of one word.
+    const bool has_header = !std::ranges::binary_search(heap_.block_sizes, usable);
+    sum.requested += size * blocks;
+    sum.usable += static_cast<double>(usable) * blocks;
+    sum.resident += static_cast<double>(usable + (has_header ? 8 : 0)) * blocks;
+  }
+
   Report::Site& add_to_report() {
     return evidence_.report.sites.emplace_back(
         Report::Site{.pid = raw(observed_.config.pid), .process = 0});
   }
 
-  void add_site(const Ledger::Site& facts) {
+  void add_site(const Ledger::Site& facts, Footprint live) {
     Evidence::Site& site = evidence_.sites.emplace_back(Evidence::Site{
         .live = facts.live,
         .allocated = facts.allocated,
@@ -138,14 +159,13 @@ class Gatherer {
         .last_class = size_class_of(usable_size(facts.largest) +
                                     (facts.largest >= 128 << 10 ? facts.largest / 4 : 16))});
     if (std::ranges::none_of(site.kept.points, &Series::Point::floor)) site.kept.points.clear();
-    if (!facts.is_mapping && facts.allocated.bytes > 0) {
-      const double size = facts.allocated.bytes / facts.allocated.blocks;
-      const std::uint64_t usable = usable_size(whole(size));
-      // Where sizes are not from a fixed list, each block has a header of one word.
-      const bool has_header = !std::ranges::binary_search(heap_.block_sizes, usable);
-      site.usable_per_byte = static_cast<double>(usable) / size;
-      site.resident_per_byte = static_cast<double>(usable + (has_header ? 8 : 0)) / size;
-      if (observed_.config.has_own_pool) site.resident_per_byte = 1;
+    // A line may keep its long strings and free its short ones, which have far more overhead. So
+    // the blocks that it has freed count only if none is live.
+    if (live.requested == 0 && facts.allocated.bytes > 0)
+      add_to(live, facts.allocated.bytes / facts.allocated.blocks, 1);
+    if (!facts.is_mapping && live.requested > 0) {
+      site.usable_per_byte = live.usable / live.requested;
+      if (!observed_.config.has_own_pool) site.resident_per_byte = live.resident / live.requested;
     }
     describe(facts, site, add_to_report());
   }

@@ -377,6 +377,17 @@ TEST(Verdict, TheProcessHasToShowALinesGrowthSinceTheLastCollectionToo) {
   EXPECT_EQ(verdict(450e3), Verdict::growing);
 }
 
+TEST(Verdict, AResidentRateHasTheOverheadOfTheBlocksThatAreKept) {
+  Watched process;
+  for (std::uint64_t block = 1; block < 20'000; ++block) {
+    const Seconds time(watched_seconds * static_cast<double>(block) / 20'000);
+    const bool is_kept = block % 20 == 0;
+    process.accept(time, Allocated{Address(block << 12), is_kept ? 56U : 4U, 1, {}});
+    if (!is_kept) process.accept(time, Freed{Address(block << 12)});
+  }
+  EXPECT_NEAR(process.judged().at(0).resident_growth(), 100 * 64, 100);
+}
+
 TEST(Verdict, RatesCentreOnTheTruth) {
   double sum = 0;
   for (int seed = 0; seed < seeds; ++seed) {

@@ -135,8 +135,17 @@ class Confirmation {
     reachability_.spread_state({&cell, 1}, CellState::in_flux);
   }
 
+  // Free memory is full of stale pointers, and they come to count as it is handed out again. A word
+  // that has been there all along has evaded no pass, so it is no sign that other blocks do.
+  void drop_for(const Sightings::Word& word) {
+    if (!sightings_.was_in_first_pass(word)) return drop(word.cell);
+    if (heap_.index.state(word.cell) == CellState::unreached)
+      reachability_.spread_state({&word.cell, 1}, CellState::in_flux);
+  }
+
   void judge_sightings() {
-    for (const Cell cell : sightings_.end_pass(latest().index, is_proven_)) drop(cell);
+    for (const Sightings::Word& word : sightings_.end_pass(latest().index, is_proven_))
+      drop_for(word);
   }
 
   // Candidates do not hold each other, and neither does free memory. What was free at the last walk
@@ -152,11 +161,12 @@ class Confirmation {
                                                                  : inside;
     const auto place = latest().index.find(where);
     const bool is_free = place && latest().index.state(place->cell) == CellState::free && !is_hot;
+    const Sightings::Word sighting{where, target, cell, aim};
     if (aim != start || is_free) {
-      sightings_.add({where, target, cell, aim});
+      sightings_.add(sighting);
       return false;
     }
-    drop(cell);
+    drop_for(sighting);
     return true;
   }
 

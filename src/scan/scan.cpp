@@ -109,6 +109,7 @@ class Scan {
     Examples reached;
     Examples lost_directly;
     Examples lost_indirectly;
+    double unchecked_bytes = 0;
     std::map<std::uint64_t, double> lost_blocks_by_size;
     double variance = 0;                             // Of its lost blocks.
     std::map<std::uint64_t, double> pinned_by_size;  // Of the blocks that pin.
@@ -236,10 +237,11 @@ class Scan {
     const auto place = heap_.index.find(block.address);
     const CellState state = place ? heap_.index.state(place->cell) : CellState::outside;
     const bool is_freed = std::ranges::binary_search(freed_, block.address);
-    if (!is_freed && (!is_block(state) || state == CellState::unchecked)) return;
     SiteFate& fate = result_.sites.at(block.site);
     SiteDetails& details = sites_[block.site];
     const double bytes = static_cast<double>(std::max<std::uint64_t>(block.size, 1)) * block.weight;
+    if (state == CellState::unchecked) details.unchecked_bytes += bytes;
+    if (!is_freed && (!is_block(state) || state == CellState::unchecked)) return;
     fate.checked_bytes += bytes;
     fate.freed_bytes += is_freed ? bytes : 0;
     if (is_freed) return;  // Another block may have its address by now.
@@ -301,7 +303,9 @@ class Scan {
     PathFinder paths(heap_.index, reachability_, types_);
     for (const std::uint32_t site : request_.sites_to_explain) {
       const std::span<const Cell> cells = sites_.at(site).reached.cells();
-      if (!cells.empty()) result_.sites[site].held_by = paths.typical_path(cells);
+      // Where most of a site's blocks may be lost, what holds the others says nothing of them.
+      if (!cells.empty() && sites_[site].unchecked_bytes <= result_.sites[site].checked_bytes)
+        result_.sites[site].held_by = paths.typical_path(cells);
       progress_("finding what holds the blocks", 1);
     }
     const RangeSet records(heap_.records);

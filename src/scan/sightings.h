@@ -35,10 +35,14 @@ class Sightings {
 
   void add(const Word& word) { current_.push_back(word); }
 
-  // Returns the blocks that have turned out to be held. `latest` tells which memory is free.
+  bool was_in_first_pass(const Word& word) const {
+    return first_.contains(std::pair(word.where, word.target));
+  }
+
+  // Returns the words that have turned out to hold a block. `latest` tells which memory is free.
   // `is_one_moment` says that the process has slept through both the pass and that walk, so that
   // one sighting is enough.
-  std::vector<Cell> end_pass(const BlockIndex& latest, bool is_one_moment);
+  std::vector<Word> end_pass(const BlockIndex& latest, bool is_one_moment);
 
  private:
   // In how many passes something has happened.
@@ -51,7 +55,9 @@ class Sightings {
 
   int pass_ = 0;
   std::vector<Word> current_;
-  absl::flat_hash_set<std::pair<Address, Address>> previous_;  // Places and targets.
+  // Places and targets, by the pass that saw them.
+  absl::flat_hash_set<std::pair<Address, Address>> first_;
+  absl::flat_hash_set<std::pair<Address, Address>> previous_;
   absl::flat_hash_map<Cell, Passes> seen_in_use_;
   absl::flat_hash_map<Address, Passes> written_anew_;  // By target.
 };

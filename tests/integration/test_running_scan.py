@@ -48,8 +48,14 @@ def test_stale_words_in_free_memory_hide_no_more_than_they_do_in_a_stopped_scan(
     assert min(score.found for score in scores) >= 0.99
 
 
+def test_stale_pointers_that_come_into_use_cast_no_doubt_on_other_blocks():
+    with busy_heaps.restless("records", 500_000, "main") as scan:
+        score = scan()
+    assert (score.false_blocks, score.unchecked) == (0, 0) and score.found >= 0.79
+
+
 @pytest.mark.parametrize("name", ["redis", "nginx", "python3"])
-def test_so_does_a_server_under_load(name):
+def test_a_server_under_load_gives_its_true_losses_and_no_others(name):
     with busy_heaps.under_load(name) as scan:
         score = scan()
     assert score.false_blocks == 0 and score.found >= 0.99

@@ -20,9 +20,11 @@ namespace {
 long size;
 std::uint64_t seed = 1;
 std::atomic<bool> is_built;
+void (*note_loss)(void*);
 
 SITE void lose_block() {
-  used(std::calloc(1, 777));
+  void* const block = used(std::calloc(1, 777));
+  if (note_loss != nullptr) note_loss(block);
 }
 
 template <typename Step>
@@ -132,6 +134,25 @@ void build(const Step& step) {
   for (;; usleep(2000)) step(0);
 }
 
+// A fifth of the lost blocks are in records that have been freed. That memory is handed out again
+// bit by bit, with those pointers still in it, beside a heap that takes a while to read.
+[[noreturn]] void reuse_records() {
+  using Record = std::array<void* volatile, 8>;
+  static std::vector<void*> still;
+  static std::array<Record*, 1000> records;
+  note_loss = [](void* block) {
+    static std::size_t losses;
+    if (losses++ % 5 == 0) (records.at(losses / 5) = new Record{})->back() = block;
+  };
+  build([](long) { still.push_back(std::calloc(1, 100)); });
+  for (Record* const record : records) delete record;
+  for (Record*& record : records) {
+    usleep(10000);
+    record = static_cast<Record*>(used(std::malloc(sizeof(Record))));
+  }
+  while (true) usleep(10000);
+}
+
 // A block is now in a slot, now only in a register or far down the stack.
 std::array<std::atomic<void*>, 4> slots;
 [[gnu::noinline]] void* carry(void* block, std::uint32_t depth) {
@@ -182,7 +203,8 @@ int main(int /*argc*/, char** argv) {
   static const std::map<std::string_view, void (*)()> ways = {
       {"table", replace_entries}, {"ring", fill_shared_ring}, {"moves", move_pointers},
       {"handover", hand_over},    {"bursts", come_and_go},    {"rewrite", rewrite_pages},
-      {"flicker", flicker},       {"timers", rearm_timers},   {"text", churn_text}};
+      {"flicker", flicker},       {"timers", rearm_timers},   {"text", churn_text},
+      {"records", reuse_records}};
   static const auto way = ways.at(argv[1]);
   size = std::strtol(argv[2], nullptr, 10);
   // The main arena and a thread's grow in different ways.

@@ -85,9 +85,11 @@ class Judge {
     if (!leaking.empty()) leaks_.push_back(std::move(leaking));
   }
 
-  // A container's table, and a line that is known only by its owner's count.
+  // These say nothing by themselves: a container's table, a line that is known only by its owner's
+  // count, and the placeholder that gives such a line its owner's name.
   bool stays_with_owner(const Suspect& suspect) const {
-    return suspect.is_table || evidence_.sites[suspect.sites.front()].owner != suspect.owner;
+    const Evidence::Site& site = evidence_.sites[suspect.sites.front()];
+    return suspect.is_table || site.owner != suspect.owner || site.is_placeholder;
   }
 
   void record(const Judgement& judgement) {
@@ -147,7 +149,8 @@ class Judge {
     if (!is_leak(site.verdict) || measured.count != Measurement::Count::exact || !is_vague ||
         share == 0 || counted < static_cast<double>(site.live_bytes_low) / 2)
       return;
-    const double size = facts.allocated.bytes / std::max(facts.allocated.blocks, 1.0);
+    const Tally& like_them = facts.live.samples > 0 ? facts.live : facts.allocated;
+    const double size = like_them.bytes / std::max(like_them.blocks, 1.0);
     const double blocks = size > 0 ? std::max(1.0, counted / size) : 1;
     // The counts are not taken at the very ends of the watch, and only samples can share them out.
     const double doubt = counted * std::min(0.5, 0.02 + 2 / std::sqrt(blocks)) +

@@ -40,7 +40,7 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
   auto owned = std::make_unique<HeapModel>(image, heap, request, program, progress);
   HeapModel& model = *owned;
   const std::vector<SampledCell> samples = find_samples(image, heap, request, model.graph);
-  const Owners owners(model, earlier);
+  Owners owners(model, earlier);
   Holdings result{
       .holders = model.summary.holders(request.wants_contents ? &image : nullptr, progress),
       .tree = model.summary.pruned_tree(),

@@ -71,9 +71,9 @@ void Owners::measure_changes(const HolderSizes& earlier) {
   }
 }
 
-std::int64_t Owners::growth_of(Id owner) const {
-  const auto found = changes_.find(ids_[owner]);
-  return found != changes_.end() ? found->second.bytes : 0;
+double Owners::growth_of(HolderId owner) const {
+  const auto found = changes_.find(owner);
+  return found != changes_.end() ? static_cast<double>(found->second.bytes) : 0;
 }
 
 SiteHolder Owners::describe(Id branch) const {
@@ -91,30 +91,71 @@ SiteHolder Owners::describe(Id branch) const {
   return holder;
 }
 
-SiteHolder Owners::choose(const std::map<Id, double>& bytes_in) const {
-  std::map<HolderId, double> by_owner;
+// Blocks may pass through a bounded queue on their way to a holder that grows, and then it is the
+// latter. None comes back from garbage, so that is the end of the way even if the queue is filling.
+Owners::Choice Owners::choose_for(const SampledBytes& bytes_in) const {
+  Choice choice;
   double all = 0;
   for (const auto& [branch, bytes] : bytes_in) {
-    by_owner[ids_[owners_[branch]]] += bytes;
+    choice.by_owner[ids_[owners_[branch]]] += bytes;
     all += bytes;
   }
-  const auto best = std::ranges::max_element(bytes_in, {}, [&](const auto& entry) {
-    const double sampled = by_owner.at(ids_[owners_[entry.first]]);
-    const double kept = std::min(sampled, static_cast<double>(growth_of(owners_[entry.first])));
-    return std::tuple(kept > all / 8 ? kept : 0, sampled, entry.second);
-  });
+  const auto kept_in = [&](Id owner) {
+    const double kept = std::min(choice.by_owner.at(ids_[owner]), growth_of(ids_[owner]));
+    return kept > all / 8 ? kept : 0;
+  };
+  choice.branch =
+      std::ranges::max_element(bytes_in, {}, [&](const auto& entry) {
+        const Id owner = owners_[entry.first];
+        return std::tuple(kept_in(owner) > 0 && tree_[owner].step.is_garbage, kept_in(owner),
+                          choice.by_owner.at(ids_[owner]), entry.second);
+      })->first;
   // A script may make ever more variables, too. Then it is the module or object that has them.
-  const Id owner = owners_[best->first];
+  const Id owner = owners_[choice.branch];
   const Id parent = tree_[owner].parent;
   double in_parent = 0;
   for (const auto& [branch, bytes] : bytes_in)
     in_parent += tree_[owners_[branch]].parent == parent ? bytes : 0;
-  if (!tree_[owner].step.is_python || parent == PathTree::top ||
-      by_owner.at(ids_[owner]) >= in_parent / 4)
-    return describe(best->first);
-  SiteHolder holder = summary_.as_holder(parent, best->first);
-  holder.id = ids_[parent];
-  return holder;
+  choice.is_parent = tree_[owner].step.is_python && parent != PathTree::top &&
+                     choice.by_owner.at(ids_[owner]) < in_parent / 4;
+  choice.is_by_growth = kept_in(owner) > 0 && !choice.is_parent;
+  return choice;
+}
+
+// Otherwise the rest would be taken for another bug, of which there is no sample. A holder keeps
+// the growth that the samples of its own sites account for.
+void Owners::pool_growth(const std::map<std::uint32_t, Choice>& choices) {
+  std::map<HolderId, double> own;
+  for (const auto& [site, choice] : choices) {
+    const HolderId chosen = ids_[owners_[choice.branch]];
+    own[chosen] += choice.by_owner.at(chosen);
+  }
+  for (const auto& [site, choice] : choices) {
+    const HolderId chosen = ids_[owners_[choice.branch]];
+    for (const auto& [other, sampled] : choice.by_owner) {
+      const auto bytes =
+          static_cast<std::int64_t>(std::min(sampled, growth_of(other) - own[other]));
+      if (!choice.is_by_growth || other == chosen || bytes <= 0) continue;
+      changes_.at(other).bytes -= bytes;
+      changes_.at(chosen).bytes += bytes;
+      own[chosen] += static_cast<double>(bytes);
+    }
+  }
+}
+
+std::map<std::uint32_t, SiteHolder> Owners::choose(
+    const std::map<std::uint32_t, SampledBytes>& sites) {
+  std::map<std::uint32_t, Choice> choices;
+  for (const auto& [site, bytes_in] : sites) choices[site] = choose_for(bytes_in);
+  pool_growth(choices);
+  std::map<std::uint32_t, SiteHolder> holders;
+  for (const auto& [site, choice] : choices) {
+    const Id parent = tree_[owners_[choice.branch]].parent;
+    SiteHolder& holder = holders[site] =
+        choice.is_parent ? summary_.as_holder(parent, choice.branch) : describe(choice.branch);
+    if (choice.is_parent) holder.id = ids_[parent];
+  }
+  return holders;
 }
 
 std::vector<SiteHolder> Owners::most_grown() const {

@@ -13,15 +13,16 @@ namespace heapspy {
 class Owners {
  public:
   using Id = PathTree::Id;
+  using SampledBytes = std::map<Id, double>;  // Of one site, in each branch.
 
   Owners(const HeapModel& model, const HolderSizes* earlier);
 
   HolderSizes sizes() const;
   // The holder of the blocks in this branch.
   SiteHolder describe(Id branch) const;
-  // The holder of a site, given its sampled bytes in each branch. Blocks may pass through a bounded
-  // queue on their way to a holder that grows, and then it is the latter.
-  SiteHolder choose(const std::map<Id, double>& bytes_in) const;
+  // One holder for each site. Where a site's blocks have made several holders grow, all of that
+  // growth goes to the one that is chosen, so call this before anything else is described.
+  std::map<std::uint32_t, SiteHolder> choose(const std::map<std::uint32_t, SampledBytes>& sites);
   std::vector<SiteHolder> most_grown() const;
 
  private:
@@ -31,9 +32,18 @@ class Owners {
     std::int64_t fastest_bytes = 0;
   };
 
+  struct Choice {
+    Id branch = PathTree::top;
+    std::map<HolderId, double> by_owner;  // The site's sampled bytes.
+    bool is_by_growth = false;
+    bool is_parent = false;  // The holder is the parent of the branch's owner.
+  };
+
+  Choice choose_for(const SampledBytes& bytes_in) const;
+  void pool_growth(const std::map<std::uint32_t, Choice>& choices);
   Id find_owner(Id branch) const;
   void measure_changes(const HolderSizes& earlier);
-  std::int64_t growth_of(Id owner) const;
+  double growth_of(HolderId owner) const;
 
   const PathTree& tree_;
   const Summary& summary_;

@@ -18,6 +18,7 @@ LIVE = [
     "one line under 48 stacks",
     "rows that grow by realloc",
     "a full pool",
+    "one stack that fills two holders",
     "blocks that are partly touched",
     "a thread pool's backlog",
     "cycles that the collector cannot see",

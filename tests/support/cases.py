@@ -31,7 +31,7 @@ class Leak:
     bytes_per_step: float  # As requested from the allocator; for pages, as touched.
     library_call: str | None = None  # Under a script's line, the native function that leaks.
     is_resident: bool = False  # The bytes are instead those by which RssAnon grows.
-    holder: str | None = None  # How its path ends.
+    holder: str | None = None  # How its path ends, or "" if it must have none.
     type: str | None = None
 
 
@@ -117,11 +117,15 @@ def plain_name(function: str | None) -> str | None:
     return name.split("(")[0].split("::")[-1]
 
 
+def ends_as(said: str | None, wanted: str | None) -> bool:
+    return wanted is None or (bool(said) == bool(wanted) and (said or "").endswith(wanted))
+
+
 def faults_of_finding(leak: Leak, finding: Report, steps_per_second: float) -> list[str]:
     wrong = [
         f"the {field} is {finding.get(field)}"
         for field in ("library_call", "holder", "type")
-        if getattr(leak, field) and not finding.get(field, "").endswith(getattr(leak, field))
+        if not ends_as(finding.get(field), getattr(leak, field))
     ]
     rate = finding["resident_growth_bytes_per_second"]
     if not leak.is_resident:  # Less the allocator's overhead.

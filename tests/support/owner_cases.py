@@ -68,6 +68,11 @@ CASES = [
         Leak("growing", "push_link", 32, is_resident=True, holder="g_links"),
     ),
     Case(
+        "one stack that fills two holders",
+        native("two-holders"),
+        Leak("growing", "file_claim", 1000),
+    ),
+    Case(
         "blocks that are partly touched",
         native("partly-touched"),
         Leak("growing", "keep_roomy_buffer", 12299, is_resident=True),
@@ -87,8 +92,14 @@ CASES = [
     Case(
         "cycles in the oldest generation",
         python("old-cycles"),
-        Leak("growing", "Summary.__init__", 17067, is_resident=True),
+        Leak("growing", "Summary.__init__", 17067, is_resident=True, holder=""),
         seconds=10,
+    ),
+    Case(
+        "cycles behind a queue that is filling",
+        python("filling-queue"),
+        Leak("growing", "Summary.__init__", 17067, is_resident=True, holder=""),
+        seconds=12,
     ),
     Case(
         "cycles that the collector cannot see",

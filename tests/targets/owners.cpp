@@ -60,6 +60,8 @@ std::array<char*, 4000> g_slots;
 std::array<std::function<void()>, 50000> g_timeouts;
 std::array<std::shared_ptr<Connection>, 12> g_latest;
 Link* g_links;
+std::array<char*, 20000> g_accepted;
+std::array<char*, 20000> g_rejected;
 notebook::Pages g_pages;
 
 // The name is also that of a part of Rust's library.
@@ -128,6 +130,10 @@ namespace core {
   g_frames.at(steps) = written(std::malloc(65536), 8192);
 }
 
+[[gnu::noipa]] void file_claim() {
+  (below(5) < 3 ? g_accepted : g_rejected).at(steps) = written(std::malloc(1000), 1000);
+}
+
 namespace {
 
 void extend_rows() {
@@ -174,6 +180,7 @@ constexpr auto loads = std::to_array<Load>({
     {"header", [] { every(0.004, take_order); }},
     {"namespace", [] { every(0.004, [] { core::decode(), core::encode(); }); }},
     {"small-blocks", [] { every(0.0002, push_link); }},
+    {"two-holders", [] { every(0.004, file_claim); }},
     {"partly-touched", [] { every(0.02, keep_roomy_buffer); }},
 });
 

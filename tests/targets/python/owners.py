@@ -59,11 +59,11 @@ class Summary:
         self.parent = self
 
 
-def promote_cycles():
+def promote_cycles(queued):
     """Each summary lives long enough to reach the oldest generation, which is too large to be
     collected often."""
     settled = [[number] for number in range(300_000)]
-    latest = collections.deque((Summary(5000) for _ in range(100)), maxlen=100)
+    latest = collections.deque((Summary(5000) for _ in range(queued)), maxlen=100)
     gc.collect()
     for _ in every(0.1):
         latest.append(Summary(len(settled) + steps))
@@ -96,7 +96,8 @@ def hide_cycles_from_collector():
 LOADS = {
     "framework": lose_in_framework,
     "backlog": outrun_workers,
-    "old-cycles": promote_cycles,
+    "old-cycles": lambda: promote_cycles(100),
+    "filling-queue": lambda: promote_cycles(50),
     "hidden-cycles": hide_cycles_from_collector,
 }
 LOADS[sys.argv[1]]()

@@ -25,6 +25,7 @@ struct Judgement {
   Reason reason = find_reason(measured);
 
   Verdict verdict() const { return verdict_of(reason); }
+  bool has_grown() const { return is_leak(verdict()) || reason == Reason::runtime_heap; }
 };
 
 class Judge {
@@ -57,32 +58,34 @@ class Judge {
   void judge_owner(std::uint32_t owner, const Group& all) {
     std::optional<double> grown = growth_of_owner(evidence_, owner);
     if (all.size() == 1 || evidence_.owners[owner].kind == OwnerKind::lost)
-      return record({measure(evidence_, all, {grown, explained_})});
+      return record({{measure(evidence_, all, {grown, explained_})}});
     Group rest;
     std::vector<Judgement> alone;
     for (const Suspect* const suspect : all) {
       Judgement own{measure(evidence_, {&suspect, 1}, {std::nullopt, explained_})};
       if (own.verdict() >= Verdict::steady && !stays_with_owner(*suspect)) {
         if (grown > 0.0) *grown -= suspect->counted_bytes.value_or(0) * suspect->usable_per_byte;
-        record(own);
+        record({own});
       } else {
         rest.push_back(suspect);
         alone.push_back(std::move(own));
       }
     }
     if (rest.empty()) return;
-    const bool has_leaking_line = std::ranges::any_of(alone, [](const Judgement& each) {
-      return is_leak(each.verdict()) || each.reason == Reason::runtime_heap;
-    });
+    const bool has_leaking_line = std::ranges::any_of(alone, &Judgement::has_grown);
+    double leaking_rate = 0;
+    for (const Judgement& each : alone)
+      leaking_rate += each.has_grown() ? rate_of(each.measured) : 0;
     const Judgement whole{measure(evidence_, rest, {grown, explained_, has_leaking_line})};
     const auto& count = evidence_.owners[owner].growth;
-    const bool is_settled = is_leak(whole.verdict()) || whole.reason == Reason::runtime_heap ||
+    // A cache's keys slow down with its values, but have too few samples to show it.
+    const bool is_warming_up =
+        whole.reason == Reason::levelling_off && leaking_rate < rate_of(whole.measured) / 4;
+    const bool is_settled = whole.has_grown() || is_warming_up ||
                             (whole.measured.is_count_level && count && count->is_certain);
     if (is_settled || (!has_leaking_line && whole.reason != Reason::too_little_evidence))
-      return record(whole);
-    std::vector<std::size_t> leaking;
-    for (const Judgement& each : alone) write(each, leaking);
-    if (!leaking.empty()) leaks_.push_back(std::move(leaking));
+      return record({whole});
+    record(alone);
   }
 
   // These say nothing by themselves: a container's table, a line that is known only by its owner's
@@ -92,9 +95,10 @@ class Judge {
     return suspect.is_table || site.owner != suspect.owner || site.is_placeholder;
   }
 
-  void record(const Judgement& judgement) {
+  // Those of their sites that leak make one finding.
+  void record(const std::vector<Judgement>& judgements) {
     std::vector<std::size_t> leaking;
-    write(judgement, leaking);
+    for (const Judgement& each : judgements) write(each, leaking);
     if (!leaking.empty()) leaks_.push_back(std::move(leaking));
   }
 

@@ -53,6 +53,8 @@ class Measurer {
       take(Curve::floors, growth_by_count());
     if (result_.count >= Count::classes && other.explained_bytes)
       consult_process(*other.explained_bytes);
+    if (result_.count >= Count::classes && result_.rise && !result_.ceiling)
+      result_.ceiling = slowdown_of_process();
     result_.usable_per_byte = usable_per_byte_;
     const double freed = allocated_.bytes - live_.bytes - unknown_bytes_;
     result_.is_freed_again = allocated_.samples > 0 && freed >= allocated_.bytes / 2 &&
@@ -254,6 +256,13 @@ class Measurer {
     result_.span = evidence_.now;
     result_.is_replacing = false;
     result_.ceiling = find_slowdown(evidence_.anonymous);
+  }
+
+  // The size of the process has no sampling noise, so it shows a fall in pace that samples cannot.
+  // Where all else is under a tenth of its rise, that is too little to make up a fall of a fifth.
+  std::optional<double> slowdown_of_process() const {
+    const double share = result_.counted_bytes * usable_per_byte_ / last_of(evidence_.anonymous);
+    return share > 0.9 && share < 1.1 ? find_slowdown(evidence_.anonymous) : std::nullopt;
   }
 
   double weight_of(std::uint32_t index) const {

@@ -40,6 +40,27 @@ double slope(Points points, Seconds period) {
   return spread > 0 ? moment / spread / period.count() : 0;
 }
 
+// The least-squares line through some points, one step apart.
+struct Line {
+  explicit Line(Points points)
+      : count(static_cast<double>(points.size())), change(slope(points, Seconds(1))) {
+    for (const Point& point : points) mean += point.floor / count;
+    for (const Point& point : points) squares += std::pow(point.floor - mean, 2);
+  }
+
+  double at(std::size_t index) const {
+    return mean + change * (static_cast<double>(index) - (count - 1) / 2);
+  }
+  double misfit() const { return std::max(squares - change * change * spread, 0.0); }
+  double scatter() const { return std::sqrt(misfit() / (count - 2)); }
+
+  double count;
+  double change;
+  double spread = count * (count * count - 1) / 12;  // The squares of the indices about their mean.
+  double mean = 0;
+  double squares = 0;  // Of the points about their mean.
+};
+
 struct Shape {
   int new_heights = 0;
   double deepest_fall = 0;
@@ -201,25 +222,27 @@ std::optional<double> find_slowdown(const Series& series) {
   std::vector<Point> steps;
   for (std::size_t index = 1; index < points.size(); ++index)
     steps.push_back({points[index].floor - points[index - 1].floor});
-  const auto count = static_cast<double>(steps.size());
-  const double mean = (points.back().floor - points.front().floor) / count;
-  const double change = slope(steps, Seconds(1));
-  double squares = 0;
-  for (const Point& step : steps) squares += std::pow(step.floor - mean, 2);
-  const double spread = count * (count * count - 1) / 12;
-  const double fitted = change * change * spread;
-  const double error = std::sqrt(std::max(squares - fitted, 0.0) / (count - 2) / spread);
-  if (mean <= 0 || -change * count < mean / 5 || -change < 4 * error) return std::nullopt;
+  // A table that doubles makes one step far above the line, which says nothing of the pace.
+  const Line rough(steps);
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    if (steps[index].floor > rough.at(index) + 3 * rough.scatter())
+      steps[index].floor = rough.at(index);
+  }
+  const Line line(steps);
+  if (line.mean <= 0 || -line.change * line.count < line.mean / 5 ||
+      -line.change < 4 * line.scatter() / std::sqrt(line.spread))
+    return std::nullopt;
   // A load that drops once is no cache, so the line has to fit about as well as any one drop does.
+  double excess = 0;
   for (std::size_t before = 1; before < steps.size(); ++before) {
     const auto early = static_cast<double>(before);
-    const double excess = points[before].floor - points.front().floor - mean * early;
-    const double by_drop = excess * excess * count / (early * (count - early));
-    if (squares - fitted > 1.25 * (squares - by_drop)) return std::nullopt;
+    excess += steps[before - 1].floor - line.mean;
+    const double by_drop = excess * excess * line.count / (early * (line.count - early));
+    if (line.misfit() > 1.25 * (line.squares - by_drop)) return std::nullopt;
   }
   // Its pace falls by a fixed share in each step, and the rest is their geometric series.
-  const double last_step = std::max(0.0, mean + change * count / 2);
-  return points.back().floor + last_step * mean / -change;
+  const double last_step = std::max(0.0, line.mean + line.change * line.count / 2);
+  return points.back().floor + last_step * line.mean / -line.change;
 }
 
 // Each rise is then a fixed share of the one before, and the rest is their geometric series.

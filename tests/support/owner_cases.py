@@ -83,6 +83,7 @@ CASES = [
         Leak("lost", "enclose", 5063, is_resident=True, type="Envelope"),
         seconds=8,
     ),
+    Case("a dict that warms up", python("warm-up"), headlines=("levelling-off",), seconds=12),
     Case(
         "a thread pool's backlog",
         python("backlog"),

@@ -3,7 +3,9 @@
 import collections
 import concurrent.futures
 import gc
+import json
 import os
+import random
 import sys
 import threading
 import time
@@ -69,6 +71,15 @@ def promote_cycles(queued):
         latest.append(Summary(len(settled) + steps))
 
 
+def warm_cache_up():
+    cache = {}
+    for _ in every(0.003):
+        key = random.randrange(8000)
+        if key not in cache:
+            cache[key] = bytes(2000)
+        json.loads(json.dumps({"key": [key] * 20}))
+
+
 class Vertex:
     pass
 
@@ -98,6 +109,7 @@ LOADS = {
     "backlog": outrun_workers,
     "old-cycles": lambda: promote_cycles(100),
     "filling-queue": lambda: promote_cycles(50),
+    "warm-up": warm_cache_up,
     "hidden-cycles": hide_cycles_from_collector,
 }
 LOADS[sys.argv[1]]()

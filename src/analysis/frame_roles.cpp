@@ -58,7 +58,7 @@ bool is_rust(const Report::Frame& frame) {
 bool is_standard(const Report::Frame& frame) {
   const std::string_view function = text_of(frame.function);
   return has_any(text_of(frame.file), {"/include/c++/"}) ||
-         text_of(frame.file).starts_with("/rustc/") ||
+         starts_with_any(text_of(frame.file), {"/rustc/", "/rust/deps/", "/usr/src/rustc-"}) ||
          starts_with_any(function, {"std::", "__gnu_cxx::", "__rust_", "__rustc::", "__rdl_",
                                     "runtime.", "_cgo_"}) ||
          has_any(function, {"._Cfunc_", "._C2func_", "._cgo_"}) ||
@@ -69,6 +69,13 @@ bool is_standard(const Report::Frame& frame) {
 bool is_installed(std::string_view path) {
   return !starts_with_any(path, {"/usr/local/", "/usr/src/"}) &&
          starts_with_any(path, {"/usr/", "/lib", "/bin/", "/sbin/"});
+}
+
+// Where the system and the package managers put others' code that is compiled into a program.
+bool is_installed_source(std::string_view path) {
+  return starts_with_any(path, {"/usr/include/", "/usr/local/include/"}) ||
+         has_any(path, {"cargo/registry/", "cargo/git/", "/pkg/mod/", "/.conan",
+                        "/vcpkg_installed/", "/vcpkg/installed/"});
 }
 
 std::optional<FrameRole> role_in_python(std::string_view path) {
@@ -142,8 +149,7 @@ FrameRole role_of(const Report::Frame& frame) {
       starts_with_any(text_of(frame.function), {"Py_", "_Py", "PyObject_", "PyMem_", "__Pyx_"}))
     return runtime;
   if (const auto role = role_in_python(module)) return *role;
-  if (module.empty() || is_installed(module) ||
-      starts_with_any(text_of(frame.file), {"/usr/include/", "/usr/local/include/"}))
+  if (module.empty() || is_installed(module) || is_installed_source(text_of(frame.file)))
     return library;
   // A library without line numbers is someone else's. A program needs only its names.
   return frame.line || (frame.function && !has_any(base_name(module), {".so"})) ? user : library;

@@ -91,6 +91,16 @@ TEST(Blame, TakesANameForRustsLibraryOnlyInRust) {
             FrameRole::standard);
 }
 
+TEST(Blame, TellsAPackageManagersCodeFromTheUsers) {
+  const auto role = [](const char* file) {
+    return role_of({.function = "insert", .file = file, .line = 1, .module = "app"});
+  };
+  EXPECT_EQ(role("/rust/deps/hashbrown-0.16.1/src/map.rs"), FrameRole::standard);
+  EXPECT_EQ(role("/root/.cargo/registry/src/index/dashmap-6.1.0/src/lib.rs"), FrameRole::library);
+  EXPECT_EQ(role("/root/.conan2/p/fmt1a2b/p/include/fmt/format.h"), FrameRole::library);
+  EXPECT_EQ(role("/srv/cargo/src/registry.rs"), FrameRole::user);
+}
+
 TEST(Blame, KnowsAnAllocatorByAnyWordOfItsName) {
   const auto role = [](const char* name) { return role_of({.function = name, .module = "app"}); };
   EXPECT_EQ(role("web_strndup_ctx"), FrameRole::allocator);

@@ -45,6 +45,21 @@ Classes scaled(const Evidence::ByClass& bytes, double factor, Classes sum = {}) 
   return sum;
 }
 
+// As if over the whole watch. All 0 unless it was counted twice.
+Classes change_of_heap(const Evidence& evidence) {
+  if (!evidence.counts) return {};
+  const double stretch = evidence.now / std::max(evidence.counts->last_at, Seconds(1e-3));
+  return scaled(evidence.counts->last, stretch, scaled(evidence.counts->at_attach, -stretch));
+}
+
+// The same of what is lost. Empty without a first count.
+std::optional<Classes> lost_between_counts(const Evidence& evidence) {
+  const auto& counts = evidence.counts;
+  if (!counts || !counts->first_at || !counts->lost_first) return std::nullopt;
+  const double stretch = evidence.now / (counts->last_at - *counts->first_at);
+  return scaled(counts->lost_last, stretch, scaled(*counts->lost_first, -stretch));
+}
+
 // The largest usable size in a class.
 double size_of_class(std::size_t index) {
   return index < 64 ? static_cast<double>(index) * 16 - 8
@@ -59,8 +74,6 @@ class Counter {
  public:
   Counter(Evidence& evidence, const Evidence::Counts& counts, std::span<Suspect> suspects)
       : evidence_(evidence), counts_(counts) {
-    const double stretch = evidence.now / std::max(counts.last_at, Seconds(1e-3));
-    unclaimed_ = change_ = scaled(counts.last, stretch, scaled(counts.at_attach, -stretch));
     for (Suspect& suspect : suspects) add(suspect);
   }
 
@@ -112,10 +125,7 @@ class Counter {
 
   // Without a first count, it is the growth that held blocks do not account for, if that is lost.
   Classes lost_in_watch() const {
-    if (counts_.first_at && counts_.lost_first) {
-      const double stretch = evidence_.now / (counts_.last_at - *counts_.first_at);
-      return scaled(counts_.lost_last, stretch, scaled(*counts_.lost_first, -stretch));
-    }
+    if (const auto counted = lost_between_counts(evidence_)) return *counted;
     Classes lost = scaled(counts_.lost_last, 1);
     for (std::size_t index = 0; index < lost.size(); ++index)
       lost.at(index) = std::min(lost.at(index), change_.at(index) - sampled_held_.at(index));
@@ -323,8 +333,8 @@ class Counter {
 
   Evidence& evidence_;
   const Evidence::Counts& counts_;
-  Classes change_{};  // As if over the whole watch.
-  Classes unclaimed_{};
+  const Classes change_ = change_of_heap(evidence_);
+  Classes unclaimed_ = change_;
   Classes sampled_lost_{};
   Classes sampled_held_{};
   std::vector<Claim> claims_;
@@ -340,12 +350,29 @@ std::optional<double> growth_of_owner(const Evidence& evidence, std::uint32_t ow
 }
 
 double growth_of_heap(const Evidence& evidence, const std::function<bool(std::size_t)>& is_wanted) {
-  if (!evidence.counts) return 0;
+  const Classes change = change_of_heap(evidence);
   double growth = 0;
-  for (const auto& [size, bytes] : evidence.counts->last) growth += is_wanted(size) ? bytes : 0;
-  for (const auto& [size, bytes] : evidence.counts->at_attach)
-    growth -= is_wanted(size) ? bytes : 0;
-  return growth * (evidence.now / std::max(evidence.counts->last_at, Seconds(1e-3)));
+  for (std::size_t size = 0; size < change.size(); ++size)
+    growth += change.at(size) != 0 && is_wanted(size) ? change.at(size) : 0;
+  return growth;
+}
+
+double growth_left_for(const Evidence& evidence, std::uint32_t owner) {
+  Classes without_holder{};
+  for (const Evidence::Site& site : evidence.sites) {
+    if (evidence.owners[site.owner].kind != OwnerKind::line) continue;
+    for (const auto& [size, bytes] : site.live_by_class) without_holder.at(size) += bytes;
+  }
+  const Classes change = change_of_heap(evidence);
+  const Classes lost = lost_between_counts(evidence).value_or(Classes());
+  double left = 0;
+  for (std::size_t size = 0; size < change.size(); ++size) {
+    left +=
+        change.at(size) - lost.at(size) - std::clamp(change.at(size), 0.0, without_holder.at(size));
+  }
+  for (std::uint32_t other = 0; other < evidence.owners.size(); ++other)
+    left -= other != owner ? std::max(0.0, growth_of_owner(evidence, other).value_or(0)) : 0;
+  return left;
 }
 
 void count_suspects(Evidence& evidence, std::span<Suspect> suspects) {

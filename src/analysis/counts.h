@@ -19,6 +19,9 @@ std::optional<double> growth_of_owner(const Evidence& evidence, std::uint32_t ow
 // The same of the heap's size classes that are wanted. 0 unless it was counted twice.
 double growth_of_heap(const Evidence& evidence, const std::function<bool(std::size_t)>& is_wanted);
 
+// The heap's growth, less what has been lost and what other holders and lines have grown by.
+double growth_left_for(const Evidence& evidence, std::uint32_t owner);
+
 // Shares the growth of each size class out among the suspects. Growth that no sample shows goes to
 // the line that could have made it unseen, and if it has an owner, that becomes the line's.
 void count_suspects(Evidence& evidence, std::span<Suspect> suspects);

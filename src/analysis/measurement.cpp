@@ -184,11 +184,12 @@ class Measurer {
   }
 
   // Blocks can pass from one holder to another between two scans, if only because a guess has
-  // changed. So a holder's growth counts only if the heap has grown by such sizes too, and a
-  // guessed holder has grown by at least what its size classes show. A table that doubles once is
-  // no growth.
+  // changed. So a holder's growth counts only if the heap has grown as much, in the sizes of its
+  // samples or beyond what other owners explain. A guessed holder has grown by at least what its
+  // size classes show. A table that doubles once is no growth.
   void add_owners_count(double usable_bytes) {
-    const HolderGrowth& growth = evidence_.owners[suspects_.front()->owner].growth.value();
+    const std::uint32_t owner = suspects_.front()->owner;
+    const HolderGrowth& growth = evidence_.owners[owner].growth.value();
     const bool is_whole = growth.is_certain && result_.count != Count::exact;
     const double by_classes =
         std::min(result_.counted_bytes, is_whole ? usable_bytes / usable_per_byte_ : HUGE_VAL);
@@ -206,7 +207,8 @@ class Measurer {
                return site.first_class <= size && size <= site.last_class;
              });
     };
-    if (!result_.is_count_level && usable_bytes > 1.2 * growth_of_heap(evidence_, is_its_size))
+    if (!result_.is_count_level && usable_bytes > 1.2 * growth_of_heap(evidence_, is_its_size) &&
+        usable_bytes > 1.2 * growth_left_for(evidence_, owner))
       return;
     result_.count = Count::exact;
     result_.counted_bytes = bytes;

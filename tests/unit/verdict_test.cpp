@@ -280,6 +280,23 @@ TEST(Verdict, AnOwnersCountGivesItsNetGrowth) {
   EXPECT_EQ(judged(20, false), as(Reason::level, 0)) << "a full cache";
 }
 
+TEST(Verdict, AnOwnerMayGrowBySizesThatHaveNoSampleIfNoOtherOwnerExplainsThem) {
+  Watched process;
+  keep_evenly(process, 1);
+  const auto rate_if_another_grew_by = [&](std::int64_t bytes) {
+    const auto count = [&](Evidence& evidence) {
+      evidence.owners = {{OwnerKind::holder, HolderGrowth{208'000, nominal_size(100), true}},
+                         {OwnerKind::holder, HolderGrowth{bytes, 5000, true}}};
+      evidence.counts = {.last_at = evidence.now,
+                         .first_at = Seconds(0),
+                         .last = {{size_class_of(100), 104e3}, {size_class_of(5000), 104e3}}};
+    };
+    return process.judged(count).at(0).growth_bytes_per_second;
+  };
+  EXPECT_NEAR(rate_if_another_grew_by(0), 20'000, 200);
+  EXPECT_NEAR(rate_if_another_grew_by(104'000), 10'000, 200) << "blocks have only changed hands";
+}
+
 TEST(Verdict, ACacheThatHasSlowedByAThirdIsLevellingOff) {
   int levelling = 0;
   for (int seed = 0; seed < seeds; ++seed) {

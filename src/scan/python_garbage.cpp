@@ -1,6 +1,7 @@
 #include "scan/python_garbage.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "scan/memory_window.h"
 #include "scan/pointer_finder.h"
@@ -26,7 +27,7 @@ class GarbageSorter {
     });
     if (suspects_.empty()) return {};
     read_references();
-    subtract_visible_references();
+    subtract_references();
     using enum CellState;
     spread(unreached, in_flux, [](const Suspect& each) { return each.is_in_doubt; });
     spread(unreached, uncollected, [](const Suspect& each) { return each.object.is_tracked; });
@@ -51,6 +52,7 @@ class GarbageSorter {
     PythonObjects::Object object;
     std::uint32_t unexplained = 0;  // Of a tracked object's count.
     bool is_in_doubt = false;
+    bool is_subtracted = false;  // Its references have been taken off their targets' counts.
     std::size_t edges_end = 0;
   };
 
@@ -107,46 +109,78 @@ class GarbageSorter {
     return holder == 0 ? 0 : suspects_[holder - 1].edges_end;
   }
 
-  // The collector follows the references in tracked objects, and in the arrays and tables that
-  // belong to them. Any other reference, as from a numpy array, keeps its target alive for ever.
-  void subtract_visible_references() {
-    std::vector<bool> is_visible(suspects_.size());
-    std::vector<Cell> waiting;
+  std::vector<Cell> those_that(const auto& is_wanted) const {
+    std::vector<Cell> found;
     for (Cell each = 0; each < suspects_.size(); ++each) {
-      if (suspects_[each].object.is_tracked) waiting.push_back(each);
+      if (is_wanted(suspects_[each])) found.push_back(each);
     }
+    return found;
+  }
+
+  // The seeds, and all that they lead to by way of suspects that `may_enter` accepts.
+  std::vector<bool> reach(std::vector<Cell> waiting, const auto& may_enter) {
+    std::vector<bool> is_reached(suspects_.size());
+    for (const Cell each : waiting) is_reached[each] = true;
     while (!waiting.empty()) {
       check_in();
       const Cell holder = waiting.back();
       waiting.pop_back();
       for (std::size_t edge = first_edge_of(holder); edge < suspects_[holder].edges_end; ++edge) {
-        Suspect& target = suspects_[edges_[edge]];
-        if (is_reference_[edge] && target.unexplained > 0) --target.unexplained;
-        if (target.object || is_visible[edges_[edge]]) continue;
-        is_visible[edges_[edge]] = true;
-        waiting.push_back(edges_[edge]);
+        const Cell target = edges_[edge];
+        if (is_reached[target] || !may_enter(suspects_[target])) continue;
+        is_reached[target] = true;
+        waiting.push_back(target);
       }
     }
+    return is_reached;
+  }
+
+  // Takes the references in those holders off their targets' counts. False if that changes none.
+  bool subtract_references_of(const std::vector<bool>& is_holder) {
+    bool has_changed = false;
+    for (Cell holder = 0; holder < suspects_.size(); ++holder) {
+      if (!is_holder[holder] || std::exchange(suspects_[holder].is_subtracted, true)) continue;
+      for (std::size_t edge = first_edge_of(holder); edge < suspects_[holder].edges_end; ++edge) {
+        Suspect& target = suspects_[edges_[edge]];
+        if (!is_reference_[edge] || target.unexplained == 0) continue;
+        --target.unexplained;
+        has_changed = true;
+      }
+    }
+    return has_changed;
+  }
+
+  // The collector sees the references in tracked objects, and in the arrays and tables that belong
+  // to them. Any other, as from a numpy array, keeps its target alive until its holder is freed,
+  // and then the next collection can take that too. So only a cycle through one stays for ever.
+  void subtract_references() {
+    constexpr int most_collections = 8;
+    subtract_references_of(
+        reach(those_that([](const Suspect& each) { return each.object.is_tracked; }),
+              [](const Suspect& each) { return !each.object; }));
+    for (int collection = 0; collection < most_collections; ++collection) {
+      std::vector<bool> is_freed =
+          reach(those_that([](const Suspect& each) { return each.unexplained > 0; }),
+                [](const Suspect& /*each*/) { return true; });
+      is_freed.flip();
+      if (!subtract_references_of(is_freed)) return;
+    }
+    // Each collection still frees more, so none of the rest is accused of such a cycle.
+    subtract_references_of(std::vector(suspects_.size(), true));
   }
 
   // Changes the state of the seeds, and of all in the first state that they lead to.
   void spread(CellState from, CellState to, const auto& is_seed) {
-    std::vector<Cell> waiting;
+    const auto is_in = [&](const Suspect& each, CellState state) {
+      return index_.state(each.cell) == state;
+    };
+    const std::vector<bool> is_reached =
+        reach(those_that([&](const Suspect& each) {
+                return (is_in(each, from) || is_in(each, to)) && is_seed(each);
+              }),
+              [&](const Suspect& each) { return is_in(each, from); });
     for (Cell each = 0; each < suspects_.size(); ++each) {
-      const CellState state = index_.state(suspects_[each].cell);
-      if ((state == from || state == to) && is_seed(suspects_[each])) waiting.push_back(each);
-    }
-    for (const Cell each : waiting) index_.set_state(suspects_[each].cell, to);
-    while (!waiting.empty()) {
-      check_in();
-      const Cell holder = waiting.back();
-      waiting.pop_back();
-      for (std::size_t edge = first_edge_of(holder); edge < suspects_[holder].edges_end; ++edge) {
-        const Cell cell = suspects_[edges_[edge]].cell;
-        if (index_.state(cell) != from) continue;
-        index_.set_state(cell, to);
-        waiting.push_back(edges_[edge]);
-      }
+      if (is_reached[each]) index_.set_state(suspects_[each].cell, to);
     }
   }
 

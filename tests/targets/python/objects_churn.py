@@ -34,6 +34,21 @@ def make_cycles_with_stale_pointers(count):
         time.sleep(0.002)  # It is paced, as a service is.
 
 
+def make_cycles_with_arrays(count, through_array):
+    """The collector does not look into a numpy array, so it can free only those where the cycle
+    does not run through one."""
+    import numpy
+
+    def array_of(item):
+        array = numpy.empty(1, dtype=object)
+        array[0] = item
+        return array
+
+    for _ in range(count):
+        peer = Peer()
+        peer.items = array_of([array_of(peer if through_array else Peer())])
+
+
 def make_and_drop_tuples(count):
     rows = [(number,) * 17 for number in range(count)]
     del rows

@@ -17,6 +17,7 @@ Owners::Owners(const HeapModel& model, const HolderSizes* earlier)
     ids_[id] = HolderId{
         std::hash<std::string>()(std::to_string(raw(ids_[tree_[id].parent])) + ' ' + name)};
     owners_[id] = find_owner(id);
+    if (step.is_garbage) garbage_ = ids_[owners_[id]];
   }
   if (earlier != nullptr) measure_changes(*earlier);
 }
@@ -92,7 +93,8 @@ SiteHolder Owners::describe(Id branch) const {
 }
 
 // Blocks may pass through a bounded queue on their way to a holder that grows, and then it is the
-// latter. None comes back from garbage, so that is the end of the way even if the queue is filling.
+// latter. Garbage is the end of any way, but some of it comes and goes in every program. So it
+// counts only if it has grown the most.
 Owners::Choice Owners::choose_for(const SampledBytes& bytes_in) const {
   Choice choice;
   double all = 0;
@@ -100,16 +102,19 @@ Owners::Choice Owners::choose_for(const SampledBytes& bytes_in) const {
     choice.by_owner[ids_[owners_[branch]]] += bytes;
     all += bytes;
   }
-  const auto kept_in = [&](Id owner) {
-    const double kept = std::min(choice.by_owner.at(ids_[owner]), growth_of(ids_[owner]));
-    return kept > all / 8 ? kept : 0;
+  double most_growth = 0;
+  for (const auto& [owner, bytes] : choice.by_owner)
+    most_growth = std::max(most_growth, growth_of(owner));
+  const auto kept_in = [&](HolderId owner) {
+    const double kept = std::min(choice.by_owner.at(owner), growth_of(owner));
+    return kept > all / 8 && (owner != garbage_ || growth_of(owner) == most_growth) ? kept : 0;
   };
-  choice.branch =
-      std::ranges::max_element(bytes_in, {}, [&](const auto& entry) {
-        const Id owner = owners_[entry.first];
-        return std::tuple(kept_in(owner) > 0 && tree_[owner].step.is_garbage, kept_in(owner),
-                          choice.by_owner.at(ids_[owner]), entry.second);
-      })->first;
+  const auto fitness = [&](const SampledBytes::value_type& entry) {
+    const HolderId owner = ids_[owners_[entry.first]];
+    return std::tuple(kept_in(owner) > 0 && owner == garbage_, kept_in(owner),
+                      choice.by_owner.at(owner), entry.second);
+  };
+  choice.branch = std::ranges::max_element(bytes_in, {}, fitness)->first;
   // A script may make ever more variables, too. Then it is the module or object that has them.
   const Id owner = owners_[choice.branch];
   const Id parent = tree_[owner].parent;
@@ -118,12 +123,12 @@ Owners::Choice Owners::choose_for(const SampledBytes& bytes_in) const {
     in_parent += tree_[owners_[branch]].parent == parent ? bytes : 0;
   choice.is_parent = tree_[owner].step.is_python && parent != PathTree::top &&
                      choice.by_owner.at(ids_[owner]) < in_parent / 4;
-  choice.is_by_growth = kept_in(owner) > 0 && !choice.is_parent;
+  choice.is_by_growth = kept_in(ids_[owner]) > 0 && !choice.is_parent;
   return choice;
 }
 
 // Otherwise the rest would be taken for another bug, of which there is no sample. A holder keeps
-// the growth that the samples of its own sites account for.
+// the growth that the samples of its own sites account for, and nothing comes back from garbage.
 void Owners::pool_growth(const std::map<std::uint32_t, Choice>& choices) {
   std::map<HolderId, double> own;
   for (const auto& [site, choice] : choices) {
@@ -135,7 +140,7 @@ void Owners::pool_growth(const std::map<std::uint32_t, Choice>& choices) {
     for (const auto& [other, sampled] : choice.by_owner) {
       const auto bytes =
           static_cast<std::int64_t>(std::min(sampled, growth_of(other) - own[other]));
-      if (!choice.is_by_growth || other == chosen || bytes <= 0) continue;
+      if (!choice.is_by_growth || other == chosen || other == garbage_ || bytes <= 0) continue;
       changes_.at(other).bytes -= bytes;
       changes_.at(chosen).bytes += bytes;
       own[chosen] += static_cast<double>(bytes);

@@ -49,6 +49,7 @@ class Owners {
   const Summary& summary_;
   std::vector<HolderId> ids_;  // By branch.
   std::vector<Id> owners_;
+  HolderId garbage_ = HolderId::none;
   absl::flat_hash_map<HolderId, Change> changes_;  // By owner. Empty without an earlier count.
 };
 

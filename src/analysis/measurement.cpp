@@ -179,7 +179,9 @@ class Measurer {
     const double expected = std::min(result_.count == Count::exact ? low : live_.bytes,
                                      result_.rise ? result_.rise->bytes : HUGE_VAL);
     result_.is_replacing = result_.count != Count::none && result_.counted_bytes < expected / 2;
-    do_samples_tell_ = live_.samples >= fewest_visible_blocks && high - low < live_.bytes &&
+    // A curve is judged by its quarters. Unless the whole is known to an eighth, chance alone can
+    // halve one of those.
+    do_samples_tell_ = live_.samples >= fewest_visible_blocks && high - low < live_.bytes / 4 &&
                        result_.counted_bytes >= low * 0.8 && result_.counted_bytes <= high * 1.25;
   }
 

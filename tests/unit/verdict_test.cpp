@@ -280,6 +280,28 @@ TEST(Verdict, AnOwnersCountGivesItsNetGrowth) {
   EXPECT_EQ(judged(20, false), as(Reason::level, 0)) << "a full cache";
 }
 
+TEST(Verdict, AnEvenRiseOfTheProcessOutweighsALullInAFewSamples) {
+  const auto reason_if_weight_is = [](std::uint64_t weight) {
+    Watched process;
+    const std::uint64_t samples = 4000 / weight;
+    for (std::uint64_t block = 1; block <= samples; ++block) {
+      const Seconds time(0.7 * watched_seconds * static_cast<double>(block) /
+                         static_cast<double>(samples));
+      process.accept(time,
+                     Allocated{Address(block << 12), 1000, 1 / static_cast<double>(weight), {}});
+    }
+    const auto count = [](Evidence& evidence) {
+      evidence.counts = {.last_at = evidence.now, .last = {{size_class_of(1000), 4e6}}};
+      evidence.process_growth = 4e6;
+      evidence.anonymous = {Seconds(watched_seconds / 40)};
+      for (int point = 1; point <= 40; ++point) evidence.anonymous.points.push_back({1e5 * point});
+    };
+    return process.judged(count).at(0).reason;
+  };
+  EXPECT_EQ(reason_if_weight_is(100), Reason::grown);
+  EXPECT_EQ(reason_if_weight_is(1), Reason::level) << "every block was recorded";
+}
+
 TEST(Verdict, AnOwnerMayGrowBySizesThatHaveNoSampleIfNoOtherOwnerExplainsThem) {
   Watched process;
   keep_evenly(process, 1);

@@ -59,11 +59,20 @@ class Judge {
     std::optional<double> grown = growth_of_owner(evidence_, owner);
     if (all.size() == 1 || evidence_.owners[owner].kind == OwnerKind::lost)
       return record({{measure(evidence_, all, {grown, explained_})}});
+    std::vector<Judgement> each_line;
+    for (const Suspect* const suspect : all)
+      each_line.push_back({measure(evidence_, {&suspect, 1}, {std::nullopt, explained_})});
+    const bool has_leaking_line = std::ranges::any_of(each_line, &Judgement::has_grown);
+    const double unplaced = has_leaking_line ? 0 : grown.value_or(0);
     Group rest;
     std::vector<Judgement> alone;
-    for (const Suspect* const suspect : all) {
-      Judgement own{measure(evidence_, {&suspect, 1}, {std::nullopt, explained_})};
-      if (own.verdict() >= Verdict::steady && !stays_with_owner(*suspect)) {
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      const Suspect* const suspect = all[index];
+      Judgement& own = each_line[index];
+      // The few samples of a busy line can be level while its other blocks grow.
+      const bool may_hide_it = own.reason == Reason::level && unplaced > suspect->live.bytes &&
+                               suspect->bounds().high * suspect->usable_per_byte > unplaced;
+      if (own.verdict() >= Verdict::steady && !may_hide_it && !stays_with_owner(*suspect)) {
         if (grown > 0.0) *grown -= suspect->counted_bytes.value_or(0) * suspect->usable_per_byte;
         record({own});
       } else {
@@ -72,7 +81,6 @@ class Judge {
       }
     }
     if (rest.empty()) return;
-    const bool has_leaking_line = std::ranges::any_of(alone, &Judgement::has_grown);
     double leaking_rate = 0;
     for (const Judgement& each : alone)
       leaking_rate += each.has_grown() ? rate_of(each.measured) : 0;

@@ -302,6 +302,31 @@ TEST(Verdict, AnEvenRiseOfTheProcessOutweighsALullInAFewSamples) {
   EXPECT_EQ(reason_if_weight_is(1), Reason::level) << "every block was recorded";
 }
 
+TEST(Verdict, ALineWhoseFewSamplesAreLevelKeepsItsHoldersGrowthIfItCouldHideThat) {
+  const auto reason_if_sampled_at = [](double probability) {
+    Watched process;
+    for (std::uint64_t block = 1; block <= 100; ++block) {
+      process.accept(Seconds(0.01), Allocated{Address(block << 20), 100'000, probability, {}});
+      process.accept(Seconds(0.01), Freed{Address(block << 20)});
+    }
+    for (const std::uint64_t block : {1, 2})
+      process.accept(Seconds(0.02), Allocated{Address(block << 20), 100'000, 1, {}});
+    const auto count = [](Evidence& evidence) {
+      evidence.owners = {{OwnerKind::holder, HolderGrowth{2'000'000, 100'000, true}}};
+      evidence.sites.push_back({.is_placeholder = true});
+      evidence.report.sites.emplace_back();
+      evidence.counts = {
+          .last_at = evidence.now, .first_at = Seconds(0), .last = {{size_class_of(100'000), 2e6}}};
+      evidence.process_growth = 2e6;
+      evidence.anonymous = {Seconds(watched_seconds / 40)};
+      for (int point = 1; point <= 40; ++point) evidence.anonymous.points.push_back({5e4 * point});
+    };
+    return process.judged(count).at(0).reason;
+  };
+  EXPECT_EQ(reason_if_sampled_at(0.01), Reason::grown);
+  EXPECT_EQ(reason_if_sampled_at(1), Reason::level);
+}
+
 TEST(Verdict, AnOwnerMayGrowBySizesThatHaveNoSampleIfNoOtherOwnerExplainsThem) {
   Watched process;
   keep_evenly(process, 1);

@@ -120,7 +120,11 @@ class Gatherer {
     for (std::uint32_t index = 0; index < evidence_.sites.size(); ++index)
       add_fate(index, python_kinds[index]);
     for (const OlderRange& range : add_touched_pages(observed_, evidence_)) add_older(range);
-    for (const SiteHolder& holder : observed_.holdings.grown) add_placeholder(holder);
+    // Whatever holds a script's heap also holds its garbage, so a count alone says nothing there.
+    if (std::ranges::none_of(evidence_.sites,
+                             [](const auto& site) { return site.survivors.has_value(); })) {
+      for (const SiteHolder& holder : observed_.holdings.grown) add_placeholder(holder);
+    }
     return std::move(evidence_);
   }
 

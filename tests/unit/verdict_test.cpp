@@ -327,6 +327,17 @@ TEST(Verdict, ALineWhoseFewSamplesAreLevelKeepsItsHoldersGrowthIfItCouldHideThat
   EXPECT_EQ(reason_if_sampled_at(1), Reason::level);
 }
 
+TEST(Verdict, AHolderWithoutSamplesIsNoSuspectBesideACollectorsHeap) {
+  const auto has_placeholder = [](Address collector) {
+    Watched process;
+    process.accept(Seconds(1), Allocated{Address(4096), 1000, 1, {}, false, {}, collector});
+    process.holdings.grown.emplace_back().id = HolderId{1};
+    return gather_figures(process).sites.back().is_placeholder;
+  };
+  EXPECT_TRUE(has_placeholder({}));
+  EXPECT_FALSE(has_placeholder(Address(8)));
+}
+
 TEST(Verdict, AnOwnerMayGrowBySizesThatHaveNoSampleIfNoOtherOwnerExplainsThem) {
   Watched process;
   keep_evenly(process, 1);

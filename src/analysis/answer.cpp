@@ -103,7 +103,7 @@ class Judge {
     return suspect.is_table || site.owner != suspect.owner || site.is_placeholder;
   }
 
-  // Those of their sites that leak make one finding.
+  // Writes the judgements to their sites. All the sites that leak make one finding.
   void record(const std::vector<Judgement>& judgements) {
     std::vector<std::size_t> leaking;
     for (const Judgement& each : judgements) write(each, leaking);

@@ -45,14 +45,14 @@ Classes scaled(const Evidence::ByClass& bytes, double factor, Classes sum = {}) 
   return sum;
 }
 
-// As if over the whole watch. All 0 unless it was counted twice.
+// Each size class's growth, scaled to the whole watch. All 0 unless the heap was counted twice.
 Classes change_of_heap(const Evidence& evidence) {
   if (!evidence.counts) return {};
   const double stretch = evidence.now / std::max(evidence.counts->last_at, Seconds(1e-3));
   return scaled(evidence.counts->last, stretch, scaled(evidence.counts->at_attach, -stretch));
 }
 
-// The same of what is lost. Empty without a first count.
+// The bytes lost in each size class, scaled to the whole watch. Empty without a first count.
 std::optional<Classes> lost_between_counts(const Evidence& evidence) {
   const auto& counts = evidence.counts;
   if (!counts || !counts->first_at || !counts->lost_first) return std::nullopt;

@@ -127,8 +127,9 @@ Owners::Choice Owners::choose_for(const SampledBytes& bytes_in) const {
   return choice;
 }
 
-// Otherwise the rest would be taken for another bug, of which there is no sample. A holder keeps
-// the growth that the samples of its own sites account for, and nothing comes back from garbage.
+// Moves what a site has added to other holders to its chosen one. Left there, that growth would be
+// taken for another bug, without samples. A holder keeps the growth that the samples of its own
+// sites account for, and garbage keeps all of its growth.
 void Owners::pool_growth(const std::map<std::uint32_t, Choice>& choices) {
   std::map<HolderId, double> own;
   for (const auto& [site, choice] : choices) {

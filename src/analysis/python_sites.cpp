@@ -1,6 +1,7 @@
 #include "analysis/python_sites.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "report/frames.h"
@@ -26,6 +27,14 @@ bool is_interpreters(const Observations& observed, std::uint32_t site) {
   return holder.is_recycled || (path && is_in_interpreter(observed, path->address));
 }
 
+// Whether a site's blocks go round through a free list. Some of those are in use at any moment, and
+// seem to be kept by whatever has them then. A leak empties the list, so nearly all of its samples
+// are in use. They have to outnumber the spare ones by two standard deviations of an even split.
+bool circulates(std::uint64_t spare_samples, std::uint64_t samples) {
+  const double lead = static_cast<double>(samples) - 2 * static_cast<double>(spare_samples);
+  return spare_samples > 0 && lead < 2 * std::sqrt(static_cast<double>(samples));
+}
+
 }  // namespace
 
 bool has_python(const Observations& observed) {
@@ -44,9 +53,8 @@ std::vector<OwnerKind> find_python_owners(const Observations& observed) {
     const std::uint64_t samples = observed.ledger.sites()[index].live.samples;
     // A collection during the scan takes the cycles away. One block may only have been resized.
     const double done_with = fate.spare_bytes + (is_small && samples > 1 ? fate.freed_bytes : 0);
-    // A heavy sample may be off its free list for a moment.
     const bool is_cached =
-        is_small && (fate.spare_samples > samples * 3 / 4 || is_interpreters(observed, index));
+        is_small && (circulates(fate.spare_samples, samples) || is_interpreters(observed, index));
     if (is_garbage) {
       kinds[index] = OwnerKind::garbage;
     } else if (is_cached || done_with > fate.checked_bytes / 2) {

@@ -13,6 +13,7 @@
 #include "control/signals.h"
 #include "holders/holdings.h"
 #include "python/frames.h"
+#include "watch/daemon_threads.h"
 #include "watch/own_memory.h"
 
 namespace heapspy {
@@ -342,6 +343,7 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   // The frames of the exit handlers, below the first call, hold nothing of the program's.
   if (!first_exit_call_ && call.stage != ExitStage::python_collects) first_exit_call_ = call;
   if (call.stage == ExitStage::before_handlers && !is_anything_rising(observed_)) return;
+  if (call.stage == ExitStage::python_collects) let_daemon_threads_end(observed_.config.pid);
   const bool is_after_exit = call.stage != ExitStage::python_collects &&
                              first_exit_call_->thread_pointer == call.thread_pointer;
   attempt([&] {

@@ -63,6 +63,14 @@ def test_a_healthy_program_passes(gate, program):
     assert report["processes"][0]["diagnosis"] == "steady"
 
 
+@pytest.mark.parametrize("gate", ["3.10"] if "3.10" in PYTHONS else [], indirect=True)
+def test_the_scan_at_exit_lets_no_daemon_thread_outlive_its_interpreter(gate):
+    # On one processor, a batch thread that wakes has to wait while the main one frees everything.
+    starved = "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    starved += "os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))\n"
+    assert [gate(starved + HEALTHY["daemons"])[0] for _ in range(8)] == [0] * 8
+
+
 def test_so_it_does_with_the_debugging_allocator(gate):
     assert gate("import json", flags=["-X", "dev"])[0] == 0
 

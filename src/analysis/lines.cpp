@@ -59,6 +59,15 @@ std::size_t first_past_pool(const Report& report, const Report::Site& site) {
   return depth < site.stack.size() ? depth : 1;
 }
 
+// A site may keep all its entries, and still free most of its bytes with the earlier copies of
+// their table. So its share is by bytes or by blocks, whichever is more.
+double kept_share(const Report::Site& site, std::uint64_t bytes, std::uint64_t blocks) {
+  const auto share = [](std::uint64_t part, std::uint64_t all) {
+    return static_cast<double>(part) / static_cast<double>(std::max({part, all, std::uint64_t{1}}));
+  };
+  return std::max(share(bytes, site.allocated_bytes), share(blocks, site.allocated_blocks));
+}
+
 // The callers of each line, with how many of their samples were made and kept.
 class CallTree {
  public:
@@ -72,11 +81,14 @@ class CallTree {
     std::vector<std::uint32_t> path = {std::min<std::uint32_t>(
         site.process.value_or(UINT32_MAX), static_cast<std::uint32_t>(report_.processes.size()))};
     const auto made = static_cast<double>(site.samples.value_or(site.allocated_blocks + 1));
-    const double each =
-        made / static_cast<double>(std::max<std::uint64_t>(site.allocated_bytes, 1));
     // A script's line may keep a small share of its objects, which a few samples would not show.
     constexpr double enough = 64;
     const bool is_known = !site.garbage_collected || made >= enough;
+    const double live =
+        is_known
+            ? kept_share(site, site.live_bytes + site.unknown_bytes.value_or(0), site.live_blocks)
+            : 1;
+    const double lost = kept_share(site, site.lost_bytes.value_or(0), site.lost_blocks.value_or(0));
     const std::size_t first =
         has_python_frames(report_, site) ? 0 : first_own_frame(report_, site.stack);
     for (std::size_t depth = 0; depth <= last; ++depth) {
@@ -89,11 +101,8 @@ class CallTree {
       if (depth < first) continue;
       Node& node = nodes_[path.back()];
       node.made += made;
-      node.live += is_known
-                       ? std::min(made, each * static_cast<double>(site.live_bytes +
-                                                                   site.unknown_bytes.value_or(0)))
-                       : made;
-      node.lost += std::min(made, each * static_cast<double>(site.lost_bytes.value_or(0)));
+      node.live += made * live;
+      node.lost += made * lost;
     }
     return path;
   }

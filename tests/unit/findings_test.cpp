@@ -115,6 +115,16 @@ TEST(Wrappers, AreKnownByTheirHealthyCallers) {
   EXPECT_EQ(findings_of(report), Names{"login:1:100"});
 }
 
+TEST(Wrappers, ACallerThatHasOnlyFreedItsOldTablesIsNotHealthy) {
+  MadeUp report;
+  report.add(Verdict::growing, 100, {"remember", "login"});
+  Report::Site& with_tables = report.add(Verdict::growing, 900, {"remember", "search"});
+  with_tables.live_blocks = 90;
+  with_tables.allocated_blocks = 95;
+  with_tables.allocated_bytes = 9000;
+  EXPECT_EQ(findings_of(report), Names{"remember:2:1000"});
+}
+
 TEST(Wrappers, HeldBlocksAreHealthyOnlyBesideLostOnes) {
   for (const auto& [verdict, expected] :
        {std::pair(Verdict::lost, "login:1:100"), {Verdict::growing, "make_buffer:1:100"}}) {

@@ -118,6 +118,10 @@ def test_frees_by_exiting_threads(start, spy, kind):
 def test_dead_threads_leave_no_state_in_heapspy(start, spy, kind):
     target = start("short_threads")
     watch = spy(target, "--exact", "--breakpoints", kind)
+    # The first count of the heap takes memory too. Its thread starts before any progress is shown.
+    while " live from " not in watch.messages[-1]:
+        assert watch.await_message("heapspy: ")
+    wait_until(lambda: len(os.listdir(f"/proc/{watch.pid}/task")) == 1, "the count has ended")
 
     def after(count):
         target.ask(f"run {count}")

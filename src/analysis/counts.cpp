@@ -12,9 +12,6 @@ namespace {
 
 using Classes = std::array<double, std::tuple_size_v<decltype(HeapCensus::in_use_by_class)>>;
 
-// So many blocks do not come and go by chance, and so many samples give a size to a fifth.
-constexpr double many = 32;
-
 struct ClassRange {
   std::size_t first = SIZE_MAX;
   std::size_t last = 0;
@@ -67,7 +64,7 @@ double size_of_class(std::size_t index) {
 }
 
 bool is_notable(std::size_t size_class, double bytes) {
-  return bytes >= std::min(many * size_of_class(size_class), 256.0 * 1024);
+  return bytes >= std::min(many_blocks * size_of_class(size_class), 256.0 * 1024);
 }
 
 class Counter {
@@ -141,7 +138,8 @@ class Counter {
       const double bytes = suspect.live.bytes * factor;
       const auto [low, high] = suspect.bounds();
       const bool is_vague = high - low > 0.3 * suspect.live.bytes;
-      if (!is_vague || suspect.live.blocks * factor < many || bytes < low / 2 || bytes > high * 2)
+      if (!is_vague || suspect.live.blocks * factor < many_blocks || bytes < low / 2 ||
+          bytes > high * 2)
         continue;
       suspect.counted_bytes = bytes;
       suspect.is_measured = true;

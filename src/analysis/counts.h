@@ -13,6 +13,9 @@
 
 namespace heapspy {
 
+// So many blocks do not come and go by chance, and so many samples give a size to a fifth.
+inline constexpr double many_blocks = 32;
+
 // In usable bytes, as if over the whole watch. Empty unless the owner was counted twice.
 std::optional<double> growth_of_owner(const Evidence& evidence, std::uint32_t owner);
 

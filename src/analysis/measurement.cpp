@@ -43,8 +43,8 @@ class Measurer {
   Measurement measure(const OtherGrowth& other) && {
     find_rise();
     if (result_.curve == Curve::floors) add_count(other.owner_bytes);
-    // So much garbage is normal between two collections.
-    if (result_.kind == OwnerKind::garbage &&
+    // So much is normal between two collections, which also empty the free lists.
+    if ((result_.kind == OwnerKind::garbage || are_few_and_recycled()) &&
         std::max(result_.counted_bytes, live_.bytes) * usable_per_byte_ < most_cached_by_python)
       result_.kind = OwnerKind::interpreter;
     if (result_.count == Count::none || result_.kind == OwnerKind::garbage) doubt_by_process();
@@ -93,6 +93,18 @@ class Measurer {
     result_.awaits_collection |=
         site.live.samples > 0 && survivors.hides_garbage &&
         (survivors.horizon < evidence_.now / 4 || !survivors.are_collections_enough);
+  }
+
+  // An object that goes back to a free list is not seen to be freed. So all that is known of such
+  // blocks is that some were in use at the scan, as a few always are.
+  bool are_few_and_recycled() const {
+    return result_.kind != OwnerKind::lost && live_.samples > 0 && live_.blocks < many_blocks &&
+           std::ranges::all_of(
+               sites_,
+               [this](std::uint32_t index) {
+                 return evidence_.sites[index].live.samples == 0 ||
+                        evidence_.report.sites[index].recycled.value_or(false);
+               });
   }
 
   bool take(Curve curve, std::optional<Growth> rise) {

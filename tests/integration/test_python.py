@@ -158,7 +158,7 @@ def test_clean_programs_are_not_accused(python, spy, name):
     targets = [python(name, "workloads.py", step, OPENBLAS_NUM_THREADS="1") for step in steps]
     for step, watch in zip(steps, [spy(target, "-d", 5) for target in targets]):
         report = watch.report()
-        assert report["findings"] == [], step
+        assert report["findings"] == [], f"{step}: {report['findings']}"
         assert any(python_frames(site) for site in report["sites"])
 
 

@@ -74,6 +74,21 @@ TEST(Verdict, LeaksAreGrowing) {
   EXPECT_GE(count_growing({200, 1, lagging}), 98) << "a queue whose consumer lags";
 }
 
+TEST(Verdict, AFewObjectsWhoseFreesCannotBeSeenAreNoGrowth) {
+  const auto reason_for = [](std::uint64_t blocks, bool is_recycled) {
+    Watched process;
+    for (std::uint64_t index = 0; index < blocks; ++index) {
+      process.accept(process.watched * index / blocks,
+                     Allocated{Address(64 + 64 * index), 56, 1, {}});
+    }
+    const auto mark = [&](Evidence& all) { all.report.sites[0].recycled = is_recycled; };
+    return process.judged(mark).at(0).reason;
+  };
+  EXPECT_EQ(reason_for(16, true), Reason::interpreter);
+  EXPECT_EQ(reason_for(16, false), Reason::rising);
+  EXPECT_EQ(reason_for(40, true), Reason::rising);
+}
+
 TEST(Verdict, NewEntriesMayReplaceOlderOnesOfAnotherSize) {
   Watched process;
   watch({200, 1, never}, process, 1);

@@ -13,7 +13,7 @@
 
 namespace heapspy {
 
-// So many blocks do not come and go by chance, and so many samples give a size to a fifth.
+// A number of blocks that do not come and go by chance. As many samples give a size to a fifth.
 inline constexpr double many_blocks = 32;
 
 // In usable bytes, as if over the whole watch. Empty unless the owner was counted twice.

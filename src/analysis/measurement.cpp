@@ -43,7 +43,7 @@ class Measurer {
   Measurement measure(const OtherGrowth& other) && {
     find_rise();
     if (result_.curve == Curve::floors) add_count(other.owner_bytes);
-    // So much is normal between two collections, which also empty the free lists.
+    // A healthy Python has some garbage and some recycled objects between two collections.
     if ((result_.kind == OwnerKind::garbage || are_few_and_recycled()) &&
         std::max(result_.counted_bytes, live_.bytes) * usable_per_byte_ < most_cached_by_python)
       result_.kind = OwnerKind::interpreter;

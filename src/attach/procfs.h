@@ -31,6 +31,8 @@ class TaskStatus {
   bool is_running() const { return field("State").starts_with('R'); }
   bool is_stopped_by_tracer() const { return field("State").starts_with('t'); }
   bool is_asleep() const { return field("State").starts_with('S'); }
+  // How often the thread has gone to sleep. One that wakes and sleeps again adds to this.
+  std::uint64_t sleeps() const { return number("voluntary_ctxt_switches"); }
   // Whether a mask of signals, such as SigBlk, has this one.
   bool has_signal(std::string_view mask, int signal) const;
   // The thread's id as it sees it, in its own namespace.

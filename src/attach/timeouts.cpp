@@ -101,10 +101,6 @@ Seconds timeout_of(Tid tid, const TimedCall& timed, std::uint64_t argument) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
 }
 
-std::uint64_t count_sleeps(const TaskStatus& status) {
-  return status.number("voluntary_ctxt_switches");
-}
-
 }  // namespace
 
 std::vector<Tid> Timeouts::look() {
@@ -118,8 +114,8 @@ std::vector<Tid> Timeouts::look() {
     const auto status = TaskStatus::read(tid);
     // One that is stopped may have been woken from that sleep, and is about to be noted.
     if (!status || status->is_running()) sleep.reset();
-    if (status && status->is_asleep() && (!sleep || sleep->number != count_sleeps(*status)))
-      sleep = Sleep{count_sleeps(*status), {}};
+    if (status && status->is_asleep() && (!sleep || sleep->number != status->sleeps()))
+      sleep = Sleep{status->sleeps(), {}};
   }
   next_look_ = Deadline(std::clamp(looking.elapsed() * 100, Seconds(0.005), Seconds(0.05)));
   return threads;
@@ -136,7 +132,7 @@ void Timeouts::note_wake_up(const StoppedThread& thread) {
   if (timeout <= Seconds::zero() || !has_relative_timeout(call, arguments)) return;
   // The stop counts as a sleep too. The call is at least this old, so it never ends early.
   const auto status = TaskStatus::read(tid);
-  const bool is_same_sleep = sleep && status && count_sleeps(*status) == sleep->number + 1;
+  const bool is_same_sleep = sleep && status && status->sleeps() == sleep->number + 1;
   const Seconds age = is_same_sleep ? sleep->length.elapsed() : Seconds::zero();
   due_.emplace(tid, Due{Deadline(timeout - age), timed->result});
 }

@@ -57,14 +57,13 @@ std::uint64_t LiveImage::read_unmapped_shared_pages(
   return unread;
 }
 
-// A thread that wakes and sleeps again has been switched out once more.
 std::optional<std::uint64_t> LiveImage::sleep_mark() const {
   std::uint64_t mark = 0;
   for (const Tid tid : list_threads(target_.process.pid())) {
     hooks_.check_in();
     const auto status = TaskStatus::read(tid);
     if (!status || status->is_running()) return std::nullopt;
-    mark = absl::HashOf(mark, raw(tid), status->number("voluntary_ctxt_switches"));
+    mark = absl::HashOf(mark, raw(tid), status->sleeps());
   }
   return mark;
 }

@@ -19,7 +19,7 @@ void let_daemon_threads_end(Pid pid) {
   for (const Stopwatch waiting; waiting.elapsed() < patience;) {
     for (auto each = sleeps_of.begin(); each != sleeps_of.end();) {
       const auto status = TaskStatus::read(each->first);
-      const std::uint64_t sleeps = status ? status->number("voluntary_ctxt_switches") : 0;
+      const std::uint64_t sleeps = status ? status->sleeps() : 0;
       const bool has_slept = status && !status->is_running() && each->second == sleeps;
       each->second = sleeps;
       each = !status || has_slept ? sleeps_of.erase(each) : std::next(each);

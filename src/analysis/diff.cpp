@@ -220,6 +220,7 @@ Report compare(Report older, Report newer) {
     Report::Finding finding = older.findings[index];
     if (fixes.shows_fixed(finding)) finding.change = Change::fixed;
     finding.sites.clear();
+    finding.dropped.reset();  // Its frames are the older report's.
     (finding.change ? comparison.fixed : *comparison.unknown).push_back(std::move(finding));
   }
 

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "analysis/finding_drop.h"
 #include "analysis/rounding.h"
 #include "analysis/same_bug.h"
 #include "report/frames.h"
@@ -86,6 +87,7 @@ Report::Finding add_up(const Report& report, std::vector<std::size_t> sites) {
   if (report.processes.size() > 1) finding.processes = processes.size();
   finding.resident_growth_bytes_per_second = rounded(resident_growth, 1000);
   finding.sites = std::move(sites);
+  finding.dropped = drop_of(report, finding);
   return finding;
 }
 

@@ -166,6 +166,7 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
       if (!is_new) {
         place_of[index] = place->second;
         for_each_stack(site.freed_at, adopt);
+        for_each_stack(site.dropped, adopt);
         add_site(whole_.sites[place->second], site);
         continue;
       }

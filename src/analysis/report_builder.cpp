@@ -18,6 +18,7 @@
 #include "analysis/balance.h"
 #include "analysis/blind_spots.h"
 #include "analysis/cost.h"
+#include "analysis/drop_description.h"
 #include "analysis/findings.h"
 #include "analysis/gathering.h"
 #include "analysis/holder_description.h"
@@ -48,7 +49,7 @@ class ReportBuilder {
   ReportBuilder(const Observations& observed, const NameSources& names, Detail detail)
       : observed_(observed),
         config_(observed.config),
-        debug_files_(names.debug_files),
+        names_(names),
         detail_(detail),
         namer_(observed, names, report_.frames) {
     gather();
@@ -68,6 +69,7 @@ class ReportBuilder {
       if (is_named_[index] && (config_.wants_free_stacks || is_leak(site.verdict)))
         add_frees(observed_, index, namer_, site);
     }
+    add_drops(observed_, names_, namer_, report_);
     if (detail_ == Detail::every_site) {
       name_likely_sites(report_);
       if (config_.wants_free_stacks) add_errors(observed_, namer_, report_);
@@ -77,7 +79,7 @@ class ReportBuilder {
     drop_sites(report_,
                [&](std::size_t site) { return site < is_named_.size() && !is_named_[site]; });
     rank(report_);
-    add_source_lines(report_, config_, debug_files_);
+    add_source_lines(report_, config_, names_.debug_files);
     list_modules();
     note_gaps(observed_, report_);
     note_missing_names(namer_, report_);
@@ -233,7 +235,7 @@ class ReportBuilder {
 
   const Observations& observed_;
   const WatchConfig& config_;
-  const DebugFiles& debug_files_;
+  const NameSources& names_;
   Detail detail_;
   Evidence evidence_ = gather_figures(observed_);
   Report& report_ = evidence_.report;

@@ -71,6 +71,9 @@ void add_source_lines(Report& report, const WatchConfig& config, const DebugFile
     if (site.stack.empty()) continue;
     Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
     frame.source = text_of(frame, config, files);
+    if (!finding.dropped || finding.dropped->stack.empty()) continue;
+    Report::Frame& drop = report.frames[finding.dropped->stack.front()];
+    drop.source = text_of(drop, config, files);
   }
 }
 

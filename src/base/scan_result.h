@@ -106,6 +106,9 @@ struct ScanResult {
   BytesByClass lost_by_class;
   Seconds walk_time{};  // From the scan's start until the heap had been walked.
   std::vector<std::string_view> walked_allocators;  // The largest heap first. Not recorded.
+  // Of ScanRequest::asked_about. They are sorted, and not recorded.
+  std::vector<Address> lost_of_asked;
+  std::vector<Address> reached_of_asked;
 };
 
 }  // namespace heapspy

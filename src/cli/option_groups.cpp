@@ -154,6 +154,15 @@ std::optional<AllocatorFunction> parse_counting_function(std::string_view text,
        .result = is_indirect ? Signature::Result::indirect : Signature::Result::block}};
 }
 
+// A pair of functions has a single colon, which no type's name does.
+std::optional<FieldName> parse_field_name(std::string_view text) {
+  const std::size_t dot = text.find('.', text.rfind('>') + 1);
+  const std::size_t colon = text.rfind(':');
+  const bool is_pair = colon != std::string_view::npos && (colon == 0 || colon > dot || text[colon - 1] != ':');
+  if (dot == 0 || dot == std::string_view::npos || dot + 1 == text.size() || is_pair) return std::nullopt;
+  return FieldName{std::string(text.substr(0, dot)), std::string(text.substr(dot + 1))};
+}
+
 void add_counting_functions(std::string_view text, std::vector<AllocatorFunction>& functions) {
   if (text == "gobject") {
     std::ranges::copy(gobject_functions(), std::back_inserter(functions));
@@ -168,7 +177,7 @@ void add_counting_functions(std::string_view text, std::vector<AllocatorFunction
                        : std::nullopt;
   if (!get || !put || get->name == put->name) {
     throw UsageError(
-        fmt::format("--refcount wants gobject, or two functions as in GET:PUT, GET@2:PUT@2 or "
+        fmt::format("--refcount wants TYPE.FIELD, gobject, or two functions as in GET:PUT, GET@2:PUT@2 or "
                     "GET@ret:PUT, not '{}'",
                     text));
   }
@@ -180,13 +189,23 @@ void add_lifetimes(CLI::App& app, WatchOptions& options) {
   app.add_option_function<std::string>(
          "--refcount",
          [&options](const std::string& text) {
-           add_counting_functions(text, options.hooks.private_functions);
+           if (const auto field = parse_field_name(text)) {
+             if (options.count_field) throw UsageError("--refcount can follow only one TYPE.FIELD");
+             options.count_field = field;
+           } else {
+             add_counting_functions(text, options.hooks.private_functions);
+           }
          },
          "Also hook these two functions, and say which get has no put.\nThe object is the first "
          "argument, or as in GET@2 or GET@ret;\nPUT@*1 takes a pointer to its pointer.\n'gobject' "
-         "stands for GLib's. Repeatable")
-      ->type_name("GET:PUT")
+         "stands for GLib's. Repeatable.\nTYPE.FIELD follows a count that is changed inline, with "
+         "watchpoints.\nFor some seconds that costs up to 2.5 times --max-overhead,\nand slows large copies down")
+      ->type_name("GET:PUT|TYPE.FIELD")
       ->trigger_on_parse()
+      ->group(group);
+  app.add_flag_callback(
+         "--no-drops", [&options] { options.looks_for_drops = false; },
+         "Do not look for the line that drops a leaking site's blocks")
       ->group(group);
   app.add_flag("--free-stacks", options.sampling.wants_free_stacks,
                "Say where blocks are freed; with --exact, catch double frees")

@@ -23,15 +23,26 @@ struct Effect {
 
   Address next;
   Flow flow = Flow::onward;
-  Address target;  // Of a jump or a branch.
+  Address target;   // Of a call, a jump or a branch that names it.
+  Address pointer;  // Or where the target is kept, if that is a fixed place.
   Condition condition = Condition::other;
 
+  std::bitset<Registers::count> read;  // As values, rather than to make an address.
   std::bitset<Registers::count> written;
   std::optional<WordPlace> destination;  // Of a copy or a store.
   std::optional<WordPlace> source;       // Of a copy.
   // Compared with zero, for the flags or for this instruction's own branch.
   std::optional<WordPlace> tested;
   bool sets_flags = false;
+
+  // The destination becomes this register plus a constant or, with `keeps`, may become it.
+  std::optional<unsigned> adjusted;
+  bool keeps = false;  // The destination may still point into what it did.
+  // Memory of any width.
+  std::optional<WordPlace> loaded;
+  std::optional<WordPlace> stored;
+  bool may_decrement = false;
+  bool is_padding = false;
 };
 
 // Empty if the code does not start with an instruction, and always on 32-bit ARM.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/drop_evidence.h"
 #include "base/holdings.h"
 #include "base/notice.h"
 #include "base/runtime_kind.h"
@@ -106,6 +107,10 @@ struct WatchNotes {
   Seconds scanned_at{};
   std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
   ScanObstacle scan_obstacle_kind = ScanObstacle::other;
+
+  std::vector<DropEvidence> drops;
+  std::string exit_obstacle;   // Why hardware breakpoints could not be used.
+  std::string count_obstacle;  // Why nothing has the field that --refcount names.
 };
 
 // All that a watch has learned about one process, first-hand or from a recording. A report is made

@@ -52,6 +52,7 @@ struct Allocator {
   // As a shared library it has no unwind tables, so every mapping that it makes is taken for its
   // own.
   bool is_opaque = false;
+  bool has_size_headers = false;  // The word before each block has its size, and three flags.
 };
 
 // Where two functions share an address, the first names it.

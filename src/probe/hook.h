@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/memory_reader.h"
 #include "probe/exit_stage.h"
+#include "probe/stub/focus.h"
 #include "probe/stub/signature.h"
 #include "runtime/runtime.h"
 
@@ -35,6 +36,7 @@ struct Hook {
   bool serves_scripts = false;      // Its contexts go by stub::Positions too.
   std::optional<PointerSwap> swap;  // In place of a patch.
   ExitStage exit_stage = ExitStage::last;
+  stub::BlockReading block_reading = stub::BlockReading::never;
 
   stub::Moment moment_before() const {
     using enum stub::Moment;

@@ -82,6 +82,18 @@ void prepare(Hook& hook, std::uint64_t size, const Process& process, std::size_t
   }
 }
 
+// A module with two allocators does not say which of them a function belongs to.
+stub::BlockReading block_reading_for(const Hook& hook, std::span<const AllocatorCopy> allocators) {
+  using enum stub::BlockReading;
+  const auto is_custom = [](const AllocatorCopy& copy) {
+    return copy.allocator == &custom_allocator();
+  };
+  if (hook.is_private || allocators.empty() || std::ranges::any_of(allocators, is_custom))
+    return by_kernel;
+  return allocators.size() == 1 && allocators.front().allocator->has_size_headers ? by_header
+                                                                                  : within_page;
+}
+
 }  // namespace
 
 HookSet::HookSet(Target& target, DebugFiles& debug_files, HookOptions options,
@@ -115,8 +127,10 @@ void HookSet::examine(const Module& module, bool may_refuse) {
   std::ranges::copy(found.allocators, std::back_inserter(allocators_));
   for (const AddressRange range : found.allocator_internals)
     inner_code_.push_back({module.id, range, false});
-  for (ModuleHooks::Candidate& candidate : found.candidates)
+  for (ModuleHooks::Candidate& candidate : found.candidates) {
+    candidate.hook.block_reading = block_reading_for(candidate.hook, found.allocators);
     add(module, std::move(candidate), may_refuse);
+  }
   if (module.image->is_program() && program_ == nullptr) program_ = &module;
   for (const RuntimeAllocator& own : runtimes_.examine(module, program_, target_.process))
     add(module, {hook_for(own, module), own.code.size()}, false);

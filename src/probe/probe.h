@@ -10,6 +10,7 @@
 #include "attach/pause.h"
 #include "base/event.h"
 #include "base/notice.h"
+#include "probe/focus.h"
 #include "probe/hook_set.h"
 #include "target/target.h"
 #include "unwind/stack_table.h"
@@ -26,6 +27,7 @@ struct SamplingPolicy {
   bool trusts_seccomp = false;
   bool is_patient = false;           // A long wait for heapspy is better than a missed event.
   bool unwinds_with_ptrace = false;  // For trap breakpoints only.
+  bool examines_every_free = false;  // For pointers to any live block. It needs an interval of 0.
 };
 
 // A thread has made one of the calls that lead to the exit. It waits while this is handled.
@@ -75,6 +77,9 @@ class Probe {
   virtual void favour(std::span<const StackId> /*stacks*/) {}
   // It no longer matters when these blocks are freed.
   virtual void forget(std::span<const Address> /*blocks*/) {}
+
+  // Null if it cannot single out a site's blocks cheaply.
+  virtual Focus* focus() { return nullptr; }
 
   // False if some of its gets and puts may have gone unreported.
   virtual bool still_follows(Address /*object*/) const { return true; }

@@ -7,6 +7,7 @@
 #include <set>
 #include <string_view>
 
+#include "report/drop_phrases.h"
 #include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
@@ -59,6 +60,7 @@ std::string step_under_python(const Report& report, const Report::Site& site) {
 std::string step_for_finding(const Report& report, const Report::Finding& finding) {
   const Report::Site& site = report.sites[finding.sites.front()];
   const std::string place = culprit_text(report, site);
+  if (const std::string step = step_for_drop(report, finding); !step.empty()) return step;
   if (creates_thread(report, site))
     return fmt::format(
         "Join or detach the threads that are started by {}: until then each keeps its stack.",
@@ -77,10 +79,7 @@ std::string step_for_finding(const Report& report, const Report::Finding& findin
   if (site.older_address && !site.held_by)
     return "Start the program with heapspy run, or watch until that memory is full, to see which "
            "line takes it.";
-  if (const Report::Frame* const free = usual_free_of(report, site);
-      free != nullptr && finding.verdict == Verdict::lost)
-    return fmt::format("Find the path from {} that does not reach the free in {}.", place,
-                       frame_text(*free));
+  if (const std::string step = step_for_count(report, finding); !step.empty()) return step;
   if (const auto call = library_call_of(report, site); call && !site.resident_bytes) {
     return fmt::format(
         "Look up what has to be closed or freed after {}, and see that the caller does so on every "

@@ -64,16 +64,6 @@ std::optional<std::string> library_call_of(const Report& report, const Report::S
              : callee.function;
 }
 
-const Report::Frame* usual_free_of(const Report& report, const Report::Site& site) {
-  if (!is_leak(site.verdict) || !site.freed_at || site.filling || site.garbage_collected ||
-      site.live_blocks > site.allocated_blocks - site.allocated_blocks / 10)
-    return nullptr;
-  const auto known = std::ranges::find_if(
-      *site.freed_at, [](const Report::FreedAt& place) { return place.stack.size() > 1; });
-  if (known == site.freed_at->end()) return nullptr;
-  return &report.frames[known->stack[first_users_frame(report, known->stack)]];
-}
-
 const OpaqueRuntime* opaque_runtime_of(const Report::Process& process) {
   return process.runtime ? find_opaque_runtime(*process.runtime) : nullptr;
 }

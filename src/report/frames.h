@@ -33,8 +33,6 @@ bool starts_thread(const Report& report, std::span<const std::uint32_t> stack, s
 
 // The library's function that the blamed frame calls, unless that only gets memory.
 std::optional<std::string> library_call_of(const Report& report, const Report::Site& site);
-// For a leaking site that frees many of its blocks, the frame that frees most. Null if unknown.
-const Report::Frame* usual_free_of(const Report& report, const Report::Site& site);
 
 // Null unless the process has a runtime that heapspy cannot see into.
 const OpaqueRuntime* opaque_runtime_of(const Report::Process& process);

@@ -246,8 +246,6 @@ std::vector<std::string> site_sentences(const Report& report, const Report::Site
                                     format_count(site.older_lost_blocks.value_or(0), "block"),
                                     format_bytes(*site.older_lost_bytes)));
   }
-  if (const Report::Frame* const frame = usual_free_of(report, site))
-    sentences.push_back("Its other blocks are freed by " + frame_text(*frame));
   if (site.cycle) sentences.push_back("It is kept by a cycle, through " + cycle_text(*site.cycle));
   if (site.recycled)
     sentences.emplace_back(

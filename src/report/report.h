@@ -17,6 +17,7 @@
 #include "base/scan_result.h"
 #include "base/verdict.h"
 #include "report/balance.h"
+#include "report/drop.h"
 
 namespace heapspy {
 
@@ -43,8 +44,7 @@ struct Report {
   // Seconds from the start, and bytes.
   using Curve = std::vector<std::array<double, 2>>;
 
-  // Indices into `frames`, innermost first.
-  struct Stack : std::vector<std::uint32_t> {};
+  using Stack = FrameStack;
 
   struct Watch {
     double seconds = 0;
@@ -309,6 +309,8 @@ struct Report {
     std::optional<std::vector<double>> leak_rates;       // Its resident growth in each of those.
     std::optional<Before> before;
     std::optional<std::vector<FreedAt>> freed_at;
+    std::optional<Drop> dropped;
+    std::optional<DropAttempt> drop_search;
     bool stack_complete = false;
     Stack stack;
 
@@ -341,6 +343,7 @@ struct Report {
     std::optional<std::vector<std::string>> cycle;
     std::optional<Reason> reason;
     std::optional<std::string> type;
+    std::optional<Drop> dropped;
     std::optional<Change> change;
     std::optional<Before> before;
 

@@ -90,6 +90,8 @@ class Summariser {
         ReportSummary::Finding{std::string(word_for(finding.verdict)), amount_of(finding),
                                finding.processes > 1U ? culprit_text(report_, site, in_full_)
                                                       : where_text(report_, site, in_full_)});
+    words.places = drop_places(report_, finding, in_full_);
+    words.notes = drop_sentences(report_, finding);
     if (finding.change) words.verdict.insert(0, fmt::format("{}: ", word_for(*finding.change)));
     if (finding.growth_bytes_per_second > 1.5 * finding.resident_growth()) {
       words.notes.push_back("That is resident memory. Its address space grows by " +

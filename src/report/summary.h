@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "report/drop_phrases.h"
 #include "report/holder_table.h"
 #include "report/process_order.h"
 #include "report/report.h"
@@ -40,6 +41,7 @@ struct ReportSummary {
     std::string verdict;
     std::string amount;
     std::string where;
+    std::vector<FindingPlace> places;
     std::vector<std::string> notes;
   };
 

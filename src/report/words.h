@@ -52,6 +52,12 @@ constexpr auto words_for(Change /*type*/) {
 constexpr auto words_for(FrameRole /*type*/) {
   return word_list("system", "standard", "allocator", "runtime", "library", "launcher", "user");
 }
+constexpr auto words_for(Drop::How /*type*/) {
+  return word_list("exit", "owner-freed", "reference");
+}
+constexpr auto words_for(Drop::Exit /*type*/) {
+  return word_list("branch", "throw", "overwrite");
+}
 constexpr auto words_for(Reason /*type*/) {
   return word_list("runtime-heap", "interpreter", "lost", "grown", "rising", "levelling-off",
                    "level", "transient", "replacing", "awaiting-collection", "too-little-evidence");

@@ -96,6 +96,7 @@ class Scan {
     result_.sites.resize(request_.site_count);
     group_lost_blocks();
     for (const TrackedBlock& block : request_.tracked) judge(block);
+    for (const Address block : request_.asked_about) answer_about(block);
     correct_pinned_bytes();
     find_paths();
     link_lost_sites();
@@ -231,6 +232,13 @@ class Scan {
       if (request_.wants_contents && is_touched)
         group.sample = image_.read_bytes(contents.start, std::min(contents.size(), sample_size));
     });
+  }
+
+  void answer_about(Address block) {
+    const auto place = heap_.index.find(block);
+    const CellState state = place ? heap_.index.state(place->cell) : CellState::outside;
+    if (is_lost(state)) result_.lost_of_asked.push_back(block);
+    if (state == CellState::reached) result_.reached_of_asked.push_back(block);
   }
 
   void judge(const TrackedBlock& block) {

@@ -129,19 +129,20 @@ std::optional<Dwarf_Die> DebugInfo::function_at(std::uint64_t address) {
   return function != nullptr ? std::optional(function->entry) : std::nullopt;
 }
 
+std::vector<Dwarf_Die> DebugInfo::functions_at(std::uint64_t address) {
+  std::vector<Dwarf_Die> functions;
+  for (auto next = function_at(address); next && functions.size() < deepest_nesting;
+       next = inlined_call_in(*next, address, 0))
+    functions.push_back(*next);
+  return functions;
+}
+
 std::vector<SourceFrame> DebugInfo::frames_at(std::uint64_t address) {
   const Extent* const unit = find(units_, address);
   if (unit == nullptr) return {};
   SourceFrame frame = line_at(unit->entry, address);
-  const auto function = function_at(address);
-  if (!function) return {frame};
-
-  std::vector<Dwarf_Die> scopes = {*function};
-  while (scopes.size() < deepest_nesting) {
-    const auto call = inlined_call_in(scopes.back(), address, 0);
-    if (!call) break;
-    scopes.push_back(*call);
-  }
+  std::vector<Dwarf_Die> scopes = functions_at(address);
+  if (scopes.empty()) return {frame};
   std::vector<SourceFrame> frames;
   for (; !scopes.empty(); scopes.pop_back()) {
     frame.symbol = symbol_of(scopes.back());

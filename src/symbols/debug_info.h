@@ -31,6 +31,8 @@ class DebugInfo {
   std::vector<SourceFrame> frames_at(std::uint64_t address);
   // The one whose code it is, rather than a call that was inlined there.
   std::optional<Dwarf_Die> function_at(std::uint64_t address);
+  // That one, and then each call that was inlined there, the innermost last.
+  std::vector<Dwarf_Die> functions_at(std::uint64_t address);
   Dwarf* dwarf() const { return own_.dwarf.get(); }
 
  private:

@@ -97,6 +97,21 @@ std::vector<const Module*> LoadedModules::loaded() const {
   return modules;
 }
 
+std::vector<Address> LoadedModules::calls_of(const StackTree& stacks, StackId stack,
+                                             std::size_t most) const {
+  std::vector<Address> calls;
+  for (std::uint32_t index = stacks.nodes.at(raw(stack)).parent;
+       index > StackTree::incomplete_root && calls.size() < most;
+       index = stacks.nodes[index].parent) {
+    const StackTree::Node& frame = stacks.nodes[index];
+    if (frame.module == ModuleId::none || frame.module == ModuleId::script ||
+        !is_loaded(frame.module))
+      break;
+    calls.push_back(module(frame.module)->at(frame.offset));
+  }
+  return calls;
+}
+
 bool LoadedModules::is_loaded(ModuleId id) const {
   return find(module(id)->range.start) == module(id);
 }

@@ -5,6 +5,7 @@
 
 #include "attach/process.h"
 #include "base/clock.h"
+#include "base/stack_tree.h"
 #include "unwind/code_map.h"
 
 namespace heapspy {
@@ -26,6 +27,10 @@ class LoadedModules final : public CodeMap {
   std::size_t count() const { return all_.size(); }
   // Loaded or not. Null for ModuleId::none.
   const Module* module(ModuleId id) const;
+
+  // A stack's addresses from the allocator's caller on, each in the last byte of its call. They end
+  // at the first frame that is in no loaded module, as a script's is not.
+  std::vector<Address> calls_of(const StackTree& stacks, StackId stack, std::size_t most) const;
 
   const Module* module_at(Address address) override;
   bool is_code(Address address) override;

@@ -210,6 +210,12 @@ std::optional<Dwarf_Die> ProgramTypes::function_at(Address address) {
   return opened(*module).names->debug_info()->function_at(module->file_address(address));
 }
 
+std::vector<Dwarf_Die> ProgramTypes::functions_at(Address address) {
+  const Module* const module = module_at(address);
+  if (module == nullptr || !open(*module)) return {};
+  return opened(*module).names->debug_info()->functions_at(module->file_address(address));
+}
+
 const Symbol* ProgramTypes::symbol_at(Address address) {
   const Module* const module = module_at(address);
   if (module == nullptr || !opened(*module).names) return nullptr;

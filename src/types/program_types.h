@@ -49,6 +49,10 @@ class ProgramTypes {
                                const MemoryReader& memory);
   // The one whose code it is, rather than a call that was inlined there.
   std::optional<Dwarf_Die> function_at(Address address);
+  // That one, and then each call that was inlined there, the innermost last.
+  std::vector<Dwarf_Die> functions_at(Address address);
+  // Null unless a module that has been opened defines it.
+  const Type* find(std::string_view name) { return reader_.find(name); }
   // That of a variable, or the one that a function returns.
   const Type& type_of(Dwarf_Die entry) { return reader_.type_of(entry); }
   // The one that covers the address, or null.

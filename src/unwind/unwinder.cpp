@@ -64,6 +64,12 @@ const Backtrace& Unwinder::unwind(const Registers& registers, StackMemory& stack
   return trace_;
 }
 
+std::optional<Rule> Unwinder::simple_rule_at(Address pc) {
+  forget_unloaded_code();
+  const Rule rule = rules_.find(pc);
+  return is_simple(rule) ? std::optional(rule) : std::nullopt;
+}
+
 std::vector<FrameState> Unwinder::unwind_with_registers(const Registers& registers,
                                                         StackMemory& stack) {
   decltype(FrameState::known) kept_by_calls;

@@ -27,6 +27,8 @@ class Unwinder {
   // Slower, and with the registers that each frame still has. Innermost first.
   std::vector<FrameState> unwind_with_registers(const Registers& registers, StackMemory& stack);
 
+  // For an address that has been unwound from, if a register plus constants leads to its caller.
+  std::optional<Rule> simple_rule_at(Address pc);
   // If the frame at `pc` has a fixed size: how far above its stack pointer its return address is.
   std::optional<std::uint64_t> return_address_offset(Address pc);
 

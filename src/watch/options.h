@@ -8,6 +8,7 @@
 #include "attach/follower.h"
 #include "attach/procfs.h"
 #include "base/clock.h"
+#include "base/field_name.h"
 #include "base/heap_inspector.h"
 #include "base/ids.h"
 #include "base/type_hint.h"
@@ -46,6 +47,8 @@ struct WatchOptions {
   SamplingPolicy sampling;
   Seconds min_age{};
   ScanOptions scan;
+  bool looks_for_drops = true;
+  std::optional<FieldName> count_field;
   std::vector<std::string> only;  // Patterns for the programs to watch, under `run`.
   Pid program{};                  // The process that `run` itself has started.
   // These are set for each program under `run`, which has not run yet.

@@ -17,27 +17,6 @@
 #include "watch/own_memory.h"
 
 namespace heapspy {
-namespace {
-
-// Up to the first frame that is in no loaded module, as a script's is not.
-std::vector<Address> first_returns(const StackTree& stacks, StackId stack,
-                                   const LoadedModules& modules) {
-  constexpr std::size_t most_frames = 5;
-  std::vector<Address> returns;
-  // The innermost node is the allocator. Each of the others lies in the last byte of its call.
-  for (std::uint32_t index = stacks.nodes.at(raw(stack)).parent;
-       index > StackTree::incomplete_root && returns.size() < most_frames;
-       index = stacks.nodes[index].parent) {
-    const StackTree::Node& frame = stacks.nodes[index];
-    if (frame.module == ModuleId::none || frame.module == ModuleId::script ||
-        !modules.is_loaded(frame.module))
-      break;
-    returns.push_back(modules.module(frame.module)->at(frame.offset) + 1);
-  }
-  return returns;
-}
-
-}  // namespace
 
 Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
   job_.reset();
@@ -84,6 +63,8 @@ void Scanner::keep(ScanResult result, Holdings holdings) {
     holdings.sites.insert(observed_.holdings.sites.extract(site));
   }
   observed_.holdings = std::move(holdings);
+  if (drops_ != nullptr) drops_->note_scan(result, job_->start);
+  result.lost_of_asked = result.reached_of_asked = {};
   if (live_.hooks) observed_.allocator = live_.hooks->allocator();
   keep_scan(observed_, std::move(result));
   observed_.scanned_at = job_->start;
@@ -173,6 +154,7 @@ ScanRequest Scanner::make_request() const {
                       .wants_contents = options_.scan.show_contents,
                       .python_shutdown = python_shutdown_,
                       .has_inherited_blocks = options_.is_forked};
+  if (drops_ != nullptr) request.asked_about = drops_->blocks_to_ask_about();
   const Seconds latest = observed_.watched - options_.min_age;
   ledger.for_each_block([&](Address address, const Block& block) {
     const Ledger::Site& site = ledger.sites()[block.site];
@@ -182,9 +164,11 @@ ScanRequest Scanner::make_request() const {
   });
   request.site_stacks.resize(request.site_count);
   for (const TrackedBlock& block : request.tracked) {
-    if (std::vector<Address>& stack = request.site_stacks[block.site]; stack.empty())
-      stack =
-          first_returns(observed_.stacks, ledger.sites()[block.site].stack, live_.target.modules);
+    std::vector<Address>& stack = request.site_stacks[block.site];
+    if (!stack.empty()) continue;
+    constexpr std::size_t most_frames = 5;
+    stack = live_.target.modules.calls_of(observed_.stacks, ledger.sites()[block.site].stack, most_frames);
+    for (Address& call : stack) call = call + 1;
   }
   std::multimap<double, std::uint32_t, std::greater<>> holders;
   for (std::uint32_t index = 0; index < ledger.sites().size(); ++index) {

@@ -10,6 +10,7 @@
 #include "control/console.h"
 #include "control/side_thread.h"
 #include "control/signals.h"
+#include "drops/drop_search.h"
 #include "holders/holder_sizes.h"
 #include "scan/scan.h"
 #include "snapshot/live_image.h"
@@ -31,6 +32,9 @@ class Scanner {
 
   Scanner(LiveProcess& live, const WatchOptions& options, Console& console)
       : live_(live), options_(options), console_(console) {}
+
+  // Scans then tell it which of its blocks are lost. Null ends that.
+  void serve(DropSearch* drops) { drops_ = drops; }
 
   // Before the breakpoints go in, to compare with afterwards.
   void count_heap_before();
@@ -122,6 +126,7 @@ class Scanner {
   Observations& observed_ = live_.observed;
   const WatchOptions& options_;
   Console& console_;
+  DropSearch* drops_ = nullptr;
   std::optional<ExitCall> first_exit_call_;
   std::optional<HolderSizes> first_sizes_;
   PythonShutdown python_shutdown_;

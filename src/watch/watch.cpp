@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/drop_leads.h"
 #include "analysis/report_builder.h"
 #include "attach/pause.h"
 #include "attach/relatives.h"
@@ -34,6 +35,7 @@ namespace {
 
 constexpr Seconds poll_period{0.02};
 constexpr Seconds review_period{0.5};
+constexpr Seconds lead_period{0.1};
 constexpr Seconds page_period{0.05};
 constexpr Seconds noticeable_absence{0.5};
 // With more, the stub's table of sampled blocks would slow every free down.
@@ -101,8 +103,12 @@ class Watch final : public WatchSource, public EventSink {
   bool step() override {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
-    probe_->pump(std::min(is_scanning_ ? Scanner::period : poll_period, left));
+    const Seconds period = is_scanning_                   ? Scanner::period
+                           : drops_ && drops_->is_busy() ? DropSearch::period
+                                                          : poll_period;
+    probe_->pump(std::min(period, left));
     if (follower_ != nullptr && !follow()) return false;
+    if (drops_) drops_->step();
     if (is_scanning_) follow_scan();
     // A sample that is dropped during a scan could be freed without the scan's knowing.
     if (!is_scanning_) bound_ledger();
@@ -118,6 +124,8 @@ class Watch final : public WatchSource, public EventSink {
     if (next_pages_.passed())
       next_pages_ = paced(page_period, [this] { live_.pages.measure(clock_.elapsed()); });
     if (next_review_.passed()) review();
+    if (drops_ && !drops_->is_busy() && next_leads_.passed())
+      next_leads_ = paced(lead_period, [this] { look_for_leads(); });
     if (!is_scanning_) start_due_scan();
     return true;
   }
@@ -153,6 +161,7 @@ class Watch final : public WatchSource, public EventSink {
   void step_aside(const std::function<void()>& absence) override { probe_->step_aside(absence); }
 
   void accept(Seconds time, const Event& event) override {
+    if (drops_ && drops_->note(time, event)) return;
     scanner_.note(event);
     if (!is_ledger_closed_) live_.accept(time, event);
   }
@@ -203,9 +212,12 @@ class Watch final : public WatchSource, public EventSink {
     wanted.exits = scans_at_exit();
     wanted.spawns = options_.follow_children && !options_.is_from_start();
     HookSet& hooks = find_hooks(wanted);
+    if (options_.count_field && !options_.is_from_start()) require_count_field(*options_.count_field);
+    SamplingPolicy sampling = options_.sampling;
+    sampling.examines_every_free = options_.looks_for_drops && scans_at_exit() && sampling.interval == 0U;
     const ProbeContext context{target,
                                hooks,
-                               options_.sampling,
+                               sampling,
                                live_.stack_table,
                                *this,
                                clock_,
@@ -228,6 +240,8 @@ class Watch final : public WatchSource, public EventSink {
       on_crash(CrashDuty::target, TrapJournal::restore_target_after_crash);
       probe_ = std::make_unique<TrapProbe>(context);
     }
+    if (options_.looks_for_drops && probe_->focus() != nullptr)
+      scanner_.serve(&drops_.emplace(context, *probe_, observed_, live_.debug_files, options_.count_field));
     if (follower_ != nullptr) {
       follower_->start(!has_stub());
       observed_.held = since_start_.elapsed();
@@ -242,6 +256,16 @@ class Watch final : public WatchSource, public EventSink {
         "attached to {} (pid {}), watching {} {}", program_name(), raw(options_.pid),
         hooks.allocator(),
         options_.duration ? "for " + format_duration(*options_.duration) : "until Ctrl-C"));
+  }
+
+  // A program that `run` has started may still load the library that has it.
+  void require_count_field(const FieldName& name) {
+    if (const std::string flaw = CountField(live_.target.modules, live_.debug_files, name).flaw(); !flaw.empty())
+      throw TargetError(fmt::format("cannot follow {}: {}", name.text(), flaw), "");
+  }
+
+  void look_for_leads() {
+    if (drops_) drops_->consider(find_drop_leads(live_.up_to_date(), clock_.elapsed(), Focus::most_calls));
   }
 
   void start_due_scan() {
@@ -263,6 +287,7 @@ class Watch final : public WatchSource, public EventSink {
   }
 
   void measure_at_end() {
+    if (drops_) drops_->stop();
     observed_.watched = clock_.elapsed();
     live_.pages.measure(observed_.watched);
     live_.measure_memory();
@@ -323,6 +348,7 @@ class Watch final : public WatchSource, public EventSink {
 
   void read_probe_status() {
     observed_.statistics = probe_->statistics();
+    if (drops_) observed_.statistics.sampling_time += drops_->breakpoint_cost();
     observed_.allocator = live_.hooks->allocator();
     if (!observed_.references) return;
     ObjectsAbandoned abandoned;
@@ -371,6 +397,8 @@ class Watch final : public WatchSource, public EventSink {
     }
     if (!is_ledger_closed_) read_probe_status();
     observed_.death = probe_->death();
+    scanner_.serve(nullptr);
+    drops_.reset();
     probe_.reset();
     observed_.is_attached = false;
     observed_.allocator = live_.hooks->allocator();
@@ -410,6 +438,7 @@ class Watch final : public WatchSource, public EventSink {
   std::mt19937_64 random_;
   Deadline next_split_{Seconds::zero()};
   Deadline next_pages_{Seconds::zero()};
+  Deadline next_leads_{lead_period};
   std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
   std::size_t thin_at_ = most_live_samples_;
   bool has_exited_ = false;      // It has called _exit, and been scanned there.
@@ -417,6 +446,7 @@ class Watch final : public WatchSource, public EventSink {
   bool is_scanning_ = false;
   bool is_ledger_closed_ = false;
   std::unique_ptr<Probe> probe_;
+  std::optional<DropSearch> drops_;
   std::optional<Recorder> recorder_;
 };
 

@@ -91,6 +91,7 @@ void JumpProbe::arm() {
     shared().tracked.counters.fill(stub::TrackedBlocks::report_all);
   }
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
+  focus_.emplace(context_, shared(), tick_clock_);
   reader_.emplace(shared().queue);
   // A thread that finds the stub armed has to find all of the above.
   std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -140,7 +141,7 @@ void JumpProbe::drain() {
     const auto age = static_cast<std::int64_t>(ticks_now - delivery.record().ticks);
     const Seconds time = now - Seconds(static_cast<double>(age) * seconds_per_tick);
     event_time_ = std::max(event_time_, std::min(time, now));
-    handle(delivery);
+    handle(delivery, time);
   });
   if (const std::uint64_t missed = dropped_frees + reader_->lost(); missed != frees_missed_) {
     frees_missed_ = missed;
@@ -149,7 +150,7 @@ void JumpProbe::drain() {
   }
 }
 
-void JumpProbe::handle(Delivery& delivery) {
+void JumpProbe::handle(Delivery& delivery, Seconds time) {
   const Record& record = delivery.record();
   if (record.hook >= stub_.hook_count) return;
   const Hook& hook = context_.hooks.all()[record.hook];
@@ -162,6 +163,10 @@ void JumpProbe::handle(Delivery& delivery) {
       break;
     case Record::Kind::referenced:
       handle_reference(delivery, hook);
+      break;
+    case Record::Kind::followed:
+    case Record::Kind::examined:
+      handle_focus(delivery, time);
       break;
     case Record::Kind::code_changed:
       follow_loader();
@@ -185,6 +190,25 @@ void JumpProbe::handle(Delivery& delivery) {
                                          record.kind == Record::Kind::resize_released});
       break;
   }
+}
+
+void JumpProbe::handle_focus(const Delivery& delivery, Seconds time) {
+  const Record& record = delivery.record();
+  FocusListener* const listener = focus_->listener();
+  if (listener == nullptr) return;
+  const Address address(record.address);
+  if (record.kind == Record::Kind::followed) {
+    // A pause drains the queue in the tracer process, which cannot set a watchpoint for heapspy.
+    const bool waits = delivery.thread_waits() && attached_ && !holding_still_;
+    return listener->note(
+        FollowedBlock{address, record.size, time, record.thread_pointer, Address(record.sp), waits});
+  }
+  const auto callers = [&]() -> const Backtrace& {
+    const Registers registers = caller_registers(record);
+    StackMemory stack(registers.sp(), delivery.stack());
+    return context_.target.unwinder.unwind(registers, stack);
+  };
+  listener->note(ExaminedBlock{address, record.size, time, delivery.state(), !delivery.stack().empty(), callers});
 }
 
 void JumpProbe::handle_exit(const Delivery& delivery) const {
@@ -224,6 +248,7 @@ void JumpProbe::follow_loader() {
           {.kind = NoticeKind::allocator_not_watched, .cause = error.what()});
     }
   }
+  focus_->announce_hooks();
   hints_->forget_unloaded_code();
   hints_->announce_stack_switch();
   script_hints_->announce(context_.hooks.runtimes());

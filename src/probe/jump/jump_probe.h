@@ -11,6 +11,7 @@
 #include "probe/jump/queue_reader.h"
 #include "probe/jump/script_hints.h"
 #include "probe/jump/stack_hints.h"
+#include "probe/jump/stub_focus.h"
 #include "probe/jump/tick_clock.h"
 #include "probe/probe.h"
 
@@ -31,6 +32,7 @@ class JumpProbe final : public Probe {
   void step_aside(const std::function<void()>& absence) override;
   void favour(std::span<const StackId> stacks) override;
   void forget(std::span<const Address> blocks) override;
+  Focus* focus() override { return &*focus_; }
   bool still_follows(Address object) const override;
   bool has_followed_all() const override;
   ProbeStatistics statistics() const override;
@@ -42,7 +44,8 @@ class JumpProbe final : public Probe {
   void arm();
   void disarm() const;
   void drain();
-  void handle(Delivery& delivery);
+  void handle(Delivery& delivery, Seconds time);
+  void handle_focus(const Delivery& delivery, Seconds time);
   void handle_sample(Delivery& delivery, const Hook& hook);
   void handle_reference(Delivery& delivery, const Hook& hook);
   double probability_of(const stub::Record& record, const Hook& hook) const;
@@ -63,6 +66,7 @@ class JumpProbe final : public Probe {
   std::optional<StackHints> hints_;
   std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
+  std::optional<StubFocus> focus_;
   std::optional<LateFilters> late_filters_;
   bool attached_ = true;
   bool draining_ = false;

@@ -17,6 +17,11 @@ inline std::uint64_t as_argument(const void* pointer) {
   return reinterpret_cast<std::uint64_t>(pointer);
 }
 
+template <typename Word>
+const Word& target_memory(std::uint64_t address) {
+  return *reinterpret_cast<const Word*>(address);
+}
+
 // Every system call of the stub goes through here. False if it may not make any.
 template <typename Action>
 bool enter_kernel(Confinement& confinement, const Action& action) {

@@ -16,6 +16,7 @@
 
 #include "base/stack_switch.h"
 #include "base/thread_shape.h"
+#include "probe/stub/focus.h"
 #include "probe/stub/signature.h"
 #include "probe/stub/swaps.h"
 #include "probe_arch/stub_sizes.h"
@@ -129,6 +130,7 @@ struct Lane {
   std::uint64_t ticks_spent;
   alignas(cache_line) std::array<std::uint64_t, contexts> countdowns;
   std::array<std::uint16_t, contexts> samples;  // In this round, with the `favoured` bit.
+  std::array<std::uint8_t, contexts> focus_tags;  // Focus::tag, where a call has matched the focus.
 };
 
 inline constexpr int lane_bits = 7;
@@ -232,6 +234,8 @@ struct Record {
     referenced,
     allocated_with_state,
     allocated_briefly,  // `other` is one of Positions::lines.
+    followed,           // A block of the focus has been made. There is no stack.
+    examined,           // A block is being freed, and its words follow the top of the stack.
   };
   // The low bits of `state`. The rest counts laps of the ring.
   enum Phase : std::uint8_t { vacant, ready, waiting, gave_up };
@@ -293,6 +297,8 @@ struct TrackedBlocks {
   static constexpr std::uint32_t bucket_count = 1U << 14;
   // In a counter: a bucket has overflowed, so report every such free.
   static constexpr std::uint8_t report_all = 0x80;
+  // In a counter: the search for drops wants to know of pointers to the block.
+  static constexpr std::uint8_t followed = 0x40;
 
   // Neighbouring blocks get neighbouring counters; the high bits separate arenas.
   static constexpr std::uint32_t counter_of(std::uint64_t address) {
@@ -343,6 +349,7 @@ struct Shared {
   StackSwitch stack_switch;
   // An object's block has just been allocated, so the next birth is not that of a recycled one.
   alignas(cache_line) std::uint8_t has_new_block;
+  Focus focus;
   Queue queue;
   alignas(page) TrackedBlocks tracked;
   alignas(page) std::array<Lane, 1U << lane_bits> lanes;
@@ -389,6 +396,7 @@ struct Call {
   // Kept by the slow path while the real function runs.
   InFlight* in_flight;
   bool sampled;
+  bool followed;
   bool resizing;
   bool stands_in;
   Odds odds;

@@ -13,6 +13,7 @@ inline bool is_watched(Region& region) {
   if (load(region.own.armed) == 0) return false;
   if ((load(region.header.owner) & owner_id_mask) != 0) return true;
   store(region.own.armed, 0);
+  store(region.shared.focus.examines_frees, 0);
   return false;
 }
 
@@ -28,7 +29,7 @@ class QueueWriter {
     kind_ = kind;
     // Frees keep the last quarter of the ring: losing one costs more than losing a sample.
     const std::uint32_t limit = stack_size != 0 || kind == Record::Kind::allocated ||
-                                        kind == Record::Kind::allocated_briefly
+                                        kind >= Record::Kind::allocated_briefly
                                     ? Queue::capacity / 4 * 3
                                     : Queue::capacity;
     std::uint64_t last_tail = 0;

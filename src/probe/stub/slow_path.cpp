@@ -2,12 +2,14 @@
 // a freed block may be a sampled one. It is built into a blob that depends on nothing.
 //
 // No read here can fault. It reads its own memory, the page that its frame ends in, a stack's top
-// page, and words that the hooked function has just written or is about to read. The kernel reads
-// all else, because a program may put a guard page anywhere, even inside its own stack.
+// page, words that the hooked function has just written or is about to read, and what following.h
+// shows to be safe. The kernel reads all else, because a program may put a guard page anywhere,
+// even inside its own stack.
 
 #include <algorithm>
 
 #include "probe/stub/confinement.h"
+#include "probe/stub/following.h"
 #include "probe/stub/queue_writer.h"
 #include "probe/stub/sampler.h"
 #include "probe/stub/script_context.h"
@@ -15,11 +17,6 @@
 
 namespace heapspy::stub {
 namespace {
-
-template <typename Word>
-const Word& target_memory(std::uint64_t address) {
-  return *reinterpret_cast<const Word*>(address);
-}
 
 class SlowPath {
  public:
@@ -37,6 +34,7 @@ class SlowPath {
     const bool can_throw = moment == Moment::before_call_that_throws;
     start_lane(shared_, lane_of(thread_));
     if (signature_.kind == Signature::Kind::loader) {
+      store(focus_.depth, 0);  // Other code may come to have its return addresses.
       // heapspy has to finish with the old code, and see the new, before either changes again.
       report(Record::Kind::code_changed, settings_.longest_wait);
       return false;
@@ -49,29 +47,32 @@ class SlowPath {
       add(shared_.children, 1);
       return false;
     }
+    const bool is_standing_in = can_throw && load(call_.in_flight->standing_in) == thread_;
     call_.sampled = call_.countdown != nullptr && is_sampled() &&
-                    signature_.is_of_interest(call_.arguments) &&
-                    !(can_throw && load(call_.in_flight->standing_in) == thread_);
+                    signature_.is_of_interest(call_.arguments) && !is_standing_in;
     if (signature_.counts_references())
       return before_reference_call() && can_call_from_here(is_private);
+    call_.followed = call_.countdown != nullptr && is_to_follow() && !is_standing_in;
     const auto [old_block, length] = signature_.release_in(call_.arguments);
+    if (old_block != 0 && length == 0) examine(old_block);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
     if (settings_.waits_for_new_code)
       replace(shared_.seen_code.slot_of(old_block), old_block, std::uint64_t{0});
     call_.resizing = is_tracked && signature_.resizes();
     if (call_.resizing && !can_throw) keep_large_buffer_in_sight();
-    if ((call_.sampled || call_.resizing) && !can_call_from_here(is_private))
-      call_.sampled = call_.resizing = false;
+    if (wants_result() && !can_call_from_here(is_private))
+      call_.sampled = call_.followed = call_.resizing = false;
     // This is queued before the block is really freed, so before anyone can get its address.
     const std::uint32_t copied =
         is_tracked
             ? report_release(call_.resizing ? Record::Kind::resize_began : Record::Kind::freed)
             : 0;
+    is_for_focus_ &= !call_.sampled && (!is_tracked || was_followed_);
     // A sample is paid for in advance, so that other threads see the debt at once.
     account((call_.sampled ? smallest_charge() : 0) + charge_for(copied), 0);
-    call_.stands_in = can_throw && (call_.sampled || call_.resizing);
+    call_.stands_in = can_throw && wants_result();
     if (call_.stands_in) store(call_.in_flight->standing_in, thread_);
-    return call_.sampled || call_.resizing;
+    return wants_result();
   }
 
   // The function itself is called next, and is not watched.
@@ -90,11 +91,14 @@ class SlowPath {
         block == 0 && settings_.wants_failures && signature_.expects_block(call_.arguments);
     const std::uint32_t copied =
         call_.sampled && (block != 0 || has_failed) ? report_sample(block) : 0;
+    if (call_.followed && block != 0) report_followed(block);
+    is_for_focus_ = call_.followed && !call_.sampled;
     if (call_.resizing) end_resize(signature_.released_old_block(call_.arguments, block));
     account(charge_for(copied), call_.sampled ? smallest_charge() : 0);
   }
 
  private:
+  bool wants_result() const { return call_.sampled || call_.followed || call_.resizing; }
   std::uint64_t smallest_charge() const { return settings_.ticks_per_microsecond * 3 / 2; }
   // A copy costs heapspy, and the caches, more than it takes here.
   std::uint64_t charge_for(std::uint32_t copied) const {
@@ -143,6 +147,61 @@ class SlowPath {
     return decision.sampled && !only_frees && call_.return_address - call_.island >= island_size;
   }
 
+  // A context that has served the focus gets no countdown, so that its next call comes here too.
+  // That call draws a gap of its own, which leaves the sampler's odds as they were.
+  bool is_to_follow() {
+    if (signature_.kind != Signature::Kind::heap || !has_time_left(focus_)) return false;
+    const bool matches = is_in_focus(focus_, call_);
+    const std::uint8_t tag = Focus::tag(load(focus_.version));
+    if (matches) store(lane_.focus_tags[call_.context], tag);
+    is_for_focus_ = load(lane_.focus_tags[call_.context]) == tag;
+    std::uint64_t& countdown = lane_.countdowns[call_.context];
+    if (is_for_focus_) store(countdown, load(countdown) & Countdown::level_mask);
+    return matches;
+  }
+
+  void report_followed(std::uint64_t block) {
+    Record* const record = writer_.reserve(Record::Kind::followed, 0, false);
+    if (record == nullptr) return;
+    describe_call(*record);
+    record->address = block;
+    record->size = signature_.size_of(call_.arguments, block, target_memory<std::uint64_t>);
+    follow(shared_.tracked, block);
+    const bool waits = load(focus_.waits) != 0 && replace(focus_.waits, 1U, 0U);
+    writer_.commit(*record, waits ? settings_.longest_wait_for_sample : 0);
+  }
+
+  // Reports the words of a block that points to a followed one, and now and then those of a
+  // followed block itself.
+  void examine(std::uint64_t block) {
+    const bool is_counted = load(focus_.follows_everything) == 0;
+    const bool examines_all = load(focus_.examines_frees) != 0 && !signature_.resizes();
+    was_followed_ = is_counted && is_followed(shared_.tracked, block);
+    is_for_focus_ |= was_followed_ || (examines_all && is_counted);
+    const bool is_example = (was_followed_ && !signature_.resizes() && is_exemplary_free(~start_)) ||
+                            (examines_all && load(focus_.slot_of_owner(block)) == block);
+    if (!examines_all && !is_example) return;
+    const FreedWords words(shared_, block, focus_.readings[call_.hook.index]);
+    const bool is_owner = examines_all && words.point_to_followed(shared_.tracked);
+    if (words.bytes() == 0 || (!is_owner && !is_example)) return;
+
+    // A few frames say where the free is.
+    constexpr std::uint32_t most_of_stack = 768;
+    const std::uint32_t wanted = is_owner ? most_of_stack : 0;
+    Record* const record = writer_.reserve(Record::Kind::examined, wanted + words.bytes(), false);
+    if (record == nullptr) return;
+    std::uint8_t* const copy = &shared_.queue.stacks[record->stack_offset % Queue::stack_capacity];
+    const std::uint32_t copied = copy_stack(copy, wanted).value_or(rest_of_page());
+    copy_memory(copy + copied, words.data(), words.bytes());
+    record->stack_size = copied + words.bytes();
+    record->state_size = words.bytes();
+    writer_.trim(*record);
+    describe_call(*record);
+    record->address = block;
+    record->size = words.block_size();
+    writer_.commit(*record);
+  }
+
   // A buffer that is resized again and again would seem to vanish at each resize that is not
   // sampled. The choice depends only on the past, so estimates stay unbiased.
   void keep_large_buffer_in_sight() {
@@ -170,7 +229,9 @@ class SlowPath {
 
   // Every unmapping is reported, so mappings need no table.
   void track_if_on_heap(std::uint64_t block) {
-    if (signature_.kind == Signature::Kind::heap) track(shared_.tracked, block);
+    if (signature_.kind != Signature::Kind::heap) return;
+    load(focus_.follows_everything) != 0 ? follow(shared_.tracked, block)
+                                         : track(shared_.tracked, block);
   }
 
   void end_resize(bool released) {
@@ -370,6 +431,9 @@ class SlowPath {
                                     (writer_.has_waited() ? 2 * settings_.longest_wait : 0);
     const std::uint64_t spent = now - start_ < plausible ? now - start_ : plausible;
     lane_.ticks_spent += spent;
+    // The focus's calls are so short that the way here and back counts too.
+    if (is_for_focus_)
+      return charge_focus(focus_, now, spent + settings_.ticks_per_microsecond / 32);
     // A thread that has waited may then wait far longer for a processor. Charging that as well
     // would stop all sampling for up to a minute.
     const std::uint64_t owed =
@@ -386,6 +450,9 @@ class SlowPath {
   const Settings& settings_;
   QueueWriter writer_;
   Lane& lane_;
+  Focus& focus_ = shared_.focus;
+  bool is_for_focus_ = false;  // Without the focus, this call would not have come here.
+  bool was_followed_ = false;
 };
 
 }  // namespace

@@ -36,17 +36,30 @@ inline void track(TrackedBlocks& tracked, std::uint64_t address) {
   __atomic_fetch_or(&counter, TrackedBlocks::report_all, __ATOMIC_SEQ_CST);
 }
 
+inline bool is_followed(const TrackedBlocks& tracked, std::uint64_t address) {
+  return (load(tracked.counters[TrackedBlocks::counter_of(address)]) & TrackedBlocks::followed) != 0;
+}
+
+inline void follow(TrackedBlocks& tracked, std::uint64_t address) {
+  track(tracked, address);
+  __atomic_fetch_or(&tracked.counters[TrackedBlocks::counter_of(address)], TrackedBlocks::followed,
+                    __ATOMIC_SEQ_CST);
+}
+
 // True if heapspy has to hear that this block is freed.
 inline bool untrack(TrackedBlocks& tracked, std::uint64_t address) {
   std::uint8_t& counter = tracked.counters[TrackedBlocks::counter_of(address)];
-  if ((load(counter) & ~TrackedBlocks::report_all) != 0) {
-    std::uint64_t* const entry = find_entry(tracked, address);
-    if (entry != nullptr && replace(*entry, address, std::uint64_t{0})) {
-      add(counter, -1);
-      return true;
-    }
+  const bool is_counted =
+      (load(counter) & ~(TrackedBlocks::report_all | TrackedBlocks::followed)) != 0;
+  std::uint64_t* const entry = is_counted ? find_entry(tracked, address) : nullptr;
+  if (entry != nullptr && replace(*entry, address, std::uint64_t{0})) {
+    add(counter, -1);
+  } else if (!reports_all(tracked, address)) {
+    return false;
   }
-  return reports_all(tracked, address);
+  if (is_followed(tracked, address))
+    __atomic_fetch_and(&counter, std::uint8_t{0xff ^ TrackedBlocks::followed}, __ATOMIC_SEQ_CST);
+  return true;
 }
 
 }  // namespace heapspy::stub

@@ -11,7 +11,7 @@
   function siteRow(site) {
     const hasRate = !page.report.isFinishedRun && site.verdict !== "transient";
     const label = site.suppressed ? `${site.verdict}, suppressed` : site.verdict;
-    return { ...site, label, amount: hasRate ? `${bytes(site.rate)}/s` : "", notes: [], sites: [site] };
+    return { ...site, label, amount: hasRate ? `${bytes(site.rate)}/s` : "", places: [], notes: [], sites: [site] };
   }
 
   function tableRows() {
@@ -58,8 +58,10 @@
       redraw();
     });
     const notes = (texts) => texts.map((text) => element("p", "", text));
+    const places = row.places.map((text) => element("b", "", text));
     // Above what they change, the buttons stay under the pointer.
-    const cell = element("td", "", ...(site.stack.length > 0 ? [names] : []), ...notes(row.notes), controls,
+    const cell = element("td", "", ...(site.stack.length > 0 ? [names] : []),
+      ...(places.length > 0 ? [element("pre", "places", ...places)] : []), ...notes(row.notes), controls,
       ...notes(site.notes), element("pre", "", ...stackLines(site)));
     cell.colSpan = headings.length - (showsSites() ? 1 : 0);
     return element("tr", "detail", cell);

@@ -124,6 +124,7 @@ class ResultCollector {
     title += fmt::format(
         ": {}{}from {}", amount, amount.empty() ? "" : ", ",
         site.stack.empty() ? culprit_text(report_, site) : caller_in(site.stack, blamed));
+    if (finding.dropped) title += ", dropped by " + caller_in(finding.dropped->stack, 0);
     if (site.holder) title += ", held by " + *site.holder;
     return {printable(title), lines_of([&](const TextPage& page) {
               for (const std::string& note : notes) page.paragraph("", note);
@@ -145,6 +146,10 @@ class ResultCollector {
                   .words = finding_words(finding, summary.amount, sites, summary.notes),
                   .place = place_in(first.stack, blamed_frame(report_, first)),
                   .change = finding.change};
+    if (finding.dropped) {
+      result.origin = std::exchange(result.place, place_in(finding.dropped->stack, 0));
+      result.traces.push_back({"Dropped by", &finding.dropped->stack});
+    }
     for (const std::size_t site : sites.first(std::min(sites.size(), most_traces)))
       result.traces.push_back({"Allocated by", &report_.sites[site].stack});
     const std::vector<ProcessShare> shares = shares_of(report_, sites);

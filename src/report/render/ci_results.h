@@ -62,6 +62,9 @@ struct CiResults {
     std::vector<Trace> traces;
     std::vector<Part> parts;  // Empty if it belongs to no one process.
     std::optional<Change> change;
+    // Where it allocates, if `place` is where it drops. One run may find that line and another not,
+    // so this is what the result is known by.
+    std::optional<Place> origin;
   };
 
   const Report& report;

@@ -96,6 +96,7 @@ Json describe_findings(const Report& report, const ReportSummary& summary) {
                         {"label", words.verdict},
                         {"amount", words.amount},
                         {"where", printable(words.where)},
+                        {"places", printable_list(place_lines(words.places, SIZE_MAX))},
                         {"notes", printable_list(words.notes)},
                         {"rate", finding.resident_growth()},
                         {"live", finding.live_bytes},

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/memory_reader.h"
+#include "base_arch/registers.h"
 
 namespace heapspy::x86 {
 
@@ -13,6 +14,16 @@ struct Instruction {
   std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
   Address end;
 };
+
+// Of a general register, or of the one that this is a part of.
+inline std::optional<unsigned> dwarf_number(ZydisRegister name) {
+  using enum Registers::Number;
+  constexpr std::array by_encoding = {rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi,
+                                      r8,  r9,  r10, r11, r12, r13, r14, r15};
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+  if (ZydisRegisterGetClass(whole) != ZYDIS_REGCLASS_GPR64) return std::nullopt;
+  return by_encoding.at(whole - ZYDIS_REGISTER_RAX);
+}
 
 // Empty if the code does not start with one.
 inline std::optional<Instruction> decode_instruction(ByteView code, Address address) {

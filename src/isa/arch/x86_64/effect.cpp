@@ -7,15 +7,7 @@
 namespace heapspy {
 namespace {
 
-// Of a general register, or of the one that this is a part of.
-std::optional<unsigned> dwarf_number(ZydisRegister name) {
-  using enum Registers::Number;
-  constexpr std::array by_encoding = {rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi,
-                                      r8,  r9,  r10, r11, r12, r13, r14, r15};
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-  if (ZydisRegisterGetClass(whole) != ZYDIS_REGCLASS_GPR64) return std::nullopt;
-  return by_encoding.at(whole - ZYDIS_REGISTER_RAX);
-}
+using x86::dwarf_number;
 
 std::optional<WordPlace> place_of(const ZydisDecodedOperand& operand) {
   if (operand.size != 8 * word_size) return std::nullopt;
@@ -42,29 +34,65 @@ Effect::Flow flow_of(const x86::Instruction& instruction) {
              : onward;
 }
 
+void add_memory(Effect& effect, const x86::Instruction& instruction) {
+  for (const auto& each :
+       std::span(instruction.operands).first(instruction.decoded.operand_count_visible)) {
+    if (each.type != ZYDIS_OPERAND_TYPE_MEMORY) continue;
+    if (each.mem.base == ZYDIS_REGISTER_RIP && effect.flow != Effect::Flow::onward)
+      effect.pointer = instruction.end + each.mem.disp.value;
+    const auto base = dwarf_number(each.mem.base);
+    if (!base || each.mem.index != ZYDIS_REGISTER_NONE) continue;
+    const WordPlace place{*base, each.mem.disp.value};
+    if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_LEA) effect.adjusted = *base;
+    if ((each.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0) effect.loaded = place;
+    if ((each.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) effect.stored = place;
+  }
+}
+
+void add_arithmetic(Effect& effect, const x86::Instruction& instruction) {
+  const ZydisDecodedOperand& second = instruction.operands[1];
+  const ZydisMnemonic mnemonic = instruction.decoded.mnemonic;
+  const bool has_constant = second.type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+  const bool adds = mnemonic == ZYDIS_MNEMONIC_ADD && has_constant;
+  const bool subtracts = mnemonic == ZYDIS_MNEMONIC_SUB && has_constant;
+  const bool may_move = instruction.decoded.meta.category == ZYDIS_CATEGORY_CMOV;
+  effect.keeps = adds || subtracts || may_move;
+  if (may_move && second.type == ZYDIS_OPERAND_TYPE_REGISTER)
+    effect.adjusted = dwarf_number(second.reg.value);
+  effect.may_decrement = mnemonic == ZYDIS_MNEMONIC_DEC || mnemonic == ZYDIS_MNEMONIC_XADD ||
+                         (adds && second.imm.value.s == -1) ||
+                         (subtracts && second.imm.value.s == 1) ||
+                         (mnemonic == ZYDIS_MNEMONIC_LEA && second.mem.disp.value == -1);
+}
+
 Effect effect_of(const x86::Instruction& instruction) {
   Effect effect{.next = instruction.end, .flow = flow_of(instruction)};
   for (const auto& each :
        std::span(instruction.operands).first(instruction.decoded.operand_count)) {
-    if (each.type != ZYDIS_OPERAND_TYPE_REGISTER ||
-        (each.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0)
-      continue;
-    if (const auto number = dwarf_number(each.reg.value)) effect.written.set(*number);
+    if (each.type != ZYDIS_OPERAND_TYPE_REGISTER) continue;
+    const auto number = dwarf_number(each.reg.value);
+    if (number && (each.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0) effect.read.set(*number);
+    if ((each.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) continue;
+    if (number) effect.written.set(*number);
     effect.sets_flags |= each.reg.value == ZYDIS_REGISTER_RFLAGS;
   }
   const ZydisDecodedOperand& first = instruction.operands[0];
   const ZydisDecodedOperand& second = instruction.operands[1];
   const ZydisMnemonic mnemonic = instruction.decoded.mnemonic;
-  if (effect.flow == Effect::Flow::jump || effect.flow == Effect::Flow::branch)
+  if (first.type == ZYDIS_OPERAND_TYPE_IMMEDIATE && first.imm.is_relative != 0)
     effect.target = instruction.end + first.imm.value.u;
   if (mnemonic == ZYDIS_MNEMONIC_JZ) effect.condition = Effect::Condition::zero;
   if (mnemonic == ZYDIS_MNEMONIC_JNZ) effect.condition = Effect::Condition::not_zero;
   if ((first.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) effect.destination = place_of(first);
-  if (mnemonic == ZYDIS_MNEMONIC_MOV) effect.source = place_of(second);
+  if (mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_MOVQ)
+    effect.source = place_of(second);
   const bool is_with_zero = second.type == ZYDIS_OPERAND_TYPE_IMMEDIATE && second.imm.value.u == 0;
   if ((mnemonic == ZYDIS_MNEMONIC_CMP && is_with_zero) ||
       (mnemonic == ZYDIS_MNEMONIC_TEST && place_of(first) == place_of(second)))
     effect.tested = place_of(first);
+  effect.is_padding = mnemonic == ZYDIS_MNEMONIC_NOP;
+  if (!effect.is_padding) add_memory(effect, instruction);
+  add_arithmetic(effect, instruction);
   return effect;
 }
 

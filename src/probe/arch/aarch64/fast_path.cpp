@@ -50,12 +50,19 @@ class HookWriter {
       count_down();
     }
     if (signature_.counts_references() && signature_.pointer != 0) {
-      look_up_pointer(offsetof(Region, shared.objects.states), stub::FollowedObjects::given_up);
+      look_up_pointer(offsetof(Region, shared.objects.states));
+      out_.compare(x16, stub::FollowedObjects::given_up);
+      out_.jump_if(Condition::different, may_be_tracked_);
     } else if (signature_.kind != Signature::Kind::heap &&
                signature_.kind != Signature::Kind::birth) {
       out_.jump(may_be_tracked_);
     } else if (signature_.pointer != 0) {
-      look_up_pointer(offsetof(Region, shared.tracked.counters), 0);
+      look_up_pointer(offsetof(Region, shared.tracked.counters));
+      point_into_region(x17, offsetof(Region, shared.focus.examines_frees));
+      out_.access(load_byte, x17, x17);
+      out_.compute(inclusive_or, x16, x16, x17);
+      out_.compare(x16, 0);
+      out_.jump_if(Condition::different, may_be_tracked_);
     }
 
     Address go_on;
@@ -164,15 +171,13 @@ class HookWriter {
 
   // stub::TrackedBlocks::counter_of. A plain load will do: whatever passed the pointer to this
   // thread has ordered it after the store.
-  void look_up_pointer(std::uint64_t table, std::uint8_t of_no_interest) {
+  void look_up_pointer(std::uint64_t table) {
     const Register pointer = argument(signature_.pointer);
     out_.compute(exclusive_or, x16, pointer, pointer, Shift::right, 16);
     out_.extract_bits(x16, x16, 4, stub::floor_log2(stub::TrackedBlocks::counter_count));
     point_into_region(x17, table);
     out_.compute(add, x17, x17, x16);
     out_.access(load_byte, x16, x17);
-    out_.compare(x16, of_no_interest);
-    out_.jump_if(Condition::different, may_be_tracked_);
   }
 
   void exchange_volatiles(Assembler::Access direction) {

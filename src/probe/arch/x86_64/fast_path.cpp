@@ -45,13 +45,19 @@ class HookWriter {
       count_down();
     }
     if (signature_.counts_references() && signature_.pointer != 0) {
-      look_up_pointer(offsetof(Region, shared.objects.states), stub::FollowedObjects::given_up);
+      out_.op(ZYDIS_MNEMONIC_CMP, look_up_pointer(offsetof(Region, shared.objects.states)),
+              imm(stub::FollowedObjects::given_up));
+      out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
     } else if (signature_.kind != Signature::Kind::heap &&
                signature_.kind != Signature::Kind::birth) {
       out_.branch(ZYDIS_MNEMONIC_JMP, may_be_tracked_);
     } else if (signature_.pointer != 0) {
       if (signature_.allocates()) load_region();
-      look_up_pointer(offsetof(Region, shared.tracked.counters), 0);
+      out_.op(ZYDIS_MNEMONIC_MOVZX, reg(ZYDIS_REGISTER_EAX),
+              look_up_pointer(offsetof(Region, shared.tracked.counters)));
+      out_.op(ZYDIS_MNEMONIC_OR, reg(ZYDIS_REGISTER_AL),
+              mem(reg(r11), offsetof(Region, shared.focus.examines_frees), 1));
+      out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
     }
 
     const Address go_on = out_.here();
@@ -153,16 +159,15 @@ class HookWriter {
     out_.mov(mem(reg(r11)), reg(r10));
   }
 
-  // stub::TrackedBlocks::counter_of
-  void look_up_pointer(std::uint64_t table, std::uint8_t of_no_interest) {
+  // The pointer's byte in the table, by stub::TrackedBlocks::counter_of.
+  x86::Operand look_up_pointer(std::uint64_t table) {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     out_.mov(reg(rax), argument(signature_.pointer));
     out_.op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(16));
     out_.op(ZYDIS_MNEMONIC_XOR, reg(rax), argument(signature_.pointer));
     out_.op(ZYDIS_MNEMONIC_SHR, eax, imm(4));
     out_.op(ZYDIS_MNEMONIC_AND, eax, imm(stub::TrackedBlocks::counter_count - 1));
-    out_.op(ZYDIS_MNEMONIC_CMP, mem(reg(r11), reg(rax), 1, table, 1), imm(of_no_interest));
-    out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
+    return mem(reg(r11), reg(rax), 1, table, 1);
   }
 
   void exchange(Direction direction, x86::Operand slot, Registers::Number number) {

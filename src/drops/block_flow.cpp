@@ -1,0 +1,77 @@
+#include "drops/block_flow.h"
+
+#include <algorithm>
+
+namespace heapspy {
+namespace {
+
+using Holders = std::set<WordPlace>;
+
+Holders after_call(const FlowGraph& graph, Holders holders) {
+  std::erase_if(holders, [&](const WordPlace& place) {
+    return !graph.is_on_stack(place) && std::ranges::count(Registers::callee_saved, place.base) == 0;
+  });
+  return holders;
+}
+
+Holders after_instruction(const Effect& effect, Holders holders) {
+  const bool is_copied = (effect.source && holders.contains(*effect.source)) ||
+                         (effect.adjusted && holders.contains({*effect.adjusted})) ||
+                         (effect.keeps && effect.destination && holders.contains(*effect.destination));
+  std::erase_if(holders, [&](const WordPlace& place) {
+    return effect.written[place.base] || place == effect.destination;
+  });
+  if (is_copied && effect.destination) holders.insert(*effect.destination);
+  return holders;
+}
+
+// A copy with no destination goes to a global, an array or a vector register.
+bool stores_outside_stack(const FlowGraph& graph, const Effect& effect, const Holders& holders) {
+  if (!effect.source || !holders.contains(*effect.source)) return false;
+  const std::optional<WordPlace>& to = effect.destination;
+  return !to || (to->offset && !graph.is_on_stack(*to) && to->base != effect.source->base);
+}
+
+}  // namespace
+
+FlowGraph::Nodes BlockFlow::all() const {
+  FlowGraph::Nodes nodes = passed;
+  nodes.insert(stored.begin(), stored.end());
+  nodes.insert(returned.begin(), returned.end());
+  return nodes;
+}
+
+BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Holders& holders,
+                       const FlowGraph::Nodes& barriers) {
+  BlockFlow flow;
+  std::map<FlowGraph::NodeId, Holders> before{{from, holders}};
+  for (std::vector waiting{from}; !waiting.empty();) {
+    const FlowGraph::NodeId id = waiting.back();
+    waiting.pop_back();
+    if (barriers.contains(id)) continue;
+    const FlowGraph::Node& node = graph[id];
+    const Holders& held = before[id];
+    const auto holds = [&](unsigned number) { return held.contains({number}); };
+    for (const unsigned number : Registers::arguments) {
+      if (!node.is_call() || !holds(number)) continue;
+      flow.passed.insert(id);
+      flow.arguments[id].insert({number});
+    }
+    const std::optional<WordPlace>& to = node.effect.destination;
+    if (node.effect.source && held.contains(*node.effect.source) &&
+        (!to || to->offset || std::ranges::count(Registers::callee_saved, to->base) > 0))
+      flow.assigned.insert(id);
+    if (node.effect.flow == Effect::Flow::leave && holds(Registers::result)) flow.returned.insert(id);
+    if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
+    const Holders after =
+        node.is_call() ? after_call(graph, held) : after_instruction(node.effect, held);
+    for (const FlowGraph::NodeId next : node.next) {
+      const std::size_t known = before[next].size();
+      before[next].insert(after.begin(), after.end());
+      if (before[next].size() > known) waiting.push_back(next);
+    }
+  }
+  return flow;
+}
+
+}  // namespace heapspy

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <set>
+
+#include "drops/flow_graph.h"
+
+namespace heapspy {
+
+// What a function may go on to do with a block.
+struct BlockFlow {
+  FlowGraph::Nodes passed;  // The calls that get it as an argument.
+  FlowGraph::Nodes stored;  // Outside the stack.
+  FlowGraph::Nodes returned;
+  FlowGraph::Nodes assigned;  // The copies to a place that outlasts a call: a variable, or memory.
+  std::map<FlowGraph::NodeId, std::set<WordPlace>> arguments;  // That have it, for those in `passed`.
+
+  // All that it is passed to, stored in or returned by.
+  FlowGraph::Nodes all() const;
+};
+
+// `holders` lead to the block before `from` is run. Paths end at a barrier.
+BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from,
+                       const std::set<WordPlace>& holders, const FlowGraph::Nodes& barriers);
+
+}  // namespace heapspy

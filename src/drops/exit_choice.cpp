@@ -1,0 +1,215 @@
+#include "drops/exit_choice.h"
+
+#define TRACE_DROPS
+#include <algorithm>
+#include <tuple>
+
+#include "drops/block_flow.h"
+
+namespace heapspy {
+namespace {
+
+using Nodes = FlowGraph::Nodes;
+
+// What taking an exit does to the block, the weakest evidence first.
+enum class Loss : std::uint8_t {
+  none,
+  skips_code,      // That healthy blocks pass through.
+  skips_use,       // Some of what is done with the block.
+  skips_all_uses,  // Nothing is done with it any more.
+  skips_free,      // The function could still have freed it, and now cannot.
+};
+
+struct Candidate {
+  const ExitMap::Exit* exit = nullptr;
+  const ExitMap::Scope* scope = nullptr;
+  Ties::Match match;
+  Loss loss = Loss::none;
+  std::size_t skipped = 0;  // Instructions that healthy blocks pass.
+  bool passes_block_on = false;
+  bool passes_error_on = false;  // It tests how the allocating call went, and has no block itself.
+
+  bool is_strong() const { return loss >= Loss::skips_all_uses; }
+  auto worth() const { return std::tuple(loss, skipped, match.support.share); }
+};
+
+bool overlap(const Nodes& one, const Nodes& other) {
+  return std::ranges::any_of(one, [&](FlowGraph::NodeId id) { return other.contains(id); });
+}
+
+Nodes without(Nodes nodes, const Nodes& others) {
+  std::erase_if(nodes, [&](FlowGraph::NodeId id) { return others.contains(id); });
+  return nodes;
+}
+
+// Where one side of a branch leads.
+struct Side {
+  Nodes reached;
+  BlockFlow flow;
+  bool frees_block = false;  // It is seen to give the block to a function that frees.
+  bool can_free = false;     // Or at least comes to a call that has freed one.
+};
+
+class ExitJudge {
+ public:
+  ExitJudge(Candidate& candidate, const FreePaths& free_paths)
+      : candidate_(candidate), free_paths_(free_paths) {
+    if (scope_.allocating_call) barriers_.insert(*scope_.allocating_call);
+  }
+
+  void judge(bool is_held) {
+    if (exit_.is_throw) {
+      candidate_.loss = side_from(graph_[exit_.from].next).can_free ? Loss::skips_free : Loss::skips_all_uses;
+      return;
+    }
+    // A count that stays above zero was left too high somewhere else.
+    if (graph_.tested_count(exit_.from)) return;
+    std::vector others = graph_[exit_.from].next;
+    std::erase(others, exit_.to);
+    const Side taken = side_from({exit_.to});
+    const Side other = side_from(others);
+    const Nodes skipped = without(other.reached, taken.reached);
+    candidate_.skipped = skipped.size() - without(skipped, scope_.executed).size();
+    candidate_.passes_block_on = !without(taken.flow.passed, other.reached).empty();
+    candidate_.passes_error_on = follows_allocating_call() && !has_block_in_register();
+    const bool has_block = !candidate_.match.holders.empty();
+    const bool is_handed_on = !taken.flow.returned.empty() || (!taken.flow.stored.empty() && !is_held);
+    if (is_handed_on || (!scope_.frame && !has_block) ||
+        (!candidate_.passes_error_on && only_guards_free(others, skipped)))
+      return;
+    // Both sides may come to the free, one of them with another pointer in the variable.
+    const bool loses_pointer = !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();
+    if ((other.can_free && !taken.can_free) || loses_pointer) {
+      candidate_.loss = Loss::skips_free;
+    } else if (taken.can_free && overlap(taken.flow.passed, without(taken.reached, other.reached))) {
+      // This side has a free of its own, so a later branch must be what misses it.
+    } else if (!without(other.flow.all(), taken.flow.all()).empty()) {
+      candidate_.loss = taken.flow.all().empty() ? Loss::skips_all_uses : Loss::skips_use;
+    } else if (candidate_.skipped > 0) {
+      candidate_.loss = Loss::skips_code;
+    }
+  }
+
+ private:
+  Side side_from(const std::vector<FlowGraph::NodeId>& starts) const {
+    Side side;
+    for (const FlowGraph::NodeId start : starts) {
+      side.reached.merge(graph_.reach(start, barriers_));
+      BlockFlow flow = follow_block(graph_, start, candidate_.match.holders, barriers_);
+      side.flow.passed.merge(flow.passed);
+      side.flow.stored.merge(flow.stored);
+      side.flow.returned.merge(flow.returned);
+    }
+    // A free that no healthy block has been seen to take counts too.
+    side.frees_block = std::ranges::any_of(side.flow.passed, [&](FlowGraph::NodeId call) {
+      return frees_.contains(call) || free_paths_.may_free(graph_[call].effect);
+    });
+    side.can_free = side.frees_block || overlap(side.reached, frees_);
+    return side;
+  }
+
+  bool follows_allocating_call() const {
+    const std::vector run = graph_.straight_run(scope_.start);
+    return scope_.frame > 0U && run.back() == exit_.from &&
+           std::ranges::none_of(run, [&](FlowGraph::NodeId id) { return graph_[id].is_call(); });
+  }
+
+  // A call leaves anything in the other registers.
+  bool has_block_in_register() const {
+    return std::ranges::any_of(candidate_.match.holders, [](const WordPlace& place) {
+      return !place.offset && (place.base == Registers::result ||
+                               std::ranges::count(Registers::callee_saved, place.base) > 0);
+    });
+  }
+
+  // In `if (p) free(p)`, the pointer had gone already.
+  bool only_guards_free(const std::vector<FlowGraph::NodeId>& others, const Nodes& skipped) const {
+    const auto tested = graph_.tested_word(exit_.from);
+    const bool is_zero = (graph_[exit_.from].effect.condition == Effect::Condition::zero) ==
+                         (exit_.to == graph_[exit_.from].next.back());
+    if (!tested || others.size() != 1 || !is_zero) return false;
+    const Nodes passed = follow_block(graph_, others.front(), {*tested}, barriers_).passed;
+    return overlap(passed, frees_) && std::ranges::all_of(skipped, [&](FlowGraph::NodeId id) {
+             return !graph_[id].is_call() || passed.contains(id);
+           });
+  }
+
+  Candidate& candidate_;
+  const FreePaths& free_paths_;
+  const ExitMap::Exit& exit_ = *candidate_.exit;
+  const ExitMap::Scope& scope_ = *candidate_.scope;
+  const FlowGraph& graph_ = *scope_.graph;
+  const Nodes frees_ = free_paths_.calls_in(graph_);
+  Nodes barriers_{exit_.from};  // Beyond these, it is the next block's turn.
+};
+
+// By the scope's place in the map, where the allocating frames come first, from the innermost.
+using Candidates = std::map<std::size_t, std::vector<Candidate>>;
+
+// For a frame that is known to have the drop in it, or in a function that it has called.
+const Candidate* find_origin(const Candidates& all, Candidates::const_iterator frame) {
+  const std::vector<Candidate>& here = frame->second;
+  if (frame != all.begin() && std::ranges::any_of(here, &Candidate::passes_error_on)) {
+    if (const Candidate* const inner = find_origin(all, std::prev(frame))) return inner;
+  }
+  const Candidate* best = nullptr;
+  for (const Candidate& each : here) {
+    const bool is_backed = !each.match.holders.empty() || (each.is_strong() && !each.passes_error_on);
+    if (is_backed && (best == nullptr || each.worth() > best->worth())) best = &each;
+  }
+  return best;
+}
+
+const Candidate* choose_among(const Candidates& all) {
+  const Candidate* best = nullptr;
+  for (auto scope = all.begin(); scope != all.end(); ++scope) {
+    for (const Candidate& each : scope->second) {
+      if (!each.is_strong()) continue;
+      if (each.scope->frame) {
+        if (const Candidate* const origin = find_origin(all, scope)) return origin;
+        continue;
+      }
+      const auto worth = [](const Candidate& one) { return std::tuple(one.loss, -one.scope->distance, one.worth()); };
+      if (best == nullptr || worth(each) > worth(*best)) best = &each;
+    }
+  }
+  return best;
+}
+
+DropEvidence::Exit describe_exit(const Candidate& candidate, const ProgramCode& code) {
+  constexpr std::size_t longest_path = 24;
+  const FlowGraph& graph = *candidate.scope->graph;
+  std::vector stack{graph[candidate.exit->from].address};
+  stack.insert(stack.end(), candidate.scope->callers.begin(), candidate.scope->callers.end());
+  DropEvidence::Exit exit{.kind = candidate.exit->is_throw ? DropEvidence::Exit::Kind::thrown : DropEvidence::Exit::Kind::branch,
+                          .stack = code.locate(stack),
+                          .passes_block_on = candidate.passes_block_on,
+                          .support = candidate.match.support};
+  for (const FlowGraph::NodeId id : graph.straight_run(candidate.exit->to)) {
+    if (!candidate.exit->is_throw && exit.path.size() < longest_path) exit.path.push_back(code.locate(graph[id].address));
+  }
+  return exit;
+}
+
+}  // namespace
+
+std::optional<DropEvidence::Exit> choose_exit(const ExitMap& map, const FollowedBlocks& blocks,
+                                              const FreePaths& free_paths, ProgramCode& code) {
+  const double kept_share = blocks.kept_share();
+  Candidates all;
+  for (const ExitMap::Exit& exit : map.exits()) {
+    const auto windows = std::span(map.points().at(exit.point).windows).subspan(exit.first_window);
+    auto match = exit.ties.match(blocks, windows, kept_share);
+    if (!match) continue;
+    Candidate candidate{&exit, &map.scopes()[exit.scope], std::move(*match)};
+    ExitJudge(candidate, free_paths).judge(blocks.basis() == DropEvidence::Basis::held);
+#ifdef TRACE_DROPS
+    if (getenv("TRACE_DROPS")) fprintf(stderr, "cand scope %zu frame %d %lx->%lx loss %d skipped %zu err %d holders %zu kept %u freed %u share %.2f\n", exit.scope, candidate.scope->frame ? int(*candidate.scope->frame) : -1, code.locate((*candidate.scope->graph)[exit.from].address).offset, code.locate((*candidate.scope->graph)[exit.to].address).offset, int(candidate.loss), candidate.skipped, candidate.passes_error_on, candidate.match.holders.size(), candidate.match.support.kept, candidate.match.support.freed, candidate.match.support.share);
+#endif
+    if (candidate.loss != Loss::none) all[exit.scope].push_back(std::move(candidate));
+  }
+  const Candidate* const chosen = choose_among(all);
+  return chosen != nullptr ? std::optional(describe_exit(*chosen, code)) : std::nullopt;
+}
+
+}  // namespace heapspy

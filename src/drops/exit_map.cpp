@@ -1,0 +1,204 @@
+#include "drops/exit_map.h"
+
+#include <algorithm>
+
+namespace heapspy {
+
+using PointKind = ExitMap::Point::Kind;
+
+ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
+                 std::vector<Address> calls)
+    : code_(code), blocks_(blocks), free_paths_(free_paths), calls_(std::move(calls)), heights_{0} {
+  for (std::size_t frame = 0; frame < calls_.size(); ++frame) {
+    const Address call = calls_[frame];
+    const auto rule = code_.target().unwinder.simple_rule_at(call);
+    if (heights_.size() == frame + 1 && rule && rule->kind == Rule::Kind::from_stack_pointer)
+      heights_.push_back(heights_.back() + rule->frame_end);
+    // Healthy blocks are gone before this frame runs again, so it can only react to a drop.
+    if (frame > 0 && free_paths_.are_all_inside(std::span(calls_).subspan(frame))) break;
+    const FlowGraph* const graph = code_.is_programs_own(call) ? code_.graph_at(call) : nullptr;
+    const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
+    if (!node || (*graph)[*node].next.empty()) continue;
+    const auto callers = std::span(calls_).subspan(frame + 1);
+    add_scope({graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node});
+  }
+  if (scopes_.empty()) return;
+  for (const Address thrower : code_.throwers()) point_at(thrower, PointKind::thrower, 0);
+}
+
+void ExitMap::add_scope(Scope scope) {
+  constexpr std::size_t most_scopes = 48;
+  const auto is_same = [&](const Scope& other) {
+    return other.graph == scope.graph && other.start == scope.start && other.frame == scope.frame;
+  };
+  if (scopes_.size() >= most_scopes || std::ranges::any_of(scopes_, is_same)) return;
+  scopes_.push_back(std::move(scope));
+  visit(scopes_.size() - 1, scopes_.back().start);
+}
+
+void ExitMap::add_function(std::span<const Address> stack) {
+  const FlowGraph* const graph =
+      !stack.empty() && code_.is_programs_own(stack.front()) ? code_.graph_at(stack.front()) : nullptr;
+  if (graph != nullptr && graph->entry)
+    add_scope({.graph = graph, .start = *graph->entry, .callers = {stack.begin() + 1, stack.end()}, .distance = 1});
+}
+
+void ExitMap::widen() {
+  constexpr std::size_t most_frames = 5;
+  is_wide_ = true;
+  for (const FreePaths::Path& path : free_paths_.all()) {
+    std::vector<Address> stack;
+    for (const TailCalls::Frame& frame : path) {
+      if (!stack.empty() || code_.is_programs_own(frame.address)) stack.push_back(frame.address);
+    }
+    for (std::size_t frame = 0; frame < std::min(stack.size(), most_frames); ++frame) {
+      // From here on it is the allocating stack, whose frames are already known.
+      if (std::ranges::count(calls_, stack[frame]) > 0) break;
+      add_function(std::span(stack).subspan(frame));
+    }
+  }
+  add_calls();
+}
+
+ExitMap::Point& ExitMap::point_at(Address address, PointKind kind, std::size_t scope) {
+  const auto [place, is_new] = points_.try_emplace(address, Point{kind, scope});
+  if (is_new && kind != PointKind::thrower)
+    place->second.is_near_tight_loop = scopes_[scope].graph->is_near_tight_loop(address);
+  return place->second;
+}
+
+void ExitMap::visit(std::size_t scope, NodeId node) {
+  const FlowGraph& graph = *scopes_[scope].graph;
+  const std::vector<NodeId> run = graph.straight_run(node);
+  for (const NodeId id : run) {
+    if (id == scopes_[scope].allocating_call || !scopes_[scope].executed.insert(id).second) return;
+  }
+  for (const NodeId next : graph[run.back()].next) add_exit(scope, run.back(), next);
+}
+
+void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
+  const FlowGraph& graph = *scopes_[scope].graph;
+  const bool has_own_code = graph[to].previous.size() == 1 && to != graph.entry && !graph[to].is_made_up;
+  const Address address = graph[has_own_code ? to : from].address;
+  Point& point = point_at(address, has_own_code ? PointKind::own_code : PointKind::branch, scope);
+  if (point.kind == PointKind::call) point.kind = PointKind::own_code;
+  if (!has_own_code) point.kind = PointKind::branch;
+  point.exits.push_back(exits_.size());
+  // What was seen here before is of no use to the new exit.
+  point.watched = {};
+  point.hits = 0;
+  exits_.push_back({.scope = scope, .from = from, .to = to, .point = address, .first_window = point.windows.size()});
+}
+
+void ExitMap::add_calls() {
+  constexpr int farthest = 2;
+  for (std::size_t index = 0; index < scopes_.size(); ++index) {
+    const Scope& scope = scopes_[index];
+    for (const NodeId id : scope.executed) {
+      const FlowGraph::Node& node = (*scope.graph)[id];
+      if (!node.is_call() || node.is_made_up || scope.distance >= farthest ||
+          (points_.contains(node.address) && points_[node.address].call))
+        continue;
+      const Address callee = code_.destination_of(node.effect);
+      if (callee && !code_.is_programs_own(callee)) continue;
+      Point& point = point_at(node.address, PointKind::call, index);
+      point.call = {index, id};
+      point.watched = {};
+      point.hits = 0;
+    }
+  }
+}
+
+HitFrame ExitMap::frame_of(const BreakpointHit& hit, const Scope& scope) const {
+  const Registers& registers = hit.registers;
+  const std::uint64_t size = scope.graph->has_frame_pointer ? registers.fp() - registers.sp()
+                                                            : code_.frame_size_at(registers.pc());
+  return {hit, *scope.graph, size, code_.target().process};
+}
+
+std::optional<FollowedBlocks::Id> ExitMap::newest_block(const Scope& scope, Address sp,
+                                                        Window during) const {
+  // Arguments are pushed for a call, and a function may have begun to restore its registers.
+  constexpr std::uint64_t slack = 64;
+  return blocks_.newest(sp, std::move(during), [&](const FollowedBlocks::Block& block) {
+    if (!scope.frame) return true;
+    if (*scope.frame >= heights_.size()) return block.sp < sp + slack;
+    return (block.sp + heights_[*scope.frame] + slack) - sp <= 2 * slack;
+  });
+}
+
+void ExitMap::note(const BreakpointHit& hit, Seconds since) {
+  const auto found = points_.find(hit.address);
+  if (found == points_.end()) return;
+  Point& point = found->second;
+  ++point.hits;
+  if (point.kind == PointKind::thrower) return note_throw(hit, since);
+  if (point.call) note_call(point, hit);
+  const std::size_t known_exits = exits_.size();
+  const std::optional<bool> is_taken = is_branch_taken(code_.bytes_at(hit.address), hit);
+  for (const std::size_t index : std::vector(point.exits)) {
+    const Exit& exit = exits_[index];
+    const FlowGraph::Node& from = (*scopes_[exit.scope].graph)[exit.from];
+    if (from.address != hit.address || (is_taken && exit.to == from.next.at(*is_taken ? 1 : 0)))
+      note_exit(index, hit, since);
+  }
+  if (is_wide_ && (exits_.size() != known_exits || point.hits == 1)) add_calls();
+}
+
+void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Seconds since) {
+  Exit& exit = exits_[index];
+  const Scope& scope = scopes_[exit.scope];
+  const auto newest = newest_block(scope, hit.registers.sp(), {since, hit.time});
+  if (newest && scope.frame) threads_[hit.thread] = blocks_[*newest].thread;
+  exit.ties.add(frame_of(hit, scope), newest, blocks_);
+  visit(exit.scope, exit.to);
+}
+
+void ExitMap::note_call(Point& point, const BreakpointHit& hit) {
+  const auto [index, id] = point.call.value_or(Point::Call{});
+  const Scope& scope = scopes_[index];
+  const Effect& call = (*scope.graph)[id].effect;
+  const HitFrame frame = frame_of(hit, scope);
+  const auto is_block = [&](Address pointer) {
+    const auto block = blocks_.find(pointer, hit.time);
+    return block && blocks_[*block].end >= hit.time && hit.time - blocks_[*block].birth <= blocks_.horizon();
+  };
+  const auto has_block = [&](unsigned number) {
+    return frame.leads_to(Address(hit.registers.values.at(number)), is_block);
+  };
+  if (std::ranges::none_of(Registers::arguments, has_block)) return;
+  Address callee = code_.destination_of(call);
+  if (!callee) callee = indirect_target(code_.bytes_at(hit.address), hit.registers, code_.target().process);
+  const FlowGraph* const graph = code_.is_programs_own(callee) ? code_.graph_at(callee) : nullptr;
+  if (graph == nullptr || !graph->entry) return;
+  std::vector callers{hit.address};
+  callers.insert(callers.end(), scope.callers.begin(), scope.callers.end());
+  add_scope({.graph = graph, .start = *graph->entry, .callers = std::move(callers), .distance = scope.distance + 1});
+}
+
+// The exit is the call that is thrown out of, in the innermost frame that the block was made under.
+void ExitMap::note_throw(const BreakpointHit& hit, Seconds since) {
+  StackMemory stack(hit.registers.sp(), hit.stack);
+  const Backtrace trace = code_.target().unwinder.unwind(hit.registers, stack);
+  for (std::size_t depth = 1; depth < trace.depth; ++depth) {
+    for (std::size_t index = 0; index < scopes_.size() && scopes_[index].frame; ++index) {
+      const Scope& scope = scopes_[index];
+      const auto call = scope.graph->find(trace.addresses.at(depth));
+      if (!call || !scope.graph->reach(scope.start, {}).contains(*call)) continue;
+      const auto newest = newest_block(scope, trace.stack_pointers.at(depth), {since, hit.time});
+      if (!newest) continue;
+      std::vector<std::size_t>& known = points_[hit.address].exits;
+      auto place = std::ranges::find_if(known, [&](std::size_t each) {
+        return exits_[each].scope == index && exits_[each].from == *call;
+      });
+      if (place == known.end()) {
+        place = known.insert(place, exits_.size());
+        exits_.push_back({.scope = index, .from = *call, .to = *call, .is_throw = true, .point = hit.address});
+      }
+      const BreakpointHit bare{.time = hit.time};
+      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process}, newest, blocks_);
+    }
+  }
+}
+
+}  // namespace heapspy

@@ -1,0 +1,109 @@
+#pragma once
+
+// The branches that a lead's blocks may leave by, and what breakpoints have shown of each. It grows
+// outwards from code that is known to run, so most of a large function is never watched.
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "drops/free_paths.h"
+#include "drops/ties.h"
+
+namespace heapspy {
+
+class ExitMap {
+ public:
+  using NodeId = FlowGraph::NodeId;
+
+  // A function, from one point on.
+  struct Scope {
+    const FlowGraph* graph = nullptr;
+    NodeId start = 0;
+    std::vector<Address> callers;
+    // For a frame of the allocating stack: its position, and the call that allocates.
+    std::optional<std::size_t> frame;
+    std::optional<NodeId> allocating_call;
+    int distance = 0;  // In calls, from such a frame or from a free.
+    FlowGraph::Nodes executed;
+  };
+
+  struct Exit {
+    std::size_t scope = 0;
+    NodeId from = 0;
+    NodeId to = 0;
+    bool is_throw = false;  // Out of the call at `from`.
+    Address point;
+    std::size_t first_window = 0;  // Of that point's.
+    Ties ties;
+  };
+
+  // An address for a breakpoint.
+  struct Point {
+    enum class Kind : std::uint8_t {
+      own_code,  // Only one exit leads here, so healthy blocks cause no hits.
+      branch,    // Its exit joins shared code, so the flags have to tell which way it goes.
+      call,
+      thrower,
+    };
+
+    struct Call {
+      std::size_t scope = 0;
+      NodeId node = 0;
+    };
+
+    Kind kind = Kind::own_code;
+    std::size_t scope = 0;     // The first that it was added for.
+    std::optional<Call> call;  // If there is one here, whose arguments may lead to a block.
+    std::vector<std::size_t> exits;
+    bool is_near_tight_loop = false;
+    std::vector<Window> windows;
+    Seconds watched{};
+    std::uint32_t hits = 0;
+  };
+
+  ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
+          std::vector<Address> calls);
+
+  // Adds the functions that free the blocks, and those that are called with one.
+  void widen();
+  bool is_wide() const { return is_wide_; }
+  // One that is known to work on the blocks. `stack` starts inside it.
+  void add_function(std::span<const Address> stack);
+  // The lead has been followed without a gap since `since`.
+  void note(const BreakpointHit& hit, Seconds since);
+
+  const std::deque<Scope>& scopes() const { return scopes_; }
+  const std::deque<Exit>& exits() const { return exits_; }
+  std::map<Address, Point>& points() { return points_; }
+  const std::map<Address, Point>& points() const { return points_; }
+  // The thread pointers of the threads that have been seen to make the blocks.
+  const std::map<Tid, std::uint64_t>& threads() const { return threads_; }
+
+ private:
+  void add_scope(Scope scope);
+  void visit(std::size_t scope, NodeId node);
+  void add_exit(std::size_t scope, NodeId from, NodeId to);
+  Point& point_at(Address address, Point::Kind kind, std::size_t scope);
+  void add_calls();
+  std::optional<FollowedBlocks::Id> newest_block(const Scope& scope, Address sp, Window during) const;
+  HitFrame frame_of(const BreakpointHit& hit, const Scope& scope) const;
+  void note_exit(std::size_t index, const BreakpointHit& hit, Seconds since);
+  void note_call(Point& point, const BreakpointHit& hit);
+  void note_throw(const BreakpointHit& hit, Seconds since);
+
+  ProgramCode& code_;
+  const FollowedBlocks& blocks_;
+  const FreePaths& free_paths_;
+  std::vector<Address> calls_;
+  // For each of those frames: how far it is above the first, while frames have fixed sizes.
+  std::vector<std::uint64_t> heights_;
+  std::deque<Scope> scopes_;
+  std::deque<Exit> exits_;
+  std::map<Address, Point> points_;
+  std::map<Tid, std::uint64_t> threads_;
+  bool is_wide_ = false;
+};
+
+}  // namespace heapspy

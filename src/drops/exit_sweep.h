@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "drops/exit_map.h"
+
+namespace heapspy {
+
+// Takes the few debug registers round an ExitMap's points. Each is watched until it has shown
+// healthy blocks, or for long enough that some kept ones would have come by.
+class ExitSweep {
+ public:
+  struct Pace {
+    Seconds between_kept{};  // The mean time from one kept block to the next.
+    int patience = 1;
+    Seconds most_credit{};
+  };
+
+  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, Pace pace)
+      : map_(map), blocks_(blocks), registers_(registers), process_(process), pace_(pace) {}
+
+  // The lead has been followed without a gap during this window. `credit` is what more hits may
+  // cost. Without any, all breakpoints are removed.
+  void step(const Window& followed, Seconds credit);
+  bool is_done() const { return is_done_; }
+  bool is_armed() const { return !armed_.empty(); }
+  // What breakpoints beside tight loops may have cost the target so far.
+  Seconds loop_cost() const { return loop_cost_; }
+
+ private:
+  enum class Need : std::uint8_t { none, look, confirm };
+
+  Need need_of(const ExitMap::Point& point, Seconds armed_for = {}) const;
+  void measure_load(Seconds now);
+  void close(Address address, Seconds end);
+  void arm_next(Seconds credit);
+  DebugRegisters::Request request_for(Address address, const ExitMap::Point& point, Need need, Seconds credit) const;
+
+  ExitMap& map_;
+  const FollowedBlocks& blocks_;
+  DebugRegisters& registers_;
+  const Process& process_;
+  Pace pace_;
+  std::map<Address, Seconds> armed_;  // Since when.
+  // The blocks that these are about may still be in the stub's queue.
+  std::vector<BreakpointHit> waiting_hits_;
+  Seconds waiting_since_{};
+  Deadline next_choice_{-Seconds::max()};
+  bool is_done_ = false;
+  int failures_ = 0;  // Steps in a row that have armed nothing.
+
+  Seconds loop_cost_{};
+  Seconds last_step_{};
+  std::optional<Seconds> processor_time_;
+  double load_ = 1;  // The processors that the target has been using.
+};
+
+}  // namespace heapspy

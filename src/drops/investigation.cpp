@@ -1,0 +1,266 @@
+#include "drops/investigation.h"
+
+#include <algorithm>
+
+#include "drops/exit_choice.h"
+#include "drops/shared_values.h"
+
+namespace heapspy {
+namespace {
+
+using BlockFate = FollowedBlocks::Fate;
+
+// Above this share of kept blocks, every branch goes with them.
+constexpr double nearly_all_kept = 0.9;
+constexpr std::uint32_t convincing_blocks = 24;
+
+}  // namespace
+
+Investigation::Investigation(const Tools& tools, const DropLead& lead, std::vector<Address> calls,
+                             ExitSweep::Pace pace)
+    : tools_(tools), lead_(lead), calls_(std::move(calls)), pace_(pace),
+      free_stacks_(lead.frees.begin(), lead.frees.end()) {}
+
+std::vector<Address> Investigation::calls_of(StackId stack) const {
+  constexpr std::size_t most_frames = 48;
+  return tools_.target.modules.calls_of(tools_.observed.stacks, stack, most_frames);
+}
+
+void Investigation::note(const FollowedBlock& block) {
+  if (is_done()) return;
+  owners_.forget(block.address);
+  const FollowedBlocks::Id id = blocks_.add(block);
+  if (block.thread_waits && counts_ && is_watching_counts()) counts_->start(id);
+}
+
+void Investigation::note(const ExaminedBlock& block) {
+  constexpr std::size_t most_examples = 64;
+  if (is_done()) return;
+  if (const auto id = blocks_.live_at(block.address); id && freed_contents_.size() < most_examples) {
+    const auto size = std::min<std::size_t>({block.words.size(), blocks_[*id].size, compared_bytes});
+    // At the end of a page, the stub may have read only part of it.
+    if (size + word_size > std::min<std::size_t>(blocks_[*id].size, compared_bytes))
+      freed_contents_.emplace_back(block.words.begin(), block.words.begin() + static_cast<std::ptrdiff_t>(size));
+  }
+  if (overwrites_) overwrites_->note(block);
+  if (!block.has_callers) return;
+  const auto sampled = tools_.observed.ledger.heap_block_at(block.address);
+  owners_.note(block, sampled ? sampled->size : 0, [&](Address word) -> std::optional<Address> {
+    const auto id = blocks_.find(word, block.time);
+    return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address) : std::nullopt;
+  });
+}
+
+bool Investigation::note(Seconds time, const Event& event) {
+  const auto lose_sight_of = [&](Address address) {
+    owners_.forget(address);
+    return blocks_.lose_sight_of(address, time).has_value();
+  };
+  if (const auto* const freed = std::get_if<Freed>(&event)) {
+    if (freed->length != 0 || !blocks_.free(freed->address, time)) return false;
+    owners_.note_free(freed->address, 0);
+    if (freed->call.stack && !is_done()) free_stacks_.insert(*freed->call.stack);
+    return true;
+  }
+  if (const auto* const resized = std::get_if<ResizeBegan>(&event)) return lose_sight_of(resized->address);
+  if (const auto* const missed = std::get_if<FreesMissed>(&event)) {
+    for (const Address address : blocks_.live_addresses()) {
+      if (!std::ranges::binary_search(missed->survivors, address)) lose_sight_of(address);
+    }
+  }
+  return false;
+}
+
+void Investigation::note_scan(const ScanResult& scan, Seconds started) {
+  blocks_.note_scan(scan.lost_of_asked, scan.reached_of_asked, started);
+}
+
+Focus::Allowance Investigation::allowance(Seconds credit) const {
+  const bool needs_frees = stage_ == Stage::owners || stage_ == Stage::overwrites;
+  return {.time = credit,
+          .examines_frees = needs_frees || (can_afford_examining_ && stage_ < Stage::owners),
+          .waits = is_watching_counts() && counts_ && counts_->has_room()};
+}
+
+void Investigation::note_examining(const Window& followed) {
+  if (!was_examining_ || followed.end <= followed.start) return;
+  if (!examined_.empty() && examined_.back().end >= std::max(followed.start, examining_since_)) {
+    examined_.back().end = followed.end;
+  } else {
+    examined_.push_back({std::max(followed.start, examining_since_), followed.end});
+  }
+}
+
+void Investigation::step(const Window& followed, Seconds credit) {
+  const Seconds now = tools_.registers.now();
+  const bool goes_on = credit > Seconds::zero();
+  note_examining(followed);
+  blocks_.advance(now);
+  for (const StackId stack : std::exchange(free_stacks_, {})) free_paths_.add(calls_of(stack));
+  if (stage_ == Stage::exits && sweep_) sweep_->step(followed, credit);
+  if (stage_ == Stage::overwrites && overwrites_) overwrites_->step(followed, credit);
+  if (stage_ == Stage::counts && counts_) counts_->step();
+  if (now >= next_review_) review(now);
+
+  can_afford_examining_ &= goes_on;
+  const bool examines = goes_on && allowance(credit).examines_frees;
+  if (examines && !was_examining_) examining_since_ = now;
+  was_examining_ = examines;
+}
+
+void Investigation::review(Seconds now) {
+  constexpr std::size_t most_blocks = 100'000;
+  constexpr std::size_t most_live = 16'000;
+  next_review_ = now + Seconds(0.05);
+  const auto owner = stage_ <= Stage::owners ? find_owner() : std::nullopt;
+  if (blocks_.size() > most_blocks || blocks_.live_count() > most_live) return stop();
+  if (owner && owner->support.kept >= convincing_blocks)
+    return enter(tools_.count_field != nullptr ? Stage::counts : Stage::done, now);
+  if (!has_stage_ended(now)) {
+    quiet_since_.reset();
+    return;
+  }
+  // The fates of the last blocks that were seen are still open.
+  if (!quiet_since_) quiet_since_ = now;
+  if (stage_ != Stage::warming_up && now - *quiet_since_ < std::min(blocks_.horizon(), Seconds(2) * pace_.patience))
+    return;
+  switch (stage_) {
+    case Stage::warming_up:
+      return enter(Stage::exits, now);
+    case Stage::exits:
+      if (exits_ && !exits_->is_wide() && !find_exit()) {
+        exits_->widen();
+        quiet_since_.reset();
+        return;
+      }
+      return enter(counts_ ? Stage::overwrites : Stage::owners, now);
+    case Stage::owners:
+      return enter(tools_.count_field != nullptr ? Stage::counts : Stage::overwrites, now);
+    case Stage::counts:
+      return enter(Stage::exits, now);
+    default:
+      return stop();
+  }
+}
+
+bool Investigation::has_stage_ended(Seconds now) {
+  const Seconds in_stage = now - stage_start_;
+  // However little the budget leaves, or the program does, other leads get their turn.
+  if (in_stage > (stage_ == Stage::owners ? Seconds(3) : Seconds(10)) * pace_.patience + pace_.between_kept * 100)
+    return true;
+  switch (stage_) {
+    case Stage::warming_up:
+      // Until then, the blocks that come to their ends are older than the focus.
+      return in_stage >= std::min(2 * lead_.lifetime, Seconds(4) * pace_.patience);
+    case Stage::exits:
+      return !sweep_ || sweep_->is_done();
+    case Stage::owners: {
+      Seconds examined{};
+      for (const Window& window : examined_) examined += window.end - window.start;
+      const auto owner = find_owner();
+      return examined > (pace_.between_kept * convincing_blocks * (owner ? 4 : 1) + 2 * lead_.lifetime + Seconds(0.05)) * pace_.patience;
+    }
+    case Stage::counts: {
+      std::uint32_t kept = 0;
+      for (const DropEvidence::History& history : counts_ ? counts_->histories() : std::vector<DropEvidence::History>())
+        kept += history.kept;
+      return !counts_ || kept >= convincing_blocks;
+    }
+    default:
+      return !overwrites_ || overwrites_->is_done();
+  }
+}
+
+void Investigation::enter(Stage stage, Seconds now) {
+  if (stage_ == Stage::exits && sweep_) sweep_->step({now, now}, {});
+  if (stage_ == Stage::counts && counts_) counts_->stop();
+  tools_.registers.disarm_all();
+  stage_ = stage;
+  stage_start_ = now;
+  quiet_since_.reset();
+  const bool has_breakpoints = tools_.registers.obstacle().empty();
+  const bool has_contrast = lead_.kept_share < nearly_all_kept;
+  if (stage == Stage::exits && has_breakpoints && has_contrast) {
+    if (!exits_) {
+      exits_.emplace(code_, blocks_, free_paths_, calls_);
+      sweep_.emplace(*exits_, blocks_, tools_.registers, tools_.target.process, pace_);
+    }
+    // The functions that change the counts may have a way out that skips a put.
+    for (const std::vector<Address>& stack : counts_ ? counts_->stacks() : std::vector<std::vector<Address>>())
+      exits_->add_function(stack);
+  } else if (stage == Stage::counts) {
+    const auto field = has_breakpoints && blocks_.size() > 0
+                           ? tools_.count_field->find_in(calls_, blocks_[0].size, find_values())
+                           : std::nullopt;
+    if (!field) return enter(Stage::overwrites, now);
+    counts_.emplace(code_, blocks_, tools_.registers, *field);
+  } else if (stage == Stage::overwrites) {
+    if (!has_breakpoints || !has_contrast || find_owner() || find_exit()) return stop();
+    std::vector<std::vector<Address>> stacks;
+    for (const StackId stack : lead_.relatives) {
+      constexpr std::size_t most_frames = 6;
+      stacks.push_back(tools_.target.modules.calls_of(tools_.observed.stacks, stack, most_frames));
+    }
+    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, pace_);
+  }
+}
+
+void Investigation::stop() {
+  if (!is_done()) enter(Stage::done, tools_.registers.now());
+}
+
+std::optional<DropEvidence::Owner> Investigation::find_owner() {
+  constexpr std::uint32_t fewest_blocks = 5;
+  if (blocks_.basis() == DropEvidence::Basis::held) return std::nullopt;
+  std::vector<AddressRange> kept;
+  for (const FollowedBlocks::Id id : blocks_.with_fate(BlockFate::kept))
+    kept.push_back({blocks_[id].address, blocks_[id].address + blocks_[id].size});
+  auto found = owners_.explain(kept, 0, blocks_.kept_share() < nearly_all_kept, tail_calls_, code_);
+  if (!found || found->owner.support.kept < fewest_blocks || free_paths_.is_put_by(found->stack))
+    return std::nullopt;
+  std::vector<FollowedBlocks::Sighting> sightings;
+  for (const auto& [address, time] : found->blocks) sightings.push_back({blocks_.live_at(address).value_or(0), time});
+  found->owner.support.share = blocks_.share_seen(sightings, examined_);
+  return found->owner.support.share >= 0.5 ? std::optional(std::move(found->owner)) : std::nullopt;
+}
+
+std::optional<DropEvidence::Exit> Investigation::find_exit() {
+  auto exit = exits_ ? choose_exit(*exits_, blocks_, free_paths_, code_) : std::nullopt;
+  if (exit || !overwrites_ || blocks_.basis() == DropEvidence::Basis::held) return exit;
+  // Overwriting a counted pointer is right, if a put comes first.
+  return free_paths_.count_offsets().empty() ? overwrites_->choose() : std::nullopt;
+}
+
+std::vector<DropEvidence::Value> Investigation::find_values() {
+  constexpr std::size_t most_read = 1000;
+  std::vector<Bytes> kept;
+  for (const FollowedBlocks::Id id : blocks_.with_fate(BlockFate::kept)) {
+    if (kept.size() == most_read) break;
+    kept.push_back(tools_.target.process.read_bytes(blocks_[id].address, std::min<std::size_t>(blocks_[id].size, compared_bytes)));
+  }
+  return find_shared_values(kept, freed_contents_, free_paths_.count_offsets());
+}
+
+DropEvidence Investigation::evidence() {
+  blocks_.advance(tools_.registers.now());
+  DropEvidence evidence{.calls = code_.locate(calls_),
+                        .basis = blocks_.basis(),
+                        .kept = static_cast<std::uint32_t>(blocks_.with_fate(BlockFate::kept).size()),
+                        .freed = static_cast<std::uint32_t>(blocks_.with_fate(BlockFate::healthy).size()),
+                        .has_examined_frees = !examined_.empty(),
+                        .exit = find_exit(),
+                        .owner = find_owner(),
+                        .values = find_values()};
+  if (exits_) {
+    evidence.branches = static_cast<std::uint32_t>(std::ranges::count_if(exits_->points(), [](const auto& each) {
+      return !each.second.exits.empty() && !each.second.windows.empty();
+    }));
+  }
+  if (counts_) {
+    evidence.histories = counts_->histories();
+    evidence.count_field = tools_.count_field->name().text();
+  }
+  return evidence;
+}
+
+}  // namespace heapspy

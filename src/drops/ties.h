@@ -1,0 +1,80 @@
+#pragma once
+
+// Which block a breakpoint's hit was about. At one instruction a variable is always in the same
+// register or stack slot, so each of those is tried by itself, and so is the thread's newest block.
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "drops/debug_registers.h"
+#include "drops/flow_graph.h"
+#include "drops/followed_blocks.h"
+
+namespace heapspy {
+
+// A hit, and the memory around it.
+class HitFrame {
+ public:
+  // `frame_bytes` of the stack are the function's own.
+  HitFrame(const BreakpointHit& hit, const FlowGraph& graph, std::uint64_t frame_bytes,
+           const MemoryReader& memory);
+
+  const BreakpointHit& hit() const { return hit_; }
+  const std::map<WordPlace, Address>& words() const { return words_; }
+  // Whether the word leads to such a pointer in up to two steps. The heap is read as it is now, so
+  // this is sure only of what has been lost since.
+  bool leads_to(Address word, const std::function<bool(Address)>& is_wanted) const;
+
+ private:
+  std::vector<Address> words_at(Address address) const;
+
+  const BreakpointHit& hit_;
+  const MemoryReader& memory_;
+  std::map<WordPlace, Address> words_;
+};
+
+// All the hits of one exit.
+class Ties {
+ public:
+  enum class Standing : std::uint8_t { unseen, promising, refuted, enough };
+
+  struct Match {
+    DropEvidence::Support support;
+    std::set<WordPlace> holders;         // Of the kept blocks, or of what leads to them.
+    std::set<WordPlace> direct_holders;  // Of the blocks themselves.
+  };
+
+  void add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, const FollowedBlocks& blocks);
+
+  // Where it is known which block a hit is about, if any.
+  void add(std::optional<FollowedBlocks::Sighting> sighting);
+
+  Standing standing(const FollowedBlocks& blocks, int patience) const;
+  // Empty unless the exit goes with most kept blocks, and with few healthy ones. `kept_share` is
+  // of all the blocks whose fate is known.
+  std::optional<Match> match(const FollowedBlocks& blocks, std::span<const Window> windows,
+                             double kept_share) const;
+
+ private:
+  struct Channel {
+    std::vector<FollowedBlocks::Sighting> sightings;
+    std::uint32_t strays = 0;  // Hits with a block that had been here before, or was old already.
+    // For the first few blocks that were still live when their hit was looked at.
+    std::map<FollowedBlocks::Id, std::map<WordPlace, bool>> holders;  // True if direct.
+  };
+  struct Count {
+    std::vector<FollowedBlocks::Sighting> kept;
+    std::size_t against = 0;
+    std::size_t open = 0;
+  };
+
+  static void add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame, const FollowedBlocks& blocks);
+  static Count count(const Channel& channel, const FollowedBlocks& blocks);
+
+  std::uint32_t hits_ = 0;
+  std::map<std::optional<WordPlace>, Channel> channels_;  // The empty key is for the newest block.
+};
+
+}  // namespace heapspy

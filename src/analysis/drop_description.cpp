@@ -6,6 +6,7 @@
 
 #include "analysis/frame_roles.h"
 #include "analysis/rounding.h"
+#include "analysis/source_lines.h"
 #include "analysis/unanswered_reference.h"
 #include "report/frames.h"
 #include "types/members.h"
@@ -89,11 +90,10 @@ class DropDescriber {
     return drop;
   }
 
-  // The branch is in an `if`. What the reader wants is the statement under it, but compilers give
-  // the code there all sorts of lines. So only lines that follow on without a gap are believed.
-  std::uint32_t statement_after(std::uint32_t branch, std::size_t callers, const DropEvidence::Exit& exit) {
+  // The frames of a path's instructions in the branch's own function, by line.
+  std::map<int, std::uint32_t> lines_on(std::span<const CodeLocation> path, std::uint32_t branch, std::size_t callers) {
     std::map<int, std::uint32_t> lines;
-    for (const CodeLocation& location : exit.path) {
+    for (const CodeLocation& location : path) {
       const Report::Stack frames = name({&location, 1});
       if (frames.size() <= callers) continue;
       const std::uint32_t index = frames[frames.size() - 1 - callers];
@@ -101,13 +101,34 @@ class DropDescriber {
       if (frame.line && frame.file == report_.frames[branch].file && frame.function == report_.frames[branch].function)
         lines.try_emplace(*frame.line, index);
     }
-    while (report_.frames[branch].line > 0 && lines.contains(report_.frames[branch].line.value_or(0) + 1))
-      branch = lines[report_.frames[branch].line.value_or(0) + 1];
-    return branch;
+    return lines;
+  }
+
+  // The branch is in an `if`, and the reader wants the statement under it. Compilers give the code
+  // there all sorts of lines, so only those that follow on without a gap are believed. A `return`
+  // or a `goto` may have no code at all. The source shows one, if the other way goes on below it.
+  std::uint32_t statement_after(std::uint32_t branch, std::size_t callers, const DropEvidence::Exit& exit) {
+    constexpr int nearby = 6;
+    const std::map<int, std::uint32_t> taken = lines_on(exit.path, branch, callers);
+    const std::map<int, std::uint32_t> other = lines_on(exit.other_path, branch, callers);
+    int line = report_.frames[branch].line.value_or(-1);
+    for (; taken.contains(line + 1); ++line) branch = taken.at(line + 1);
+    const auto goes_on = other.upper_bound(line);
+    const auto leaves = taken.upper_bound(line);
+    if (goes_on == other.end() || goes_on->first == line + 1 || goes_on->first > line + nearby ||
+        (leaves != taken.end() && leaves->first <= goes_on->first))
+      return branch;
+    Report::Frame next = report_.frames[branch];
+    next.line = line + 1;
+    const std::string text = source_line_of(next, observed_.config, names_.debug_files).value_or("");
+    constexpr std::array jumps = {"return", "goto", "break", "continue"};
+    if (std::ranges::count(jumps, std::string_view(text).substr(0, text.find_first_of(" ;("))) == 0) return branch;
+    report_.frames.push_back(std::move(next));
+    return static_cast<std::uint32_t>(report_.frames.size() - 1);
   }
 
   std::optional<Drop> from_exit(const DropEvidence::Exit& exit) {
-    if (exit.stack.empty() || exit.kind > DropEvidence::Exit::Kind::overwrite) return std::nullopt;
+    if (exit.stack.empty() || exit.kind > DropEvidence::Exit::Kind::last_use) return std::nullopt;
     const Report::Stack own = name(std::span(exit.stack).first(1));
     const auto blamed = std::ranges::find_if(own, [&](std::uint32_t frame) { return can_be_blamed(frame); });
     if (blamed == own.end()) return std::nullopt;

@@ -40,7 +40,9 @@ std::optional<std::time_t> latest_true_change(const Report::Frame& frame, const 
   return program ? std::optional(program->st_mtime) : std::nullopt;
 }
 
-std::optional<std::string> text_of(const Report::Frame& frame, const WatchConfig& config,
+}  // namespace
+
+std::optional<std::string> source_line_of(const Report::Frame& frame, const WatchConfig& config,
                                    const DebugFiles& files) {
   if (!frame.file || !frame.line) return std::nullopt;
   const Descriptor file =
@@ -61,8 +63,6 @@ std::optional<std::string> text_of(const Report::Frame& frame, const WatchConfig
   return text.empty() ? std::nullopt : std::optional(shortened(text, longest));
 }
 
-}  // namespace
-
 void add_source_lines(Report& report, const WatchConfig& config, const DebugFiles& files) {
   constexpr std::size_t most = 100;
   for (const Report::Finding& finding :
@@ -70,10 +70,10 @@ void add_source_lines(Report& report, const WatchConfig& config, const DebugFile
     const Report::Site& site = report.sites[finding.sites.front()];
     if (site.stack.empty()) continue;
     Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
-    frame.source = text_of(frame, config, files);
+    frame.source = source_line_of(frame, config, files);
     if (!finding.dropped || finding.dropped->stack.empty()) continue;
     Report::Frame& drop = report.frames[finding.dropped->stack.front()];
-    drop.source = text_of(drop, config, files);
+    drop.source = source_line_of(drop, config, files);
   }
 }
 

@@ -16,23 +16,32 @@ struct NamedHistory {
 };
 
 // A get or a put is in the function that calls `hold` or copies the shared pointer, and not in
-// those. Such a helper is a library's, or has one line that several functions come to.
+// those. Such a helper is a library's, or has one line that several functions come to, or is
+// inlined, as every other change to the count is.
 void strip_helpers(const Report& report, const FrameIds& ids, std::vector<NamedHistory>& histories) {
   const auto for_each_stack = [&](const auto& visit) {
     for (NamedHistory& history : histories) {
       for (ReferenceTotal& total : history.totals) visit(total.stack);
     }
   };
+  std::set<const Report::Stack*> stripped;
   std::map<std::uint32_t, std::set<std::uint32_t>> callers;
   for_each_stack([&](Report::Stack& stack) {
     const auto own = std::ranges::find_if(stack, [&](std::uint32_t frame) { return report.frames[frame].role > FrameRole::library; });
-    if (own != stack.end()) stack.erase(stack.begin(), own);
+    if (own != stack.end() && own != stack.begin()) {
+      stack.erase(stack.begin(), own);
+      stripped.insert(&stack);
+    }
     if (stack.size() > 1) callers[ids.place[stack[0]]].insert(ids.function[stack[1]]);
   });
+  bool has_inline_helpers = true;
+  for (const NamedHistory& history : histories) {
+    for (const ReferenceTotal& total : history.totals)
+      has_inline_helpers &= total.is_birth || report.frames[total.stack.front()].inlined.has_value();
+  }
   for_each_stack([&](Report::Stack& stack) {
-    if (stack.size() < 2) return;
-    const Report::Frame& first = report.frames[stack[0]];
-    if (callers[ids.place[stack[0]]].size() > 1 || (first.inlined && first.file != report.frames[stack[1]].file))
+    if (stack.size() < 2 || stripped.contains(&stack)) return;
+    if (callers[ids.place[stack[0]]].size() > 1 || (has_inline_helpers && report.frames[stack[0]].inlined))
       stack.erase(stack.begin());
   });
 }

@@ -105,6 +105,15 @@ std::optional<TaskStat> TaskStat::read(Tid tid) {
   return text ? parse(*text) : std::nullopt;
 }
 
+ThreadActivity ThreadActivity::read(Tid tid) {
+  const std::string text = read_file(proc_path(tid, "schedstat")).value_or("");
+  std::string_view rest = trim(text);
+  const auto next = [&] { return parse_integer<std::uint64_t>(take_until(rest, ' ')).value_or(0); };
+  const std::chrono::nanoseconds run_time(next());
+  next();
+  return {run_time, next()};
+}
+
 std::vector<Pid> list_processes() {
   return list_numbered<Pid>("/proc");
 }

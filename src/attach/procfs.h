@@ -58,6 +58,14 @@ struct TaskStat {
   static std::optional<TaskStat> read(Tid tid);
 };
 
+// /proc/TID/schedstat. It is all 0 if the kernel keeps none.
+struct ThreadActivity {
+  Seconds run_time{};
+  std::uint64_t turns = 0;  // On a processor.
+
+  static ThreadActivity read(Tid tid);
+};
+
 std::vector<Pid> list_processes();
 std::vector<Tid> list_threads(Pid pid);
 

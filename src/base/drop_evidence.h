@@ -32,11 +32,14 @@ struct DropEvidence {
       branch,     // That kept blocks take.
       thrown,     // A call that they are thrown out of.
       overwrite,  // A store to the variable or field that points to them.
+      last_use,   // A call that they are given to, after which nothing frees them.
     };
 
     Kind kind = Kind::branch;
     std::vector<CodeLocation> stack;
-    std::vector<CodeLocation> path;  // The instructions that come next.
+    // The instructions that come after a branch, this way and the other.
+    std::vector<CodeLocation> path;
+    std::vector<CodeLocation> other_path;
     bool passes_block_on = false;  // To a function that may have taken it over.
     Support support;
   };

@@ -199,7 +199,7 @@ void add_lifetimes(CLI::App& app, WatchOptions& options) {
          "Also hook these two functions, and say which get has no put.\nThe object is the first "
          "argument, or as in GET@2 or GET@ret;\nPUT@*1 takes a pointer to its pointer.\n'gobject' "
          "stands for GLib's. Repeatable.\nTYPE.FIELD follows a count that is changed inline, with "
-         "watchpoints.\nFor some seconds that costs up to 2.5 times --max-overhead,\nand slows large copies down")
+         "watchpoints.\nFor some seconds that costs up to 4 times --max-overhead,\nand slows large copies down")
       ->type_name("GET:PUT|TYPE.FIELD")
       ->trigger_on_parse()
       ->group(group);

@@ -7,13 +7,6 @@ namespace {
 
 using Holders = std::set<WordPlace>;
 
-Holders after_call(const FlowGraph& graph, Holders holders) {
-  std::erase_if(holders, [&](const WordPlace& place) {
-    return !graph.is_on_stack(place) && std::ranges::count(Registers::callee_saved, place.base) == 0;
-  });
-  return holders;
-}
-
 Holders after_instruction(const Effect& effect, Holders holders) {
   const bool is_copied = (effect.source && holders.contains(*effect.source)) ||
                          (effect.adjusted && holders.contains({*effect.adjusted})) ||
@@ -34,6 +27,13 @@ bool stores_outside_stack(const FlowGraph& graph, const Effect& effect, const Ho
 
 }  // namespace
 
+Holders after_call(const FlowGraph& graph, Holders holders) {
+  std::erase_if(holders, [&](const WordPlace& place) {
+    return !graph.is_on_stack(place) && std::ranges::count(Registers::callee_saved, place.base) == 0;
+  });
+  return holders;
+}
+
 FlowGraph::Nodes BlockFlow::all() const {
   FlowGraph::Nodes nodes = passed;
   nodes.insert(stored.begin(), stored.end());
@@ -44,7 +44,7 @@ FlowGraph::Nodes BlockFlow::all() const {
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Holders& holders,
                        const FlowGraph::Nodes& barriers) {
   BlockFlow flow;
-  std::map<FlowGraph::NodeId, Holders> before{{from, holders}};
+  std::map<FlowGraph::NodeId, Holders>& before = flow.holders = {{from, holders}};
   for (std::vector waiting{from}; !waiting.empty();) {
     const FlowGraph::NodeId id = waiting.back();
     waiting.pop_back();
@@ -67,7 +67,10 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
         node.is_call() ? after_call(graph, held) : after_instruction(node.effect, held);
     for (const FlowGraph::NodeId next : node.next) {
       const std::size_t known = before[next].size();
-      before[next].insert(after.begin(), after.end());
+      // The block is not where the branch has just found a zero.
+      const auto zero = graph.zero_on_way(id, next);
+      std::ranges::copy_if(after, std::inserter(before[next], before[next].end()),
+                           [&](const WordPlace& place) { return place != zero; });
       if (before[next].size() > known) waiting.push_back(next);
     }
   }

@@ -132,6 +132,8 @@ DebugRegisters::DebugRegisters(Pid pid, const Stopwatch& clock) : pid_(pid), clo
     return;
   }
   measure_hit();
+  for (const Tid thread : list_threads(pid_)) activity_[thread] = ThreadActivity::read(thread);
+  chosen_at_ = now();
 }
 
 DebugRegisters::~DebugRegisters() {
@@ -171,29 +173,42 @@ void DebugRegisters::choose_threads() {
   constexpr std::size_t most_threads = 32;
   disarm_all();
   if (!obstacle_.empty()) return;
-  std::multimap<std::uint64_t, Tid, std::greater<>> busiest;
-  std::map<Tid, std::uint64_t> run_times;
+  const Seconds period = now() - std::exchange(chosen_at_, now());
+  std::multimap<Seconds, std::pair<Tid, std::uint64_t>, std::greater<>> busiest;
+  std::map<Tid, ThreadActivity> activity;
   for (const Tid thread : list_threads(pid_)) {
-    run_times[thread] = std::strtoull(read_file(proc_path(thread, "schedstat")).value_or("").c_str(), nullptr, 10);
-    busiest.emplace(run_times[thread] - run_times_[thread], thread);
+    const ThreadActivity& latest = activity[thread] = ThreadActivity::read(thread);
+    const ThreadActivity& before = activity_[thread];
+    busiest.insert({latest.run_time - before.run_time, {thread, latest.turns - before.turns}});
   }
-  run_times_ = std::move(run_times);
+  activity_ = std::move(activity);
+  load_ = switches_per_second_ = 0;
   std::map<Tid, std::unique_ptr<Ring>> rings;
   int error = 0;
   covers_all_ = true;
-  for (const auto& [time, thread] : busiest) {
+  for (const auto& [time, counted] : busiest) {
+    const auto [thread, turns] = counted;
     std::unique_ptr<Ring> ring = rings.size() == most_threads ? nullptr
                                  : covers(thread)             ? std::move(rings_[thread])
                                                               : Ring::open(thread);
     if (ring) {
       rings[thread] = std::move(ring);
+      load_ += time / period;
+      switches_per_second_ += static_cast<double>(turns) / period.count();
       continue;
     }
-    covers_all_ &= time == 0;
+    covers_all_ &= time == Seconds::zero();
     if (errno != ESRCH) error = errno;
   }
   rings_ = std::move(rings);
   if (rings_.empty() && error != 0) note_obstacle(error);
+}
+
+// A thread's debug registers are loaded each time that it gets a processor. One takes about a
+// twelfth as long as a hit does.
+void DebugRegisters::charge_for_switches() {
+  const Seconds time = now() - std::exchange(charged_until_, now());
+  cost_ += time.count() * switches_per_second_ * static_cast<double>(armed_.size()) * cost_of_hit_ / 12;
 }
 
 bool DebugRegisters::arm(const Request& request) {
@@ -204,9 +219,9 @@ bool DebugRegisters::arm(const Request& request) {
     if (!event && errno != ESRCH) return false;
     if (event) armed.events.push_back(std::move(event));
   }
-  // A thread that is running is interrupted to set its register, and again to clear it. No more
-  // can be running than there are processors.
-  cost_ += 2 * cost_of_hit_ * std::min<long>(std::ssize(armed.events), sysconf(_SC_NPROCESSORS_ONLN) - 1);
+  // A thread that is running is interrupted to set its register, and again to clear it.
+  cost_ += 2 * cost_of_hit_ * load_;
+  charge_for_switches();
   armed_[request.address] = std::move(armed);
   return true;
 }
@@ -218,6 +233,7 @@ std::optional<Seconds> DebugRegisters::spent_at(Address address) const {
 
 // Closing is not enough while a fork of heapspy has the descriptor too.
 void DebugRegisters::disarm(Address address) {
+  charge_for_switches();
   const auto entry = armed_.extract(address);
   if (!entry) return;
   for (const Descriptor& event : entry.mapped().events) ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
@@ -234,6 +250,7 @@ void DebugRegisters::leave_threads() {
 
 std::vector<BreakpointHit> DebugRegisters::take_hits() {
   const Seconds origin = Clock::now().time_since_epoch() - clock_.elapsed();
+  charge_for_switches();
   std::vector<BreakpointHit> all;
   for (const auto& [thread, ring] : rings_) {
     for (BreakpointHit& hit : ring->take_hits()) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "attach/procfs.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/ids.h"
@@ -52,6 +53,8 @@ class DebugRegisters {
   void choose_threads();
   std::size_t thread_count() const { return rings_.size(); }
   bool covers(Tid thread) const { return rings_.contains(thread); }
+  // How many processors they have been keeping busy.
+  double load() const { return load_; }
   bool covers_all() const { return covers_all_; }
 
   // False if a thread has no register left.
@@ -77,6 +80,7 @@ class DebugRegisters {
   };
 
   void measure_hit();
+  void charge_for_switches();
   void note_obstacle(int error);
 
   Pid pid_;
@@ -85,7 +89,12 @@ class DebugRegisters {
   Seconds cost_of_hit_{};
   Seconds cost_{};
   std::map<Tid, std::unique_ptr<Ring>> rings_;
-  std::map<Tid, std::uint64_t> run_times_;
+  std::map<Tid, ThreadActivity> activity_;
+  Seconds chosen_at_{};
+  // Of the chosen threads together, between the last two choices.
+  double load_ = 0;
+  double switches_per_second_ = 0;
+  Seconds charged_until_{};
   bool covers_all_ = true;
   std::map<Address, Armed> armed_;
 };

@@ -7,12 +7,13 @@
 namespace heapspy {
 namespace {
 
-// The shares of --max-overhead that the search may use steadily, and save up. Together they are the
-// quarter that the sampler keeps for a wait, which few processes ever need.
-constexpr double search_share = 0.17;
-constexpr double saved_share = 0.08;
+// Shares of --max-overhead. The search has what the sampler leaves of the first, but no less than the
+// second, and may save up the third. That leaves the sampler's own credit for a burst.
+constexpr double share_with_sampler = 0.55;
+constexpr double least_search_share = 0.1;
+constexpr double saved_share = 0.15;
 // --refcount asks for more: each object costs a wait, and a hit for each change.
-constexpr double count_factor = 10;
+constexpr double count_factor = 5;
 
 bool has_answer(const DropEvidence& evidence) {
   return evidence.exit || evidence.owner ||
@@ -78,7 +79,7 @@ void DropSearch::start(const DropLead& lead, std::vector<Address> calls, int pat
   current_lead_ = calls;
   calls.resize(focus_.aim(calls));
   const double share = context_.sampling.max_overhead;
-  const ExitSweep::Pace pace{Seconds(1 / lead.kept_per_second), patience, Seconds(share * saved_share)};
+  const ExitSweep::Pace pace{Seconds(1 / lead.kept_per_second), lead.kept_share, patience, Seconds(share * saved_share)};
   current_ = std::make_unique<Investigation>(
       Investigation::Tools{context_.target, observed_, focus_, *registers_, frees(), count_field_ ? &*count_field_ : nullptr},
       lead, std::move(calls), pace);
@@ -94,8 +95,13 @@ Seconds DropSearch::breakpoint_cost() const {
 Seconds DropSearch::earn(Seconds now) {
   const double share = context_.sampling.max_overhead * (current_->is_watching_counts() ? count_factor : 1);
   const Seconds most(share * saved_share);
-  const Seconds cost = focus_.spent() + breakpoint_cost();
-  credit_ += (now - std::exchange(last_step_, now)) * share * search_share - (cost - std::exchange(charged_, cost));
+  const Seconds own_cost = focus_.spent() + breakpoint_cost();
+  const Seconds sampler_cost = probe_.statistics().sampling_time - focus_.spent();
+  const Seconds budget = (now - std::exchange(last_step_, now)) * share;
+  const Seconds left = budget * share_with_sampler - (sampler_cost - std::exchange(sampler_cost_, sampler_cost));
+  // Without a budget for the sampler, the search has all of its share.
+  credit_ += context_.sampling.interval ? budget * share_with_sampler : std::max(left, budget * least_search_share);
+  credit_ -= own_cost - std::exchange(own_cost_, own_cost);
   credit_ = std::min(credit_, most);
   return most;
 }

@@ -88,7 +88,8 @@ class DropSearch final : public FocusListener {
 
   Seconds credit_{};
   Seconds last_step_{};
-  Seconds charged_{};
+  Seconds own_cost_{};
+  Seconds sampler_cost_{};
   Seconds earlier_hidden_cost_{};
   std::optional<Seconds> following_since_;
 };

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "drops/block_flow.h"
+#include "drops/callees.h"
+#include "drops/unfreed_path.h"
 
 namespace heapspy {
 namespace {
@@ -52,8 +53,8 @@ struct Side {
 
 class ExitJudge {
  public:
-  ExitJudge(Candidate& candidate, const FreePaths& free_paths)
-      : candidate_(candidate), free_paths_(free_paths) {
+  ExitJudge(Candidate& candidate, const FreePaths& free_paths, Callees& callees)
+      : candidate_(candidate), free_paths_(free_paths), callees_(callees) {
     if (scope_.allocating_call) barriers_.insert(*scope_.allocating_call);
   }
 
@@ -96,14 +97,14 @@ class ExitJudge {
     for (const FlowGraph::NodeId start : starts) {
       side.reached.merge(graph_.reach(start, barriers_));
       BlockFlow flow = follow_block(graph_, start, candidate_.match.holders, barriers_);
+      // A free that no healthy block has been seen to take counts too.
+      side.frees_block |= std::ranges::any_of(flow.passed, [&](FlowGraph::NodeId call) {
+        return frees_.contains(call) || callees_.may_free(graph_, flow, call);
+      });
       side.flow.passed.merge(flow.passed);
       side.flow.stored.merge(flow.stored);
       side.flow.returned.merge(flow.returned);
     }
-    // A free that no healthy block has been seen to take counts too.
-    side.frees_block = std::ranges::any_of(side.flow.passed, [&](FlowGraph::NodeId call) {
-      return frees_.contains(call) || free_paths_.may_free(graph_[call].effect);
-    });
     side.can_free = side.frees_block || overlap(side.reached, frees_);
     return side;
   }
@@ -124,10 +125,8 @@ class ExitJudge {
 
   // In `if (p) free(p)`, the pointer had gone already.
   bool only_guards_free(const std::vector<FlowGraph::NodeId>& others, const Nodes& skipped) const {
-    const auto tested = graph_.tested_word(exit_.from);
-    const bool is_zero = (graph_[exit_.from].effect.condition == Effect::Condition::zero) ==
-                         (exit_.to == graph_[exit_.from].next.back());
-    if (!tested || others.size() != 1 || !is_zero) return false;
+    const auto tested = graph_.zero_on_way(exit_.from, exit_.to);
+    if (!tested || others.size() != 1) return false;
     const Nodes passed = follow_block(graph_, others.front(), {*tested}, barriers_).passed;
     return overlap(passed, frees_) && std::ranges::all_of(skipped, [&](FlowGraph::NodeId id) {
              return !graph_[id].is_call() || passed.contains(id);
@@ -136,6 +135,7 @@ class ExitJudge {
 
   Candidate& candidate_;
   const FreePaths& free_paths_;
+  Callees& callees_;
   const ExitMap::Exit& exit_ = *candidate_.exit;
   const ExitMap::Scope& scope_ = *candidate_.scope;
   const FlowGraph& graph_ = *scope_.graph;
@@ -176,40 +176,30 @@ const Candidate* choose_among(const Candidates& all) {
   return best;
 }
 
-DropEvidence::Exit describe_exit(const Candidate& candidate, const ProgramCode& code) {
-  constexpr std::size_t longest_path = 24;
-  const FlowGraph& graph = *candidate.scope->graph;
-  std::vector stack{graph[candidate.exit->from].address};
-  stack.insert(stack.end(), candidate.scope->callers.begin(), candidate.scope->callers.end());
-  DropEvidence::Exit exit{.kind = candidate.exit->is_throw ? DropEvidence::Exit::Kind::thrown : DropEvidence::Exit::Kind::branch,
-                          .stack = code.locate(stack),
-                          .passes_block_on = candidate.passes_block_on,
-                          .support = candidate.match.support};
-  for (const FlowGraph::NodeId id : graph.straight_run(candidate.exit->to)) {
-    if (!candidate.exit->is_throw && exit.path.size() < longest_path) exit.path.push_back(code.locate(graph[id].address));
-  }
-  return exit;
-}
-
 }  // namespace
 
-std::optional<DropEvidence::Exit> choose_exit(const ExitMap& map, const FollowedBlocks& blocks,
+std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlocks& blocks,
                                               const FreePaths& free_paths, ProgramCode& code) {
   const double kept_share = blocks.kept_share();
+  Callees callees(code, free_paths);
+  if (kept_share >= nearly_all_kept) return find_unfreed_path(map, callees);
   Candidates all;
   for (const ExitMap::Exit& exit : map.exits()) {
-    const auto windows = std::span(map.points().at(exit.point).windows).subspan(exit.first_window);
-    auto match = exit.ties.match(blocks, windows, kept_share);
+    auto match = map.match(exit, kept_share);
     if (!match) continue;
     Candidate candidate{&exit, &map.scopes()[exit.scope], std::move(*match)};
-    ExitJudge(candidate, free_paths).judge(blocks.basis() == DropEvidence::Basis::held);
+    ExitJudge(candidate, free_paths, callees).judge(blocks.basis() == DropEvidence::Basis::held);
 #ifdef TRACE_DROPS
     if (getenv("TRACE_DROPS")) fprintf(stderr, "cand scope %zu frame %d %lx->%lx loss %d skipped %zu err %d holders %zu kept %u freed %u share %.2f\n", exit.scope, candidate.scope->frame ? int(*candidate.scope->frame) : -1, code.locate((*candidate.scope->graph)[exit.from].address).offset, code.locate((*candidate.scope->graph)[exit.to].address).offset, int(candidate.loss), candidate.skipped, candidate.passes_error_on, candidate.match.holders.size(), candidate.match.support.kept, candidate.match.support.freed, candidate.match.support.share);
 #endif
     if (candidate.loss != Loss::none) all[exit.scope].push_back(std::move(candidate));
   }
   const Candidate* const chosen = choose_among(all);
-  return chosen != nullptr ? std::optional(describe_exit(*chosen, code)) : std::nullopt;
+  if (chosen == nullptr) return std::nullopt;
+  DropEvidence::Exit exit = map.describe(*chosen->exit, chosen->match.support);
+  exit.passes_block_on = chosen->passes_block_on;
+  const bool is_final = chosen->loss == Loss::skips_free && !chosen->match.direct_holders.empty() && !chosen->passes_error_on;
+  return ExitMap::Choice{chosen->exit->point, std::move(exit), is_final};
 }
 
 }  // namespace heapspy

@@ -72,6 +72,7 @@ void ExitMap::visit(std::size_t scope, NodeId node) {
   const std::vector<NodeId> run = graph.straight_run(node);
   for (const NodeId id : run) {
     if (id == scopes_[scope].allocating_call || !scopes_[scope].executed.insert(id).second) return;
+    has_new_code_ = true;
   }
   for (const NodeId next : graph[run.back()].next) add_exit(scope, run.back(), next);
 }
@@ -85,9 +86,11 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   if (!has_own_code) point.kind = PointKind::branch;
   point.exits.push_back(exits_.size());
   // What was seen here before is of no use to the new exit.
-  point.watched = {};
+  point.blocks_made = 0;
   point.hits = 0;
   exits_.push_back({.scope = scope, .from = from, .to = to, .point = address, .first_window = point.windows.size()});
+  // It may never be watched, and must not keep the code after it from being.
+  if (point.is_near_tight_loop) visit(scope, to);
 }
 
 void ExitMap::add_calls() {
@@ -103,10 +106,34 @@ void ExitMap::add_calls() {
       if (callee && !code_.is_programs_own(callee)) continue;
       Point& point = point_at(node.address, PointKind::call, index);
       point.call = {index, id};
-      point.watched = {};
+      point.blocks_made = 0;
       point.hits = 0;
     }
   }
+}
+
+std::optional<Ties::Match> ExitMap::match(const Exit& exit, double kept_share) const {
+  return exit.ties.match(blocks_, std::span(points_.at(exit.point).windows).subspan(exit.first_window), kept_share);
+}
+
+std::vector<CodeLocation> ExitMap::stack_at(const Scope& scope, NodeId node) const {
+  std::vector stack{(*scope.graph)[node].address};
+  stack.insert(stack.end(), scope.callers.begin(), scope.callers.end());
+  return code_.locate(stack);
+}
+
+DropEvidence::Exit ExitMap::describe(const Exit& exit, const DropEvidence::Support& support) const {
+  constexpr std::size_t longest_path = 24;
+  const FlowGraph& graph = *scopes_[exit.scope].graph;
+  DropEvidence::Exit described{.stack = stack_at(scopes_[exit.scope], exit.from), .support = support};
+  if (exit.is_throw) described.kind = DropEvidence::Exit::Kind::thrown;
+  for (const NodeId side : exit.is_throw ? std::vector<NodeId>() : graph[exit.from].next) {
+    std::vector<CodeLocation>& path = side == exit.to ? described.path : described.other_path;
+    for (const NodeId id : graph.straight_run(side)) {
+      if (path.size() < longest_path) path.push_back(code_.locate(graph[id].address));
+    }
+  }
+  return described;
 }
 
 HitFrame ExitMap::frame_of(const BreakpointHit& hit, const Scope& scope) const {
@@ -134,7 +161,6 @@ void ExitMap::note(const BreakpointHit& hit, Seconds since) {
   ++point.hits;
   if (point.kind == PointKind::thrower) return note_throw(hit, since);
   if (point.call) note_call(point, hit);
-  const std::size_t known_exits = exits_.size();
   const std::optional<bool> is_taken = is_branch_taken(code_.bytes_at(hit.address), hit);
   for (const std::size_t index : std::vector(point.exits)) {
     const Exit& exit = exits_[index];
@@ -142,7 +168,7 @@ void ExitMap::note(const BreakpointHit& hit, Seconds since) {
     if (from.address != hit.address || (is_taken && exit.to == from.next.at(*is_taken ? 1 : 0)))
       note_exit(index, hit, since);
   }
-  if (is_wide_ && (exits_.size() != known_exits || point.hits == 1)) add_calls();
+  if (is_wide_ && std::exchange(has_new_code_, false)) add_calls();
 }
 
 void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Seconds since) {

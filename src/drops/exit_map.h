@@ -59,8 +59,14 @@ class ExitMap {
     std::vector<std::size_t> exits;
     bool is_near_tight_loop = false;
     std::vector<Window> windows;
-    Seconds watched{};
+    std::size_t blocks_made = 0;  // In those that count for its latest exit.
     std::uint32_t hits = 0;
+  };
+
+  struct Choice {
+    Address point;
+    DropEvidence::Exit exit;
+    bool is_final = false;  // The points that are still to be watched cannot change it.
   };
 
   ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
@@ -73,6 +79,10 @@ class ExitMap {
   void add_function(std::span<const Address> stack);
   // The lead has been followed without a gap since `since`.
   void note(const BreakpointHit& hit, Seconds since);
+
+  std::optional<Ties::Match> match(const Exit& exit, double kept_share) const;
+  DropEvidence::Exit describe(const Exit& exit, const DropEvidence::Support& support) const;
+  std::vector<CodeLocation> stack_at(const Scope& scope, NodeId node) const;
 
   const std::deque<Scope>& scopes() const { return scopes_; }
   const std::deque<Exit>& exits() const { return exits_; }
@@ -104,6 +114,7 @@ class ExitMap {
   std::map<Address, Point> points_;
   std::map<Tid, std::uint64_t> threads_;
   bool is_wide_ = false;
+  bool has_new_code_ = false;
 };
 
 }  // namespace heapspy

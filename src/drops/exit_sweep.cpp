@@ -1,6 +1,7 @@
 #include "drops/exit_sweep.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 namespace heapspy {
@@ -8,39 +9,56 @@ namespace {
 
 // A tight loop runs up to four times slower while a breakpoint is in its cache line, with no hit.
 constexpr double most_slowdown = 0.75;
-constexpr Seconds shortest_turn{0.005};
+// With this many due, a branch that half of the kept blocks take is missed once in twenty times.
+constexpr int kept_to_look = 6;
+
+// The cheap ones are watched first, and mostly have the answer.
+int cost_rank(const ExitMap::Point& point) {
+  return point.is_near_tight_loop ? 2 : point.kind == ExitMap::Point::Kind::branch && point.hits > 0 ? 1 : 0;
+}
+
+// So many kept blocks in a row are beyond chance. Where all are kept, it only matters what is run.
+std::uint32_t blocks_to_confirm(double kept_share) {
+  constexpr double most = 100;
+  if (kept_share >= nearly_all_kept) return 2;
+  return static_cast<std::uint32_t>(std::clamp(std::log(1e-7) / std::log(kept_share), fewest_blocks + 1.0, most));
+}
 
 }  // namespace
 
-ExitSweep::Need ExitSweep::need_of(const ExitMap::Point& point, Seconds armed_for) const {
+ExitSweep::ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, Pace pace)
+    : map_(map), blocks_(blocks), registers_(registers), process_(process), pace_(pace),
+      enough_blocks_(blocks_to_confirm(pace.kept_share) * pace.patience) {}
+
+ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) const {
+  const ExitMap::Point& point = map_.points().at(address);
   using enum Ties::Standing;
-  // With this many due, a branch that all kept blocks take is missed once in fifty times.
-  constexpr int kept_to_look = 4;
   constexpr int kept_to_confirm = 80;
-  constexpr std::uint32_t hits_of_call = 8;
-  constexpr std::uint32_t most_hits = 400;
+  constexpr std::uint32_t most_hits = 240;
+  const std::uint32_t hits_of_call = 3 * pace_.patience;
+  if (chosen_ && address != chosen_) return Need::none;
   bool is_unseen = point.kind == ExitMap::Point::Kind::thrower || (point.call && point.hits < hits_of_call);
   bool is_promising = false;
   for (const std::size_t index : point.exits) {
-    const Ties::Standing standing = map_.exits()[index].ties.standing(blocks_, pace_.patience);
+    const Ties::Standing standing = map_.exits()[index].ties.standing(blocks_, pace_.patience, chosen_ ? std::max(convincing_blocks, enough_blocks_) : enough_blocks_);
     is_unseen |= standing == unseen;
     is_promising |= standing == promising;
   }
   const auto is_within = [&](int kept, std::uint32_t hits) {
-    return point.watched + armed_for < pace_.between_kept * kept * pace_.patience && point.hits < hits * pace_.patience;
+    return point.blocks_made + more_blocks < pace_.blocks_for(kept) && point.hits < hits * pace_.patience;
   };
   if (is_promising && is_within(kept_to_confirm, most_hits)) return Need::confirm;
-  return is_unseen && is_within(kept_to_look, most_hits / 4) ? Need::look : Need::none;
+  // Where every block causes a hit, waiting for as many would cost too much.
+  const bool is_costly = point.kind != ExitMap::Point::Kind::own_code;
+  return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, most_hits / 4) ? Need::look : Need::none;
 }
 
-void ExitSweep::measure_load(Seconds now) {
-  const auto time = process_.processor_time();
-  const Seconds used = time && processor_time_ ? *time - *processor_time_ : now - last_step_;
+// Nothing shows how long the loop has run, so all of the target's time is taken to be that.
+void ExitSweep::charge_for_loops() {
+  const Seconds time = process_.processor_time().value_or(processor_time_);
   if (std::ranges::any_of(armed_, [&](const auto& each) { return map_.points()[each.first].is_near_tight_loop; }))
-    loop_cost_ += used * most_slowdown;
-  if (processor_time_ && now > last_step_) load_ += (used / (now - last_step_) - load_) / 8;
+    loop_cost_ += (time - processor_time_) * most_slowdown;
   processor_time_ = time;
-  last_step_ = now;
 }
 
 void ExitSweep::close(Address address, Seconds end) {
@@ -53,7 +71,7 @@ void ExitSweep::close(Address address, Seconds end) {
     }
   }
   if (window.end > window.start) {
-    point.watched += window.end - window.start;
+    point.blocks_made += blocks_.made_in(window.start, window.end);
     point.windows.push_back(std::move(window));
   }
   registers_.disarm(address);
@@ -64,7 +82,7 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
                                                Need need, Seconds credit) const {
   const bool is_thrower = point.kind == ExitMap::Point::Kind::thrower;
   // Most points are on the usual path, and their first few hits show that.
-  const double wanted = need == Need::look && point.hits == 0 ? 4 : is_thrower ? 12 : 24;
+  const double wanted = point.hits == 0 ? 2 : need == Need::look || chosen_ || point.kind == ExitMap::Point::Kind::branch ? 12 : 6;
   const auto threads = static_cast<double>(std::max<std::size_t>(map_.threads().size(), 1));
   const double affordable = credit / registers_.cost_of_hit() / DebugRegisters::most_armed;
   return {.address = address,
@@ -73,16 +91,18 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
 }
 
 void ExitSweep::arm_next(Seconds credit) {
-  std::vector<std::tuple<bool, std::size_t, Seconds, Address>> due;
+  constexpr Seconds shortest_turn{0.005};
+  const bool can_afford_loops = shortest_turn * registers_.load() * most_slowdown < pace_.most_credit;
+  std::vector<std::tuple<bool, int, std::size_t, std::size_t, Address>> due;
   for (const auto& [address, point] : map_.points()) {
-    const Need need = need_of(point);
+    const Need need = need_of(address);
     if (need != Need::none && !armed_.contains(address) &&
-        (!point.is_near_tight_loop || shortest_turn * load_ * most_slowdown < pace_.most_credit))
-      due.emplace_back(need != Need::confirm, point.scope, point.watched, address);
+        (!point.is_near_tight_loop || can_afford_loops))
+      due.emplace_back(need != Need::confirm, cost_rank(point), point.scope, point.blocks_made, address);
   }
   is_done_ = due.empty() && armed_.empty() && waiting_hits_.empty();
   std::ranges::sort(due);
-  for (const auto& [is_first_look, scope, watched, address] : due) {
+  for (const auto& [is_first_look, cost, scope, blocks_made, address] : due) {
     // Its hits have yet to be looked at.
     if (std::ranges::count(waiting_hits_, address, &BreakpointHit::address) > 0) continue;
     const Need need = is_first_look ? Need::look : Need::confirm;
@@ -101,10 +121,10 @@ void ExitSweep::step(const Window& followed, Seconds credit) {
   waiting_since_ = followed.start;
   const bool goes_on = credit > Seconds::zero();
   if (!goes_on) std::erase_if(waiting_hits_, [&](const BreakpointHit& hit) { return hit.time > followed.end; });
-  measure_load(registers_.now());
+  charge_for_loops();
   const bool chooses_threads = goes_on && next_choice_.passed();
   for (const auto& [address, since] : std::map(armed_)) {
-    if (!goes_on || chooses_threads || registers_.spent_at(address) || need_of(map_.points()[address], followed.end - since) == Need::none)
+    if (!goes_on || chooses_threads || registers_.spent_at(address) || need_of(address, blocks_.made_in(since, followed.end)) == Need::none)
       close(address, followed.end);
   }
   if (chooses_threads) {

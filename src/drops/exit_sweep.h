@@ -13,26 +13,35 @@ class ExitSweep {
  public:
   struct Pace {
     Seconds between_kept{};  // The mean time from one kept block to the next.
+    double kept_share = 0;
     int patience = 1;
     Seconds most_credit{};
+
+    // So many blocks have to be made for this many to be kept.
+    std::size_t blocks_for(int kept) const { return static_cast<std::size_t>(kept * patience / kept_share); }
   };
 
-  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, Pace pace)
-      : map_(map), blocks_(blocks), registers_(registers), process_(process), pace_(pace) {}
+  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, Pace pace);
 
   // The lead has been followed without a gap during this window. `credit` is what more hits may
   // cost. Without any, all breakpoints are removed.
   void step(const Window& followed, Seconds credit);
+  // Only this point is watched from now on, until it is convincing. Null ends that.
+  void concentrate_on(Address point) {
+    is_done_ &= point == chosen_;
+    chosen_ = point;
+  }
+  // The map has new points.
+  void resume() { is_done_ = false; }
   bool is_done() const { return is_done_; }
-  bool is_armed() const { return !armed_.empty(); }
   // What breakpoints beside tight loops may have cost the target so far.
   Seconds loop_cost() const { return loop_cost_; }
 
  private:
   enum class Need : std::uint8_t { none, look, confirm };
 
-  Need need_of(const ExitMap::Point& point, Seconds armed_for = {}) const;
-  void measure_load(Seconds now);
+  Need need_of(Address address, std::size_t more_blocks = 0) const;
+  void charge_for_loops();
   void close(Address address, Seconds end);
   void arm_next(Seconds credit);
   DebugRegisters::Request request_for(Address address, const ExitMap::Point& point, Need need, Seconds credit) const;
@@ -42,6 +51,8 @@ class ExitSweep {
   DebugRegisters& registers_;
   const Process& process_;
   Pace pace_;
+  std::uint32_t enough_blocks_;
+  Address chosen_;
   std::map<Address, Seconds> armed_;  // Since when.
   // The blocks that these are about may still be in the stub's queue.
   std::vector<BreakpointHit> waiting_hits_;
@@ -51,9 +62,7 @@ class ExitSweep {
   int failures_ = 0;  // Steps in a row that have armed nothing.
 
   Seconds loop_cost_{};
-  Seconds last_step_{};
-  std::optional<Seconds> processor_time_;
-  double load_ = 1;  // The processors that the target has been using.
+  Seconds processor_time_{};
 };
 
 }  // namespace heapspy

@@ -115,9 +115,11 @@ std::optional<std::int64_t> FlowGraph::tested_count(NodeId branch) const {
   return std::nullopt;
 }
 
-std::optional<WordPlace> FlowGraph::tested_word(NodeId branch) const {
-  if (nodes[branch].effect.condition == Effect::Condition::other) return std::nullopt;
-  for (const NodeId id : neighbourhood(*this, branch, &Node::previous)) {
+std::optional<WordPlace> FlowGraph::zero_on_way(NodeId from, NodeId to) const {
+  const Effect::Condition condition = nodes[from].effect.condition;
+  if (condition == Effect::Condition::other || (condition == Effect::Condition::zero) != (to == nodes[from].next.back()))
+    return std::nullopt;
+  for (const NodeId id : neighbourhood(*this, from, &Node::previous)) {
     if (nodes[id].effect.sets_flags) return nodes[id].effect.tested;
   }
   return std::nullopt;

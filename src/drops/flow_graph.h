@@ -44,8 +44,8 @@ struct FlowGraph {
   // If the branch tests a number in memory that the code around it counts down: that number's
   // offset.
   std::optional<std::int64_t> tested_count(NodeId branch) const;
-  // If the branch tests a word for zero: that word.
-  std::optional<WordPlace> tested_word(NodeId branch) const;
+  // If a branch goes this way because a word is zero: that word.
+  std::optional<WordPlace> zero_on_way(NodeId from, NodeId to) const;
 };
 
 }  // namespace heapspy

@@ -66,12 +66,26 @@ void FollowedBlocks::note_scan(std::span<const Address> lost, std::span<const Ad
 
 void FollowedBlocks::advance(Seconds now) {
   now_ = now;
-  if (lifetimes_.size() <= lifetimes_in_horizon_ + lifetimes_in_horizon_ / 8) return;
-  lifetimes_in_horizon_ = lifetimes_.size();
+  if (lifetimes_.size() <= sorted_lifetimes_ + sorted_lifetimes_ / 8) return;
+  sorted_lifetimes_ = lifetimes_.size();
+  std::ranges::sort(lifetimes_);
   const auto nearly_all = lifetimes_.begin() + std::ssize(lifetimes_) * 99 / 100;
-  std::ranges::nth_element(lifetimes_, nearly_all);
   // The longest lives have not ended yet, so the first estimate stays a lower bound.
   horizon_ = std::max(2 * *nearly_all + least_horizon, first_horizon_);
+}
+
+double FollowedBlocks::survival(Seconds age) const {
+  const auto sorted = std::span(lifetimes_).first(sorted_lifetimes_);
+  const auto longer = sorted.end() - std::ranges::lower_bound(sorted, age);
+  return sorted.empty() ? 1 : static_cast<double>(longer) / static_cast<double>(sorted.size());
+}
+
+// Threads' events may be a few microseconds out of order, which makes no odds here.
+std::size_t FollowedBlocks::made_in(Seconds start, Seconds end) const {
+  const auto made_by = [&](Seconds time) {
+    return std::ranges::partition_point(blocks_, [&](const Block& block) { return block.birth < time; });
+  };
+  return std::max<std::ptrdiff_t>(made_by(end) - made_by(start), 0);
 }
 
 std::vector<Address> FollowedBlocks::live_addresses() const {
@@ -146,18 +160,29 @@ double FollowedBlocks::kept_share() const {
 // nearly every run of kept blocks has one that was seen, the share is that of the runs.
 double FollowedBlocks::share_seen(std::span<const Sighting> kept,
                                   std::span<const Window> windows) const {
-  const auto is_watched = [&](const Block& block, Seconds time) {
+  const auto window_at = [&](const Block& block, Seconds time) -> const Window* {
     const auto window = std::ranges::lower_bound(windows, time, {}, &Window::end);
-    return window != windows.end() && window->start <= (window->needs_birth ? block.birth : time) &&
-           (!window->threads || std::ranges::count(*window->threads, block.thread) > 0);
+    const bool is_inside = window != windows.end() && window->start <= time &&
+                           (!window->threads || std::ranges::count(*window->threads, block.thread) > 0);
+    return is_inside ? &*window : nullptr;
   };
   std::set<Id> seen;
   std::vector<Seconds> ages;
   for (const auto& [id, time] : kept) {
-    if (is_watched(blocks_[id], time) && seen.insert(id).second) ages.push_back(time - blocks_[id].birth);
+    if (window_at(blocks_[id], time) != nullptr && seen.insert(id).second) ages.push_back(time - blocks_[id].birth);
   }
   if (ages.empty()) return 0;
   std::ranges::sort(ages);
+  // Where a block has to be made in the window too, the ages that were seen are cut short. The
+  // healthy blocks then say how likely it was to come to its end in time.
+  const auto exposure_of = [&](const Block& block) -> double {
+    if (!windows.front().needs_birth)
+      return window_at(block, block.birth + ages[ages.size() / 2]) != nullptr ? 1 : 0;
+    const Window* const window = window_at(block, block.birth);
+    if (window == nullptr) return 0;
+    const Seconds left = window->end - block.birth;
+    return left >= 2 * ages.back() ? 1 : 1 - survival(left);
+  };
   double exposed = 0;
   double in_seen_runs = 0;
   for (const auto& [thread, ids] : by_thread_) {
@@ -170,9 +195,9 @@ double FollowedBlocks::share_seen(std::span<const Sighting> kept,
  is_seen = false;
  }
       if (fate != Fate::kept) continue;
-      const bool is_exposed = is_watched(blocks_[id], blocks_[id].birth + ages[ages.size() / 2]);
-      exposed += is_exposed ? 1 : 0;
-      run += is_exposed ? 1 : 0;
+      const double exposure = exposure_of(blocks_[id]);
+      exposed += exposure;
+      run += exposure;
       is_seen |= seen.contains(id);
       if (is_seen) in_seen_runs += std::exchange(run, 0);
     }

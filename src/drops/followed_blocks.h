@@ -62,6 +62,7 @@ class FollowedBlocks {
   const Block& operator[](Id id) const { return blocks_.at(id); }
   std::size_t size() const { return blocks_.size(); }
   std::size_t live_count() const { return live_count_; }
+  std::size_t made_in(Seconds start, Seconds end) const;
   std::vector<Address> live_addresses() const;
   // The latest that `pointer` led into at that time, even if it had been freed.
   std::optional<Id> find(Address pointer, Seconds time) const;
@@ -74,6 +75,8 @@ class FollowedBlocks {
   Seconds horizon() const { return horizon_; }
   Fate fate_of(Id id) const;
   std::vector<Id> with_fate(Fate fate) const;
+  // The share of the healthy blocks that have come to this age.
+  double survival(Seconds age) const;
   // Of those whose fate is known. 1 if there are none.
   double kept_share() const;
   // How many of the kept blocks that could have been seen in the windows were.
@@ -90,7 +93,7 @@ class FollowedBlocks {
   std::map<std::uint64_t, std::vector<Id>> by_thread_;
   std::size_t live_count_ = 0;
   std::vector<Seconds> lifetimes_;
-  std::size_t lifetimes_in_horizon_ = 0;
+  std::size_t sorted_lifetimes_ = 0;
   Seconds horizon_;
   Seconds first_horizon_;
   Seconds now_{};

@@ -13,7 +13,7 @@ void FreePaths::add(const std::vector<Address>& stack) {
       const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
       if (!node) continue;
       calls_.insert((*graph)[*node].address);
-      if (const Address callee = code_.destination_of((*graph)[*node].effect)) functions_.insert(callee);
+      if (const Address callee = code_.destination_of((*graph)[*node].effect); callee && !is_free(callee)) functions_.insert(callee);
     }
   }
 }
@@ -27,8 +27,7 @@ FlowGraph::Nodes FreePaths::calls_in(const FlowGraph& graph) const {
 }
 
 bool FreePaths::may_free(const Effect& call) const {
-  const Address callee = code_.destination_of(call);
-  return functions_.contains(callee) || tail_calls_.frees().contains(callee);
+  return functions_.contains(code_.destination_of(call));
 }
 
 bool FreePaths::are_all_inside(std::span<const Address> calls) const {

@@ -10,9 +10,6 @@ namespace {
 
 using BlockFate = FollowedBlocks::Fate;
 
-// Above this share of kept blocks, every branch goes with them.
-constexpr double nearly_all_kept = 0.9;
-constexpr std::uint32_t convincing_blocks = 24;
 
 }  // namespace
 
@@ -78,7 +75,7 @@ void Investigation::note_scan(const ScanResult& scan, Seconds started) {
 Focus::Allowance Investigation::allowance(Seconds credit) const {
   const bool needs_frees = stage_ == Stage::owners || stage_ == Stage::overwrites;
   return {.time = credit,
-          .examines_frees = needs_frees || (can_afford_examining_ && stage_ < Stage::owners),
+          .examines_frees = needs_frees || (can_afford_examining_ && stage_ == Stage::exits),
           .waits = is_watching_counts() && counts_ && counts_->has_room()};
 }
 
@@ -102,7 +99,7 @@ void Investigation::step(const Window& followed, Seconds credit) {
   if (stage_ == Stage::counts && counts_) counts_->step();
   if (now >= next_review_) review(now);
 
-  can_afford_examining_ &= goes_on;
+  can_afford_examining_ &= goes_on || examined_.empty();
   const bool examines = goes_on && allowance(credit).examines_frees;
   if (examines && !was_examining_) examining_since_ = now;
   was_examining_ = examines;
@@ -112,10 +109,11 @@ void Investigation::review(Seconds now) {
   constexpr std::size_t most_blocks = 100'000;
   constexpr std::size_t most_live = 16'000;
   next_review_ = now + Seconds(0.05);
-  const auto owner = stage_ <= Stage::owners ? find_owner() : std::nullopt;
+  const auto owner = stage_ == Stage::exits || stage_ == Stage::owners ? find_owner() : std::nullopt;
   if (blocks_.size() > most_blocks || blocks_.live_count() > most_live) return stop();
   if (owner && owner->support.kept >= convincing_blocks)
-    return enter(tools_.count_field != nullptr ? Stage::counts : Stage::done, now);
+    return stop();
+  if (stage_ == Stage::exits) steer_sweep();
   if (!has_stage_ended(now)) {
     quiet_since_.reset();
     return;
@@ -126,16 +124,12 @@ void Investigation::review(Seconds now) {
     return;
   switch (stage_) {
     case Stage::warming_up:
-      return enter(Stage::exits, now);
+      return enter(tools_.count_field != nullptr ? Stage::counts : Stage::exits, now);
     case Stage::exits:
-      if (exits_ && !exits_->is_wide() && !find_exit()) {
-        exits_->widen();
-        quiet_since_.reset();
-        return;
-      }
-      return enter(counts_ ? Stage::overwrites : Stage::owners, now);
+      if (extend_sweep()) return quiet_since_.reset();
+      return enter(Stage::owners, now);
     case Stage::owners:
-      return enter(tools_.count_field != nullptr ? Stage::counts : Stage::overwrites, now);
+      return enter(Stage::overwrites, now);
     case Stage::counts:
       return enter(Stage::exits, now);
     default:
@@ -143,15 +137,34 @@ void Investigation::review(Seconds now) {
   }
 }
 
+void Investigation::steer_sweep() {
+  if (!exits_ || !sweep_) return;
+  const auto choice = choose_exit(*exits_, blocks_, free_paths_, code_);
+  if (!choice || choice->is_final) sweep_->concentrate_on(choice ? choice->point : Address());
+}
+
+// After the sweep has run out of points. False if it has no more to do.
+bool Investigation::extend_sweep() {
+  if (!exits_ || !sweep_ || !sweep_->is_done()) return false;
+  if (const auto choice = choose_exit(*exits_, blocks_, free_paths_, code_)) {
+    sweep_->concentrate_on(choice->point);
+    return !sweep_->is_done();
+  }
+  if (exits_->is_wide() || lead_.kept_share >= nearly_all_kept) return false;
+  exits_->widen();
+  sweep_->resume();
+  return true;
+}
+
 bool Investigation::has_stage_ended(Seconds now) {
   const Seconds in_stage = now - stage_start_;
   // However little the budget leaves, or the program does, other leads get their turn.
-  if (in_stage > (stage_ == Stage::owners ? Seconds(3) : Seconds(10)) * pace_.patience + pace_.between_kept * 100)
+  if (in_stage > (stage_ == Stage::exits ? Seconds(15) : stage_ == Stage::owners ? Seconds(3) : Seconds(6)) * pace_.patience + pace_.between_kept * 100)
     return true;
   switch (stage_) {
     case Stage::warming_up:
       // Until then, the blocks that come to their ends are older than the focus.
-      return in_stage >= std::min(2 * lead_.lifetime, Seconds(4) * pace_.patience);
+      return blocks_.size() >= (tools_.count_field != nullptr ? 200 : 1) && in_stage >= std::min(2 * lead_.lifetime, Seconds(4) * pace_.patience);
     case Stage::exits:
       return !sweep_ || sweep_->is_done();
     case Stage::owners: {
@@ -175,12 +188,13 @@ void Investigation::enter(Stage stage, Seconds now) {
   if (stage_ == Stage::exits && sweep_) sweep_->step({now, now}, {});
   if (stage_ == Stage::counts && counts_) counts_->stop();
   tools_.registers.disarm_all();
+  if (getenv("TRACE_DROPS")) { std::uint32_t h = 0; std::size_t w = 0; if (exits_) for (auto& [a, p] : exits_->points()) { h += p.hits; w += p.windows.size(); } fprintf(stderr, "stage %d at %.2f depth %zu blocks %zu stub %.2fms hw %.2fms loop %.2fms hit %.1fus hits %u windows %zu points %zu share %.3f\n", int(stage), now.count(), calls_.size(), blocks_.size(), tools_.focus.spent().count() * 1e3, tools_.registers.cost().count() * 1e3, hidden_cost().count() * 1e3, tools_.registers.cost_of_hit().count() * 1e6, h, w, exits_ ? exits_->points().size() : 0, lead_.kept_share); } // TRACE
   stage_ = stage;
   stage_start_ = now;
   quiet_since_.reset();
   const bool has_breakpoints = tools_.registers.obstacle().empty();
   const bool has_contrast = lead_.kept_share < nearly_all_kept;
-  if (stage == Stage::exits && has_breakpoints && has_contrast) {
+  if (stage == Stage::exits && has_breakpoints) {
     if (!exits_) {
       exits_.emplace(code_, blocks_, free_paths_, calls_);
       sweep_.emplace(*exits_, blocks_, tools_.registers, tools_.target.process, pace_);
@@ -192,7 +206,7 @@ void Investigation::enter(Stage stage, Seconds now) {
     const auto field = has_breakpoints && blocks_.size() > 0
                            ? tools_.count_field->find_in(calls_, blocks_[0].size, find_values())
                            : std::nullopt;
-    if (!field) return enter(Stage::overwrites, now);
+    if (!field) return enter(Stage::exits, now);
     counts_.emplace(code_, blocks_, tools_.registers, *field);
   } else if (stage == Stage::overwrites) {
     if (!has_breakpoints || !has_contrast || find_owner() || find_exit()) return stop();
@@ -210,7 +224,6 @@ void Investigation::stop() {
 }
 
 std::optional<DropEvidence::Owner> Investigation::find_owner() {
-  constexpr std::uint32_t fewest_blocks = 5;
   if (blocks_.basis() == DropEvidence::Basis::held) return std::nullopt;
   std::vector<AddressRange> kept;
   for (const FollowedBlocks::Id id : blocks_.with_fate(BlockFate::kept))
@@ -225,10 +238,13 @@ std::optional<DropEvidence::Owner> Investigation::find_owner() {
 }
 
 std::optional<DropEvidence::Exit> Investigation::find_exit() {
-  auto exit = exits_ ? choose_exit(*exits_, blocks_, free_paths_, code_) : std::nullopt;
-  if (exit || !overwrites_ || blocks_.basis() == DropEvidence::Basis::held) return exit;
+  const auto choice = exits_ ? choose_exit(*exits_, blocks_, free_paths_, code_) : std::nullopt;
+  std::optional<DropEvidence::Exit> exit = choice ? std::optional(choice->exit) : std::nullopt;
   // Overwriting a counted pointer is right, if a put comes first.
-  return free_paths_.count_offsets().empty() ? overwrites_->choose() : std::nullopt;
+  if (!exit && overwrites_ && blocks_.basis() != DropEvidence::Basis::held && blocks_.kept_share() < nearly_all_kept &&
+      free_paths_.count_offsets().empty())
+    exit = overwrites_->choose();
+  return exit && exit->support.kept >= fewest_blocks ? exit : std::nullopt;
 }
 
 std::vector<DropEvidence::Value> Investigation::find_values() {

@@ -52,10 +52,12 @@ class Investigation {
   DropEvidence evidence();
 
  private:
-  enum class Stage : std::uint8_t { warming_up, exits, owners, counts, overwrites, done };
+  enum class Stage : std::uint8_t { warming_up, counts, exits, owners, overwrites, done };
 
   void note_examining(const Window& followed);
   void review(Seconds now);
+  void steer_sweep();
+  bool extend_sweep();
   bool has_stage_ended(Seconds now);
   void enter(Stage stage, Seconds now);
   std::optional<DropEvidence::Owner> find_owner();

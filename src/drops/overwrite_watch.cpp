@@ -56,8 +56,8 @@ void OverwriteWatch::note(const ExaminedBlock& freed) {
   if (!armed_.empty() || has_turn_ended_) frees_.emplace_back(AddressRange{freed.address, freed.address + size}, freed.time);
 }
 
-// A field in a block that has been freed since is a new one. Such a free is known if the block
-// still pointed to one of ours, or if the stub had been asked about it.
+// A field in a block that has been freed since is a new one. Such a free is known only if the stub
+// had been asked about that block by then.
 std::optional<FollowedBlocks::Id> OverwriteWatch::replace_in_field(Assignment& assignment,
                                                                    const BreakpointHit& hit, Address field) {
   const Effect& effect = assignment.effect();
@@ -77,7 +77,7 @@ std::optional<FollowedBlocks::Id> OverwriteWatch::replace_in_field(Assignment& a
   const bool is_new = std::ranges::any_of(frees_, [&](const auto& free) {
     return free.first.contains(field) && free.second > before.time && free.second < hit.time;
   });
-  const bool may_be_new = owner && owners_[owner] > before.time && blocks_[before.block].end < hit.time;
+  const bool may_be_new = owner && owners_[owner] > before.time;
   return is_new || may_be_new ? std::nullopt : std::optional(before.block);
 }
 
@@ -102,12 +102,12 @@ void OverwriteWatch::note(const BreakpointHit& hit) {
 
 bool OverwriteWatch::is_due(const Assignment& assignment) const {
   using enum Ties::Standing;
-  constexpr int kept_to_look = 8;
+  constexpr int kept_to_look = 10;
   constexpr int kept_to_confirm = 80;
-  constexpr std::uint32_t most_hits = 600;
-  const Ties::Standing standing = assignment.ties.standing(blocks_, pace_.patience);
+  constexpr std::uint32_t most_hits = 250;
+  const Ties::Standing standing = assignment.ties.standing(blocks_, pace_.patience, convincing_blocks);
   return standing != enough && assignment.hits < most_hits * pace_.patience &&
-         assignment.watched < pace_.between_kept * pace_.patience * (standing == promising ? kept_to_confirm : kept_to_look);
+         assignment.blocks_made < pace_.blocks_for(standing == promising ? kept_to_confirm : kept_to_look);
 }
 
 // One that is due, with the others that store to the same field.
@@ -145,7 +145,7 @@ void OverwriteWatch::step(const Window& followed, Seconds credit) {
     for (const Address address : std::exchange(armed_, {})) {
       Assignment& assignment = assignments_.at(address);
       if (end <= armed_at_) continue;
-      assignment.watched += end - armed_at_;
+      assignment.blocks_made += blocks_.made_in(armed_at_, end);
       assignment.windows.push_back({.start = armed_at_, .end = end, .needs_birth = true});
     }
     has_turn_ended_ = true;

@@ -30,7 +30,7 @@ class OverwriteWatch {
     std::vector<Address> stack;
     Ties ties;
     std::vector<Window> windows;
-    Seconds watched{};
+    std::size_t blocks_made = 0;
     std::uint32_t hits = 0;
     std::uint32_t field_hits = 0;  // That have stored outside the stack.
     bool has_stored_block = false;

@@ -86,13 +86,37 @@ std::optional<Effect> ProgramCode::linkage_entry_at(Address address) const {
   return effect && effect->flow == Flow::computed_jump && effect->pointer ? effect : std::nullopt;
 }
 
-Address ProgramCode::past_linkage_table(Address address) const {
+Address ProgramCode::past_linkage_table(Address address) {
   const auto entry = linkage_entry_at(address);
-  return entry ? target_.process.read_pointer(entry->pointer) : address;
+  return entry ? bound_to(entry->pointer) : address;
 }
 
-Address ProgramCode::destination_of(const Effect& effect) const {
-  if (effect.pointer) return target_.process.read_pointer(effect.pointer);
+// Until an import's first call, its pointer leads back into the table. A program that leaks all it
+// makes may never have called free.
+Address ProgramCode::bound_to(Address pointer) {
+  const Address function = target_.process.read_pointer(pointer);
+  const Module* const module = target_.modules.module_at(function);
+  const std::string_view name = module != nullptr && module->image && function != function_start(function)
+                                    ? module->image->import_at(module->file_address(pointer))
+                                    : std::string_view();
+  if (name.empty()) return function;
+  const auto [place, is_new] = exports_.try_emplace(name, function);
+  for (const Module* const each : is_new ? target_.modules.loaded() : std::vector<const Module*>()) {
+    if (!each->image || place->second != function) continue;
+    each->image->for_each_symbol([&](const Symbol& symbol) {
+      if (symbol.is_function && symbol.is_global && symbol.name == name) place->second = each->at(symbol.address);
+    });
+  }
+  return place->second;
+}
+
+Address ProgramCode::function_start(Address address) {
+  const UnwindTables* const tables = tables_at(address);
+  return tables != nullptr ? tables->function_at(address).start : Address();
+}
+
+Address ProgramCode::destination_of(const Effect& effect) {
+  if (effect.pointer) return bound_to(effect.pointer);
   return effect.target ? past_linkage_table(effect.target) : Address();
 }
 

@@ -28,8 +28,7 @@ class ProgramCode {
   // Null if the function is unknown, or too long.
   const FlowGraph* graph_at(Address address);
   // The function that a call or a jump enters, past any linkage table. Null if it is computed.
-  Address destination_of(const Effect& effect) const;
-  Address past_linkage_table(Address address) const;
+  Address destination_of(const Effect& effect);
   // The bytes from the stack pointer to the saved registers. 0 if that is not fixed.
   std::uint64_t frame_size_at(Address address);
   // The entries of the functions that throw exceptions, and of longjmp.
@@ -39,6 +38,9 @@ class ProgramCode {
   const UnwindTables* tables_at(Address address);
   std::unique_ptr<FlowGraph> build_graph(const UnwindTables& tables, Address address);
   void link(FlowGraph& graph);
+  Address past_linkage_table(Address address);
+  Address bound_to(Address pointer);
+  Address function_start(Address address);
   bool starts_function(Address address);
   bool never_returns(const Effect& call);
   std::optional<Effect> linkage_entry_at(Address address) const;
@@ -47,6 +49,7 @@ class ProgramCode {
   std::map<ModuleId, UnwindTables> tables_;
   std::map<Address, std::unique_ptr<FlowGraph>> graphs_;  // By the start of a part.
   std::map<Address, const FlowGraph*> parts_;
+  std::map<std::string_view, Address> exports_;
   std::map<Address, bool> never_returns_;
   std::optional<std::vector<Address>> throwers_;
 };

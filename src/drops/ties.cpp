@@ -9,8 +9,6 @@ namespace {
 
 using Fate = FollowedBlocks::Fate;
 
-constexpr std::size_t enough_blocks = 24;
-
 bool is_live(const FollowedBlocks::Block& block) {
   return block.end == Seconds::max();
 }
@@ -118,10 +116,7 @@ Ties::Count Ties::count(const Channel& channel, const FollowedBlocks& blocks) {
   Count count{.against = channel.strays};
   for (const FollowedBlocks::Sighting& sighting : channel.sightings) {
     const Fate fate = blocks.fate_of(sighting.block);
-    // By then the others had long been freed, so it is here because it was kept, and not the other
-    // way round.
-    const bool is_late = sighting.time - blocks[sighting.block].birth > blocks.horizon();
-    if (fate == Fate::healthy || (fate == Fate::kept && is_late)) {
+    if (fate == Fate::healthy) {
       ++count.against;
     } else if (fate == Fate::kept) {
       count.kept.push_back(sighting);
@@ -132,34 +127,47 @@ Ties::Count Ties::count(const Channel& channel, const FollowedBlocks& blocks) {
   return count;
 }
 
-Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience) const {
-  const std::uint32_t telling_hits = 4 * patience;
+// Code that comes across a block has found one that has lived until then. The older that is, the
+// likelier it is to be kept anyway.
+bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const FollowedBlocks& blocks, double kept_share) {
+  // A search tries some thousands of ties.
+  constexpr double most_chance = 1e-5;
+  constexpr Seconds delay_by_breakpoints{200e-6};
+  double chance = 1;
+  double expected_healthy = 0;
+  for (const auto& [id, time] : count.kept) {
+    const double healthy = (1 - kept_share) * (are_survivors ? blocks.survival(time - blocks[id].birth - delay_by_breakpoints) : 1);
+    chance *= kept_share / (kept_share + healthy);
+    expected_healthy += healthy / (kept_share + healthy);
+  }
+  return chance <= most_chance && static_cast<double>(count.against) * 5 <= expected_healthy &&
+         expected_healthy >= static_cast<double>(count.kept.size()) * (1 - kept_share) / 2;
+}
+
+Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks) const {
+  const std::uint32_t telling_hits = 2 * patience;
   std::size_t most = 0;
   for (const auto& [place, channel] : channels_) {
     const Count found = count(channel, blocks);
     const std::size_t live = found.kept.size() + found.open;
-    if (found.against <= 1 + live / 5) most = std::max(most, live);
+    if (found.against * 2 <= live && found.against <= 1 + live / 5) most = std::max(most, live);
   }
   if (most >= enough_blocks) return Standing::enough;
   // Other sites' blocks may pass here too, but not without end.
-  if (most > 0 && hits_ < 64 * (most + 1)) return Standing::promising;
+  if (most > 0 && hits_ < 16 * (most + 1) * patience) return Standing::promising;
   return hits_ < telling_hits ? Standing::unseen : Standing::refuted;
 }
 
 std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<const Window> windows,
                                        double kept_share) const {
-  constexpr std::size_t fewest_blocks = 5;
   constexpr double least_share = 0.5;
-  // A search tries some thousands of ties.
-  constexpr double most_chance = 1e-5;
   std::optional<Match> best;
   for (const auto& [place, channel] : channels_) {
     const Count found = count(channel, blocks);
     const auto kept = static_cast<double>(found.kept.size());
     const auto against = static_cast<double>(found.against);
-    if (found.kept.size() < fewest_blocks ||
-        against > (kept + against) * std::min(0.1, (1 - kept_share) / 5) ||
-        std::pow(kept_share, kept) > most_chance)
+    if (found.kept.size() < 2 || against * 9 > kept ||
+        (kept_share < nearly_all_kept && !is_beyond_chance(found, place.has_value(), blocks, kept_share)))
       continue;
     Match match{{static_cast<std::uint32_t>(kept), static_cast<std::uint32_t>(against),
                  blocks.share_seen(found.kept, windows)}};

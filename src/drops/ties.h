@@ -14,6 +14,14 @@
 
 namespace heapspy {
 
+// Above this share of kept blocks, every branch goes with them, and healthy ones prove nothing.
+inline constexpr double nearly_all_kept = 0.9;
+
+// A place is watched until it has been seen with so many kept blocks, and is reported only if it has
+// been with the second number.
+inline constexpr std::uint32_t convincing_blocks = 16;
+inline constexpr std::uint32_t fewest_blocks = 5;
+
 // A hit, and the memory around it.
 class HitFrame {
  public:
@@ -51,7 +59,7 @@ class Ties {
   // Where it is known which block a hit is about, if any.
   void add(std::optional<FollowedBlocks::Sighting> sighting);
 
-  Standing standing(const FollowedBlocks& blocks, int patience) const;
+  Standing standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks) const;
   // Empty unless the exit goes with most kept blocks, and with few healthy ones. `kept_share` is
   // of all the blocks whose fate is known.
   std::optional<Match> match(const FollowedBlocks& blocks, std::span<const Window> windows,
@@ -60,7 +68,7 @@ class Ties {
  private:
   struct Channel {
     std::vector<FollowedBlocks::Sighting> sightings;
-    std::uint32_t strays = 0;  // Hits with a block that had been here before, or was old already.
+    std::uint32_t strays = 0;  // Hits with a block that had been here before.
     // For the first few blocks that were still live when their hit was looked at.
     std::map<FollowedBlocks::Id, std::map<WordPlace, bool>> holders;  // True if direct.
   };
@@ -71,6 +79,7 @@ class Ties {
   };
 
   static void add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame, const FollowedBlocks& blocks);
+  static bool is_beyond_chance(const Count& count, bool are_survivors, const FollowedBlocks& blocks, double kept_share);
   static Count count(const Channel& channel, const FollowedBlocks& blocks);
 
   std::uint32_t hits_ = 0;

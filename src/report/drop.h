@@ -14,7 +14,7 @@ struct FrameStack : std::vector<std::uint32_t> {};
 
 struct Drop {
   enum class How : std::uint8_t { exit, owner_freed, reference };
-  enum class Exit : std::uint8_t { branch, thrown, overwrite };
+  enum class Exit : std::uint8_t { branch, thrown, overwrite, last_use };
 
   How how = How::exit;
   std::optional<Exit> by;

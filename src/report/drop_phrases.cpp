@@ -40,6 +40,7 @@ std::string how_text(const Drop& drop, const Report::Frame& frame, bool is_lost)
   }
   if (drop.by == Drop::Exit::thrown) return "That call throws, or jumps out, past the free";
   if (drop.by == Drop::Exit::overwrite) return "That overwrites the pointer to a block which has not been freed";
+  if (drop.by == Drop::Exit::last_use) return "That call is the last to be given the block, and does not keep it";
   return is_lost ? "The blocks that go that way are not freed" : "The blocks that go that way are never taken out";
 }
 
@@ -127,6 +128,7 @@ std::string step_for_drop(const Report& report, const Report::Finding& finding) 
     return fmt::format("Free {} before its owner is freed, in {}.", drop.field.value_or("the block"), place);
   if (drop.by == Drop::Exit::thrown) return fmt::format("Have the block freed when the call in {} does not return.", place);
   if (drop.by == Drop::Exit::overwrite) return fmt::format("Free the old block before it is replaced, in {}.", place);
+  if (drop.by == Drop::Exit::last_use) return fmt::format("Free the block after the call in {}.", place);
   return fmt::format("{} on the way out of {}.", finding.verdict == Verdict::lost ? "Release the block" : "Take the entry out", place);
 }
 

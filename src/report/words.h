@@ -56,7 +56,7 @@ constexpr auto words_for(Drop::How /*type*/) {
   return word_list("exit", "owner-freed", "reference");
 }
 constexpr auto words_for(Drop::Exit /*type*/) {
-  return word_list("branch", "throw", "overwrite");
+  return word_list("branch", "throw", "overwrite", "last-use");
 }
 constexpr auto words_for(Reason /*type*/) {
   return word_list("runtime-heap", "interpreter", "lost", "grown", "rising", "levelling-off",

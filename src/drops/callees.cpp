@@ -1,0 +1,33 @@
+#include "drops/callees.h"
+
+namespace heapspy {
+
+bool Callees::may_free(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call) {
+  return free_paths_.may_free(graph[call].effect) || use_by(graph[call].effect, flow.arguments.at(call), 0).may_free;
+}
+
+bool Callees::may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call) {
+  return use_by(graph[call].effect, flow.arguments.at(call), 0).may_keep;
+}
+
+Callees::Use Callees::use_by(const Effect& call, const std::set<WordPlace>& arguments, int depth) {
+  constexpr int deepest = 4;
+  const Address callee = code_.destination_of(call);
+  if (free_paths_.is_free(callee)) return {.may_free = arguments.contains({Registers::arguments.front()})};
+  // What the C library keeps, it goes on pointing to, and so is not lost.
+  if (callee && !code_.is_programs_own(callee)) return {};
+  const FlowGraph* const graph = depth < deepest ? code_.graph_at(callee) : nullptr;
+  if (graph == nullptr || !graph->entry) return {.may_keep = true};
+  // A function that is still being looked into adds nothing to itself.
+  const auto [place, is_new] = known_.try_emplace({callee, arguments});
+  if (!is_new) return place->second;
+  const BlockFlow flow = follow_block(*graph, *graph->entry, arguments, {});
+  Use use{.may_keep = !flow.stored.empty() || !flow.returned.empty()};
+  for (const auto& [id, its_arguments] : flow.arguments) {
+    const Use inner = use_by((*graph)[id].effect, its_arguments, depth + 1);
+    use = {use.may_free || inner.may_free, use.may_keep || inner.may_keep};
+  }
+  return place->second = use;
+}
+
+}  // namespace heapspy

@@ -198,8 +198,9 @@ std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlo
   if (chosen == nullptr) return std::nullopt;
   DropEvidence::Exit exit = map.describe(*chosen->exit, chosen->match.support);
   exit.passes_block_on = chosen->passes_block_on;
-  const bool is_final = chosen->loss == Loss::skips_free && !chosen->match.direct_holders.empty() && !chosen->passes_error_on;
-  return ExitMap::Choice{chosen->exit->point, std::move(exit), is_final};
+  return ExitMap::Choice{chosen->exit->point, chosen->exit->scope, std::move(exit),
+                         chosen->is_strong() && !chosen->match.direct_holders.empty() && !chosen->passes_error_on,
+                         chosen->loss == Loss::skips_free};
 }
 
 }  // namespace heapspy

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "drops/block_flow.h"
+
 namespace heapspy {
 
 using PointKind = ExitMap::Point::Kind;
 
 ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
-                 std::vector<Address> calls)
+                 std::vector<Address> calls, bool has_contrast)
     : code_(code), blocks_(blocks), free_paths_(free_paths), calls_(std::move(calls)), heights_{0} {
   for (std::size_t frame = 0; frame < calls_.size(); ++frame) {
     const Address call = calls_[frame];
@@ -21,8 +23,10 @@ ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePath
     if (!node || (*graph)[*node].next.empty()) continue;
     const auto callers = std::span(calls_).subspan(frame + 1);
     add_scope({graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node});
+    // Without healthy blocks, only the function in which the pointer ends can be judged.
+    if (!has_contrast && follow_block(*graph, scopes_.back().start, {{Registers::result}}, {}).returned.empty()) break;
   }
-  if (scopes_.empty()) return;
+  if (scopes_.empty() || !has_contrast) return;
   for (const Address thrower : code_.throwers()) point_at(thrower, PointKind::thrower, 0);
 }
 

@@ -65,12 +65,16 @@ class ExitMap {
 
   struct Choice {
     Address point;
+    std::size_t scope = 0;
     DropEvidence::Exit exit;
-    bool is_final = false;  // The points that are still to be watched cannot change it.
+    // The block is at hand there, so only another exit of that scope could be a better choice.
+    bool has_block = true;
+    bool skips_free = false;  // And then none could.
   };
 
+  // `has_contrast` if some of the blocks are healthy.
   ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
-          std::vector<Address> calls);
+          std::vector<Address> calls, bool has_contrast);
 
   // Adds the functions that free the blocks, and those that are called with one.
   void widen();

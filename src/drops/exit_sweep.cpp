@@ -49,8 +49,15 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   };
   if (is_promising && is_within(kept_to_confirm, most_hits)) return Need::confirm;
   // Where every block causes a hit, waiting for as many would cost too much.
+  const auto hits_to_look = static_cast<std::uint32_t>(std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 4.0));
   const bool is_costly = point.kind != ExitMap::Point::Kind::own_code;
-  return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, most_hits / 4) ? Need::look : Need::none;
+  return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look) ? Need::look : Need::none;
+}
+
+bool ExitSweep::has_looked_at(std::size_t scope) const {
+  return std::ranges::none_of(map_.exits(), [&](const ExitMap::Exit& exit) {
+    return exit.scope == scope && !map_.points()[exit.point].is_near_tight_loop && need_of(exit.point) != Need::none;
+  });
 }
 
 // Nothing shows how long the loop has run, so all of the target's time is taken to be that.

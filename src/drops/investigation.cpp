@@ -140,7 +140,8 @@ void Investigation::review(Seconds now) {
 void Investigation::steer_sweep() {
   if (!exits_ || !sweep_) return;
   const auto choice = choose_exit(*exits_, blocks_, free_paths_, code_);
-  if (!choice || choice->is_final) sweep_->concentrate_on(choice ? choice->point : Address());
+  if (!choice) return sweep_->concentrate_on({});
+  if (choice->has_block && (choice->skips_free || sweep_->has_looked_at(choice->scope))) sweep_->concentrate_on(choice->point);
 }
 
 // After the sweep has run out of points. False if it has no more to do.
@@ -196,7 +197,7 @@ void Investigation::enter(Stage stage, Seconds now) {
   const bool has_contrast = lead_.kept_share < nearly_all_kept;
   if (stage == Stage::exits && has_breakpoints) {
     if (!exits_) {
-      exits_.emplace(code_, blocks_, free_paths_, calls_);
+      exits_.emplace(code_, blocks_, free_paths_, calls_, has_contrast);
       sweep_.emplace(*exits_, blocks_, tools_.registers, tools_.target.process, pace_);
     }
     // The functions that change the counts may have a way out that skips a put.

@@ -112,7 +112,9 @@ class DropDescriber {
     const std::map<int, std::uint32_t> taken = lines_on(exit.path, branch, callers);
     const std::map<int, std::uint32_t> other = lines_on(exit.other_path, branch, callers);
     int line = report_.frames[branch].line.value_or(-1);
-    for (; taken.contains(line + 1); ++line) branch = taken.at(line + 1);
+    // What both ways share, such as the closing brace, is no statement of this one.
+    const bool is_on_same_line = taken.contains(line);
+    for (; !is_on_same_line && taken.contains(line + 1) && !other.contains(line + 1); ++line) branch = taken.at(line + 1);
     const auto goes_on = other.upper_bound(line);
     const auto leaves = taken.upper_bound(line);
     if (goes_on == other.end() || goes_on->first == line + 1 || goes_on->first > line + nearby ||

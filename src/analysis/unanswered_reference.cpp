@@ -16,34 +16,38 @@ struct NamedHistory {
 };
 
 // A get or a put is in the function that calls `hold` or copies the shared pointer, and not in
-// those. Such a helper is a library's, or has one line that several functions come to, or is
-// inlined, as every other change to the count is.
+// those. Such a helper is a library's. Or it only gets or only puts, and healthy objects come to it
+// from several functions. Or it is inlined, as every other change to the count is.
 void strip_helpers(const Report& report, const FrameIds& ids, std::vector<NamedHistory>& histories) {
-  const auto for_each_stack = [&](const auto& visit) {
-    for (NamedHistory& history : histories) {
-      for (ReferenceTotal& total : history.totals) visit(total.stack);
-    }
+  struct Use {
+    std::set<std::uint32_t> callers;
+    std::set<bool> directions;
+    bool is_healthy = false;
   };
-  std::set<const Report::Stack*> stripped;
-  std::map<std::uint32_t, std::set<std::uint32_t>> callers;
-  for_each_stack([&](Report::Stack& stack) {
-    const auto own = std::ranges::find_if(stack, [&](std::uint32_t frame) { return report.frames[frame].role > FrameRole::library; });
-    if (own != stack.end() && own != stack.begin()) {
-      stack.erase(stack.begin(), own);
-      stripped.insert(&stack);
+  std::map<std::uint32_t, Use> uses;
+  bool are_all_inlined = true;
+  for (NamedHistory& history : histories) {
+    for (ReferenceTotal& total : history.totals) {
+      Report::Stack& stack = total.stack;
+      const auto own = std::ranges::find_if(stack, [&](std::uint32_t frame) { return report.frames[frame].role > FrameRole::library; });
+      // An atomic's operator is a frame or two. More make up a smart pointer, which is the helper.
+      are_all_inlined &= total.is_birth || (own != stack.end() && own - stack.begin() <= 2 && report.frames[*own].inlined);
+      if (own != stack.end()) stack.erase(stack.begin(), own);
+      if (stack.size() < 2 || total.is_birth) continue;
+      Use& use = uses[ids.function[stack[0]]];
+      use.callers.insert(ids.function[stack[1]]);
+      use.directions.insert(total.is_get);
+      use.is_healthy |= history.freed > 0;
     }
-    if (stack.size() > 1) callers[ids.place[stack[0]]].insert(ids.function[stack[1]]);
-  });
-  bool has_inline_helpers = true;
-  for (const NamedHistory& history : histories) {
-    for (const ReferenceTotal& total : history.totals)
-      has_inline_helpers &= total.is_birth || report.frames[total.stack.front()].inlined.has_value();
   }
-  for_each_stack([&](Report::Stack& stack) {
-    if (stack.size() < 2 || stripped.contains(&stack)) return;
-    if (callers[ids.place[stack[0]]].size() > 1 || (has_inline_helpers && report.frames[stack[0]].inlined))
-      stack.erase(stack.begin());
-  });
+  for (NamedHistory& history : histories) {
+    for (ReferenceTotal& total : history.totals) {
+      if (total.stack.size() < 2 || total.is_birth) continue;
+      const Use& use = uses[ids.function[total.stack[0]]];
+      if (use.directions.size() == 1 && (are_all_inlined || (use.is_healthy && use.callers.size() > 1)))
+        total.stack.erase(total.stack.begin());
+    }
+  }
 }
 
 }  // namespace

@@ -27,9 +27,11 @@ bool stores_outside_stack(const FlowGraph& graph, const Effect& effect, const Ho
 
 }  // namespace
 
-Holders after_call(const FlowGraph& graph, Holders holders) {
+Holders after_call(const FlowGraph& graph, FlowGraph::NodeId call, Holders holders) {
+  const auto& leaf = graph[call].leaf;
   std::erase_if(holders, [&](const WordPlace& place) {
-    return !graph.is_on_stack(place) && std::ranges::count(Registers::callee_saved, place.base) == 0;
+    return !graph.is_on_stack(place) && std::ranges::count(Registers::callee_saved, place.base) == 0 &&
+           (!leaf || leaf->written[place.base]);
   });
   return holders;
 }
@@ -53,7 +55,7 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     const Holders& held = before[id];
     const auto holds = [&](unsigned number) { return held.contains({number}); };
     for (const unsigned number : Registers::arguments) {
-      if (!node.is_call() || !holds(number)) continue;
+      if (!node.is_call() || !holds(number) || (node.leaf && !node.leaf->read[number])) continue;
       flow.passed.insert(id);
       flow.arguments[id].insert({number});
     }
@@ -64,7 +66,7 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     if (node.effect.flow == Effect::Flow::leave && holds(Registers::result)) flow.returned.insert(id);
     if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
     const Holders after =
-        node.is_call() ? after_call(graph, held) : after_instruction(node.effect, held);
+        node.is_call() ? after_call(graph, id, held) : after_instruction(node.effect, held);
     for (const FlowGraph::NodeId next : node.next) {
       const std::size_t known = before[next].size();
       // The block is not where the branch has just found a zero.

@@ -20,7 +20,7 @@ struct BlockFlow {
 };
 
 // Those of the holders that a call leaves as they are.
-std::set<WordPlace> after_call(const FlowGraph& graph, std::set<WordPlace> holders);
+std::set<WordPlace> after_call(const FlowGraph& graph, FlowGraph::NodeId call, std::set<WordPlace> holders);
 
 // `holders` lead to the block before `from` is run. Paths end at a barrier.
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from,

@@ -182,7 +182,7 @@ void DebugRegisters::choose_threads() {
     busiest.insert({latest.run_time - before.run_time, {thread, latest.turns - before.turns}});
   }
   activity_ = std::move(activity);
-  load_ = switches_per_second_ = 0;
+  load_ = switches_per_second_ = busy_threads_ = 0;
   std::map<Tid, std::unique_ptr<Ring>> rings;
   int error = 0;
   covers_all_ = true;
@@ -193,6 +193,7 @@ void DebugRegisters::choose_threads() {
                                                               : Ring::open(thread);
     if (ring) {
       rings[thread] = std::move(ring);
+      busy_threads_ += time > Seconds::zero() ? 1 : 0;
       load_ += time / period;
       switches_per_second_ += static_cast<double>(turns) / period.count();
       continue;

@@ -51,7 +51,8 @@ class DebugRegisters {
   // Later breakpoints are on the threads that have run the most since the last choice. It disarms
   // all.
   void choose_threads();
-  std::size_t thread_count() const { return rings_.size(); }
+  // Those of them that have run at all. At least 1.
+  std::uint32_t busy_threads() const { return std::max(busy_threads_, 1U); }
   bool covers(Tid thread) const { return rings_.contains(thread); }
   // How many processors they have been keeping busy.
   double load() const { return load_; }
@@ -92,6 +93,7 @@ class DebugRegisters {
   std::map<Tid, ThreadActivity> activity_;
   Seconds chosen_at_{};
   // Of the chosen threads together, between the last two choices.
+  std::uint32_t busy_threads_ = 0;
   double load_ = 0;
   double switches_per_second_ = 0;
   Seconds charged_until_{};

@@ -22,9 +22,6 @@ namespace heapspy {
 
 class DropSearch final : public FocusListener {
  public:
-  // How often `step` should be called while the search is busy.
-  static constexpr Seconds period{0.004};
-
   // The probe has to have a focus. All of this outlives the search.
   DropSearch(const ProbeContext& context, Probe& probe, Observations& observed, DebugFiles& debug_files,
              std::optional<FieldName> count_field);
@@ -35,7 +32,9 @@ class DropSearch final : public FocusListener {
   bool is_busy() const { return current_ != nullptr; }
   // It turns to the first of these that is due, if any is.
   void consider(std::span<const DropLead> leads);
-  // After each pump of the probe.
+  // After each pump of the probe, and at least this often. A breakpoint costs something for as long
+  // as it is there.
+  Seconds period() const { return following_since_ && current_ ? Seconds(0.002) : Seconds::max(); }
   void step();
   // Ends the look that is under way. The fates of its blocks are still followed.
   void stop();

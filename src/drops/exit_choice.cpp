@@ -55,6 +55,12 @@ class ExitJudge {
  public:
   ExitJudge(Candidate& candidate, const FreePaths& free_paths, Callees& callees)
       : candidate_(candidate), free_paths_(free_paths), callees_(callees) {
+    // The next round of a loop is about the next block, unless this one hangs in a structure.
+    const bool is_in_variable = std::ranges::any_of(graph_[exit_.from].next, [&](FlowGraph::NodeId side) {
+      return !follow_block(graph_, side, candidate.match.direct_holders, {}).all().empty();
+    });
+    if (!is_in_variable && !(follows_allocating_call() && candidate.match.holders.empty())) return;
+    barriers_.insert(exit_.from);
     if (scope_.allocating_call) barriers_.insert(*scope_.allocating_call);
   }
 
@@ -75,20 +81,22 @@ class ExitJudge {
     candidate_.passes_error_on = follows_allocating_call() && !has_block_in_register();
     const bool has_block = !candidate_.match.holders.empty();
     const bool is_handed_on = !taken.flow.returned.empty() || (!taken.flow.stored.empty() && !is_held);
-    if (is_handed_on || (!scope_.frame && !has_block) ||
+    // A branch that always goes this way may have a kept block left over in a register.
+    const bool is_taken_by_all = candidate_.skipped == 0 && !candidate_.match.is_whole;
+    if (is_handed_on || is_taken_by_all || (!scope_.frame && !has_block) ||
         (!candidate_.passes_error_on && only_guards_free(others, skipped)))
       return;
     // Both sides may come to the free, one of them with another pointer in the variable.
     const bool loses_pointer = !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();
     if ((other.can_free && !taken.can_free) || loses_pointer) {
       candidate_.loss = Loss::skips_free;
-    } else if (taken.can_free && overlap(taken.flow.passed, without(taken.reached, other.reached))) {
-      // This side has a free of its own, so a later branch must be what misses it.
-    } else if (!without(other.flow.all(), taken.flow.all()).empty()) {
-      candidate_.loss = taken.flow.all().empty() ? Loss::skips_all_uses : Loss::skips_use;
-    } else if (candidate_.skipped > 0) {
-      candidate_.loss = Loss::skips_code;
+      return;
     }
+    // If this side has a free of its own, a later branch must be what misses it. And if nothing goes
+    // the other way, nothing shows that it would have saved the block.
+    if ((taken.can_free && candidate_.passes_block_on) || candidate_.skipped == 0) return;
+    const bool skips_use = !without(other.flow.all(), taken.flow.all()).empty();
+    candidate_.loss = !skips_use ? Loss::skips_code : taken.flow.all().empty() ? Loss::skips_all_uses : Loss::skips_use;
   }
 
  private:
@@ -140,7 +148,7 @@ class ExitJudge {
   const ExitMap::Scope& scope_ = *candidate_.scope;
   const FlowGraph& graph_ = *scope_.graph;
   const Nodes frees_ = free_paths_.calls_in(graph_);
-  Nodes barriers_{exit_.from};  // Beyond these, it is the next block's turn.
+  Nodes barriers_;  // Beyond these, it is the next block's turn.
 };
 
 // By the scope's place in the map, where the allocating frames come first, from the innermost.

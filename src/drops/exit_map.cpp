@@ -89,6 +89,11 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   if (point.kind == PointKind::call) point.kind = PointKind::own_code;
   if (!has_own_code) point.kind = PointKind::branch;
   point.exits.push_back(exits_.size());
+  const FlowGraph::Nodes frees = free_paths_.calls_in(graph);
+  const auto comes_to_free = [&](NodeId side) {
+    return std::ranges::any_of(graph.reach(side, {from}), [&](NodeId id) { return frees.contains(id); });
+  };
+  point.may_skip_free |= !frees.empty() && !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
   // What was seen here before is of no use to the new exit.
   point.blocks_made = 0;
   point.hits = 0;
@@ -180,7 +185,7 @@ void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Seconds sin
   const Scope& scope = scopes_[exit.scope];
   const auto newest = newest_block(scope, hit.registers.sp(), {since, hit.time});
   if (newest && scope.frame) threads_[hit.thread] = blocks_[*newest].thread;
-  exit.ties.add(frame_of(hit, scope), newest, blocks_);
+  exit.ties.add(frame_of(hit, scope), newest, hit.time - since, blocks_);
   visit(exit.scope, exit.to);
 }
 
@@ -226,7 +231,7 @@ void ExitMap::note_throw(const BreakpointHit& hit, Seconds since) {
         exits_.push_back({.scope = index, .from = *call, .to = *call, .is_throw = true, .point = hit.address});
       }
       const BreakpointHit bare{.time = hit.time};
-      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process}, newest, blocks_);
+      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process}, newest, hit.time - since, blocks_);
     }
   }
 }

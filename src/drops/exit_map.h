@@ -58,6 +58,7 @@ class ExitMap {
     std::optional<Call> call;  // If there is one here, whose arguments may lead to a block.
     std::vector<std::size_t> exits;
     bool is_near_tight_loop = false;
+    bool may_skip_free = false;  // One of its exits cannot come to a free that the other way can.
     std::vector<Window> windows;
     std::size_t blocks_made = 0;  // In those that count for its latest exit.
     std::uint32_t hits = 0;

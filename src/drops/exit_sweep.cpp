@@ -12,8 +12,9 @@ constexpr double most_slowdown = 0.75;
 // With this many due, a branch that half of the kept blocks take is missed once in twenty times.
 constexpr int kept_to_look = 6;
 
-// The cheap ones are watched first, and mostly have the answer.
+// The likely ones are watched first, and then the cheap ones.
 int cost_rank(const ExitMap::Point& point) {
+  if (point.may_skip_free) return point.is_near_tight_loop ? 1 : 0;
   return point.is_near_tight_loop ? 2 : point.kind == ExitMap::Point::Kind::branch && point.hits > 0 ? 1 : 0;
 }
 
@@ -36,7 +37,8 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   constexpr int kept_to_confirm = 80;
   constexpr std::uint32_t most_hits = 240;
   const std::uint32_t hits_of_call = 3 * pace_.patience;
-  if (chosen_ && address != chosen_) return Need::none;
+  if ((chosen_ && address != chosen_) || (point.is_near_tight_loop && !point.may_skip_free && pace_.patience == 1))
+    return Need::none;
   bool is_unseen = point.kind == ExitMap::Point::Kind::thrower || (point.call && point.hits < hits_of_call);
   bool is_promising = false;
   for (const std::size_t index : point.exits) {
@@ -60,11 +62,17 @@ bool ExitSweep::has_looked_at(std::size_t scope) const {
   });
 }
 
-// Nothing shows how long the loop has run, so all of the target's time is taken to be that.
+// Nothing shows how long the loop has run, so all of the target's time is taken to be that, until the
+// kernel has ended the breakpoint.
 void ExitSweep::charge_for_loops() {
+  const Seconds now = registers_.now();
+  const Seconds start = std::exchange(charged_until_, now);
   const Seconds time = process_.processor_time().value_or(processor_time_);
-  if (std::ranges::any_of(armed_, [&](const auto& each) { return map_.points()[each.first].is_near_tight_loop; }))
-    loop_cost_ += (time - processor_time_) * most_slowdown;
+  Seconds end = start;
+  for (const auto& [address, since] : armed_) {
+    if (map_.points()[address].is_near_tight_loop) end = std::max(end, registers_.spent_at(address).value_or(now));
+  }
+  if (end > start) loop_cost_ += (time - processor_time_) * most_slowdown * ((end - start) / (now - start));
   processor_time_ = time;
 }
 
@@ -90,10 +98,10 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
   const bool is_thrower = point.kind == ExitMap::Point::Kind::thrower;
   // Most points are on the usual path, and their first few hits show that.
   const double wanted = point.hits == 0 ? 2 : need == Need::look || chosen_ || point.kind == ExitMap::Point::Kind::branch ? 12 : 6;
-  const auto threads = static_cast<double>(std::max<std::size_t>(map_.threads().size(), 1));
+  const auto threads = static_cast<double>(map_.threads().empty() ? registers_.busy_threads() : map_.threads().size());
   const double affordable = credit / registers_.cost_of_hit() / DebugRegisters::most_armed;
   return {.address = address,
-          .most_hits = static_cast<std::uint32_t>(std::max(2.0, std::min(wanted, affordable) / threads)),
+          .most_hits = static_cast<std::uint32_t>(std::ceil(std::max(2.0, std::min(wanted, affordable)) / threads)),
           .stack_bytes = is_thrower ? 8192U : 512U};
 }
 
@@ -117,7 +125,7 @@ void ExitSweep::arm_next(Seconds credit) {
     armed_[address] = registers_.now();
   }
   // A debugger may have all of some thread's registers.
-  constexpr int most_failures = 200;
+  constexpr int most_failures = 500;
   failures_ = armed_.empty() ? failures_ + 1 : 0;
   is_done_ |= failures_ > most_failures || !registers_.obstacle().empty();
 }

@@ -63,6 +63,7 @@ class ExitSweep {
   int failures_ = 0;  // Steps in a row that have armed nothing.
 
   Seconds loop_cost_{};
+  Seconds charged_until_{};
   Seconds processor_time_{};
 };
 

@@ -21,6 +21,13 @@ struct FlowGraph {
     std::vector<NodeId> previous;
     bool is_tail_call = false;
     bool is_made_up = false;  // It stands for the tail call that a conditional branch makes.
+    // For a call of a function that calls no other: the registers that it reads and changes. gcc
+    // keeps values in the rest, though the ABI would not.
+    struct Leaf {
+      std::bitset<Registers::count> read;
+      std::bitset<Registers::count> written;
+    };
+    std::optional<Leaf> leaf;
 
     bool is_call() const { return effect.flow == Effect::Flow::call || is_tail_call; }
   };

@@ -75,6 +75,7 @@ class FollowedBlocks {
   Seconds horizon() const { return horizon_; }
   Fate fate_of(Id id) const;
   std::vector<Id> with_fate(Fate fate) const;
+  bool has_lifetimes() const { return sorted_lifetimes_ > 0; }
   // The share of the healthy blocks that have come to this age.
   double survival(Seconds age) const;
   // Of those whose fate is known. 1 if there are none.

@@ -31,13 +31,14 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
     if (!block || block == owner.address) continue;
     if (!free) find_free();
     if (!free) return;
-    const Claim claim{{*free, static_cast<std::uint32_t>(index * word_size)}, owner.address, owner.time};
+    const Claim claim{{*free, static_cast<std::uint32_t>(index * word_size)}, owner.address, owner.time, owner.function};
     auto& claims = claims_[*block];
     // Blocks do not overlap, so a word belongs to the one that starts nearest before it.
     const auto same_word = std::ranges::find_if(claims, [&](const Claim& other) {
       return other.owner + other.place.offset == claim.owner + claim.place.offset;
     });
     if (same_word != claims.end()) {
+      same_word->is_repeated |= claim.place == same_word->place && same_word->function == claim.function;
       if (claim.place.offset < same_word->place.offset) *same_word = claim;
       continue;
     }
@@ -163,7 +164,7 @@ class FreedOwners::Explainer {
   bool is_mere_reference(AddressRange block, const Claim& claim, std::span<const Claim> all) const {
     constexpr std::uint64_t most_read = 512;
     const Bytes bytes = code_.target().process.read_bytes(block.start, std::min(block.size(), most_read));
-    return !std::ranges::search(bytes, bytes_of(static_cast<MachineWord>(claim.owner.value()))).empty() ||
+    return claim.is_repeated || !std::ranges::search(bytes, bytes_of(static_cast<MachineWord>(claim.owner.value()))).empty() ||
            std::ranges::any_of(all, [&](const Claim& other) {
              return other.owner != claim.owner && other.place.offset == claim.place.offset &&
                     owners_.frees_[other.place.free].stack.front() == owners_.frees_[claim.place.free].stack.front();

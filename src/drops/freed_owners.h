@@ -58,6 +58,8 @@ class FreedOwners {
     Place place;
     Address owner;
     Seconds time{};
+    FunctionId function{};  // One hooked function may pass a block on to another.
+    bool is_repeated = false;  // By a later block at the same address.
   };
   class Explainer;
 

@@ -104,7 +104,7 @@ bool OverwriteWatch::is_due(const Assignment& assignment) const {
   using enum Ties::Standing;
   constexpr int kept_to_look = 10;
   constexpr int kept_to_confirm = 80;
-  constexpr std::uint32_t most_hits = 250;
+  constexpr std::uint32_t most_hits = 500;
   const Ties::Standing standing = assignment.ties.standing(blocks_, pace_.patience, convincing_blocks);
   return standing != enough && assignment.hits < most_hits * pace_.patience &&
          assignment.blocks_made < pace_.blocks_for(standing == promising ? kept_to_confirm : kept_to_look);
@@ -145,6 +145,8 @@ void OverwriteWatch::step(const Window& followed, Seconds credit) {
     for (const Address address : std::exchange(armed_, {})) {
       Assignment& assignment = assignments_.at(address);
       if (end <= armed_at_) continue;
+      // The first turn has only told the stub which owners to report.
+      if (std::exchange(assignment.is_new, false)) continue;
       assignment.blocks_made += blocks_.made_in(armed_at_, end);
       assignment.windows.push_back({.start = armed_at_, .end = end, .needs_birth = true});
     }
@@ -153,7 +155,7 @@ void OverwriteWatch::step(const Window& followed, Seconds credit) {
   }
   // A turn shows only the blocks that are both assigned and overwritten in it, so it is made long.
   if (credit < pace_.most_credit / 2) return;
-  const auto hits = static_cast<std::uint32_t>(std::clamp(credit / registers_.cost_of_hit(), 8.0, 128.0));
+  const auto hits = static_cast<std::uint32_t>(std::clamp(credit / registers_.cost_of_hit() / registers_.busy_threads(), 4.0, 128.0));
   for (const Address address : next_turn()) {
     const Assignment& assignment = assignments_.at(address);
     const std::optional<WordPlace>& place = assignment.effect().destination;

@@ -34,6 +34,7 @@ class OverwriteWatch {
     std::uint32_t hits = 0;
     std::uint32_t field_hits = 0;  // That have stored outside the stack.
     bool has_stored_block = false;
+    bool is_new = true;
 
     const Effect& effect() const { return (*graph)[node].effect; }
   };

@@ -131,25 +131,30 @@ std::uint64_t ProgramCode::frame_size_at(Address address) {
   return std::max<std::int64_t>(layout->frame_end + lowest, 0);
 }
 
-bool ProgramCode::never_returns(const Effect& call) {
+ProgramCode::Callee ProgramCode::look_at_callee(const Effect& call) {
   const Address key = call.pointer ? call.pointer : call.target;
-  const auto [place, is_new] = never_returns_.try_emplace(key);
-  const UnwindTables* const tables = tables_at(call.next - 1);
-  if (!is_new || !key || tables == nullptr) return place->second;
+  const auto [place, is_new] = callees_.try_emplace(key);
+  Callee& callee = place->second;
+  const UnwindTables* const tables = key ? tables_at(call.target ? call.target : call.next - 1) : nullptr;
+  if (!is_new || tables == nullptr) return callee;
   if (const auto entry = call.pointer ? call : linkage_entry_at(call.target)) {
     const Module& module = tables->module();
-    return place->second =
-               is_final_import(module.image->import_at(module.file_address(entry->pointer)));
+    callee.may_return = !is_final_import(module.image->import_at(module.file_address(entry->pointer)));
+    return callee;
   }
   constexpr std::uint64_t longest = 1024;
-  const AddressRange callee = tables->function_at(call.target);
-  bool may_return = callee.start != call.target || callee.size() > longest;
-  if (may_return) return false;
-  for_each_effect(bytes_at(callee.start), callee, [&](Address /*address*/, const Effect& effect) {
-    may_return |= effect.flow == Flow::leave || effect.flow == Flow::computed_jump ||
-                  (jumps(effect) && !callee.contains(effect.target));
+  const AddressRange code = tables->function_at(call.target);
+  if (code.start != call.target || code.size() > longest) return callee;
+  callee = {false, FlowGraph::Node::Leaf{}};
+  for_each_effect(bytes_at(code.start), code, [&](Address /*address*/, const Effect& effect) {
+    const bool jumps_out = effect.flow == Flow::computed_jump || (jumps(effect) && !code.contains(effect.target));
+    callee.may_return |= effect.flow == Flow::leave || jumps_out;
+    if (jumps_out || effect.flow == Flow::call) callee.leaf.reset();
+    if (!callee.leaf) return;
+    callee.leaf->written |= effect.written;
+    callee.leaf->read |= effect.read | effect.addressing;
   });
-  return place->second = !may_return;
+  return callee;
 }
 
 const FlowGraph* ProgramCode::graph_at(Address address) {
@@ -204,8 +209,10 @@ void ProgramCode::link(FlowGraph& graph) {
     const Effect effect = graph[id].effect;
     // Padding that nothing leads to must not make the code after it look shared.
     const bool is_dead = effect.is_padding && graph[id].previous.empty() && id != graph.entry;
+    const Callee callee = effect.flow == Flow::call ? look_at_callee(effect) : Callee();
+    graph.nodes[id].leaf = callee.leaf;
     const bool goes_on = (effect.flow == Flow::onward && !is_dead) || effect.flow == Flow::branch ||
-                         (effect.flow == Flow::call && !never_returns(effect));
+                         (effect.flow == Flow::call && callee.may_return);
     if (goes_on && graph.by_address.contains(effect.next)) connect(id, graph.by_address[effect.next]);
     if (jumps(effect) && graph.by_address.contains(effect.target)) {
       connect(id, graph.by_address[effect.target]);

@@ -35,6 +35,11 @@ class ProgramCode {
   const std::vector<Address>& throwers();
 
  private:
+  struct Callee {
+    bool may_return = true;
+    std::optional<FlowGraph::Node::Leaf> leaf;
+  };
+
   const UnwindTables* tables_at(Address address);
   std::unique_ptr<FlowGraph> build_graph(const UnwindTables& tables, Address address);
   void link(FlowGraph& graph);
@@ -42,7 +47,7 @@ class ProgramCode {
   Address bound_to(Address pointer);
   Address function_start(Address address);
   bool starts_function(Address address);
-  bool never_returns(const Effect& call);
+  Callee look_at_callee(const Effect& call);
   std::optional<Effect> linkage_entry_at(Address address) const;
 
   Target& target_;
@@ -50,7 +55,7 @@ class ProgramCode {
   std::map<Address, std::unique_ptr<FlowGraph>> graphs_;  // By the start of a part.
   std::map<Address, const FlowGraph*> parts_;
   std::map<std::string_view, Address> exports_;
-  std::map<Address, bool> never_returns_;
+  std::map<Address, Callee> callees_;
   std::optional<std::vector<Address>> throwers_;
 };
 

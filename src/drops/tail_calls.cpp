@@ -1,9 +1,13 @@
 #include "drops/tail_calls.h"
 
+#include <algorithm>
+
+#include "drops/block_flow.h"
+
 namespace heapspy {
 
 std::optional<std::vector<TailCalls::Frame>> TailCalls::find_way(Address entry,
-                                                                 const FlowGraph* goal, int depth) {
+                                                                 const FlowGraph* goal, Address vtable, int depth) {
   constexpr int deepest = 5;
   if (frees_.contains(entry))
     return goal == nullptr ? std::optional(std::vector<Frame>()) : std::nullopt;
@@ -17,7 +21,7 @@ std::optional<std::vector<TailCalls::Frame>> TailCalls::find_way(Address entry,
     if (!node.is_tail_call) continue;
     const Address destination = code_.destination_of(node.effect);
     if (!destination) computed.push_back(node.address);
-    if (auto rest = find_way(destination, goal, depth + 1)) {
+    if (auto rest = destination ? find_way(destination, goal, vtable, depth + 1) : find_destructor(vtable, goal)) {
       way = frame.calls.empty() ? std::move(*rest) : std::vector<Frame>();
       frame.calls.push_back(node.address);
     }
@@ -30,21 +34,25 @@ std::optional<std::vector<TailCalls::Frame>> TailCalls::find_way(Address entry,
   return way;
 }
 
-std::vector<TailCalls::Frame> TailCalls::find_destructor(Address vtable, const FlowGraph* goal) {
-  constexpr std::size_t most_slots = 32;
-  std::vector<Frame> found;
+// Of a class's virtual functions, it is the one that ends by freeing `this`.
+std::optional<std::vector<TailCalls::Frame>> TailCalls::find_destructor(Address vtable, const FlowGraph* goal) {
+  constexpr std::size_t most_slots = 64;
+  const std::set<WordPlace> self{{Registers::arguments.front()}};
   for (std::size_t slot = 0; vtable && slot < most_slots; ++slot) {
     const Address entry = code_.target().process.read_pointer(vtable + slot * word_size);
-    if (code_.bytes_at(entry).empty()) break;
-    // The C++ ABI puts the destructor that also deletes right after the one that does not, and
-    // both before any other function that might end in a free.
-    if (auto way = slot > 0 ? find_way(entry, goal, 1) : std::nullopt) {
-      found = std::move(*way);
-      break;
-    }
+    const FlowGraph* const graph = code_.graph_at(entry);
+    if (graph == nullptr || !graph->entry) break;
+    auto way = find_way(entry, goal, {}, 1);
+    if (!way || way->empty()) continue;
+    const BlockFlow flow = follow_block(*graph, *graph->entry, self, {});
+    const auto passes_self = [&](const auto& call) {
+      return std::ranges::count(way->back().calls, (*graph)[call.first].address) > 0 && call.second.contains(*self.begin());
+    };
+    if (std::ranges::none_of(flow.arguments, passes_self)) continue;
+    for (Frame& frame : *way) frame.is_guessed = true;
+    return way;
   }
-  for (Frame& frame : found) frame.is_guessed = true;
-  return found;
+  return std::nullopt;
 }
 
 std::vector<TailCalls::Frame> TailCalls::complete(std::span<const Address> stack, Address vtable) {
@@ -55,9 +63,8 @@ std::vector<TailCalls::Frame> TailCalls::complete(std::span<const Address> stack
     const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
     if (node && (inner != nullptr || frames.empty())) {
       const Address destination = code_.destination_of((*graph)[*node].effect);
-      const auto way = destination      ? find_way(destination, inner, 0)
-                       : frames.empty() ? find_destructor(vtable, inner)
-                                        : std::optional<std::vector<Frame>>();
+      if (!frames.empty()) vtable = {};
+      const auto way = destination ? find_way(destination, inner, vtable, 0) : find_destructor(vtable, inner);
       if (way) frames.insert(frames.end(), way->begin(), way->end());
     }
     frames.push_back({call, {call}});

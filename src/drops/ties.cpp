@@ -83,9 +83,10 @@ void Ties::add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame
   }
 }
 
-void Ties::add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest,
+void Ties::add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, Seconds followed_for,
                const FollowedBlocks& blocks) {
   ++hits_;
+  chance_all_older_ *= std::min(blocks.survival(followed_for), 0.9);
   // The same block is the newest again whenever the function has run without making one.
   if (newest && !has_seen(channels_[{}].sightings, *newest)) add_to(channels_[{}], *newest, frame, blocks);
   for (const auto& [place, word] : frame.words()) {
@@ -103,6 +104,7 @@ void Ties::add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest,
 
 void Ties::add(std::optional<FollowedBlocks::Sighting> sighting) {
   ++hits_;
+  chance_all_older_ = 0;
   if (!sighting) return;
   Channel& channel = channels_[{}];
   if (has_seen(channel.sightings, sighting->block)) {
@@ -155,7 +157,7 @@ Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience, std::s
   if (most >= enough_blocks) return Standing::enough;
   // Other sites' blocks may pass here too, but not without end.
   if (most > 0 && hits_ < 16 * (most + 1) * patience) return Standing::promising;
-  return hits_ < telling_hits ? Standing::unseen : Standing::refuted;
+  return hits_ < telling_hits || (chance_all_older_ > 0.02 && blocks.has_lifetimes()) ? Standing::unseen : Standing::refuted;
 }
 
 std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<const Window> windows,
@@ -171,6 +173,7 @@ std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<c
       continue;
     Match match{{static_cast<std::uint32_t>(kept), static_cast<std::uint32_t>(against),
                  blocks.share_seen(found.kept, windows)}};
+    match.is_whole = channel.sightings.size() * 2 > hits_;
     std::map<std::pair<WordPlace, bool>, std::size_t> votes;
     for (const auto& [id, holders] : channel.holders) {
       for (const auto& each : holders) ++votes[each];

@@ -50,11 +50,13 @@ class Ties {
 
   struct Match {
     DropEvidence::Support support;
+    bool is_whole = false;               // Most of the exit's hits are those with the kept blocks.
     std::set<WordPlace> holders;         // Of the kept blocks, or of what leads to them.
     std::set<WordPlace> direct_holders;  // Of the blocks themselves.
   };
 
-  void add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, const FollowedBlocks& blocks);
+  // The lead had then been followed without a gap for `followed_for`.
+  void add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, Seconds followed_for, const FollowedBlocks& blocks);
 
   // Where it is known which block a hit is about, if any.
   void add(std::optional<FollowedBlocks::Sighting> sighting);
@@ -83,6 +85,7 @@ class Ties {
   static Count count(const Channel& channel, const FollowedBlocks& blocks);
 
   std::uint32_t hits_ = 0;
+  double chance_all_older_ = 1;  // That each hit was about a block from before it was being followed.
   std::map<std::optional<WordPlace>, Channel> channels_;  // The empty key is for the newest block.
 };
 

@@ -77,7 +77,7 @@ class UnfreedPath {
   std::optional<NodeId> last_use(const BlockFlow& flow) const {
     for (const NodeId call : flow.passed) {
       const auto has_later_use = [&](NodeId next) {
-        return !follow_block(graph_, next, after_call(graph_, flow.holders.at(call)), unused_).passed.empty();
+        return !follow_block(graph_, next, after_call(graph_, call, flow.holders.at(call)), unused_).passed.empty();
       };
       if (std::ranges::none_of(graph_[call].next, has_later_use)) return call;
     }

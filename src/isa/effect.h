@@ -27,7 +27,8 @@ struct Effect {
   Address pointer;  // Or where the target is kept, if that is a fixed place.
   Condition condition = Condition::other;
 
-  std::bitset<Registers::count> read;  // As values, rather than to make an address.
+  std::bitset<Registers::count> read;  // As values.
+  std::bitset<Registers::count> addressing;
   std::bitset<Registers::count> written;
   std::optional<WordPlace> destination;  // Of a copy or a store.
   std::optional<WordPlace> source;       // Of a copy.

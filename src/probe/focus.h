@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/clock.h"
+#include "base/event.h"
 #include "base/memory_reader.h"
 #include "unwind/backtrace.h"
 
@@ -25,6 +26,7 @@ struct ExaminedBlock {
   Address address;
   std::uint64_t size = 0;  // Usable. If this is 0, the words may go on past the block's end.
   Seconds time{};
+  FunctionId function{};
   ByteView words;
   bool has_callers = false;  // It has if it may point to a followed block.
   absl::FunctionRef<const Backtrace&()> callers;  // Only the first few.

@@ -103,10 +103,7 @@ class Watch final : public WatchSource, public EventSink {
   bool step() override {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
-    const Seconds period = is_scanning_                   ? Scanner::period
-                           : drops_ && drops_->is_busy() ? DropSearch::period
-                                                          : poll_period;
-    probe_->pump(std::min(period, left));
+    probe_->pump(std::min({is_scanning_ ? Scanner::period : poll_period, drops_ ? drops_->period() : left, left}));
     if (follower_ != nullptr && !follow()) return false;
     if (drops_) drops_->step();
     if (is_scanning_) follow_scan();

@@ -43,7 +43,7 @@ struct Focus {
   // While frees are examined, those of these blocks are reported whatever they point to.
   std::array<std::uint64_t, 1024> owners;
   constexpr std::uint64_t& slot_of_owner(std::uint64_t block) {
-    return owners[(block ^ block >> 10) / 8 % owners.size()];
+    return owners[block * 0x9e3779b97f4a7c15 >> 54];
   }
 
   // In ticks. The stub stops by itself at the limit, and notes when it last worked.

@@ -41,6 +41,9 @@ void add_memory(Effect& effect, const x86::Instruction& instruction) {
     if (each.mem.base == ZYDIS_REGISTER_RIP && effect.flow != Effect::Flow::onward)
       effect.pointer = instruction.end + each.mem.disp.value;
     const auto base = dwarf_number(each.mem.base);
+    for (const auto number : {base, dwarf_number(each.mem.index)}) {
+      if (number) effect.addressing.set(*number);
+    }
     if (!base || each.mem.index != ZYDIS_REGISTER_NONE) continue;
     const WordPlace place{*base, each.mem.disp.value};
     if (instruction.decoded.mnemonic == ZYDIS_MNEMONIC_LEA) effect.adjusted = *base;

@@ -1,0 +1,429 @@
+// Leaks whose drops are to be found: droppers CASE [THREADS [ONE_IN]]. One step in ONE_IN goes
+// wrong, and twice as many take a way that is unusual but sound. The line with the right answer
+// ends in "drops: CASE". "check" is answered with the number of steps so far.
+
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <csetjmp>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "target.h"
+
+// NOLINTBEGIN(clang-analyzer-*Malloc,clang-analyzer-cplusplus.NewDelete*,cert-err52-cpp,modernize-avoid-setjmp-longjmp)
+
+enum class Luck : std::uint8_t { usual, odd, bad };
+
+namespace {
+
+thread_local std::uint64_t dice;
+thread_local long noted;
+std::atomic<long> steps;
+
+}  // namespace
+
+SITE void note(long number) {
+  noted += used(number);
+}
+
+SITE void release(void* block) {
+  std::free(block);
+  used(0);
+}
+
+// The bad input has a way of its own through here, and through its caller's caller.
+
+SITE char* copy_query(Luck luck) {
+  char* const query = static_cast<char*>(std::malloc(96));
+  if (luck == Luck::bad) {
+    std::snprintf(query, 96, "?%u", next_random(dice));
+  } else {
+    std::strcpy(query, luck == Luck::odd ? "" : "select");  // NOLINT(*strcpy)
+    note(1);
+  }
+  return query;
+}
+
+SITE bool is_well_formed(const char* query) {
+  return used(query)[0] != '?';
+}
+
+SITE int run_query(Luck luck) {
+  char* const query = copy_query(luck);
+  if (query[0] == '\0') {
+    std::free(query);
+    return 1;
+  }
+  if (!is_well_formed(query)) {
+    return 2;  // drops: early_return
+  }
+  note(static_cast<long>(std::strlen(query)));
+  std::free(query);
+  return used(0);
+}
+
+SITE void early_return(Luck luck) {
+  if (run_query(luck) == 2) note(2);
+  used(0);
+}
+
+// The caller's test of the result skips the free too, but has nothing left to free.
+
+SITE long* read_totals(Luck luck) {
+  long* const totals = static_cast<long*>(std::calloc(12, sizeof(long)));
+  note(used(totals)[0]);
+  if (used(luck) == Luck::bad) {
+    note(3);
+    return nullptr;  // drops: inner_error
+  }
+  totals[1] = noted;
+  return totals;
+}
+
+SITE void inner_error(Luck luck) {
+  long* const totals = read_totals(luck);
+  if (totals == nullptr) return;
+  note(totals[1]);
+  release(totals);
+}
+
+SITE void raise_if(bool does) {
+  if (used(does)) throw 7;
+}
+
+SITE void import_row(Luck luck) {
+  raise_if(luck == Luck::odd);
+  auto* const row = used(new std::array<long, 20>());
+  raise_if(luck == Luck::bad);  // drops: thrown
+  delete row;
+  used(0);
+}
+
+SITE void thrown(Luck luck) {
+  try {
+    import_row(luck);
+  } catch (int code) {
+    note(code);
+  }
+}
+
+SITE void bail_out_if(bool does, std::jmp_buf& place) {
+  if (used(does)) std::longjmp(place, 1);
+}
+
+SITE void decode_image(Luck luck, std::jmp_buf& place) {
+  void* const pixels = used(std::malloc(300));
+  bail_out_if(luck == Luck::bad, place);  // drops: jumped
+  release(pixels);
+  used(0);
+}
+
+SITE void jumped(Luck luck) {
+  std::jmp_buf place;
+  if (setjmp(place) == 0) decode_image(luck, place);
+}
+
+// It takes the message over, and its caller never hears how that went.
+SITE void deliver(char* message, Luck luck) {
+  if (luck == Luck::odd) note(message[0]);
+  if (used(luck) == Luck::bad) {
+    note(4);
+    return;  // drops: in_callee
+  }
+  release(message);
+  used(0);
+}
+
+SITE void in_callee(Luck luck) {
+  deliver(static_cast<char*>(std::calloc(1, 140)), luck);
+  used(0);
+}
+
+struct Stream {
+  virtual ~Stream() = default;
+  virtual void flush() = 0;
+};
+
+class Encoder : public Stream {
+ public:
+  [[gnu::noinline]] Encoder() : table_(new char[40]), window_(new char[170]) {}
+  ~Encoder() override { delete[] table_; }  // drops: destructor
+  [[gnu::noinline]] void flush() override { delete[] std::exchange(window_, nullptr); }
+
+ private:
+  char* table_;
+  char* window_;
+};
+
+SITE void destructor(Luck luck) {
+  thread_local std::array<std::unique_ptr<Stream>, 8> streams;
+  std::unique_ptr<Stream>& stream = streams.at(next_random(dice) % streams.size());
+  if (stream && luck != Luck::bad) used(stream.get())->flush();
+  stream.reset(used<Stream*>(new Encoder));
+}
+
+struct Reply {
+  long status;
+  char* title;
+  struct {
+    long length;
+    char* bytes;
+  } body;
+};
+
+SITE void discard_reply(Reply* reply) {
+  release(reply->title);
+  release(reply);  // drops: field
+}
+
+// Only a bad reply has a body, so all of those are lost.
+SITE void field(Luck luck) {
+  auto* const reply = static_cast<Reply*>(std::calloc(1, sizeof(Reply)));
+  reply->title = used(static_cast<char*>(std::malloc(30)));
+  if (luck == Luck::bad) reply->body.bytes = used(static_cast<char*>(std::calloc(1, 110)));
+  discard_reply(used(reply));
+  used(0);
+}
+
+struct Timer {
+  std::array<long, 15> data;
+};
+using Timers = std::unordered_map<long, Timer>;
+
+SITE void cancel_timer(Timers& timers, long id, Luck luck) {
+  const auto found = timers.find(id);
+  if (found == timers.end()) return;
+  if (used(luck) == Luck::bad) {
+    note(found->second.data[0]);
+    return;  // drops: not_erased
+  }
+  timers.erase(found);
+}
+
+SITE void not_erased(Luck luck) {
+  thread_local Timers timers(1 << 16);
+  thread_local std::array<long, 8> running{};
+  thread_local long last = 0;
+  long& id = running.at(next_random(dice) % running.size());
+  cancel_timer(timers, id, luck);
+  timers[id = ++last].data[0] = noted;
+}
+
+struct Options {
+  long verbosity;
+  char* path;
+};
+
+SITE void set_path(Options* options, const char* path) {
+  options->path = strdup(path);  // drops: overwritten
+  used(0);
+}
+
+// A bad command line has the option twice.
+SITE void overwritten(Luck luck) {
+  auto* const options = used(static_cast<Options*>(std::calloc(1, sizeof(Options))));
+  for (int left = used(luck == Luck::bad ? 2 : 1); left > 0; --left)
+    set_path(options, "/a/path/of/some/length/to/a/file");
+  std::free(options->path);
+  std::free(options);
+}
+
+struct Page {
+  long number;
+  std::atomic<int> users;
+  bool is_dirty;
+  std::array<char, 80> text;
+};
+
+inline Page* pin(Page* page) {
+  ++page->users;
+  return page;
+}
+
+inline void unpin(Page* page) {
+  if (--page->users == 0) std::free(page);
+}
+
+SITE Page* load_page() {
+  auto* const page = static_cast<Page*>(std::malloc(sizeof(Page)));
+  page->number = next_random(dice);
+  page->users.store(1, std::memory_order_relaxed);
+  page->is_dirty = false;
+  return page;
+}
+
+SITE void read_page(Page* page) {
+  note(pin(page)->number);
+  unpin(page);
+}
+
+SITE void write_page(Page* page) {
+  pin(page)->is_dirty = true;  // drops: extra_get
+}
+
+struct Cursor {
+  long line;
+  Page* page;
+};
+
+// It does its put, so the page that outlives it is not its fault.
+SITE void close_cursor(Cursor* cursor) {
+  unpin(cursor->page);
+  std::free(cursor);
+  used(0);
+}
+
+SITE void extra_get(Luck luck) {
+  auto* const cursor = static_cast<Cursor*>(std::malloc(sizeof(Cursor)));
+  cursor->page = load_page();
+  used(luck == Luck::bad ? write_page : read_page)(cursor->page);
+  close_cursor(used(cursor));
+}
+
+SITE int print_page(Page* page, Luck luck) {
+  pin(page);
+  note(page->number);
+  if (used(luck) == Luck::bad) {
+    note(5);
+    return 1;  // drops: missing_put
+  }
+  note(page->number);
+  unpin(page);
+  return 0;
+}
+
+SITE void missing_put(Luck luck) {
+  Page* const page = load_page();
+  note(print_page(page, luck));
+  unpin(page);
+  used(0);
+}
+
+struct Job {
+  Luck luck;
+  std::array<char, 120> text;
+};
+
+SITE void audit(const std::shared_ptr<Job>& job) {
+  thread_local std::deque<std::shared_ptr<Job>> audited;
+  if (job->luck == Luck::bad) audited.push_back(job);  // drops: shared
+}
+
+SITE void shared(Luck luck) {
+  thread_local std::array<std::shared_ptr<Job>, 4> recent;
+  const auto job = std::make_shared<Job>(Job{luck, {}});
+  audit(job);
+  recent.at(next_random(dice) % recent.size()) = job;
+}
+
+// No mechanism can name these three, and each has a line that is tempting and wrong.
+
+SITE void add_tile(std::vector<void*>& tiles) {
+  tiles.push_back(std::malloc(150));
+}
+
+SITE void cleared(Luck luck) {
+  thread_local std::array<std::vector<void*>, 4> layers;
+  std::vector<void*>& tiles = layers.at(next_random(dice) % layers.size());
+  if (tiles.size() == 3) {
+    for (void* const tile : tiles) release(luck == Luck::bad ? nullptr : tile);
+    tiles.resize(used(0U));
+  }
+  add_tile(tiles);
+}
+
+struct Browser {
+  std::array<long, 10> settings;
+};
+struct Tab {
+  Browser* browser;
+  long title;
+};
+
+SITE void close_tab(Tab* tab) {
+  std::free(tab);
+  used(0);
+}
+
+SITE void parent_pointer(Luck luck) {
+  if (luck != Luck::bad) return;
+  auto* const browser = static_cast<Browser*>(std::calloc(1, sizeof(Browser)));
+  for (int left = used(2); left > 0; --left) {
+    auto* const tab = static_cast<Tab*>(std::calloc(1, sizeof(Tab)));
+    tab->browser = browser;
+    close_tab(used(tab));
+  }
+}
+
+SITE void never_freed(Luck luck) {
+  if (luck != Luck::bad) return;
+  char* const name = used(static_cast<char*>(std::calloc(1, 70)));
+  if (next_random(dice) % 8 != 0) note(name[0]);
+}
+
+SITE void healthy(Luck luck) {
+  early_return(luck == Luck::bad ? Luck::odd : luck);
+}
+
+// While the search examines every free, this frees blocks that cannot be read.
+SITE void unreadable(Luck luck) {
+  constexpr std::size_t size = 1 << 20;
+  field(luck);
+  if (luck != Luck::odd) return;
+  void* const block = used(std::aligned_alloc(1 << 16, size));
+  require(mprotect(block, size, PROT_NONE) == 0, "mprotect");
+  const auto address = used(reinterpret_cast<std::uintptr_t>(block));
+  std::free(block);
+  mprotect(reinterpret_cast<void*>(address), size, PROT_READ | PROT_WRITE);
+  std::free(used(std::malloc(used(0U))));
+}
+
+// NOLINTEND(clang-analyzer-*Malloc,clang-analyzer-cplusplus.NewDelete*,cert-err52-cpp,modernize-avoid-setjmp-longjmp)
+
+namespace {
+
+void (*step)(Luck);
+unsigned one_in = 10;
+long threads = 1;
+
+void* work(void* seed) {
+  dice = reinterpret_cast<std::uintptr_t>(seed) + 1;
+  at_rate(4000.0 / static_cast<double>(threads), [](long /*done*/) {
+    const unsigned roll = next_random(dice) % one_in;
+    step(roll == 0 ? Luck::bad : roll <= 2 ? Luck::odd : Luck::usual);
+    ++steps;
+  });
+}
+
+[[gnu::noinline]] void lose_one_member() {
+  for (int turn = 0; turn < 500; ++turn) step(turn == 300 ? Luck::bad : Luck::usual);
+  std::array<char, 8192> over_stale_pointers{};
+  used(over_stale_pointers.data());
+}
+
+}  // namespace
+
+// With 0 threads, it goes wrong just once, and exits.
+int main(int argc, char** argv) {
+  const std::map<std::string_view, void (*)(Luck)> cases = {
+      {"early_return", early_return}, {"inner_error", inner_error}, {"thrown", thrown}, {"jumped", jumped},
+      {"in_callee", in_callee}, {"destructor", destructor}, {"field", field}, {"not_erased", not_erased},
+      {"overwritten", overwritten}, {"extra_get", extra_get}, {"missing_put", missing_put}, {"shared", shared},
+      {"cleared", cleared}, {"parent_pointer", parent_pointer}, {"never_freed", never_freed},
+      {"healthy", healthy}, {"unreadable", unreadable}};
+  step = cases.at(argv[1]);
+  if (argc > 2) threads = std::strtol(argv[2], nullptr, 10);
+  if (argc > 3) one_in = static_cast<unsigned>(std::strtol(argv[3], nullptr, 10));
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  if (threads == 0) return lose_one_member(), 0;
+  for (long index = 0; index < threads; ++index) start_thread(work, index);
+  serve([](Command /*check*/) { say("steps", steps.load()); });
+  _exit(0);
+}

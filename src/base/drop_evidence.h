@@ -72,10 +72,14 @@ struct DropEvidence {
 
       bool operator==(const Change&) const = default;
     };
+    static constexpr std::size_t longest = 128;
+
     std::vector<Change> changes;
     std::uint32_t kept = 0;
     std::uint32_t freed = 0;
   };
+
+  static constexpr std::size_t most_histories = 64;
 
   std::vector<CodeLocation> calls;  // From the allocator's caller on.
   Basis basis = Basis::age;

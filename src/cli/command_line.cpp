@@ -92,6 +92,12 @@ void check(const WatchOptions& options, Format format) {
 }
 
 void check(const WatchCommand& command) {
+  if (const WatchOptions& options = command.options; options.count_field) {
+    if (!options.looks_for_drops)
+      throw UsageError("--refcount TYPE.FIELD is part of the search that --no-drops turns off");
+    if (options.breakpoints == Breakpoints::trap)
+      throw UsageError("--refcount TYPE.FIELD needs jump breakpoints");
+  }
   if (command.options.pid == Pid{} && !command.name && command.program.empty() &&
       !command.core.core) {
     throw UsageError(

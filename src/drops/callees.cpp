@@ -1,11 +1,18 @@
 #include "drops/callees.h"
 
+#include <algorithm>
+
 namespace heapspy {
 
 bool Callees::may_free(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call) {
   // A block comes first, or after a context. Later registers may only have been left with it.
   const auto is_early = [&](std::size_t position) { return flow.arguments.at(call).contains({Registers::arguments.at(position)}); };
   return ((is_early(0) || is_early(1)) && free_paths_.may_free(graph[call].effect)) || use_by(graph[call].effect, flow.arguments.at(call), 0).may_free;
+}
+
+bool Callees::can_free(const FlowGraph& graph, FlowGraph::NodeId from, const std::set<WordPlace>& holders) {
+  const BlockFlow flow = follow_block(graph, from, holders, {});
+  return std::ranges::any_of(flow.passed, [&](FlowGraph::NodeId call) { return may_free(graph, flow, call); });
 }
 
 bool Callees::may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call) {

@@ -14,6 +14,8 @@ class Callees {
 
   // `call` is one of those in the flow.
   bool may_free(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call);
+  // Whether any path from there gives the block to a function that may free it.
+  bool can_free(const FlowGraph& graph, FlowGraph::NodeId from, const std::set<WordPlace>& holders);
   // False only if it is sure to leave no pointer behind, and to give none back.
   bool may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call);
 

@@ -9,12 +9,17 @@ constexpr std::uint32_t copied_stack = 3072;
 
 }  // namespace
 
-void CountWatch::start(FollowedBlocks::Id block) {
+void CountWatch::start(FollowedBlocks::Id block, const std::function<bool()>& release_thread) {
   constexpr std::uint32_t most_changes = 32;
   const Address address = blocks_[block].address + field_.offset;
-  if (field_.offset + field_.size <= blocks_[block].size &&
-      registers_.arm({address, field_.size, most_changes, copied_stack}))
+  if (field_.offset + field_.size > blocks_[block].size ||
+      !registers_.arm({address, field_.size, most_changes, copied_stack}))
+    return;
+  if (release_thread()) {
     watched_[address] = {block};
+  } else {
+    registers_.disarm(address);
+  }
 }
 
 void CountWatch::step() {
@@ -97,11 +102,11 @@ void CountWatch::finish(const Watched& watched) {
     count += change;
     changes.insert(changes.end(), std::abs(change), {unwind(hit, lowest + copied_stack), change > 0, is_birth});
   }
-  histories_[changes].push_back(watched.block);
+  // With none, it was made on a thread that has no watchpoint.
+  if (!changes.empty() && changes.size() <= DropEvidence::History::longest) histories_[changes].push_back(watched.block);
 }
 
 std::vector<DropEvidence::History> CountWatch::histories() const {
-  constexpr std::size_t most = 64;
   std::vector<DropEvidence::History> all;
   std::uint32_t freed = 0;
   std::uint32_t balanced = 0;
@@ -120,7 +125,7 @@ std::vector<DropEvidence::History> CountWatch::histories() const {
     if (history.kept + history.freed > 0) all.push_back(std::move(history));
   }
   std::ranges::stable_sort(all, std::greater(), [](const auto& each) { return each.kept + each.freed; });
-  all.resize(balanced * 5 >= freed * 4 ? std::min(all.size(), most) : 0);
+  all.resize(balanced * 5 >= freed * 4 ? std::min(all.size(), DropEvidence::most_histories) : 0);
   return all;
 }
 

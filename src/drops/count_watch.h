@@ -23,7 +23,7 @@ class CountWatch {
 
   bool has_room() const { return watched_.size() < DebugRegisters::most_armed; }
   // While its thread waits.
-  void start(FollowedBlocks::Id block);
+  void start(FollowedBlocks::Id block, const std::function<bool()>& release_thread);
   void step();
   // Gives up on the objects at hand.
   void stop();

@@ -190,7 +190,7 @@ std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlo
                                               const FreePaths& free_paths, ProgramCode& code) {
   const double kept_share = blocks.kept_share();
   Callees callees(code, free_paths);
-  if (kept_share >= nearly_all_kept) return find_unfreed_path(map, callees);
+  if (kept_share >= nearly_all_kept) return map.has_contrast() ? std::nullopt : find_unfreed_path(map, callees);
   Candidates all;
   for (const ExitMap::Exit& exit : map.exits()) {
     auto match = map.match(exit, kept_share);

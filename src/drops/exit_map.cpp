@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "drops/block_flow.h"
-
 namespace heapspy {
 
 using PointKind = ExitMap::Point::Kind;
 
 ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
                  std::vector<Address> calls, bool has_contrast)
-    : code_(code), blocks_(blocks), free_paths_(free_paths), calls_(std::move(calls)), heights_{0} {
+    : code_(code), blocks_(blocks), free_paths_(free_paths), calls_(std::move(calls)), heights_{0}, has_contrast_(has_contrast) {
   for (std::size_t frame = 0; frame < calls_.size(); ++frame) {
     const Address call = calls_[frame];
     const auto rule = code_.target().unwinder.simple_rule_at(call);
@@ -22,9 +20,11 @@ ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePath
     const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
     if (!node || (*graph)[*node].next.empty()) continue;
     const auto callers = std::span(calls_).subspan(frame + 1);
-    add_scope({graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node});
+    Scope scope{graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node};
+    if (!has_contrast) scope.flow = follow_block(*graph, scope.start, {{Registers::result}}, {});
+    add_scope(std::move(scope));
     // Without healthy blocks, only the function in which the pointer ends can be judged.
-    if (!has_contrast && follow_block(*graph, scopes_.back().start, {{Registers::result}}, {}).returned.empty()) break;
+    if (!has_contrast && scopes_.back().flow.returned.empty()) break;
   }
   if (scopes_.empty() || !has_contrast) return;
   for (const Address thrower : code_.throwers()) point_at(thrower, PointKind::thrower, 0);
@@ -81,6 +81,20 @@ void ExitMap::visit(std::size_t scope, NodeId node) {
   for (const NodeId next : graph[run.back()].next) add_exit(scope, run.back(), next);
 }
 
+bool ExitMap::may_skip_free(const Scope& scope, NodeId from, NodeId to) {
+  const FlowGraph& graph = *scope.graph;
+  if (!has_contrast_) {
+    const auto holders = scope.flow.holders.find(from);
+    return holders != scope.flow.holders.end() && callees_.can_free(graph, from, holders->second) &&
+           !callees_.can_free(graph, to, holders->second);
+  }
+  const FlowGraph::Nodes frees = free_paths_.calls_in(graph);
+  const auto comes_to_free = [&](NodeId side) {
+    return std::ranges::any_of(graph.reach(side, {from}), [&](NodeId id) { return frees.contains(id); });
+  };
+  return !frees.empty() && !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
+}
+
 void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   const FlowGraph& graph = *scopes_[scope].graph;
   const bool has_own_code = graph[to].previous.size() == 1 && to != graph.entry && !graph[to].is_made_up;
@@ -89,11 +103,7 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   if (point.kind == PointKind::call) point.kind = PointKind::own_code;
   if (!has_own_code) point.kind = PointKind::branch;
   point.exits.push_back(exits_.size());
-  const FlowGraph::Nodes frees = free_paths_.calls_in(graph);
-  const auto comes_to_free = [&](NodeId side) {
-    return std::ranges::any_of(graph.reach(side, {from}), [&](NodeId id) { return frees.contains(id); });
-  };
-  point.may_skip_free |= !frees.empty() && !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
+  point.may_skip_free |= may_skip_free(scopes_[scope], from, to);
   // What was seen here before is of no use to the new exit.
   point.blocks_made = 0;
   point.hits = 0;
@@ -185,6 +195,7 @@ void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Seconds sin
   const Scope& scope = scopes_[exit.scope];
   const auto newest = newest_block(scope, hit.registers.sp(), {since, hit.time});
   if (newest && scope.frame) threads_[hit.thread] = blocks_[*newest].thread;
+  exit.is_taken = true;
   exit.ties.add(frame_of(hit, scope), newest, hit.time - since, blocks_);
   visit(exit.scope, exit.to);
 }

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "drops/free_paths.h"
+#include "drops/callees.h"
 #include "drops/ties.h"
 
 namespace heapspy {
@@ -27,6 +27,7 @@ class ExitMap {
     std::optional<NodeId> allocating_call;
     int distance = 0;  // In calls, from such a frame or from a free.
     FlowGraph::Nodes executed;
+    BlockFlow flow;  // From `start`, on any path. Only without contrast.
   };
 
   struct Exit {
@@ -36,6 +37,7 @@ class ExitMap {
     bool is_throw = false;  // Out of the call at `from`.
     Address point;
     std::size_t first_window = 0;  // Of that point's.
+    bool is_taken = false;
     Ties ties;
   };
 
@@ -79,6 +81,7 @@ class ExitMap {
 
   // Adds the functions that free the blocks, and those that are called with one.
   void widen();
+  bool has_contrast() const { return has_contrast_; }
   bool is_wide() const { return is_wide_; }
   // One that is known to work on the blocks. `stack` starts inside it.
   void add_function(std::span<const Address> stack);
@@ -99,6 +102,7 @@ class ExitMap {
  private:
   void add_scope(Scope scope);
   void visit(std::size_t scope, NodeId node);
+  bool may_skip_free(const Scope& scope, NodeId from, NodeId to);
   void add_exit(std::size_t scope, NodeId from, NodeId to);
   Point& point_at(Address address, Point::Kind kind, std::size_t scope);
   void add_calls();
@@ -118,6 +122,8 @@ class ExitMap {
   std::deque<Exit> exits_;
   std::map<Address, Point> points_;
   std::map<Tid, std::uint64_t> threads_;
+  bool has_contrast_;
+  Callees callees_{code_, free_paths_};
   bool is_wide_ = false;
   bool has_new_code_ = false;
 };

@@ -18,10 +18,10 @@ int cost_rank(const ExitMap::Point& point) {
   return point.is_near_tight_loop ? 2 : point.kind == ExitMap::Point::Kind::branch && point.hits > 0 ? 1 : 0;
 }
 
-// So many kept blocks in a row are beyond chance. Where all are kept, it only matters what is run.
+// So many kept blocks in a row are beyond chance.
 std::uint32_t blocks_to_confirm(double kept_share) {
   constexpr double most = 100;
-  if (kept_share >= nearly_all_kept) return 2;
+  if (kept_share >= nearly_all_kept) return fewest_blocks;
   return static_cast<std::uint32_t>(std::clamp(std::log(1e-7) / std::log(kept_share), fewest_blocks + 1.0, most));
 }
 
@@ -35,13 +35,18 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   const ExitMap::Point& point = map_.points().at(address);
   using enum Ties::Standing;
   constexpr int kept_to_confirm = 80;
-  constexpr std::uint32_t most_hits = 240;
+  constexpr std::uint32_t most_hits = 400;
   const std::uint32_t hits_of_call = 3 * pace_.patience;
   if ((chosen_ && address != chosen_) || (point.is_near_tight_loop && !point.may_skip_free && pace_.patience == 1))
     return Need::none;
   bool is_unseen = point.kind == ExitMap::Point::Kind::thrower || (point.call && point.hits < hits_of_call);
   bool is_promising = false;
   for (const std::size_t index : point.exits) {
+    // Without healthy blocks, all that matters of the others is which code is run.
+    if (!map_.has_contrast() && !point.may_skip_free) {
+      is_unseen |= !map_.exits()[index].is_taken;
+      continue;
+    }
     const Ties::Standing standing = map_.exits()[index].ties.standing(blocks_, pace_.patience, chosen_ ? std::max(convincing_blocks, enough_blocks_) : enough_blocks_);
     is_unseen |= standing == unseen;
     is_promising |= standing == promising;
@@ -51,7 +56,7 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   };
   if (is_promising && is_within(kept_to_confirm, most_hits)) return Need::confirm;
   // Where every block causes a hit, waiting for as many would cost too much.
-  const auto hits_to_look = static_cast<std::uint32_t>(std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 4.0));
+  const auto hits_to_look = static_cast<std::uint32_t>(point.may_skip_free ? most_hits / 2.0 : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
   const bool is_costly = point.kind != ExitMap::Point::Kind::own_code;
   return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look) ? Need::look : Need::none;
 }

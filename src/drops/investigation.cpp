@@ -27,7 +27,7 @@ void Investigation::note(const FollowedBlock& block) {
   if (is_done()) return;
   owners_.forget(block.address);
   const FollowedBlocks::Id id = blocks_.add(block);
-  if (block.thread_waits && counts_ && is_watching_counts()) counts_->start(id);
+  if (block.release_thread && counts_ && is_watching_counts()) counts_->start(id, block.release_thread);
 }
 
 void Investigation::note(const ExaminedBlock& block) {
@@ -151,7 +151,7 @@ bool Investigation::extend_sweep() {
     sweep_->concentrate_on(choice->point);
     return !sweep_->is_done();
   }
-  if (exits_->is_wide() || lead_.kept_share >= nearly_all_kept) return false;
+  if (exits_->is_wide() || !exits_->has_contrast()) return false;
   exits_->widen();
   sweep_->resume();
   return true;
@@ -160,7 +160,7 @@ bool Investigation::extend_sweep() {
 bool Investigation::has_stage_ended(Seconds now) {
   const Seconds in_stage = now - stage_start_;
   // However little the budget leaves, or the program does, other leads get their turn.
-  if (in_stage > (stage_ == Stage::exits ? Seconds(15) : stage_ == Stage::owners ? Seconds(3) : Seconds(6)) * pace_.patience + pace_.between_kept * 100)
+  if (in_stage > (stage_ == Stage::owners ? Seconds(3) : stage_ == Stage::overwrites ? Seconds(8) : Seconds(15)) * pace_.patience + pace_.between_kept * 100)
     return true;
   switch (stage_) {
     case Stage::warming_up:

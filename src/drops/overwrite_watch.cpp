@@ -106,7 +106,7 @@ bool OverwriteWatch::is_due(const Assignment& assignment) const {
   constexpr int kept_to_confirm = 80;
   constexpr std::uint32_t most_hits = 500;
   const Ties::Standing standing = assignment.ties.standing(blocks_, pace_.patience, convincing_blocks);
-  return standing != enough && assignment.hits < most_hits * pace_.patience &&
+  return standing != enough && standing != refuted && assignment.hits < most_hits * pace_.patience &&
          assignment.blocks_made < pace_.blocks_for(standing == promising ? kept_to_confirm : kept_to_look);
 }
 

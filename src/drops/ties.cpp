@@ -149,15 +149,18 @@ bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const Follow
 Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks) const {
   const std::uint32_t telling_hits = 2 * patience;
   std::size_t most = 0;
+  std::size_t most_against = 0;
   for (const auto& [place, channel] : channels_) {
     const Count found = count(channel, blocks);
+    most_against = std::max(most_against, found.against);
     const std::size_t live = found.kept.size() + found.open;
     if (found.against * 2 <= live && found.against <= 1 + live / 5) most = std::max(most, live);
   }
   if (most >= enough_blocks) return Standing::enough;
   // Other sites' blocks may pass here too, but not without end.
   if (most > 0 && hits_ < 16 * (most + 1) * patience) return Standing::promising;
-  return hits_ < telling_hits || (chance_all_older_ > 0.02 && blocks.has_lifetimes()) ? Standing::unseen : Standing::refuted;
+  // Hits that were about none of the blocks say nothing either way.
+  return most_against < telling_hits || (chance_all_older_ > 0.02 && blocks.has_lifetimes()) ? Standing::unseen : Standing::refuted;
 }
 
 std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<const Window> windows,

@@ -17,7 +17,7 @@ class UnfreedPath {
   bool hands_block_on() const { return hands_on(flow_); }
 
   std::optional<ExitMap::Choice> judge(const ExitMap::Exit& exit) const {
-    const auto match = !exit.is_throw ? map_.match(exit, 1) : std::nullopt;
+    const auto match = map_.points().at(exit.point).may_skip_free ? map_.match(exit, 1) : std::nullopt;
     if (!match || !flow_.holders.contains(exit.from)) return std::nullopt;
     const std::set<WordPlace>& holders = flow_.holders.at(exit.from);
     // In a loop a variable may have the block in only some rounds. Enough hits show whether it has
@@ -25,7 +25,7 @@ class UnfreedPath {
     const auto is_seen = [&](const WordPlace& place) { return match->direct_holders.contains(place); };
     const auto zero = graph_.zero_on_way(exit.from, exit.to);
     if ((zero && holders.contains(*zero)) || (match->support.kept >= convincing_blocks && std::ranges::none_of(holders, is_seen)) ||
-        !can_free(exit.from, holders) || can_free(exit.to, holders))
+        !callees_.can_free(graph_, exit.from, holders) || callees_.can_free(graph_, exit.to, holders))
       return std::nullopt;
     // The function's other paths may be run too, by calls that make no such block.
     const BlockFlow through = follow_within(path_through(exit));
@@ -67,11 +67,6 @@ class UnfreedPath {
     return !flow.stored.empty() || std::ranges::any_of(flow.passed, [&](NodeId call) {
              return callees_.may_keep(graph_, flow, call) || callees_.may_free(graph_, flow, call);
            });
-  }
-
-  bool can_free(NodeId from, const std::set<WordPlace>& holders) const {
-    const BlockFlow flow = follow_block(graph_, from, holders, {});
-    return std::ranges::any_of(flow.passed, [&](NodeId call) { return callees_.may_free(graph_, flow, call); });
   }
 
   std::optional<NodeId> last_use(const BlockFlow& flow) const {

@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <functional>
 #include <span>
 
 #include "base/clock.h"
@@ -18,7 +19,8 @@ struct FollowedBlock {
   Seconds time{};  // To well within a microsecond.
   std::uint64_t thread = 0;
   Address sp;  // Of the allocator's caller.
-  bool thread_waits = false;
+  // If its thread waits: lets it go on. False if it had not waited for this long.
+  std::function<bool()> release_thread;
 };
 
 // A block just before it is freed. All of this is valid only during the call that delivers it.

@@ -245,6 +245,15 @@ void Replay::take(WatchStatus status) {
   }
 }
 
+// Pairing takes time with the square of a history's length.
+void Replay::check_size(const DropEvidence& drop) {
+  const auto is_short = [](const DropEvidence::History& history) {
+    return history.changes.size() <= DropEvidence::History::longest;
+  };
+  expect(drop.histories.size() <= DropEvidence::most_histories && std::ranges::all_of(drop.histories, is_short),
+         "it has more changes of a count than a watch keeps");
+}
+
 void Replay::take(WatchNotes notes) {
   const std::size_t sites = observed_->ledger.sites().size();
   expect(!notes.scan ||
@@ -253,6 +262,7 @@ void Replay::take(WatchNotes notes) {
                   notes.scan->sites,
                   [&](const SiteFate& fate) { return fate.lost_through.value_or(0) < sites; })),
          "the scan names a site that is not there");
+  for (const DropEvidence& drop : notes.drops) check_size(drop);
   // Older recordings have only the largest groups of lost blocks.
   if (notes.scan && notes.scan->lost_by_class.empty()) {
     for (const LostGroup& group : notes.scan->lost_groups)

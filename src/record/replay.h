@@ -40,6 +40,7 @@ class Replay {
   void take(ScriptFunctionName name);
   void take(const UnloadedModules& unloaded);
   void take(WatchStatus status);
+  static void check_size(const DropEvidence& drop);
   void take(WatchNotes notes);
   void take(WatchEnded end);
   void take_event(const Event& event);

@@ -117,9 +117,10 @@ def test_the_text_says_what_to_do(reports, text, name, words):
     assert words in text(reports[name])
 
 
-def test_the_text_says_where_other_blocks_are_freed(watched, text):
-    words = text(watched["a rare loss on a hot line"].report)
-    assert "Its other blocks are freed by serve_hot at loads.cpp" in words
+def test_a_leaking_site_says_where_its_other_blocks_are_freed(watched):
+    report = watched["a rare loss on a hot line"].report
+    [place, *_] = report["sites"][report["findings"][0]["sites"][0]]["freed_at"]
+    assert place["stack"][1]["function"] == "serve_hot"
 
 
 def test_the_line_that_fills_the_container_is_blamed(reports):

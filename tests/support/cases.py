@@ -148,6 +148,8 @@ def faults(case: Case, outcome: Outcome) -> list[str]:
     wrong = [] if said & set(right) else [f"the headline is {process['balance']['headline']}"]
     if found != [(leak.verdict, leak.function) for leak in leaks]:
         wrong.append(f"the findings are {found}")
+    if not leaks and any("dropped" in site for site in outcome.report["sites"]):
+        wrong.append("a line is said to drop blocks")
     for leak, finding in zip(leaks, findings):
         wrong += faults_of_finding(leak, finding, outcome.steps_per_second)
     return wrong

@@ -170,6 +170,25 @@ inline void confine_a_thread(bool by_prctl) {
   pthread_join(start_thread(body, by_prctl ? 1 : 0), nullptr);
 }
 
+// So that the search for drops has something to turn to: a count that is left too high.
+struct Ticket {
+  std::atomic<int> holds;
+  long number;
+};
+
+[[gnu::noinline]] inline void hold_ticket(Ticket* ticket, long step) {
+  ticket->holds += step % 7 == 0 ? 1 : 0;
+}
+
+inline void* leak_tickets(void* /*nothing*/) {
+  at_rate(2000, [](long step) {
+    auto* const ticket = used(new Ticket{1, step});
+    if (step % 3 == 0) hold_ticket(ticket, step);
+    require(ticket->number == step, "a ticket keeps its number");
+    if (--ticket->holds == 0) delete ticket;
+  });
+}
+
 inline void start(std::string_view name) {
   constexpr std::size_t mebibyte = 1 << 20;
   if (name == "guarded") {
@@ -178,6 +197,8 @@ inline void start(std::string_view name) {
   } else if (name == "yielding") {
     start_thread(run_yielding_fiber);
     while (yielding_turns == 0) usleep(100);
+  } else if (name == "leaking") {
+    start_thread(leak_tickets);
   } else if (name == "writers") {
     start_writers();
   } else if (name == "io_uring") {

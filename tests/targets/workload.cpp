@@ -1,6 +1,7 @@
-// For benchmarks: workload THREADS SPINS. "work N" has each thread make N allocations, of
+// For benchmarks: workload THREADS SPINS [ONE_IN]. "work N" has each thread make N allocations, of
 // mixed sizes and 20 frames deep, with that many multiplications between them. With 0, each block
-// is freed at once; otherwise a few hundred stay live.
+// is freed at once; otherwise a few hundred stay live. For every ONE_IN of them, another site makes
+// a block. It loses one in eight, in a way that the search for drops cannot find, so that goes on.
 
 #include "target.h"
 
@@ -9,10 +10,20 @@ namespace {
 pthread_barrier_t barrier;
 long allocations;
 long spins;
+long lost_one_in;
 
 [[gnu::noinline]] std::uint64_t compute(long count, std::uint64_t state) {
   for (; count > 0; --count) next_random(state), state = used(state);
   return state;
+}
+
+[[gnu::noinline]] void lose_at_times() {
+  thread_local std::uint64_t random = 1;
+  const std::array<void*, 2> choices = {used(std::malloc(48)), nullptr};
+  for (int turn = 0; turn < 6; ++turn) {
+    if (next_random(random) % 3 == 0) random = compute(2, random);
+  }
+  std::free(used(choices.data())[next_random(random) % 8 / 7]);
 }
 
 [[gnu::noinline]] void allocate() {
@@ -26,6 +37,7 @@ long spins;
     }
     std::free(block);
   }
+  for (long index = 0; lost_one_in != 0 && index < allocations / lost_one_in; ++index) lose_at_times();
   for (void* block : live) std::free(block);
 }
 
@@ -49,7 +61,8 @@ void take_turn() {
 
 }  // namespace
 
-int main(int /*argc*/, char** argv) {
+int main(int argc, char** argv) {
+  if (argc > 3) lost_one_in = std::strtol(argv[3], nullptr, 10);
   const long threads = std::strtol(argv[1], nullptr, 10);
   spins = std::strtol(argv[2], nullptr, 10);
   pthread_barrier_init(&barrier, nullptr, static_cast<unsigned>(threads));

@@ -192,16 +192,17 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
   }
 }
 
-void JumpProbe::handle_focus(const Delivery& delivery, Seconds time) {
+void JumpProbe::handle_focus(Delivery& delivery, Seconds time) {
   const Record& record = delivery.record();
   FocusListener* const listener = focus_->listener();
   if (listener == nullptr) return;
   const Address address(record.address);
   if (record.kind == Record::Kind::followed) {
+    FollowedBlock block{address, record.size, time, record.thread_pointer, Address(record.sp)};
     // A pause drains the queue in the tracer process, which cannot set a watchpoint for heapspy.
-    const bool waits = delivery.thread_waits() && attached_ && !holding_still_;
-    return listener->note(
-        FollowedBlock{address, record.size, time, record.thread_pointer, Address(record.sp), waits});
+    if (delivery.thread_waits() && attached_ && !holding_still_)
+      block.release_thread = [&] { return delivery.release_thread(); };
+    return listener->note(block);
   }
   const auto callers = [&]() -> const Backtrace& {
     const Registers registers = caller_registers(record);

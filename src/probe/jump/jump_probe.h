@@ -45,7 +45,7 @@ class JumpProbe final : public Probe {
   void disarm() const;
   void drain();
   void handle(Delivery& delivery, Seconds time);
-  void handle_focus(const Delivery& delivery, Seconds time);
+  void handle_focus(Delivery& delivery, Seconds time);
   void handle_sample(Delivery& delivery, const Hook& hook);
   void handle_reference(Delivery& delivery, const Hook& hook);
   double probability_of(const stub::Record& record, const Hook& hook) const;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "analysis/exit_statement.h"
 #include "analysis/frame_roles.h"
 #include "analysis/rounding.h"
 #include "analysis/source_lines.h"
@@ -90,42 +91,29 @@ class DropDescriber {
     return drop;
   }
 
-  // The frames of a path's instructions in the branch's own function, by line.
-  std::map<int, std::uint32_t> lines_on(std::span<const CodeLocation> path, std::uint32_t branch, std::size_t callers) {
-    std::map<int, std::uint32_t> lines;
+  // The lines of a path's instructions in the branch's own function.
+  std::set<int> lines_on(std::span<const CodeLocation> path, std::uint32_t branch, std::size_t callers) {
+    std::set<int> lines;
     for (const CodeLocation& location : path) {
       const Report::Stack frames = name({&location, 1});
       if (frames.size() <= callers) continue;
-      const std::uint32_t index = frames[frames.size() - 1 - callers];
-      const Report::Frame& frame = report_.frames[index];
+      const Report::Frame& frame = report_.frames[frames[frames.size() - 1 - callers]];
       if (frame.line && frame.file == report_.frames[branch].file && frame.function == report_.frames[branch].function)
-        lines.try_emplace(*frame.line, index);
+        lines.insert(*frame.line);
     }
     return lines;
   }
 
-  // The branch is in an `if`, and the reader wants the statement under it. Compilers give the code
-  // there all sorts of lines, so only those that follow on without a gap are believed. A `return`
-  // or a `goto` may have no code at all. The source shows one, if the other way goes on below it.
   std::uint32_t statement_after(std::uint32_t branch, std::size_t callers, const DropEvidence::Exit& exit) {
-    constexpr int nearby = 6;
-    const std::map<int, std::uint32_t> taken = lines_on(exit.path, branch, callers);
-    const std::map<int, std::uint32_t> other = lines_on(exit.other_path, branch, callers);
-    int line = report_.frames[branch].line.value_or(-1);
-    // What both ways share, such as the closing brace, is no statement of this one.
-    const bool is_on_same_line = taken.contains(line);
-    for (; !is_on_same_line && taken.contains(line + 1) && !other.contains(line + 1); ++line) branch = taken.at(line + 1);
-    const auto goes_on = other.upper_bound(line);
-    const auto leaves = taken.upper_bound(line);
-    if (goes_on == other.end() || goes_on->first == line + 1 || goes_on->first > line + nearby ||
-        (leaves != taken.end() && leaves->first <= goes_on->first))
-      return branch;
-    Report::Frame next = report_.frames[branch];
-    next.line = line + 1;
-    const std::string text = source_line_of(next, observed_.config, names_.debug_files).value_or("");
-    constexpr std::array jumps = {"return", "goto", "break", "continue"};
-    if (std::ranges::count(jumps, std::string_view(text).substr(0, text.find_first_of(" ;("))) == 0) return branch;
-    report_.frames.push_back(std::move(next));
+    const BranchLines lines{report_.frames[branch].line.value_or(0), lines_on(exit.path, branch, callers),
+                            lines_on(exit.other_path, branch, callers)};
+    Report::Frame statement = report_.frames[branch];
+    statement.line = find_exit_statement(lines, [&](int line) {
+      statement.line = line;
+      return source_line_of(statement, observed_.config, names_.debug_files).value_or("");
+    });
+    if (!statement.line) return branch;
+    report_.frames.push_back(std::move(statement));
     return static_cast<std::uint32_t>(report_.frames.size() - 1);
   }
 

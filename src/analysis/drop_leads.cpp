@@ -15,18 +15,23 @@ class LeadFinder {
   LeadFinder(const Observations& observed, Seconds now, std::size_t most_calls)
       : observed_(observed), now_(now), most_calls_(most_calls) {}
 
-  std::vector<DropLead> find() && {
+  std::vector<DropLead> find() const {
+    constexpr std::size_t most_leads = 32;
     Group all;
     for (std::uint32_t index = 0; index < sites_.size(); ++index) {
       const Ledger::Site& site = sites_[index];
       if (!site.is_mapping && !site.collector)
         all.members.push_back({index, observed_.stacks.nodes.at(raw(site.stack)).parent});
     }
-    for (const Group& group : split(all)) {
-      relatives_ = stacks_of(group);
-      descend(group);
+    std::vector<Group> growing;
+    for (Group& group : split(all)) std::ranges::move(find_growing(std::move(group)), std::back_inserter(growing));
+    std::ranges::stable_sort(growing, std::greater(), &Group::bytes_per_second);
+    std::vector<DropLead> leads;
+    for (const Group& group : growing) {
+      if (leads.size() < most_leads && std::ranges::any_of(group.calls, [&](CodeLocation call) { return may_have_bug(call); }))
+        leads.push_back(describe(group, growing));
     }
-    return std::move(leads_);
+    return leads;
   }
 
  private:
@@ -37,59 +42,59 @@ class LeadFinder {
   struct Group {
     std::vector<CodeLocation> calls;
     std::vector<Member> members;
-    double bytes_per_second = 0;
-    double blocks_per_second = 0;
-    double kept_share = 0;
-  };
-
-  void measure(Group& group) const {
     Tally live;
     Tally allocated;
-    for (const Member& member : group.members) {
-      live += sites_[member.site].live;
-      allocated += sites_[member.site].allocated;
-    }
-    if (live.samples < fewest_visible_blocks || live.bytes <= 0) return;
+    double bytes_per_second = 0;
+
+    double kept_share() const { return live.blocks / allocated.blocks; }
+  };
+
+  double growth_of(const Group& group) const {
     Series series;
     for (const Member& member : group.members) {
       if (sites_[member.site].live.samples > 0) add_series(series, sites_[member.site].history.series(now_));
     }
-    const auto growth = find_growth(series, {live.bytes / static_cast<double>(live.samples)});
-    group.bytes_per_second = growth ? growth->bytes_per_second : 0;
-    group.blocks_per_second = group.bytes_per_second * live.blocks / live.bytes;
-    group.kept_share = live.blocks / allocated.blocks;
+    const auto growth = find_growth(series, {group.live.bytes / static_cast<double>(group.live.samples)});
+    return growth ? growth->bytes_per_second : 0;
   }
 
-  // By the next frame. Only those that grow, the fastest first.
+  // By the next frame. Only those with enough live blocks to show a trend.
   std::vector<Group> split(const Group& group) const {
     std::map<std::pair<ModuleId, std::uint64_t>, Group> parts;
     for (const auto& [site, next_frame] : group.members) {
       const StackTree::Node& frame = observed_.stacks.nodes[next_frame];
       const KnownModule* const module = observed_.module(frame.module);
-      if (next_frame > StackTree::incomplete_root && module != nullptr && module->is_loaded)
-        parts[{frame.module, frame.offset}].members.push_back({site, frame.parent});
+      if (next_frame <= StackTree::incomplete_root || module == nullptr || !module->is_loaded) continue;
+      Group& part = parts[{frame.module, frame.offset}];
+      part.members.push_back({site, frame.parent});
+      part.live += sites_[site].live;
+      part.allocated += sites_[site].allocated;
     }
-    std::vector<Group> growing;
+    std::vector<Group> large;
     for (auto& [frame, part] : parts) {
-      if (measure(part); part.bytes_per_second <= 0) continue;
+      if (part.live.samples < fewest_visible_blocks || part.live.bytes <= 0) continue;
       part.calls = group.calls;
       part.calls.push_back({frame.first, frame.second});
-      growing.push_back(std::move(part));
+      large.push_back(std::move(part));
     }
-    std::ranges::stable_sort(growing, std::greater(), &Group::bytes_per_second);
-    return growing;
+    return large;
   }
 
-  void descend(const Group& group) {
-    constexpr std::size_t most_leads = 32;
-    if (leads_.size() >= most_leads) return;
-    const std::vector<Group> parts = group.calls.size() < most_calls_ ? split(group) : std::vector<Group>();
-    // A wrapper of malloc has the whole program's healthy blocks too, which would drown these.
-    const bool is_whole = parts.empty() || (parts.front().bytes_per_second < 0.8 * group.bytes_per_second &&
-                                            group.kept_share >= parts.front().kept_share / 4);
-    if (is_whole && std::ranges::any_of(group.calls, [&](CodeLocation call) { return may_have_bug(call); }))
-      leads_.push_back(describe(group));
-    for (const Group& part : parts) descend(part);
+  // The group itself comes first, if it grows and no one part of it accounts for that. A small leak
+  // does not show in the whole of a wrapper of malloc, so the parts are looked at either way.
+  std::vector<Group> find_growing(Group group) const {
+    std::vector<Group> found;
+    for (Group& part : group.calls.size() < most_calls_ ? split(group) : std::vector<Group>()) {
+      if (part.members.size() == group.members.size()) return find_growing(std::move(part));
+      std::ranges::move(find_growing(std::move(part)), std::back_inserter(found));
+    }
+    group.bytes_per_second = growth_of(group);
+    const auto fastest = std::ranges::max_element(found, {}, &Group::bytes_per_second);
+    // A wrapper has the whole program's healthy blocks too, which would drown those that are kept.
+    const bool is_whole = fastest == found.end() || (fastest->bytes_per_second < 0.8 * group.bytes_per_second &&
+                                                     group.kept_share() >= fastest->kept_share() / 2);
+    if (group.bytes_per_second > 0 && is_whole) found.insert(found.begin(), std::move(group));
+    return found;
   }
 
   // Nobody who runs heapspy is going to mend an interpreter, or the C library.
@@ -101,18 +106,22 @@ class LeadFinder {
   }
 
   std::vector<StackId> stacks_of(Group group) const {
-    constexpr std::size_t most = 8;
+    constexpr std::size_t most = 3;
     std::ranges::stable_sort(group.members, std::greater(), [&](const Member& each) { return sites_[each.site].live.bytes; });
     std::vector<StackId> stacks;
     for (const Member& member : std::span(group.members).first(std::min(most, group.members.size())))
-      stacks.push_back(sites_[member.site].stack);
+      if (sites_[member.site].live.bytes * 4 >= sites_[group.members.front().site].live.bytes) stacks.push_back(sites_[member.site].stack);
     return stacks;
   }
 
-  DropLead describe(const Group& group) const {
-    DropLead lead{group.calls, group.blocks_per_second, group.kept_share};
-    lead.relatives = stacks_of(group);
-    lead.relatives.insert(lead.relatives.end(), relatives_.begin(), relatives_.end());
+  DropLead describe(const Group& group, std::span<const Group> growing) const {
+    constexpr std::size_t most_relatives = 8;
+    DropLead lead{group.calls, group.bytes_per_second * group.live.blocks / group.live.bytes, group.kept_share()};
+    lead.stacks = stacks_of(group);
+    for (const Group& other : growing) {
+      if (&other != &group && other.calls.front() == group.calls.front() && lead.relatives.size() < most_relatives)
+        lead.relatives.push_back(stacks_of(other).front());
+    }
     Lifetimes::Ending all;
     for (const Member& member : group.members) {
       const auto endings = observed_.lifetimes.endings_by_site().find(member.site);
@@ -131,8 +140,6 @@ class LeadFinder {
   const std::deque<Ledger::Site>& sites_ = observed_.ledger.sites();
   Seconds now_;
   std::size_t most_calls_;
-  std::vector<StackId> relatives_;
-  std::vector<DropLead> leads_;
 };
 
 }  // namespace

@@ -14,8 +14,8 @@ struct DropLead {
   double kept_share = 0;  // Of the blocks that they make.
   Seconds lifetime{};     // The mean, of those that are freed.
   std::vector<StackId> frees;
-  // Its own stacks, and others that grow and allocate in the same place. Those may put their blocks
-  // in the same field.
+  std::vector<StackId> stacks;  // Those of its sites that hold the most.
+  // Of other leads that allocate in the same place, and so may put their blocks in the same field.
   std::vector<StackId> relatives;
 };
 

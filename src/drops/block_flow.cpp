@@ -46,6 +46,10 @@ FlowGraph::Nodes BlockFlow::all() const {
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Holders& holders,
                        const FlowGraph::Nodes& barriers) {
   BlockFlow flow;
+  // In the middle of a function, the later argument registers mostly have what earlier code has left
+  // there. They count only once the block has been put into them.
+  std::bitset<Registers::count> is_meant = from == graph.entry ? ~0ULL : 0;
+  is_meant.set(Registers::arguments[0]).set(Registers::arguments[1]);
   std::map<FlowGraph::NodeId, Holders>& before = flow.holders = {{from, holders}};
   for (std::vector waiting{from}; !waiting.empty();) {
     const FlowGraph::NodeId id = waiting.back();
@@ -55,7 +59,7 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     const Holders& held = before[id];
     const auto holds = [&](unsigned number) { return held.contains({number}); };
     for (const unsigned number : Registers::arguments) {
-      if (!node.is_call() || !holds(number) || (node.leaf && !node.leaf->read[number])) continue;
+      if (!node.is_call() || !holds(number) || !is_meant[number] || (node.leaf && !node.leaf->read[number])) continue;
       flow.passed.insert(id);
       flow.arguments[id].insert({number});
     }
@@ -67,6 +71,7 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
     const Holders after =
         node.is_call() ? after_call(graph, id, held) : after_instruction(node.effect, held);
+    if (to && !to->offset && after.contains(*to)) is_meant.set(to->base);
     for (const FlowGraph::NodeId next : node.next) {
       const std::size_t known = before[next].size();
       // The block is not where the branch has just found a zero.

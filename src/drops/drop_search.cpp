@@ -49,15 +49,35 @@ bool DropSearch::is_explained(const DropLead& lead) const {
   });
 }
 
+std::vector<Address> DropSearch::calls_of(const DropLead& lead) const {
+  std::vector<Address> calls;
+  for (const auto& [module, offset] : lead.calls) calls.push_back(context_.target.modules.module(module)->at(offset));
+  return calls;
+}
+
+// A cache that was filling may have stopped, and a wrapper's growth may have turned out to be one
+// caller's. A slow trend comes and goes by chance, so the longer it has shown, the longer it may hide.
+void DropSearch::reconsider(std::span<const DropLead> leads) {
+  const auto same = std::ranges::find_if(leads, [&](const DropLead& lead) {
+    // With more samples a lead may get more frames, or fewer.
+    const std::vector<Address> calls = calls_of(lead);
+    return calls == current_lead_ || (current_->covers(calls) && lead.kept_share > current_share_ / 2 && lead.kept_share < 2 * current_share_);
+  });
+  if (same != leads.end()) current_share_ = same->kept_share;
+  const Seconds now = context_.clock.elapsed();
+  if (same != leads.end() && current_->update(*same)) last_growing_ = now;
+  if (now - last_growing_ > (last_growing_ - started_) / 2 + Seconds(0.4)) stop();
+}
+
 void DropSearch::consider(std::span<const DropLead> leads) {
   constexpr std::size_t most_remembered = 1000;
+  if (is_busy()) reconsider(leads);
   if (is_busy() || attempts_.size() > most_remembered) return;
   const DropLead* chosen = nullptr;
   std::vector<Address> chosen_calls;
   Attempts fewest{.count = INT32_MAX};
   for (const DropLead& lead : leads) {
-    std::vector<Address> calls;
-    for (const auto& [module, offset] : lead.calls) calls.push_back(context_.target.modules.module(module)->at(offset));
+    std::vector<Address> calls = calls_of(lead);
     const auto known = attempts_.find(calls);
     const Attempts attempts = known != attempts_.end() ? known->second : Attempts{};
     if (attempts.count >= fewest.count || attempts.due > context_.clock.elapsed() || is_explained(lead)) continue;
@@ -77,6 +97,8 @@ void DropSearch::start(const DropLead& lead, std::vector<Address> calls, int pat
     observed_.count_obstacle = count_field_->flaw();
   }
   current_lead_ = calls;
+  current_share_ = lead.kept_share;
+  started_ = last_growing_ = context_.clock.elapsed();
   calls.resize(focus_.aim(calls));
   const double share = context_.sampling.max_overhead;
   const ExitSweep::Pace pace{Seconds(1 / lead.kept_per_second), lead.kept_share, patience, Seconds(share * saved_share)};

@@ -30,7 +30,7 @@ class DropSearch final : public FocusListener {
   ~DropSearch() override;
 
   bool is_busy() const { return current_ != nullptr; }
-  // It turns to the first of these that is due, if any is.
+  // It turns to the first of these that is due, unless it is busy with one that still grows.
   void consider(std::span<const DropLead> leads);
   // After each pump of the probe, and at least this often. A breakpoint costs something for as long
   // as it is there.
@@ -60,6 +60,8 @@ class DropSearch final : public FocusListener {
     Seconds due{};
   };
 
+  std::vector<Address> calls_of(const DropLead& lead) const;
+  void reconsider(std::span<const DropLead> leads);
   bool is_explained(const DropLead& lead) const;
   void start(const DropLead& lead, std::vector<Address> calls, int patience);
   Seconds earn(Seconds now);
@@ -83,6 +85,9 @@ class DropSearch final : public FocusListener {
   std::list<Finished> finished_;
   std::map<std::vector<Address>, Attempts> attempts_;
   std::vector<Address> current_lead_;
+  double current_share_ = 0;  // Of its blocks that are kept.
+  Seconds started_{};
+  Seconds last_growing_{};
   unsigned generation_ = 0;
 
   Seconds credit_{};

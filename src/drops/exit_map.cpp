@@ -6,26 +6,38 @@ namespace heapspy {
 
 using PointKind = ExitMap::Point::Kind;
 
-ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
-                 std::vector<Address> calls, bool has_contrast)
-    : code_(code), blocks_(blocks), free_paths_(free_paths), calls_(std::move(calls)), heights_{0}, has_contrast_(has_contrast) {
-  for (std::size_t frame = 0; frame < calls_.size(); ++frame) {
-    const Address call = calls_[frame];
+std::vector<ExitMap::Scope> ExitMap::frames_of(std::span<const Address> stack) {
+  std::vector<Scope> frames;
+  std::optional<std::uint64_t> next_height = 0;
+  for (std::size_t frame = 0; frame < stack.size(); ++frame) {
+    const Address call = stack[frame];
     const auto rule = code_.target().unwinder.simple_rule_at(call);
-    if (heights_.size() == frame + 1 && rule && rule->kind == Rule::Kind::from_stack_pointer)
-      heights_.push_back(heights_.back() + rule->frame_end);
+    const bool is_fixed = next_height && rule && rule->kind == Rule::Kind::from_stack_pointer;
+    const auto height = std::exchange(next_height, is_fixed ? std::optional(*next_height + rule->frame_end) : std::nullopt);
     // Healthy blocks are gone before this frame runs again, so it can only react to a drop.
-    if (frame > 0 && free_paths_.are_all_inside(std::span(calls_).subspan(frame))) break;
+    if (frame > 0 && free_paths_.are_all_inside(stack.subspan(frame))) break;
     const FlowGraph* const graph = code_.is_programs_own(call) ? code_.graph_at(call) : nullptr;
     const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
     if (!node || (*graph)[*node].next.empty()) continue;
-    const auto callers = std::span(calls_).subspan(frame + 1);
-    Scope scope{graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node};
-    if (!has_contrast) scope.flow = follow_block(*graph, scope.start, {{Registers::result}}, {});
-    add_scope(std::move(scope));
+    const auto callers = stack.subspan(frame + 1);
+    Scope& scope = frames.emplace_back(Scope{graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node, height});
+    scope.flow = follow_block(*graph, scope.start, {{Registers::result}}, {});
     // Without healthy blocks, only the function in which the pointer ends can be judged.
-    if (!has_contrast && scopes_.back().flow.returned.empty()) break;
+    if (!has_contrast_ && scope.flow.returned.empty()) break;
   }
+  return frames;
+}
+
+ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
+                 std::span<const std::vector<Address>> stacks, bool has_contrast)
+    : code_(code), blocks_(blocks), free_paths_(free_paths), has_contrast_(has_contrast) {
+  std::vector<Scope> frames;
+  for (const std::vector<Address>& stack : stacks) {
+    allocating_calls_.insert(stack.begin(), stack.end());
+    std::ranges::move(frames_of(stack), std::back_inserter(frames));
+  }
+  std::ranges::stable_sort(frames, {}, &Scope::frame);
+  for (Scope& frame : frames) add_scope(std::move(frame));
   if (scopes_.empty() || !has_contrast) return;
   for (const Address thrower : code_.throwers()) point_at(thrower, PointKind::thrower, 0);
 }
@@ -33,9 +45,10 @@ ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePath
 void ExitMap::add_scope(Scope scope) {
   constexpr std::size_t most_scopes = 48;
   const auto is_same = [&](const Scope& other) {
-    return other.graph == scope.graph && other.start == scope.start && other.frame == scope.frame;
+    return other.graph == scope.graph && other.start == scope.start && other.height == scope.height && other.frame == scope.frame;
   };
   if (scopes_.size() >= most_scopes || std::ranges::any_of(scopes_, is_same)) return;
+  if (has_contrast_) scope.frees = free_paths_.calls_like_those_in(*scope.graph);
   scopes_.push_back(std::move(scope));
   visit(scopes_.size() - 1, scopes_.back().start);
 }
@@ -57,7 +70,7 @@ void ExitMap::widen() {
     }
     for (std::size_t frame = 0; frame < std::min(stack.size(), most_frames); ++frame) {
       // From here on it is the allocating stack, whose frames are already known.
-      if (std::ranges::count(calls_, stack[frame]) > 0) break;
+      if (allocating_calls_.contains(stack[frame])) break;
       add_function(std::span(stack).subspan(frame));
     }
   }
@@ -83,16 +96,15 @@ void ExitMap::visit(std::size_t scope, NodeId node) {
 
 bool ExitMap::may_skip_free(const Scope& scope, NodeId from, NodeId to) {
   const FlowGraph& graph = *scope.graph;
-  if (!has_contrast_) {
+  if (scope.frees.empty()) {
     const auto holders = scope.flow.holders.find(from);
     return holders != scope.flow.holders.end() && callees_.can_free(graph, from, holders->second) &&
            !callees_.can_free(graph, to, holders->second);
   }
-  const FlowGraph::Nodes frees = free_paths_.calls_in(graph);
   const auto comes_to_free = [&](NodeId side) {
-    return std::ranges::any_of(graph.reach(side, {from}), [&](NodeId id) { return frees.contains(id); });
+    return std::ranges::any_of(graph.reach(side, {from}), [&](NodeId id) { return scope.frees.contains(id); });
   };
-  return !frees.empty() && !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
+  return !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
 }
 
 void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
@@ -168,8 +180,8 @@ std::optional<FollowedBlocks::Id> ExitMap::newest_block(const Scope& scope, Addr
   constexpr std::uint64_t slack = 64;
   return blocks_.newest(sp, std::move(during), [&](const FollowedBlocks::Block& block) {
     if (!scope.frame) return true;
-    if (*scope.frame >= heights_.size()) return block.sp < sp + slack;
-    return (block.sp + heights_[*scope.frame] + slack) - sp <= 2 * slack;
+    if (!scope.height) return block.sp < sp + slack;
+    return (block.sp + *scope.height + slack) - sp <= 2 * slack;
   });
 }
 

@@ -25,9 +25,11 @@ class ExitMap {
     // For a frame of the allocating stack: its position, and the call that allocates.
     std::optional<std::size_t> frame;
     std::optional<NodeId> allocating_call;
+    std::optional<std::uint64_t> height;  // Above the first frame, if those below have fixed sizes.
     int distance = 0;  // In calls, from such a frame or from a free.
     FlowGraph::Nodes executed;
-    BlockFlow flow;  // From `start`, on any path. Only without contrast.
+    FlowGraph::Nodes frees;  // The calls that may be one. Only with contrast.
+    BlockFlow flow;  // Of the allocating call's result, on any path.
   };
 
   struct Exit {
@@ -75,9 +77,9 @@ class ExitMap {
     bool skips_free = false;  // And then none could.
   };
 
-  // `has_contrast` if some of the blocks are healthy.
+  // `stacks` make most of the blocks. `has_contrast` if some of the blocks are healthy.
   ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePaths& free_paths,
-          std::vector<Address> calls, bool has_contrast);
+          std::span<const std::vector<Address>> stacks, bool has_contrast);
 
   // Adds the functions that free the blocks, and those that are called with one.
   void widen();
@@ -100,6 +102,7 @@ class ExitMap {
   const std::map<Tid, std::uint64_t>& threads() const { return threads_; }
 
  private:
+  std::vector<Scope> frames_of(std::span<const Address> stack);
   void add_scope(Scope scope);
   void visit(std::size_t scope, NodeId node);
   bool may_skip_free(const Scope& scope, NodeId from, NodeId to);
@@ -115,9 +118,7 @@ class ExitMap {
   ProgramCode& code_;
   const FollowedBlocks& blocks_;
   const FreePaths& free_paths_;
-  std::vector<Address> calls_;
-  // For each of those frames: how far it is above the first, while frames have fixed sizes.
-  std::vector<std::uint64_t> heights_;
+  std::set<Address> allocating_calls_;
   std::deque<Scope> scopes_;
   std::deque<Exit> exits_;
   std::map<Address, Point> points_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
 
 namespace heapspy {
 namespace {
@@ -11,12 +10,6 @@ namespace {
 constexpr double most_slowdown = 0.75;
 // With this many due, a branch that half of the kept blocks take is missed once in twenty times.
 constexpr int kept_to_look = 6;
-
-// The likely ones are watched first, and then the cheap ones.
-int cost_rank(const ExitMap::Point& point) {
-  if (point.may_skip_free) return point.is_near_tight_loop ? 1 : 0;
-  return point.is_near_tight_loop ? 2 : point.kind == ExitMap::Point::Kind::branch && point.hits > 0 ? 1 : 0;
-}
 
 // So many kept blocks in a row are beyond chance.
 std::uint32_t blocks_to_confirm(double kept_share) {
@@ -27,15 +20,19 @@ std::uint32_t blocks_to_confirm(double kept_share) {
 
 }  // namespace
 
-ExitSweep::ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, Pace pace)
-    : map_(map), blocks_(blocks), registers_(registers), process_(process), pace_(pace),
-      enough_blocks_(blocks_to_confirm(pace.kept_share) * pace.patience) {}
+ExitSweep::ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, const Pace& pace)
+    : map_(map), blocks_(blocks), registers_(registers), process_(process), pace_(pace) {}
 
 ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) const {
   const ExitMap::Point& point = map_.points().at(address);
   using enum Ties::Standing;
   constexpr int kept_to_confirm = 80;
   constexpr std::uint32_t most_hits = 400;
+  // Code that the whole program shares, as a wrapper of malloc is, would spend every hit on others.
+  constexpr std::uint32_t most_hits_per_block = 3;
+  if (point.hits > (point.blocks_made + 2) * most_hits_per_block * pace_.patience && !point.may_skip_free && !chosen_)
+    return Need::none;
+  const std::uint32_t enough_blocks = blocks_to_confirm(pace_.kept_share) * pace_.patience;
   const std::uint32_t hits_of_call = 3 * pace_.patience;
   if ((chosen_ && address != chosen_) || (point.is_near_tight_loop && !point.may_skip_free && pace_.patience == 1))
     return Need::none;
@@ -47,7 +44,7 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
       is_unseen |= !map_.exits()[index].is_taken;
       continue;
     }
-    const Ties::Standing standing = map_.exits()[index].ties.standing(blocks_, pace_.patience, chosen_ ? std::max(convincing_blocks, enough_blocks_) : enough_blocks_);
+    const Ties::Standing standing = map_.exits()[index].ties.standing(blocks_, pace_.patience, chosen_ ? std::max(convincing_blocks, enough_blocks) : enough_blocks);
     is_unseen |= standing == unseen;
     is_promising |= standing == promising;
   }
@@ -59,6 +56,21 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   const auto hits_to_look = static_cast<std::uint32_t>(point.may_skip_free ? most_hits / 2.0 : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
   const bool is_costly = point.kind != ExitMap::Point::Kind::own_code;
   return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look) ? Need::look : Need::none;
+}
+
+// Most exits show with the first two kept blocks, so every point gets that long before any gets more.
+std::size_t ExitSweep::turn_length() const {
+  return std::max<std::size_t>(pace_.blocks_for(2), 1);
+}
+
+// The exits that skip a free come first, and then those of the nearer functions. Each turn that a
+// point has had puts it back.
+std::size_t ExitSweep::place_in_queue(const ExitMap::Point& point) const {
+  constexpr std::size_t farthest = 8;
+  const std::size_t turns = point.blocks_made == 0 ? 0 : 1 + point.blocks_made / turn_length();
+  const ExitMap::Scope& scope = map_.scopes()[point.scope];
+  const std::size_t distance = std::min(scope.frame ? point.scope : 2 * static_cast<std::size_t>(scope.distance), farthest);
+  return (point.may_skip_free ? turns : distance + 4 * turns) + (point.is_near_tight_loop ? farthest : 0);
 }
 
 bool ExitSweep::has_looked_at(std::size_t scope) const {
@@ -102,7 +114,7 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
                                                Need need, Seconds credit) const {
   const bool is_thrower = point.kind == ExitMap::Point::Kind::thrower;
   // Most points are on the usual path, and their first few hits show that.
-  const double wanted = point.hits == 0 ? 2 : need == Need::look || chosen_ || point.kind == ExitMap::Point::Kind::branch ? 12 : 6;
+  const double wanted = std::clamp(point.hits * 2.0, 2.0, need == Need::look || chosen_ || point.kind == ExitMap::Point::Kind::branch ? 12.0 : 6.0);
   const auto threads = static_cast<double>(map_.threads().empty() ? registers_.busy_threads() : map_.threads().size());
   const double affordable = credit / registers_.cost_of_hit() / DebugRegisters::most_armed;
   return {.address = address,
@@ -113,19 +125,18 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
 void ExitSweep::arm_next(Seconds credit) {
   constexpr Seconds shortest_turn{0.005};
   const bool can_afford_loops = shortest_turn * registers_.load() * most_slowdown < pace_.most_credit;
-  std::vector<std::tuple<bool, int, std::size_t, std::size_t, Address>> due;
+  std::vector<std::pair<std::size_t, Address>> due;
   for (const auto& [address, point] : map_.points()) {
     const Need need = need_of(address);
-    if (need != Need::none && !armed_.contains(address) &&
-        (!point.is_near_tight_loop || can_afford_loops))
-      due.emplace_back(need != Need::confirm, cost_rank(point), point.scope, point.blocks_made, address);
+    if (need != Need::none && !armed_.contains(address) && (!point.is_near_tight_loop || can_afford_loops))
+      due.emplace_back(need == Need::confirm ? 0 : 1 + place_in_queue(point), address);
   }
   is_done_ = due.empty() && armed_.empty() && waiting_hits_.empty();
   std::ranges::sort(due);
-  for (const auto& [is_first_look, cost, scope, blocks_made, address] : due) {
+  for (const auto& [place, address] : due) {
     // Its hits have yet to be looked at.
     if (std::ranges::count(waiting_hits_, address, &BreakpointHit::address) > 0) continue;
-    const Need need = is_first_look ? Need::look : Need::confirm;
+    const Need need = place != 0 ? Need::look : Need::confirm;
     if (!registers_.arm(request_for(address, map_.points()[address], need, credit))) break;
     armed_[address] = registers_.now();
   }
@@ -144,7 +155,12 @@ void ExitSweep::step(const Window& followed, Seconds credit) {
   charge_for_loops();
   const bool chooses_threads = goes_on && next_choice_.passed();
   for (const auto& [address, since] : std::map(armed_)) {
-    if (!goes_on || chooses_threads || registers_.spent_at(address) || need_of(address, blocks_.made_in(since, followed.end)) == Need::none)
+    const std::size_t made = blocks_.made_in(since, followed.end);
+    const Need need = need_of(address, made);
+    // A glance shows whether a point is on the usual path, and so which others can be reached.
+    constexpr std::size_t glance = 4;
+    const bool has_had_turn = need == Need::look && made >= (map_.points()[address].blocks_made == 0 ? glance : turn_length());
+    if (!goes_on || chooses_threads || registers_.spent_at(address) || need == Need::none || has_had_turn)
       close(address, followed.end);
   }
   if (chooses_threads) {

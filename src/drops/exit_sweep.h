@@ -21,7 +21,7 @@ class ExitSweep {
     std::size_t blocks_for(int kept) const { return static_cast<std::size_t>(kept * patience / kept_share); }
   };
 
-  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, Pace pace);
+  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, const Pace& pace);
 
   // The lead has been followed without a gap during this window. `credit` is what more hits may
   // cost. Without any, all breakpoints are removed.
@@ -42,6 +42,8 @@ class ExitSweep {
   enum class Need : std::uint8_t { none, look, confirm };
 
   Need need_of(Address address, std::size_t more_blocks = 0) const;
+  std::size_t turn_length() const;  // In blocks made.
+  std::size_t place_in_queue(const ExitMap::Point& point) const;
   void charge_for_loops();
   void close(Address address, Seconds end);
   void arm_next(Seconds credit);
@@ -51,8 +53,7 @@ class ExitSweep {
   const FollowedBlocks& blocks_;
   DebugRegisters& registers_;
   const Process& process_;
-  Pace pace_;
-  std::uint32_t enough_blocks_;
+  const Pace& pace_;
   Address chosen_;
   std::map<Address, Seconds> armed_;  // Since when.
   // The blocks that these are about may still be in the stub's queue.

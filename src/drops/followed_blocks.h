@@ -50,8 +50,8 @@ class FollowedBlocks {
   explicit FollowedBlocks(Seconds lifetime) : horizon_(4 * lifetime + least_horizon), first_horizon_(horizon_) {}
 
   Id add(const FollowedBlock& block);
-  // These two return the block, if one was live there. One that is resized, or whose free may have
-  // been missed, says nothing either way.
+  // These two return the block, if one was live there. One whose free may have been missed
+  // says nothing either way.
   std::optional<Id> free(Address address, Seconds time);
   std::optional<Id> lose_sight_of(Address address, Seconds time);
   // Both lists are sorted.

@@ -26,6 +26,17 @@ FlowGraph::Nodes FreePaths::calls_in(const FlowGraph& graph) const {
   return found;
 }
 
+FlowGraph::Nodes FreePaths::calls_like_those_in(const FlowGraph& graph) const {
+  FlowGraph::Nodes found = calls_in(graph);
+  std::set<Address> callees;
+  for (const FlowGraph::NodeId id : found) callees.insert(graph[id].effect.target);
+  callees.erase(Address());
+  for (FlowGraph::NodeId id = 0; id < graph.nodes.size(); ++id) {
+    if (graph[id].is_call() && callees.contains(graph[id].effect.target)) found.insert(id);
+  }
+  return found;
+}
+
 bool FreePaths::may_free(const Effect& call) const {
   return functions_.contains(code_.destination_of(call));
 }

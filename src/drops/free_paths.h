@@ -20,6 +20,8 @@ class FreePaths {
 
   // The calls in this function that have led to a free.
   FlowGraph::Nodes calls_in(const FlowGraph& graph) const;
+  // Those, and its other calls of the same functions, as on error paths.
+  FlowGraph::Nodes calls_like_those_in(const FlowGraph& graph) const;
   bool is_free(Address function) const { return tail_calls_.frees().contains(function); }
   // Whether the function that this call enters has led to one.
   bool may_free(const Effect& call) const;

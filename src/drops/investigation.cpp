@@ -16,10 +16,17 @@ using BlockFate = FollowedBlocks::Fate;
 Investigation::Investigation(const Tools& tools, const DropLead& lead, std::vector<Address> calls,
                              ExitSweep::Pace pace)
     : tools_(tools), lead_(lead), calls_(std::move(calls)), pace_(pace),
-      free_stacks_(lead.frees.begin(), lead.frees.end()) {}
+      free_stacks_(lead.frees.begin(), lead.frees.end()) {
+  for (const StackId stack : lead.stacks) stacks_.push_back(calls_of(stack, Focus::most_calls));
+}
 
-std::vector<Address> Investigation::calls_of(StackId stack) const {
-  constexpr std::size_t most_frames = 48;
+bool Investigation::covers(std::span<const Address> calls) const {
+  return std::ranges::any_of(stacks_, [&](const std::vector<Address>& stack) {
+    return std::ranges::mismatch(calls, stack).in1 == calls.end();
+  });
+}
+
+std::vector<Address> Investigation::calls_of(StackId stack, std::size_t most_frames) const {
   return tools_.target.modules.calls_of(tools_.observed.stacks, stack, most_frames);
 }
 
@@ -49,20 +56,22 @@ void Investigation::note(const ExaminedBlock& block) {
 }
 
 bool Investigation::note(Seconds time, const Event& event) {
-  const auto lose_sight_of = [&](Address address) {
-    owners_.forget(address);
-    return blocks_.lose_sight_of(address, time).has_value();
-  };
   if (const auto* const freed = std::get_if<Freed>(&event)) {
     if (freed->length != 0 || !blocks_.free(freed->address, time)) return false;
     owners_.note_free(freed->address, 0);
     if (freed->call.stack && !is_done()) free_stacks_.insert(*freed->call.stack);
     return true;
   }
-  if (const auto* const resized = std::get_if<ResizeBegan>(&event)) return lose_sight_of(resized->address);
+  // A block that is resized has not been dropped, and says nothing of its owner.
+  if (const auto* const resized = std::get_if<ResizeBegan>(&event)) {
+    owners_.forget(resized->address);
+    return blocks_.free(resized->address, time).has_value();
+  }
   if (const auto* const missed = std::get_if<FreesMissed>(&event)) {
     for (const Address address : blocks_.live_addresses()) {
-      if (!std::ranges::binary_search(missed->survivors, address)) lose_sight_of(address);
+      if (std::ranges::binary_search(missed->survivors, address)) continue;
+      owners_.forget(address);
+      blocks_.lose_sight_of(address, time);
     }
   }
   return false;
@@ -79,6 +88,12 @@ Focus::Allowance Investigation::allowance(Seconds credit) const {
           .waits = is_watching_counts() && counts_ && counts_->has_room()};
 }
 
+bool Investigation::update(const DropLead& lead) {
+  pace_.between_kept = Seconds(1 / lead.kept_per_second);
+  pace_.kept_share = lead.kept_share;
+  return lead_.kept_share < nearly_all_kept || lead.kept_share >= nearly_all_kept / 2;
+}
+
 void Investigation::note_examining(const Window& followed) {
   if (!was_examining_ || followed.end <= followed.start) return;
   if (!examined_.empty() && examined_.back().end >= std::max(followed.start, examining_since_)) {
@@ -93,7 +108,7 @@ void Investigation::step(const Window& followed, Seconds credit) {
   const bool goes_on = credit > Seconds::zero();
   note_examining(followed);
   blocks_.advance(now);
-  for (const StackId stack : std::exchange(free_stacks_, {})) free_paths_.add(calls_of(stack));
+  for (const StackId stack : std::exchange(free_stacks_, {})) free_paths_.add(calls_of(stack, 4 * Focus::most_calls));
   if (stage_ == Stage::exits && sweep_) sweep_->step(followed, credit);
   if (stage_ == Stage::overwrites && overwrites_) overwrites_->step(followed, credit);
   if (stage_ == Stage::counts && counts_) counts_->step();
@@ -190,6 +205,8 @@ void Investigation::enter(Stage stage, Seconds now) {
   if (stage_ == Stage::counts && counts_) counts_->stop();
   tools_.registers.disarm_all();
   if (getenv("TRACE_DROPS")) { std::uint32_t h = 0; std::size_t w = 0; if (exits_) for (auto& [a, p] : exits_->points()) { h += p.hits; w += p.windows.size(); } fprintf(stderr, "stage %d at %.2f depth %zu blocks %zu stub %.2fms hw %.2fms loop %.2fms hit %.1fus hits %u windows %zu points %zu share %.3f\n", int(stage), now.count(), calls_.size(), blocks_.size(), tools_.focus.spent().count() * 1e3, tools_.registers.cost().count() * 1e3, hidden_cost().count() * 1e3, tools_.registers.cost_of_hit().count() * 1e6, h, w, exits_ ? exits_->points().size() : 0, lead_.kept_share); } // TRACE
+  if (getenv("TRACE_DROPS") && stage == Stage::exits) { fprintf(stderr, "stage lead"); for (auto c : code_.locate(calls_)) fprintf(stderr, " %lx", c.offset); fprintf(stderr, "\n"); } // TRACE
+  if (getenv("TRACE_POINTS") && exits_ && stage_ == Stage::exits) for (auto& e : exits_->exits()) { auto& p = exits_->points()[e.point]; auto& g = *exits_->scopes()[e.scope].graph; fprintf(stderr, "exit s%zu %lx->%lx k%d skip%d hits %u made %zu st %d\n", e.scope, code_.locate(g[e.from].address).offset, code_.locate(g[e.to].address).offset, int(p.kind), p.may_skip_free, p.hits, p.blocks_made, int(e.ties.standing(blocks_, 1, 7))); } // TRACE
   stage_ = stage;
   stage_start_ = now;
   quiet_since_.reset();
@@ -197,7 +214,7 @@ void Investigation::enter(Stage stage, Seconds now) {
   const bool has_contrast = lead_.kept_share < nearly_all_kept;
   if (stage == Stage::exits && has_breakpoints) {
     if (!exits_) {
-      exits_.emplace(code_, blocks_, free_paths_, calls_, has_contrast);
+      exits_.emplace(code_, blocks_, free_paths_, stacks_, has_contrast);
       sweep_.emplace(*exits_, blocks_, tools_.registers, tools_.target.process, pace_);
     }
     // The functions that change the counts may have a way out that skips a put.
@@ -211,11 +228,8 @@ void Investigation::enter(Stage stage, Seconds now) {
     counts_.emplace(code_, blocks_, tools_.registers, *field);
   } else if (stage == Stage::overwrites) {
     if (!has_breakpoints || !has_contrast || find_owner() || find_exit()) return stop();
-    std::vector<std::vector<Address>> stacks;
-    for (const StackId stack : lead_.relatives) {
-      constexpr std::size_t most_frames = 6;
-      stacks.push_back(tools_.target.modules.calls_of(tools_.observed.stacks, stack, most_frames));
-    }
+    std::vector<std::vector<Address>> stacks = stacks_;
+    for (const StackId stack : lead_.relatives) stacks.push_back(calls_of(stack, Focus::most_calls));
     overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, pace_);
   }
 }

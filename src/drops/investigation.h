@@ -40,6 +40,8 @@ class Investigation {
   // cost. Without any, everything is switched off until there is.
   void step(const Window& followed, Seconds credit);
   Focus::Allowance allowance(Seconds credit) const;
+  // With newer figures. False if they are so different that it has to start again.
+  bool update(const DropLead& lead);
   bool is_watching_counts() const { return stage_ == Stage::counts; }
   // What its breakpoints may have cost beyond their hits.
   Seconds hidden_cost() const { return sweep_ ? sweep_->loop_cost() : Seconds(); }
@@ -47,6 +49,8 @@ class Investigation {
   void stop();
 
   const std::vector<Address>& calls() const { return calls_; }
+  // Whether one of the stacks that it looks at begins with these.
+  bool covers(std::span<const Address> calls) const;
   std::vector<Address> live_blocks() const { return blocks_.live_addresses(); }
   // It reads the kept blocks, so the process should still be there.
   DropEvidence evidence();
@@ -63,11 +67,12 @@ class Investigation {
   std::optional<DropEvidence::Owner> find_owner();
   std::optional<DropEvidence::Exit> find_exit();
   std::vector<DropEvidence::Value> find_values();
-  std::vector<Address> calls_of(StackId stack) const;
+  std::vector<Address> calls_of(StackId stack, std::size_t most_frames) const;
 
   Tools tools_;
   DropLead lead_;
   std::vector<Address> calls_;
+  std::vector<std::vector<Address>> stacks_;
   ExitSweep::Pace pace_;
   ProgramCode code_{tools_.target};
   TailCalls tail_calls_{code_, tools_.frees};

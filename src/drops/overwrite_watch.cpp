@@ -9,9 +9,10 @@ namespace heapspy {
 OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers,
                                Focus& focus, std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace)
     : code_(code), blocks_(blocks), registers_(registers), focus_(focus), pace_(pace) {
+  constexpr std::size_t most_frames = 6;
   for (const std::vector<Address>& stack : stacks) {
     bool is_returned = true;
-    for (std::size_t frame = 0; frame < stack.size() && is_returned; ++frame) {
+    for (std::size_t frame = 0; frame < std::min(stack.size(), most_frames) && is_returned; ++frame) {
       const FlowGraph* const graph = code_.is_programs_own(stack[frame]) ? code_.graph_at(stack[frame]) : nullptr;
       const auto call = graph != nullptr ? graph->find(stack[frame]) : std::nullopt;
       if (!call || (*graph)[*call].next.empty()) continue;

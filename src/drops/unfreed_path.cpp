@@ -95,7 +95,7 @@ std::optional<ExitMap::Choice> find_unfreed_path(const ExitMap& map, Callees& ca
     for (const ExitMap::Exit& exit : map.exits()) {
       if (auto choice = exit.scope == index ? path.judge(exit) : std::nullopt) return choice;
     }
-    if (path.hands_block_on() || !path.returns_block()) break;
+    if (path.returns_block() && path.hands_block_on()) break;
   }
   return std::nullopt;
 }

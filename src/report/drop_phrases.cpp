@@ -18,6 +18,11 @@ const Report::Frame* frame_of_drop(const Report& report, const Report::Finding& 
   return finding.dropped && !finding.dropped->stack.empty() ? &report.frames[finding.dropped->stack.front()] : nullptr;
 }
 
+// A scan may have left a growing finding unchecked.
+bool is_held(const Report& report, const Report::Finding& finding) {
+  return finding.verdict != Verdict::lost && (finding.holder || report.sites[finding.sites.front()].held_by);
+}
+
 // The most telling of its sites' attempts. Null if none was made.
 const DropAttempt* attempt_on(const Report& report, const Report::Finding& finding) {
   const DropAttempt* best = nullptr;
@@ -73,7 +78,7 @@ std::vector<FindingPlace> drop_places(const Report& report, const Report::Findin
     return FindingPlace{label, frame_text(frame, in_full), frame.source.value_or("")};
   };
   return {place("made at", report.frames[site.stack[blamed_frame(report, site)]]),
-          place(finding.verdict == Verdict::lost ? "dropped at" : "left at", *drop)};
+          place(is_held(report, finding) ? "left at" : "dropped at", *drop)};
 }
 
 std::vector<std::string> place_lines(const std::vector<FindingPlace>& places, std::size_t width) {
@@ -100,7 +105,7 @@ std::vector<std::string> drop_sentences(const Report& report, const Report::Find
   const DropAttempt* const attempt = attempt_on(report, finding);
   const Report::Frame* const frame = frame_of_drop(report, finding);
   if (frame != nullptr && finding.dropped) {
-    sentences.push_back(fmt::format("{}. {}", how_text(*finding.dropped, *frame, finding.verdict == Verdict::lost),
+    sentences.push_back(fmt::format("{}. {}", how_text(*finding.dropped, *frame, !is_held(report, finding)),
                                     support_text(*finding.dropped)));
   }
   if (attempt == nullptr) return sentences;
@@ -129,7 +134,7 @@ std::string step_for_drop(const Report& report, const Report::Finding& finding) 
   if (drop.by == Drop::Exit::thrown) return fmt::format("Have the block freed when the call in {} does not return.", place);
   if (drop.by == Drop::Exit::overwrite) return fmt::format("Free the old block before it is replaced, in {}.", place);
   if (drop.by == Drop::Exit::last_use) return fmt::format("Free the block after the call in {}.", place);
-  return fmt::format("{} on the way out of {}.", finding.verdict == Verdict::lost ? "Release the block" : "Take the entry out", place);
+  return fmt::format("{} on the way out of {}.", is_held(report, finding) ? "Take the entry out" : "Release the block", place);
 }
 
 std::string step_for_count(const Report& report, const Report::Finding& finding) {

@@ -35,7 +35,7 @@ namespace {
 
 constexpr Seconds poll_period{0.02};
 constexpr Seconds review_period{0.5};
-constexpr Seconds lead_period{0.1};
+constexpr Seconds lead_period{0.25};
 constexpr Seconds page_period{0.05};
 constexpr Seconds noticeable_absence{0.5};
 // With more, the stub's table of sampled blocks would slow every free down.
@@ -121,7 +121,7 @@ class Watch final : public WatchSource, public EventSink {
     if (next_pages_.passed())
       next_pages_ = paced(page_period, [this] { live_.pages.measure(clock_.elapsed()); });
     if (next_review_.passed()) review();
-    if (drops_ && !drops_->is_busy() && next_leads_.passed())
+    if (drops_ && next_leads_.passed())
       next_leads_ = paced(lead_period, [this] { look_for_leads(); });
     if (!is_scanning_) start_due_scan();
     return true;

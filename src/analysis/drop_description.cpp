@@ -17,25 +17,31 @@ namespace {
 
 class DropDescriber {
  public:
-  DropDescriber(const Observations& observed, const NameSources& names, FrameNamer& namer, Report& report)
+  DropDescriber(const Observations& observed, const NameSources& names, FrameNamer& namer,
+                Report& report)
       : observed_(observed), names_(names), namer_(namer), report_(report) {}
 
   void describe(std::size_t index) {
     Report::Site& site = report_.sites[index];
-    const std::vector<CodeLocation> stack = observed_.stacks.stack(observed_.ledger.sites()[index].stack).frames;
+    const std::vector<CodeLocation> stack =
+        observed_.stacks.stack(observed_.ledger.sites()[index].stack).frames;
     for (const DropEvidence& evidence : observed_.drops) {
       const std::vector<CodeLocation>& calls = evidence.calls;
-      if (stack.size() <= calls.size() || !std::equal(calls.begin(), calls.end(), stack.begin() + 1) ||
-          evidence.kept == 0 || (evidence.basis == DropEvidence::Basis::held && site.verdict == Verdict::lost))
+      if (stack.size() <= calls.size() ||
+          !std::equal(calls.begin(), calls.end(), stack.begin() + 1) || evidence.kept == 0 ||
+          (evidence.basis == DropEvidence::Basis::held && site.verdict == Verdict::lost))
         continue;
       const auto [place, is_new] = described_.try_emplace({&evidence, site.verdict});
       if (is_new) place->second = {drop_from(evidence, site), attempt_from(evidence, site)};
       const auto& [drop, attempt] = place->second;
       // A block that was handed to a structure which is itself lost was not dropped by that.
-      const bool is_handed_over = drop && drop->how == Drop::How::exit && evidence.exit && evidence.exit->passes_block_on &&
-                                  site.indirectly_lost_bytes.value_or(0) > site.lost_bytes.value_or(0) / 2;
-      if (drop && !is_handed_over && (!site.dropped || drop->blocks > site.dropped->blocks)) site.dropped = drop;
-      if (!site.drop_search || attempt.kept_blocks > site.drop_search->kept_blocks) site.drop_search = attempt;
+      const bool is_handed_over =
+          drop && drop->how == Drop::How::exit && evidence.exit && evidence.exit->passes_block_on &&
+          site.indirectly_lost_bytes.value_or(0) > site.lost_bytes.value_or(0) / 2;
+      if (drop && !is_handed_over && (!site.dropped || drop->blocks > site.dropped->blocks))
+        site.dropped = drop;
+      if (!site.drop_search || attempt.kept_blocks > site.drop_search->kept_blocks)
+        site.drop_search = attempt;
     }
   }
 
@@ -62,9 +68,11 @@ class DropDescriber {
       const KnownModule& known = observed_.modules[index];
       const ModuleId id{index + 1};
       if (known.is_loaded && is_in_evidence(id))
-        loaded.push_back(&modules_.emplace_back(Module{id, known.path, {}, known.bias, names_.image_of(id)}));
+        loaded.push_back(
+            &modules_.emplace_back(Module{id, known.path, {}, known.bias, names_.image_of(id)}));
     }
-    return types_.emplace(loaded, names_.debug_files, std::span<const TypeHint>(), [](double /*share*/) {});
+    return types_.emplace(loaded, names_.debug_files, std::span<const TypeHint>(),
+                          [](double /*share*/) {});
   }
 
   bool is_in_evidence(ModuleId id) const {
@@ -79,11 +87,13 @@ class DropDescriber {
     return role >= FrameRole::library || role == FrameRole::allocator;
   }
 
-  std::optional<Drop> drop_at(Report::Stack stack, std::size_t depth, Drop drop, const DropEvidence::Support& support) const {
+  std::optional<Drop> drop_at(Report::Stack stack, std::size_t depth, Drop drop,
+                              const DropEvidence::Support& support) const {
     if (depth >= stack.size()) return std::nullopt;
     stack.erase(stack.begin(), stack.begin() + static_cast<std::ptrdiff_t>(depth));
     const Report::Frame& frame = report_.frames[stack.front()];
-    std::tie(drop.function, drop.file, drop.line) = std::tie(frame.function, frame.file, frame.line);
+    std::tie(drop.function, drop.file, drop.line) =
+        std::tie(frame.function, frame.file, frame.line);
     drop.share = rounded(std::clamp(support.share, 0.0, 1.0), 100);
     drop.blocks = support.kept;
     drop.healthy_blocks = support.freed;
@@ -92,20 +102,24 @@ class DropDescriber {
   }
 
   // The lines of a path's instructions in the branch's own function.
-  std::set<int> lines_on(std::span<const CodeLocation> path, std::uint32_t branch, std::size_t callers) {
+  std::set<int> lines_on(std::span<const CodeLocation> path, std::uint32_t branch,
+                         std::size_t callers) {
     std::set<int> lines;
     for (const CodeLocation& location : path) {
       const Report::Stack frames = name({&location, 1});
       if (frames.size() <= callers) continue;
       const Report::Frame& frame = report_.frames[frames[frames.size() - 1 - callers]];
-      if (frame.line && frame.file == report_.frames[branch].file && frame.function == report_.frames[branch].function)
+      if (frame.line && frame.file == report_.frames[branch].file &&
+          frame.function == report_.frames[branch].function)
         lines.insert(*frame.line);
     }
     return lines;
   }
 
-  std::uint32_t statement_after(std::uint32_t branch, std::size_t callers, const DropEvidence::Exit& exit) {
-    const BranchLines lines{report_.frames[branch].line.value_or(0), lines_on(exit.path, branch, callers),
+  std::uint32_t statement_after(std::uint32_t branch, std::size_t callers,
+                                const DropEvidence::Exit& exit) {
+    const BranchLines lines{report_.frames[branch].line.value_or(0),
+                            lines_on(exit.path, branch, callers),
                             lines_on(exit.other_path, branch, callers)};
     Report::Frame statement = report_.frames[branch];
     statement.line = find_exit_statement(lines, [&](int line) {
@@ -120,7 +134,8 @@ class DropDescriber {
   std::optional<Drop> from_exit(const DropEvidence::Exit& exit) {
     if (exit.stack.empty() || exit.kind > DropEvidence::Exit::Kind::last_use) return std::nullopt;
     const Report::Stack own = name(std::span(exit.stack).first(1));
-    const auto blamed = std::ranges::find_if(own, [&](std::uint32_t frame) { return can_be_blamed(frame); });
+    const auto blamed =
+        std::ranges::find_if(own, [&](std::uint32_t frame) { return can_be_blamed(frame); });
     if (blamed == own.end()) return std::nullopt;
     Report::Stack stack = name(exit.stack);
     const auto depth = static_cast<std::size_t>(blamed - own.begin());
@@ -140,12 +155,16 @@ class DropDescriber {
         functions = types().functions_at(address_of(owner.stack[index]));
       std::ranges::reverse(functions);
       for (std::size_t level = 0; level < frames.size() && !blamed; ++level) {
-        const FreedVariables found = level < functions.size() ? find_freed_member(types(), functions[level], owner.offset, owner.size)
-                                                              : FreedVariables{.has_structure = true};
+        const FreedVariables found =
+            level < functions.size()
+                ? find_freed_member(types(), functions[level], owner.offset, owner.size)
+                : FreedVariables{.has_structure = true};
         if (found.member && !drop.field) drop.field = found.member->path;
         // A guess from a vtable may be a base class's destructor.
         const bool is_sure = index >= owner.guessed_frames || found.member;
-        if (found.has_structure && is_sure && report_.frames[frames[level]].role >= FrameRole::library) blamed = depth + level;
+        if (found.has_structure && is_sure &&
+            report_.frames[frames[level]].role >= FrameRole::library)
+          blamed = depth + level;
       }
       depth += frames.size();
     }
@@ -155,15 +174,18 @@ class DropDescriber {
   }
 
   std::optional<Drop> from_counts(const DropEvidence& evidence) {
-    const auto found = find_unanswered_reference(report_, evidence.histories, [this](auto stack) { return name(stack); });
+    const auto found = find_unanswered_reference(report_, evidence.histories,
+                                                 [this](auto stack) { return name(stack); });
     if (!found) return std::nullopt;
-    return drop_at(found->stack, 0, {.how = Drop::How::reference, .field = evidence.count_field}, found->support);
+    return drop_at(found->stack, 0, {.how = Drop::How::reference, .field = evidence.count_field},
+                   found->support);
   }
 
   std::optional<Drop> drop_from(const DropEvidence& evidence, const Report::Site& site) {
     // Where something still holds the blocks, the owner that was freed was not their last.
     const bool may_be_lost = site.verdict == Verdict::lost || !site.lost_bytes;
-    std::optional<Drop> drop = evidence.owner && may_be_lost ? from_owner(*evidence.owner) : std::nullopt;
+    std::optional<Drop> drop =
+        evidence.owner && may_be_lost ? from_owner(*evidence.owner) : std::nullopt;
     if (!drop && evidence.exit) drop = from_exit(*evidence.exit);
     return drop ? drop : from_counts(evidence);
   }
@@ -174,13 +196,19 @@ class DropDescriber {
     if (evidence.values.empty()) return shared;
     std::vector<Address> calls;
     for (const CodeLocation& call : evidence.calls) calls.push_back(address_of(call));
-    const Type* const record = find_block_type(types(), calls, site.live_bytes / std::max<std::uint64_t>(site.live_blocks, 1) + word_size);
+    const Type* const record = find_block_type(
+        types(), calls, site.live_bytes / std::max<std::uint64_t>(site.live_blocks, 1) + word_size);
     for (const DropEvidence::Value& value : evidence.values) {
-      const std::vector<Member> members = record != nullptr ? members_at(*record, value.offset) : std::vector<Member>();
+      const std::vector<Member> members =
+          record != nullptr ? members_at(*record, value.offset) : std::vector<Member>();
       if (members.size() != 1 || shared.size() == most) continue;
       const Member& member = members.front();
-      const bool is_flag_or_enum = member.type->largest || (member.type->kind == Type::Kind::number && value.freed_value && value.value + *value.freed_value == 1);
-      if (member.offset != value.offset || member.type->size > value.width || (!value.is_count && !is_flag_or_enum)) continue;
+      const bool is_flag_or_enum =
+          member.type->largest || (member.type->kind == Type::Kind::number && value.freed_value &&
+                                   value.value + *value.freed_value == 1);
+      if (member.offset != value.offset || member.type->size > value.width ||
+          (!value.is_count && !is_flag_or_enum))
+        continue;
       shared.push_back({member.name.field, value.value, value.blocks});
       if (value.is_count) shared.back().refcount = member.name.text();
     }
@@ -188,7 +216,8 @@ class DropDescriber {
   }
 
   DropAttempt attempt_from(const DropEvidence& evidence, const Report::Site& site) {
-    DropAttempt attempt{evidence.kept, evidence.freed, evidence.branches, evidence.has_examined_frees};
+    DropAttempt attempt{evidence.kept, evidence.freed, evidence.branches,
+                        evidence.has_examined_frees};
     for (const DropEvidence::History& history : evidence.histories)
       attempt.counts = attempt.counts.value_or(0) + history.kept + history.freed;
     if (!observed_.exit_obstacle.empty()) attempt.no_exits = observed_.exit_obstacle;
@@ -203,14 +232,17 @@ class DropDescriber {
   Report& report_;
   std::deque<Module> modules_;
   std::optional<ProgramTypes> types_;
-  std::map<std::pair<const DropEvidence*, Verdict>, std::pair<std::optional<Drop>, DropAttempt>> described_;
+  std::map<std::pair<const DropEvidence*, Verdict>, std::pair<std::optional<Drop>, DropAttempt>>
+      described_;
 };
 
 }  // namespace
 
-void add_drops(const Observations& observed, const NameSources& names, FrameNamer& namer, Report& report) {
+void add_drops(const Observations& observed, const NameSources& names, FrameNamer& namer,
+               Report& report) {
   DropDescriber describer(observed, names, namer, report);
-  for (std::size_t index = 0; index < observed.ledger.sites().size() && !observed.drops.empty(); ++index) {
+  for (std::size_t index = 0; index < observed.ledger.sites().size() && !observed.drops.empty();
+       ++index) {
     if (is_leak(report.sites[index].verdict)) describer.describe(index);
   }
 }

@@ -24,11 +24,13 @@ class LeadFinder {
         all.members.push_back({index, observed_.stacks.nodes.at(raw(site.stack)).parent});
     }
     std::vector<Group> growing;
-    for (Group& group : split(all)) std::ranges::move(find_growing(std::move(group)), std::back_inserter(growing));
+    for (Group& group : split(all))
+      std::ranges::move(find_growing(std::move(group)), std::back_inserter(growing));
     std::ranges::stable_sort(growing, std::greater(), &Group::bytes_per_second);
     std::vector<DropLead> leads;
     for (const Group& group : growing) {
-      if (leads.size() < most_leads && std::ranges::any_of(group.calls, [&](CodeLocation call) { return may_have_bug(call); }))
+      if (leads.size() < most_leads &&
+          std::ranges::any_of(group.calls, [&](CodeLocation call) { return may_have_bug(call); }))
         leads.push_back(describe(group, growing));
     }
     return leads;
@@ -52,9 +54,11 @@ class LeadFinder {
   double growth_of(const Group& group) const {
     Series series;
     for (const Member& member : group.members) {
-      if (sites_[member.site].live.samples > 0) add_series(series, sites_[member.site].history.series(now_));
+      if (sites_[member.site].live.samples > 0)
+        add_series(series, sites_[member.site].history.series(now_));
     }
-    const auto growth = find_growth(series, {group.live.bytes / static_cast<double>(group.live.samples)});
+    const auto growth =
+        find_growth(series, {group.live.bytes / static_cast<double>(group.live.samples)});
     return growth ? growth->bytes_per_second : 0;
   }
 
@@ -64,7 +68,8 @@ class LeadFinder {
     for (const auto& [site, next_frame] : group.members) {
       const StackTree::Node& frame = observed_.stacks.nodes[next_frame];
       const KnownModule* const module = observed_.module(frame.module);
-      if (next_frame <= StackTree::incomplete_root || module == nullptr || !module->is_loaded) continue;
+      if (next_frame <= StackTree::incomplete_root || module == nullptr || !module->is_loaded)
+        continue;
       Group& part = parts[{frame.module, frame.offset}];
       part.members.push_back({site, frame.parent});
       part.live += sites_[site].live;
@@ -91,8 +96,9 @@ class LeadFinder {
     group.bytes_per_second = growth_of(group);
     const auto fastest = std::ranges::max_element(found, {}, &Group::bytes_per_second);
     // A wrapper has the whole program's healthy blocks too, which would drown those that are kept.
-    const bool is_whole = fastest == found.end() || (fastest->bytes_per_second < 0.8 * group.bytes_per_second &&
-                                                     group.kept_share() >= fastest->kept_share() / 2);
+    const bool is_whole =
+        fastest == found.end() || (fastest->bytes_per_second < 0.8 * group.bytes_per_second &&
+                                   group.kept_share() >= fastest->kept_share() / 2);
     if (group.bytes_per_second > 0 && is_whole) found.insert(found.begin(), std::move(group));
     return found;
   }
@@ -100,26 +106,32 @@ class LeadFinder {
   // Nobody who runs heapspy is going to mend an interpreter, or the C library.
   bool may_have_bug(CodeLocation call) const {
     const KnownModule& module = *observed_.module(call.module);
-    const OpaqueRuntime* const runtime = module.runtime ? find_opaque_runtime(*module.runtime) : nullptr;
+    const OpaqueRuntime* const runtime =
+        module.runtime ? find_opaque_runtime(*module.runtime) : nullptr;
     return !is_system_library(module.path) && !is_stock_python(module.path) &&
            (runtime == nullptr || runtime->shares_module());
   }
 
   std::vector<StackId> stacks_of(Group group) const {
     constexpr std::size_t most = 3;
-    std::ranges::stable_sort(group.members, std::greater(), [&](const Member& each) { return sites_[each.site].live.bytes; });
+    std::ranges::stable_sort(group.members, std::greater(),
+                             [&](const Member& each) { return sites_[each.site].live.bytes; });
     std::vector<StackId> stacks;
-    for (const Member& member : std::span(group.members).first(std::min(most, group.members.size())))
-      if (sites_[member.site].live.bytes * 4 >= sites_[group.members.front().site].live.bytes) stacks.push_back(sites_[member.site].stack);
+    for (const Member& member :
+         std::span(group.members).first(std::min(most, group.members.size())))
+      if (sites_[member.site].live.bytes * 4 >= sites_[group.members.front().site].live.bytes)
+        stacks.push_back(sites_[member.site].stack);
     return stacks;
   }
 
   DropLead describe(const Group& group, std::span<const Group> growing) const {
     constexpr std::size_t most_relatives = 8;
-    DropLead lead{group.calls, group.bytes_per_second * group.live.blocks / group.live.bytes, group.kept_share()};
+    DropLead lead{group.calls, group.bytes_per_second * group.live.blocks / group.live.bytes,
+                  group.kept_share()};
     lead.stacks = stacks_of(group);
     for (const Group& other : growing) {
-      if (&other != &group && other.calls.front() == group.calls.front() && lead.relatives.size() < most_relatives)
+      if (&other != &group && other.calls.front() == group.calls.front() &&
+          lead.relatives.size() < most_relatives)
         lead.relatives.push_back(stacks_of(other).front());
     }
     Lifetimes::Ending all;
@@ -144,7 +156,8 @@ class LeadFinder {
 
 }  // namespace
 
-std::vector<DropLead> find_drop_leads(const Observations& observed, Seconds now, std::size_t most_calls) {
+std::vector<DropLead> find_drop_leads(const Observations& observed, Seconds now,
+                                      std::size_t most_calls) {
   return LeadFinder(observed, now, most_calls).find();
 }
 

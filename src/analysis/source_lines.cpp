@@ -43,7 +43,7 @@ std::optional<std::time_t> latest_true_change(const Report::Frame& frame, const 
 }  // namespace
 
 std::optional<std::string> source_line_of(const Report::Frame& frame, const WatchConfig& config,
-                                   const DebugFiles& files) {
+                                          const DebugFiles& files) {
   if (!frame.file || !frame.line) return std::nullopt;
   const Descriptor file =
       open_public_file(files.target_root(),

@@ -18,7 +18,8 @@ struct NamedHistory {
 // A get or a put is in the function that calls `hold` or copies the shared pointer, and not in
 // those. Such a helper is a library's. Or it only gets or only puts, and healthy objects come to it
 // from several functions. Or it is inlined, as every other change to the count is.
-void strip_helpers(const Report& report, const FrameIds& ids, std::vector<NamedHistory>& histories) {
+void strip_helpers(const Report& report, const FrameIds& ids,
+                   std::vector<NamedHistory>& histories) {
   struct Use {
     std::set<std::uint32_t> callers;
     std::set<bool> directions;
@@ -29,9 +30,12 @@ void strip_helpers(const Report& report, const FrameIds& ids, std::vector<NamedH
   for (NamedHistory& history : histories) {
     for (ReferenceTotal& total : history.totals) {
       Report::Stack& stack = total.stack;
-      const auto own = std::ranges::find_if(stack, [&](std::uint32_t frame) { return report.frames[frame].role > FrameRole::library; });
+      const auto own = std::ranges::find_if(stack, [&](std::uint32_t frame) {
+        return report.frames[frame].role > FrameRole::library;
+      });
       // An atomic's operator is a frame or two. More make up a smart pointer, which is the helper.
-      are_all_inlined &= total.is_birth || (own != stack.end() && own - stack.begin() <= 2 && report.frames[*own].inlined);
+      are_all_inlined &= total.is_birth || (own != stack.end() && own - stack.begin() <= 2 &&
+                                            report.frames[*own].inlined);
       if (own != stack.end()) stack.erase(stack.begin(), own);
       if (stack.size() < 2 || total.is_birth) continue;
       Use& use = uses[ids.function[stack[0]]];
@@ -44,7 +48,8 @@ void strip_helpers(const Report& report, const FrameIds& ids, std::vector<NamedH
     for (ReferenceTotal& total : history.totals) {
       if (total.stack.size() < 2 || total.is_birth) continue;
       const Use& use = uses[ids.function[total.stack[0]]];
-      if (use.directions.size() == 1 && (are_all_inlined || (use.is_healthy && use.callers.size() > 1)))
+      if (use.directions.size() == 1 &&
+          (are_all_inlined || (use.is_healthy && use.callers.size() > 1)))
         total.stack.erase(total.stack.begin());
     }
   }
@@ -61,7 +66,8 @@ std::optional<UnansweredReference> find_unanswered_reference(
   for (const DropEvidence::History& history : histories) {
     NamedHistory& each = named.emplace_back(NamedHistory{{}, history.kept, history.freed});
     for (const auto& [stack, is_get, is_birth] : history.changes) {
-      if (!stack.empty()) each.totals.push_back({name(stack), is_get, is_birth, 1, each.totals.size() + 1});
+      if (!stack.empty())
+        each.totals.push_back({name(stack), is_get, is_birth, 1, each.totals.size() + 1});
     }
     kept += history.kept;
   }
@@ -69,7 +75,9 @@ std::optional<UnansweredReference> find_unanswered_reference(
   const FrameIds ids(report);
   strip_helpers(report, ids, named);
   const auto place_of = [&](const ReferenceTotal& total) { return ids.place[total.stack.front()]; };
-  const auto function_of = [&](const ReferenceTotal& total) { return ids.function[total.stack.front()]; };
+  const auto function_of = [&](const ReferenceTotal& total) {
+    return ids.function[total.stack.front()];
+  };
 
   // For each get: the freed objects that had it, and those of them that had its function's put too.
   std::map<std::uint32_t, std::pair<std::uint32_t, std::uint32_t>> healthy;
@@ -89,12 +97,16 @@ std::optional<UnansweredReference> find_unanswered_reference(
 
   std::map<std::uint32_t, UnansweredReference> votes;
   for (NamedHistory& history : named) {
-    for (ReferenceTotal& total : history.totals) total.is_proven = healthy[place_of(total)].first > 0;
-    const auto index = history.kept > 0 ? find_unanswered_get(report, ids, history.totals) : std::nullopt;
-    if (!index || history.totals[*index].is_birth || is_put_back(history, history.totals[*index])) continue;
+    for (ReferenceTotal& total : history.totals)
+      total.is_proven = healthy[place_of(total)].first > 0;
+    const auto index =
+        history.kept > 0 ? find_unanswered_get(report, ids, history.totals) : std::nullopt;
+    if (!index || history.totals[*index].is_birth || is_put_back(history, history.totals[*index]))
+      continue;
     const ReferenceTotal& get = history.totals[*index];
     const auto [had_it, put_it_back] = healthy[place_of(get)];
-    UnansweredReference& vote = votes.try_emplace(place_of(get), UnansweredReference{get.stack}).first->second;
+    UnansweredReference& vote =
+        votes.try_emplace(place_of(get), UnansweredReference{get.stack}).first->second;
     vote.support = {vote.support.kept + history.kept, had_it - put_it_back};
     vote.support.share = static_cast<double>(vote.support.kept) / kept;
   }

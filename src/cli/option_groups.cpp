@@ -158,8 +158,10 @@ std::optional<AllocatorFunction> parse_counting_function(std::string_view text,
 std::optional<FieldName> parse_field_name(std::string_view text) {
   const std::size_t dot = text.find('.', text.rfind('>') + 1);
   const std::size_t colon = text.rfind(':');
-  const bool is_pair = colon != std::string_view::npos && (colon == 0 || colon > dot || text[colon - 1] != ':');
-  if (dot == 0 || dot == std::string_view::npos || dot + 1 == text.size() || is_pair) return std::nullopt;
+  const bool is_pair =
+      colon != std::string_view::npos && (colon == 0 || colon > dot || text[colon - 1] != ':');
+  if (dot == 0 || dot == std::string_view::npos || dot + 1 == text.size() || is_pair)
+    return std::nullopt;
   return FieldName{std::string(text.substr(0, dot)), std::string(text.substr(dot + 1))};
 }
 
@@ -176,10 +178,10 @@ void add_counting_functions(std::string_view text, std::vector<AllocatorFunction
                        ? parse_counting_function(text.substr(colon + 1), Signature::Kind::put)
                        : std::nullopt;
   if (!get || !put || get->name == put->name) {
-    throw UsageError(
-        fmt::format("--refcount wants TYPE.FIELD, gobject, or two functions as in GET:PUT, GET@2:PUT@2 or "
-                    "GET@ret:PUT, not '{}'",
-                    text));
+    throw UsageError(fmt::format(
+        "--refcount wants TYPE.FIELD, gobject, or two functions as in GET:PUT, GET@2:PUT@2 or "
+        "GET@ret:PUT, not '{}'",
+        text));
   }
   functions.insert(functions.end(), {*get, *put});
 }
@@ -199,7 +201,8 @@ void add_lifetimes(CLI::App& app, WatchOptions& options) {
          "Also hook these two functions, and say which get has no put.\nThe object is the first "
          "argument, or as in GET@2 or GET@ret;\nPUT@*1 takes a pointer to its pointer.\n'gobject' "
          "stands for GLib's. Repeatable.\nTYPE.FIELD follows a count that is changed inline, with "
-         "watchpoints.\nFor some seconds that costs up to 4 times --max-overhead,\nand slows large copies down")
+         "watchpoints.\nFor some seconds that costs up to 4 times --max-overhead,\nand slows large "
+         "copies down")
       ->type_name("GET:PUT|TYPE.FIELD")
       ->trigger_on_parse()
       ->group(group);

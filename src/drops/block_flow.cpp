@@ -8,9 +8,10 @@ namespace {
 using Holders = std::set<WordPlace>;
 
 Holders after_instruction(const Effect& effect, Holders holders) {
-  const bool is_copied = (effect.source && holders.contains(*effect.source)) ||
-                         (effect.adjusted && holders.contains({*effect.adjusted})) ||
-                         (effect.keeps && effect.destination && holders.contains(*effect.destination));
+  const bool is_copied =
+      (effect.source && holders.contains(*effect.source)) ||
+      (effect.adjusted && holders.contains({*effect.adjusted})) ||
+      (effect.keeps && effect.destination && holders.contains(*effect.destination));
   std::erase_if(holders, [&](const WordPlace& place) {
     return effect.written[place.base] || place == effect.destination;
   });
@@ -30,7 +31,8 @@ bool stores_outside_stack(const FlowGraph& graph, const Effect& effect, const Ho
 Holders after_call(const FlowGraph& graph, FlowGraph::NodeId call, Holders holders) {
   const auto& leaf = graph[call].leaf;
   std::erase_if(holders, [&](const WordPlace& place) {
-    return !graph.is_on_stack(place) && std::ranges::count(Registers::callee_saved, place.base) == 0 &&
+    return !graph.is_on_stack(place) &&
+           std::ranges::count(Registers::callee_saved, place.base) == 0 &&
            (!leaf || leaf->written[place.base]);
   });
   return holders;
@@ -46,8 +48,8 @@ FlowGraph::Nodes BlockFlow::all() const {
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Holders& holders,
                        const FlowGraph::Nodes& barriers) {
   BlockFlow flow;
-  // In the middle of a function, the later argument registers mostly have what earlier code has left
-  // there. They count only once the block has been put into them.
+  // In the middle of a function, the later argument registers mostly have what earlier code has
+  // left there. They count only once the block has been put into them.
   std::bitset<Registers::count> is_meant = from == graph.entry ? ~0ULL : 0;
   is_meant.set(Registers::arguments[0]).set(Registers::arguments[1]);
   std::map<FlowGraph::NodeId, Holders>& before = flow.holders = {{from, holders}};
@@ -59,7 +61,9 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     const Holders& held = before[id];
     const auto holds = [&](unsigned number) { return held.contains({number}); };
     for (const unsigned number : Registers::arguments) {
-      if (!node.is_call() || !holds(number) || !is_meant[number] || (node.leaf && !node.leaf->read[number])) continue;
+      if (!node.is_call() || !holds(number) || !is_meant[number] ||
+          (node.leaf && !node.leaf->read[number]))
+        continue;
       flow.passed.insert(id);
       flow.arguments[id].insert({number});
     }
@@ -67,7 +71,8 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     if (node.effect.source && held.contains(*node.effect.source) &&
         (!to || to->offset || std::ranges::count(Registers::callee_saved, to->base) > 0))
       flow.assigned.insert(id);
-    if (node.effect.flow == Effect::Flow::leave && holds(Registers::result)) flow.returned.insert(id);
+    if (node.effect.flow == Effect::Flow::leave && holds(Registers::result))
+      flow.returned.insert(id);
     if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
     const Holders after =
         node.is_call() ? after_call(graph, id, held) : after_instruction(node.effect, held);

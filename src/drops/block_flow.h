@@ -12,15 +12,17 @@ struct BlockFlow {
   FlowGraph::Nodes stored;  // Outside the stack.
   FlowGraph::Nodes returned;
   FlowGraph::Nodes assigned;  // The copies to a place that outlasts a call: a variable, or memory.
-  std::map<FlowGraph::NodeId, std::set<WordPlace>> arguments;  // That have it, for those in `passed`.
-  std::map<FlowGraph::NodeId, std::set<WordPlace>> holders;    // Before each node that is reached.
+  std::map<FlowGraph::NodeId, std::set<WordPlace>>
+      arguments;                                             // That have it, for those in `passed`.
+  std::map<FlowGraph::NodeId, std::set<WordPlace>> holders;  // Before each node that is reached.
 
   // All that it is passed to, stored in or returned by.
   FlowGraph::Nodes all() const;
 };
 
 // Those of the holders that a call leaves as they are.
-std::set<WordPlace> after_call(const FlowGraph& graph, FlowGraph::NodeId call, std::set<WordPlace> holders);
+std::set<WordPlace> after_call(const FlowGraph& graph, FlowGraph::NodeId call,
+                               std::set<WordPlace> holders);
 
 // `holders` lead to the block before `from` is run. Paths end at a barrier.
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from,

@@ -6,13 +6,18 @@ namespace heapspy {
 
 bool Callees::may_free(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call) {
   // A block comes first, or after a context. Later registers may only have been left with it.
-  const auto is_early = [&](std::size_t position) { return flow.arguments.at(call).contains({Registers::arguments.at(position)}); };
-  return ((is_early(0) || is_early(1)) && free_paths_.may_free(graph[call].effect)) || use_by(graph[call].effect, flow.arguments.at(call), 0).may_free;
+  const auto is_early = [&](std::size_t position) {
+    return flow.arguments.at(call).contains({Registers::arguments.at(position)});
+  };
+  return ((is_early(0) || is_early(1)) && free_paths_.may_free(graph[call].effect)) ||
+         use_by(graph[call].effect, flow.arguments.at(call), 0).may_free;
 }
 
-bool Callees::can_free(const FlowGraph& graph, FlowGraph::NodeId from, const std::set<WordPlace>& holders) {
+bool Callees::can_free(const FlowGraph& graph, FlowGraph::NodeId from,
+                       const std::set<WordPlace>& holders) {
   const BlockFlow flow = follow_block(graph, from, holders, {});
-  return std::ranges::any_of(flow.passed, [&](FlowGraph::NodeId call) { return may_free(graph, flow, call); });
+  return std::ranges::any_of(flow.passed,
+                             [&](FlowGraph::NodeId call) { return may_free(graph, flow, call); });
 }
 
 bool Callees::may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call) {
@@ -22,7 +27,8 @@ bool Callees::may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph:
 Callees::Use Callees::use_by(const Effect& call, const std::set<WordPlace>& arguments, int depth) {
   constexpr int deepest = 4;
   const Address callee = code_.destination_of(call);
-  if (free_paths_.is_free(callee)) return {.may_free = arguments.contains({Registers::arguments.front()})};
+  if (free_paths_.is_free(callee))
+    return {.may_free = arguments.contains({Registers::arguments.front()})};
   // What the C library keeps, it goes on pointing to, and so is not lost.
   if (callee && !code_.is_programs_own(callee)) return {};
   const FlowGraph* const graph = depth < deepest ? code_.graph_at(callee) : nullptr;

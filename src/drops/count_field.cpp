@@ -11,7 +11,8 @@ CountField::CountField(const LoadedModules& modules, DebugFiles& debug_files, Fi
   }
 }
 
-std::optional<CountWatch::Field> CountField::find_in(std::span<const Address> calls, std::uint64_t block_size,
+std::optional<CountWatch::Field> CountField::find_in(std::span<const Address> calls,
+                                                     std::uint64_t block_size,
                                                      std::span<const DropEvidence::Value> values) {
   const Type* const named = types_.find(name_.type);
   const FieldName name{named != nullptr ? named->name : name_.type, name_.field};
@@ -22,7 +23,8 @@ std::optional<CountWatch::Field> CountField::find_in(std::span<const Address> ca
   CountWatch::Field field{member->offset, static_cast<std::uint32_t>(member->type->size)};
   // The object may follow a header, as those of Python's collector do.
   const auto counted = std::ranges::find_if(values, [&](const DropEvidence::Value& value) {
-    return value.freed_value == 0U && value.offset >= field.offset && (value.offset - field.offset) % 16 == 0;
+    return value.freed_value == 0U && value.offset >= field.offset &&
+           (value.offset - field.offset) % 16 == 0;
   });
   if (allocated == nullptr && counted != values.end()) field.offset = counted->offset;
   return field;

@@ -34,7 +34,8 @@ void CountWatch::step() {
     const bool is_cut_short = registers_.spent_at(address).value_or(Seconds::max()) < block.end;
     // Its free may still be in the stub's queue.
     const bool waits = is_cut_short ? !std::exchange(watched_[address].has_ended, true)
-                                    : block.end == Seconds::max() && registers_.now() - block.birth < blocks_.horizon();
+                                    : block.end == Seconds::max() &&
+                                          registers_.now() - block.birth < blocks_.horizon();
     if (waits) return false;
     if (!is_cut_short) finish(watched);
     registers_.disarm(address);
@@ -58,9 +59,11 @@ CountWatch::Write CountWatch::decode(const BreakpointHit& hit) {
   const auto node = graph != nullptr ? graph->find(hit.registers.pc() - 1) : std::nullopt;
   if (!node) return {};
   const Effect& effect = (*graph)[*node].effect;
-  if (effect.loaded && effect.loaded == effect.stored) return {.step = effect.may_decrement ? -1 : 1};
+  if (effect.loaded && effect.loaded == effect.stored)
+    return {.step = effect.may_decrement ? -1 : 1};
   for (unsigned number = 0; number < Registers::count; ++number) {
-    if (effect.read[number]) return {.value = static_cast<std::int32_t>(hit.registers.values.at(number))};
+    if (effect.read[number])
+      return {.value = static_cast<std::int32_t>(hit.registers.values.at(number))};
   }
   return {};
 }
@@ -91,7 +94,8 @@ void CountWatch::finish(const Watched& watched) {
     }
     const auto [step, value] = decode(hit);
     // A constructor may clear the object before it sets the count. Any later constant is a zero.
-    const bool is_birth = !step && value.value_or(1) == 1 && std::ranges::all_of(changes, &Change::is_birth);
+    const bool is_birth =
+        !step && value.value_or(1) == 1 && std::ranges::all_of(changes, &Change::is_birth);
     if (is_birth) {
       changes.clear();
       count = 0;
@@ -100,10 +104,12 @@ void CountWatch::finish(const Watched& watched) {
     constexpr std::int64_t largest_step = 4;
     if (std::abs(change) > largest_step) return;
     count += change;
-    changes.insert(changes.end(), std::abs(change), {unwind(hit, lowest + copied_stack), change > 0, is_birth});
+    changes.insert(changes.end(), std::abs(change),
+                   {unwind(hit, lowest + copied_stack), change > 0, is_birth});
   }
   // With none, it was made on a thread that has no watchpoint.
-  if (!changes.empty() && changes.size() <= DropEvidence::History::longest) histories_[changes].push_back(watched.block);
+  if (!changes.empty() && changes.size() <= DropEvidence::History::longest)
+    histories_[changes].push_back(watched.block);
 }
 
 std::vector<DropEvidence::History> CountWatch::histories() const {
@@ -124,7 +130,8 @@ std::vector<DropEvidence::History> CountWatch::histories() const {
     balanced += left == 0 || left == 1 ? history.freed : 0;
     if (history.kept + history.freed > 0) all.push_back(std::move(history));
   }
-  std::ranges::stable_sort(all, std::greater(), [](const auto& each) { return each.kept + each.freed; });
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const auto& each) { return each.kept + each.freed; });
   all.resize(balanced * 5 >= freed * 4 ? std::min(all.size(), DropEvidence::most_histories) : 0);
   return all;
 }

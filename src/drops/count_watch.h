@@ -18,7 +18,8 @@ class CountWatch {
     std::uint32_t size = 0;
   };
 
-  CountWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers, Field field)
+  CountWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers,
+             Field field)
       : code_(code), blocks_(blocks), registers_(registers), field_(field) {}
 
   bool has_room() const { return watched_.size() < DebugRegisters::most_armed; }

@@ -111,7 +111,8 @@ class DebugRegisters::Ring {
     for (std::uint64_t tail = header_->data_tail; tail < head;) {
       const auto record = std::bit_cast<perf_event_header>(data[tail / word % data.size()]);
       std::vector<std::uint64_t> words(std::max<std::size_t>(record.size / word, 1));
-      for (std::uint64_t& each : words) each = data[std::exchange(tail, tail + word) / word % data.size()];
+      for (std::uint64_t& each : words)
+        each = data[std::exchange(tail, tail + word) / word % data.size()];
       if (record.type != PERF_RECORD_SAMPLE) continue;
       if (auto hit = parse_sample(words)) hits.push_back(std::move(*hit));
     }
@@ -209,7 +210,8 @@ void DebugRegisters::choose_threads() {
 // twelfth as long as a hit does.
 void DebugRegisters::charge_for_switches() {
   const Seconds time = now() - std::exchange(charged_until_, now());
-  cost_ += time.count() * switches_per_second_ * static_cast<double>(armed_.size()) * cost_of_hit_ / 12;
+  cost_ +=
+      time.count() * switches_per_second_ * static_cast<double>(armed_.size()) * cost_of_hit_ / 12;
 }
 
 bool DebugRegisters::arm(const Request& request) {
@@ -237,7 +239,8 @@ void DebugRegisters::disarm(Address address) {
   charge_for_switches();
   const auto entry = armed_.extract(address);
   if (!entry) return;
-  for (const Descriptor& event : entry.mapped().events) ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const Descriptor& event : entry.mapped().events)
+    ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void DebugRegisters::disarm_all() {

@@ -7,8 +7,8 @@
 namespace heapspy {
 namespace {
 
-// Shares of --max-overhead. The search has what the sampler leaves of the first, but no less than the
-// second, and may save up the third. That leaves the sampler's own credit for a burst.
+// Shares of --max-overhead. The search has what the sampler leaves of the first, but no less than
+// the second, and may save up the third. That leaves the sampler's own credit for a burst.
 constexpr double share_with_sampler = 0.55;
 constexpr double least_search_share = 0.1;
 constexpr double saved_share = 0.15;
@@ -24,8 +24,12 @@ bool has_answer(const DropEvidence& evidence) {
 
 DropSearch::DropSearch(const ProbeContext& context, Probe& probe, Observations& observed,
                        DebugFiles& debug_files, std::optional<FieldName> count_field)
-    : context_(context), probe_(probe), focus_(*probe.focus()), observed_(observed),
-      debug_files_(debug_files), count_name_(std::move(count_field)) {
+    : context_(context),
+      probe_(probe),
+      focus_(*probe.focus()),
+      observed_(observed),
+      debug_files_(debug_files),
+      count_name_(std::move(count_field)) {
   if (context.sampling.examines_every_free) exact_owners_.emplace(observed);
   focus_.set_listener(this);
 }
@@ -37,7 +41,8 @@ DropSearch::~DropSearch() {
 std::set<Address> DropSearch::frees() const {
   std::set<Address> entries;
   for (const Hook& hook : context_.hooks.all()) {
-    if (hook.signature.kind == Signature::Kind::heap && !hook.signature.allocates()) entries.insert(hook.entry);
+    if (hook.signature.kind == Signature::Kind::heap && !hook.signature.allocates())
+      entries.insert(hook.entry);
   }
   return entries;
 }
@@ -51,17 +56,21 @@ bool DropSearch::is_explained(const DropLead& lead) const {
 
 std::vector<Address> DropSearch::calls_of(const DropLead& lead) const {
   std::vector<Address> calls;
-  for (const auto& [module, offset] : lead.calls) calls.push_back(context_.target.modules.module(module)->at(offset));
+  for (const auto& [module, offset] : lead.calls)
+    calls.push_back(context_.target.modules.module(module)->at(offset));
   return calls;
 }
 
 // A cache that was filling may have stopped, and a wrapper's growth may have turned out to be one
-// caller's. A slow trend comes and goes by chance, so the longer it has shown, the longer it may hide.
+// caller's. A slow trend comes and goes by chance, so the longer it has shown, the longer it may
+// hide.
 void DropSearch::reconsider(std::span<const DropLead> leads) {
   const auto same = std::ranges::find_if(leads, [&](const DropLead& lead) {
     // With more samples a lead may get more frames, or fewer.
     const std::vector<Address> calls = calls_of(lead);
-    return calls == current_lead_ || (current_->covers(calls) && lead.kept_share > current_share_ / 2 && lead.kept_share < 2 * current_share_);
+    return calls == current_lead_ ||
+           (current_->covers(calls) && lead.kept_share > current_share_ / 2 &&
+            lead.kept_share < 2 * current_share_);
   });
   if (same != leads.end()) current_share_ = same->kept_share;
   const Seconds now = context_.clock.elapsed();
@@ -80,13 +89,16 @@ void DropSearch::consider(std::span<const DropLead> leads) {
     std::vector<Address> calls = calls_of(lead);
     const auto known = attempts_.find(calls);
     const Attempts attempts = known != attempts_.end() ? known->second : Attempts{};
-    if (attempts.count >= fewest.count || attempts.due > context_.clock.elapsed() || is_explained(lead)) continue;
+    if (attempts.count >= fewest.count || attempts.due > context_.clock.elapsed() ||
+        is_explained(lead))
+      continue;
     chosen = &lead;
     chosen_calls = std::move(calls);
     fewest = attempts;
   }
   constexpr int most_doublings = 4;
-  if (chosen != nullptr) start(*chosen, std::move(chosen_calls), 1 << std::min(fewest.count, most_doublings));
+  if (chosen != nullptr)
+    start(*chosen, std::move(chosen_calls), 1 << std::min(fewest.count, most_doublings));
 }
 
 void DropSearch::start(const DropLead& lead, std::vector<Address> calls, int patience) {
@@ -101,9 +113,11 @@ void DropSearch::start(const DropLead& lead, std::vector<Address> calls, int pat
   started_ = last_growing_ = context_.clock.elapsed();
   calls.resize(focus_.aim(calls));
   const double share = context_.sampling.max_overhead;
-  const ExitSweep::Pace pace{Seconds(1 / lead.kept_per_second), lead.kept_share, patience, Seconds(share * saved_share)};
+  const ExitSweep::Pace pace{Seconds(1 / lead.kept_per_second), lead.kept_share, patience,
+                             Seconds(share * saved_share)};
   current_ = std::make_unique<Investigation>(
-      Investigation::Tools{context_.target, observed_, focus_, *registers_, frees(), count_field_ ? &*count_field_ : nullptr},
+      Investigation::Tools{context_.target, observed_, focus_, *registers_, frees(),
+                           count_field_ ? &*count_field_ : nullptr},
       lead, std::move(calls), pace);
   following_since_.reset();
 }
@@ -115,14 +129,17 @@ Seconds DropSearch::breakpoint_cost() const {
 
 // Returns the most that can be saved up.
 Seconds DropSearch::earn(Seconds now) {
-  const double share = context_.sampling.max_overhead * (current_->is_watching_counts() ? count_factor : 1);
+  const double share =
+      context_.sampling.max_overhead * (current_->is_watching_counts() ? count_factor : 1);
   const Seconds most(share * saved_share);
   const Seconds own_cost = focus_.spent() + breakpoint_cost();
   const Seconds sampler_cost = probe_.statistics().sampling_time - focus_.spent();
   const Seconds budget = (now - std::exchange(last_step_, now)) * share;
-  const Seconds left = budget * share_with_sampler - (sampler_cost - std::exchange(sampler_cost_, sampler_cost));
+  const Seconds left =
+      budget * share_with_sampler - (sampler_cost - std::exchange(sampler_cost_, sampler_cost));
   // Without a budget for the sampler, the search has all of its share.
-  credit_ += context_.sampling.interval ? budget * share_with_sampler : std::max(left, budget * least_search_share);
+  credit_ += context_.sampling.interval ? budget * share_with_sampler
+                                        : std::max(left, budget * least_search_share);
   credit_ -= own_cost - std::exchange(own_cost_, own_cost);
   credit_ = std::min(credit_, most);
   return most;
@@ -142,7 +159,9 @@ void DropSearch::step() {
   const Seconds most = earn(now);
   const bool was_following = following_since_.has_value();
   const Window followed{following_since_.value_or(now), was_following ? now - stopped : now};
-  const bool goes_on = was_following ? credit_ > Seconds::zero() && stopped == Seconds::zero() && focus_.is_aimed() : credit_ >= most;
+  const bool goes_on =
+      was_following ? credit_ > Seconds::zero() && stopped == Seconds::zero() && focus_.is_aimed()
+                    : credit_ >= most;
   if (!goes_on) following_since_.reset();
   if (goes_on && !was_following) {
     if (!focus_.is_aimed()) focus_.aim(current_->calls());
@@ -180,14 +199,16 @@ void DropSearch::retire(Finished& finished) {
   if (!finished.investigation) return;
   finished.investigation->stop();
   std::vector<Address> blocks = std::exchange(finished.investigation, nullptr)->live_blocks();
-  std::erase_if(blocks, [&](Address block) { return observed_.ledger.heap_block_at(block).has_value(); });
+  std::erase_if(blocks,
+                [&](Address block) { return observed_.ledger.heap_block_at(block).has_value(); });
   probe_.forget(blocks);
 }
 
 void DropSearch::publish() {
   constexpr std::size_t most_published = 64;
   for (auto each = finished_.begin(); each != finished_.end() && finished_.size() > most_published;)
-    each = each->investigation || has_answer(each->evidence) ? std::next(each) : finished_.erase(each);
+    each =
+        each->investigation || has_answer(each->evidence) ? std::next(each) : finished_.erase(each);
   observed_.drops = exact_evidence_;
   for (const Finished& each : finished_) {
     if (!each.evidence.calls.empty()) observed_.drops.push_back(each.evidence);
@@ -199,9 +220,11 @@ bool DropSearch::note(Seconds time, const Event& event) {
   if (std::holds_alternative<Allocated>(event)) return false;
   if (exact_owners_) exact_owners_->note(event);
   bool is_ours = current_ && current_->note(time, event);
-  for (Finished& each : finished_) is_ours |= each.investigation && each.investigation->note(time, event);
+  for (Finished& each : finished_)
+    is_ours |= each.investigation && each.investigation->note(time, event);
   const auto* const freed = std::get_if<Freed>(&event);
-  return is_ours && freed != nullptr && !observed_.references && !observed_.ledger.heap_block_at(freed->address);
+  return is_ours && freed != nullptr && !observed_.references &&
+         !observed_.ledger.heap_block_at(freed->address);
 }
 
 void DropSearch::note(const FollowedBlock& block) {
@@ -233,7 +256,8 @@ void DropSearch::note_scan(const ScanResult& scan, Seconds started) {
     investigation->note_scan(scan, started);
     DropEvidence latest = investigation->evidence();
     // What is held may have been freed by the exit handlers since the last scan.
-    if (latest.kept * 2 >= evidence.kept || latest.basis == DropEvidence::Basis::lost) evidence = std::move(latest);
+    if (latest.kept * 2 >= evidence.kept || latest.basis == DropEvidence::Basis::lost)
+      evidence = std::move(latest);
   }
   publish();
 }

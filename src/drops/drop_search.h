@@ -23,8 +23,8 @@ namespace heapspy {
 class DropSearch final : public FocusListener {
  public:
   // The probe has to have a focus. All of this outlives the search.
-  DropSearch(const ProbeContext& context, Probe& probe, Observations& observed, DebugFiles& debug_files,
-             std::optional<FieldName> count_field);
+  DropSearch(const ProbeContext& context, Probe& probe, Observations& observed,
+             DebugFiles& debug_files, std::optional<FieldName> count_field);
   DropSearch(const DropSearch&) = delete;
   DropSearch& operator=(const DropSearch&) = delete;
   ~DropSearch() override;

@@ -20,14 +20,16 @@ void ExactOwners::note(const ExaminedBlock& block) {
     for (std::uint64_t header = 0; header <= longest_header; header += word_size) {
       const Address start = word.align_down(word_size) - header;
       if (const auto found = ledger.heap_block_at(start))
-        return word - start < std::max<std::uint64_t>(found->size, 1) ? std::optional(start) : std::nullopt;
+        return word - start < std::max<std::uint64_t>(found->size, 1) ? std::optional(start)
+                                                                      : std::nullopt;
     }
     return std::nullopt;
   });
 }
 
 void ExactOwners::note(const Event& event) {
-  if (const auto* const freed = std::get_if<Freed>(&event); freed != nullptr && owners_.knows(freed->address)) {
+  if (const auto* const freed = std::get_if<Freed>(&event);
+      freed != nullptr && owners_.knows(freed->address)) {
     const auto block = observed_.ledger.heap_block_at(freed->address);
     owners_.note_free(freed->address, block ? block->site : 0);
   } else if (const auto* const resized = std::get_if<ResizeBegan>(&event)) {

@@ -16,7 +16,8 @@ class ExactOwners {
   void note(const Event& event);
   std::vector<Address> blocks() const { return owners_.blocks(); }
 
-  std::vector<DropEvidence> explain(const ScanResult& scan, Target& target, const std::set<Address>& frees) const;
+  std::vector<DropEvidence> explain(const ScanResult& scan, Target& target,
+                                    const std::set<Address>& frees) const;
 
  private:
   const Observations& observed_;

@@ -1,6 +1,5 @@
 #include "drops/exit_choice.h"
 
-#define TRACE_DROPS
 #include <algorithm>
 #include <tuple>
 
@@ -56,9 +55,10 @@ class ExitJudge {
   ExitJudge(Candidate& candidate, const FreePaths& free_paths, Callees& callees)
       : candidate_(candidate), free_paths_(free_paths), callees_(callees) {
     // The next round of a loop is about the next block, unless this one hangs in a structure.
-    const bool is_in_variable = std::ranges::any_of(graph_[exit_.from].next, [&](FlowGraph::NodeId side) {
-      return !follow_block(graph_, side, candidate.match.direct_holders, {}).all().empty();
-    });
+    const bool is_in_variable =
+        std::ranges::any_of(graph_[exit_.from].next, [&](FlowGraph::NodeId side) {
+          return !follow_block(graph_, side, candidate.match.direct_holders, {}).all().empty();
+        });
     if (!is_in_variable && !(follows_allocating_call() && candidate.match.holders.empty())) return;
     barriers_.insert(exit_.from);
     if (scope_.allocating_call) barriers_.insert(*scope_.allocating_call);
@@ -66,7 +66,8 @@ class ExitJudge {
 
   void judge(bool is_held) {
     if (exit_.is_throw) {
-      candidate_.loss = side_from(graph_[exit_.from].next).can_free ? Loss::skips_free : Loss::skips_all_uses;
+      candidate_.loss =
+          side_from(graph_[exit_.from].next).can_free ? Loss::skips_free : Loss::skips_all_uses;
       return;
     }
     // A count that stays above zero was left too high somewhere else.
@@ -80,23 +81,27 @@ class ExitJudge {
     candidate_.passes_block_on = !without(taken.flow.passed, other.reached).empty();
     candidate_.passes_error_on = follows_allocating_call() && !has_block_in_register();
     const bool has_block = !candidate_.match.holders.empty();
-    const bool is_handed_on = !taken.flow.returned.empty() || (!taken.flow.stored.empty() && !is_held);
+    const bool is_handed_on =
+        !taken.flow.returned.empty() || (!taken.flow.stored.empty() && !is_held);
     // A branch that always goes this way may have a kept block left over in a register.
     const bool is_taken_by_all = candidate_.skipped == 0 && !candidate_.match.is_whole;
     if (is_handed_on || is_taken_by_all || (!scope_.frame && !has_block) ||
         (!candidate_.passes_error_on && only_guards_free(others, skipped)))
       return;
     // Both sides may come to the free, one of them with another pointer in the variable.
-    const bool loses_pointer = !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();
+    const bool loses_pointer =
+        !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();
     if ((other.can_free && !taken.can_free) || loses_pointer) {
       candidate_.loss = Loss::skips_free;
       return;
     }
-    // If this side has a free of its own, a later branch must be what misses it. And if nothing goes
-    // the other way, nothing shows that it would have saved the block.
+    // If this side has a free of its own, a later branch must be what misses it. And if nothing
+    // goes the other way, nothing shows that it would have saved the block.
     if ((taken.can_free && candidate_.passes_block_on) || candidate_.skipped == 0) return;
     const bool skips_use = !without(other.flow.all(), taken.flow.all()).empty();
-    candidate_.loss = !skips_use ? Loss::skips_code : taken.flow.all().empty() ? Loss::skips_all_uses : Loss::skips_use;
+    candidate_.loss = !skips_use                 ? Loss::skips_code
+                      : taken.flow.all().empty() ? Loss::skips_all_uses
+                                                 : Loss::skips_use;
   }
 
  private:
@@ -162,7 +167,8 @@ const Candidate* find_origin(const Candidates& all, Candidates::const_iterator f
   }
   const Candidate* best = nullptr;
   for (const Candidate& each : here) {
-    const bool is_backed = !each.match.holders.empty() || (each.is_strong() && !each.passes_error_on);
+    const bool is_backed =
+        !each.match.holders.empty() || (each.is_strong() && !each.passes_error_on);
     if (is_backed && (best == nullptr || each.worth() > best->worth())) best = &each;
   }
   return best;
@@ -177,7 +183,9 @@ const Candidate* choose_among(const Candidates& all) {
         if (const Candidate* const origin = find_origin(all, scope)) return origin;
         continue;
       }
-      const auto worth = [](const Candidate& one) { return std::tuple(one.loss, -one.scope->distance, one.worth()); };
+      const auto worth = [](const Candidate& one) {
+        return std::tuple(one.loss, -one.scope->distance, one.worth());
+      };
       if (best == nullptr || worth(each) > worth(*best)) best = &each;
     }
   }
@@ -187,28 +195,27 @@ const Candidate* choose_among(const Candidates& all) {
 }  // namespace
 
 std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlocks& blocks,
-                                              const FreePaths& free_paths, ProgramCode& code) {
+                                           const FreePaths& free_paths, ProgramCode& code) {
   const double kept_share = blocks.kept_share();
   Callees callees(code, free_paths);
-  if (kept_share >= nearly_all_kept) return map.has_contrast() ? std::nullopt : find_unfreed_path(map, callees);
+  if (kept_share >= nearly_all_kept)
+    return map.has_contrast() ? std::nullopt : find_unfreed_path(map, callees);
   Candidates all;
   for (const ExitMap::Exit& exit : map.exits()) {
     auto match = map.match(exit, kept_share);
     if (!match) continue;
     Candidate candidate{&exit, &map.scopes()[exit.scope], std::move(*match)};
     ExitJudge(candidate, free_paths, callees).judge(blocks.basis() == DropEvidence::Basis::held);
-#ifdef TRACE_DROPS
-    if (getenv("TRACE_DROPS")) fprintf(stderr, "cand scope %zu frame %d %lx->%lx loss %d skipped %zu err %d holders %zu kept %u freed %u share %.2f\n", exit.scope, candidate.scope->frame ? int(*candidate.scope->frame) : -1, code.locate((*candidate.scope->graph)[exit.from].address).offset, code.locate((*candidate.scope->graph)[exit.to].address).offset, int(candidate.loss), candidate.skipped, candidate.passes_error_on, candidate.match.holders.size(), candidate.match.support.kept, candidate.match.support.freed, candidate.match.support.share);
-#endif
     if (candidate.loss != Loss::none) all[exit.scope].push_back(std::move(candidate));
   }
   const Candidate* const chosen = choose_among(all);
   if (chosen == nullptr) return std::nullopt;
   DropEvidence::Exit exit = map.describe(*chosen->exit, chosen->match.support);
   exit.passes_block_on = chosen->passes_block_on;
-  return ExitMap::Choice{chosen->exit->point, chosen->exit->scope, std::move(exit),
-                         chosen->is_strong() && !chosen->match.direct_holders.empty() && !chosen->passes_error_on,
-                         chosen->loss == Loss::skips_free};
+  return ExitMap::Choice{
+      chosen->exit->point, chosen->exit->scope, std::move(exit),
+      chosen->is_strong() && !chosen->match.direct_holders.empty() && !chosen->passes_error_on,
+      chosen->loss == Loss::skips_free};
 }
 
 }  // namespace heapspy

@@ -13,14 +13,20 @@ std::vector<ExitMap::Scope> ExitMap::frames_of(std::span<const Address> stack) {
     const Address call = stack[frame];
     const auto rule = code_.target().unwinder.simple_rule_at(call);
     const bool is_fixed = next_height && rule && rule->kind == Rule::Kind::from_stack_pointer;
-    const auto height = std::exchange(next_height, is_fixed ? std::optional(*next_height + rule->frame_end) : std::nullopt);
+    const auto height = std::exchange(
+        next_height, is_fixed ? std::optional(*next_height + rule->frame_end) : std::nullopt);
     // Healthy blocks are gone before this frame runs again, so it can only react to a drop.
     if (frame > 0 && free_paths_.are_all_inside(stack.subspan(frame))) break;
     const FlowGraph* const graph = code_.is_programs_own(call) ? code_.graph_at(call) : nullptr;
     const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
     if (!node || (*graph)[*node].next.empty()) continue;
     const auto callers = stack.subspan(frame + 1);
-    Scope& scope = frames.emplace_back(Scope{graph, (*graph)[*node].next.front(), {callers.begin(), callers.end()}, frame, node, height});
+    Scope& scope = frames.emplace_back(Scope{graph,
+                                             (*graph)[*node].next.front(),
+                                             {callers.begin(), callers.end()},
+                                             frame,
+                                             node,
+                                             height});
     scope.flow = follow_block(*graph, scope.start, {{Registers::result}}, {});
     // Without healthy blocks, only the function in which the pointer ends can be judged.
     if (!has_contrast_ && scope.flow.returned.empty()) break;
@@ -45,7 +51,8 @@ ExitMap::ExitMap(ProgramCode& code, const FollowedBlocks& blocks, const FreePath
 void ExitMap::add_scope(Scope scope) {
   constexpr std::size_t most_scopes = 48;
   const auto is_same = [&](const Scope& other) {
-    return other.graph == scope.graph && other.start == scope.start && other.height == scope.height && other.frame == scope.frame;
+    return other.graph == scope.graph && other.start == scope.start &&
+           other.height == scope.height && other.frame == scope.frame;
   };
   if (scopes_.size() >= most_scopes || std::ranges::any_of(scopes_, is_same)) return;
   if (has_contrast_) scope.frees = free_paths_.calls_like_those_in(*scope.graph);
@@ -54,10 +61,14 @@ void ExitMap::add_scope(Scope scope) {
 }
 
 void ExitMap::add_function(std::span<const Address> stack) {
-  const FlowGraph* const graph =
-      !stack.empty() && code_.is_programs_own(stack.front()) ? code_.graph_at(stack.front()) : nullptr;
+  const FlowGraph* const graph = !stack.empty() && code_.is_programs_own(stack.front())
+                                     ? code_.graph_at(stack.front())
+                                     : nullptr;
   if (graph != nullptr && graph->entry)
-    add_scope({.graph = graph, .start = *graph->entry, .callers = {stack.begin() + 1, stack.end()}, .distance = 1});
+    add_scope({.graph = graph,
+               .start = *graph->entry,
+               .callers = {stack.begin() + 1, stack.end()},
+               .distance = 1});
 }
 
 void ExitMap::widen() {
@@ -102,14 +113,16 @@ bool ExitMap::may_skip_free(const Scope& scope, NodeId from, NodeId to) {
            !callees_.can_free(graph, to, holders->second);
   }
   const auto comes_to_free = [&](NodeId side) {
-    return std::ranges::any_of(graph.reach(side, {from}), [&](NodeId id) { return scope.frees.contains(id); });
+    return std::ranges::any_of(graph.reach(side, {from}),
+                               [&](NodeId id) { return scope.frees.contains(id); });
   };
   return !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
 }
 
 void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   const FlowGraph& graph = *scopes_[scope].graph;
-  const bool has_own_code = graph[to].previous.size() == 1 && to != graph.entry && !graph[to].is_made_up;
+  const bool has_own_code =
+      graph[to].previous.size() == 1 && to != graph.entry && !graph[to].is_made_up;
   const Address address = graph[has_own_code ? to : from].address;
   Point& point = point_at(address, has_own_code ? PointKind::own_code : PointKind::branch, scope);
   if (point.kind == PointKind::call) point.kind = PointKind::own_code;
@@ -119,7 +132,11 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   // What was seen here before is of no use to the new exit.
   point.blocks_made = 0;
   point.hits = 0;
-  exits_.push_back({.scope = scope, .from = from, .to = to, .point = address, .first_window = point.windows.size()});
+  exits_.push_back({.scope = scope,
+                    .from = from,
+                    .to = to,
+                    .point = address,
+                    .first_window = point.windows.size()});
   // It may never be watched, and must not keep the code after it from being.
   if (point.is_near_tight_loop) visit(scope, to);
 }
@@ -144,7 +161,8 @@ void ExitMap::add_calls() {
 }
 
 std::optional<Ties::Match> ExitMap::match(const Exit& exit, double kept_share) const {
-  return exit.ties.match(blocks_, std::span(points_.at(exit.point).windows).subspan(exit.first_window), kept_share);
+  return exit.ties.match(
+      blocks_, std::span(points_.at(exit.point).windows).subspan(exit.first_window), kept_share);
 }
 
 std::vector<CodeLocation> ExitMap::stack_at(const Scope& scope, NodeId node) const {
@@ -156,7 +174,8 @@ std::vector<CodeLocation> ExitMap::stack_at(const Scope& scope, NodeId node) con
 DropEvidence::Exit ExitMap::describe(const Exit& exit, const DropEvidence::Support& support) const {
   constexpr std::size_t longest_path = 24;
   const FlowGraph& graph = *scopes_[exit.scope].graph;
-  DropEvidence::Exit described{.stack = stack_at(scopes_[exit.scope], exit.from), .support = support};
+  DropEvidence::Exit described{.stack = stack_at(scopes_[exit.scope], exit.from),
+                               .support = support};
   if (exit.is_throw) described.kind = DropEvidence::Exit::Kind::thrown;
   for (const NodeId side : exit.is_throw ? std::vector<NodeId>() : graph[exit.from].next) {
     std::vector<CodeLocation>& path = side == exit.to ? described.path : described.other_path;
@@ -219,19 +238,24 @@ void ExitMap::note_call(Point& point, const BreakpointHit& hit) {
   const HitFrame frame = frame_of(hit, scope);
   const auto is_block = [&](Address pointer) {
     const auto block = blocks_.find(pointer, hit.time);
-    return block && blocks_[*block].end >= hit.time && hit.time - blocks_[*block].birth <= blocks_.horizon();
+    return block && blocks_[*block].end >= hit.time &&
+           hit.time - blocks_[*block].birth <= blocks_.horizon();
   };
   const auto has_block = [&](unsigned number) {
     return frame.leads_to(Address(hit.registers.values.at(number)), is_block);
   };
   if (std::ranges::none_of(Registers::arguments, has_block)) return;
   Address callee = code_.destination_of(call);
-  if (!callee) callee = indirect_target(code_.bytes_at(hit.address), hit.registers, code_.target().process);
+  if (!callee)
+    callee = indirect_target(code_.bytes_at(hit.address), hit.registers, code_.target().process);
   const FlowGraph* const graph = code_.is_programs_own(callee) ? code_.graph_at(callee) : nullptr;
   if (graph == nullptr || !graph->entry) return;
   std::vector callers{hit.address};
   callers.insert(callers.end(), scope.callers.begin(), scope.callers.end());
-  add_scope({.graph = graph, .start = *graph->entry, .callers = std::move(callers), .distance = scope.distance + 1});
+  add_scope({.graph = graph,
+             .start = *graph->entry,
+             .callers = std::move(callers),
+             .distance = scope.distance + 1});
 }
 
 // The exit is the call that is thrown out of, in the innermost frame that the block was made under.
@@ -251,10 +275,12 @@ void ExitMap::note_throw(const BreakpointHit& hit, Seconds since) {
       });
       if (place == known.end()) {
         place = known.insert(place, exits_.size());
-        exits_.push_back({.scope = index, .from = *call, .to = *call, .is_throw = true, .point = hit.address});
+        exits_.push_back(
+            {.scope = index, .from = *call, .to = *call, .is_throw = true, .point = hit.address});
       }
       const BreakpointHit bare{.time = hit.time};
-      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process}, newest, hit.time - since, blocks_);
+      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process}, newest,
+                                     hit.time - since, blocks_);
     }
   }
 }

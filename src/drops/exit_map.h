@@ -26,10 +26,10 @@ class ExitMap {
     std::optional<std::size_t> frame;
     std::optional<NodeId> allocating_call;
     std::optional<std::uint64_t> height;  // Above the first frame, if those below have fixed sizes.
-    int distance = 0;  // In calls, from such a frame or from a free.
+    int distance = 0;                     // In calls, from such a frame or from a free.
     FlowGraph::Nodes executed;
     FlowGraph::Nodes frees;  // The calls that may be one. Only with contrast.
-    BlockFlow flow;  // Of the allocating call's result, on any path.
+    BlockFlow flow;          // Of the allocating call's result, on any path.
   };
 
   struct Exit {
@@ -109,7 +109,8 @@ class ExitMap {
   void add_exit(std::size_t scope, NodeId from, NodeId to);
   Point& point_at(Address address, Point::Kind kind, std::size_t scope);
   void add_calls();
-  std::optional<FollowedBlocks::Id> newest_block(const Scope& scope, Address sp, Window during) const;
+  std::optional<FollowedBlocks::Id> newest_block(const Scope& scope, Address sp,
+                                                 Window during) const;
   HitFrame frame_of(const BreakpointHit& hit, const Scope& scope) const;
   void note_exit(std::size_t index, const BreakpointHit& hit, Seconds since);
   void note_call(Point& point, const BreakpointHit& hit);

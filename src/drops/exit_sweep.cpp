@@ -15,12 +15,14 @@ constexpr int kept_to_look = 6;
 std::uint32_t blocks_to_confirm(double kept_share) {
   constexpr double most = 100;
   if (kept_share >= nearly_all_kept) return fewest_blocks;
-  return static_cast<std::uint32_t>(std::clamp(std::log(1e-7) / std::log(kept_share), fewest_blocks + 1.0, most));
+  return static_cast<std::uint32_t>(
+      std::clamp(std::log(1e-7) / std::log(kept_share), fewest_blocks + 1.0, most));
 }
 
 }  // namespace
 
-ExitSweep::ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, const Pace& pace)
+ExitSweep::ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers,
+                     const Process& process, const Pace& pace)
     : map_(map), blocks_(blocks), registers_(registers), process_(process), pace_(pace) {}
 
 ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) const {
@@ -30,13 +32,16 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   constexpr std::uint32_t most_hits = 400;
   // Code that the whole program shares, as a wrapper of malloc is, would spend every hit on others.
   constexpr std::uint32_t most_hits_per_block = 3;
-  if (point.hits > (point.blocks_made + 2) * most_hits_per_block * pace_.patience && !point.may_skip_free && !chosen_)
+  if (point.hits > (point.blocks_made + 2) * most_hits_per_block * pace_.patience &&
+      !point.may_skip_free && !chosen_)
     return Need::none;
   const std::uint32_t enough_blocks = blocks_to_confirm(pace_.kept_share) * pace_.patience;
   const std::uint32_t hits_of_call = 3 * pace_.patience;
-  if ((chosen_ && address != chosen_) || (point.is_near_tight_loop && !point.may_skip_free && pace_.patience == 1))
+  if ((chosen_ && address != chosen_) ||
+      (point.is_near_tight_loop && !point.may_skip_free && pace_.patience == 1))
     return Need::none;
-  bool is_unseen = point.kind == ExitMap::Point::Kind::thrower || (point.call && point.hits < hits_of_call);
+  bool is_unseen =
+      point.kind == ExitMap::Point::Kind::thrower || (point.call && point.hits < hits_of_call);
   bool is_promising = false;
   for (const std::size_t index : point.exits) {
     // Without healthy blocks, all that matters of the others is which code is run.
@@ -44,21 +49,29 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
       is_unseen |= !map_.exits()[index].is_taken;
       continue;
     }
-    const Ties::Standing standing = map_.exits()[index].ties.standing(blocks_, pace_.patience, chosen_ ? std::max(convincing_blocks, enough_blocks) : enough_blocks);
+    const Ties::Standing standing = map_.exits()[index].ties.standing(
+        blocks_, pace_.patience,
+        chosen_ ? std::max(convincing_blocks, enough_blocks) : enough_blocks);
     is_unseen |= standing == unseen;
     is_promising |= standing == promising;
   }
   const auto is_within = [&](int kept, std::uint32_t hits) {
-    return point.blocks_made + more_blocks < pace_.blocks_for(kept) && point.hits < hits * pace_.patience;
+    return point.blocks_made + more_blocks < pace_.blocks_for(kept) &&
+           point.hits < hits * pace_.patience;
   };
   if (is_promising && is_within(kept_to_confirm, most_hits)) return Need::confirm;
   // Where every block causes a hit, waiting for as many would cost too much.
-  const auto hits_to_look = static_cast<std::uint32_t>(point.may_skip_free ? most_hits / 2.0 : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
+  const auto hits_to_look = static_cast<std::uint32_t>(
+      point.may_skip_free ? most_hits / 2.0
+                          : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
   const bool is_costly = point.kind != ExitMap::Point::Kind::own_code;
-  return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look) ? Need::look : Need::none;
+  return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look)
+             ? Need::look
+             : Need::none;
 }
 
-// Most exits show with the first two kept blocks, so every point gets that long before any gets more.
+// Most exits show with the first two kept blocks, so every point gets that long before any gets
+// more.
 std::size_t ExitSweep::turn_length() const {
   return std::max<std::size_t>(pace_.blocks_for(2), 1);
 }
@@ -69,27 +82,32 @@ std::size_t ExitSweep::place_in_queue(const ExitMap::Point& point) const {
   constexpr std::size_t farthest = 8;
   const std::size_t turns = point.blocks_made == 0 ? 0 : 1 + point.blocks_made / turn_length();
   const ExitMap::Scope& scope = map_.scopes()[point.scope];
-  const std::size_t distance = std::min(scope.frame ? point.scope : 2 * static_cast<std::size_t>(scope.distance), farthest);
-  return (point.may_skip_free ? turns : distance + 4 * turns) + (point.is_near_tight_loop ? farthest : 0);
+  const std::size_t distance =
+      std::min(scope.frame ? point.scope : 2 * static_cast<std::size_t>(scope.distance), farthest);
+  return (point.may_skip_free ? turns : distance + 4 * turns) +
+         (point.is_near_tight_loop ? farthest : 0);
 }
 
 bool ExitSweep::has_looked_at(std::size_t scope) const {
   return std::ranges::none_of(map_.exits(), [&](const ExitMap::Exit& exit) {
-    return exit.scope == scope && !map_.points()[exit.point].is_near_tight_loop && need_of(exit.point) != Need::none;
+    return exit.scope == scope && !map_.points()[exit.point].is_near_tight_loop &&
+           need_of(exit.point) != Need::none;
   });
 }
 
-// Nothing shows how long the loop has run, so all of the target's time is taken to be that, until the
-// kernel has ended the breakpoint.
+// Nothing shows how long the loop has run, so all of the target's time is taken to be that, until
+// the kernel has ended the breakpoint.
 void ExitSweep::charge_for_loops() {
   const Seconds now = registers_.now();
   const Seconds start = std::exchange(charged_until_, now);
   const Seconds time = process_.processor_time().value_or(processor_time_);
   Seconds end = start;
   for (const auto& [address, since] : armed_) {
-    if (map_.points()[address].is_near_tight_loop) end = std::max(end, registers_.spent_at(address).value_or(now));
+    if (map_.points()[address].is_near_tight_loop)
+      end = std::max(end, registers_.spent_at(address).value_or(now));
   }
-  if (end > start) loop_cost_ += (time - processor_time_) * most_slowdown * ((end - start) / (now - start));
+  if (end > start)
+    loop_cost_ += (time - processor_time_) * most_slowdown * ((end - start) / (now - start));
   processor_time_ = time;
 }
 
@@ -114,21 +132,27 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
                                                Need need, Seconds credit) const {
   const bool is_thrower = point.kind == ExitMap::Point::Kind::thrower;
   // Most points are on the usual path, and their first few hits show that.
-  const double wanted = std::clamp(point.hits * 2.0, 2.0, need == Need::look || chosen_ || point.kind == ExitMap::Point::Kind::branch ? 12.0 : 6.0);
-  const auto threads = static_cast<double>(map_.threads().empty() ? registers_.busy_threads() : map_.threads().size());
+  const double wanted = std::clamp(
+      point.hits * 2.0, 2.0,
+      need == Need::look || chosen_ || point.kind == ExitMap::Point::Kind::branch ? 12.0 : 6.0);
+  const auto threads = static_cast<double>(map_.threads().empty() ? registers_.busy_threads()
+                                                                  : map_.threads().size());
   const double affordable = credit / registers_.cost_of_hit() / DebugRegisters::most_armed;
   return {.address = address,
-          .most_hits = static_cast<std::uint32_t>(std::ceil(std::max(2.0, std::min(wanted, affordable)) / threads)),
+          .most_hits = static_cast<std::uint32_t>(
+              std::ceil(std::max(2.0, std::min(wanted, affordable)) / threads)),
           .stack_bytes = is_thrower ? 8192U : 512U};
 }
 
 void ExitSweep::arm_next(Seconds credit) {
   constexpr Seconds shortest_turn{0.005};
-  const bool can_afford_loops = shortest_turn * registers_.load() * most_slowdown < pace_.most_credit;
+  const bool can_afford_loops =
+      shortest_turn * registers_.load() * most_slowdown < pace_.most_credit;
   std::vector<std::pair<std::size_t, Address>> due;
   for (const auto& [address, point] : map_.points()) {
     const Need need = need_of(address);
-    if (need != Need::none && !armed_.contains(address) && (!point.is_near_tight_loop || can_afford_loops))
+    if (need != Need::none && !armed_.contains(address) &&
+        (!point.is_near_tight_loop || can_afford_loops))
       due.emplace_back(need == Need::confirm ? 0 : 1 + place_in_queue(point), address);
   }
   is_done_ = due.empty() && armed_.empty() && waiting_hits_.empty();
@@ -151,7 +175,8 @@ void ExitSweep::step(const Window& followed, Seconds credit) {
   waiting_hits_ = registers_.take_hits();
   waiting_since_ = followed.start;
   const bool goes_on = credit > Seconds::zero();
-  if (!goes_on) std::erase_if(waiting_hits_, [&](const BreakpointHit& hit) { return hit.time > followed.end; });
+  if (!goes_on)
+    std::erase_if(waiting_hits_, [&](const BreakpointHit& hit) { return hit.time > followed.end; });
   charge_for_loops();
   const bool chooses_threads = goes_on && next_choice_.passed();
   for (const auto& [address, since] : std::map(armed_)) {
@@ -159,8 +184,11 @@ void ExitSweep::step(const Window& followed, Seconds credit) {
     const Need need = need_of(address, made);
     // A glance shows whether a point is on the usual path, and so which others can be reached.
     constexpr std::size_t glance = 4;
-    const bool has_had_turn = need == Need::look && made >= (map_.points()[address].blocks_made == 0 ? glance : turn_length());
-    if (!goes_on || chooses_threads || registers_.spent_at(address) || need == Need::none || has_had_turn)
+    const bool has_had_turn =
+        need == Need::look &&
+        made >= (map_.points()[address].blocks_made == 0 ? glance : turn_length());
+    if (!goes_on || chooses_threads || registers_.spent_at(address) || need == Need::none ||
+        has_had_turn)
       close(address, followed.end);
   }
   if (chooses_threads) {

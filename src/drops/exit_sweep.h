@@ -18,10 +18,13 @@ class ExitSweep {
     Seconds most_credit{};
 
     // So many blocks have to be made for this many to be kept.
-    std::size_t blocks_for(int kept) const { return static_cast<std::size_t>(kept * patience / kept_share); }
+    std::size_t blocks_for(int kept) const {
+      return static_cast<std::size_t>(kept * patience / kept_share);
+    }
   };
 
-  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers, const Process& process, const Pace& pace);
+  ExitSweep(ExitMap& map, const FollowedBlocks& blocks, DebugRegisters& registers,
+            const Process& process, const Pace& pace);
 
   // The lead has been followed without a gap during this window. `credit` is what more hits may
   // cost. Without any, all breakpoints are removed.
@@ -47,7 +50,8 @@ class ExitSweep {
   void charge_for_loops();
   void close(Address address, Seconds end);
   void arm_next(Seconds credit);
-  DebugRegisters::Request request_for(Address address, const ExitMap::Point& point, Need need, Seconds credit) const;
+  DebugRegisters::Request request_for(Address address, const ExitMap::Point& point, Need need,
+                                      Seconds credit) const;
 
   ExitMap& map_;
   const FollowedBlocks& blocks_;

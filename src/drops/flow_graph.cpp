@@ -7,8 +7,9 @@ namespace heapspy {
 namespace {
 
 // The nearest nodes one way, without passing a call.
-std::vector<FlowGraph::NodeId> neighbourhood(const FlowGraph& graph, FlowGraph::NodeId from,
-                                             std::vector<FlowGraph::NodeId> FlowGraph::Node::*way) {
+std::vector<FlowGraph::NodeId> neighbourhood(
+    const FlowGraph& graph, FlowGraph::NodeId from,
+    std::vector<FlowGraph::NodeId> FlowGraph::Node::* way) {
   constexpr std::size_t most = 24;
   std::vector found{from};
   for (std::size_t done = 0; done < found.size() && found.size() < most; ++done) {
@@ -117,7 +118,8 @@ std::optional<std::int64_t> FlowGraph::tested_count(NodeId branch) const {
 
 std::optional<WordPlace> FlowGraph::zero_on_way(NodeId from, NodeId to) const {
   const Effect::Condition condition = nodes[from].effect.condition;
-  if (condition == Effect::Condition::other || (condition == Effect::Condition::zero) != (to == nodes[from].next.back()))
+  if (condition == Effect::Condition::other ||
+      (condition == Effect::Condition::zero) != (to == nodes[from].next.back()))
     return std::nullopt;
   for (const NodeId id : neighbourhood(*this, from, &Node::previous)) {
     if (nodes[id].effect.sets_flags) return nodes[id].effect.tested;

@@ -53,14 +53,16 @@ void FollowedBlocks::note_scan(std::span<const Address> lost, std::span<const Ad
     if (std::ranges::binary_search(lost, block.address)) {
       block.state = State::lost;
       ++lost_count;
-    } else if (std::ranges::binary_search(reached, block.address) && started - block.birth > horizon_) {
+    } else if (std::ranges::binary_search(reached, block.address) &&
+               started - block.birth > horizon_) {
       block.state = State::reached;
       ++held_count;
     }
   }
   if (lost_count + held_count == 0) return;
   constexpr std::size_t few = 3;
-  basis_ = lost_count >= std::min(few, held_count + 1) ? DropEvidence::Basis::lost : DropEvidence::Basis::held;
+  basis_ = lost_count >= std::min(few, held_count + 1) ? DropEvidence::Basis::lost
+                                                       : DropEvidence::Basis::held;
   is_age_enough_ = basis_ == DropEvidence::Basis::held || held_count * 10 <= lost_count;
 }
 
@@ -83,7 +85,8 @@ double FollowedBlocks::survival(Seconds age) const {
 // Threads' events may be a few microseconds out of order, which makes no odds here.
 std::size_t FollowedBlocks::made_in(Seconds start, Seconds end) const {
   const auto made_by = [&](Seconds time) {
-    return std::ranges::partition_point(blocks_, [&](const Block& block) { return block.birth < time; });
+    return std::ranges::partition_point(blocks_,
+                                        [&](const Block& block) { return block.birth < time; });
   };
   return std::max<std::ptrdiff_t>(made_by(end) - made_by(start), 0);
 }
@@ -101,7 +104,9 @@ std::optional<FollowedBlocks::Id> FollowedBlocks::find(Address pointer, Seconds 
   if (after == latest_.begin()) return std::nullopt;
   std::optional<Id> id = (--after)->second;
   while (id && blocks_[*id].birth > time) id = blocks_[*id].earlier;
-  return id && pointer - blocks_[*id].address < std::max<std::uint64_t>(blocks_[*id].size, 1) ? id : std::nullopt;
+  return id && pointer - blocks_[*id].address < std::max<std::uint64_t>(blocks_[*id].size, 1)
+             ? id
+             : std::nullopt;
 }
 
 std::optional<FollowedBlocks::Id> FollowedBlocks::newest(
@@ -110,7 +115,8 @@ std::optional<FollowedBlocks::Id> FollowedBlocks::newest(
   std::uint64_t nearest = 256 << 10;
   std::span<const Id> made;
   for (const auto& [thread, ids] : by_thread_) {
-    const auto end = std::ranges::upper_bound(ids, during.end, {}, [&](Id id) { return blocks_[id].birth; });
+    const auto end =
+        std::ranges::upper_bound(ids, during.end, {}, [&](Id id) { return blocks_[id].birth; });
     if (end == ids.begin()) continue;
     const Address its_sp = blocks_[*std::prev(end)].sp;
     if (const std::uint64_t distance = std::min(its_sp - sp, sp - its_sp); distance < nearest) {
@@ -118,8 +124,10 @@ std::optional<FollowedBlocks::Id> FollowedBlocks::newest(
       made = {end - std::min(most_looked_at, end - ids.begin()), end};
     }
   }
-  const auto found = std::find_if(made.rbegin(), made.rend(), [&](Id id) { return fits(blocks_[id]); });
-  return found != made.rend() && blocks_[*found].birth >= during.start ? std::optional(*found) : std::nullopt;
+  const auto found =
+      std::find_if(made.rbegin(), made.rend(), [&](Id id) { return fits(blocks_[id]); });
+  return found != made.rend() && blocks_[*found].birth >= during.start ? std::optional(*found)
+                                                                       : std::nullopt;
 }
 
 FollowedBlocks::Fate FollowedBlocks::fate_of(Id id) const {
@@ -162,14 +170,16 @@ double FollowedBlocks::share_seen(std::span<const Sighting> kept,
                                   std::span<const Window> windows) const {
   const auto window_at = [&](const Block& block, Seconds time) -> const Window* {
     const auto window = std::ranges::lower_bound(windows, time, {}, &Window::end);
-    const bool is_inside = window != windows.end() && window->start <= time &&
-                           (!window->threads || std::ranges::count(*window->threads, block.thread) > 0);
+    const bool is_inside =
+        window != windows.end() && window->start <= time &&
+        (!window->threads || std::ranges::count(*window->threads, block.thread) > 0);
     return is_inside ? &*window : nullptr;
   };
   std::set<Id> seen;
   std::vector<Seconds> ages;
   for (const auto& [id, time] : kept) {
-    if (window_at(blocks_[id], time) != nullptr && seen.insert(id).second) ages.push_back(time - blocks_[id].birth);
+    if (window_at(blocks_[id], time) != nullptr && seen.insert(id).second)
+      ages.push_back(time - blocks_[id].birth);
   }
   if (ages.empty()) return 0;
   std::ranges::sort(ages);
@@ -191,9 +201,9 @@ double FollowedBlocks::share_seen(std::span<const Sighting> kept,
     for (const Id id : ids) {
       const Fate fate = fate_of(id);
       if (fate == Fate::healthy) {
- run = 0;
- is_seen = false;
- }
+        run = 0;
+        is_seen = false;
+      }
       if (fate != Fate::kept) continue;
       const double exposure = exposure_of(blocks_[id]);
       exposed += exposure;

@@ -18,7 +18,7 @@ struct Window {
   Seconds start{};
   Seconds end{};
   std::optional<std::vector<std::uint64_t>> threads;  // If it was not all of them.
-  bool needs_birth = false;                           // Only the blocks that were made in it could be seen.
+  bool needs_birth = false;  // Only the blocks that were made in it could be seen.
 };
 
 // The blocks of one lead, in the order of their births, and what has become of each.
@@ -47,7 +47,8 @@ class FollowedBlocks {
   };
 
   // `lifetime` is the mean of the healthy blocks', as far as the ledger knows it.
-  explicit FollowedBlocks(Seconds lifetime) : horizon_(4 * lifetime + least_horizon), first_horizon_(horizon_) {}
+  explicit FollowedBlocks(Seconds lifetime)
+      : horizon_(4 * lifetime + least_horizon), first_horizon_(horizon_) {}
 
   Id add(const FollowedBlock& block);
   // These two return the block, if one was live there. One whose free may have been missed
@@ -68,7 +69,8 @@ class FollowedBlocks {
   std::optional<Id> find(Address pointer, Seconds time) const;
   std::optional<Id> live_at(Address address) const;
   // The latest that was made in `during` on the stack that `sp` is in, and that `fits`.
-  std::optional<Id> newest(Address sp, Window during, const std::function<bool(const Block&)>& fits) const;
+  std::optional<Id> newest(Address sp, Window during,
+                           const std::function<bool(const Block&)>& fits) const;
 
   DropEvidence::Basis basis() const { return basis_; }
   // Nearly all healthy blocks are freed well before this age.

@@ -13,7 +13,9 @@ void FreePaths::add(const std::vector<Address>& stack) {
       const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
       if (!node) continue;
       calls_.insert((*graph)[*node].address);
-      if (const Address callee = code_.destination_of((*graph)[*node].effect); callee && !is_free(callee)) functions_.insert(callee);
+      if (const Address callee = code_.destination_of((*graph)[*node].effect);
+          callee && !is_free(callee))
+        functions_.insert(callee);
     }
   }
 }
@@ -65,10 +67,12 @@ std::set<std::int64_t> FreePaths::count_offsets() const {
   constexpr std::size_t most_frames = 6;
   std::set<std::pair<const FlowGraph*, FlowGraph::NodeId>> calls;
   for (const Path& path : paths_) {
-    for (const TailCalls::Frame& frame : std::span(path).first(std::min(path.size(), most_frames))) {
+    for (const TailCalls::Frame& frame :
+         std::span(path).first(std::min(path.size(), most_frames))) {
       const FlowGraph* const graph = code_.graph_at(frame.address);
       for (const Address call : frame.calls) {
-        if (const auto node = graph != nullptr ? graph->find(call) : std::nullopt) calls.emplace(graph, *node);
+        if (const auto node = graph != nullptr ? graph->find(call) : std::nullopt)
+          calls.emplace(graph, *node);
       }
     }
   }

@@ -11,12 +11,16 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
   constexpr std::size_t most_frees = 1 << 16;
   constexpr std::size_t most_claims = 4;
   size = owner.size != 0 ? owner.size : size;
-  std::vector<MachineWord> words((size != 0 ? std::min<std::size_t>(size, owner.words.size()) : owner.words.size()) / word_size);
-  std::ranges::copy(owner.words.first(words.size() * word_size), reinterpret_cast<std::uint8_t*>(words.data()));
+  std::vector<MachineWord> words(
+      (size != 0 ? std::min<std::size_t>(size, owner.words.size()) : owner.words.size()) /
+      word_size);
+  std::ranges::copy(owner.words.first(words.size() * word_size),
+                    reinterpret_cast<std::uint8_t*>(words.data()));
   std::optional<std::uint32_t> free;
   const auto find_free = [&] {
     const auto frames = owner.callers().frames();
-    const std::vector stack(frames.begin(), frames.begin() + std::min(std::ssize(frames), std::ptrdiff_t{most_frames}));
+    const std::vector stack(
+        frames.begin(), frames.begin() + std::min(std::ssize(frames), std::ptrdiff_t{most_frames}));
     if (frees_.size() >= most_frees && !free_numbers_.contains(stack)) return;
     const auto [place, is_new] = free_numbers_.try_emplace(stack, frees_.size());
     if (is_new) frees_.push_back({stack, Address(words.front())});
@@ -31,14 +35,18 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
     if (!block || block == owner.address) continue;
     if (!free) find_free();
     if (!free) return;
-    const Claim claim{{*free, static_cast<std::uint32_t>(index * word_size)}, owner.address, owner.time, owner.function};
+    const Claim claim{{*free, static_cast<std::uint32_t>(index * word_size)},
+                      owner.address,
+                      owner.time,
+                      owner.function};
     auto& claims = claims_[*block];
     // Blocks do not overlap, so a word belongs to the one that starts nearest before it.
     const auto same_word = std::ranges::find_if(claims, [&](const Claim& other) {
       return other.owner + other.place.offset == claim.owner + claim.place.offset;
     });
     if (same_word != claims.end()) {
-      same_word->is_repeated |= claim.place == same_word->place && same_word->function == claim.function;
+      same_word->is_repeated |=
+          claim.place == same_word->place && same_word->function == claim.function;
       if (claim.place.offset < same_word->place.offset) *same_word = claim;
       continue;
     }
@@ -99,20 +107,24 @@ class FreedOwners::Explainer {
       for (const auto& [each, count] : groups) freed += each == group || !has_contrast ? count : 0;
       if (freed == 0 || (!has_array && !offsets.contains(place.offset))) continue;
       for (const Key& key : keys_of(place)) {
-        if (const auto found = tallies_.find(key); found != tallies_.end()) found->second.freed += freed;
+        if (const auto found = tallies_.find(key); found != tallies_.end())
+          found->second.freed += freed;
       }
     }
   }
 
   std::optional<Explanation> choose() {
-    std::erase_if(tallies_, [](const auto& each) { return each.second.freed * 9 > each.second.kept.size(); });
+    std::erase_if(tallies_,
+                  [](const auto& each) { return each.second.freed * 9 > each.second.kept.size(); });
     std::size_t most = 0;
     for (const auto& [key, tally] : tallies_) most = std::max(most, tally.kept.size());
     // Of those that explain nearly as much as any, the most exact.
-    std::erase_if(tallies_, [&](const auto& each) { return each.second.kept.size() * 5 < most * 4; });
+    std::erase_if(tallies_,
+                  [&](const auto& each) { return each.second.kept.size() * 5 < most * 4; });
     const auto best = std::ranges::max_element(tallies_, {}, [](const auto& each) {
       const auto& [key, tally] = each;
-      return std::tuple(tally.last * 2 > tally.kept.size(), key.offset.has_value(), key.stack.size(), tally.kept.size(), -std::int64_t{key.offset.value_or(0)});
+      return std::tuple(tally.last * 2 > tally.kept.size(), key.offset.has_value(),
+                        key.stack.size(), tally.kept.size(), -std::int64_t{key.offset.value_or(0)});
     });
     if (best == tallies_.end()) return std::nullopt;
     const auto& [key, tally] = *best;
@@ -121,7 +133,8 @@ class FreedOwners::Explainer {
         .owner = {.stack = code_.locate(key.stack),
                   .offset = key.offset,
                   .size = owners_.frees_[tally.place.free].size,
-                  .guessed_frames = static_cast<std::uint32_t>(std::ranges::count_if(frames, &TailCalls::Frame::is_guessed)),
+                  .guessed_frames = static_cast<std::uint32_t>(
+                      std::ranges::count_if(frames, &TailCalls::Frame::is_guessed)),
                   .support = {static_cast<std::uint32_t>(tally.kept.size()), tally.freed}},
         .blocks = tally.kept,
         .stack = key.stack};
@@ -143,7 +156,9 @@ class FreedOwners::Explainer {
 
   const std::vector<TailCalls::Frame>& frames_of(std::uint32_t free) {
     const auto [place, is_new] = frames_.try_emplace(free);
-    if (is_new) place->second = tail_calls_.complete(owners_.frees_[free].stack, owners_.frees_[free].first_word);
+    if (is_new)
+      place->second =
+          tail_calls_.complete(owners_.frees_[free].stack, owners_.frees_[free].first_word);
     return place->second;
   }
 
@@ -163,11 +178,15 @@ class FreedOwners::Explainer {
   // points to them too.
   bool is_mere_reference(AddressRange block, const Claim& claim, std::span<const Claim> all) const {
     constexpr std::uint64_t most_read = 512;
-    const Bytes bytes = code_.target().process.read_bytes(block.start, std::min(block.size(), most_read));
-    return claim.is_repeated || !std::ranges::search(bytes, bytes_of(static_cast<MachineWord>(claim.owner.value()))).empty() ||
+    const Bytes bytes =
+        code_.target().process.read_bytes(block.start, std::min(block.size(), most_read));
+    return claim.is_repeated ||
+           !std::ranges::search(bytes, bytes_of(static_cast<MachineWord>(claim.owner.value())))
+                .empty() ||
            std::ranges::any_of(all, [&](const Claim& other) {
              return other.owner != claim.owner && other.place.offset == claim.place.offset &&
-                    owners_.frees_[other.place.free].stack.front() == owners_.frees_[claim.place.free].stack.front();
+                    owners_.frees_[other.place.free].stack.front() ==
+                        owners_.frees_[claim.place.free].stack.front();
            });
   }
 
@@ -178,8 +197,9 @@ class FreedOwners::Explainer {
   std::map<Key, Tally> tallies_;
 };
 
-std::optional<FreedOwners::Explanation> FreedOwners::explain(std::span<const AddressRange> kept, Group group,
-                                                             bool has_contrast, TailCalls& tail_calls,
+std::optional<FreedOwners::Explanation> FreedOwners::explain(std::span<const AddressRange> kept,
+                                                             Group group, bool has_contrast,
+                                                             TailCalls& tail_calls,
                                                              ProgramCode& code) const {
   Explainer explainer(*this, tail_calls, code);
   for (const AddressRange block : kept) explainer.add_kept(block, has_contrast);

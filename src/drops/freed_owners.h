@@ -24,7 +24,7 @@ class FreedOwners {
   using FindBlock = absl::FunctionRef<std::optional<Address>(Address word)>;
 
   struct Explanation {
-    DropEvidence::Owner owner;  // Without a share.
+    DropEvidence::Owner owner;                        // Without a share.
     std::vector<std::pair<Address, Seconds>> blocks;  // With the times of their owners' frees.
     std::vector<Address> stack;
   };
@@ -39,8 +39,9 @@ class FreedOwners {
   // The free and the field that most of these blocks have in common, and hardly any freed block of
   // the group had. Without `has_contrast` the group has too few freed blocks to tell an owner from
   // any other block with a pointer, so more is asked.
-  std::optional<Explanation> explain(std::span<const AddressRange> kept, Group group, bool has_contrast,
-                                     TailCalls& tail_calls, ProgramCode& code) const;
+  std::optional<Explanation> explain(std::span<const AddressRange> kept, Group group,
+                                     bool has_contrast, TailCalls& tail_calls,
+                                     ProgramCode& code) const;
 
  private:
   struct Free {
@@ -58,7 +59,7 @@ class FreedOwners {
     Place place;
     Address owner;
     Seconds time{};
-    FunctionId function{};  // One hooked function may pass a block on to another.
+    FunctionId function{};     // One hooked function may pass a block on to another.
     bool is_repeated = false;  // By a later block at the same address.
   };
   class Explainer;

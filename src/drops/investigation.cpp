@@ -10,12 +10,14 @@ namespace {
 
 using BlockFate = FollowedBlocks::Fate;
 
-
 }  // namespace
 
 Investigation::Investigation(const Tools& tools, const DropLead& lead, std::vector<Address> calls,
                              ExitSweep::Pace pace)
-    : tools_(tools), lead_(lead), calls_(std::move(calls)), pace_(pace),
+    : tools_(tools),
+      lead_(lead),
+      calls_(std::move(calls)),
+      pace_(pace),
       free_stacks_(lead.frees.begin(), lead.frees.end()) {
   for (const StackId stack : lead.stacks) stacks_.push_back(calls_of(stack, Focus::most_calls));
 }
@@ -34,24 +36,29 @@ void Investigation::note(const FollowedBlock& block) {
   if (is_done()) return;
   owners_.forget(block.address);
   const FollowedBlocks::Id id = blocks_.add(block);
-  if (block.release_thread && counts_ && is_watching_counts()) counts_->start(id, block.release_thread);
+  if (block.release_thread && counts_ && is_watching_counts())
+    counts_->start(id, block.release_thread);
 }
 
 void Investigation::note(const ExaminedBlock& block) {
   constexpr std::size_t most_examples = 64;
   if (is_done()) return;
-  if (const auto id = blocks_.live_at(block.address); id && freed_contents_.size() < most_examples) {
-    const auto size = std::min<std::size_t>({block.words.size(), blocks_[*id].size, compared_bytes});
+  if (const auto id = blocks_.live_at(block.address);
+      id && freed_contents_.size() < most_examples) {
+    const auto size =
+        std::min<std::size_t>({block.words.size(), blocks_[*id].size, compared_bytes});
     // At the end of a page, the stub may have read only part of it.
     if (size + word_size > std::min<std::size_t>(blocks_[*id].size, compared_bytes))
-      freed_contents_.emplace_back(block.words.begin(), block.words.begin() + static_cast<std::ptrdiff_t>(size));
+      freed_contents_.emplace_back(block.words.begin(),
+                                   block.words.begin() + static_cast<std::ptrdiff_t>(size));
   }
   if (overwrites_) overwrites_->note(block);
   if (!block.has_callers) return;
   const auto sampled = tools_.observed.ledger.heap_block_at(block.address);
   owners_.note(block, sampled ? sampled->size : 0, [&](Address word) -> std::optional<Address> {
     const auto id = blocks_.find(word, block.time);
-    return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address) : std::nullopt;
+    return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address)
+                                                    : std::nullopt;
   });
 }
 
@@ -108,7 +115,8 @@ void Investigation::step(const Window& followed, Seconds credit) {
   const bool goes_on = credit > Seconds::zero();
   note_examining(followed);
   blocks_.advance(now);
-  for (const StackId stack : std::exchange(free_stacks_, {})) free_paths_.add(calls_of(stack, 4 * Focus::most_calls));
+  for (const StackId stack : std::exchange(free_stacks_, {}))
+    free_paths_.add(calls_of(stack, 4 * Focus::most_calls));
   if (stage_ == Stage::exits && sweep_) sweep_->step(followed, credit);
   if (stage_ == Stage::overwrites && overwrites_) overwrites_->step(followed, credit);
   if (stage_ == Stage::counts && counts_) counts_->step();
@@ -124,10 +132,10 @@ void Investigation::review(Seconds now) {
   constexpr std::size_t most_blocks = 100'000;
   constexpr std::size_t most_live = 16'000;
   next_review_ = now + Seconds(0.05);
-  const auto owner = stage_ == Stage::exits || stage_ == Stage::owners ? find_owner() : std::nullopt;
+  const auto owner =
+      stage_ == Stage::exits || stage_ == Stage::owners ? find_owner() : std::nullopt;
   if (blocks_.size() > most_blocks || blocks_.live_count() > most_live) return stop();
-  if (owner && owner->support.kept >= convincing_blocks)
-    return stop();
+  if (owner && owner->support.kept >= convincing_blocks) return stop();
   if (stage_ == Stage::exits) steer_sweep();
   if (!has_stage_ended(now)) {
     quiet_since_.reset();
@@ -135,7 +143,8 @@ void Investigation::review(Seconds now) {
   }
   // The fates of the last blocks that were seen are still open.
   if (!quiet_since_) quiet_since_ = now;
-  if (stage_ != Stage::warming_up && now - *quiet_since_ < std::min(blocks_.horizon(), Seconds(2) * pace_.patience))
+  if (stage_ != Stage::warming_up &&
+      now - *quiet_since_ < std::min(blocks_.horizon(), Seconds(2) * pace_.patience))
     return;
   switch (stage_) {
     case Stage::warming_up:
@@ -156,7 +165,8 @@ void Investigation::steer_sweep() {
   if (!exits_ || !sweep_) return;
   const auto choice = choose_exit(*exits_, blocks_, free_paths_, code_);
   if (!choice) return sweep_->concentrate_on({});
-  if (choice->has_block && (choice->skips_free || sweep_->has_looked_at(choice->scope))) sweep_->concentrate_on(choice->point);
+  if (choice->has_block && (choice->skips_free || sweep_->has_looked_at(choice->scope)))
+    sweep_->concentrate_on(choice->point);
 }
 
 // After the sweep has run out of points. False if it has no more to do.
@@ -175,23 +185,31 @@ bool Investigation::extend_sweep() {
 bool Investigation::has_stage_ended(Seconds now) {
   const Seconds in_stage = now - stage_start_;
   // However little the budget leaves, or the program does, other leads get their turn.
-  if (in_stage > (stage_ == Stage::owners ? Seconds(3) : stage_ == Stage::overwrites ? Seconds(8) : Seconds(15)) * pace_.patience + pace_.between_kept * 100)
+  if (in_stage > (stage_ == Stage::owners       ? Seconds(3)
+                  : stage_ == Stage::overwrites ? Seconds(8)
+                                                : Seconds(15)) *
+                         pace_.patience +
+                     pace_.between_kept * 100)
     return true;
   switch (stage_) {
     case Stage::warming_up:
       // Until then, the blocks that come to their ends are older than the focus.
-      return blocks_.size() >= (tools_.count_field != nullptr ? 200 : 1) && in_stage >= std::min(2 * lead_.lifetime, Seconds(4) * pace_.patience);
+      return blocks_.size() >= (tools_.count_field != nullptr ? 200 : 1) &&
+             in_stage >= std::min(2 * lead_.lifetime, Seconds(4) * pace_.patience);
     case Stage::exits:
       return !sweep_ || sweep_->is_done();
     case Stage::owners: {
       Seconds examined{};
       for (const Window& window : examined_) examined += window.end - window.start;
       const auto owner = find_owner();
-      return examined > (pace_.between_kept * convincing_blocks * (owner ? 4 : 1) + 2 * lead_.lifetime + Seconds(0.05)) * pace_.patience;
+      return examined > (pace_.between_kept * convincing_blocks * (owner ? 4 : 1) +
+                         2 * lead_.lifetime + Seconds(0.05)) *
+                            pace_.patience;
     }
     case Stage::counts: {
       std::uint32_t kept = 0;
-      for (const DropEvidence::History& history : counts_ ? counts_->histories() : std::vector<DropEvidence::History>())
+      for (const DropEvidence::History& history :
+           counts_ ? counts_->histories() : std::vector<DropEvidence::History>())
         kept += history.kept;
       return !counts_ || kept >= convincing_blocks;
     }
@@ -204,9 +222,6 @@ void Investigation::enter(Stage stage, Seconds now) {
   if (stage_ == Stage::exits && sweep_) sweep_->step({now, now}, {});
   if (stage_ == Stage::counts && counts_) counts_->stop();
   tools_.registers.disarm_all();
-  if (getenv("TRACE_DROPS")) { std::uint32_t h = 0; std::size_t w = 0; if (exits_) for (auto& [a, p] : exits_->points()) { h += p.hits; w += p.windows.size(); } fprintf(stderr, "stage %d at %.2f depth %zu blocks %zu stub %.2fms hw %.2fms loop %.2fms hit %.1fus hits %u windows %zu points %zu share %.3f\n", int(stage), now.count(), calls_.size(), blocks_.size(), tools_.focus.spent().count() * 1e3, tools_.registers.cost().count() * 1e3, hidden_cost().count() * 1e3, tools_.registers.cost_of_hit().count() * 1e6, h, w, exits_ ? exits_->points().size() : 0, lead_.kept_share); } // TRACE
-  if (getenv("TRACE_DROPS") && stage == Stage::exits) { fprintf(stderr, "stage lead"); for (auto c : code_.locate(calls_)) fprintf(stderr, " %lx", c.offset); fprintf(stderr, "\n"); } // TRACE
-  if (getenv("TRACE_POINTS") && exits_ && stage_ == Stage::exits) for (auto& e : exits_->exits()) { auto& p = exits_->points()[e.point]; auto& g = *exits_->scopes()[e.scope].graph; fprintf(stderr, "exit s%zu %lx->%lx k%d skip%d hits %u made %zu st %d\n", e.scope, code_.locate(g[e.from].address).offset, code_.locate(g[e.to].address).offset, int(p.kind), p.may_skip_free, p.hits, p.blocks_made, int(e.ties.standing(blocks_, 1, 7))); } // TRACE
   stage_ = stage;
   stage_start_ = now;
   quiet_since_.reset();
@@ -218,7 +233,8 @@ void Investigation::enter(Stage stage, Seconds now) {
       sweep_.emplace(*exits_, blocks_, tools_.registers, tools_.target.process, pace_);
     }
     // The functions that change the counts may have a way out that skips a put.
-    for (const std::vector<Address>& stack : counts_ ? counts_->stacks() : std::vector<std::vector<Address>>())
+    for (const std::vector<Address>& stack :
+         counts_ ? counts_->stacks() : std::vector<std::vector<Address>>())
       exits_->add_function(stack);
   } else if (stage == Stage::counts) {
     const auto field = has_breakpoints && blocks_.size() > 0
@@ -229,7 +245,8 @@ void Investigation::enter(Stage stage, Seconds now) {
   } else if (stage == Stage::overwrites) {
     if (!has_breakpoints || !has_contrast || find_owner() || find_exit()) return stop();
     std::vector<std::vector<Address>> stacks = stacks_;
-    for (const StackId stack : lead_.relatives) stacks.push_back(calls_of(stack, Focus::most_calls));
+    for (const StackId stack : lead_.relatives)
+      stacks.push_back(calls_of(stack, Focus::most_calls));
     overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, pace_);
   }
 }
@@ -247,7 +264,8 @@ std::optional<DropEvidence::Owner> Investigation::find_owner() {
   if (!found || found->owner.support.kept < fewest_blocks || free_paths_.is_put_by(found->stack))
     return std::nullopt;
   std::vector<FollowedBlocks::Sighting> sightings;
-  for (const auto& [address, time] : found->blocks) sightings.push_back({blocks_.live_at(address).value_or(0), time});
+  for (const auto& [address, time] : found->blocks)
+    sightings.push_back({blocks_.live_at(address).value_or(0), time});
   found->owner.support.share = blocks_.share_seen(sightings, examined_);
   return found->owner.support.share >= 0.5 ? std::optional(std::move(found->owner)) : std::nullopt;
 }
@@ -256,8 +274,8 @@ std::optional<DropEvidence::Exit> Investigation::find_exit() {
   const auto choice = exits_ ? choose_exit(*exits_, blocks_, free_paths_, code_) : std::nullopt;
   std::optional<DropEvidence::Exit> exit = choice ? std::optional(choice->exit) : std::nullopt;
   // Overwriting a counted pointer is right, if a put comes first.
-  if (!exit && overwrites_ && blocks_.basis() != DropEvidence::Basis::held && blocks_.kept_share() < nearly_all_kept &&
-      free_paths_.count_offsets().empty())
+  if (!exit && overwrites_ && blocks_.basis() != DropEvidence::Basis::held &&
+      blocks_.kept_share() < nearly_all_kept && free_paths_.count_offsets().empty())
     exit = overwrites_->choose();
   return exit && exit->support.kept >= fewest_blocks ? exit : std::nullopt;
 }
@@ -267,25 +285,28 @@ std::vector<DropEvidence::Value> Investigation::find_values() {
   std::vector<Bytes> kept;
   for (const FollowedBlocks::Id id : blocks_.with_fate(BlockFate::kept)) {
     if (kept.size() == most_read) break;
-    kept.push_back(tools_.target.process.read_bytes(blocks_[id].address, std::min<std::size_t>(blocks_[id].size, compared_bytes)));
+    kept.push_back(tools_.target.process.read_bytes(
+        blocks_[id].address, std::min<std::size_t>(blocks_[id].size, compared_bytes)));
   }
   return find_shared_values(kept, freed_contents_, free_paths_.count_offsets());
 }
 
 DropEvidence Investigation::evidence() {
   blocks_.advance(tools_.registers.now());
-  DropEvidence evidence{.calls = code_.locate(calls_),
-                        .basis = blocks_.basis(),
-                        .kept = static_cast<std::uint32_t>(blocks_.with_fate(BlockFate::kept).size()),
-                        .freed = static_cast<std::uint32_t>(blocks_.with_fate(BlockFate::healthy).size()),
-                        .has_examined_frees = !examined_.empty(),
-                        .exit = find_exit(),
-                        .owner = find_owner(),
-                        .values = find_values()};
+  DropEvidence evidence{
+      .calls = code_.locate(calls_),
+      .basis = blocks_.basis(),
+      .kept = static_cast<std::uint32_t>(blocks_.with_fate(BlockFate::kept).size()),
+      .freed = static_cast<std::uint32_t>(blocks_.with_fate(BlockFate::healthy).size()),
+      .has_examined_frees = !examined_.empty(),
+      .exit = find_exit(),
+      .owner = find_owner(),
+      .values = find_values()};
   if (exits_) {
-    evidence.branches = static_cast<std::uint32_t>(std::ranges::count_if(exits_->points(), [](const auto& each) {
-      return !each.second.exits.empty() && !each.second.windows.empty();
-    }));
+    evidence.branches =
+        static_cast<std::uint32_t>(std::ranges::count_if(exits_->points(), [](const auto& each) {
+          return !each.second.exits.empty() && !each.second.windows.empty();
+        }));
   }
   if (counts_) {
     evidence.histories = counts_->histories();

@@ -28,7 +28,8 @@ class Investigation {
   };
 
   // `calls` are those of the lead that the focus has been aimed at.
-  Investigation(const Tools& tools, const DropLead& lead, std::vector<Address> calls, ExitSweep::Pace pace);
+  Investigation(const Tools& tools, const DropLead& lead, std::vector<Address> calls,
+                ExitSweep::Pace pace);
 
   void note(const FollowedBlock& block);
   void note(const ExaminedBlock& block);

@@ -6,14 +6,17 @@
 
 namespace heapspy {
 
-OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers,
-                               Focus& focus, std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace)
+OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
+                               DebugRegisters& registers, Focus& focus,
+                               std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace)
     : code_(code), blocks_(blocks), registers_(registers), focus_(focus), pace_(pace) {
   constexpr std::size_t most_frames = 6;
   for (const std::vector<Address>& stack : stacks) {
     bool is_returned = true;
-    for (std::size_t frame = 0; frame < std::min(stack.size(), most_frames) && is_returned; ++frame) {
-      const FlowGraph* const graph = code_.is_programs_own(stack[frame]) ? code_.graph_at(stack[frame]) : nullptr;
+    for (std::size_t frame = 0; frame < std::min(stack.size(), most_frames) && is_returned;
+         ++frame) {
+      const FlowGraph* const graph =
+          code_.is_programs_own(stack[frame]) ? code_.graph_at(stack[frame]) : nullptr;
       const auto call = graph != nullptr ? graph->find(stack[frame]) : std::nullopt;
       if (!call || (*graph)[*call].next.empty()) continue;
       is_returned = false;
@@ -31,7 +34,8 @@ void OverwriteWatch::add_assignments(std::span<const Address> callers, const Flo
   constexpr int deepest = 2;
   const BlockFlow flow = follow_block(graph, start, holders, {});
   // A function like memcpy gives back what it was given.
-  if (depth == 0) is_returned = !flow.returned.empty() || (!flow.passed.empty() && flow.stored.empty());
+  if (depth == 0)
+    is_returned = !flow.returned.empty() || (!flow.passed.empty() && flow.stored.empty());
   const auto stack_at = [&](FlowGraph::NodeId id) {
     std::vector stack{graph[id].address};
     stack.insert(stack.end(), callers.begin(), callers.end());
@@ -39,9 +43,11 @@ void OverwriteWatch::add_assignments(std::span<const Address> callers, const Flo
   };
   for (const FlowGraph::NodeId id : flow.assigned) {
     // A variable can be overwritten only in a loop. Before that, its register is the caller's.
-    const bool is_of_use = flow.stored.contains(id) ||
-                           (!graph[id].next.empty() && graph.reach(graph[id].next.front(), {}).contains(id));
-    if (is_of_use && assignments_.size() < most_assignments && !graph.is_near_tight_loop(graph[id].address))
+    const bool is_of_use =
+        flow.stored.contains(id) ||
+        (!graph[id].next.empty() && graph.reach(graph[id].next.front(), {}).contains(id));
+    if (is_of_use && assignments_.size() < most_assignments &&
+        !graph.is_near_tight_loop(graph[id].address))
       assignments_.try_emplace(graph[id].address, Assignment{&graph, id, stack_at(id)});
   }
   for (const auto& [call, arguments] : flow.arguments) {
@@ -54,19 +60,22 @@ void OverwriteWatch::add_assignments(std::span<const Address> callers, const Flo
 
 void OverwriteWatch::note(const ExaminedBlock& freed) {
   const std::uint64_t size = freed.size != 0 ? freed.size : freed.words.size();
-  if (!armed_.empty() || has_turn_ended_) frees_.emplace_back(AddressRange{freed.address, freed.address + size}, freed.time);
+  if (!armed_.empty() || has_turn_ended_)
+    frees_.emplace_back(AddressRange{freed.address, freed.address + size}, freed.time);
 }
 
 // A field in a block that has been freed since is a new one. Such a free is known only if the stub
 // had been asked about that block by then.
 std::optional<FollowedBlocks::Id> OverwriteWatch::replace_in_field(Assignment& assignment,
-                                                                   const BreakpointHit& hit, Address field) {
+                                                                   const BreakpointHit& hit,
+                                                                   Address field) {
   const Effect& effect = assignment.effect();
   ++assignment.field_hits;
   const auto earlier = fields_.extract(field);
-  const auto block = effect.source && !effect.source->offset
-                         ? blocks_.find(Address(hit.registers.values.at(effect.source->base)), hit.time)
-                         : std::nullopt;
+  const auto block =
+      effect.source && !effect.source->offset
+          ? blocks_.find(Address(hit.registers.values.at(effect.source->base)), hit.time)
+          : std::nullopt;
   if (block && blocks_[*block].end >= hit.time) {
     fields_[field] = {*block, hit.time};
     assignment.has_stored_block = true;
@@ -98,7 +107,8 @@ void OverwriteWatch::note(const BreakpointHit& hit) {
     const auto word = frame.words().find(*place);
     if (word != frame.words().end()) old = blocks_.find(word->second, hit.time);
   }
-  assignment.ties.add(old ? std::optional<FollowedBlocks::Sighting>({*old, hit.time}) : std::nullopt);
+  assignment.ties.add(old ? std::optional<FollowedBlocks::Sighting>({*old, hit.time})
+                          : std::nullopt);
 }
 
 bool OverwriteWatch::is_due(const Assignment& assignment) const {
@@ -106,23 +116,31 @@ bool OverwriteWatch::is_due(const Assignment& assignment) const {
   constexpr int kept_to_look = 10;
   constexpr int kept_to_confirm = 80;
   constexpr std::uint32_t most_hits = 500;
-  const Ties::Standing standing = assignment.ties.standing(blocks_, pace_.patience, convincing_blocks);
-  return standing != enough && standing != refuted && assignment.hits < most_hits * pace_.patience &&
-         assignment.blocks_made < pace_.blocks_for(standing == promising ? kept_to_confirm : kept_to_look);
+  const Ties::Standing standing =
+      assignment.ties.standing(blocks_, pace_.patience, convincing_blocks);
+  return standing != enough && standing != refuted &&
+         assignment.hits < most_hits * pace_.patience &&
+         assignment.blocks_made <
+             pace_.blocks_for(standing == promising ? kept_to_confirm : kept_to_look);
 }
 
 // One that is due, with the others that store to the same field.
 std::vector<Address> OverwriteWatch::next_turn() const {
   std::vector<Address> turn;
   const auto add = [&](Address address) {
-    if (turn.size() < DebugRegisters::most_armed && std::ranges::count(turn, address) == 0) turn.push_back(address);
+    if (turn.size() < DebugRegisters::most_armed && std::ranges::count(turn, address) == 0)
+      turn.push_back(address);
   };
   for (const auto& [address, assignment] : assignments_) {
     if (!is_due(assignment)) continue;
     add(address);
     for (const auto& [other_address, other] : assignments_) {
-      const auto offset_of = [](const Assignment& each) { return each.effect().destination.value_or(WordPlace{}).offset; };
-      if (assignment.field_hits > 0 && other.has_stored_block && offset_of(other) == offset_of(assignment)) add(other_address);
+      const auto offset_of = [](const Assignment& each) {
+        return each.effect().destination.value_or(WordPlace{}).offset;
+      };
+      if (assignment.field_hits > 0 && other.has_stored_block &&
+          offset_of(other) == offset_of(assignment))
+        add(other_address);
     }
   }
   return turn;
@@ -138,11 +156,14 @@ void OverwriteWatch::step(const Window& followed, Seconds credit) {
   std::ranges::move(registers_.take_hits(), std::back_inserter(hits_));
   if (!armed_.empty()) {
     Seconds end = followed.end;
-    for (const Address address : armed_) end = std::min(end, registers_.spent_at(address).value_or(end));
-    if (credit > Seconds::zero() && end == followed.end && end - armed_at_ < pace_.between_kept * 8 + blocks_.horizon())
+    for (const Address address : armed_)
+      end = std::min(end, registers_.spent_at(address).value_or(end));
+    if (credit > Seconds::zero() && end == followed.end &&
+        end - armed_at_ < pace_.between_kept * 8 + blocks_.horizon())
       return;
     registers_.disarm_all();
-    std::erase_if(hits_, [&](const BreakpointHit& hit) { return hit.time > end || hit.time < armed_at_; });
+    std::erase_if(hits_,
+                  [&](const BreakpointHit& hit) { return hit.time > end || hit.time < armed_at_; });
     for (const Address address : std::exchange(armed_, {})) {
       Assignment& assignment = assignments_.at(address);
       if (end <= armed_at_) continue;
@@ -156,11 +177,13 @@ void OverwriteWatch::step(const Window& followed, Seconds credit) {
   }
   // A turn shows only the blocks that are both assigned and overwritten in it, so it is made long.
   if (credit < pace_.most_credit / 2) return;
-  const auto hits = static_cast<std::uint32_t>(std::clamp(credit / registers_.cost_of_hit() / registers_.busy_threads(), 4.0, 128.0));
+  const auto hits = static_cast<std::uint32_t>(
+      std::clamp(credit / registers_.cost_of_hit() / registers_.busy_threads(), 4.0, 128.0));
   for (const Address address : next_turn()) {
     const Assignment& assignment = assignments_.at(address);
     const std::optional<WordPlace>& place = assignment.effect().destination;
-    if (registers_.arm({address, 0, hits, place && assignment.graph->is_on_stack(*place) ? 512U : 0U}))
+    if (registers_.arm(
+            {address, 0, hits, place && assignment.graph->is_on_stack(*place) ? 512U : 0U}))
       armed_.push_back(address);
   }
   armed_at_ = registers_.now();
@@ -173,7 +196,9 @@ std::optional<DropEvidence::Exit> OverwriteWatch::choose() const {
   for (const auto& [address, assignment] : assignments_) {
     const auto match = assignment.ties.match(blocks_, assignment.windows, kept_share);
     if (match && (!best || match->support.share > best->support.share))
-      best = {.kind = DropEvidence::Exit::Kind::overwrite, .stack = code_.locate(assignment.stack), .support = match->support};
+      best = {.kind = DropEvidence::Exit::Kind::overwrite,
+              .stack = code_.locate(assignment.stack),
+              .support = match->support};
   }
   return best;
 }

@@ -13,8 +13,8 @@ namespace heapspy {
 class OverwriteWatch {
  public:
   // `stacks` allocate the blocks, or others like them.
-  OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers, Focus& focus,
-                 std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace);
+  OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers,
+                 Focus& focus, std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace);
 
   // As for an ExitSweep. Frees have to be examined meanwhile.
   void step(const Window& followed, Seconds credit);
@@ -43,10 +43,12 @@ class OverwriteWatch {
     Seconds time{};
   };
 
-  void add_assignments(std::span<const Address> callers, const FlowGraph& graph, FlowGraph::NodeId start,
-                       const std::set<WordPlace>& holders, int depth, bool& is_returned);
+  void add_assignments(std::span<const Address> callers, const FlowGraph& graph,
+                       FlowGraph::NodeId start, const std::set<WordPlace>& holders, int depth,
+                       bool& is_returned);
   void note(const BreakpointHit& hit);
-  std::optional<FollowedBlocks::Id> replace_in_field(Assignment& assignment, const BreakpointHit& hit, Address field);
+  std::optional<FollowedBlocks::Id> replace_in_field(Assignment& assignment,
+                                                     const BreakpointHit& hit, Address field);
   bool is_due(const Assignment& assignment) const;
   std::vector<Address> next_turn() const;
 

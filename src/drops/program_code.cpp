@@ -26,11 +26,10 @@ bool jumps(const Effect& effect) {
 
 // What the C and C++ ABIs say never returns. The loader may not have bound these yet.
 bool is_final_import(std::string_view name) {
-  constexpr std::array names = {"abort",          "exit",           "_exit",
-                                "__assert_fail",  "__stack_chk_fail", "longjmp",
-                                "siglongjmp",     "_longjmp",       "__longjmp_chk",
-                                "__cxa_throw",    "__cxa_rethrow",  "_Unwind_Resume",
-                                "_ZSt9terminatev"};
+  constexpr std::array names = {
+      "abort",         "exit",           "_exit",          "__assert_fail", "__stack_chk_fail",
+      "longjmp",       "siglongjmp",     "_longjmp",       "__longjmp_chk", "__cxa_throw",
+      "__cxa_rethrow", "_Unwind_Resume", "_ZSt9terminatev"};
   return std::ranges::count(names, name) > 0 ||
          (name.starts_with("_ZSt") && name.find("__throw_") != std::string_view::npos);
 }
@@ -96,15 +95,18 @@ Address ProgramCode::past_linkage_table(Address address) {
 Address ProgramCode::bound_to(Address pointer) {
   const Address function = target_.process.read_pointer(pointer);
   const Module* const module = target_.modules.module_at(function);
-  const std::string_view name = module != nullptr && module->image && function != function_start(function)
-                                    ? module->image->import_at(module->file_address(pointer))
-                                    : std::string_view();
+  const std::string_view name =
+      module != nullptr && module->image && function != function_start(function)
+          ? module->image->import_at(module->file_address(pointer))
+          : std::string_view();
   if (name.empty()) return function;
   const auto [place, is_new] = exports_.try_emplace(name, function);
-  for (const Module* const each : is_new ? target_.modules.loaded() : std::vector<const Module*>()) {
+  for (const Module* const each :
+       is_new ? target_.modules.loaded() : std::vector<const Module*>()) {
     if (!each->image || place->second != function) continue;
     each->image->for_each_symbol([&](const Symbol& symbol) {
-      if (symbol.is_function && symbol.is_global && symbol.name == name) place->second = each->at(symbol.address);
+      if (symbol.is_function && symbol.is_global && symbol.name == name)
+        place->second = each->at(symbol.address);
     });
   }
   return place->second;
@@ -135,11 +137,13 @@ ProgramCode::Callee ProgramCode::look_at_callee(const Effect& call) {
   const Address key = call.pointer ? call.pointer : call.target;
   const auto [place, is_new] = callees_.try_emplace(key);
   Callee& callee = place->second;
-  const UnwindTables* const tables = key ? tables_at(call.target ? call.target : call.next - 1) : nullptr;
+  const UnwindTables* const tables =
+      key ? tables_at(call.target ? call.target : call.next - 1) : nullptr;
   if (!is_new || tables == nullptr) return callee;
   if (const auto entry = call.pointer ? call : linkage_entry_at(call.target)) {
     const Module& module = tables->module();
-    callee.may_return = !is_final_import(module.image->import_at(module.file_address(entry->pointer)));
+    callee.may_return =
+        !is_final_import(module.image->import_at(module.file_address(entry->pointer)));
     return callee;
   }
   constexpr std::uint64_t longest = 1024;
@@ -147,7 +151,8 @@ ProgramCode::Callee ProgramCode::look_at_callee(const Effect& call) {
   if (code.start != call.target || code.size() > longest) return callee;
   callee = {false, FlowGraph::Node::Leaf{}};
   for_each_effect(bytes_at(code.start), code, [&](Address /*address*/, const Effect& effect) {
-    const bool jumps_out = effect.flow == Flow::computed_jump || (jumps(effect) && !code.contains(effect.target));
+    const bool jumps_out =
+        effect.flow == Flow::computed_jump || (jumps(effect) && !code.contains(effect.target));
     callee.may_return |= effect.flow == Flow::leave || jumps_out;
     if (jumps_out || effect.flow == Flow::call) callee.leaf.reset();
     if (!callee.leaf) return;
@@ -182,14 +187,15 @@ std::unique_ptr<FlowGraph> ProgramCode::build_graph(const UnwindTables& tables, 
       graph->by_address[at] = static_cast<FlowGraph::NodeId>(graph->nodes.size());
       graph->nodes.push_back({at, effect});
       const auto has_target = [&](AddressRange each) { return each.contains(effect.target); };
-      if (jumps(effect) && std::ranges::none_of(parts, has_target) && !starts_function(effect.target) &&
-          tables.function_at(effect.target).size() != 0)
+      if (jumps(effect) && std::ranges::none_of(parts, has_target) &&
+          !starts_function(effect.target) && tables.function_at(effect.target).size() != 0)
         parts.push_back(tables.function_at(effect.target));
     });
   }
   if (graph->nodes.empty()) return nullptr;
   if (graph->entry >= graph->nodes.size()) graph->entry.reset();
-  const auto call = std::ranges::find(graph->nodes, Flow::call, [](const auto& node) { return node.effect.flow; });
+  const auto call = std::ranges::find(graph->nodes, Flow::call,
+                                      [](const auto& node) { return node.effect.flow; });
   const auto layout = call != graph->nodes.end() ? tables.layout_at(call->address) : std::nullopt;
   graph->has_frame_pointer = layout && layout->base == Registers::frame_pointer;
   link(*graph);
@@ -213,7 +219,8 @@ void ProgramCode::link(FlowGraph& graph) {
     graph.nodes[id].leaf = callee.leaf;
     const bool goes_on = (effect.flow == Flow::onward && !is_dead) || effect.flow == Flow::branch ||
                          (effect.flow == Flow::call && callee.may_return);
-    if (goes_on && graph.by_address.contains(effect.next)) connect(id, graph.by_address[effect.next]);
+    if (goes_on && graph.by_address.contains(effect.next))
+      connect(id, graph.by_address[effect.next]);
     if (jumps(effect) && graph.by_address.contains(effect.target)) {
       connect(id, graph.by_address[effect.target]);
     } else if (effect.flow == Flow::branch) {
@@ -229,14 +236,16 @@ void ProgramCode::link(FlowGraph& graph) {
       graph.nodes[id].is_tail_call =
           effect.flow == Flow::jump ||
           (layout && std::cmp_equal(layout->frame_end, Registers::pushed_by_call));
-      if (effect.flow == Flow::computed_jump && !effect.pointer && !effect.loaded) switches.push_back(id);
+      if (effect.flow == Flow::computed_jump && !effect.pointer && !effect.loaded)
+        switches.push_back(id);
     }
   }
   // The cases of a switch are the code that nothing else leads to.
   std::vector<NodeId> cases;
   for (NodeId id = 0; id < count && !switches.empty(); ++id) {
     const FlowGraph::Node& node = graph[id];
-    if (node.previous.empty() && id != graph.entry && !node.effect.is_padding && node.effect.flow != Flow::trap)
+    if (node.previous.empty() && id != graph.entry && !node.effect.is_padding &&
+        node.effect.flow != Flow::trap)
       cases.push_back(id);
   }
   for (const NodeId id : switches) {

@@ -14,7 +14,8 @@ std::optional<std::uint64_t> number_in(const Bytes& block, std::size_t offset, s
   return number;
 }
 
-std::optional<std::uint64_t> common_number(std::span<const Bytes> blocks, std::size_t offset, std::size_t width) {
+std::optional<std::uint64_t> common_number(std::span<const Bytes> blocks, std::size_t offset,
+                                           std::size_t width) {
   const auto first = number_in(blocks.front(), offset, width);
   const auto has_it = [&](const Bytes& block) { return number_in(block, offset, width) == first; };
   return std::ranges::all_of(blocks, has_it) ? first : std::nullopt;
@@ -22,7 +23,8 @@ std::optional<std::uint64_t> common_number(std::span<const Bytes> blocks, std::s
 
 }  // namespace
 
-std::vector<DropEvidence::Value> find_shared_values(std::span<const Bytes> kept, std::span<const Bytes> freed,
+std::vector<DropEvidence::Value> find_shared_values(std::span<const Bytes> kept,
+                                                    std::span<const Bytes> freed,
                                                     const std::set<std::int64_t>& count_offsets) {
   constexpr std::size_t fewest_compared = 5;
   constexpr std::uint64_t first_letter = ' ';
@@ -33,10 +35,13 @@ std::vector<DropEvidence::Value> find_shared_values(std::span<const Bytes> kept,
     const auto has_it = [&](const Bytes& block) { return number_in(block, offset, 1) == value; };
     const auto freed_value = common_number(freed, offset, 1);
     // The last put need not store its zero.
-    const bool is_count = value > 0U && count_offsets.contains(offset) && freed_value <= 1U && freed_value;
-    if (!value || *value >= first_letter || (!is_count && std::ranges::any_of(freed, has_it))) continue;
+    const bool is_count =
+        value > 0U && count_offsets.contains(offset) && freed_value <= 1U && freed_value;
+    if (!value || *value >= first_letter || (!is_count && std::ranges::any_of(freed, has_it)))
+      continue;
     std::uint32_t width = 1;
-    while (width < word_size && offset % (2 * width) == 0 && common_number(kept, offset, 2 * std::size_t{width}) == value)
+    while (width < word_size && offset % (2 * width) == 0 &&
+           common_number(kept, offset, 2 * std::size_t{width}) == value)
       width *= 2;
     values.push_back({.offset = offset,
                       .width = width,

@@ -14,7 +14,8 @@ inline constexpr std::size_t compared_bytes = 256;
 
 // The small numbers that the kept blocks have in common, and the freed ones lack. Nothing that
 // could be text is among them, so they show nothing of the target's data.
-std::vector<DropEvidence::Value> find_shared_values(std::span<const Bytes> kept, std::span<const Bytes> freed,
+std::vector<DropEvidence::Value> find_shared_values(std::span<const Bytes> kept,
+                                                    std::span<const Bytes> freed,
                                                     const std::set<std::int64_t>& count_offsets);
 
 }  // namespace heapspy

@@ -7,7 +7,8 @@
 namespace heapspy {
 
 std::optional<std::vector<TailCalls::Frame>> TailCalls::find_way(Address entry,
-                                                                 const FlowGraph* goal, Address vtable, int depth) {
+                                                                 const FlowGraph* goal,
+                                                                 Address vtable, int depth) {
   constexpr int deepest = 5;
   if (frees_.contains(entry))
     return goal == nullptr ? std::optional(std::vector<Frame>()) : std::nullopt;
@@ -21,7 +22,8 @@ std::optional<std::vector<TailCalls::Frame>> TailCalls::find_way(Address entry,
     if (!node.is_tail_call) continue;
     const Address destination = code_.destination_of(node.effect);
     if (!destination) computed.push_back(node.address);
-    if (auto rest = destination ? find_way(destination, goal, vtable, depth + 1) : find_destructor(vtable, goal)) {
+    if (auto rest = destination ? find_way(destination, goal, vtable, depth + 1)
+                                : find_destructor(vtable, goal)) {
       way = frame.calls.empty() ? std::move(*rest) : std::vector<Frame>();
       frame.calls.push_back(node.address);
     }
@@ -35,7 +37,8 @@ std::optional<std::vector<TailCalls::Frame>> TailCalls::find_way(Address entry,
 }
 
 // Of a class's virtual functions, it is the one that ends by freeing `this`.
-std::optional<std::vector<TailCalls::Frame>> TailCalls::find_destructor(Address vtable, const FlowGraph* goal) {
+std::optional<std::vector<TailCalls::Frame>> TailCalls::find_destructor(Address vtable,
+                                                                        const FlowGraph* goal) {
   constexpr std::size_t most_slots = 64;
   const std::set<WordPlace> self{{Registers::arguments.front()}};
   for (std::size_t slot = 0; vtable && slot < most_slots; ++slot) {
@@ -46,7 +49,8 @@ std::optional<std::vector<TailCalls::Frame>> TailCalls::find_destructor(Address 
     if (!way || way->empty()) continue;
     const BlockFlow flow = follow_block(*graph, *graph->entry, self, {});
     const auto passes_self = [&](const auto& call) {
-      return std::ranges::count(way->back().calls, (*graph)[call.first].address) > 0 && call.second.contains(*self.begin());
+      return std::ranges::count(way->back().calls, (*graph)[call.first].address) > 0 &&
+             call.second.contains(*self.begin());
     };
     if (std::ranges::none_of(flow.arguments, passes_self)) continue;
     for (Frame& frame : *way) frame.is_guessed = true;
@@ -64,7 +68,8 @@ std::vector<TailCalls::Frame> TailCalls::complete(std::span<const Address> stack
     if (node && (inner != nullptr || frames.empty())) {
       const Address destination = code_.destination_of((*graph)[*node].effect);
       if (!frames.empty()) vtable = {};
-      const auto way = destination ? find_way(destination, inner, vtable, 0) : find_destructor(vtable, inner);
+      const auto way =
+          destination ? find_way(destination, inner, vtable, 0) : find_destructor(vtable, inner);
       if (way) frames.insert(frames.end(), way->begin(), way->end());
     }
     frames.push_back({call, {call}});

@@ -28,7 +28,8 @@ class TailCalls {
  private:
   // The frames from `entry` to the function that has `goal` in it, innermost first. No goal stands
   // for a hooked function.
-  std::optional<std::vector<Frame>> find_way(Address entry, const FlowGraph* goal, Address vtable, int depth);
+  std::optional<std::vector<Frame>> find_way(Address entry, const FlowGraph* goal, Address vtable,
+                                             int depth);
   std::optional<std::vector<Frame>> find_destructor(Address vtable, const FlowGraph* goal);
 
   ProgramCode& code_;

@@ -27,7 +27,8 @@ HitFrame::HitFrame(const BreakpointHit& hit, const FlowGraph& graph, std::uint64
     if (!graph.is_on_stack({number, 0}) && number != Registers::program_counter)
       words_[{number}] = Address(registers.values.at(number));
   }
-  const unsigned base = graph.has_frame_pointer ? Registers::frame_pointer : Registers::stack_pointer;
+  const unsigned base =
+      graph.has_frame_pointer ? Registers::frame_pointer : Registers::stack_pointer;
   const auto first = static_cast<std::int64_t>(registers.sp().value() - registers.values.at(base));
   const std::size_t size = std::min<std::size_t>(frame_bytes, hit.stack.size());
   for (std::size_t offset = 0; offset + word_size <= size; offset += word_size) {
@@ -42,7 +43,8 @@ std::vector<Address> HitFrame::words_at(Address address) const {
   constexpr std::uint64_t stack_reach = 8 << 20;
   constexpr std::size_t of_variable = 4 * word_size;
   constexpr std::size_t of_block = 16 * word_size;
-  if (address.value() < lowest || address.value() > address_bits || address.value() % word_size != 0)
+  if (address.value() < lowest || address.value() > address_bits ||
+      address.value() % word_size != 0)
     return {};
   Bytes bytes;
   if (const std::uint64_t offset = address - hit_.registers.sp(); offset >= stack_reach) {
@@ -74,7 +76,9 @@ void Ties::add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame
   channel.sightings.push_back({id, frame.hit().time});
   std::erase_if(channel.holders, [&](const auto& each) { return !is_live(blocks[each.first]); });
   if (!is_live(blocks[id]) || channel.holders.size() >= most_looked_into) return;
-  const auto is_into_it = [&](Address pointer) { return blocks.find(pointer, frame.hit().time) == id; };
+  const auto is_into_it = [&](Address pointer) {
+    return blocks.find(pointer, frame.hit().time) == id;
+  };
   std::map<WordPlace, bool>& holders = channel.holders[id];
   for (const auto& [place, word] : frame.words()) {
     // A slot may be left over from an earlier call, so only registers are looked through.
@@ -83,22 +87,23 @@ void Ties::add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame
   }
 }
 
-void Ties::add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, Seconds followed_for,
-               const FollowedBlocks& blocks) {
+void Ties::add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest,
+               Seconds followed_for, const FollowedBlocks& blocks) {
   ++hits_;
   chance_all_older_ *= std::min(blocks.survival(followed_for), 0.9);
   // The same block is the newest again whenever the function has run without making one.
-  if (newest && !has_seen(channels_[{}].sightings, *newest)) add_to(channels_[{}], *newest, frame, blocks);
+  if (newest && !has_seen(channels_[{}].sightings, *newest))
+    add_to(channels_[{}], *newest, frame, blocks);
   for (const auto& [place, word] : frame.words()) {
     const auto id = blocks.find(word, frame.hit().time);
     if (!id) continue;
     Channel& channel = channels_[place];
     // A block is dropped once, so code that keeps coming across it is doing something else.
     if (has_seen(channel.sightings, *id)) {
- ++channel.strays;
- } else {
- add_to(channel, *id, frame, blocks);
- }
+      ++channel.strays;
+    } else {
+      add_to(channel, *id, frame, blocks);
+    }
   }
 }
 
@@ -131,14 +136,17 @@ Ties::Count Ties::count(const Channel& channel, const FollowedBlocks& blocks) {
 
 // Code that comes across a block has found one that has lived until then. The older that is, the
 // likelier it is to be kept anyway.
-bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const FollowedBlocks& blocks, double kept_share) {
+bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const FollowedBlocks& blocks,
+                            double kept_share) {
   // A search tries some thousands of ties.
   constexpr double most_chance = 1e-5;
   constexpr Seconds delay_by_breakpoints{200e-6};
   double chance = 1;
   double expected_healthy = 0;
   for (const auto& [id, time] : count.kept) {
-    const double healthy = (1 - kept_share) * (are_survivors ? blocks.survival(time - blocks[id].birth - delay_by_breakpoints) : 1);
+    const double healthy =
+        (1 - kept_share) *
+        (are_survivors ? blocks.survival(time - blocks[id].birth - delay_by_breakpoints) : 1);
     chance *= kept_share / (kept_share + healthy);
     expected_healthy += healthy / (kept_share + healthy);
   }
@@ -146,7 +154,8 @@ bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const Follow
          expected_healthy >= static_cast<double>(count.kept.size()) * (1 - kept_share) / 2;
 }
 
-Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks) const {
+Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience,
+                              std::size_t enough_blocks) const {
   const std::uint32_t telling_hits = 2 * patience;
   std::size_t most = 0;
   std::size_t most_against = 0;
@@ -160,11 +169,13 @@ Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience, std::s
   // Other sites' blocks may pass here too, but not without end.
   if (most > 0 && hits_ < 16 * (most + 1) * patience) return Standing::promising;
   // Hits that were about none of the blocks say nothing either way.
-  return most_against < telling_hits || (chance_all_older_ > 0.02 && blocks.has_lifetimes()) ? Standing::unseen : Standing::refuted;
+  return most_against < telling_hits || (chance_all_older_ > 0.02 && blocks.has_lifetimes())
+             ? Standing::unseen
+             : Standing::refuted;
 }
 
-std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<const Window> windows,
-                                       double kept_share) const {
+std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks,
+                                       std::span<const Window> windows, double kept_share) const {
   constexpr double least_share = 0.5;
   std::optional<Match> best;
   for (const auto& [place, channel] : channels_) {
@@ -172,7 +183,8 @@ std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<c
     const auto kept = static_cast<double>(found.kept.size());
     const auto against = static_cast<double>(found.against);
     if (found.kept.size() < 2 || against * 9 > kept ||
-        (kept_share < nearly_all_kept && !is_beyond_chance(found, place.has_value(), blocks, kept_share)))
+        (kept_share < nearly_all_kept &&
+         !is_beyond_chance(found, place.has_value(), blocks, kept_share)))
       continue;
     Match match{{static_cast<std::uint32_t>(kept), static_cast<std::uint32_t>(against),
                  blocks.share_seen(found.kept, windows)}};
@@ -186,8 +198,11 @@ std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks, std::span<c
       match.holders.insert(holder.first);
       if (holder.second) match.direct_holders.insert(holder.first);
     }
-    const auto worth = [](const Match& each) { return std::pair(!each.holders.empty(), each.support.share); };
-    if (match.support.share >= least_share && (!best || worth(match) > worth(*best))) best = std::move(match);
+    const auto worth = [](const Match& each) {
+      return std::pair(!each.holders.empty(), each.support.share);
+    };
+    if (match.support.share >= least_share && (!best || worth(match) > worth(*best)))
+      best = std::move(match);
   }
   return best;
 }

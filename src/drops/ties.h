@@ -17,8 +17,8 @@ namespace heapspy {
 // Above this share of kept blocks, every branch goes with them, and healthy ones prove nothing.
 inline constexpr double nearly_all_kept = 0.9;
 
-// A place is watched until it has been seen with so many kept blocks, and is reported only if it has
-// been with the second number.
+// A place is watched until it has been seen with so many kept blocks, and is reported only if it
+// has been with the second number.
 inline constexpr std::uint32_t convincing_blocks = 16;
 inline constexpr std::uint32_t fewest_blocks = 5;
 
@@ -56,7 +56,8 @@ class Ties {
   };
 
   // The lead had then been followed without a gap for `followed_for`.
-  void add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, Seconds followed_for, const FollowedBlocks& blocks);
+  void add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, Seconds followed_for,
+           const FollowedBlocks& blocks);
 
   // Where it is known which block a hit is about, if any.
   void add(std::optional<FollowedBlocks::Sighting> sighting);
@@ -80,12 +81,15 @@ class Ties {
     std::size_t open = 0;
   };
 
-  static void add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame, const FollowedBlocks& blocks);
-  static bool is_beyond_chance(const Count& count, bool are_survivors, const FollowedBlocks& blocks, double kept_share);
+  static void add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame,
+                     const FollowedBlocks& blocks);
+  static bool is_beyond_chance(const Count& count, bool are_survivors, const FollowedBlocks& blocks,
+                               double kept_share);
   static Count count(const Channel& channel, const FollowedBlocks& blocks);
 
   std::uint32_t hits_ = 0;
-  double chance_all_older_ = 1;  // That each hit was about a block from before it was being followed.
+  double chance_all_older_ =
+      1;  // That each hit was about a block from before it was being followed.
   std::map<std::optional<WordPlace>, Channel> channels_;  // The empty key is for the newest block.
 };
 

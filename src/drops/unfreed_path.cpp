@@ -11,21 +11,30 @@ class UnfreedPath {
   using Nodes = FlowGraph::Nodes;
 
   UnfreedPath(const ExitMap& map, const ExitMap::Scope& scope, Callees& callees)
-      : map_(map), scope_(scope), callees_(callees), unused_(all_but(scope.executed)), flow_(follow_within(scope.executed)) {}
+      : map_(map),
+        scope_(scope),
+        callees_(callees),
+        unused_(all_but(scope.executed)),
+        flow_(follow_within(scope.executed)) {}
 
   bool returns_block() const { return !flow_.returned.empty(); }
   bool hands_block_on() const { return hands_on(flow_); }
 
   std::optional<ExitMap::Choice> judge(const ExitMap::Exit& exit) const {
-    const auto match = map_.points().at(exit.point).may_skip_free ? map_.match(exit, 1) : std::nullopt;
+    const auto match =
+        map_.points().at(exit.point).may_skip_free ? map_.match(exit, 1) : std::nullopt;
     if (!match || !flow_.holders.contains(exit.from)) return std::nullopt;
     const std::set<WordPlace>& holders = flow_.holders.at(exit.from);
     // In a loop a variable may have the block in only some rounds. Enough hits show whether it has
     // at this branch.
-    const auto is_seen = [&](const WordPlace& place) { return match->direct_holders.contains(place); };
+    const auto is_seen = [&](const WordPlace& place) {
+      return match->direct_holders.contains(place);
+    };
     const auto zero = graph_.zero_on_way(exit.from, exit.to);
-    if ((zero && holders.contains(*zero)) || (match->support.kept >= convincing_blocks && std::ranges::none_of(holders, is_seen)) ||
-        !callees_.can_free(graph_, exit.from, holders) || callees_.can_free(graph_, exit.to, holders))
+    if ((zero && holders.contains(*zero)) ||
+        (match->support.kept >= convincing_blocks && std::ranges::none_of(holders, is_seen)) ||
+        !callees_.can_free(graph_, exit.from, holders) ||
+        callees_.can_free(graph_, exit.to, holders))
       return std::nullopt;
     // The function's other paths may be run too, by calls that make no such block.
     const BlockFlow through = follow_within(path_through(exit));
@@ -33,7 +42,9 @@ class UnfreedPath {
     ExitMap::Choice choice{exit.point, exit.scope, map_.describe(exit, match->support)};
     // The branch may only check for an error, and the work goes on.
     if (const auto last = last_use(follow_block(graph_, exit.to, holders, unused_)))
-      choice.exit = {.kind = DropEvidence::Exit::Kind::last_use, .stack = map_.stack_at(scope_, *last), .support = match->support};
+      choice.exit = {.kind = DropEvidence::Exit::Kind::last_use,
+                     .stack = map_.stack_at(scope_, *last),
+                     .support = match->support};
     return choice;
   }
 
@@ -65,14 +76,15 @@ class UnfreedPath {
   // A free on the path that is taken means that something else is going on.
   bool hands_on(const BlockFlow& flow) const {
     return !flow.stored.empty() || std::ranges::any_of(flow.passed, [&](NodeId call) {
-             return callees_.may_keep(graph_, flow, call) || callees_.may_free(graph_, flow, call);
-           });
+      return callees_.may_keep(graph_, flow, call) || callees_.may_free(graph_, flow, call);
+    });
   }
 
   std::optional<NodeId> last_use(const BlockFlow& flow) const {
     for (const NodeId call : flow.passed) {
       const auto has_later_use = [&](NodeId next) {
-        return !follow_block(graph_, next, after_call(graph_, call, flow.holders.at(call)), unused_).passed.empty();
+        return !follow_block(graph_, next, after_call(graph_, call, flow.holders.at(call)), unused_)
+                    .passed.empty();
       };
       if (std::ranges::none_of(graph_[call].next, has_later_use)) return call;
     }

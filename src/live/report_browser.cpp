@@ -180,7 +180,8 @@ void ReportBrowser::add_row(const Row& row, const ScreenSize& size,
   if (!open_.contains(row.key)) return;
   if (is_cut) add_wrapped(lines, "    ", where, Style::plain, size);
   if (row.finding != nullptr) {
-    for (const std::string& line : place_lines(row.finding->places, size.columns - std::min<std::size_t>(size.columns, 4))) {
+    for (const std::string& line :
+         place_lines(row.finding->places, size.columns - std::min<std::size_t>(size.columns, 4))) {
       if (line.size() + 4 <= size.columns) {
         lines.push_back({{{"    " + line}}});
       } else {

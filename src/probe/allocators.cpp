@@ -180,7 +180,10 @@ Allocator musl() {
 
 // Many others define __libc_malloc, to take glibc's place.
 Allocator glibc() {
-  return {.name = "glibc", .markers = {{"__libc_mallopt"}}, .is_c_library = true, .has_size_headers = true};
+  return {.name = "glibc",
+          .markers = {{"__libc_mallopt"}},
+          .is_c_library = true,
+          .has_size_headers = true};
 }
 
 }  // namespace

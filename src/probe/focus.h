@@ -30,7 +30,7 @@ struct ExaminedBlock {
   Seconds time{};
   FunctionId function{};
   ByteView words;
-  bool has_callers = false;  // It has if it may point to a followed block.
+  bool has_callers = false;                       // It has if it may point to a followed block.
   absl::FunctionRef<const Backtrace&()> callers;  // Only the first few.
 };
 

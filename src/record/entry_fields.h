@@ -141,16 +141,23 @@ HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyp
 HEAPSPY_MESSAGE(FirstCount, at<1>(it.walked_at), at<2>(it.lost_by_class))
 HEAPSPY_MESSAGE(CodeLocation, at<1>(it.module), at<2>(it.offset))
 HEAPSPY_MESSAGE(DropEvidence::Support, at<1>(it.kept), at<2>(it.freed), at<3>(it.share))
-HEAPSPY_MESSAGE(DropEvidence::Exit, at<1>(it.kind), at<2>(it.stack), at<3>(it.path), at<4>(it.passes_block_on), at<5>(it.support), at<6>(it.other_path))
-HEAPSPY_MESSAGE(DropEvidence::Owner, at<1>(it.stack), at<2>(it.offset), at<3>(it.size), at<4>(it.guessed_frames), at<5>(it.support))
-HEAPSPY_MESSAGE(DropEvidence::Value, at<1>(it.offset), at<2>(it.width), at<3>(it.value), at<4>(it.blocks), at<5>(it.freed_value), at<6>(it.is_count))
-HEAPSPY_MESSAGE(DropEvidence::History::Change, at<1>(it.stack), at<2>(it.is_get), at<3>(it.is_birth))
+HEAPSPY_MESSAGE(DropEvidence::Exit, at<1>(it.kind), at<2>(it.stack), at<3>(it.path),
+                at<4>(it.passes_block_on), at<5>(it.support), at<6>(it.other_path))
+HEAPSPY_MESSAGE(DropEvidence::Owner, at<1>(it.stack), at<2>(it.offset), at<3>(it.size),
+                at<4>(it.guessed_frames), at<5>(it.support))
+HEAPSPY_MESSAGE(DropEvidence::Value, at<1>(it.offset), at<2>(it.width), at<3>(it.value),
+                at<4>(it.blocks), at<5>(it.freed_value), at<6>(it.is_count))
+HEAPSPY_MESSAGE(DropEvidence::History::Change, at<1>(it.stack), at<2>(it.is_get),
+                at<3>(it.is_birth))
 HEAPSPY_MESSAGE(DropEvidence::History, at<1>(it.changes), at<2>(it.kept), at<3>(it.freed))
-HEAPSPY_MESSAGE(DropEvidence, at<1>(it.calls), at<2>(it.basis), at<3>(it.kept), at<4>(it.freed), at<5>(it.branches), at<6>(it.has_examined_frees), at<7>(it.exit), at<8>(it.owner), at<9>(it.values), at<10>(it.histories), at<11>(it.count_field))
+HEAPSPY_MESSAGE(DropEvidence, at<1>(it.calls), at<2>(it.basis), at<3>(it.kept), at<4>(it.freed),
+                at<5>(it.branches), at<6>(it.has_examined_frees), at<7>(it.exit), at<8>(it.owner),
+                at<9>(it.values), at<10>(it.histories), at<11>(it.count_field))
 HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it.children),
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
                 at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices),
-                at<11>(it.child_programs), at<12>(it.holdings), at<13>(it.first_count), at<14>(it.drops), at<15>(it.exit_obstacle), at<16>(it.count_obstacle))
+                at<11>(it.child_programs), at<12>(it.holdings), at<13>(it.first_count),
+                at<14>(it.drops), at<15>(it.exit_obstacle), at<16>(it.count_obstacle))
 HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.

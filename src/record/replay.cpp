@@ -250,7 +250,8 @@ void Replay::check_size(const DropEvidence& drop) {
   const auto is_short = [](const DropEvidence::History& history) {
     return history.changes.size() <= DropEvidence::History::longest;
   };
-  expect(drop.histories.size() <= DropEvidence::most_histories && std::ranges::all_of(drop.histories, is_short),
+  expect(drop.histories.size() <= DropEvidence::most_histories &&
+             std::ranges::all_of(drop.histories, is_short),
          "it has more changes of a count than a watch keeps");
 }
 

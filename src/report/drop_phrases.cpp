@@ -15,18 +15,23 @@ namespace heapspy {
 namespace {
 
 const Report::Frame* frame_of_drop(const Report& report, const Report::Finding& finding) {
-  return finding.dropped && !finding.dropped->stack.empty() ? &report.frames[finding.dropped->stack.front()] : nullptr;
+  return finding.dropped && !finding.dropped->stack.empty()
+             ? &report.frames[finding.dropped->stack.front()]
+             : nullptr;
 }
 
 // A scan may have left a growing finding unchecked.
 bool is_held(const Report& report, const Report::Finding& finding) {
-  return finding.verdict != Verdict::lost && (finding.holder || report.sites[finding.sites.front()].held_by);
+  return finding.verdict != Verdict::lost &&
+         (finding.holder || report.sites[finding.sites.front()].held_by);
 }
 
 // The most telling of its sites' attempts. Null if none was made.
 const DropAttempt* attempt_on(const Report& report, const Report::Finding& finding) {
   const DropAttempt* best = nullptr;
-  const auto worth = [](const DropAttempt& each) { return std::pair(!each.shared.empty(), each.kept_blocks); };
+  const auto worth = [](const DropAttempt& each) {
+    return std::pair(!each.shared.empty(), each.kept_blocks);
+  };
   for (const std::size_t site : finding.sites) {
     const std::optional<DropAttempt>& attempt = report.sites[site].drop_search;
     if (attempt && (best == nullptr || worth(*attempt) > worth(*best))) best = &*attempt;
@@ -36,7 +41,8 @@ const DropAttempt* attempt_on(const Report& report, const Report::Finding& findi
 
 std::string how_text(const Drop& drop, const Report::Frame& frame, bool is_lost) {
   if (drop.how == Drop::How::reference)
-    return fmt::format("The reference that is taken there is never given back{}", drop.field ? " to " + *drop.field : "");
+    return fmt::format("The reference that is taken there is never given back{}",
+                       drop.field ? " to " + *drop.field : "");
   if (drop.how == Drop::How::owner_freed) {
     const std::string what = drop.field    ? *drop.field
                              : drop.offset ? fmt::format("The block at offset {}", *drop.offset)
@@ -44,33 +50,42 @@ std::string how_text(const Drop& drop, const Report::Frame& frame, bool is_lost)
     return fmt::format("{} was not freed when {} freed its owner", what, frame_name(frame, false));
   }
   if (drop.by == Drop::Exit::thrown) return "That call throws, or jumps out, past the free";
-  if (drop.by == Drop::Exit::overwrite) return "That overwrites the pointer to a block which has not been freed";
-  if (drop.by == Drop::Exit::last_use) return "That call is the last to be given the block, and does not keep it";
-  return is_lost ? "The blocks that go that way are not freed" : "The blocks that go that way are never taken out";
+  if (drop.by == Drop::Exit::overwrite)
+    return "That overwrites the pointer to a block which has not been freed";
+  if (drop.by == Drop::Exit::last_use)
+    return "That call is the last to be given the block, and does not keep it";
+  return is_lost ? "The blocks that go that way are not freed"
+                 : "The blocks that go that way are never taken out";
 }
 
 std::string support_text(const Drop& drop) {
-  return fmt::format("This explains {:.0f}% of the finding. It was seen with {} and {} that {} freed",
-                     std::floor(100 * drop.share), format_count(drop.blocks, "leaked block"),
-                     drop.healthy_blocks == 0 ? "none" : format_count(drop.healthy_blocks, "block"),
-                     drop.healthy_blocks > 1 ? "were" : "was");
+  return fmt::format(
+      "This explains {:.0f}% of the finding. It was seen with {} and {} that {} freed",
+      std::floor(100 * drop.share), format_count(drop.blocks, "leaked block"),
+      drop.healthy_blocks == 0 ? "none" : format_count(drop.healthy_blocks, "block"),
+      drop.healthy_blocks > 1 ? "were" : "was");
 }
 
 std::string tried_text(const DropAttempt& attempt) {
   std::vector<std::string> tried;
-  if (attempt.branches > 0) tried.push_back(fmt::format("{} on their way", attempt.branches == 1 ? "the branch" : fmt::format("{} branches", attempt.branches)));
+  if (attempt.branches > 0)
+    tried.push_back(fmt::format(
+        "{} on their way",
+        attempt.branches == 1 ? "the branch" : fmt::format("{} branches", attempt.branches)));
   if (attempt.owners) tried.emplace_back("the blocks that pointed to them");
   if (attempt.counts) tried.push_back("the counts of " + format_count(*attempt.counts, "object"));
   const std::string followed = format_count(attempt.kept_blocks + attempt.freed_blocks, "block");
   if (attempt.freed_blocks == 0)
-    return fmt::format("No line was found that drops them: of {} followed, no path freed any", followed);
+    return fmt::format("No line was found that drops them: of {} followed, no path freed any",
+                       followed);
   return fmt::format("No line was found that drops them. heapspy followed {}{}{}", followed,
                      tried.empty() ? "" : ", and watched ", fmt::join(tried, " and "));
 }
 
 }  // namespace
 
-std::vector<FindingPlace> drop_places(const Report& report, const Report::Finding& finding, bool in_full) {
+std::vector<FindingPlace> drop_places(const Report& report, const Report::Finding& finding,
+                                      bool in_full) {
   const Report::Frame* const drop = frame_of_drop(report, finding);
   const Report::Site& site = report.sites[finding.sites.front()];
   if (drop == nullptr || site.stack.empty()) return {};
@@ -105,7 +120,8 @@ std::vector<std::string> drop_sentences(const Report& report, const Report::Find
   const DropAttempt* const attempt = attempt_on(report, finding);
   const Report::Frame* const frame = frame_of_drop(report, finding);
   if (frame != nullptr && finding.dropped) {
-    sentences.push_back(fmt::format("{}. {}", how_text(*finding.dropped, *frame, !is_held(report, finding)),
+    sentences.push_back(fmt::format("{}. {}",
+                                    how_text(*finding.dropped, *frame, !is_held(report, finding)),
                                     support_text(*finding.dropped)));
   }
   if (attempt == nullptr) return sentences;
@@ -115,7 +131,8 @@ std::vector<std::string> drop_sentences(const Report& report, const Report::Find
     if (attempt->no_counts) sentences.push_back("Counts were not followed: " + *attempt->no_counts);
   }
   std::vector<std::string> values;
-  for (const SharedValue& shared : attempt->shared) values.push_back(fmt::format("{} == {}", shared.field, shared.value));
+  for (const SharedValue& shared : attempt->shared)
+    values.push_back(fmt::format("{} == {}", shared.field, shared.value));
   if (!values.empty()) {
     sentences.push_back(fmt::format("All {} that were looked at have {}, and freed ones do not",
                                     attempt->shared.front().blocks, fmt::join(values, " and ")));
@@ -128,24 +145,33 @@ std::string step_for_drop(const Report& report, const Report::Finding& finding) 
   if (frame == nullptr || !finding.dropped) return "";
   const Drop& drop = *finding.dropped;
   const std::string place = frame_text(*frame);
-  if (drop.how == Drop::How::reference) return fmt::format("Give back the reference that is taken in {}.", place);
+  if (drop.how == Drop::How::reference)
+    return fmt::format("Give back the reference that is taken in {}.", place);
   if (drop.how == Drop::How::owner_freed)
-    return fmt::format("Free {} before its owner is freed, in {}.", drop.field.value_or("the block"), place);
-  if (drop.by == Drop::Exit::thrown) return fmt::format("Have the block freed when the call in {} does not return.", place);
-  if (drop.by == Drop::Exit::overwrite) return fmt::format("Free the old block before it is replaced, in {}.", place);
-  if (drop.by == Drop::Exit::last_use) return fmt::format("Free the block after the call in {}.", place);
-  return fmt::format("{} on the way out of {}.", is_held(report, finding) ? "Take the entry out" : "Release the block", place);
+    return fmt::format("Free {} before its owner is freed, in {}.",
+                       drop.field.value_or("the block"), place);
+  if (drop.by == Drop::Exit::thrown)
+    return fmt::format("Have the block freed when the call in {} does not return.", place);
+  if (drop.by == Drop::Exit::overwrite)
+    return fmt::format("Free the old block before it is replaced, in {}.", place);
+  if (drop.by == Drop::Exit::last_use)
+    return fmt::format("Free the block after the call in {}.", place);
+  return fmt::format("{} on the way out of {}.",
+                     is_held(report, finding) ? "Take the entry out" : "Release the block", place);
 }
 
 std::string step_for_count(const Report& report, const Report::Finding& finding) {
   const DropAttempt* const attempt = attempt_on(report, finding);
   if (attempt == nullptr || attempt->counts || attempt->no_exits) return "";
-  const auto count = std::ranges::find_if(attempt->shared, [](const SharedValue& each) { return each.refcount.has_value(); });
+  const auto count = std::ranges::find_if(
+      attempt->shared, [](const SharedValue& each) { return each.refcount.has_value(); });
   if (count == attempt->shared.end()) return "";
   // A template's name has brackets and spaces, which a shell would take for its own.
   const std::string field = count->refcount.value_or("");
   const char* const quote = field.find('<') != std::string::npos ? "'" : "";
-  return fmt::format("Watch again with --refcount {1}{0}{1} to see which reference is not given back.", field, quote);
+  return fmt::format(
+      "Watch again with --refcount {1}{0}{1} to see which reference is not given back.", field,
+      quote);
 }
 
 }  // namespace heapspy

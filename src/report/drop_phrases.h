@@ -15,7 +15,8 @@ struct FindingPlace {
 };
 
 // Where the blocks are made and where they are dropped. Empty unless both are known.
-std::vector<FindingPlace> drop_places(const Report& report, const Report::Finding& finding, bool in_full);
+std::vector<FindingPlace> drop_places(const Report& report, const Report::Finding& finding,
+                                      bool in_full);
 // Those in columns. A source line goes below its place if the two are wider than `width`.
 std::vector<std::string> place_lines(const std::vector<FindingPlace>& places, std::size_t width);
 // How they are dropped and how much that explains, or else what was tried.

@@ -49,7 +49,7 @@ constexpr auto inferable(auto field) {
     [&](const auto&... fields) { (visit(fields), ...); }(__VA_ARGS__); \
   }
 #define FIELD(name, ...)                                \
-  JsonField<Part, decltype(Part::name)> {                   \
+  JsonField<Part, decltype(Part::name)> {               \
     #name, &Part::name __VA_OPT__(, Merge::__VA_ARGS__) \
   }
 
@@ -129,9 +129,11 @@ PART(Report::Before, FIELD(verdict), FIELD(live_bytes), FIELD(growth_bytes_per_s
 PART(Report::FreedAt, FIELD(blocks), FIELD(mean_lifetime_seconds), FIELD(stack))
 PART(Report::HolderPath::Step, FIELD(type), FIELD(size), FIELD(chain))
 PART(Report::HolderPath, FIELD(root), FIELD(variable), FIELD(thread), FIELD(address), FIELD(steps))
-PART(Drop, FIELD(how), FIELD(by), FIELD(function), FIELD(file), FIELD(line), FIELD(field), FIELD(offset), FIELD(share), FIELD(blocks), FIELD(healthy_blocks), FIELD(stack))
+PART(Drop, FIELD(how), FIELD(by), FIELD(function), FIELD(file), FIELD(line), FIELD(field),
+     FIELD(offset), FIELD(share), FIELD(blocks), FIELD(healthy_blocks), FIELD(stack))
 PART(SharedValue, FIELD(field), FIELD(value), FIELD(blocks), FIELD(refcount))
-PART(DropAttempt, FIELD(kept_blocks), FIELD(freed_blocks), FIELD(branches), FIELD(owners), FIELD(counts), FIELD(no_exits), FIELD(no_counts), if_set(FIELD(shared)))
+PART(DropAttempt, FIELD(kept_blocks), FIELD(freed_blocks), FIELD(branches), FIELD(owners),
+     FIELD(counts), FIELD(no_exits), FIELD(no_counts), if_set(FIELD(shared)))
 PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(suppressed, smallest), FIELD(live_bytes, sum), FIELD(live_bytes_low),
      FIELD(live_bytes_high), FIELD(live_blocks, sum), FIELD(allocated_bytes, sum),
@@ -149,11 +151,13 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(recycled, first_known), FIELD(uncollected, first_known), FIELD(cycle, first_known),
      FIELD(reason), FIELD(type, first_known), FIELD(runtimes_own), FIELD(blamed_frame),
      FIELD(leaks_in, appended), FIELD(leak_rates, appended), FIELD(before),
-     FIELD(freed_at, appended), FIELD(dropped, first_known), FIELD(drop_search, first_known), FIELD(stack_complete), FIELD(stack))
+     FIELD(freed_at, appended), FIELD(dropped, first_known), FIELD(drop_search, first_known),
+     FIELD(stack_complete), FIELD(stack))
 PART(Report::Finding, FIELD(verdict), FIELD(function), FIELD(file), FIELD(line), FIELD(sites),
      FIELD(processes), FIELD(live_bytes), FIELD(growth_bytes_per_second),
      inferable(FIELD(resident_growth_bytes_per_second)), inferable(FIELD(library_call)),
-     FIELD(holder), FIELD(cycle), FIELD(reason), FIELD(type), FIELD(dropped), FIELD(change), FIELD(before))
+     FIELD(holder), FIELD(cycle), FIELD(reason), FIELD(type), FIELD(dropped), FIELD(change),
+     FIELD(before))
 PART(Report::SizeChange, FIELD(name), FIELD(bytes_before), FIELD(bytes), FIELD(blocks_before),
      FIELD(blocks))
 PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),

@@ -35,7 +35,8 @@ void for_each_member(const Type& record, const Member& whole,
       member.name.field = record.is_standard ? shared_count : field.name;
       if (!field.name.empty()) member.path += "." + member.name.field;
     }
-    const bool is_library_object = field.type->is_standard && !record.is_standard && !field.name.empty();
+    const bool is_library_object =
+        field.type->is_standard && !record.is_standard && !field.name.empty();
     if (field.type->kind == Type::Kind::record && !is_library_object) {
       for_each_member(*field.type, member, enters, visit, depth + 1);
     } else if (!member.name.field.empty()) {
@@ -48,15 +49,18 @@ Member whole_of(const Type& record) {
   return {shown_name(record), {shown_name(record)}};
 }
 
-void add_variable_types(ProgramTypes& types, Dwarf_Die scope, std::map<std::string, const Type*>& found, int depth) {
+void add_variable_types(ProgramTypes& types, Dwarf_Die scope,
+                        std::map<std::string, const Type*>& found, int depth) {
   for_each_child(scope, [&](Dwarf_Die child) {
     const int tag = tag_of(child);
-    if (tag == DW_TAG_lexical_block && depth < deepest_nesting) add_variable_types(types, child, found, depth + 1);
+    if (tag == DW_TAG_lexical_block && depth < deepest_nesting)
+      add_variable_types(types, child, found, depth + 1);
     if (tag != DW_TAG_formal_parameter && tag != DW_TAG_variable) return;
     const Type* type = &types.type_of(child);
     if (type->kind != Type::Kind::pointer) return;
     // A function that also clears its caller's pointer takes the address of that.
-    for (int stars = 0; stars < 2 && type != nullptr && type->kind == Type::Kind::pointer; ++stars) type = *type->target;
+    for (int stars = 0; stars < 2 && type != nullptr && type->kind == Type::Kind::pointer; ++stars)
+      type = *type->target;
     if (type != nullptr && type->kind == Type::Kind::record) found.try_emplace(type->name, type);
   });
 }
@@ -66,7 +70,8 @@ void add_variable_types(ProgramTypes& types, Dwarf_Die scope, std::map<std::stri
 std::vector<Member> members_at(const Type& record, std::uint64_t offset) {
   std::vector<Member> found;
   for_each_member(
-      record, whole_of(record), [&](std::uint64_t start, std::uint64_t size) { return offset - start < size; },
+      record, whole_of(record),
+      [&](std::uint64_t start, std::uint64_t size) { return offset - start < size; },
       [&](const Member& member) { found.push_back(member); });
   return found;
 }
@@ -74,11 +79,12 @@ std::vector<Member> members_at(const Type& record, std::uint64_t offset) {
 std::optional<Member> find_count(const Type& record, const FieldName& name) {
   std::optional<Member> found;
   for_each_member(
-      record, whole_of(record), [](std::uint64_t /*start*/, std::uint64_t /*size*/) { return true; },
+      record, whole_of(record),
+      [](std::uint64_t /*start*/, std::uint64_t /*size*/) { return true; },
       [&](const Member& member) {
         const bool is_named = member.path == name.text() || member.name.text() == name.text();
-        if (!found && is_named && !member.type->has_pointers && std::has_single_bit(member.type->size) &&
-            member.type->size <= word_size)
+        if (!found && is_named && !member.type->has_pointers &&
+            std::has_single_bit(member.type->size) && member.type->size <= word_size)
           found = member;
       });
   return found;
@@ -91,7 +97,8 @@ std::string find_flaw(ProgramTypes& types, const FieldName& name) {
   return fmt::format("{} has no integer called {}", name.type, name.field);
 }
 
-const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls, std::uint64_t size) {
+const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls,
+                            std::uint64_t size) {
   std::vector<Address> returns;
   for (const Address call : calls) returns.push_back(call + 1);
   for (const Type* const type : find_allocation_types(types, returns)) {
@@ -100,23 +107,26 @@ const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls,
   return nullptr;
 }
 
-FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function, std::optional<std::uint64_t> offset,
-                                 std::uint64_t size) {
+FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
+                                 std::optional<std::uint64_t> offset, std::uint64_t size) {
   // An allocator rounds a size up by less than this, or by a quarter.
   constexpr std::uint64_t most_rounding = 24;
   std::map<std::string, const Type*> records;
   add_variable_types(types, function, records, 0);
-  if (const auto origin = entry_attribute(function, DW_AT_abstract_origin)) add_variable_types(types, *origin, records, 0);
+  if (const auto origin = entry_attribute(function, DW_AT_abstract_origin))
+    add_variable_types(types, *origin, records, 0);
   std::vector<Member> fitting;
   for (const auto& [name, record] : records) {
-    if (!offset || (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4))) continue;
+    if (!offset || (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4)))
+      continue;
     std::vector<Member> members = members_at(*record, *offset);
     std::erase_if(members, [](const Member& member) { return !member.type->has_pointers; });
     if (members.empty()) continue;
     // Of a union's members, only what their names share is known.
     std::string& path = members.front().path;
     for (const Member& other : members) {
-      while (other.path != path && !other.path.starts_with(path + ".")) path.resize(path.rfind('.'));
+      while (other.path != path && !other.path.starts_with(path + "."))
+        path.resize(path.rfind('.'));
     }
     fitting.push_back(std::move(members.front()));
   }

@@ -27,7 +27,8 @@ std::optional<Member> find_count(const Type& record, const FieldName& name);
 std::string find_flaw(ProgramTypes& types, const FieldName& name);
 
 // The structure that blocks of this size from these calls are. Null if that is not known.
-const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls, std::uint64_t size);
+const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls,
+                            std::uint64_t size);
 
 // What a function frees at `pc`, going by the variables that it has there.
 struct FreedVariables {
@@ -36,7 +37,7 @@ struct FreedVariables {
   bool has_structure = false;  // Or it has only raw memory, as a wrapper of free does.
 };
 // `size` is the usable one, or 0.
-FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function, std::optional<std::uint64_t> offset,
-                                 std::uint64_t size);
+FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
+                                 std::optional<std::uint64_t> offset, std::uint64_t size);
 
 }  // namespace heapspy

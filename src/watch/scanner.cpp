@@ -167,7 +167,8 @@ ScanRequest Scanner::make_request() const {
     std::vector<Address>& stack = request.site_stacks[block.site];
     if (!stack.empty()) continue;
     constexpr std::size_t most_frames = 5;
-    stack = live_.target.modules.calls_of(observed_.stacks, ledger.sites()[block.site].stack, most_frames);
+    stack = live_.target.modules.calls_of(observed_.stacks, ledger.sites()[block.site].stack,
+                                          most_frames);
     for (Address& call : stack) call = call + 1;
   }
   std::multimap<double, std::uint32_t, std::greater<>> holders;

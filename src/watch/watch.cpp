@@ -103,7 +103,8 @@ class Watch final : public WatchSource, public EventSink {
   bool step() override {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
-    probe_->pump(std::min({is_scanning_ ? Scanner::period : poll_period, drops_ ? drops_->period() : left, left}));
+    probe_->pump(std::min(
+        {is_scanning_ ? Scanner::period : poll_period, drops_ ? drops_->period() : left, left}));
     if (follower_ != nullptr && !follow()) return false;
     if (drops_) drops_->step();
     if (is_scanning_) follow_scan();
@@ -209,16 +210,15 @@ class Watch final : public WatchSource, public EventSink {
     wanted.exits = scans_at_exit();
     wanted.spawns = options_.follow_children && !options_.is_from_start();
     HookSet& hooks = find_hooks(wanted);
-    if (options_.count_field && !options_.is_from_start()) require_count_field(*options_.count_field);
+    if (options_.count_field && !options_.is_from_start())
+      require_count_field(*options_.count_field);
     SamplingPolicy sampling = options_.sampling;
-    sampling.examines_every_free = options_.looks_for_drops && scans_at_exit() && sampling.interval == 0U;
-    const ProbeContext context{target,
-                               hooks,
-                               sampling,
-                               live_.stack_table,
-                               *this,
-                               clock_,
-                               [this](const ExitCall& call) { on_exit(call); }};
+    sampling.examines_every_free =
+        options_.looks_for_drops && scans_at_exit() && sampling.interval == 0U;
+    const ProbeContext context{
+        target, hooks, sampling, live_.stack_table, *this, clock_, [this](const ExitCall& call) {
+          on_exit(call);
+        }};
     observed_.allocator = hooks.allocator();
     // A refusal leaves the process untouched.
     if (has_stub()) check_stub_fits(target, hooks.all());
@@ -238,7 +238,8 @@ class Watch final : public WatchSource, public EventSink {
       probe_ = std::make_unique<TrapProbe>(context);
     }
     if (options_.looks_for_drops && probe_->focus() != nullptr)
-      scanner_.serve(&drops_.emplace(context, *probe_, observed_, live_.debug_files, options_.count_field));
+      scanner_.serve(
+          &drops_.emplace(context, *probe_, observed_, live_.debug_files, options_.count_field));
     if (follower_ != nullptr) {
       follower_->start(!has_stub());
       observed_.held = since_start_.elapsed();
@@ -257,12 +258,14 @@ class Watch final : public WatchSource, public EventSink {
 
   // A program that `run` has started may still load the library that has it.
   void require_count_field(const FieldName& name) {
-    if (const std::string flaw = CountField(live_.target.modules, live_.debug_files, name).flaw(); !flaw.empty())
+    if (const std::string flaw = CountField(live_.target.modules, live_.debug_files, name).flaw();
+        !flaw.empty())
       throw TargetError(fmt::format("cannot follow {}: {}", name.text(), flaw), "");
   }
 
   void look_for_leads() {
-    if (drops_) drops_->consider(find_drop_leads(live_.up_to_date(), clock_.elapsed(), Focus::most_calls));
+    if (drops_)
+      drops_->consider(find_drop_leads(live_.up_to_date(), clock_.elapsed(), Focus::most_calls));
   }
 
   void start_due_scan() {

@@ -412,12 +412,23 @@ void* work(void* seed) {
 
 // With 0 threads, it goes wrong just once, and exits.
 int main(int argc, char** argv) {
-  const std::map<std::string_view, void (*)(Luck)> cases = {
-      {"early_return", early_return}, {"inner_error", inner_error}, {"thrown", thrown}, {"jumped", jumped},
-      {"in_callee", in_callee}, {"destructor", destructor}, {"field", field}, {"not_erased", not_erased},
-      {"overwritten", overwritten}, {"extra_get", extra_get}, {"missing_put", missing_put}, {"shared", shared},
-      {"cleared", cleared}, {"parent_pointer", parent_pointer}, {"never_freed", never_freed},
-      {"healthy", healthy}, {"unreadable", unreadable}};
+  const std::map<std::string_view, void (*)(Luck)> cases = {{"early_return", early_return},
+                                                            {"inner_error", inner_error},
+                                                            {"thrown", thrown},
+                                                            {"jumped", jumped},
+                                                            {"in_callee", in_callee},
+                                                            {"destructor", destructor},
+                                                            {"field", field},
+                                                            {"not_erased", not_erased},
+                                                            {"overwritten", overwritten},
+                                                            {"extra_get", extra_get},
+                                                            {"missing_put", missing_put},
+                                                            {"shared", shared},
+                                                            {"cleared", cleared},
+                                                            {"parent_pointer", parent_pointer},
+                                                            {"never_freed", never_freed},
+                                                            {"healthy", healthy},
+                                                            {"unreadable", unreadable}};
   step = cases.at(argv[1]);
   if (argc > 2) threads = std::strtol(argv[2], nullptr, 10);
   if (argc > 3) one_in = static_cast<unsigned>(std::strtol(argv[3], nullptr, 10));

@@ -37,7 +37,8 @@ long lost_one_in;
     }
     std::free(block);
   }
-  for (long index = 0; lost_one_in != 0 && index < allocations / lost_one_in; ++index) lose_at_times();
+  for (long index = 0; lost_one_in != 0 && index < allocations / lost_one_in; ++index)
+    lose_at_times();
   for (void* block : live) std::free(block);
 }
 

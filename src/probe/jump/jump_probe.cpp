@@ -209,7 +209,8 @@ void JumpProbe::handle_focus(Delivery& delivery, Seconds time) {
     StackMemory stack(registers.sp(), delivery.stack());
     return context_.target.unwinder.unwind(registers, stack);
   };
-  listener->note(ExaminedBlock{address, record.size, time, FunctionId{record.hook}, delivery.state(), !delivery.stack().empty(), callers});
+  listener->note(ExaminedBlock{address, record.size, time, FunctionId{record.hook},
+                               delivery.state(), !delivery.stack().empty(), callers});
 }
 
 void JumpProbe::handle_exit(const Delivery& delivery) const {

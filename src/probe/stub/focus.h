@@ -29,11 +29,13 @@ struct Focus {
   };
 
   // It is never 0, which is what a context's tag starts as.
-  static constexpr std::uint8_t tag(std::uint32_t version) { return static_cast<std::uint8_t>(version % 255 + 1); }
+  static constexpr std::uint8_t tag(std::uint32_t version) {
+    return static_cast<std::uint8_t>(version % 255 + 1);
+  }
 
   // The fast path reads this at each free, so nothing that changes often shares its cache line.
   alignas(64) std::uint8_t examines_frees;
-  std::uint8_t follows_everything;  // Every block counts as followed, and no time is counted.
+  std::uint8_t follows_everything;   // Every block counts as followed, and no time is counted.
   std::uint8_t frame_pointer_index;  // Among the callee-saved registers.
   std::uint32_t version;             // It goes up before the frames change.
   std::uint32_t depth;               // 0 while there is no focus.

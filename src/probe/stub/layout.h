@@ -129,7 +129,7 @@ struct Lane {
   alignas(cache_line) std::uint64_t random;
   std::uint64_t ticks_spent;
   alignas(cache_line) std::array<std::uint64_t, contexts> countdowns;
-  std::array<std::uint16_t, contexts> samples;  // In this round, with the `favoured` bit.
+  std::array<std::uint16_t, contexts> samples;    // In this round, with the `favoured` bit.
   std::array<std::uint8_t, contexts> focus_tags;  // Focus::tag, where a call has matched the focus.
 };
 

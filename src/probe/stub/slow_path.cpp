@@ -178,8 +178,9 @@ class SlowPath {
     const bool examines_all = load(focus_.examines_frees) != 0 && !signature_.resizes();
     was_followed_ = is_counted && is_followed(shared_.tracked, block);
     is_for_focus_ |= was_followed_ || (examines_all && is_counted);
-    const bool is_example = (was_followed_ && !signature_.resizes() && is_exemplary_free(~start_)) ||
-                            (examines_all && load(focus_.slot_of_owner(block)) == block);
+    const bool is_example =
+        (was_followed_ && !signature_.resizes() && is_exemplary_free(~start_)) ||
+        (examines_all && load(focus_.slot_of_owner(block)) == block);
     if (!examines_all && !is_example) return;
     const FreedWords words(shared_, block, focus_.readings[call_.hook.index]);
     const bool is_owner = examines_all && words.point_to_followed(shared_.tracked);

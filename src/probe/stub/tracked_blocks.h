@@ -37,7 +37,8 @@ inline void track(TrackedBlocks& tracked, std::uint64_t address) {
 }
 
 inline bool is_followed(const TrackedBlocks& tracked, std::uint64_t address) {
-  return (load(tracked.counters[TrackedBlocks::counter_of(address)]) & TrackedBlocks::followed) != 0;
+  return (load(tracked.counters[TrackedBlocks::counter_of(address)]) & TrackedBlocks::followed) !=
+         0;
 }
 
 inline void follow(TrackedBlocks& tracked, std::uint64_t address) {

@@ -111,7 +111,8 @@ std::vector<std::string> fingerprints_of(const CiResults& all) {
   std::map<std::string, std::multimap<int, std::size_t>> alike;
   for (std::size_t index = 0; index < all.results.size(); ++index) {
     const CiResults::Result& result = all.results[index];
-    const CiResults::Place place = result.origin.value_or(result.place.value_or(CiResults::Place()));
+    const CiResults::Place place =
+        result.origin.value_or(result.place.value_or(CiResults::Place()));
     const bool is_in_code = !result.traces.empty();
     const std::string key = fmt::format("{}\n{}\n{}", describe(result.rule).id, place.file.path,
                                         is_in_code ? place.function : commands_text(all, result));

@@ -119,7 +119,8 @@ class TextWriter {
     const ReportSummary::Finding& words = summary_.findings[index];
     page_.line("#{}  {}  {}  {}", index + 1, words.verdict, words.amount, words.where);
     constexpr std::size_t widest_place = 96;
-    for (const std::string& line : place_lines(words.places, widest_place)) page_.line("    {}", line);
+    for (const std::string& line : place_lines(words.places, widest_place))
+      page_.line("    {}", line);
     for (const std::string& note : words.notes) page_.paragraph("    ", note);
     const std::size_t stacks = page_.is_verbose() ? finding.sites.size() : 1;
     if (stacks < finding.sites.size()) {

@@ -41,8 +41,9 @@ std::optional<bool> is_branch_taken(ByteView code, const SampledRegisters& state
   const bool carry = has(ZYDIS_CPUFLAG_CF);
   const bool zero = has(ZYDIS_CPUFLAG_ZF);
   const bool less = has(ZYDIS_CPUFLAG_SF) != has(ZYDIS_CPUFLAG_OF);
-  const std::array conditions = {has(ZYDIS_CPUFLAG_OF), carry, zero, carry || zero,
-                                 has(ZYDIS_CPUFLAG_SF), has(ZYDIS_CPUFLAG_PF), less, less || zero};
+  const std::array conditions = {
+      has(ZYDIS_CPUFLAG_OF), carry, zero,        carry || zero, has(ZYDIS_CPUFLAG_SF),
+      has(ZYDIS_CPUFLAG_PF), less,  less || zero};
   return conditions.at(opcode >> 1 & 7) != ((opcode & 1) != 0);
 }
 
@@ -50,8 +51,8 @@ Address written_address(ByteView code, const Registers& registers) {
   const auto instruction = x86::decode_instruction(code, registers.pc());
   if (!instruction || instruction->operands[0].type != ZYDIS_OPERAND_TYPE_MEMORY) return {};
   const auto& place = instruction->operands[0].mem;
-  const Address base =
-      place.base == ZYDIS_REGISTER_RIP ? instruction->end : Address(value_in(place.base, registers));
+  const Address base = place.base == ZYDIS_REGISTER_RIP ? instruction->end
+                                                        : Address(value_in(place.base, registers));
   return base + value_in(place.index, registers) * place.scale + place.disp.value;
 }
 

@@ -46,7 +46,7 @@ FlowGraph::Nodes BlockFlow::all() const {
 }
 
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Holders& holders,
-                       const FlowGraph::Nodes& barriers) {
+                       const FlowGraph::Nodes& barriers, bool echoes) {
   BlockFlow flow;
   // In the middle of a function, the later argument registers mostly have what earlier code has
   // left there. They count only once the block has been put into them.
@@ -74,8 +74,12 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     if (node.effect.flow == Effect::Flow::leave && holds(Registers::result))
       flow.returned.insert(id);
     if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
-    const Holders after =
+    Holders after =
         node.is_call() ? after_call(graph, id, held) : after_instruction(node.effect, held);
+    if (echoes && node.is_call() && holds(Registers::arguments[0])) {
+      after.insert({Registers::result});
+      if (node.is_tail_call) flow.returned.insert(id);
+    }
     if (to && !to->offset && after.contains(*to)) is_meant.set(to->base);
     for (const FlowGraph::NodeId next : node.next) {
       const std::size_t known = before[next].size();
@@ -87,6 +91,20 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     }
   }
   return flow;
+}
+
+bool overwrites_unused_field(const FlowGraph& graph, FlowGraph::NodeId from, FlowGraph::NodeId to) {
+  for (const FlowGraph::NodeId id : graph.straight_run(to)) {
+    if (graph[id].is_call()) break;
+    const std::optional<WordPlace>& field = graph[id].effect.destination;
+    if (!field || !field->offset || graph.is_on_stack(*field) || graph[id].effect.loaded) continue;
+    const auto hands_on = [&](FlowGraph::NodeId side) {
+      const BlockFlow flow = follow_block(graph, side, {*field}, {id, from});
+      return flow.holders.contains(id) && !flow.stored.empty();
+    };
+    if (!hands_on(to) && std::ranges::any_of(graph[from].next, hands_on)) return true;
+  }
+  return false;
 }
 
 }  // namespace heapspy

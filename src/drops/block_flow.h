@@ -25,7 +25,12 @@ std::set<WordPlace> after_call(const FlowGraph& graph, FlowGraph::NodeId call,
                                std::set<WordPlace> holders);
 
 // `holders` lead to the block before `from` is run. Paths end at a barrier.
+// With `echoes`, a call that is given the block first may return it, as memcpy does.
 BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from,
-                       const std::set<WordPlace>& holders, const FlowGraph::Nodes& barriers);
+                       const std::set<WordPlace>& holders, const FlowGraph::Nodes& barriers,
+                       bool echoes = false);
+
+// Whether this way out of a branch overwrites a field that another way first hands on.
+bool overwrites_unused_field(const FlowGraph& graph, FlowGraph::NodeId from, FlowGraph::NodeId to);
 
 }  // namespace heapspy

@@ -24,13 +24,22 @@ bool Callees::may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph:
   return use_by(graph[call].effect, flow.arguments.at(call), 0).may_keep;
 }
 
+FlowGraph::Nodes Callees::disposals(const FlowGraph& graph, const BlockFlow& flow) {
+  FlowGraph::Nodes nodes = flow.all();
+  std::erase_if(nodes, [&](FlowGraph::NodeId id) {
+    return flow.passed.contains(id) && !flow.returned.contains(id) && !may_free(graph, flow, id) &&
+           !may_keep(graph, flow, id);
+  });
+  return nodes;
+}
+
 Callees::Use Callees::use_by(const Effect& call, const std::set<WordPlace>& arguments, int depth) {
   constexpr int deepest = 4;
   const Address callee = code_.destination_of(call);
   if (free_paths_.is_free(callee))
     return {.may_free = arguments.contains({Registers::arguments.front()})};
-  // What the C library keeps, it goes on pointing to, and so is not lost.
-  if (callee && !code_.is_programs_own(callee)) return {};
+  // What else the C library keeps, it goes on pointing to, and so is not lost.
+  if (callee && !code_.is_programs_own(callee)) return {.may_keep = code_.passes_on(callee)};
   const FlowGraph* const graph = depth < deepest ? code_.graph_at(callee) : nullptr;
   if (graph == nullptr || !graph->entry) return {.may_keep = true};
   // A function that is still being looked into adds nothing to itself.

@@ -16,6 +16,8 @@ class Callees {
   bool may_free(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call);
   // Whether any path from there gives the block to a function that may free it.
   bool can_free(const FlowGraph& graph, FlowGraph::NodeId from, const std::set<WordPlace>& holders);
+  // Where the block may be freed, stored, returned or kept.
+  FlowGraph::Nodes disposals(const FlowGraph& graph, const BlockFlow& flow);
   // False only if it is sure to leave no pointer behind, and to give none back.
   bool may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call);
 

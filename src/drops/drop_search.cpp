@@ -9,7 +9,7 @@ namespace {
 
 // Shares of --max-overhead. The search has what the sampler leaves of the first, but no less than
 // the second, and may save up the third. That leaves the sampler's own credit for a burst.
-constexpr double share_with_sampler = 0.55;
+constexpr double share_with_sampler = 0.7;
 constexpr double least_search_share = 0.1;
 constexpr double saved_share = 0.15;
 // --refcount asks for more: each object costs a wait, and a hit for each change.
@@ -152,6 +152,7 @@ void DropSearch::step() {
     if (current_) finished_.push_back({std::move(current_)});
     for (Finished& each : finished_) retire(each);
     focus_.allow({});
+    focus_.aim({});
   }
   if (!current_) return;
   const Seconds now = context_.clock.elapsed();
@@ -177,6 +178,7 @@ void DropSearch::stop() {
   constexpr std::size_t most_kept = 8;
   if (!current_) return;
   focus_.allow({});
+  focus_.aim({});
   current_->stop();
   if (registers_) registers_->leave_threads();
   earlier_hidden_cost_ += current_->hidden_cost();

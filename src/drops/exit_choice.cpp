@@ -27,6 +27,7 @@ struct Candidate {
   Loss loss = Loss::none;
   std::size_t skipped = 0;  // Instructions that healthy blocks pass.
   bool passes_block_on = false;
+  bool comes_after_frees = false;
   bool passes_error_on = false;  // It tests how the allocating call went, and has no block itself.
 
   bool is_strong() const { return loss >= Loss::skips_all_uses; }
@@ -88,6 +89,11 @@ class ExitJudge {
     if (is_handed_on || is_taken_by_all || (!scope_.frame && !has_block) ||
         (!candidate_.passes_error_on && only_guards_free(others, skipped)))
       return;
+    if (scope_.frame && overwrites_unused_field(graph_, exit_.from, exit_.to)) {
+      candidate_.loss = Loss::skips_all_uses;
+      return;
+    }
+    if (candidate_.comes_after_frees && !is_seen_to_dispose(others)) return;
     // Both sides may come to the free, one of them with another pointer in the variable.
     const bool loses_pointer =
         !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();
@@ -120,6 +126,16 @@ class ExitJudge {
     }
     side.can_free = side.frees_block || overlap(side.reached, frees_);
     return side;
+  }
+
+  // Other sites' blocks may be all that has been seen to go that way.
+  bool is_seen_to_dispose(const std::vector<FlowGraph::NodeId>& sides) const {
+    Nodes barriers = barriers_;
+    barriers.merge(graph_.all_but(scope_.executed));
+    return std::ranges::any_of(sides, [&](FlowGraph::NodeId side) {
+      const BlockFlow flow = follow_block(graph_, side, candidate_.match.direct_holders, barriers);
+      return !flow.stored.empty() || overlap(flow.passed, frees_);
+    });
   }
 
   bool follows_allocating_call() const {
@@ -155,6 +171,18 @@ class ExitJudge {
   const Nodes frees_ = free_paths_.calls_in(graph_);
   Nodes barriers_;  // Beyond these, it is the next block's turn.
 };
+
+// Where the healthy blocks have gone already, a branch only repeats an earlier test of the input.
+bool comes_after_frees(const ExitMap& map, const ExitMap::Exit& exit, const FollowedBlocks& blocks) {
+  const ExitMap::Scope& scope = map.scopes()[exit.scope];
+  bool is_after = false;
+  for (const FlowGraph::NodeId side : (*scope.graph)[exit.from].next) {
+    const auto other = scope.exits.find({exit.from, side});
+    is_after |= other != scope.exits.end() && side != exit.to &&
+                map.exits()[other->second].ties.comes_after_frees(blocks);
+  }
+  return is_after;
+}
 
 // By the scope's place in the map, where the allocating frames come first, from the innermost.
 using Candidates = std::map<std::size_t, std::vector<Candidate>>;
@@ -199,12 +227,13 @@ std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlo
   const double kept_share = blocks.kept_share();
   Callees callees(code, free_paths);
   if (kept_share >= nearly_all_kept)
-    return map.has_contrast() ? std::nullopt : find_unfreed_path(map, callees);
+    return map.has_contrast() ? std::nullopt : find_unfreed_path(map, blocks, callees);
   Candidates all;
   for (const ExitMap::Exit& exit : map.exits()) {
     auto match = map.match(exit, kept_share);
     if (!match) continue;
     Candidate candidate{&exit, &map.scopes()[exit.scope], std::move(*match)};
+    candidate.comes_after_frees = comes_after_frees(map, exit, blocks);
     ExitJudge(candidate, free_paths, callees).judge(blocks.basis() == DropEvidence::Basis::held);
     if (candidate.loss != Loss::none) all[exit.scope].push_back(std::move(candidate));
   }
@@ -215,7 +244,7 @@ std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlo
   return ExitMap::Choice{
       chosen->exit->point, chosen->exit->scope, std::move(exit),
       chosen->is_strong() && !chosen->match.direct_holders.empty() && !chosen->passes_error_on,
-      chosen->loss == Loss::skips_free};
+      chosen->loss == Loss::skips_free, chosen->exit->from};
 }
 
 }  // namespace heapspy

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "drops/losing_edges.h"
+
 namespace heapspy {
 
 using PointKind = ExitMap::Point::Kind;
@@ -21,15 +23,16 @@ std::vector<ExitMap::Scope> ExitMap::frames_of(std::span<const Address> stack) {
     const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
     if (!node || (*graph)[*node].next.empty()) continue;
     const auto callers = stack.subspan(frame + 1);
-    Scope& scope = frames.emplace_back(Scope{graph,
-                                             (*graph)[*node].next.front(),
-                                             {callers.begin(), callers.end()},
-                                             frame,
-                                             node,
-                                             height});
-    scope.flow = follow_block(*graph, scope.start, {{Registers::result}}, {});
-    // Without healthy blocks, only the function in which the pointer ends can be judged.
-    if (!has_contrast_ && scope.flow.returned.empty()) break;
+    const Scope& scope = frames.emplace_back(Scope{.graph = graph,
+                                                   .start = (*graph)[*node].next.front(),
+                                                   .callers = {callers.begin(), callers.end()},
+                                                   .frame = frame,
+                                                   .allocating_call = node,
+                                                   .height = height,
+                                                   .received = {{Registers::result}}});
+    // Without healthy blocks, only the functions that the pointer comes to can be judged.
+    const BlockFlow flow = follow_block(*graph, scope.start, scope.received, {}, true);
+    if (!has_contrast_ && flow.returned.empty() && flow.stored.empty() && frames.size() > 1) break;
   }
   return frames;
 }
@@ -52,12 +55,21 @@ void ExitMap::add_scope(Scope scope) {
   constexpr std::size_t most_scopes = 48;
   const auto is_same = [&](const Scope& other) {
     return other.graph == scope.graph && other.start == scope.start &&
-           other.height == scope.height && other.frame == scope.frame;
+           other.height == scope.height && other.frame == scope.frame &&
+           (has_contrast_ || (other.called_by == scope.called_by && other.received == scope.received));
   };
   if (scopes_.size() >= most_scopes || std::ranges::any_of(scopes_, is_same)) return;
   if (has_contrast_) scope.frees = free_paths_.calls_like_those_in(*scope.graph);
-  scopes_.push_back(std::move(scope));
-  visit(scopes_.size() - 1, scopes_.back().start);
+  const std::size_t index = scopes_.size();
+  const Scope& added = scopes_.emplace_back(std::move(scope));
+  // The arrival shows where the frame gets the block. A wrapper's would be hit by the whole program.
+  if (!has_contrast_ && added.allocating_call) {
+    add_exit(index, *added.allocating_call, added.start);
+    points_.at(exits_.back().point).is_decisive |=
+        follow_block(*added.graph, added.start, added.received, {}).returned.empty();
+  }
+  add_losing_exits(index);
+  visit(index, added.start);
 }
 
 void ExitMap::add_function(std::span<const Address> stack) {
@@ -102,33 +114,46 @@ void ExitMap::visit(std::size_t scope, NodeId node) {
     if (id == scopes_[scope].allocating_call || !scopes_[scope].executed.insert(id).second) return;
     has_new_code_ = true;
   }
-  for (const NodeId next : graph[run.back()].next) add_exit(scope, run.back(), next);
+  for (const NodeId next : graph[run.back()].next) {
+    add_exit(scope, run.back(), next);
+    // That exit may never be watched, and must not keep the code after it from being.
+    if (points_.at(exits_[scopes_[scope].exits.at({run.back(), next})].point).is_near_tight_loop)
+      visit(scope, next);
+  }
 }
 
-bool ExitMap::may_skip_free(const Scope& scope, NodeId from, NodeId to) {
-  const FlowGraph& graph = *scope.graph;
-  if (scope.frees.empty()) {
-    const auto holders = scope.flow.holders.find(from);
-    return holders != scope.flow.holders.end() && callees_.can_free(graph, from, holders->second) &&
-           !callees_.can_free(graph, to, holders->second);
+// These do not wait until the code before them is known to run.
+void ExitMap::add_losing_exits(std::size_t index) {
+  constexpr std::size_t most_ahead = 24;
+  Scope& scope = scopes_[index];
+  scope.losing.merge(find_losing_edges(*scope.graph, scope.start, scope.received, scope.frees,
+                                       scope.allocating_call, callees_));
+  for (const auto& [from, to] : scope.losing) {
+    if (scope.losing.size() <= most_ahead) add_exit(index, from, to);
+    if (const auto known = scope.exits.find({from, to}); known != scope.exits.end()) {
+      Exit& exit = exits_[known->second];
+      exit.may_lose_block = points_.at(exit.point).is_decisive = true;
+    }
   }
-  const auto comes_to_free = [&](NodeId side) {
-    return std::ranges::any_of(graph.reach(side, {from}),
-                               [&](NodeId id) { return scope.frees.contains(id); });
-  };
-  return !comes_to_free(to) && std::ranges::any_of(graph[from].next, comes_to_free);
 }
 
 void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
-  const FlowGraph& graph = *scopes_[scope].graph;
-  const bool has_own_code =
-      graph[to].previous.size() == 1 && to != graph.entry && !graph[to].is_made_up;
+  Scope& in = scopes_[scope];
+  if (!in.exits.try_emplace({from, to}, exits_.size()).second) return;
+  const FlowGraph& graph = *in.graph;
+  const bool is_arrival = from == in.allocating_call;
+  const bool has_own_code = is_arrival || (graph[to].previous.size() == 1 && to != graph.entry &&
+                                           !graph[to].is_made_up);
   const Address address = graph[has_own_code ? to : from].address;
   Point& point = point_at(address, has_own_code ? PointKind::own_code : PointKind::branch, scope);
   if (point.kind == PointKind::call) point.kind = PointKind::own_code;
   if (!has_own_code) point.kind = PointKind::branch;
   point.exits.push_back(exits_.size());
-  point.may_skip_free |= may_skip_free(scopes_[scope], from, to);
+  const bool may_lose_block =
+      in.losing.contains({from, to}) ||
+      (has_contrast_ && (skips_free_in_round(graph, from, to, in.frees, in.allocating_call) ||
+                         (in.frame && overwrites_unused_field(graph, from, to))));
+  point.is_decisive |= may_lose_block;
   // What was seen here before is of no use to the new exit.
   point.blocks_made = 0;
   point.hits = 0;
@@ -136,18 +161,28 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
                     .from = from,
                     .to = to,
                     .point = address,
-                    .first_window = point.windows.size()});
-  // It may never be watched, and must not keep the code after it from being.
-  if (point.is_near_tight_loop) visit(scope, to);
+                    .first_window = point.windows.size(),
+                    .may_lose_block = may_lose_block});
+}
+
+void ExitMap::suspect(std::size_t scope, NodeId branch) {
+  for (const auto& [edge, exit] : scopes_[scope].exits) {
+    if (edge.first == branch) points_.at(exits_[exit].point).is_beside_suspect = true;
+  }
 }
 
 void ExitMap::add_calls() {
   constexpr int farthest = 2;
   for (std::size_t index = 0; index < scopes_.size(); ++index) {
     const Scope& scope = scopes_[index];
-    for (const NodeId id : scope.executed) {
+    // Without healthy blocks, a callee is of use only if the caller is known to pass it the block.
+    const FlowGraph::Nodes calls =
+        has_contrast_ ? scope.executed
+                      : callees_.disposals(*scope.graph, follow_block(*scope.graph, scope.start,
+                                                                      scope.received, {}));
+    for (const NodeId id : calls) {
       const FlowGraph::Node& node = (*scope.graph)[id];
-      if (!node.is_call() || node.is_made_up || scope.distance >= farthest ||
+      if (!node.is_call() || node.is_made_up || !scope.executed.contains(id) || scope.distance >= farthest ||
           (points_.contains(node.address) && points_[node.address].call))
         continue;
       const Address callee = code_.destination_of(node.effect);
@@ -213,26 +248,58 @@ void ExitMap::note(const BreakpointHit& hit, Seconds since) {
   if (point.call) note_call(point, hit);
   const std::optional<bool> is_taken = is_branch_taken(code_.bytes_at(hit.address), hit);
   for (const std::size_t index : std::vector(point.exits)) {
-    const Exit& exit = exits_[index];
-    const FlowGraph::Node& from = (*scopes_[exit.scope].graph)[exit.from];
+    Exit& exit = exits_[index];
+    const Scope& scope = scopes_[exit.scope];
+    const FlowGraph::Node& from = (*scope.graph)[exit.from];
+    Ties::Circumstances known{.newest = newest_block(scope, hit.registers.sp(), {since, hit.time}),
+                              .followed_for = hit.time - since};
+    // A breakpoint on the branch itself sees every block that comes by.
+    if (from.address == hit.address && scope.frame && known.newest > exit.latest_at_branch) {
+      known.is_first_pass = blocks_[*known.newest].birth >= point.armed_at;
+      exit.latest_at_branch = known.newest;
+    }
     if (from.address != hit.address || (is_taken && exit.to == from.next.at(*is_taken ? 1 : 0)))
-      note_exit(index, hit, since);
+      note_exit(index, hit, std::move(known));
   }
   if (is_wide_ && std::exchange(has_new_code_, false)) add_calls();
 }
 
-void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Seconds since) {
+void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Ties::Circumstances known) {
   Exit& exit = exits_[index];
   const Scope& scope = scopes_[exit.scope];
-  const auto newest = newest_block(scope, hit.registers.sp(), {since, hit.time});
+  const auto newest = known.newest;
   if (newest && scope.frame) threads_[hit.thread] = blocks_[*newest].thread;
   exit.is_taken = true;
-  exit.ties.add(frame_of(hit, scope), newest, hit.time - since, blocks_);
+  const HitFrame frame = frame_of(hit, scope);
+  known.is_in_use = [&](const WordPlace& place) {
+    if (!exit.may_lose_block) return false;
+    const auto [use, is_new] = exit.places_in_use.try_emplace(place, false);
+    if (is_new)
+      use->second = is_disposed_of_otherwise(*scope.graph, exit.from, exit.to, place, callees_);
+    return use->second;
+  };
+  exit.ties.add(frame, known, blocks_);
+  if (exit.from != scope.allocating_call) visit(exit.scope, exit.from);
   visit(exit.scope, exit.to);
+  if (newest && scope.frame && (has_contrast_ || exit.from == scope.allocating_call))
+    note_holders(exit.scope, frame, *newest);
+}
+
+// A callee may deliver the block through a pointer to its caller's variable.
+void ExitMap::note_holders(std::size_t index, const HitFrame& frame, FollowedBlocks::Id block) {
+  constexpr std::size_t most_holders = 4;
+  Scope& scope = scopes_[index];
+  const std::size_t known = scope.received.size();
+  for (const auto& [place, word] : frame.words()) {
+    if (place.offset && word == blocks_[block].address && scope.received.size() < most_holders &&
+        blocks_[block].end >= frame.hit().time)
+      scope.received.insert(place);
+  }
+  if (scope.received.size() > known) add_losing_exits(index);
 }
 
 void ExitMap::note_call(Point& point, const BreakpointHit& hit) {
-  const auto [index, id] = point.call.value_or(Point::Call{});
+  const auto [index, id] = point.call.value_or(Call{});
   const Scope& scope = scopes_[index];
   const Effect& call = (*scope.graph)[id].effect;
   const HitFrame frame = frame_of(hit, scope);
@@ -252,10 +319,16 @@ void ExitMap::note_call(Point& point, const BreakpointHit& hit) {
   if (graph == nullptr || !graph->entry) return;
   std::vector callers{hit.address};
   callers.insert(callers.end(), scope.callers.begin(), scope.callers.end());
+  std::set<WordPlace> received;
+  for (const unsigned number : Registers::arguments) {
+    if (is_block(Address(hit.registers.values.at(number)))) received.insert({number});
+  }
   add_scope({.graph = graph,
              .start = *graph->entry,
              .callers = std::move(callers),
-             .distance = scope.distance + 1});
+             .distance = scope.distance + 1,
+             .called_by = point.call,
+             .received = std::move(received)});
 }
 
 // The exit is the call that is thrown out of, in the innermost frame that the block was made under.
@@ -279,8 +352,8 @@ void ExitMap::note_throw(const BreakpointHit& hit, Seconds since) {
             {.scope = index, .from = *call, .to = *call, .is_throw = true, .point = hit.address});
       }
       const BreakpointHit bare{.time = hit.time};
-      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process}, newest,
-                                     hit.time - since, blocks_);
+      return exits_[*place].ties.add({bare, *scope.graph, 0, code_.target().process},
+                                     {.newest = newest, .followed_for = hit.time - since}, blocks_);
     }
   }
 }

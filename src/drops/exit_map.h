@@ -17,6 +17,13 @@ class ExitMap {
  public:
   using NodeId = FlowGraph::NodeId;
 
+  struct Call {
+    std::size_t scope = 0;
+    NodeId node = 0;
+
+    bool operator==(const Call&) const = default;
+  };
+
   // A function, from one point on.
   struct Scope {
     const FlowGraph* graph = nullptr;
@@ -27,9 +34,12 @@ class ExitMap {
     std::optional<NodeId> allocating_call;
     std::optional<std::uint64_t> height;  // Above the first frame, if those below have fixed sizes.
     int distance = 0;                     // In calls, from such a frame or from a free.
+    std::optional<Call> called_by;        // If a block has been seen to be passed to it.
+    std::set<WordPlace> received;         // Where the block is at the start, as far as is known.
     FlowGraph::Nodes executed;
-    FlowGraph::Nodes frees;  // The calls that may be one. Only with contrast.
-    BlockFlow flow;          // Of the allocating call's result, on any path.
+    FlowGraph::Nodes frees;   // The calls that may be one. Only with contrast.
+    FlowGraph::Edges losing;  // After which the block cannot be freed or handed on.
+    std::map<std::pair<NodeId, NodeId>, std::size_t> exits;
   };
 
   struct Exit {
@@ -40,6 +50,9 @@ class ExitMap {
     Address point;
     std::size_t first_window = 0;  // Of that point's.
     bool is_taken = false;
+    bool may_lose_block = false;
+    std::optional<FollowedBlocks::Id> latest_at_branch;  // Whichever way it went.
+    std::map<WordPlace, bool> places_in_use;
     Ties ties;
   };
 
@@ -52,17 +65,14 @@ class ExitMap {
       thrower,
     };
 
-    struct Call {
-      std::size_t scope = 0;
-      NodeId node = 0;
-    };
-
     Kind kind = Kind::own_code;
     std::size_t scope = 0;     // The first that it was added for.
     std::optional<Call> call;  // If there is one here, whose arguments may lead to a block.
     std::vector<std::size_t> exits;
     bool is_near_tight_loop = false;
-    bool may_skip_free = false;  // One of its exits cannot come to a free that the other way can.
+    bool is_decisive = false;  // One of its exits may lose the block, or is a frame's arrival.
+    bool is_beside_suspect = false;  // Kept blocks seem to go the branch's other way.
+    Seconds armed_at{};
     std::vector<Window> windows;
     std::size_t blocks_made = 0;  // In those that count for its latest exit.
     std::uint32_t hits = 0;
@@ -75,6 +85,7 @@ class ExitMap {
     // The block is at hand there, so only another exit of that scope could be a better choice.
     bool has_block = true;
     bool skips_free = false;  // And then none could.
+    std::optional<NodeId> branch;  // What healthy blocks do there has yet to bear it out.
   };
 
   // `stacks` make most of the blocks. `has_contrast` if some of the blocks are healthy.
@@ -89,6 +100,9 @@ class ExitMap {
   void add_function(std::span<const Address> stack);
   // The lead has been followed without a gap since `since`.
   void note(const BreakpointHit& hit, Seconds since);
+
+  // The other ways out of the exit's branch are to be watched soon.
+  void suspect(std::size_t scope, NodeId branch);
 
   std::optional<Ties::Match> match(const Exit& exit, double kept_share) const;
   DropEvidence::Exit describe(const Exit& exit, const DropEvidence::Support& support) const;
@@ -105,14 +119,15 @@ class ExitMap {
   std::vector<Scope> frames_of(std::span<const Address> stack);
   void add_scope(Scope scope);
   void visit(std::size_t scope, NodeId node);
-  bool may_skip_free(const Scope& scope, NodeId from, NodeId to);
+  void add_losing_exits(std::size_t index);
   void add_exit(std::size_t scope, NodeId from, NodeId to);
+  void note_holders(std::size_t index, const HitFrame& frame, FollowedBlocks::Id block);
   Point& point_at(Address address, Point::Kind kind, std::size_t scope);
   void add_calls();
   std::optional<FollowedBlocks::Id> newest_block(const Scope& scope, Address sp,
                                                  Window during) const;
   HitFrame frame_of(const BreakpointHit& hit, const Scope& scope) const;
-  void note_exit(std::size_t index, const BreakpointHit& hit, Seconds since);
+  void note_exit(std::size_t index, const BreakpointHit& hit, Ties::Circumstances known);
   void note_call(Point& point, const BreakpointHit& hit);
   void note_throw(const BreakpointHit& hit, Seconds since);
 

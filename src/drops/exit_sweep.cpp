@@ -33,25 +33,26 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   // Code that the whole program shares, as a wrapper of malloc is, would spend every hit on others.
   constexpr std::uint32_t most_hits_per_block = 3;
   if (point.hits > (point.blocks_made + 2) * most_hits_per_block * pace_.patience &&
-      !point.may_skip_free && !chosen_)
+      !point.is_decisive && !chosen_)
     return Need::none;
   const std::uint32_t enough_blocks = blocks_to_confirm(pace_.kept_share) * pace_.patience;
   const std::uint32_t hits_of_call = 3 * pace_.patience;
   if ((chosen_ && address != chosen_) ||
-      (point.is_near_tight_loop && !point.may_skip_free && pace_.patience == 1))
+      (point.is_near_tight_loop && !point.is_decisive && pace_.patience == 1))
     return Need::none;
   bool is_unseen =
       point.kind == ExitMap::Point::Kind::thrower || (point.call && point.hits < hits_of_call);
   bool is_promising = false;
   for (const std::size_t index : point.exits) {
     // Without healthy blocks, all that matters of the others is which code is run.
-    if (!map_.has_contrast() && !point.may_skip_free) {
+    if (!map_.has_contrast() && !point.is_decisive) {
       is_unseen |= !map_.exits()[index].is_taken;
       continue;
     }
     const Ties::Standing standing = map_.exits()[index].ties.standing(
         blocks_, pace_.patience,
-        chosen_ ? std::max(convincing_blocks, enough_blocks) : enough_blocks);
+        chosen_ ? std::max(convincing_blocks, enough_blocks) : enough_blocks,
+        map_.exits()[index].may_lose_block || point.is_beside_suspect);
     is_unseen |= standing == unseen;
     is_promising |= standing == promising;
   }
@@ -62,9 +63,9 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   if (is_promising && is_within(kept_to_confirm, most_hits)) return Need::confirm;
   // Where every block causes a hit, waiting for as many would cost too much.
   const auto hits_to_look = static_cast<std::uint32_t>(
-      point.may_skip_free ? most_hits / 2.0
+      point.is_decisive ? most_hits / 2.0
                           : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
-  const bool is_costly = point.kind != ExitMap::Point::Kind::own_code;
+  const bool is_costly = point.kind != ExitMap::Point::Kind::own_code && !point.is_decisive;
   return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look)
              ? Need::look
              : Need::none;
@@ -76,7 +77,7 @@ std::size_t ExitSweep::turn_length() const {
   return std::max<std::size_t>(pace_.blocks_for(2), 1);
 }
 
-// The exits that skip a free come first, and then those of the nearer functions. Each turn that a
+// The exits that may lose a block come first, and then those of the nearer functions. Each turn that a
 // point has had puts it back.
 std::size_t ExitSweep::place_in_queue(const ExitMap::Point& point) const {
   constexpr std::size_t farthest = 8;
@@ -84,14 +85,15 @@ std::size_t ExitSweep::place_in_queue(const ExitMap::Point& point) const {
   const ExitMap::Scope& scope = map_.scopes()[point.scope];
   const std::size_t distance =
       std::min(scope.frame ? point.scope : 2 * static_cast<std::size_t>(scope.distance), farthest);
-  return (point.may_skip_free ? turns : distance + 4 * turns) +
+  return (point.is_decisive || point.is_beside_suspect ? turns : distance + 4 * turns) +
          (point.is_near_tight_loop ? farthest : 0);
 }
 
-bool ExitSweep::has_looked_at(std::size_t scope) const {
+bool ExitSweep::has_looked_at(std::size_t scope, std::optional<ExitMap::NodeId> branch) const {
   return std::ranges::none_of(map_.exits(), [&](const ExitMap::Exit& exit) {
-    return exit.scope == scope && !map_.points()[exit.point].is_near_tight_loop &&
-           need_of(exit.point) != Need::none;
+    if (exit.scope != scope || map_.points()[exit.point].is_near_tight_loop) return false;
+    return branch ? exit.from == branch && need_of(exit.point) == Need::look
+                  : need_of(exit.point) != Need::none;
   });
 }
 
@@ -162,7 +164,7 @@ void ExitSweep::arm_next(Seconds credit) {
     if (std::ranges::count(waiting_hits_, address, &BreakpointHit::address) > 0) continue;
     const Need need = place != 0 ? Need::look : Need::confirm;
     if (!registers_.arm(request_for(address, map_.points()[address], need, credit))) break;
-    armed_[address] = registers_.now();
+    armed_[address] = map_.points()[address].armed_at = registers_.now();
   }
   // A debugger may have all of some thread's registers.
   constexpr int most_failures = 500;

@@ -34,7 +34,7 @@ class ExitSweep {
     is_done_ &= point == chosen_;
     chosen_ = point;
   }
-  bool has_looked_at(std::size_t scope) const;
+  bool has_looked_at(std::size_t scope, std::optional<ExitMap::NodeId> branch = {}) const;
   // The map has new points.
   void resume() { is_done_ = false; }
   bool is_done() const { return is_done_; }

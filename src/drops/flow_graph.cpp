@@ -56,6 +56,14 @@ std::optional<FlowGraph::NodeId> FlowGraph::find(Address address) const {
   return address < nodes[id].effect.next ? std::optional(id) : std::nullopt;
 }
 
+FlowGraph::Nodes FlowGraph::all_but(const Nodes& wanted) const {
+  Nodes rest;
+  for (NodeId id = 0; id < nodes.size(); ++id) {
+    if (!wanted.contains(id)) rest.insert(rest.end(), id);
+  }
+  return rest;
+}
+
 FlowGraph::Nodes FlowGraph::reach(NodeId from, const Nodes& barriers) const {
   Nodes reached;
   for (std::vector waiting{from}; !waiting.empty();) {
@@ -65,6 +73,24 @@ FlowGraph::Nodes FlowGraph::reach(NodeId from, const Nodes& barriers) const {
       waiting.insert(waiting.end(), nodes[id].next.begin(), nodes[id].next.end());
   }
   return reached;
+}
+
+FlowGraph::Edges FlowGraph::edges_away_from(const Nodes& goals, const Nodes& within) const {
+  Nodes leading = goals;
+  for (std::vector<NodeId> waiting(goals.begin(), goals.end()); !waiting.empty();) {
+    const NodeId id = waiting.back();
+    waiting.pop_back();
+    for (const NodeId earlier : nodes[id].previous) {
+      if (within.contains(earlier) && leading.insert(earlier).second) waiting.push_back(earlier);
+    }
+  }
+  Edges edges;
+  for (const NodeId from : leading) {
+    for (const NodeId to : nodes[from].next) {
+      if (nodes[from].next.size() > 1 && !leading.contains(to)) edges.emplace(from, to);
+    }
+  }
+  return edges;
 }
 
 std::vector<FlowGraph::NodeId> FlowGraph::straight_run(NodeId from) const {

@@ -13,6 +13,7 @@ namespace heapspy {
 struct FlowGraph {
   using NodeId = std::uint32_t;
   using Nodes = std::set<NodeId>;
+  using Edges = std::set<std::pair<NodeId, NodeId>>;
 
   struct Node {
     Address address;
@@ -40,8 +41,12 @@ struct FlowGraph {
   const Node& operator[](NodeId id) const { return nodes.at(id); }
   // The instruction that covers the address.
   std::optional<NodeId> find(Address address) const;
+  Nodes all_but(const Nodes& wanted) const;
   // Paths end before they come to a barrier.
   Nodes reach(NodeId from, const Nodes& barriers) const;
+  // The ways out of branches after which no goal can be reached through `within`, though one could
+  // before.
+  Edges edges_away_from(const Nodes& goals, const Nodes& within) const;
   // From this node to the next branch or the function's end, both included.
   std::vector<NodeId> straight_run(NodeId from) const;
   bool is_on_stack(const WordPlace& place) const;

@@ -63,6 +63,8 @@ void FollowedBlocks::note_scan(std::span<const Address> lost, std::span<const Ad
   constexpr std::size_t few = 3;
   basis_ = lost_count >= std::min(few, held_count + 1) ? DropEvidence::Basis::lost
                                                        : DropEvidence::Basis::held;
+  // A stale word can keep a chain of lost blocks in reach, but seldom this many.
+  are_held_sound_ = held_count * 2 > lost_count;
   is_age_enough_ = basis_ == DropEvidence::Basis::held || held_count * 10 <= lost_count;
 }
 
@@ -139,8 +141,7 @@ FollowedBlocks::Fate FollowedBlocks::fate_of(Id id) const {
       return basis_ == DropEvidence::Basis::lost ? Fate::kept : Fate::open;
     case State::reached:
       return basis_ == DropEvidence::Basis::held ? Fate::kept
-             : is_age_enough_                    ? Fate::open
-                                                 : Fate::healthy;
+             : are_held_sound_ ? Fate::healthy : Fate::open;
     case State::live:
       return is_age_enough_ && now_ - block.birth > horizon_ ? Fate::kept : Fate::open;
     case State::vanished:

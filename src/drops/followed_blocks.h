@@ -101,6 +101,7 @@ class FollowedBlocks {
   Seconds first_horizon_;
   Seconds now_{};
   DropEvidence::Basis basis_ = DropEvidence::Basis::age;
+  bool are_held_sound_ = false;  // Beside lost ones, so that they count as healthy.
   bool is_age_enough_ = true;  // To call a block kept that no scan has looked at.
 };
 

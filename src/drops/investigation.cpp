@@ -165,7 +165,9 @@ void Investigation::steer_sweep() {
   if (!exits_ || !sweep_) return;
   const auto choice = choose_exit(*exits_, blocks_, free_paths_, code_);
   if (!choice) return sweep_->concentrate_on({});
-  if (choice->has_block && (choice->skips_free || sweep_->has_looked_at(choice->scope)))
+  if (choice->branch) exits_->suspect(choice->scope, *choice->branch);
+  if (choice->has_block &&
+      sweep_->has_looked_at(choice->scope, choice->skips_free ? choice->branch : std::nullopt))
     sweep_->concentrate_on(choice->point);
 }
 
@@ -176,7 +178,7 @@ bool Investigation::extend_sweep() {
     sweep_->concentrate_on(choice->point);
     return !sweep_->is_done();
   }
-  if (exits_->is_wide() || !exits_->has_contrast()) return false;
+  if (exits_->is_wide()) return false;
   exits_->widen();
   sweep_->resume();
   return true;
@@ -247,7 +249,7 @@ void Investigation::enter(Stage stage, Seconds now) {
     std::vector<std::vector<Address>> stacks = stacks_;
     for (const StackId stack : lead_.relatives)
       stacks.push_back(calls_of(stack, Focus::most_calls));
-    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, pace_);
+    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, exits_ ? &*exits_ : nullptr, pace_);
   }
 }
 
@@ -273,11 +275,28 @@ std::optional<DropEvidence::Owner> Investigation::find_owner() {
 std::optional<DropEvidence::Exit> Investigation::find_exit() {
   const auto choice = exits_ ? choose_exit(*exits_, blocks_, free_paths_, code_) : std::nullopt;
   std::optional<DropEvidence::Exit> exit = choice ? std::optional(choice->exit) : std::nullopt;
-  // Overwriting a counted pointer is right, if a put comes first.
   if (!exit && overwrites_ && blocks_.basis() != DropEvidence::Basis::held &&
-      blocks_.kept_share() < nearly_all_kept && free_paths_.count_offsets().empty())
+      blocks_.kept_share() < nearly_all_kept)
     exit = overwrites_->choose();
+  // Overwriting a counted pointer is right, if a put comes first.
+  if (!choice && exit && may_be_counted()) return std::nullopt;
   return exit && exit->support.kept >= fewest_blocks ? exit : std::nullopt;
+}
+
+// What is counted on the way to their frees may be their owner. Their own counts would be small.
+bool Investigation::may_be_counted() const {
+  constexpr std::uint32_t most_references = 31;
+  const std::vector<FollowedBlocks::Id> kept = blocks_.with_fate(BlockFate::kept);
+  return std::ranges::any_of(free_paths_.count_offsets(), [&](std::int64_t offset) {
+    const auto has_count = [&](FollowedBlocks::Id id) {
+      // A string may have its count before the address that the program uses.
+      if (offset < 0) return true;
+      const Bytes low = tools_.target.process.read_bytes(blocks_[id].address + offset, 1);
+      return std::cmp_less(offset, blocks_[id].size) &&
+             (low.empty() || static_cast<std::uint32_t>(low.front()) <= most_references);
+    };
+    return std::ranges::count_if(kept, has_count) * 2 > std::ssize(kept);
+  });
 }
 
 std::vector<DropEvidence::Value> Investigation::find_values() {

@@ -67,6 +67,7 @@ class Investigation {
   void enter(Stage stage, Seconds now);
   std::optional<DropEvidence::Owner> find_owner();
   std::optional<DropEvidence::Exit> find_exit();
+  bool may_be_counted() const;
   std::vector<DropEvidence::Value> find_values();
   std::vector<Address> calls_of(StackId stack, std::size_t most_frames) const;
 

@@ -5,10 +5,27 @@
 #include "drops/block_flow.h"
 
 namespace heapspy {
+namespace {
+
+std::vector<Address> stack_at(Address address, std::span<const Address> callers) {
+  std::vector stack{address};
+  stack.insert(stack.end(), callers.begin(), callers.end());
+  return stack;
+}
+
+// If the instruction copies a register to a field.
+std::optional<std::int64_t> field_offset(const FlowGraph& graph, FlowGraph::NodeId node) {
+  const Effect& effect = graph[node].effect;
+  return effect.source && effect.destination && !graph.is_on_stack(*effect.destination)
+             ? effect.destination->offset
+             : std::nullopt;
+}
+
+}  // namespace
 
 OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
                                DebugRegisters& registers, Focus& focus,
-                               std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace)
+                               std::span<const std::vector<Address>> stacks, const ExitMap* map, ExitSweep::Pace pace)
     : code_(code), blocks_(blocks), registers_(registers), focus_(focus), pace_(pace) {
   constexpr std::size_t most_frames = 6;
   for (const std::vector<Address>& stack : stacks) {
@@ -24,37 +41,53 @@ OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
                       {{Registers::result}}, 0, is_returned);
     }
   }
+  std::set<std::int64_t> offsets;
+  for (const auto& [address, assignment] : assignments_) {
+    if (const auto offset = field_offset(*assignment.graph, assignment.node)) offsets.insert(*offset);
+  }
+  if (map != nullptr) {
+    for (const ExitMap::Scope& scope : map->scopes()) add_rivals(*scope.graph, scope.callers, offsets);
+  }
   registers_.choose_threads();
+}
+
+// Other code that has the blocks at hand may put blocks from elsewhere into the same field.
+void OverwriteWatch::add_rivals(const FlowGraph& graph, std::span<const Address> callers,
+                                const std::set<std::int64_t>& offsets) {
+  for (FlowGraph::NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const auto offset = field_offset(graph, id);
+    if (offset && offsets.contains(*offset)) add(graph, id, callers);
+  }
+}
+
+void OverwriteWatch::add(const FlowGraph& graph, FlowGraph::NodeId node,
+                         std::span<const Address> callers) {
+  constexpr std::size_t most_assignments = 48;
+  const Address address = graph[node].address;
+  if (assignments_.size() < most_assignments && !graph.is_near_tight_loop(address))
+    assignments_.try_emplace(address, Assignment{&graph, node, stack_at(address, callers)});
 }
 
 void OverwriteWatch::add_assignments(std::span<const Address> callers, const FlowGraph& graph,
                                      FlowGraph::NodeId start, const std::set<WordPlace>& holders,
                                      int depth, bool& is_returned) {
-  constexpr std::size_t most_assignments = 48;
   constexpr int deepest = 2;
   const BlockFlow flow = follow_block(graph, start, holders, {});
   // A function like memcpy gives back what it was given.
   if (depth == 0)
     is_returned = !flow.returned.empty() || (!flow.passed.empty() && flow.stored.empty());
-  const auto stack_at = [&](FlowGraph::NodeId id) {
-    std::vector stack{graph[id].address};
-    stack.insert(stack.end(), callers.begin(), callers.end());
-    return stack;
-  };
   for (const FlowGraph::NodeId id : flow.assigned) {
     // A variable can be overwritten only in a loop. Before that, its register is the caller's.
     const bool is_of_use =
         flow.stored.contains(id) ||
         (!graph[id].next.empty() && graph.reach(graph[id].next.front(), {}).contains(id));
-    if (is_of_use && assignments_.size() < most_assignments &&
-        !graph.is_near_tight_loop(graph[id].address))
-      assignments_.try_emplace(graph[id].address, Assignment{&graph, id, stack_at(id)});
+    if (is_of_use) add(graph, id, callers);
   }
   for (const auto& [call, arguments] : flow.arguments) {
     const Address callee = depth < deepest ? code_.destination_of(graph[call].effect) : Address();
     const FlowGraph* const inner = code_.is_programs_own(callee) ? code_.graph_at(callee) : nullptr;
     if (inner != nullptr && inner->entry)
-      add_assignments(stack_at(call), *inner, *inner->entry, arguments, depth + 1, is_returned);
+      add_assignments(stack_at(graph[call].address, callers), *inner, *inner->entry, arguments, depth + 1, is_returned);
   }
 }
 

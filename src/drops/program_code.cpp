@@ -257,10 +257,7 @@ void ProgramCode::link(FlowGraph& graph) {
   }
 }
 
-const std::vector<Address>& ProgramCode::throwers() {
-  constexpr std::array names = {"_Unwind_RaiseException", "longjmp", "_longjmp", "siglongjmp",
-                                "__longjmp_chk"};
-  if (throwers_) return *throwers_;
+std::set<Address> ProgramCode::functions_called(std::span<const char* const> names) const {
   std::set<Address> found;
   for (const Module* const module : target_.modules.loaded()) {
     if (!module->image) continue;
@@ -269,7 +266,23 @@ const std::vector<Address>& ProgramCode::throwers() {
         found.insert(module->at(symbol.address));
     });
   }
-  return throwers_.emplace(found.begin(), found.end());
+  return found;
+}
+
+const std::set<Address>& ProgramCode::throwers() {
+  constexpr std::array names = {"_Unwind_RaiseException", "longjmp", "_longjmp", "siglongjmp",
+                                "__longjmp_chk"};
+  return throwers_ ? *throwers_ : throwers_.emplace(functions_called(names));
+}
+
+bool ProgramCode::passes_on(Address function) {
+  constexpr std::array names = {
+      "pthread_create", "thrd_create", "clone", "makecontext", "pthread_setspecific", "tss_set",
+      "pthread_exit", "tsearch", "hsearch", "hsearch_r", "insque", "fopencookie", "__cxa_throw",
+      "_ZNSt8__detail15_List_node_base7_M_hookEPS0_",
+      "_ZSt29_Rb_tree_insert_and_rebalancebPSt18_Rb_tree_node_baseS0_RS_"};
+  if (!passers_) passers_ = functions_called(names);
+  return passers_->contains(function);
 }
 
 }  // namespace heapspy

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -32,7 +33,9 @@ class ProgramCode {
   // The bytes from the stack pointer to the saved registers. 0 if that is not fixed.
   std::uint64_t frame_size_at(Address address);
   // The entries of the functions that throw exceptions, and of longjmp.
-  const std::vector<Address>& throwers();
+  const std::set<Address>& throwers();
+  // Whether the C or C++ library puts this function's argument where the program finds it again.
+  bool passes_on(Address function);
 
  private:
   struct Callee {
@@ -40,6 +43,7 @@ class ProgramCode {
     std::optional<FlowGraph::Node::Leaf> leaf;
   };
 
+  std::set<Address> functions_called(std::span<const char* const> names) const;
   const UnwindTables* tables_at(Address address);
   std::unique_ptr<FlowGraph> build_graph(const UnwindTables& tables, Address address);
   void link(FlowGraph& graph);
@@ -56,7 +60,8 @@ class ProgramCode {
   std::map<Address, const FlowGraph*> parts_;
   std::map<std::string_view, Address> exports_;
   std::map<Address, Callee> callees_;
-  std::optional<std::vector<Address>> throwers_;
+  std::optional<std::set<Address>> throwers_;
+  std::optional<std::set<Address>> passers_;
 };
 
 }  // namespace heapspy

@@ -87,16 +87,18 @@ void Ties::add_to(Channel& channel, FollowedBlocks::Id id, const HitFrame& frame
   }
 }
 
-void Ties::add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest,
-               Seconds followed_for, const FollowedBlocks& blocks) {
+void Ties::add(const HitFrame& frame, const Circumstances& known, const FollowedBlocks& blocks) {
   ++hits_;
-  chance_all_older_ *= std::min(blocks.survival(followed_for), 0.9);
+  chance_all_older_ *= std::min(blocks.survival(known.followed_for), 0.9);
   // The same block is the newest again whenever the function has run without making one.
-  if (newest && !has_seen(channels_[{}].sightings, *newest))
-    add_to(channels_[{}], *newest, frame, blocks);
+  if (known.newest && !has_seen(channels_[Tie::newest].sightings, *known.newest))
+    add_to(channels_[Tie::newest], *known.newest, frame, blocks);
+  if (known.newest && known.is_first_pass)
+    add_to(channels_[Tie::first_pass], *known.newest, frame, blocks);
   for (const auto& [place, word] : frame.words()) {
     const auto id = blocks.find(word, frame.hit().time);
-    if (!id) continue;
+    if (!id || (blocks[*id].end < frame.hit().time && known.is_in_use && known.is_in_use(place)))
+      continue;
     Channel& channel = channels_[place];
     // A block is dropped once, so code that keeps coming across it is doing something else.
     if (has_seen(channel.sightings, *id)) {
@@ -111,7 +113,7 @@ void Ties::add(std::optional<FollowedBlocks::Sighting> sighting) {
   ++hits_;
   chance_all_older_ = 0;
   if (!sighting) return;
-  Channel& channel = channels_[{}];
+  Channel& channel = channels_[Tie::newest];
   if (has_seen(channel.sightings, sighting->block)) {
     ++channel.strays;
   } else {
@@ -125,6 +127,7 @@ Ties::Count Ties::count(const Channel& channel, const FollowedBlocks& blocks) {
     const Fate fate = blocks.fate_of(sighting.block);
     if (fate == Fate::healthy) {
       ++count.against;
+      count.freed_before += blocks[sighting.block].end < sighting.time ? 1 : 0;
     } else if (fate == Fate::kept) {
       count.kept.push_back(sighting);
     } else {
@@ -155,13 +158,13 @@ bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const Follow
 }
 
 Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience,
-                              std::size_t enough_blocks) const {
+                              std::size_t enough_blocks, bool may_lose_block) const {
   const std::uint32_t telling_hits = 2 * patience;
   std::size_t most = 0;
   std::size_t most_against = 0;
   for (const auto& [place, channel] : channels_) {
     const Count found = count(channel, blocks);
-    most_against = std::max(most_against, found.against);
+    most_against = std::max(most_against, found.against - (may_lose_block ? found.freed_before : 0));
     const std::size_t live = found.kept.size() + found.open;
     if (found.against * 2 <= live && found.against <= 1 + live / 5) most = std::max(most, live);
   }
@@ -174,6 +177,17 @@ Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience,
              : Standing::refuted;
 }
 
+bool Ties::comes_after_frees(const FollowedBlocks& blocks) const {
+  std::size_t most_freed = 0;
+  std::size_t most_live = 0;
+  for (const auto& [place, channel] : channels_) {
+    const Count found = count(channel, blocks);
+    most_freed = std::max(most_freed, found.freed_before);
+    most_live = std::max(most_live, found.against - channel.strays - found.freed_before);
+  }
+  return most_freed > 2 * most_live;
+}
+
 std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks,
                                        std::span<const Window> windows, double kept_share) const {
   constexpr double least_share = 0.5;
@@ -184,7 +198,7 @@ std::optional<Ties::Match> Ties::match(const FollowedBlocks& blocks,
     const auto against = static_cast<double>(found.against);
     if (found.kept.size() < 2 || against * 9 > kept ||
         (kept_share < nearly_all_kept &&
-         !is_beyond_chance(found, place.has_value(), blocks, kept_share)))
+         !is_beyond_chance(found, std::holds_alternative<WordPlace>(place), blocks, kept_share)))
       continue;
     Match match{{static_cast<std::uint32_t>(kept), static_cast<std::uint32_t>(against),
                  blocks.share_seen(found.kept, windows)}};

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <variant>
 #include <vector>
 
 #include "drops/debug_registers.h"
@@ -55,14 +56,27 @@ class Ties {
     std::set<WordPlace> direct_holders;  // Of the blocks themselves.
   };
 
-  // The lead had then been followed without a gap for `followed_for`.
-  void add(const HitFrame& frame, std::optional<FollowedBlocks::Id> newest, Seconds followed_for,
-           const FollowedBlocks& blocks);
+  // What else is known of a hit.
+  struct Circumstances {
+    std::optional<FollowedBlocks::Id> newest;
+    bool is_first_pass = false;  // That block is known not to have come to this branch before.
+    Seconds followed_for{};      // Without a gap.
+    // Whether the branch's other way would dispose of what is there. It is then no leftover, and a
+    // freed block's address in it is another block's by now.
+    std::function<bool(const WordPlace&)> is_in_use;
+  };
+
+  void add(const HitFrame& frame, const Circumstances& known, const FollowedBlocks& blocks);
 
   // Where it is known which block a hit is about, if any.
   void add(std::optional<FollowedBlocks::Sighting> sighting);
 
-  Standing standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks) const;
+  // An exit that `may_lose_block` is also taken by calls that have none, so only a live block can
+  // refute it.
+  Standing standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks,
+                    bool may_lose_block = false) const;
+  // Whether the healthy blocks that have come this way had been freed by then.
+  bool comes_after_frees(const FollowedBlocks& blocks) const;
   // Empty unless the exit goes with most kept blocks, and with few healthy ones. `kept_share` is
   // of all the blocks whose fate is known.
   std::optional<Match> match(const FollowedBlocks& blocks, std::span<const Window> windows,
@@ -78,6 +92,7 @@ class Ties {
   struct Count {
     std::vector<FollowedBlocks::Sighting> kept;
     std::size_t against = 0;
+    std::size_t freed_before = 0;  // Of those.
     std::size_t open = 0;
   };
 
@@ -90,7 +105,8 @@ class Ties {
   std::uint32_t hits_ = 0;
   double chance_all_older_ =
       1;  // That each hit was about a block from before it was being followed.
-  std::map<std::optional<WordPlace>, Channel> channels_;  // The empty key is for the newest block.
+  enum class Tie : std::uint8_t { newest, first_pass };
+  std::map<std::variant<Tie, WordPlace>, Channel> channels_;
 };
 
 }  // namespace heapspy

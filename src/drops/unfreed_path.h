@@ -8,8 +8,9 @@
 namespace heapspy {
 
 // For a lead that keeps all its blocks, where there are no healthy ones to compare with. The code
-// itself then has to show the drop: the block never leaves one function, which frees it on some
-// path, but not on the one that is taken.
-std::optional<ExitMap::Choice> find_unfreed_path(const ExitMap& map, Callees& callees);
+// itself then has to show the drop: the pointer is followed from call to call along the path that
+// is taken, and comes to an end.
+std::optional<ExitMap::Choice> find_unfreed_path(const ExitMap& map, const FollowedBlocks& blocks,
+                                                 Callees& callees);
 
 }  // namespace heapspy

@@ -55,7 +55,8 @@ class Focus {
   virtual ~Focus() = default;
 
   virtual void set_listener(FocusListener* listener) = 0;
-  // Innermost first, as in a Backtrace. Returns how many of them can be told apart.
+  // Innermost first, as in a Backtrace. Returns how many of them can be told apart. Without any,
+  // the sampler has the whole budget again.
   virtual std::size_t aim(std::span<const Address> calls) = 0;
   // False once code has been loaded or unloaded.
   virtual bool is_aimed() const = 0;

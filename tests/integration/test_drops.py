@@ -46,6 +46,11 @@ ANSWERS = {
     "in_callee": Answer("exit", "branch"),
     "missing_put": Answer("exit", "branch"),
     "not_erased": Answer("exit", "branch"),
+    "skipped_arm": Answer("exit", "branch"),
+    "not_stored": Answer("exit", "branch"),
+    "refused": Answer("exit", "last-use"),
+    "only_logged": Answer("exit", "last-use"),
+    "replaced": Answer("exit", "overwrite"),
     "thrown": Answer("exit", "throw"),
     "jumped": Answer("exit", "throw"),
     "overwritten": Answer("exit", "overwrite"),
@@ -54,7 +59,7 @@ ANSWERS = {
     "extra_get": Answer("reference", field="Page.users", options=("--refcount", "Page.users")),
     "shared": Answer("reference", field="Job.use_count", options=("--refcount", "Job.use_count")),
 }
-UNKNOWABLE = ["cleared", "parent_pointer", "never_freed", "extra_get"]
+UNKNOWABLE = ["cleared", "parent_pointer", "never_freed", "echoed", "extra_get"]
 BUILDS = [("g++", 1), ("clang++", 3)]
 
 

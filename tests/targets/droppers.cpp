@@ -323,7 +323,89 @@ SITE void shared(Luck luck) {
   recent.at(next_random(dice) % recent.size()) = job;
 }
 
-// No mechanism can name these three, and each has a line that is tempting and wrong.
+// The calls that make no token take the same way as those that drop one, and a later test of the
+// same input goes with the drops as well.
+
+SITE char* scan_token() {
+  return next_random(dice) % 3 != 0 ? used(static_cast<char*>(std::calloc(1, 90))) : nullptr;
+}
+
+SITE void skipped_arm(Luck luck) {
+  char* const token = scan_token();
+  if (used(luck) != Luck::bad && token != nullptr) {  // drops: skipped_arm
+    note(token[0]);
+    release(token);
+  }
+  if (used(luck) == Luck::bad) return note(6);
+  release(used(std::malloc(20)));
+  used(0);
+}
+
+// In the next four only bad input makes the block, so there are no healthy ones to compare with.
+
+SITE char* copy_text(const char* text, std::size_t size) {
+  return static_cast<char*>(std::memcpy(std::malloc(size + 80), text, size));
+}
+
+SITE bool read_label(char** label) {
+  *label = copy_text("label", used(6U));
+  return used(true);
+}
+
+SITE int add_label(Options* options) {
+  char* label = nullptr;
+  if (!read_label(&label)) return 1;
+  if (used(options->verbosity) > 0) {
+    note(7);
+    return 2;  // drops: not_stored
+  }
+  options->path = label;
+  return used(0);
+}
+
+SITE void not_stored(Luck luck) {
+  Options options{.verbosity = 1};
+  if (luck == Luck::bad) note(add_label(used(&options)));
+}
+
+SITE bool try_to_keep(Options* options, char* path) {
+  if (used(options->verbosity) > 0) return note(8), false;
+  options->path = path;
+  return true;
+}
+
+SITE void refused(Luck luck) {
+  Options options{.verbosity = 1};
+  if (luck != Luck::bad) return;
+  char* const path = copy_text("path", used(5U));
+  note(try_to_keep(used(&options), path) ? 1 : 0);  // drops: refused
+}
+
+SITE void log_text(const char* text) {
+  noted += text[used(0)];
+}
+
+SITE void only_logged(Luck luck) {
+  if (luck != Luck::bad) return;
+  const char* const text = copy_text("warning", used(8U));
+  note(9);
+  log_text(text);  // drops: only_logged
+  note(10);
+}
+
+SITE void expand_path(Options* options) {
+  options->path = copy_text("~", used(2U));
+  note(11);
+  options->path = used<char*>(nullptr);  // drops: replaced
+  note(12);
+}
+
+SITE void replaced(Luck luck) {
+  Options options{};
+  if (luck == Luck::bad) expand_path(used(&options));
+}
+
+// No mechanism can name these four, and each has a line that is tempting and wrong.
 
 SITE void add_tile(std::vector<void*>& tiles) {
   tiles.push_back(std::malloc(150));
@@ -366,6 +448,14 @@ SITE void never_freed(Luck luck) {
   if (luck != Luck::bad) return;
   char* const name = used(static_cast<char*>(std::calloc(1, 70)));
   if (next_random(dice) % 8 != 0) note(name[0]);
+}
+
+// What memcpy returns is the block, and that is kept for a while.
+SITE void echoed(Luck luck) {
+  thread_local std::array<void*, 4> lines;
+  if (luck != Luck::bad) return;
+  void* const line = std::memcpy(copy_text("", used(1U)), "line", used(5U));
+  used(&lines)->at(next_random(dice) % lines.size()) = line;
 }
 
 SITE void healthy(Luck luck) {
@@ -424,7 +514,7 @@ int main(int argc, char** argv) {
                                                             {"extra_get", extra_get},
                                                             {"missing_put", missing_put},
                                                             {"shared", shared},
-                                                            {"cleared", cleared},
+                                                            {"skipped_arm", skipped_arm},{"not_stored", not_stored},{"refused", refused},{"only_logged", only_logged},{"replaced", replaced},{"cleared", cleared},{"echoed", echoed},
                                                             {"parent_pointer", parent_pointer},
                                                             {"never_freed", never_freed},
                                                             {"healthy", healthy},

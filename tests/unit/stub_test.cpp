@@ -48,7 +48,7 @@ class Simulation {
   // Returns the sample's weight, or 0.
   double allocate(std::uint32_t context, std::uint64_t size, std::uint64_t now, bool heapspy_runs) {
     constexpr std::uint64_t sample_cost = 3 * ticks_per_microsecond;
-    if (heapspy_runs && now % 20'000'000 == 0) pacer_.advance(now);
+    if (heapspy_runs && now % 20'000'000 == 0) pacer_.advance(now, false);
     Lane& lane = shared().lanes[0];
     std::uint64_t& countdown = lane.countdowns.at(context);
     if (const std::uint64_t step = sampling_size(size) << Countdown::bytes_shift;

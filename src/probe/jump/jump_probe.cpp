@@ -110,7 +110,7 @@ void JumpProbe::pump(Seconds timeout) {
   reader_->sleep(timeout, context_.target.process.follower() != nullptr);
   drain();
   if (attached_) swap_pointers();
-  if (pacer_) pacer_->advance(stub::ticks());
+  if (pacer_) pacer_->advance(stub::ticks(), focus_->is_aimed());
   late_filters_->check();
 }
 

@@ -17,6 +17,9 @@ constexpr double credit_share = 0.30;
 constexpr double wait_share = 0.25;
 // Rounds aim below the steady rate, so that there is usually credit for a burst.
 constexpr double round_share = 0.9;
+// Of that, beside a focus. The first seconds' samples are all that a short watch has, so not yet.
+constexpr double share_beside_focus = 0.4;
+constexpr std::uint64_t first_seconds_us = 3'000'000;
 
 constexpr std::uint64_t shortest_round_us = 200'000;
 constexpr std::uint64_t longest_round_us = 30'000'000;
@@ -76,6 +79,7 @@ Pacer::Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t
       settings_(settings),
       random_(settings.seed),
       quota_(settings.quota),
+      start_(now),
       round_start_(now),
       last_shuffle_(now),
       period_start_(now) {}
@@ -116,7 +120,7 @@ void Pacer::start_afresh(std::uint32_t context) {
   countdowns_.clear_samples(context, false);
 }
 
-void Pacer::advance(std::uint64_t now) {
+void Pacer::advance(std::uint64_t now, bool is_aimed) {
   if (relearning_ && (now - last_shuffle_) / settings_.ticks_per_microsecond >= relearning_us) {
     relearning_ = false;
     stub::store(shared_.settings.quota, quota_);
@@ -134,7 +138,9 @@ void Pacer::advance(std::uint64_t now) {
       static_cast<double>(charged) * static_cast<double>(settings_.repayment) <=
       static_cast<double>(now - round_start_) * round_share;
   if (length_us < shortest_round_us || (!is_paid_for && length_us < longest_round_us)) return;
-  end_round(charged);
+  const bool yields =
+      is_aimed && (now - start_) / settings_.ticks_per_microsecond >= first_seconds_us;
+  end_round(charged, yields ? share_beside_focus : 1);
   round_start_ = now;
   charged_before_round_ += charged;
 
@@ -148,7 +154,7 @@ void Pacer::advance(std::uint64_t now) {
   }
 }
 
-void Pacer::end_round(std::uint64_t charged) {
+void Pacer::end_round(std::uint64_t charged, double share) {
   std::vector<std::uint32_t> demands;
   hot_contexts_ = 0;
   countdowns_.for_each_context([&](std::uint32_t context) {
@@ -166,7 +172,7 @@ void Pacer::end_round(std::uint64_t charged) {
   });
   if (samples_in_round_ > 0) {
     // Intervals move in doublings, so a context uses two thirds of its quota on average.
-    quota_ = fair_quota(demands, 1.5 * supply_per_round(samples_in_round_, charged));
+    quota_ = fair_quota(demands, 1.5 * share * supply_per_round(samples_in_round_, charged));
     stub::store(shared_.settings.quota, quota_);
   }
   stub::store(shared_.settings.is_busy, hot_contexts_ > 0);

@@ -26,11 +26,11 @@ class Pacer {
   void note_sample(std::uint32_t context, StackId stack, bool is_rationed = false);
   Keepers& keepers() { return keepers_; }
   void start_afresh(std::uint32_t context);
-  // `now` is in ticks.
-  void advance(std::uint64_t now);
+  // `now` is in ticks. While a focus `is_aimed`, it is left most of the budget.
+  void advance(std::uint64_t now, bool is_aimed);
 
  private:
-  void end_round(std::uint64_t charged);
+  void end_round(std::uint64_t charged, double share);
   void shuffle_contexts();
   double supply_per_round(std::uint64_t samples, std::uint64_t charged) const;
 
@@ -40,6 +40,7 @@ class Pacer {
   Keepers keepers_{countdowns_};
   std::mt19937_64 random_;
   std::uint32_t quota_;
+  const std::uint64_t start_;
   std::uint64_t round_start_;
   std::uint64_t charged_before_round_ = 0;
   std::uint64_t samples_in_round_ = 0;

@@ -93,6 +93,10 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
   return flow;
 }
 
+bool may_return_block(const FlowGraph& graph, FlowGraph::NodeId from, const Holders& holders) {
+  return !follow_block(graph, from, holders, {}).returned.empty();
+}
+
 bool overwrites_unused_field(const FlowGraph& graph, FlowGraph::NodeId from, FlowGraph::NodeId to) {
   for (const FlowGraph::NodeId id : graph.straight_run(to)) {
     if (graph[id].is_call()) break;

@@ -30,6 +30,9 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from,
                        const std::set<WordPlace>& holders, const FlowGraph::Nodes& barriers,
                        bool echoes = false);
 
+bool may_return_block(const FlowGraph& graph, FlowGraph::NodeId from,
+                      const std::set<WordPlace>& holders);
+
 // Whether this way out of a branch overwrites a field that another way first hands on.
 bool overwrites_unused_field(const FlowGraph& graph, FlowGraph::NodeId from, FlowGraph::NodeId to);
 

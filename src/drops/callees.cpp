@@ -33,6 +33,24 @@ FlowGraph::Nodes Callees::disposals(const FlowGraph& graph, const BlockFlow& flo
   return nodes;
 }
 
+bool Callees::is_result_used(std::span<const Address> calls) {
+  for (const Address call : calls) {
+    const FlowGraph* const graph = code_.graph_at(call);
+    const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
+    if (!node || (*graph)[*node].next.empty()) return false;
+    const BlockFlow flow =
+        follow_block(*graph, (*graph)[*node].next.front(), {{Registers::result}}, {});
+    const auto reads_it = [&](const auto& each) {
+      const Effect& effect = (*graph)[each.first].effect;
+      return each.second.contains({Registers::result}) &&
+             (effect.read | effect.addressing)[Registers::result];
+    };
+    if (std::ranges::any_of(flow.holders, reads_it)) return true;
+    if (flow.returned.empty()) return false;
+  }
+  return false;
+}
+
 Callees::Use Callees::use_by(const Effect& call, const std::set<WordPlace>& arguments, int depth) {
   constexpr int deepest = 4;
   const Address callee = code_.destination_of(call);

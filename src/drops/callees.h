@@ -20,6 +20,8 @@ class Callees {
   FlowGraph::Nodes disposals(const FlowGraph& graph, const BlockFlow& flow);
   // False only if it is sure to leave no pointer behind, and to give none back.
   bool may_keep(const FlowGraph& graph, const BlockFlow& flow, FlowGraph::NodeId call);
+  // Whether the first of these calls' results is read, there or further out.
+  bool is_result_used(std::span<const Address> calls);
 
  private:
   struct Use {

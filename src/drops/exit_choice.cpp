@@ -93,7 +93,7 @@ class ExitJudge {
       candidate_.loss = Loss::skips_all_uses;
       return;
     }
-    if (candidate_.comes_after_frees && !is_seen_to_dispose(others)) return;
+    if (scope_.frame && candidate_.comes_after_frees && !is_seen_to_dispose(others)) return;
     // Both sides may come to the free, one of them with another pointer in the variable.
     const bool loses_pointer =
         !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "drops/losing_edges.h"
-
 namespace heapspy {
 
 using PointKind = ExitMap::Point::Kind;
@@ -59,14 +57,13 @@ void ExitMap::add_scope(Scope scope) {
            (has_contrast_ || (other.called_by == scope.called_by && other.received == scope.received));
   };
   if (scopes_.size() >= most_scopes || std::ranges::any_of(scopes_, is_same)) return;
-  if (has_contrast_) scope.frees = free_paths_.calls_like_those_in(*scope.graph);
   const std::size_t index = scopes_.size();
   const Scope& added = scopes_.emplace_back(std::move(scope));
   // The arrival shows where the frame gets the block. A wrapper's would be hit by the whole program.
   if (!has_contrast_ && added.allocating_call) {
     add_exit(index, *added.allocating_call, added.start);
     points_.at(exits_.back().point).is_decisive |=
-        follow_block(*added.graph, added.start, added.received, {}).returned.empty();
+        !may_return_block(*added.graph, added.start, added.received);
   }
   add_losing_exits(index);
   visit(index, added.start);
@@ -126,15 +123,26 @@ void ExitMap::visit(std::size_t scope, NodeId node) {
 void ExitMap::add_losing_exits(std::size_t index) {
   constexpr std::size_t most_ahead = 24;
   Scope& scope = scopes_[index];
-  scope.losing.merge(find_losing_edges(*scope.graph, scope.start, scope.received, scope.frees,
-                                       scope.allocating_call, callees_));
-  for (const auto& [from, to] : scope.losing) {
-    if (scope.losing.size() <= most_ahead) add_exit(index, from, to);
-    if (const auto known = scope.exits.find({from, to}); known != scope.exits.end()) {
-      Exit& exit = exits_[known->second];
-      exit.may_lose_block = points_.at(exit.point).is_decisive = true;
-    }
-  }
+  const FlowGraph::Edges& obvious =
+      scope.losing
+          .emplace(LosingEdges::Subject{scope.graph, scope.start, scope.received,
+                                        has_contrast_ ? free_paths_.calls_like_those_in(*scope.graph)
+                                                      : FlowGraph::Nodes(),
+                                        scope.next_turn()},
+                   callees_)
+          .obvious();
+  for (const auto& [edge, exit] : scope.exits) weigh(exits_[exit]);
+  if (obvious.size() > most_ahead) return;
+  for (const auto& [from, to] : obvious) add_exit(index, from, to);
+}
+
+void ExitMap::weigh(Exit& exit) {
+  const Scope& scope = scopes_[exit.scope];
+  if (exit.may_lose_block || !scope.losing || exit.from == scope.allocating_call) return;
+  exit.may_lose_block =
+      scope.losing->contains(exit.from, exit.to) ||
+      (has_contrast_ && scope.frame && overwrites_unused_field(*scope.graph, exit.from, exit.to));
+  points_.at(exit.point).is_decisive |= exit.may_lose_block;
 }
 
 void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
@@ -149,11 +157,6 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   if (point.kind == PointKind::call) point.kind = PointKind::own_code;
   if (!has_own_code) point.kind = PointKind::branch;
   point.exits.push_back(exits_.size());
-  const bool may_lose_block =
-      in.losing.contains({from, to}) ||
-      (has_contrast_ && (skips_free_in_round(graph, from, to, in.frees, in.allocating_call) ||
-                         (in.frame && overwrites_unused_field(graph, from, to))));
-  point.is_decisive |= may_lose_block;
   // What was seen here before is of no use to the new exit.
   point.blocks_made = 0;
   point.hits = 0;
@@ -161,8 +164,8 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
                     .from = from,
                     .to = to,
                     .point = address,
-                    .first_window = point.windows.size(),
-                    .may_lose_block = may_lose_block});
+                    .first_window = point.windows.size()});
+  weigh(exits_.back());
 }
 
 void ExitMap::suspect(std::size_t scope, NodeId branch) {
@@ -272,10 +275,10 @@ void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Ties::Circu
   exit.is_taken = true;
   const HitFrame frame = frame_of(hit, scope);
   known.is_in_use = [&](const WordPlace& place) {
-    if (!exit.may_lose_block) return false;
+    if (!exit.may_lose_block || !scope.losing) return false;
     const auto [use, is_new] = exit.places_in_use.try_emplace(place, false);
     if (is_new)
-      use->second = is_disposed_of_otherwise(*scope.graph, exit.from, exit.to, place, callees_);
+      use->second = scope.losing->loses_place(exit.from, exit.to, place);
     return use->second;
   };
   exit.ties.add(frame, known, blocks_);

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "drops/callees.h"
+#include "drops/losing_edges.h"
 #include "drops/ties.h"
 
 namespace heapspy {
@@ -37,9 +37,13 @@ class ExitMap {
     std::optional<Call> called_by;        // If a block has been seen to be passed to it.
     std::set<WordPlace> received;         // Where the block is at the start, as far as is known.
     FlowGraph::Nodes executed;
-    FlowGraph::Nodes frees;   // The calls that may be one. Only with contrast.
-    FlowGraph::Edges losing;  // After which the block cannot be freed or handed on.
+    std::optional<LosingEdges> losing;
     std::map<std::pair<NodeId, NodeId>, std::size_t> exits;
+
+    // Beyond these, it is the next block's turn.
+    FlowGraph::Nodes next_turn() const {
+      return allocating_call ? FlowGraph::Nodes{*allocating_call} : FlowGraph::Nodes();
+    }
   };
 
   struct Exit {
@@ -120,6 +124,7 @@ class ExitMap {
   void add_scope(Scope scope);
   void visit(std::size_t scope, NodeId node);
   void add_losing_exits(std::size_t index);
+  void weigh(Exit& exit);
   void add_exit(std::size_t scope, NodeId from, NodeId to);
   void note_holders(std::size_t index, const HitFrame& frame, FollowedBlocks::Id block);
   Point& point_at(Address address, Point::Kind kind, std::size_t scope);

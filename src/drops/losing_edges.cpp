@@ -3,58 +3,62 @@
 #include <algorithm>
 
 namespace heapspy {
-namespace {
 
 using Nodes = FlowGraph::Nodes;
 
-Nodes with(Nodes nodes, std::optional<FlowGraph::NodeId> other) {
-  if (other) nodes.insert(*other);
-  return nodes;
-}
-
-}  // namespace
-
-FlowGraph::Edges find_losing_edges(const FlowGraph& graph, FlowGraph::NodeId start,
-                                   const std::set<WordPlace>& holders, const Nodes& frees,
-                                   std::optional<FlowGraph::NodeId> allocating_call,
-                                   Callees& callees) {
-  const bool echoes = !follow_block(graph, start, holders, {}).returned.empty();
-  const Nodes disposals = callees.disposals(
-      graph, follow_block(graph, start, holders, with({}, allocating_call), echoes));
-  // Once it has been stored, the function need not free it.
-  Nodes ends = with({}, allocating_call);
-  std::ranges::copy_if(disposals, std::inserter(ends, ends.end()),
-                       [&](FlowGraph::NodeId id) { return !graph[id].is_call(); });
-  const BlockFlow flow = follow_block(graph, start, holders, ends, echoes);
+LosingEdges::LosingEdges(Subject subject, Callees& callees)
+    : subject_(std::move(subject)),
+      callees_(&callees),
+      echoes_(may_return_block(*subject_.graph, subject_.start, subject_.holders)) {
+  const auto& [graph, start, holders, frees, next_turn] = subject_;
+  const BlockFlow whole = follow_block(*graph, start, holders, next_turn, echoes_);
+  Nodes ends = next_turn;
+  ends.insert(whole.stored.begin(), whole.stored.end());
+  flow_ = follow_block(*graph, start, holders, ends, echoes_);
+  std::erase_if(flow_.holders,
+                [&](const auto& each) { return each.second.empty() || ends.contains(each.first); });
   Nodes within;
-  for (const auto& [id, held] : flow.holders) {
-    if (!held.empty() && !ends.contains(id)) within.insert(id);
-  }
-  FlowGraph::Edges edges = graph.edges_away_from(disposals, within);
-  std::erase_if(edges, [&](const auto& edge) {
-    const auto zero = graph.zero_on_way(edge.first, edge.second);
-    return zero && flow.holders.at(edge.first).contains(*zero);
-  });
-  edges.merge(graph.edges_away_from(frees, graph.reach(start, with(frees, allocating_call))));
-  return edges;
+  for (const auto& [id, held] : flow_.holders) within.insert(id);
+  obvious_ = graph->edges_away_from(callees.disposals(*graph, whole), within);
+  std::erase_if(obvious_, [&](const auto& edge) { return is_null_on(edge.first, edge.second); });
+  ends = next_turn;
+  ends.insert(frees.begin(), frees.end());
+  obvious_.merge(graph->edges_away_from(frees, graph->reach(start, ends)));
 }
 
-bool is_disposed_of_otherwise(const FlowGraph& graph, FlowGraph::NodeId from, FlowGraph::NodeId to,
-                              const WordPlace& place, Callees& callees) {
-  const auto disposes = [&](FlowGraph::NodeId side) {
-    return !callees.disposals(graph, follow_block(graph, side, {place}, {from})).empty();
+bool LosingEdges::is_null_on(NodeId from, NodeId to) const {
+  const auto zero = subject_.graph->zero_on_way(from, to);
+  const auto held = flow_.holders.find(from);
+  return zero && held != flow_.holders.end() && held->second.contains(*zero);
+}
+
+bool LosingEdges::loses(NodeId from, NodeId to, const std::set<WordPlace>& holders,
+                        const Nodes& barriers) const {
+  const FlowGraph& graph = *subject_.graph;
+  const auto disposes = [&](NodeId side) {
+    return !callees_->disposals(graph, follow_block(graph, side, holders, barriers, echoes_)).empty();
   };
   return !disposes(to) && std::ranges::any_of(graph[from].next, disposes);
 }
 
-bool skips_free_in_round(const FlowGraph& graph, FlowGraph::NodeId from, FlowGraph::NodeId to,
-                         const Nodes& frees, std::optional<FlowGraph::NodeId> allocating_call) {
-  const auto comes_to_free = [&](FlowGraph::NodeId side) {
-    return std::ranges::any_of(graph.reach(side, with({from}, allocating_call)),
-                               [&](FlowGraph::NodeId id) { return frees.contains(id); });
+bool LosingEdges::contains(NodeId from, NodeId to) const {
+  const FlowGraph& graph = *subject_.graph;
+  const auto held = flow_.holders.find(from);
+  if (obvious_.contains({from, to}) || (held != flow_.holders.end() && !is_null_on(from, to) &&
+                                        loses(from, to, held->second, subject_.next_turn)))
+    return true;
+  Nodes next_round = subject_.next_turn;
+  next_round.insert(from);
+  const auto comes_to_free = [&](NodeId side) {
+    return std::ranges::any_of(graph.reach(side, next_round),
+                               [&](NodeId id) { return subject_.frees.contains(id); });
   };
-  return !frees.empty() && !comes_to_free(to) &&
+  return !subject_.frees.empty() && !comes_to_free(to) &&
          std::ranges::any_of(graph[from].next, comes_to_free);
+}
+
+bool LosingEdges::loses_place(NodeId from, NodeId to, const WordPlace& place) const {
+  return loses(from, to, {place}, {from});
 }
 
 }  // namespace heapspy

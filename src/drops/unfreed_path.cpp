@@ -77,7 +77,7 @@ class UnfreedPath {
 
   // Where no path at all frees the block or hands it on. `caller` shows whether it is returned.
   std::optional<Choice> find_last_use(const UnfreedPath* caller) const {
-    BlockFlow flow = follow_block(graph_, scope_.start, received_, next_turn(), true);
+    BlockFlow flow = follow_block(graph_, scope_.start, received_, scope_.next_turn(), true);
     if (caller != nullptr && caller->arrival_ && caller->received_.empty())
       flow.returned.clear();
     const auto last = last_use(flow_);
@@ -135,12 +135,24 @@ class UnfreedPath {
       return std::nullopt;
     // The function's other paths may be run too, by calls that make no such block. A free on this
     // one means that something else is going on.
-    if (!callees_.disposals(graph_, follow_within(path_through(exit))).empty()) return std::nullopt;
+    if (!callees_.disposals(graph_, follow_within(path_through(exit))).empty() ||
+        !would_be_saved(follow_block(graph_, exit.from, holders, scope_.next_turn())))
+      return std::nullopt;
     Choice choice{exit.point, exit.scope, map_.describe(exit, match->support)};
     // The branch may only check for an error, and the work goes on.
     if (const auto last = last_use(follow_block(graph_, exit.to, holders, unused_)))
       choice.exit = at(Kind::last_use, *last, match->support);
     return choice;
+  }
+
+  // A callback may only look at it, and a function without a result leaves anything in that register.
+  bool would_be_saved(const BlockFlow& flow) const {
+    const auto takes_it = [&](NodeId call) {
+      return callees_.may_free(graph_, flow, call) ||
+             (graph_[call].effect.target && callees_.may_keep(graph_, flow, call));
+    };
+    return !flow.stored.empty() || std::ranges::any_of(flow.passed, takes_it) ||
+           (!flow.returned.empty() && callees_.is_result_used(scope_.callers));
   }
 
   // Code beside a tight loop is only assumed to.
@@ -149,10 +161,6 @@ class UnfreedPath {
       return map_.exits()[each.second].is_taken &&
              std::ranges::count(graph_.straight_run(each.first.second), node) > 0;
     });
-  }
-
-  Nodes next_turn() const {
-    return scope_.allocating_call ? Nodes{*scope_.allocating_call} : Nodes();
   }
 
   BlockFlow follow_within(const Nodes& nodes) const {
@@ -185,7 +193,7 @@ class UnfreedPath {
     // One that the callee has filled in had its address taken for just that.
     const bool is_filled_in = !received_.contains({Registers::result});
     return std::ranges::any_of(flow.holders, has_variable) &&
-           std::ranges::any_of(is_filled_in ? graph_.reach(scope_.start, next_turn()) : graph_.all_but({}),
+           std::ranges::any_of(is_filled_in ? graph_.reach(scope_.start, scope_.next_turn()) : graph_.all_but({}),
                                takes_address);
   }
 
@@ -207,7 +215,7 @@ class UnfreedPath {
   const FlowGraph& graph_ = *scope_.graph;
   std::optional<Arrival> arrival_ = find_arrival();
   std::set<WordPlace> received_ = find_received();
-  bool is_result_block_ = !follow_block(graph_, scope_.start, received_, {}).returned.empty();
+  bool is_result_block_ = may_return_block(graph_, scope_.start, received_);
   Nodes unused_ = graph_.all_but(scope_.executed);
   BlockFlow flow_ = follow_within(scope_.executed);  // Along the code that is run.
 };

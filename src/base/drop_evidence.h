@@ -51,6 +51,8 @@ struct DropEvidence {
     std::uint64_t size = 0;               // Usable. 0 if it is not known.
     std::uint32_t guessed_frames = 0;     // The first so many were worked out from its vtable.
     Support support;
+    // The word may be one that an earlier block has left there. Only a type can rule that out.
+    bool may_be_leftover = false;
   };
 
   // A small number that kept blocks have in one place, and freed ones do not.

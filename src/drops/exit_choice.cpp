@@ -93,7 +93,7 @@ class ExitJudge {
       candidate_.loss = Loss::skips_all_uses;
       return;
     }
-    if (scope_.frame && candidate_.comes_after_frees && !is_seen_to_dispose(others)) return;
+    if (scope_.frame && candidate_.comes_after_frees && !leads_to_disposal(others)) return;
     // Both sides may come to the free, one of them with another pointer in the variable.
     const bool loses_pointer =
         !candidate_.match.direct_holders.empty() && other.frees_block && taken.flow.all().empty();
@@ -128,13 +128,17 @@ class ExitJudge {
     return side;
   }
 
-  // Other sites' blocks may be all that has been seen to go that way.
-  bool is_seen_to_dispose(const std::vector<FlowGraph::NodeId>& sides) const {
-    Nodes barriers = barriers_;
-    barriers.merge(graph_.all_but(scope_.executed));
+  // Other blocks, which have been freed, may be all that is seen to go those ways. A switch that is
+  // not run is left out, since it seems to lead to every other switch's cases too.
+  bool leads_to_disposal(const std::vector<FlowGraph::NodeId>& sides) const {
+    Nodes barriers = scope_.next_turn();
+    barriers.insert(exit_.from);
+    for (const FlowGraph::NodeId id : graph_.all_but(scope_.executed)) {
+      if (graph_[id].effect.flow == Effect::Flow::computed_jump) barriers.insert(id);
+    }
     return std::ranges::any_of(sides, [&](FlowGraph::NodeId side) {
-      const BlockFlow flow = follow_block(graph_, side, candidate_.match.direct_holders, barriers);
-      return !flow.stored.empty() || overlap(flow.passed, frees_);
+      return overlap(graph_.reach(side, barriers), frees_) ||
+             !follow_block(graph_, side, candidate_.match.direct_holders, barriers).stored.empty();
     });
   }
 

@@ -99,8 +99,13 @@ void ExitMap::widen() {
 
 ExitMap::Point& ExitMap::point_at(Address address, PointKind kind, std::size_t scope) {
   const auto [place, is_new] = points_.try_emplace(address, Point{kind, scope});
-  if (is_new && kind != PointKind::thrower)
+  if (is_new && kind != PointKind::thrower) {
+    constexpr std::uint64_t least_bytes = 512;
+    constexpr std::uint64_t most_bytes = 2048;
     place->second.is_near_tight_loop = scopes_[scope].graph->is_near_tight_loop(address);
+    place->second.frame_bytes = static_cast<std::uint32_t>(
+        std::clamp(code_.frame_size_at(address), least_bytes, most_bytes) & ~(word_size - 1));
+  }
   return place->second;
 }
 

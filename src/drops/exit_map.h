@@ -76,6 +76,7 @@ class ExitMap {
     bool is_near_tight_loop = false;
     bool is_decisive = false;  // One of its exits may lose the block, or is a frame's arrival.
     bool is_beside_suspect = false;  // Kept blocks seem to go the branch's other way.
+    std::uint32_t frame_bytes = 0;   // Of the stack, for each hit to bring along.
     Seconds armed_at{};
     std::vector<Window> windows;
     std::size_t blocks_made = 0;  // In those that count for its latest exit.

@@ -143,7 +143,7 @@ DebugRegisters::Request ExitSweep::request_for(Address address, const ExitMap::P
   return {.address = address,
           .most_hits = static_cast<std::uint32_t>(
               std::ceil(std::max(2.0, std::min(wanted, affordable)) / threads)),
-          .stack_bytes = is_thrower ? 8192U : 512U};
+          .stack_bytes = is_thrower ? 8192U : point.frame_bytes};
 }
 
 void ExitSweep::arm_next(Seconds credit) {

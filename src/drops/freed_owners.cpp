@@ -30,6 +30,11 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
   // Past a short block's end lies its neighbour, so even a free that has no claim has to give its
   // size.
   if (owner.size == 0 && size != 0 && !words.empty()) find_free();
+  const auto may_be_pointer = [](MachineWord word) {
+    constexpr MachineWord lowest = 1 << 16;
+    return word == 0 || (word >= lowest && word <= address_bits && word % word_size == 0);
+  };
+  const auto pointers = std::ranges::find_if_not(words, may_be_pointer) - words.begin();
   for (std::size_t index = 0; index < words.size(); ++index) {
     const auto block = find_block(Address(words[index]));
     if (!block || block == owner.address) continue;
@@ -38,7 +43,8 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
     const Claim claim{{*free, static_cast<std::uint32_t>(index * word_size)},
                       owner.address,
                       owner.time,
-                      owner.function};
+                      owner.function,
+                      std::cmp_less_equal(index, pointers)};
     auto& claims = claims_[*block];
     // Blocks do not overlap, so a word belongs to the one that starts nearest before it.
     const auto same_word = std::ranges::find_if(claims, [&](const Claim& other) {
@@ -89,6 +95,7 @@ class FreedOwners::Explainer {
         if (!tally.kept.empty() && tally.kept.back().first == block) continue;
         tally.kept.emplace_back(block, claim.time);
         tally.last += claim.owner == found->second.back().owner ? 1 : 0;
+        tally.in_arrays += claim.is_in_array ? 1 : 0;
         tally.place = claim.place;
       }
     }
@@ -135,7 +142,8 @@ class FreedOwners::Explainer {
                   .size = owners_.frees_[tally.place.free].size,
                   .guessed_frames = static_cast<std::uint32_t>(
                       std::ranges::count_if(frames, &TailCalls::Frame::is_guessed)),
-                  .support = {static_cast<std::uint32_t>(tally.kept.size()), tally.freed}},
+                  .support = {static_cast<std::uint32_t>(tally.kept.size()), tally.freed},
+                  .may_be_leftover = tally.in_arrays * 10 < tally.kept.size() * 9},
         .blocks = tally.kept,
         .stack = key.stack};
   }
@@ -150,6 +158,7 @@ class FreedOwners::Explainer {
   struct Tally {
     std::vector<std::pair<Address, Seconds>> kept;
     std::size_t last = 0;  // For so many of them, no later free has had the pointer.
+    std::size_t in_arrays = 0;
     std::uint32_t freed = 0;
     Place place;  // An example.
   };

@@ -60,6 +60,7 @@ class FreedOwners {
     Address owner;
     Seconds time{};
     FunctionId function{};     // One hooked function may pass a block on to another.
+    bool is_in_array = false;  // Nothing but pointers comes before it.
     bool is_repeated = false;  // By a later block at the same address.
   };
   class Explainer;

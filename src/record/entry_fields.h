@@ -144,7 +144,7 @@ HEAPSPY_MESSAGE(DropEvidence::Support, at<1>(it.kept), at<2>(it.freed), at<3>(it
 HEAPSPY_MESSAGE(DropEvidence::Exit, at<1>(it.kind), at<2>(it.stack), at<3>(it.path),
                 at<4>(it.passes_block_on), at<5>(it.support), at<6>(it.other_path))
 HEAPSPY_MESSAGE(DropEvidence::Owner, at<1>(it.stack), at<2>(it.offset), at<3>(it.size),
-                at<4>(it.guessed_frames), at<5>(it.support))
+                at<4>(it.guessed_frames), at<5>(it.support), at<6>(it.may_be_leftover))
 HEAPSPY_MESSAGE(DropEvidence::Value, at<1>(it.offset), at<2>(it.width), at<3>(it.value),
                 at<4>(it.blocks), at<5>(it.freed_value), at<6>(it.is_count))
 HEAPSPY_MESSAGE(DropEvidence::History::Change, at<1>(it.stack), at<2>(it.is_get),

@@ -116,7 +116,11 @@ FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
   if (const auto origin = entry_attribute(function, DW_AT_abstract_origin))
     add_variable_types(types, *origin, records, 0);
   std::vector<Member> fitting;
+  bool is_in_tail = false;
   for (const auto& [name, record] : records) {
+    is_in_tail |= !record->fields.empty() && record->fields.back().type->size == 0 &&
+                  record->fields.back().type->kind == Type::Kind::array &&
+                  offset.value_or(size) >= record->size;
     if (!offset || (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4)))
       continue;
     std::vector<Member> members = members_at(*record, *offset);
@@ -130,7 +134,7 @@ FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
     }
     fitting.push_back(std::move(members.front()));
   }
-  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, !records.empty()};
+  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, is_in_tail, !records.empty()};
 }
 
 }  // namespace heapspy

@@ -56,10 +56,11 @@ ANSWERS = {
     "overwritten": Answer("exit", "overwrite"),
     "destructor": Answer("owner-freed", field="Encoder.window_"),
     "field": Answer("owner-freed", field="Reply.body.bytes"),
+    "behind_wrapper": Answer("owner-freed", field="Options.path"),
     "extra_get": Answer("reference", field="Page.users", options=("--refcount", "Page.users")),
     "shared": Answer("reference", field="Job.use_count", options=("--refcount", "Job.use_count")),
 }
-UNKNOWABLE = ["cleared", "parent_pointer", "never_freed", "echoed", "extra_get"]
+UNKNOWABLE = ["cleared", "parent_pointer", "never_freed", "echoed", "leftover", "extra_get"]
 BUILDS = [("g++", 1), ("clang++", 3)]
 
 

@@ -405,7 +405,33 @@ SITE void replaced(Luck luck) {
   if (luck == Luck::bad) expand_path(used(&options));
 }
 
-// No mechanism can name these four, and each has a line that is tempting and wrong.
+struct Heap {
+  void (*release)(void*);
+  std::array<long, 8> classes;
+  long frees;
+};
+
+SITE void heap_free(Heap* heap, void* block) {
+  heap->release(block);
+  ++heap->frees;
+}
+
+SITE void discard_options(Heap* heap, Options* options) {
+  note(options->verbosity);
+  heap_free(heap, options);  // drops: behind_wrapper
+  used(0);
+}
+
+// The wrapper of free has a structure of its own, which is not the owner.
+SITE void behind_wrapper(Luck luck) {
+  thread_local Heap heap{std::free, {}, 0};
+  auto* const options = static_cast<Options*>(std::calloc(1, sizeof(Options)));
+  options->verbosity = 1;
+  if (luck == Luck::bad) options->path = copy_text("path", used(5U));
+  discard_options(used(&heap), used(options));
+}
+
+// No mechanism can name these, and each has a line that is tempting and wrong.
 
 SITE void add_tile(std::vector<void*>& tiles) {
   tiles.push_back(std::malloc(150));
@@ -456,6 +482,23 @@ SITE void echoed(Luck luck) {
   if (luck != Luck::bad) return;
   void* const line = std::memcpy(copy_text("", used(1U)), "line", used(5U));
   used(&lines)->at(next_random(dice) % lines.size()) = line;
+}
+
+SITE void discard_text(const Options* options, char* text) {
+  note(options->verbosity + text[0]);
+  std::free(text);
+  used(0);
+}
+
+// Past its end, a text has what an earlier block had there.
+SITE void leftover(Luck luck) {
+  thread_local Options options;
+  if (luck != Luck::bad) return;
+  used(&options)->path = static_cast<char*>(std::calloc(1, 70));
+  auto* const text = static_cast<char*>(std::malloc(48));
+  std::memcpy(text + 24, static_cast<void*>(&options.path), sizeof options.path);
+  std::strcpy(text, "short text");  // NOLINT(*strcpy)
+  discard_text(&options, used(text));
 }
 
 SITE void healthy(Luck luck) {
@@ -514,7 +557,7 @@ int main(int argc, char** argv) {
                                                             {"extra_get", extra_get},
                                                             {"missing_put", missing_put},
                                                             {"shared", shared},
-                                                            {"skipped_arm", skipped_arm},{"not_stored", not_stored},{"refused", refused},{"only_logged", only_logged},{"replaced", replaced},{"cleared", cleared},{"echoed", echoed},
+                                                            {"skipped_arm", skipped_arm},{"not_stored", not_stored},{"refused", refused},{"only_logged", only_logged},{"replaced", replaced},{"cleared", cleared},{"echoed", echoed},{"leftover", leftover},{"behind_wrapper", behind_wrapper},
                                                             {"parent_pointer", parent_pointer},
                                                             {"never_freed", never_freed},
                                                             {"healthy", healthy},

@@ -175,7 +175,8 @@ class DropDescriber {
       depth += frames.size();
     }
     // Without a size or a type, the pointer may have been in the freed block's neighbour.
-    if (!blamed || (owner.size == 0 && !drop.field) || (owner.may_be_leftover && !is_typed)) return std::nullopt;
+    if (!blamed || (owner.size == 0 && !drop.field) || (owner.may_be_leftover && !is_typed))
+      return std::nullopt;
     return drop_at(name(owner.stack), *blamed, std::move(drop), owner.support);
   }
 

@@ -177,7 +177,8 @@ class ExitJudge {
 };
 
 // Where the healthy blocks have gone already, a branch only repeats an earlier test of the input.
-bool comes_after_frees(const ExitMap& map, const ExitMap::Exit& exit, const FollowedBlocks& blocks) {
+bool comes_after_frees(const ExitMap& map, const ExitMap::Exit& exit,
+                       const FollowedBlocks& blocks) {
   const ExitMap::Scope& scope = map.scopes()[exit.scope];
   bool is_after = false;
   for (const FlowGraph::NodeId side : (*scope.graph)[exit.from].next) {
@@ -246,9 +247,12 @@ std::optional<ExitMap::Choice> choose_exit(const ExitMap& map, const FollowedBlo
   DropEvidence::Exit exit = map.describe(*chosen->exit, chosen->match.support);
   exit.passes_block_on = chosen->passes_block_on;
   return ExitMap::Choice{
-      chosen->exit->point, chosen->exit->scope, std::move(exit),
+      chosen->exit->point,
+      chosen->exit->scope,
+      std::move(exit),
       chosen->is_strong() && !chosen->match.direct_holders.empty() && !chosen->passes_error_on,
-      chosen->loss == Loss::skips_free, chosen->exit->from};
+      chosen->loss == Loss::skips_free,
+      chosen->exit->from};
 }
 
 }  // namespace heapspy

@@ -54,12 +54,14 @@ void ExitMap::add_scope(Scope scope) {
   const auto is_same = [&](const Scope& other) {
     return other.graph == scope.graph && other.start == scope.start &&
            other.height == scope.height && other.frame == scope.frame &&
-           (has_contrast_ || (other.called_by == scope.called_by && other.received == scope.received));
+           (has_contrast_ ||
+            (other.called_by == scope.called_by && other.received == scope.received));
   };
   if (scopes_.size() >= most_scopes || std::ranges::any_of(scopes_, is_same)) return;
   const std::size_t index = scopes_.size();
   const Scope& added = scopes_.emplace_back(std::move(scope));
-  // The arrival shows where the frame gets the block. A wrapper's would be hit by the whole program.
+  // The arrival shows where the frame gets the block. A wrapper's would be hit by the whole
+  // program.
   if (!has_contrast_ && added.allocating_call) {
     add_exit(index, *added.allocating_call, added.start);
     points_.at(exits_.back().point).is_decisive |=
@@ -130,11 +132,12 @@ void ExitMap::add_losing_exits(std::size_t index) {
   Scope& scope = scopes_[index];
   const FlowGraph::Edges& obvious =
       scope.losing
-          .emplace(LosingEdges::Subject{scope.graph, scope.start, scope.received,
-                                        has_contrast_ ? free_paths_.calls_like_those_in(*scope.graph)
-                                                      : FlowGraph::Nodes(),
-                                        scope.next_turn()},
-                   callees_)
+          .emplace(
+              LosingEdges::Subject{scope.graph, scope.start, scope.received,
+                                   has_contrast_ ? free_paths_.calls_like_those_in(*scope.graph)
+                                                 : FlowGraph::Nodes(),
+                                   scope.next_turn()},
+              callees_)
           .obvious();
   for (const auto& [edge, exit] : scope.exits) weigh(exits_[exit]);
   if (obvious.size() > most_ahead) return;
@@ -155,8 +158,8 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   if (!in.exits.try_emplace({from, to}, exits_.size()).second) return;
   const FlowGraph& graph = *in.graph;
   const bool is_arrival = from == in.allocating_call;
-  const bool has_own_code = is_arrival || (graph[to].previous.size() == 1 && to != graph.entry &&
-                                           !graph[to].is_made_up);
+  const bool has_own_code =
+      is_arrival || (graph[to].previous.size() == 1 && to != graph.entry && !graph[to].is_made_up);
   const Address address = graph[has_own_code ? to : from].address;
   Point& point = point_at(address, has_own_code ? PointKind::own_code : PointKind::branch, scope);
   if (point.kind == PointKind::call) point.kind = PointKind::own_code;
@@ -190,7 +193,8 @@ void ExitMap::add_calls() {
                                                                       scope.received, {}));
     for (const NodeId id : calls) {
       const FlowGraph::Node& node = (*scope.graph)[id];
-      if (!node.is_call() || node.is_made_up || !scope.executed.contains(id) || scope.distance >= farthest ||
+      if (!node.is_call() || node.is_made_up || !scope.executed.contains(id) ||
+          scope.distance >= farthest ||
           (points_.contains(node.address) && points_[node.address].call))
         continue;
       const Address callee = code_.destination_of(node.effect);
@@ -282,8 +286,7 @@ void ExitMap::note_exit(std::size_t index, const BreakpointHit& hit, Ties::Circu
   known.is_in_use = [&](const WordPlace& place) {
     if (!exit.may_lose_block || !scope.losing) return false;
     const auto [use, is_new] = exit.places_in_use.try_emplace(place, false);
-    if (is_new)
-      use->second = scope.losing->loses_place(exit.from, exit.to, place);
+    if (is_new) use->second = scope.losing->loses_place(exit.from, exit.to, place);
     return use->second;
   };
   exit.ties.add(frame, known, blocks_);

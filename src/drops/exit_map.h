@@ -89,7 +89,7 @@ class ExitMap {
     DropEvidence::Exit exit;
     // The block is at hand there, so only another exit of that scope could be a better choice.
     bool has_block = true;
-    bool skips_free = false;  // And then none could.
+    bool skips_free = false;       // And then none could.
     std::optional<NodeId> branch;  // What healthy blocks do there has yet to bear it out.
   };
 

@@ -64,7 +64,7 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
   // Where every block causes a hit, waiting for as many would cost too much.
   const auto hits_to_look = static_cast<std::uint32_t>(
       point.is_decisive ? most_hits / 2.0
-                          : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
+                        : std::clamp(kept_to_look / pace_.kept_share, 12.0, most_hits / 8.0));
   const bool is_costly = point.kind != ExitMap::Point::Kind::own_code && !point.is_decisive;
   return is_unseen && is_within(is_costly ? kept_to_look / 2 : kept_to_look, hits_to_look)
              ? Need::look
@@ -77,8 +77,8 @@ std::size_t ExitSweep::turn_length() const {
   return std::max<std::size_t>(pace_.blocks_for(2), 1);
 }
 
-// The exits that may lose a block come first, and then those of the nearer functions. Each turn that a
-// point has had puts it back.
+// The exits that may lose a block come first, and then those of the nearer functions. Each turn
+// that a point has had puts it back.
 std::size_t ExitSweep::place_in_queue(const ExitMap::Point& point) const {
   constexpr std::size_t farthest = 8;
   const std::size_t turns = point.blocks_made == 0 ? 0 : 1 + point.blocks_made / turn_length();

@@ -141,7 +141,8 @@ FollowedBlocks::Fate FollowedBlocks::fate_of(Id id) const {
       return basis_ == DropEvidence::Basis::lost ? Fate::kept : Fate::open;
     case State::reached:
       return basis_ == DropEvidence::Basis::held ? Fate::kept
-             : are_held_sound_ ? Fate::healthy : Fate::open;
+             : are_held_sound_                   ? Fate::healthy
+                                                 : Fate::open;
     case State::live:
       return is_age_enough_ && now_ - block.birth > horizon_ ? Fate::kept : Fate::open;
     case State::vanished:

@@ -102,7 +102,7 @@ class FollowedBlocks {
   Seconds now_{};
   DropEvidence::Basis basis_ = DropEvidence::Basis::age;
   bool are_held_sound_ = false;  // Beside lost ones, so that they count as healthy.
-  bool is_age_enough_ = true;  // To call a block kept that no scan has looked at.
+  bool is_age_enough_ = true;    // To call a block kept that no scan has looked at.
 };
 
 }  // namespace heapspy

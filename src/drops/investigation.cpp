@@ -135,7 +135,8 @@ void Investigation::review(Seconds now) {
   const auto owner =
       stage_ == Stage::exits || stage_ == Stage::owners ? find_owner() : std::nullopt;
   if (blocks_.size() > most_blocks || blocks_.live_count() > most_live) return stop();
-  if (owner && owner->support.kept >= convincing_blocks && (!owner->may_be_leftover || stage_ != Stage::exits))
+  if (owner && owner->support.kept >= convincing_blocks &&
+      (!owner->may_be_leftover || stage_ != Stage::exits))
     return stop();
   if (stage_ == Stage::exits) steer_sweep();
   if (!has_stage_ended(now)) {
@@ -250,7 +251,8 @@ void Investigation::enter(Stage stage, Seconds now) {
     std::vector<std::vector<Address>> stacks = stacks_;
     for (const StackId stack : lead_.relatives)
       stacks.push_back(calls_of(stack, Focus::most_calls));
-    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, exits_ ? &*exits_ : nullptr, pace_);
+    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks,
+                        exits_ ? &*exits_ : nullptr, pace_);
   }
 }
 
@@ -274,7 +276,8 @@ std::optional<DropEvidence::Owner> Investigation::find_owner() {
     healthy_then += blocks_.survival((time - blocks_[id].birth) / 2);
   }
   // Healthy blocks of that age would have had leftovers pointing to them too.
-  if (blocks_.kept_share() < nearly_all_kept && healthy_then * 4 >= static_cast<double>(sightings.size()))
+  if (blocks_.kept_share() < nearly_all_kept &&
+      healthy_then * 4 >= static_cast<double>(sightings.size()))
     found->owner.may_be_leftover = false;
   found->owner.support.share = blocks_.share_seen(sightings, examined_);
   return found->owner.support.share >= 0.5 ? std::optional(std::move(found->owner)) : std::nullopt;

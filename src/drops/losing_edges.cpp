@@ -36,7 +36,8 @@ bool LosingEdges::loses(NodeId from, NodeId to, const std::set<WordPlace>& holde
                         const Nodes& barriers) const {
   const FlowGraph& graph = *subject_.graph;
   const auto disposes = [&](NodeId side) {
-    return !callees_->disposals(graph, follow_block(graph, side, holders, barriers, echoes_)).empty();
+    return !callees_->disposals(graph, follow_block(graph, side, holders, barriers, echoes_))
+                .empty();
   };
   return !disposes(to) && std::ranges::any_of(graph[from].next, disposes);
 }

@@ -25,7 +25,8 @@ std::optional<std::int64_t> field_offset(const FlowGraph& graph, FlowGraph::Node
 
 OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
                                DebugRegisters& registers, Focus& focus,
-                               std::span<const std::vector<Address>> stacks, const ExitMap* map, ExitSweep::Pace pace)
+                               std::span<const std::vector<Address>> stacks, const ExitMap* map,
+                               ExitSweep::Pace pace)
     : code_(code), blocks_(blocks), registers_(registers), focus_(focus), pace_(pace) {
   constexpr std::size_t most_frames = 6;
   for (const std::vector<Address>& stack : stacks) {
@@ -43,10 +44,12 @@ OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
   }
   std::set<std::int64_t> offsets;
   for (const auto& [address, assignment] : assignments_) {
-    if (const auto offset = field_offset(*assignment.graph, assignment.node)) offsets.insert(*offset);
+    if (const auto offset = field_offset(*assignment.graph, assignment.node))
+      offsets.insert(*offset);
   }
   if (map != nullptr) {
-    for (const ExitMap::Scope& scope : map->scopes()) add_rivals(*scope.graph, scope.callers, offsets);
+    for (const ExitMap::Scope& scope : map->scopes())
+      add_rivals(*scope.graph, scope.callers, offsets);
   }
   registers_.choose_threads();
 }
@@ -87,7 +90,8 @@ void OverwriteWatch::add_assignments(std::span<const Address> callers, const Flo
     const Address callee = depth < deepest ? code_.destination_of(graph[call].effect) : Address();
     const FlowGraph* const inner = code_.is_programs_own(callee) ? code_.graph_at(callee) : nullptr;
     if (inner != nullptr && inner->entry)
-      add_assignments(stack_at(graph[call].address, callers), *inner, *inner->entry, arguments, depth + 1, is_returned);
+      add_assignments(stack_at(graph[call].address, callers), *inner, *inner->entry, arguments,
+                      depth + 1, is_returned);
   }
 }
 

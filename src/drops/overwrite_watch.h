@@ -14,7 +14,8 @@ class OverwriteWatch {
  public:
   // `stacks` allocate the blocks, or others like them. `map` may be null.
   OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers,
-                 Focus& focus, std::span<const std::vector<Address>> stacks, const ExitMap* map, ExitSweep::Pace pace);
+                 Focus& focus, std::span<const std::vector<Address>> stacks, const ExitMap* map,
+                 ExitSweep::Pace pace);
 
   // As for an ExitSweep. Frees have to be examined meanwhile.
   void step(const Window& followed, Seconds credit);

@@ -277,8 +277,19 @@ const std::set<Address>& ProgramCode::throwers() {
 
 bool ProgramCode::passes_on(Address function) {
   constexpr std::array names = {
-      "pthread_create", "thrd_create", "clone", "makecontext", "pthread_setspecific", "tss_set",
-      "pthread_exit", "tsearch", "hsearch", "hsearch_r", "insque", "fopencookie", "__cxa_throw",
+      "pthread_create",
+      "thrd_create",
+      "clone",
+      "makecontext",
+      "pthread_setspecific",
+      "tss_set",
+      "pthread_exit",
+      "tsearch",
+      "hsearch",
+      "hsearch_r",
+      "insque",
+      "fopencookie",
+      "__cxa_throw",
       "_ZNSt8__detail15_List_node_base7_M_hookEPS0_",
       "_ZSt29_Rb_tree_insert_and_rebalancebPSt18_Rb_tree_node_baseS0_RS_"};
   if (!passers_) passers_ = functions_called(names);

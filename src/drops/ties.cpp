@@ -157,14 +157,15 @@ bool Ties::is_beyond_chance(const Count& count, bool are_survivors, const Follow
          expected_healthy >= static_cast<double>(count.kept.size()) * (1 - kept_share) / 2;
 }
 
-Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience,
-                              std::size_t enough_blocks, bool may_lose_block) const {
+Ties::Standing Ties::standing(const FollowedBlocks& blocks, int patience, std::size_t enough_blocks,
+                              bool may_lose_block) const {
   const std::uint32_t telling_hits = 2 * patience;
   std::size_t most = 0;
   std::size_t most_against = 0;
   for (const auto& [place, channel] : channels_) {
     const Count found = count(channel, blocks);
-    most_against = std::max(most_against, found.against - (may_lose_block ? found.freed_before : 0));
+    most_against =
+        std::max(most_against, found.against - (may_lose_block ? found.freed_before : 0));
     const std::size_t live = found.kept.size() + found.open;
     if (found.against * 2 <= live && found.against <= 1 + live / 5) most = std::max(most, live);
   }

@@ -21,9 +21,8 @@ class UnfreedPath {
   bool leaves_block_to(const UnfreedPath& caller) const {
     Nodes kept = callees_.disposals(graph_, flow_);
     std::erase_if(kept, [&](NodeId id) { return flow_.returned.contains(id); });
-    const bool fills_in = std::ranges::any_of(caller.received_, [](const WordPlace& place) {
-      return place.offset.has_value();
-    });
+    const bool fills_in = std::ranges::any_of(
+        caller.received_, [](const WordPlace& place) { return place.offset.has_value(); });
     return (caller.arrival_ || !flow_.returned.empty()) && !caller.received_.empty() &&
            (kept.empty() || (fills_in && kept.size() == 1 && kept == flow_.stored));
   }
@@ -71,15 +70,16 @@ class UnfreedPath {
     if (std::ranges::any_of(graph_.reach(store, barriers),
                             [&](NodeId id) { return graph_[id].next.empty(); }))
       return std::nullopt;
-    if (overwrites.size() > 1) std::erase_if(overwrites, [&](NodeId id) { return !is_seen_to_run(id); });
-    return overwrites.size() == 1 ? from_arrival(Kind::overwrite, *overwrites.begin()) : std::nullopt;
+    if (overwrites.size() > 1)
+      std::erase_if(overwrites, [&](NodeId id) { return !is_seen_to_run(id); });
+    return overwrites.size() == 1 ? from_arrival(Kind::overwrite, *overwrites.begin())
+                                  : std::nullopt;
   }
 
   // Where no path at all frees the block or hands it on. `caller` shows whether it is returned.
   std::optional<Choice> find_last_use(const UnfreedPath* caller) const {
     BlockFlow flow = follow_block(graph_, scope_.start, received_, scope_.next_turn(), true);
-    if (caller != nullptr && caller->arrival_ && caller->received_.empty())
-      flow.returned.clear();
+    if (caller != nullptr && caller->arrival_ && caller->received_.empty()) flow.returned.clear();
     const auto last = last_use(flow_);
     return last && callees_.disposals(graph_, flow).empty() && !may_share_variable(flow)
                ? from_arrival(Kind::last_use, *last)
@@ -145,7 +145,8 @@ class UnfreedPath {
     return choice;
   }
 
-  // A callback may only look at it, and a function without a result leaves anything in that register.
+  // A callback may only look at it, and a function without a result leaves anything in that
+  // register.
   bool would_be_saved(const BlockFlow& flow) const {
     const auto takes_it = [&](NodeId call) {
       return callees_.may_free(graph_, flow, call) ||
@@ -187,14 +188,16 @@ class UnfreedPath {
     };
     const auto takes_address = [&](NodeId id) {
       const Effect& effect = graph_[id].effect;
-      const auto base = effect.source && !effect.source->offset ? effect.source->base : effect.adjusted;
+      const auto base =
+          effect.source && !effect.source->offset ? effect.source->base : effect.adjusted;
       return base && graph_.is_on_stack({*base, 0}) && !effect.written[Registers::stack_pointer];
     };
     // One that the callee has filled in had its address taken for just that.
     const bool is_filled_in = !received_.contains({Registers::result});
     return std::ranges::any_of(flow.holders, has_variable) &&
-           std::ranges::any_of(is_filled_in ? graph_.reach(scope_.start, scope_.next_turn()) : graph_.all_but({}),
-                               takes_address);
+           std::ranges::any_of(
+               is_filled_in ? graph_.reach(scope_.start, scope_.next_turn()) : graph_.all_but({}),
+               takes_address);
   }
 
   std::optional<NodeId> last_use(const BlockFlow& flow) const {

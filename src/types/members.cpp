@@ -134,7 +134,8 @@ FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
     }
     fitting.push_back(std::move(members.front()));
   }
-  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, is_in_tail, !records.empty()};
+  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, is_in_tail,
+          !records.empty()};
 }
 
 }  // namespace heapspy

@@ -107,11 +107,15 @@ def watched(built, tmp_path_factory):
         runs = [(case, is_named, answer.options) for case, answer in ANSWERS.items()]
         runs += [(case, was_searched, ()) for case in UNKNOWABLE]
         futures = {
-            (case, compiler, condition): pool.submit(watch, case, compiler, threads, condition, options)
+            (case, compiler, condition): pool.submit(
+                watch, case, compiler, threads, condition, options
+            )
             for case, condition, options in runs
             for compiler, threads in BUILDS
         }
-    return lambda case, compiler="g++", condition=is_named: futures[case, compiler, condition].result()
+    return lambda case, compiler="g++", condition=is_named: futures[
+        case, compiler, condition
+    ].result()
 
 
 def marked_line(case):
@@ -120,7 +124,11 @@ def marked_line(case):
 
 def check_answer(finding, case):
     dropped, answer = finding["dropped"], ANSWERS[case]
-    assert (dropped["how"], dropped.get("by"), dropped.get("field")) == (answer.how, answer.by, answer.field)
+    assert (dropped["how"], dropped.get("by"), dropped.get("field")) == (
+        answer.how,
+        answer.by,
+        answer.field,
+    )
     # A branch may go by the line of its `if`, which is one or two above the `return`.
     above = marked_line(case) - dropped["line"]
     source = SOURCE.read_text().splitlines()[dropped["line"] - 1].strip()
@@ -167,7 +175,9 @@ def test_sarif_points_at_the_drop_and_knows_the_result_by_the_allocation(watched
     report, path = watched("in_callee")
 
     def result_of(saved):
-        return json.loads(heapspy("report", saved, "--format", "sarif").stdout)["runs"][0]["results"][0]
+        return json.loads(heapspy("report", saved, "--format", "sarif").stdout)["runs"][0][
+            "results"
+        ][0]
 
     result = result_of(path)
     line = result["locations"][0]["physicalLocation"]["region"]["startLine"]
@@ -176,7 +186,9 @@ def test_sarif_points_at_the_drop_and_knows_the_result_by_the_allocation(watched
     for part in without["findings"] + without["sites"]:
         part.pop("dropped", None)
     (tmp_path / "without.json").write_text(json.dumps(without))
-    assert result_of(tmp_path / "without.json")["partialFingerprints"] == result["partialFingerprints"]
+    assert (
+        result_of(tmp_path / "without.json")["partialFingerprints"] == result["partialFingerprints"]
+    )
 
 
 def test_the_page_has_the_place(watched):
@@ -200,12 +212,18 @@ def test_the_demo_is_answered(start, tmp_path):
     target = start(BUILD / "examples/leaky_service")
     [finding] = watch_until(is_named, target.pid, tmp_path / "demo.json")["findings"]
     source = (ROOT / "examples/leaky_service.cpp").read_text().splitlines()
-    assert source[finding["dropped"]["line"] - 1].strip().startswith(("return false;", "if (std::strstr"))
+    assert (
+        source[finding["dropped"]["line"] - 1]
+        .strip()
+        .startswith(("return false;", "if (std::strstr"))
+    )
 
 
 def test_a_path_that_every_block_takes_is_named_if_another_would_free_it(start, tmp_path):
     target = start("droppers", "early_return", 1, 1)
-    check_answer(watch_until(is_named, target.pid, tmp_path / "all.json")["findings"][0], "early_return")
+    check_answer(
+        watch_until(is_named, target.pid, tmp_path / "all.json")["findings"][0], "early_return"
+    )
 
 
 @pytest.mark.tools
@@ -222,7 +240,9 @@ def test_an_exact_run_explains_a_single_lost_block(allocator):
 def test_examining_frees_survives_blocks_that_cannot_be_read(start, tmp_path, allocator):
     """The other allocators write to such a block themselves."""
     target = start("droppers", "unreadable", env=allocator.env)
-    check_answer(watch_until(is_named, target.pid, tmp_path / "report.json")["findings"][0], "field")
+    check_answer(
+        watch_until(is_named, target.pid, tmp_path / "report.json")["findings"][0], "field"
+    )
     target.ask("check")
 
 
@@ -254,7 +274,10 @@ def debug(target, watchpoints):
     arguments = [word for command in commands for word in ("-ex", command)]
     result = subprocess.run(
         ["gdb", "-q", "-batch", "-nx", "-p", str(target.pid), *arguments],
-        capture_output=True, text=True, timeout=60, check=False,
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=False,
     )
     return "Hardware watchpoint 1" in result.stdout and "New value" in result.stdout
 
@@ -280,7 +303,9 @@ def test_gdb_can_watch_meanwhile(start, spy, ending):
 def test_the_search_ends_where_gdb_has_had_every_register(start, tmp_path):
     target = start("droppers", "field")
     assert debug(target, 4)
-    check_answer(watch_until(is_named, target.pid, tmp_path / "report.json")["findings"][0], "field")
+    check_answer(
+        watch_until(is_named, target.pid, tmp_path / "report.json")["findings"][0], "field"
+    )
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,19 @@ def test_a_short_torture(name):
 
 
 @pytest.mark.long
+@pytest.mark.x86
+def test_a_short_torture_during_the_search_for_drops():
+    result = subprocess.run(
+        [ROOT / "scripts/torture", "--cycles=6", "--kills=8", "--program=turmoil-leaking"],
+        capture_output=True,
+        text=True,
+        timeout=110,
+    )
+    assert result.returncode == 0, result.stderr
+    assert "| turmoil-leaking | 6 | 8 |" in result.stdout
+
+
+@pytest.mark.long
 def test_a_short_torture_with_writers_late_filters_no_leader_and_a_rival():
     traits = [f"--trait={name}" for name in ("writers", "confines", "retires", "rivalled")]
     result = subprocess.run(

@@ -202,6 +202,7 @@ class DropDescriber {
     std::vector<SharedValue> shared;
     if (evidence.values.empty()) return shared;
     std::vector<Address> calls;
+    calls.reserve(evidence.calls.size());
     for (const CodeLocation& call : evidence.calls) calls.push_back(address_of(call));
     const Type* const record = find_block_type(
         types(), calls, site.live_bytes / std::max<std::uint64_t>(site.live_blocks, 1) + word_size);

@@ -55,6 +55,16 @@ void strip_helpers(const Report& report, const FrameIds& ids,
   }
 }
 
+// Whether the function that has this get has as many puts.
+bool is_put_back(const FrameIds& ids, const NamedHistory& history, const ReferenceTotal& get) {
+  std::int64_t balance = 0;
+  for (const ReferenceTotal& total : history.totals) {
+    if (ids.function[total.stack.front()] == ids.function[get.stack.front()])
+      balance += total.is_get ? 1 : -1;
+  }
+  return balance <= 0;
+}
+
 }  // namespace
 
 std::optional<UnansweredReference> find_unanswered_reference(
@@ -75,23 +85,14 @@ std::optional<UnansweredReference> find_unanswered_reference(
   const FrameIds ids(report);
   strip_helpers(report, ids, named);
   const auto place_of = [&](const ReferenceTotal& total) { return ids.place[total.stack.front()]; };
-  const auto function_of = [&](const ReferenceTotal& total) {
-    return ids.function[total.stack.front()];
-  };
 
   // For each get: the freed objects that had it, and those of them that had its function's put too.
   std::map<std::uint32_t, std::pair<std::uint32_t, std::uint32_t>> healthy;
-  const auto is_put_back = [&](const NamedHistory& history, const ReferenceTotal& get) {
-    std::int64_t balance = 0;
-    for (const ReferenceTotal& total : history.totals)
-      balance += function_of(total) != function_of(get) ? 0 : total.is_get ? 1 : -1;
-    return balance <= 0;
-  };
   for (const NamedHistory& history : named) {
     for (const ReferenceTotal& total : history.totals) {
       if (!total.is_get) continue;
       healthy[place_of(total)].first += history.freed;
-      healthy[place_of(total)].second += is_put_back(history, total) ? history.freed : 0;
+      healthy[place_of(total)].second += is_put_back(ids, history, total) ? history.freed : 0;
     }
   }
 
@@ -101,7 +102,8 @@ std::optional<UnansweredReference> find_unanswered_reference(
       total.is_proven = healthy[place_of(total)].first > 0;
     const auto index =
         history.kept > 0 ? find_unanswered_get(report, ids, history.totals) : std::nullopt;
-    if (!index || history.totals[*index].is_birth || is_put_back(history, history.totals[*index]))
+    if (!index || history.totals[*index].is_birth ||
+        is_put_back(ids, history, history.totals[*index]))
       continue;
     const ReferenceTotal& get = history.totals[*index];
     const auto [had_it, put_it_back] = healthy[place_of(get)];

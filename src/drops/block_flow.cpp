@@ -26,6 +26,26 @@ bool stores_outside_stack(const FlowGraph& graph, const Effect& effect, const Ho
   return !to || (to->offset && !graph.is_on_stack(*to) && to->base != effect.source->base);
 }
 
+void note_uses(BlockFlow& flow, const FlowGraph& graph, FlowGraph::NodeId id,
+               const std::bitset<Registers::count>& is_meant) {
+  const FlowGraph::Node& node = graph[id];
+  const Holders& held = flow.holders.at(id);
+  const auto holds = [&](unsigned number) { return held.contains({number}); };
+  for (const unsigned number : Registers::arguments) {
+    if (!node.is_call() || !holds(number) || !is_meant[number] ||
+        (node.leaf && !node.leaf->read[number]))
+      continue;
+    flow.passed.insert(id);
+    flow.arguments[id].insert({number});
+  }
+  const std::optional<WordPlace>& to = node.effect.destination;
+  if (node.effect.source && held.contains(*node.effect.source) &&
+      (!to || to->offset || std::ranges::count(Registers::callee_saved, to->base) > 0))
+    flow.assigned.insert(id);
+  if (node.effect.flow == Effect::Flow::leave && holds(Registers::result)) flow.returned.insert(id);
+  if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
+}
+
 }  // namespace
 
 Holders after_call(const FlowGraph& graph, FlowGraph::NodeId call, Holders holders) {
@@ -59,24 +79,11 @@ BlockFlow follow_block(const FlowGraph& graph, FlowGraph::NodeId from, const Hol
     if (barriers.contains(id)) continue;
     const FlowGraph::Node& node = graph[id];
     const Holders& held = before[id];
-    const auto holds = [&](unsigned number) { return held.contains({number}); };
-    for (const unsigned number : Registers::arguments) {
-      if (!node.is_call() || !holds(number) || !is_meant[number] ||
-          (node.leaf && !node.leaf->read[number]))
-        continue;
-      flow.passed.insert(id);
-      flow.arguments[id].insert({number});
-    }
     const std::optional<WordPlace>& to = node.effect.destination;
-    if (node.effect.source && held.contains(*node.effect.source) &&
-        (!to || to->offset || std::ranges::count(Registers::callee_saved, to->base) > 0))
-      flow.assigned.insert(id);
-    if (node.effect.flow == Effect::Flow::leave && holds(Registers::result))
-      flow.returned.insert(id);
-    if (stores_outside_stack(graph, node.effect, held)) flow.stored.insert(id);
+    note_uses(flow, graph, id, is_meant);
     Holders after =
         node.is_call() ? after_call(graph, id, held) : after_instruction(node.effect, held);
-    if (echoes && node.is_call() && holds(Registers::arguments[0])) {
+    if (echoes && node.is_call() && held.contains({Registers::arguments[0]})) {
       after.insert({Registers::result});
       if (node.is_tail_call) flow.returned.insert(id);
     }

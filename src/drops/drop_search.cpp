@@ -56,6 +56,7 @@ bool DropSearch::is_explained(const DropLead& lead) const {
 
 std::vector<Address> DropSearch::calls_of(const DropLead& lead) const {
   std::vector<Address> calls;
+  calls.reserve(lead.calls.size());
   for (const auto& [module, offset] : lead.calls)
     calls.push_back(context_.target.modules.module(module)->at(offset));
   return calls;

@@ -241,10 +241,10 @@ HitFrame ExitMap::frame_of(const BreakpointHit& hit, const Scope& scope) const {
 }
 
 std::optional<FollowedBlocks::Id> ExitMap::newest_block(const Scope& scope, Address sp,
-                                                        Window during) const {
+                                                        const Window& during) const {
   // Arguments are pushed for a call, and a function may have begun to restore its registers.
   constexpr std::uint64_t slack = 64;
-  return blocks_.newest(sp, std::move(during), [&](const FollowedBlocks::Block& block) {
+  return blocks_.newest(sp, during, [&](const FollowedBlocks::Block& block) {
     if (!scope.frame) return true;
     if (!scope.height) return block.sp < sp + slack;
     return (block.sp + *scope.height + slack) - sp <= 2 * slack;

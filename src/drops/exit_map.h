@@ -131,7 +131,7 @@ class ExitMap {
   Point& point_at(Address address, Point::Kind kind, std::size_t scope);
   void add_calls();
   std::optional<FollowedBlocks::Id> newest_block(const Scope& scope, Address sp,
-                                                 Window during) const;
+                                                 const Window& during) const;
   HitFrame frame_of(const BreakpointHit& hit, const Scope& scope) const;
   void note_exit(std::size_t index, const BreakpointHit& hit, Ties::Circumstances known);
   void note_call(Point& point, const BreakpointHit& hit);

@@ -4,6 +4,18 @@
 #include <set>
 
 namespace heapspy {
+namespace {
+
+const Window* window_at(std::span<const Window> windows, const FollowedBlocks::Block& block,
+                        Seconds time) {
+  const auto window = std::ranges::lower_bound(windows, time, {}, &Window::end);
+  const bool is_inside =
+      window != windows.end() && window->start <= time &&
+      (!window->threads || std::ranges::count(*window->threads, block.thread) > 0);
+  return is_inside ? &*window : nullptr;
+}
+
+}  // namespace
 
 using State = FollowedBlocks::Block::State;
 
@@ -112,7 +124,7 @@ std::optional<FollowedBlocks::Id> FollowedBlocks::find(Address pointer, Seconds 
 }
 
 std::optional<FollowedBlocks::Id> FollowedBlocks::newest(
-    Address sp, Window during, const std::function<bool(const Block&)>& fits) const {
+    Address sp, const Window& during, const std::function<bool(const Block&)>& fits) const {
   constexpr std::ptrdiff_t most_looked_at = 64;
   std::uint64_t nearest = 256 << 10;
   std::span<const Id> made;
@@ -170,17 +182,10 @@ double FollowedBlocks::kept_share() const {
 // nearly every run of kept blocks has one that was seen, the share is that of the runs.
 double FollowedBlocks::share_seen(std::span<const Sighting> kept,
                                   std::span<const Window> windows) const {
-  const auto window_at = [&](const Block& block, Seconds time) -> const Window* {
-    const auto window = std::ranges::lower_bound(windows, time, {}, &Window::end);
-    const bool is_inside =
-        window != windows.end() && window->start <= time &&
-        (!window->threads || std::ranges::count(*window->threads, block.thread) > 0);
-    return is_inside ? &*window : nullptr;
-  };
   std::set<Id> seen;
   std::vector<Seconds> ages;
   for (const auto& [id, time] : kept) {
-    if (window_at(blocks_[id], time) != nullptr && seen.insert(id).second)
+    if (window_at(windows, blocks_[id], time) != nullptr && seen.insert(id).second)
       ages.push_back(time - blocks_[id].birth);
   }
   if (ages.empty()) return 0;
@@ -189,8 +194,8 @@ double FollowedBlocks::share_seen(std::span<const Sighting> kept,
   // healthy blocks then say how likely it was to come to its end in time.
   const auto exposure_of = [&](const Block& block) -> double {
     if (!windows.front().needs_birth)
-      return window_at(block, block.birth + ages[ages.size() / 2]) != nullptr ? 1 : 0;
-    const Window* const window = window_at(block, block.birth);
+      return window_at(windows, block, block.birth + ages[ages.size() / 2]) != nullptr ? 1 : 0;
+    const Window* const window = window_at(windows, block, block.birth);
     if (window == nullptr) return 0;
     const Seconds left = window->end - block.birth;
     return left >= 2 * ages.back() ? 1 : 1 - survival(left);

@@ -69,7 +69,7 @@ class FollowedBlocks {
   std::optional<Id> find(Address pointer, Seconds time) const;
   std::optional<Id> live_at(Address address) const;
   // The latest that was made in `during` on the stack that `sp` is in, and that `fits`.
-  std::optional<Id> newest(Address sp, Window during,
+  std::optional<Id> newest(Address sp, const Window& during,
                            const std::function<bool(const Block&)>& fits) const;
 
   DropEvidence::Basis basis() const { return basis_; }

@@ -34,6 +34,25 @@ bool is_final_import(std::string_view name) {
          (name.starts_with("_ZSt") && name.find("__throw_") != std::string_view::npos);
 }
 
+// The cases of a switch are the code that nothing else leads to, among the first `count` nodes.
+void link_switches(FlowGraph& graph, std::span<const FlowGraph::NodeId> switches,
+                   FlowGraph::NodeId count) {
+  std::vector<FlowGraph::NodeId> cases;
+  for (FlowGraph::NodeId id = 0; id < count && !switches.empty(); ++id) {
+    const FlowGraph::Node& node = graph[id];
+    if (node.previous.empty() && id != graph.entry && !node.effect.is_padding &&
+        node.effect.flow != Flow::trap)
+      cases.push_back(id);
+  }
+  for (const FlowGraph::NodeId id : switches) {
+    graph.nodes[id].is_tail_call &= cases.empty();
+    for (const FlowGraph::NodeId start : cases) {
+      graph.nodes[id].next.push_back(start);
+      graph.nodes[start].previous = {id};
+    }
+  }
+}
+
 }  // namespace
 
 ByteView ProgramCode::bytes_at(Address address) const {
@@ -240,21 +259,7 @@ void ProgramCode::link(FlowGraph& graph) {
         switches.push_back(id);
     }
   }
-  // The cases of a switch are the code that nothing else leads to.
-  std::vector<NodeId> cases;
-  for (NodeId id = 0; id < count && !switches.empty(); ++id) {
-    const FlowGraph::Node& node = graph[id];
-    if (node.previous.empty() && id != graph.entry && !node.effect.is_padding &&
-        node.effect.flow != Flow::trap)
-      cases.push_back(id);
-  }
-  for (const NodeId id : switches) {
-    graph.nodes[id].is_tail_call &= cases.empty();
-    for (const NodeId start : cases) {
-      graph.nodes[id].next.push_back(start);
-      graph.nodes[start].previous = {id};
-    }
-  }
+  link_switches(graph, switches, count);
 }
 
 std::set<Address> ProgramCode::functions_called(std::span<const char* const> names) const {

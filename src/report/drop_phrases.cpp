@@ -131,6 +131,7 @@ std::vector<std::string> drop_sentences(const Report& report, const Report::Find
     if (attempt->no_counts) sentences.push_back("Counts were not followed: " + *attempt->no_counts);
   }
   std::vector<std::string> values;
+  values.reserve(attempt->shared.size());
   for (const SharedValue& shared : attempt->shared)
     values.push_back(fmt::format("{} == {}", shared.field, shared.value));
   if (!values.empty()) {

@@ -43,7 +43,7 @@ SITE void release(void* block) {
 SITE char* copy_query(Luck luck) {
   char* const query = static_cast<char*>(std::malloc(96));
   if (luck == Luck::bad) {
-    std::snprintf(query, 96, "?%u", next_random(dice));
+    note(std::snprintf(query, 96, "?%u", next_random(dice)));
   } else {
     std::strcpy(query, luck == Luck::odd ? "" : "select");  // NOLINT(*strcpy)
     note(1);

@@ -143,41 +143,46 @@ class DropDescriber {
     return drop_at(std::move(stack), depth, {.by = Drop::Exit{raw(exit.kind)}}, exit.support);
   }
 
+  // For each frame of the stack that `name` gives.
+  std::vector<FreedVariables> variables_on(const DropEvidence::Owner& owner) {
+    std::vector<FreedVariables> all;
+    for (std::size_t index = 0; index < owner.stack.size(); ++index) {
+      std::vector<Dwarf_Die> functions = types().functions_at(address_of(owner.stack[index]));
+      std::ranges::reverse(functions);
+      const std::size_t levels = name({&owner.stack[index], 1}).size();
+      for (std::size_t level = 0; level < levels; ++level) {
+        FreedVariables& found =
+            all.emplace_back(level < functions.size() ? find_freed_member(types(), functions[level],
+                                                                          owner.offset, owner.size)
+                                                      : FreedVariables{.has_structure = true});
+        // A guess from a vtable may be a base class's destructor.
+        found.has_structure &= index >= owner.guessed_frames || found.member;
+      }
+    }
+    return all;
+  }
+
   // The blame is on the innermost function that knows what it frees. A wrapper of free may have a
-  // structure too, such as the allocator's own, so one whose type fits comes first.
+  // structure too, such as the allocator's own, so the next one is taken if only its type fits.
   std::optional<Drop> from_owner(const DropEvidence::Owner& owner) {
+    const Report::Stack stack = name(owner.stack);
+    const std::vector<FreedVariables> variables = variables_on(owner);
     Drop drop{.how = Drop::How::owner_freed, .offset = owner.offset};
     std::optional<std::size_t> blamed;
     bool is_typed = false;
-    bool is_in_tail = false;
-    std::size_t depth = 0;
-    for (std::size_t index = 0; index < owner.stack.size() && !is_typed; ++index) {
-      const Report::Stack frames = name({&owner.stack[index], 1});
-      std::vector<Dwarf_Die> functions;
-      if (std::ranges::any_of(frames, [&](std::uint32_t frame) { return can_be_blamed(frame); }))
-        functions = types().functions_at(address_of(owner.stack[index]));
-      std::ranges::reverse(functions);
-      for (std::size_t level = 0; level < frames.size() && !is_typed; ++level) {
-        const FreedVariables found =
-            level < functions.size()
-                ? find_freed_member(types(), functions[level], owner.offset, owner.size)
-                : FreedVariables{.has_structure = true};
-        if (found.member && !drop.field) drop.field = found.member->path;
-        // A guess from a vtable may be a base class's destructor.
-        const bool is_sure = index >= owner.guessed_frames || found.member;
-        is_in_tail |= found.is_in_tail;
-        if (found.has_structure && is_sure &&
-            report_.frames[frames[level]].role >= FrameRole::library) {
-          is_typed = drop.field || is_in_tail;
-          if (is_typed || !blamed) blamed = depth + level;
-        }
-      }
-      depth += frames.size();
+    for (std::size_t depth = 0; depth < std::min(stack.size(), variables.size()); ++depth) {
+      const FreedVariables& found = variables[depth];
+      if (found.member && !is_typed) drop.field = found.member->path;
+      is_typed |= found.member || found.has_library_owner || (found.is_in_tail && !blamed);
+      if (!found.has_structure || report_.frames[stack[depth]].role < FrameRole::library) continue;
+      const bool is_last = is_typed || blamed;
+      if (is_typed || !blamed) blamed = depth;
+      if (is_last) break;
     }
     // Without a size or a type, the pointer may have been in the freed block's neighbour.
     if (!blamed || (owner.size == 0 && !drop.field) || (owner.may_be_leftover && !is_typed))
       return std::nullopt;
-    return drop_at(name(owner.stack), *blamed, std::move(drop), owner.support);
+    return drop_at(stack, *blamed, std::move(drop), owner.support);
   }
 
   std::optional<Drop> from_counts(const DropEvidence& evidence) {

@@ -27,6 +27,7 @@ class LeadFinder {
     for (Group& group : split(all))
       std::ranges::move(find_growing(std::move(group)), std::back_inserter(growing));
     std::ranges::stable_sort(growing, std::greater(), &Group::bytes_per_second);
+    put_heads_first(std::span(growing).first(std::min(growing.size(), 4 * most_leads)));
     std::vector<DropLead> leads;
     for (const Group& group : growing) {
       if (leads.size() < most_leads &&
@@ -47,7 +48,9 @@ class LeadFinder {
     Tally live;
     Tally allocated;
     double bytes_per_second = 0;
+    double weight = 0;  // That, with the growth of what its blocks may hold.
 
+    double kept_per_second() const { return bytes_per_second * live.blocks / live.bytes; }
     double kept_share() const { return live.blocks / allocated.blocks; }
   };
 
@@ -103,6 +106,28 @@ class LeadFinder {
     return found;
   }
 
+  // It is the head of a structure that is dropped, and that is often its smallest part. The rest is
+  // mostly made by what the head's maker goes on to call.
+  void put_heads_first(std::span<Group> groups) const {
+    constexpr std::ptrdiff_t own_frames = 3;  // The allocator, a wrapper and the maker.
+    std::vector<std::vector<CodeLocation>> stacks;
+    stacks.reserve(groups.size());
+    for (const Group& group : groups)
+      stacks.push_back(observed_.stacks.stack(stacks_of(group).front()).frames);
+    for (std::size_t head = 0; head < groups.size(); ++head) {
+      for (std::size_t part = 0; part < groups.size(); ++part) {
+        const auto unshared =
+            stacks[head].rend() - std::mismatch(stacks[head].rbegin(), stacks[head].rend(),
+                                                stacks[part].rbegin(), stacks[part].rend())
+                                      .first;
+        if (part == head || (stacks[part].size() > stacks[head].size() && unshared <= own_frames &&
+                             groups[part].kept_per_second() > groups[head].kept_per_second() / 2))
+          groups[head].weight += groups[part].bytes_per_second;
+      }
+    }
+    std::ranges::stable_sort(groups, std::greater(), &Group::weight);
+  }
+
   // Nobody who runs heapspy is going to mend an interpreter, or the C library.
   bool may_have_bug(CodeLocation call) const {
     const KnownModule& module = *observed_.module(call.module);
@@ -126,8 +151,7 @@ class LeadFinder {
 
   DropLead describe(const Group& group, std::span<const Group> growing) const {
     constexpr std::size_t most_relatives = 8;
-    DropLead lead{group.calls, group.bytes_per_second * group.live.blocks / group.live.bytes,
-                  group.kept_share()};
+    DropLead lead{group.calls, group.kept_per_second(), group.kept_share()};
     lead.stacks = stacks_of(group);
     for (const Group& other : growing) {
       if (&other != &group && other.calls.front() == group.calls.front() &&

@@ -76,7 +76,10 @@ void DropSearch::reconsider(std::span<const DropLead> leads) {
   if (same != leads.end()) current_share_ = same->kept_share;
   const Seconds now = context_.clock.elapsed();
   if (same != leads.end() && current_->update(*same)) last_growing_ = now;
-  if (now - last_growing_ > (last_growing_ - started_) / 2 + Seconds(0.4)) stop();
+  // A structure's head has few bytes, so it may become a lead only after its parts have.
+  const bool is_overtaken = same != leads.begin() && !attempts_.contains(calls_of(leads.front())) &&
+                            !is_explained(leads.front()) && current_->is_hopeless();
+  if (is_overtaken || now - last_growing_ > (last_growing_ - started_) / 2 + Seconds(0.4)) stop();
 }
 
 void DropSearch::consider(std::span<const DropLead> leads) {

@@ -176,9 +176,12 @@ void ExitMap::add_exit(std::size_t scope, NodeId from, NodeId to) {
   weigh(exits_.back());
 }
 
-void ExitMap::suspect(std::size_t scope, NodeId branch) {
-  for (const auto& [edge, exit] : scopes_[scope].exits) {
-    if (edge.first == branch) points_.at(exits_[exit].point).is_beside_suspect = true;
+void ExitMap::mark_suspects(double kept_share) {
+  for (const Exit& suspect : exits_) {
+    if (!suspect.is_taken || !match(suspect, kept_share)) continue;
+    for (const auto& [edge, exit] : scopes_[suspect.scope].exits) {
+      if (edge.first == suspect.from) points_.at(exits_[exit].point).is_beside_suspect = true;
+    }
   }
 }
 

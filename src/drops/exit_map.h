@@ -106,8 +106,8 @@ class ExitMap {
   // The lead has been followed without a gap since `since`.
   void note(const BreakpointHit& hit, Seconds since);
 
-  // The other ways out of the exit's branch are to be watched soon.
-  void suspect(std::size_t scope, NodeId branch);
+  // Where an exit goes with the kept blocks, the branch's other ways are to be watched soon.
+  void mark_suspects(double kept_share);
 
   std::optional<Ties::Match> match(const Exit& exit, double kept_share) const;
   DropEvidence::Exit describe(const Exit& exit, const DropEvidence::Support& support) const;

@@ -97,6 +97,14 @@ bool ExitSweep::has_looked_at(std::size_t scope, std::optional<ExitMap::NodeId> 
   });
 }
 
+bool ExitSweep::has_only_long_shots() const {
+  return std::ranges::none_of(map_.points(), [&](const auto& each) {
+    const auto& [address, point] = each;
+    const Need need = point.is_near_tight_loop ? Need::none : need_of(address);
+    return need == Need::confirm || (need == Need::look && point.is_decisive);
+  });
+}
+
 // Nothing shows how long the loop has run, so all of the target's time is taken to be that, until
 // the kernel has ended the breakpoint.
 void ExitSweep::charge_for_loops() {

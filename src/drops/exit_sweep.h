@@ -35,6 +35,8 @@ class ExitSweep {
     chosen_ = point;
   }
   bool has_looked_at(std::size_t scope, std::optional<ExitMap::NodeId> branch = {}) const;
+  // None of the points that are left is promising, or known to matter.
+  bool has_only_long_shots() const;
   // The map has new points.
   void resume() { is_done_ = false; }
   bool is_done() const { return is_done_; }

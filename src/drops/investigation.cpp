@@ -152,10 +152,19 @@ void Investigation::review(Seconds now) {
     case Stage::warming_up:
       return enter(tools_.count_field != nullptr ? Stage::counts : Stage::exits, now);
     case Stage::exits:
-      if (extend_sweep()) return quiet_since_.reset();
+      if (is_in_first_round_ && may_be_overwritten()) return enter(Stage::overwrites, now);
+      is_in_first_round_ = false;
+      if (extend_sweep() || (sweep_ && !sweep_->is_done() && !is_out_of_time(now)))
+        return quiet_since_.reset();
       return enter(Stage::owners, now);
     case Stage::owners:
-      return enter(Stage::overwrites, now);
+      return may_be_overwritten() ? enter(Stage::overwrites, now) : stop();
+    case Stage::overwrites:
+      if (!std::exchange(is_in_first_round_, false) || find_exit() || !exits_ || !sweep_)
+        return stop();
+      exits_->widen();
+      sweep_->resume();
+      [[fallthrough]];
     case Stage::counts:
       return enter(Stage::exits, now);
     default:
@@ -165,9 +174,9 @@ void Investigation::review(Seconds now) {
 
 void Investigation::steer_sweep() {
   if (!exits_ || !sweep_) return;
+  if (exits_->has_contrast()) exits_->mark_suspects(blocks_.kept_share());
   const auto choice = choose_exit(*exits_, blocks_, free_paths_, code_);
   if (!choice) return sweep_->concentrate_on({});
-  if (choice->branch) exits_->suspect(choice->scope, *choice->branch);
   if (choice->has_block &&
       sweep_->has_looked_at(choice->scope, choice->skips_free ? choice->branch : std::nullopt))
     sweep_->concentrate_on(choice->point);
@@ -186,22 +195,38 @@ bool Investigation::extend_sweep() {
   return true;
 }
 
+// However little the budget leaves, or the program does, other leads get their turn.
+bool Investigation::is_out_of_time(Seconds now) const {
+  const Seconds usual = stage_ == Stage::owners       ? Seconds(3)
+                        : stage_ == Stage::overwrites ? Seconds(4)
+                                                      : Seconds(15);
+  return now - stage_start_ > usual * pace_.patience + pace_.between_kept * 100;
+}
+
+bool Investigation::is_hopeless() const {
+  return stage_ == Stage::exits && !is_in_first_round_ && sweep_ &&
+         tools_.registers.now() - stage_start_ > Seconds(3) * pace_.patience &&
+         sweep_->has_only_long_shots();
+}
+
+bool Investigation::may_be_overwritten() {
+  const auto owner = find_owner();
+  return sweep_ && lead_.kept_share < nearly_all_kept && (!owner || owner->may_be_leftover) &&
+         exits_ && !choose_exit(*exits_, blocks_, free_paths_, code_);
+}
+
 bool Investigation::has_stage_ended(Seconds now) {
   const Seconds in_stage = now - stage_start_;
-  // However little the budget leaves, or the program does, other leads get their turn.
-  if (in_stage > (stage_ == Stage::owners       ? Seconds(3)
-                  : stage_ == Stage::overwrites ? Seconds(8)
-                                                : Seconds(15)) *
-                         pace_.patience +
-                     pace_.between_kept * 100)
-    return true;
+  if (is_out_of_time(now)) return true;
   switch (stage_) {
     case Stage::warming_up:
       // Until then, the blocks that come to their ends are older than the focus.
       return blocks_.size() >= (tools_.count_field != nullptr ? 200 : 1) &&
              in_stage >= std::min(2 * lead_.lifetime, Seconds(4) * pace_.patience);
     case Stage::exits:
-      return !sweep_ || sweep_->is_done();
+      return !sweep_ || sweep_->is_done() ||
+             (is_in_first_round_ && in_stage > Seconds(1) + pace_.between_kept * 20 &&
+              sweep_->has_only_long_shots());
     case Stage::owners: {
       Seconds examined{};
       for (const Window& window : examined_) examined += window.end - window.start;
@@ -224,6 +249,7 @@ bool Investigation::has_stage_ended(Seconds now) {
 
 void Investigation::enter(Stage stage, Seconds now) {
   if (stage_ == Stage::exits && sweep_) sweep_->step({now, now}, {});
+  if (stage_ == Stage::overwrites && overwrites_) overwrites_->step({now, now}, {});
   if (stage_ == Stage::counts && counts_) counts_->stop();
   tools_.registers.disarm_all();
   stage_ = stage;
@@ -247,13 +273,17 @@ void Investigation::enter(Stage stage, Seconds now) {
     if (!field) return enter(Stage::exits, now);
     counts_.emplace(code_, blocks_, tools_.registers, *field);
   } else if (stage == Stage::overwrites) {
-    if (!has_breakpoints || !has_contrast || find_owner() || find_exit()) return stop();
-    std::vector<std::vector<Address>> stacks = stacks_;
-    for (const StackId stack : lead_.relatives)
-      stacks.push_back(calls_of(stack, Focus::most_calls));
-    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks,
-                        exits_ ? &*exits_ : nullptr, pace_);
+    start_overwrites();
   }
+}
+
+void Investigation::start_overwrites() {
+  std::vector<std::vector<Address>> stacks = stacks_;
+  for (const StackId stack : lead_.relatives) stacks.push_back(calls_of(stack, Focus::most_calls));
+  if (!overwrites_)
+    overwrites_.emplace(code_, blocks_, tools_.registers, tools_.focus, stacks, pace_);
+  if (exits_) overwrites_->add_rivals(*exits_);
+  tools_.registers.choose_threads();
 }
 
 void Investigation::stop() {

@@ -46,6 +46,8 @@ class Investigation {
   bool is_watching_counts() const { return stage_ == Stage::counts; }
   // What its breakpoints may have cost beyond their hits.
   Seconds hidden_cost() const { return sweep_ ? sweep_->loop_cost() : Seconds(); }
+  // It has been on its long shots for a while, and none is promising.
+  bool is_hopeless() const;
   bool is_done() const { return stage_ == Stage::done; }
   void stop();
 
@@ -63,7 +65,10 @@ class Investigation {
   void review(Seconds now);
   void steer_sweep();
   bool extend_sweep();
+  bool is_out_of_time(Seconds now) const;
+  bool may_be_overwritten();
   bool has_stage_ended(Seconds now);
+  void start_overwrites();
   void enter(Stage stage, Seconds now);
   std::optional<DropEvidence::Owner> find_owner();
   std::optional<DropEvidence::Exit> find_exit();
@@ -93,6 +98,8 @@ class Investigation {
   Seconds stage_start_ = tools_.registers.now();
   std::optional<Seconds> quiet_since_;  // The stage has no more to watch, and waits for fates.
   Seconds next_review_{};
+  // Overwrites get a short turn before the sweep goes on to its long shots.
+  bool is_in_first_round_ = true;
   bool can_afford_examining_ = true;
   bool was_examining_ = false;
   Seconds examining_since_{};

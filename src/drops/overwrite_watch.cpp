@@ -25,8 +25,7 @@ std::optional<std::int64_t> field_offset(const FlowGraph& graph, FlowGraph::Node
 
 OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
                                DebugRegisters& registers, Focus& focus,
-                               std::span<const std::vector<Address>> stacks, const ExitMap* map,
-                               ExitSweep::Pace pace)
+                               std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace)
     : code_(code), blocks_(blocks), registers_(registers), focus_(focus), pace_(pace) {
   constexpr std::size_t most_frames = 6;
   for (const std::vector<Address>& stack : stacks) {
@@ -42,25 +41,21 @@ OverwriteWatch::OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks,
                       {{Registers::result}}, 0, is_returned);
     }
   }
+}
+
+void OverwriteWatch::add_rivals(const ExitMap& map) {
   std::set<std::int64_t> offsets;
   for (const auto& [address, assignment] : assignments_) {
     if (const auto offset = field_offset(*assignment.graph, assignment.node))
       offsets.insert(*offset);
   }
-  if (map != nullptr) {
-    for (const ExitMap::Scope& scope : map->scopes())
-      add_rivals(*scope.graph, scope.callers, offsets);
+  for (const ExitMap::Scope& scope : map.scopes()) {
+    for (const FlowGraph::NodeId id : scope.executed) {
+      const auto offset = field_offset(*scope.graph, id);
+      if (offset && offsets.contains(*offset)) add(*scope.graph, id, scope.callers);
+    }
   }
-  registers_.choose_threads();
-}
-
-// Other code that has the blocks at hand may put blocks from elsewhere into the same field.
-void OverwriteWatch::add_rivals(const FlowGraph& graph, std::span<const Address> callers,
-                                const std::set<std::int64_t>& offsets) {
-  for (FlowGraph::NodeId id = 0; id < graph.nodes.size(); ++id) {
-    const auto offset = field_offset(graph, id);
-    if (offset && offsets.contains(*offset)) add(graph, id, callers);
-  }
+  is_done_ = false;
 }
 
 void OverwriteWatch::add(const FlowGraph& graph, FlowGraph::NodeId node,

@@ -12,11 +12,12 @@ namespace heapspy {
 // known from the hit that stored there before, so those instructions are all watched together.
 class OverwriteWatch {
  public:
-  // `stacks` allocate the blocks, or others like them. `map` may be null.
+  // `stacks` allocate the blocks, or others like them.
   OverwriteWatch(ProgramCode& code, const FollowedBlocks& blocks, DebugRegisters& registers,
-                 Focus& focus, std::span<const std::vector<Address>> stacks, const ExitMap* map,
-                 ExitSweep::Pace pace);
+                 Focus& focus, std::span<const std::vector<Address>> stacks, ExitSweep::Pace pace);
 
+  // Other code that has the blocks at hand may put blocks from elsewhere into the same fields.
+  void add_rivals(const ExitMap& map);
   // As for an ExitSweep. Frees have to be examined meanwhile.
   void step(const Window& followed, Seconds credit);
   void note(const ExaminedBlock& freed);
@@ -47,8 +48,6 @@ class OverwriteWatch {
   void add_assignments(std::span<const Address> callers, const FlowGraph& graph,
                        FlowGraph::NodeId start, const std::set<WordPlace>& holders, int depth,
                        bool& is_returned);
-  void add_rivals(const FlowGraph& graph, std::span<const Address> callers,
-                  const std::set<std::int64_t>& offsets);
   void add(const FlowGraph& graph, FlowGraph::NodeId node, std::span<const Address> callers);
   void note(const BreakpointHit& hit);
   std::optional<FollowedBlocks::Id> replace_in_field(Assignment& assignment,

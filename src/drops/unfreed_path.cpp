@@ -44,9 +44,6 @@ class UnfreedPath {
       const UnfreedPath callee(map_, index, callees_);
       auto choice = callee.find_exit();
       if (!choice) choice = callee.find_in_callee();
-      // One that never frees what it is given has left that to its caller.
-      if (choice && !callees_.can_free(callee.graph_, callee.scope_.start, callee.received_))
-        choice->exit = at(Kind::last_use, call->node, choice->exit.support);
       if (choice) return choice;
     }
     return std::nullopt;

@@ -92,8 +92,17 @@ std::vector<FindingPlace> drop_places(const Report& report, const Report::Findin
   const auto place = [&](const char* label, const Report::Frame& frame) {
     return FindingPlace{label, frame_text(frame, in_full), frame.source.value_or("")};
   };
-  return {place("made at", report.frames[site.stack[blamed_frame(report, site)]]),
-          place(is_held(report, finding) ? "left at" : "dropped at", *drop)};
+  std::vector places{place("made at", report.frames[site.stack[blamed_frame(report, site)]]),
+                     place(is_held(report, finding) ? "left at" : "dropped at", *drop)};
+  // Where a callee declines a block, it may be the caller that has to free it.
+  const auto is_same_function = [&](std::uint32_t frame) {
+    return report.frames[frame].function == drop->function;
+  };
+  if (const auto& dropped = finding.dropped; dropped && dropped->by == Drop::Exit::branch &&
+                                             dropped->stack.size() > 1 &&
+                                             std::ranges::none_of(site.stack, is_same_function))
+    places.push_back(place("called from", report.frames[dropped->stack[1]]));
+  return places;
 }
 
 std::vector<std::string> place_lines(const std::vector<FindingPlace>& places, std::size_t width) {

@@ -117,12 +117,14 @@ FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
     add_variable_types(types, *origin, records, 0);
   std::vector<Member> fitting;
   bool is_in_tail = false;
+  bool has_library_owner = false;
   for (const auto& [name, record] : records) {
     is_in_tail |= !record->fields.empty() && record->fields.back().type->size == 0 &&
                   record->fields.back().type->kind == Type::Kind::array &&
                   offset.value_or(size) >= record->size;
     if (!offset || (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4)))
       continue;
+    has_library_owner |= record->is_standard && record->has_pointers && size != 0;
     std::vector<Member> members = members_at(*record, *offset);
     std::erase_if(members, [](const Member& member) { return !member.type->has_pointers; });
     if (members.empty()) continue;
@@ -134,8 +136,8 @@ FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
     }
     fitting.push_back(std::move(members.front()));
   }
-  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, is_in_tail,
-          !records.empty()};
+  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, has_library_owner,
+          is_in_tail, !records.empty()};
 }
 
 }  // namespace heapspy

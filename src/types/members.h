@@ -34,6 +34,7 @@ const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls,
 struct FreedVariables {
   // The pointer at `offset`, if just one of its types has one there and fits the size.
   std::optional<Member> member;
+  bool has_library_owner = false;  // A standard library's type fits, such as a list's node.
   bool is_in_tail = false;  // The offset is in the flexible array at the end of one of its types.
   bool has_structure = false;  // Or it has only raw memory, as a wrapper of free does.
 };

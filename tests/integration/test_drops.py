@@ -48,7 +48,7 @@ ANSWERS = {
     "not_erased": Answer("exit", "branch"),
     "skipped_arm": Answer("exit", "branch"),
     "not_stored": Answer("exit", "branch"),
-    "refused": Answer("exit", "last-use"),
+    "refused": Answer("exit", "branch"),
     "only_logged": Answer("exit", "last-use"),
     "replaced": Answer("exit", "overwrite"),
     "thrown": Answer("exit", "throw"),
@@ -169,6 +169,12 @@ def test_the_text_has_both_places_and_what_to_do(watched):
     assert "~Encoder() override { delete[] table_; }" in words
     assert "Encoder.window_ was not freed when Encoder::~Encoder freed its owner" in words
     assert "Next: Free Encoder.window_ before its owner is freed" in words
+
+
+def test_a_callee_that_declines_a_block_is_shown_with_its_caller(watched):
+    words = " ".join(heapspy("report", watched("refused")[1]).stdout.split())
+    assert "called from refused at droppers.cpp" in words
+    assert "called from" not in heapspy("report", watched("early_return")[1]).stdout
 
 
 def test_sarif_points_at_the_drop_and_knows_the_result_by_the_allocation(watched, tmp_path):

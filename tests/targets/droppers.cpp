@@ -369,7 +369,7 @@ SITE void not_stored(Luck luck) {
 }
 
 SITE bool try_to_keep(Options* options, char* path) {
-  if (used(options->verbosity) > 0) return note(8), false;
+  if (used(options->verbosity) > 0) return note(8), false;  // drops: refused
   options->path = path;
   return true;
 }
@@ -378,7 +378,7 @@ SITE void refused(Luck luck) {
   Options options{.verbosity = 1};
   if (luck != Luck::bad) return;
   char* const path = copy_text("path", used(5U));
-  note(try_to_keep(used(&options), path) ? 1 : 0);  // drops: refused
+  note(try_to_keep(used(&options), path) ? 1 : 0);
 }
 
 SITE void log_text(const char* text) {

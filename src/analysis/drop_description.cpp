@@ -151,10 +151,10 @@ class DropDescriber {
       std::ranges::reverse(functions);
       const std::size_t levels = name({&owner.stack[index], 1}).size();
       for (std::size_t level = 0; level < levels; ++level) {
-        FreedVariables& found =
-            all.emplace_back(level < functions.size() ? find_freed_member(types(), functions[level],
-                                                                          owner.offset, owner.size)
-                                                      : FreedVariables{.has_structure = true});
+        FreedVariables& found = all.emplace_back(
+            level < functions.size()
+                ? find_freed_member(types(), functions[level], owner.offset, owner.size)
+                : FreedVariables{.has_debug_information = false, .has_structure = true});
         // A guess from a vtable may be a base class's destructor.
         found.has_structure &= index >= owner.guessed_frames || found.member;
       }
@@ -164,7 +164,7 @@ class DropDescriber {
 
   // The blame is on the innermost function that knows what it frees. A wrapper of free may have a
   // structure too, such as the allocator's own, so the next one is taken if only its type fits.
-  std::optional<Drop> from_owner(const DropEvidence::Owner& owner) {
+  std::optional<Drop> from_owner(const DropEvidence::Owner& owner, bool has_healthy_blocks) {
     const Report::Stack stack = name(owner.stack);
     const std::vector<FreedVariables> variables = variables_on(owner);
     Drop drop{.how = Drop::How::owner_freed, .offset = owner.offset};
@@ -173,14 +173,17 @@ class DropDescriber {
     for (std::size_t depth = 0; depth < std::min(stack.size(), variables.size()); ++depth) {
       const FreedVariables& found = variables[depth];
       if (found.member && !is_typed) drop.field = found.member->path;
-      is_typed |= found.member || found.has_library_owner || (found.is_in_tail && !blamed);
+      is_typed |= found.member || found.has_nameless_member || (found.is_in_tail && !blamed);
       if (!found.has_structure || report_.frames[stack[depth]].role < FrameRole::library) continue;
       const bool is_last = is_typed || blamed;
       if (is_typed || !blamed) blamed = depth;
       if (is_last) break;
     }
     // Without a size or a type, the pointer may have been in the freed block's neighbour.
-    if (!blamed || (owner.size == 0 && !drop.field) || (owner.may_be_leftover && !is_typed))
+    if (!blamed || (owner.size == 0 && !drop.field)) return std::nullopt;
+    // Where there are no types, leftovers would at least have pointed to healthy blocks too.
+    if (owner.may_be_leftover && !is_typed &&
+        (variables[*blamed].has_debug_information || !has_healthy_blocks))
       return std::nullopt;
     return drop_at(stack, *blamed, std::move(drop), owner.support);
   }
@@ -196,8 +199,9 @@ class DropDescriber {
   std::optional<Drop> drop_from(const DropEvidence& evidence, const Report::Site& site) {
     // Where something still holds the blocks, the owner that was freed was not their last.
     const bool may_be_lost = site.verdict == Verdict::lost || !site.lost_bytes;
-    std::optional<Drop> drop =
-        evidence.owner && may_be_lost ? from_owner(*evidence.owner) : std::nullopt;
+    std::optional<Drop> drop = evidence.owner && may_be_lost
+                                   ? from_owner(*evidence.owner, evidence.freed >= evidence.kept)
+                                   : std::nullopt;
     if (!drop && evidence.exit) drop = from_exit(*evidence.exit);
     return drop ? drop : from_counts(evidence);
   }

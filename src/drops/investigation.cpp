@@ -135,8 +135,10 @@ void Investigation::review(Seconds now) {
   const auto owner =
       stage_ == Stage::exits || stage_ == Stage::owners ? find_owner() : std::nullopt;
   if (blocks_.size() > most_blocks || blocks_.live_count() > most_live) return stop();
+  // Only the report has the types that can rule a leftover out, so the likely exits are tried
+  // anyway.
   if (owner && owner->support.kept >= convincing_blocks &&
-      (!owner->may_be_leftover || stage_ != Stage::exits))
+      (!owner->may_be_leftover || !is_in_first_round_))
     return stop();
   if (stage_ == Stage::exits) steer_sweep();
   if (!has_stage_ended(now)) {
@@ -299,16 +301,8 @@ std::optional<DropEvidence::Owner> Investigation::find_owner() {
   if (!found || found->owner.support.kept < fewest_blocks || free_paths_.is_put_by(found->stack))
     return std::nullopt;
   std::vector<FollowedBlocks::Sighting> sightings;
-  double healthy_then = 0;
-  for (const auto& [address, time] : found->blocks) {
-    const FollowedBlocks::Id id = blocks_.live_at(address).value_or(0);
-    sightings.push_back({id, time});
-    healthy_then += blocks_.survival((time - blocks_[id].birth) / 2);
-  }
-  // Healthy blocks of that age would have had leftovers pointing to them too.
-  if (blocks_.kept_share() < nearly_all_kept &&
-      healthy_then * 4 >= static_cast<double>(sightings.size()))
-    found->owner.may_be_leftover = false;
+  for (const auto& [address, time] : found->blocks)
+    sightings.push_back({blocks_.live_at(address).value_or(0), time});
   found->owner.support.share = blocks_.share_seen(sightings, examined_);
   return found->owner.support.share >= 0.5 ? std::optional(std::move(found->owner)) : std::nullopt;
 }

@@ -49,8 +49,9 @@ Member whole_of(const Type& record) {
   return {shown_name(record), {shown_name(record)}};
 }
 
-void add_variable_types(ProgramTypes& types, Dwarf_Die scope,
-                        std::map<std::string, const Type*>& found, int depth) {
+using Records = std::map<std::string, const Type*>;
+
+void add_variable_types(ProgramTypes& types, Dwarf_Die scope, Records& found, int depth) {
   for_each_child(scope, [&](Dwarf_Die child) {
     const int tag = tag_of(child);
     if (tag == DW_TAG_lexical_block && depth < deepest_nesting)
@@ -63,6 +64,33 @@ void add_variable_types(ProgramTypes& types, Dwarf_Die scope,
       type = *type->target;
     if (type != nullptr && type->kind == Type::Kind::record) found.try_emplace(type->name, type);
   });
+}
+
+// False if none of the records has that size.
+bool fit(const Records& records, std::optional<std::uint64_t> offset, std::uint64_t size,
+         FreedVariables& found) {
+  // An allocator rounds a size up by less than this, or by a quarter.
+  constexpr std::uint64_t most_rounding = 24;
+  std::vector<Member> fitting;
+  bool has_size = false;
+  for (const auto& [name, record] : records) {
+    if (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4)) continue;
+    has_size = true;
+    found.has_nameless_member |= size != 0 && record->has_pointers && offset < record->size &&
+                                 (record->is_standard || !offset);
+    std::vector<Member> members = offset ? members_at(*record, *offset) : std::vector<Member>();
+    std::erase_if(members, [](const Member& member) { return !member.type->has_pointers; });
+    if (members.empty()) continue;
+    // Of a union's members, only what their names share is known.
+    std::string& path = members.front().path;
+    for (const Member& other : members) {
+      while (other.path != path && !other.path.starts_with(path + "."))
+        path.resize(path.rfind('.'));
+    }
+    fitting.push_back(std::move(members.front()));
+  }
+  if (fitting.size() == 1) found.member = fitting.front();
+  return has_size;
 }
 
 }  // namespace
@@ -109,35 +137,32 @@ const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls,
 
 FreedVariables find_freed_member(ProgramTypes& types, Dwarf_Die function,
                                  std::optional<std::uint64_t> offset, std::uint64_t size) {
-  // An allocator rounds a size up by less than this, or by a quarter.
-  constexpr std::uint64_t most_rounding = 24;
-  std::map<std::string, const Type*> records;
+  Records records;
   add_variable_types(types, function, records, 0);
   if (const auto origin = entry_attribute(function, DW_AT_abstract_origin))
     add_variable_types(types, *origin, records, 0);
-  std::vector<Member> fitting;
-  bool is_in_tail = false;
-  bool has_library_owner = false;
+  FreedVariables found{.has_structure = !records.empty()};
+  found.is_in_tail = std::ranges::any_of(records, [&](const auto& each) {
+    const std::vector<Field>& fields = each.second->fields;
+    return !fields.empty() && fields.back().type->size == 0 &&
+           fields.back().type->kind == Type::Kind::array &&
+           offset.value_or(size) >= each.second->size;
+  });
+  if (fit(records, offset, size, found) || size == 0) return found;
+  // As in `free(parent->child)`.
+  Records children;
   for (const auto& [name, record] : records) {
-    is_in_tail |= !record->fields.empty() && record->fields.back().type->size == 0 &&
-                  record->fields.back().type->kind == Type::Kind::array &&
-                  offset.value_or(size) >= record->size;
-    if (!offset || (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4)))
-      continue;
-    has_library_owner |= record->is_standard && record->has_pointers && size != 0;
-    std::vector<Member> members = members_at(*record, *offset);
-    std::erase_if(members, [](const Member& member) { return !member.type->has_pointers; });
-    if (members.empty()) continue;
-    // Of a union's members, only what their names share is known.
-    std::string& path = members.front().path;
-    for (const Member& other : members) {
-      while (other.path != path && !other.path.starts_with(path + "."))
-        path.resize(path.rfind('.'));
+    for (const Field& field : record->fields) {
+      const Type* const child =
+          field.type->kind == Type::Kind::pointer ? *field.type->target : nullptr;
+      if (child != nullptr && child->kind == Type::Kind::record)
+        children.try_emplace(child->name, child);
     }
-    fitting.push_back(std::move(members.front()));
   }
-  return {fitting.size() == 1 ? std::optional(fitting.front()) : std::nullopt, has_library_owner,
-          is_in_tail, !records.empty()};
+  FreedVariables of_children;
+  fit(children, offset, size, of_children);
+  found.member = of_children.member;
+  return found;
 }
 
 }  // namespace heapspy

@@ -34,8 +34,10 @@ const Type* find_block_type(ProgramTypes& types, std::span<const Address> calls,
 struct FreedVariables {
   // The pointer at `offset`, if just one of its types has one there and fits the size.
   std::optional<Member> member;
-  bool has_library_owner = false;  // A standard library's type fits, such as a list's node.
+  // A type fits, though no member can be named: it is a standard library's, or has an array.
+  bool has_nameless_member = false;
   bool is_in_tail = false;  // The offset is in the flexible array at the end of one of its types.
+  bool has_debug_information = true;
   bool has_structure = false;  // Or it has only raw memory, as a wrapper of free does.
 };
 // `size` is the usable one, or 0.

@@ -37,7 +37,9 @@ bool Callees::is_result_used(std::span<const Address> calls) {
   for (const Address call : calls) {
     const FlowGraph* const graph = code_.graph_at(call);
     const auto node = graph != nullptr ? graph->find(call) : std::nullopt;
-    if (!node || (*graph)[*node].next.empty()) return false;
+    if (!node) return true;
+    if ((*graph)[*node].is_tail_call) continue;
+    if ((*graph)[*node].next.empty()) return false;
     const BlockFlow flow =
         follow_block(*graph, (*graph)[*node].next.front(), {{Registers::result}}, {});
     const auto reads_it = [&](const auto& each) {

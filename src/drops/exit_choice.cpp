@@ -16,7 +16,7 @@ enum class Loss : std::uint8_t {
   none,
   skips_code,      // That healthy blocks pass through.
   skips_use,       // Some of what is done with the block.
-  skips_all_uses,  // Nothing is done with it any more.
+  skips_all_uses,  // Nothing that could keep it is done with it any more.
   skips_free,      // The function could still have freed it, and now cannot.
 };
 
@@ -48,6 +48,7 @@ struct Side {
   Nodes reached;
   BlockFlow flow;
   bool frees_block = false;  // It is seen to give the block to a function that frees.
+  bool may_keep = false;     // It stores or returns the block, or passes it to a function that may.
   bool can_free = false;     // Or at least comes to a call that has freed one.
 };
 
@@ -105,9 +106,11 @@ class ExitJudge {
     // goes the other way, nothing shows that it would have saved the block.
     if ((taken.can_free && candidate_.passes_block_on) || candidate_.skipped == 0) return;
     const bool skips_use = !without(other.flow.all(), taken.flow.all()).empty();
-    candidate_.loss = !skips_use                 ? Loss::skips_code
-                      : taken.flow.all().empty() ? Loss::skips_all_uses
-                                                 : Loss::skips_use;
+    candidate_.loss =
+        !skips_use ? Loss::skips_code
+        : taken.flow.all().empty() || (other.may_keep && !taken.may_keep && !taken.can_free)
+            ? Loss::skips_all_uses
+            : Loss::skips_use;
   }
 
  private:
@@ -120,6 +123,9 @@ class ExitJudge {
       side.frees_block |= std::ranges::any_of(flow.passed, [&](FlowGraph::NodeId call) {
         return frees_.contains(call) || callees_.may_free(graph_, flow, call);
       });
+      // A function without a result leaves anything in that register.
+      if (!is_result_used_) flow.returned.clear();
+      side.may_keep |= !callees_.disposals(graph_, flow).empty();
       side.flow.passed.merge(flow.passed);
       side.flow.stored.merge(flow.stored);
       side.flow.returned.merge(flow.returned);
@@ -162,7 +168,10 @@ class ExitJudge {
     if (!tested || others.size() != 1) return false;
     const Nodes passed = follow_block(graph_, others.front(), {*tested}, barriers_).passed;
     return overlap(passed, frees_) && std::ranges::all_of(skipped, [&](FlowGraph::NodeId id) {
-             return !graph_[id].is_call() || passed.contains(id);
+             const Effect& effect = graph_[id].effect;
+             return graph_[id].is_call() ? passed.contains(id)
+                                         : !effect.stored || effect.read.none() ||
+                                               graph_.is_on_stack(*effect.stored);
            });
   }
 
@@ -173,6 +182,7 @@ class ExitJudge {
   const ExitMap::Scope& scope_ = *candidate_.scope;
   const FlowGraph& graph_ = *scope_.graph;
   const Nodes frees_ = free_paths_.calls_in(graph_);
+  const bool is_result_used_ = scope_.callers.empty() || callees_.is_result_used(scope_.callers);
   Nodes barriers_;  // Beyond these, it is the next block's turn.
 };
 

@@ -32,7 +32,7 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
   if (owner.size == 0 && size != 0 && !words.empty()) find_free();
   const auto may_be_pointer = [](MachineWord word) {
     constexpr MachineWord lowest = 1 << 16;
-    return word == 0 || (word >= lowest && word <= address_bits && word % word_size == 0);
+    return word >= lowest && word <= address_bits && word % word_size == 0;
   };
   const auto pointers = std::ranges::find_if_not(words, may_be_pointer) - words.begin();
   for (std::size_t index = 0; index < words.size(); ++index) {

@@ -47,6 +47,7 @@ ANSWERS = {
     "missing_put": Answer("exit", "branch"),
     "not_erased": Answer("exit", "branch"),
     "skipped_arm": Answer("exit", "branch"),
+    "logged_first": Answer("exit", "branch"),
     "not_stored": Answer("exit", "branch"),
     "refused": Answer("exit", "branch"),
     "only_logged": Answer("exit", "last-use"),

@@ -405,6 +405,22 @@ SITE void replaced(Luck luck) {
   if (luck == Luck::bad) expand_path(used(&options));
 }
 
+// It has no free at all, and its bad way still uses the block.
+SITE void submit(Options* options, char* path, Luck luck) {
+  if (used(luck) == Luck::bad) {
+    log_text(path);
+    note(13);
+    return;  // drops: logged_first
+  }
+  options->path = path;
+}
+
+SITE void logged_first(Luck luck) {
+  Options options{};
+  submit(used(&options), copy_text("path", used(5U)), luck);
+  release(used(&options)->path);
+}
+
 struct Heap {
   void (*release)(void*);
   std::array<long, 8> classes;
@@ -565,6 +581,7 @@ int main(int argc, char** argv) {
                                                             {"cleared", cleared},
                                                             {"echoed", echoed},
                                                             {"leftover", leftover},
+                                                            {"logged_first", logged_first},
                                                             {"behind_wrapper", behind_wrapper},
                                                             {"parent_pointer", parent_pointer},
                                                             {"never_freed", never_freed},

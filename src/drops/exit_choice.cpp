@@ -162,16 +162,23 @@ class ExitJudge {
     });
   }
 
-  // In `if (p) free(p)`, the pointer had gone already.
+  // In `if (p) free(p)`, the pointer had gone already, or was for another block. But if it is what
+  // the allocating call has returned, that call has failed and left the block somewhere else.
   bool only_guards_free(const std::vector<FlowGraph::NodeId>& others, const Nodes& skipped) const {
     const auto tested = graph_.zero_on_way(exit_.from, exit_.to);
-    if (!tested || others.size() != 1) return false;
+    if (!tested || others.size() != 1 || is_result_of_failed_call(*tested)) return false;
     const Nodes passed = follow_block(graph_, others.front(), {*tested}, barriers_).passed;
-    return overlap(passed, frees_) && std::ranges::all_of(skipped, [&](FlowGraph::NodeId id) {
-             const Effect& effect = graph_[id].effect;
-             return graph_[id].is_call() ? passed.contains(id)
-                                         : !effect.stored || effect.read.none() ||
-                                               graph_.is_on_stack(*effect.stored);
+    return overlap(passed, frees_) && !overlap(without(skipped, passed), frees_);
+  }
+
+  bool is_result_of_failed_call(const WordPlace& place) const {
+    if (!scope_.frame) return false;
+    const BlockFlow flow =
+        follow_block(graph_, scope_.start, {{Registers::result}}, scope_.next_turn());
+    const auto holders = flow.holders.find(exit_.from);
+    return holders != flow.holders.end() && holders->second.contains(place) &&
+           std::ranges::any_of(candidate_.match.direct_holders, [&](const WordPlace& each) {
+             return each.offset && !holders->second.contains(each);
            });
   }
 

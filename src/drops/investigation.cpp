@@ -45,10 +45,10 @@ void Investigation::note(const ExaminedBlock& block) {
   if (is_done()) return;
   if (const auto id = blocks_.live_at(block.address);
       id && freed_contents_.size() < most_examples) {
-    const auto size =
-        std::min<std::size_t>({block.words.size(), blocks_[*id].size, compared_bytes});
+    const auto wanted = std::min<std::uint64_t>(blocks_[*id].size, compared_bytes);
+    const auto size = std::min<std::uint64_t>(block.words.size(), wanted);
     // At the end of a page, the stub may have read only part of it.
-    if (size + word_size > std::min<std::size_t>(blocks_[*id].size, compared_bytes))
+    if (size + word_size > wanted)
       freed_contents_.emplace_back(block.words.begin(),
                                    block.words.begin() + static_cast<std::ptrdiff_t>(size));
   }

@@ -76,8 +76,12 @@ bool fit(const Records& records, std::optional<std::uint64_t> offset, std::uint6
   for (const auto& [name, record] : records) {
     if (size != 0 && size - record->size >= std::max(most_rounding, record->size / 4)) continue;
     has_size = true;
-    found.has_nameless_member |= size != 0 && record->has_pointers && offset < record->size &&
-                                 (record->is_standard || !offset);
+    const auto is_array_of_pointers = [](const Field& field) {
+      return field.type->kind == Type::Kind::array && field.type->has_pointers;
+    };
+    found.has_nameless_member |=
+        size != 0 && (offset ? record->is_standard && record->has_pointers && *offset < record->size
+                             : std::ranges::any_of(record->fields, is_array_of_pointers));
     std::vector<Member> members = offset ? members_at(*record, *offset) : std::vector<Member>();
     std::erase_if(members, [](const Member& member) { return !member.type->has_pointers; });
     if (members.empty()) continue;

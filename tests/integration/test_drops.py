@@ -61,7 +61,15 @@ ANSWERS = {
     "extra_get": Answer("reference", field="Page.users", options=("--refcount", "Page.users")),
     "shared": Answer("reference", field="Job.use_count", options=("--refcount", "Job.use_count")),
 }
-UNKNOWABLE = ["cleared", "parent_pointer", "never_freed", "echoed", "leftover", "extra_get"]
+UNKNOWABLE = [
+    "cleared",
+    "parent_pointer",
+    "never_freed",
+    "echoed",
+    "leftover",
+    "other_field",
+    "extra_get",
+]
 BUILDS = [("g++", 1), ("clang++", 3)]
 
 

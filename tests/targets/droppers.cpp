@@ -517,6 +517,25 @@ SITE void leftover(Luck luck) {
   discard_text(&options, used(text));
 }
 
+SITE int close_form(std::array<char*, 2>* fields) {
+  char* const prompt = (*fields)[0];
+  note(used((*fields)[1]) != nullptr ? 1 : 0);
+  if (prompt != nullptr) {
+    noted = prompt[0];
+    release(prompt);
+  }
+  *used(fields) = {};
+  return used(0);
+}
+
+// A bad form has its one field in the other place. The test is for a block that is not there.
+SITE void other_field(Luck luck) {
+  std::array<char*, 2> fields{};
+  used(&fields)->at(luck == Luck::bad ? 1 : 0) = copy_text("field", used(6U));
+  close_form(used(&fields));
+  used(0);
+}
+
 SITE void healthy(Luck luck) {
   early_return(luck == Luck::bad ? Luck::odd : luck);
 }
@@ -581,6 +600,7 @@ int main(int argc, char** argv) {
                                                             {"cleared", cleared},
                                                             {"echoed", echoed},
                                                             {"leftover", leftover},
+                                                            {"other_field", other_field},
                                                             {"logged_first", logged_first},
                                                             {"behind_wrapper", behind_wrapper},
                                                             {"parent_pointer", parent_pointer},

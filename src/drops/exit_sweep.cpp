@@ -49,9 +49,11 @@ ExitSweep::Need ExitSweep::need_of(Address address, std::size_t more_blocks) con
       is_unseen |= !map_.exits()[index].is_taken;
       continue;
     }
+    // Old blocks are likelier to be kept anyway, so a likely exit gets more than the least number.
+    const bool is_likely = chosen_ || (point.is_decisive && map_.has_contrast());
     const Ties::Standing standing = map_.exits()[index].ties.standing(
         blocks_, pace_.patience,
-        chosen_ ? std::max(convincing_blocks, enough_blocks) : enough_blocks,
+        is_likely ? std::max(convincing_blocks, enough_blocks) : enough_blocks,
         map_.exits()[index].may_lose_block || point.is_beside_suspect);
     is_unseen |= standing == unseen;
     is_promising |= standing == promising;

@@ -97,8 +97,9 @@ void Ties::add(const HitFrame& frame, const Circumstances& known, const Followed
     add_to(channels_[Tie::first_pass], *known.newest, frame, blocks);
   for (const auto& [place, word] : frame.words()) {
     const auto id = blocks.find(word, frame.hit().time);
-    if (!id || (blocks[*id].end < frame.hit().time && known.is_in_use && known.is_in_use(place)))
-      continue;
+    // During a gap, a freed block's address may have gone to one that is not followed.
+    if (!id || blocks[*id].end < frame.hit().time - known.followed_for) continue;
+    if (blocks[*id].end < frame.hit().time && known.is_in_use && known.is_in_use(place)) continue;
     Channel& channel = channels_[place];
     // A block is dropped once, so code that keeps coming across it is doing something else.
     if (has_seen(channel.sightings, *id)) {

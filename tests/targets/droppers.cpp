@@ -521,7 +521,7 @@ SITE int close_form(std::array<char*, 2>* fields) {
   char* const prompt = (*fields)[0];
   note(used((*fields)[1]) != nullptr ? 1 : 0);
   if (prompt != nullptr) {
-    noted = prompt[0];
+    used(fields)->at(0) = prompt + 1;
     release(prompt);
   }
   *used(fields) = {};

@@ -5,6 +5,7 @@
 #include "analysis/exit_statement.h"
 #include "drops/shared_values.h"
 #include "drops/ties.h"
+#include "fuzzing.h"
 
 namespace heapspy {
 namespace {
@@ -87,6 +88,28 @@ TEST(Ties, AnExitIsMatchedOnlyIfMostKeptBlocksAndFewOthersTakeIt) {
     EXPECT_FALSE(match_of(seed, 5, 0.25, 0));
     EXPECT_FALSE(match_of(seed, 10, 1, 0.1));
   }
+}
+
+// Ten hits, at 1 s, each with the address of a block that was freed at 0.5 s.
+Ties::Standing standing_after_frees(Seconds followed_for) {
+  FollowedBlocks blocks{Seconds(1e-4)};
+  Ties ties;
+  const Memory nothing({}, {});
+  for (std::uint64_t index = 0; index < 10; ++index) {
+    const Address address(0x100000 + 64 * index);
+    blocks.add({.address = address, .size = 48, .time = Seconds(0.499)});
+    blocks.free(address, Seconds(0.5));
+    blocks.advance(Seconds(1));
+    BreakpointHit hit{.time = Seconds(1)};
+    hit.registers.values.at(Registers::result) = address.value();
+    ties.add({hit, {}, 0, nothing}, {.followed_for = followed_for}, blocks);
+  }
+  return ties.standing(blocks, 1, convincing_blocks);
+}
+
+TEST(Ties, AFreedAddressSaysNothingAfterAGapInWhichItMayHaveBeenUsedAgain) {
+  EXPECT_EQ(standing_after_frees(Seconds(0.9)), Ties::Standing::refuted);
+  EXPECT_EQ(standing_after_frees(Seconds(0.1)), Ties::Standing::unseen);
 }
 
 }  // namespace

@@ -42,6 +42,8 @@ class Tool:
 class Comparison:
     ratio: float
     plain_turn: float  # Seconds.
+    # `ratio` is a median, which hides a cost that comes in bursts. This has it, and more noise.
+    ratio_of_totals: float
 
 
 def heapspy_tool(*options: object) -> Tool:
@@ -134,7 +136,9 @@ def compare(workload: Workload, tool: Tool, seconds: float) -> Comparison:
             with tool.attach(twins[1].pid) if tool.attach else contextlib.nullcontext():
                 halves.append(_take_turns(workload, twins[0], twins[1], seconds / 2))
     ratios = [statistics.median(watched / plain for plain, watched in half) for half in halves]
+    totals = [sum(pair[1] for pair in half) / sum(pair[0] for pair in half) for half in halves]
     return Comparison(
         statistics.geometric_mean(ratios),
         statistics.median(plain for half in halves for plain, _ in half),
+        statistics.geometric_mean(totals),
     )

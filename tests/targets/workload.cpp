@@ -1,7 +1,7 @@
 // For benchmarks: workload THREADS SPINS [ONE_IN]. "work N" has each thread make N allocations, of
 // mixed sizes and 20 frames deep, with that many multiplications between them. With 0, each block
 // is freed at once; otherwise a few hundred stay live. For every ONE_IN of them, another site makes
-// a block. It loses one in eight, in a way that the search for drops cannot find, so that goes on.
+// a block. It loses one in eight, by 32 exits in equal parts, so the search for drops never ends.
 
 #include "target.h"
 
@@ -19,11 +19,12 @@ long lost_one_in;
 
 [[gnu::noinline]] void lose_at_times() {
   thread_local std::uint64_t random = 1;
-  const std::array<void*, 2> choices = {used(std::malloc(48)), nullptr};
-  for (int turn = 0; turn < 6; ++turn) {
-    if (next_random(random) % 3 == 0) random = compute(2, random);
+  void* const block = used(std::malloc(48));
+#pragma GCC unroll 32
+  for (int exit = 0; exit < 32; ++exit) {
+    if (used(next_random(random)) % 256 == 0) return;
   }
-  std::free(used(choices.data())[next_random(random) % 8 / 7]);
+  std::free(block);
 }
 
 [[gnu::noinline]] void allocate() {

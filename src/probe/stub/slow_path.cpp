@@ -430,11 +430,11 @@ class SlowPath {
     // Anything much longer is the scheduler's doing, or a signal handler's.
     const std::uint64_t plausible = settings_.ticks_per_microsecond * 100 +
                                     (writer_.has_waited() ? 2 * settings_.longest_wait : 0);
-    const std::uint64_t spent = now - start_ < plausible ? now - start_ : plausible;
-    lane_.ticks_spent += spent;
     // The focus's calls are so short that the way here and back counts too.
-    if (is_for_focus_)
-      return charge_focus(focus_, now, spent + settings_.ticks_per_microsecond / 32);
+    const std::uint64_t spent = std::min(now - start_, plausible) +
+                                (is_for_focus_ ? settings_.ticks_per_microsecond / 32 : 0);
+    lane_.ticks_spent += spent;
+    if (is_for_focus_) return charge_focus(focus_, now, spent);
     // A thread that has waited may then wait far longer for a processor. Charging that as well
     // would stop all sampling for up to a minute.
     const std::uint64_t owed =

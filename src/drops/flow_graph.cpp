@@ -7,8 +7,9 @@ namespace heapspy {
 namespace {
 
 // The nearest nodes one way, without passing a call.
-std::vector<FlowGraph::NodeId> neighbourhood(const FlowGraph& graph, FlowGraph::NodeId from,
-                                             std::vector<FlowGraph::NodeId> FlowGraph::Node::*way) {
+std::vector<FlowGraph::NodeId> neighbourhood(
+    const FlowGraph& graph, FlowGraph::NodeId from,
+    std::vector<FlowGraph::NodeId> FlowGraph::Node::* way) {
   constexpr std::size_t most = 24;
   std::vector found{from};
   for (std::size_t done = 0; done < found.size() && found.size() < most; ++done) {

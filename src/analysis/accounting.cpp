@@ -67,13 +67,30 @@ Report::Resident describe_resident(const ResidentSplit& split, const HeapCensus*
   return resident;
 }
 
+std::optional<Report::Copying> describe_copying(const Observations& observed) {
+  // A new worker's first requests write to about this much of its stacks, globals and free lists.
+  constexpr std::uint64_t noticeable = 1 << 20;
+  const PageCopies& copies = observed.copies;
+  if (copies.bytes < std::max(noticeable, observed.memory.last.resident / 1000)) return std::nullopt;
+  Report::Copying copying{.still_shared_bytes = copies.still_shared,
+                          .contents = observed.holdings.copied};
+  const Series series =
+      History::restored(copies.history).value_or(History()).series(observed.watched);
+  if (const auto growth = find_page_growth(series))
+    copying.bytes_per_second = rounded(growth->bytes_per_second, 10);
+  return copying;
+}
+
 void account_for_process(Report& report, const std::optional<Report::Resident>& before,
                          std::optional<std::uint64_t> room, std::optional<Growth> rise) {
   Report::Process& process = report.processes.front();
   if (!process.memory) return;
   Report::Memory& memory = *process.memory;
-  if (before && memory.resident)
+  if (before && memory.resident) {
+    const auto copied = memory.growth ? memory.growth->copied_bytes : std::nullopt;
     memory.growth = split_growth(*before, *memory.resident, report.sites);
+    memory.growth->copied_bytes = copied;
+  }
   double rate = 0;
   for (const Report::Site& site : report.sites)
     rate += is_leak(site.verdict) ? site.resident_growth() : 0;

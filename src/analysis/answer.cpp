@@ -14,6 +14,7 @@
 #include "analysis/rounding.h"
 #include "analysis/runtime_heap.h"
 #include "analysis/verdict.h"
+#include "analysis/peak_description.h"
 
 namespace heapspy {
 namespace {
@@ -211,6 +212,7 @@ void answer(Evidence& evidence) {
   for (const Evidence::Site& site : evidence.sites)
     is_lost.push_back(evidence.owners[site.owner].kind == OwnerKind::lost);
   set_lines(report, is_lost);
+  list_peak_parts(report);
   add_bookkeeping_to_runtime_heap(evidence);
   for (std::vector<std::size_t>& sites : judge_sites(evidence))
     blame(report, report.findings.emplace_back(Report::Finding{.sites = std::move(sites)}));
@@ -223,7 +225,8 @@ void answer(Evidence& evidence) {
     process.balance.rising_bytes_per_second = rounded(process_rise->bytes_per_second, 10);
   process.balance.has_levelled_off = has_levelled_off(evidence.anonymous);
   diagnose(report);
-  if (process.diagnosis != Diagnosis::undecided || process.end != WatchEnd::detached) {
+  if (process.diagnosis != Diagnosis::undecided || process.end != WatchEnd::detached ||
+      process.balance.headline == Headline::peak || process.balance.headline == Headline::copied_pages) {
     process.wait_seconds.reset();
   } else if (!process.wait_seconds) {
     process.wait_seconds =

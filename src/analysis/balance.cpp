@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <csignal>
 
 #include "analysis/lost_totals.h"
 #include "analysis/rounding.h"
@@ -105,6 +106,12 @@ class Books {
                    .has_lost = has_lost_,
                    .has_lost_once = has_lost_once(),
                    .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
+    // A test is run for what it loses, and a steady leak says more of an end than its last size does.
+    const bool says_more =
+        headline == Headline::lost_at_exit ||
+        (process_.peak && process_.peak->shape != Peak::Shape::spike &&
+         (headline == Headline::losing || headline == Headline::growing));
+    result.peak_comes_first = has_leading_peak() && !says_more;
     if (has_risen()) result.rise_bytes = rise_;
     if (headline == Headline::levelling_off && ceiling_ > 0) result.ceiling_bytes = ceiling_;
     return result;
@@ -118,7 +125,7 @@ class Books {
   };
 
   // docs/verdicts.md has this table in words.
-  std::array<Row, 19> rows() const {
+  std::array<Row, 21> rows() const {
     using enum Headline;
     const bool is_losing = has_lost_ && !has_lost_once();
     const bool has_findings = (is_losing || has_growing_) && !is_slight();
@@ -139,12 +146,15 @@ class Books {
          heap_grows ? Diagnosis::unexplained : Diagnosis::undecided, is_led_by_runtime_heap()},
         {fragmenting, Diagnosis::fragmentation, is_fragmenting()},
         {unexplained, Diagnosis::unexplained, is_mostly_unexplained()},
+        {copied_pages, keeps_copying() ? Diagnosis::growth : Diagnosis::undecided,
+         is_led_by_copies() && !has_findings && !is_losing && !holds_much_lost()},
         {losing, Diagnosis::leak, has_findings && is_mostly_lost},
         {growing, Diagnosis::growth, has_findings && !(explains_little && !process_.start)},
         {clean_at_exit, Diagnosis::steady, process_.is_finished() && process_.scan},
         {much_lost, Diagnosis::leak, holds_much_lost()},
         {much_free, Diagnosis::fragmentation, holds_much_free()},
         {small_leak, Diagnosis::leak, is_losing},
+        {peak, Diagnosis::undecided, has_leading_peak()},
         {shared_memory, Diagnosis::steady,
          is_in_shared && undecided_bytes_ < 64 * kibibyte && leaking_rate_ == 0 &&
              !holds_some_lost()},
@@ -160,6 +170,23 @@ class Books {
         {no_allocations, Diagnosis::undecided, !has_sites_},
         {too_early, Diagnosis::undecided, true},
     }};
+  }
+
+  bool keeps_copying() const {
+    return process_.memory && process_.memory->copying && process_.memory->copying->bytes_per_second;
+  }
+
+  bool is_led_by_copies() const {
+    return process_.memory && process_.memory->copying && !process_.is_finished() &&
+           growth_.copied_bytes > rise_;
+  }
+
+  bool has_leading_peak() const {
+    if (!process_.peak) return false;
+    const Peak::Shape shape = process_.peak->shape;
+    const bool was_killed = process_.death && process_.death->signal != SIGTERM &&
+                            process_.death->signal != SIGINT;
+    return shape == Peak::Shape::spike || (shape == Peak::Shape::last && was_killed);
   }
 
   // Its blocks are all of about one age, and the scan has found none like them from before.

@@ -15,6 +15,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "report/frames.h"
+#include "analysis/peak_comparison.h"
 
 namespace heapspy {
 namespace {
@@ -227,6 +228,7 @@ Report compare(Report older, Report newer) {
   losses.compare_totals(comparison);
   comparison.comparable = is_comparable(older, newer, fixes, comparison);
   if (newer.is_only_a_scan()) compare_holdings(older, newer, comparison);
+  comparison.peak = compare_peaks(older, newer);
   newer.comparison = std::move(comparison);
   return newer;
 }

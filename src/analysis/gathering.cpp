@@ -190,6 +190,11 @@ class Gatherer {
       (facts.is_mapping ? words.resident_bytes : words.touched_bytes) =
           whole(static_cast<double>(words.live_bytes) * site.resident_per_byte);
     }
+    // One array of linked nodes has slots too. A pool has a free list, or ever more equal blocks.
+    if (const auto found = observed_.pools.find(facts.stack);
+        found != observed_.pools.end() && !found->second.slot_sizes.empty() &&
+        (found->second.alloc || (facts.live.samples > 1 && facts.smallest == facts.largest)))
+      words.pool = found->second;
     if (facts.collector) words.garbage_collected = true;
     if (facts.unknown_bytes > 0) words.unknown_bytes = whole(facts.unknown_bytes);
     if (!site.kept.points.empty()) words.history = curve_of(site.kept);

@@ -12,6 +12,7 @@
 #include "analysis/lines.h"
 #include "report/frames.h"
 #include "report/json_fields.h"
+#include "analysis/peak_description.h"
 
 namespace heapspy {
 
@@ -59,6 +60,7 @@ void add_missing_names(Report& report, DebugFiles& debug_files) {
   is_lost.reserve(report.sites.size());
   for (const Report::Site& site : report.sites) is_lost.push_back(site.verdict == Verdict::lost);
   set_lines(report, is_lost);
+  list_peak_parts(report);
   for (Report::Finding& finding : report.findings) blame(report, finding);
   if (report.reference_groups) {
     for (Report::ReferenceGroup& group : *report.reference_groups)

@@ -28,6 +28,7 @@
 #include "analysis/runtime_heap.h"
 #include "analysis/scan_description.h"
 #include "analysis/source_lines.h"
+#include "analysis/peak_description.h"
 
 namespace heapspy {
 namespace {
@@ -99,6 +100,7 @@ class ReportBuilder {
     add_fates(observed_, namer_, evidence_);
     Report::Process& process = report_.processes.front();
     describe_process(process);
+    if (!observed_.is_only_scanned) describe_peak(observed_, evidence_);
     if ((!observed_.end || has_leftovers) && !observed_.is_attached)
       process.restored = !has_leftovers;
     // An exec frees everything.
@@ -129,6 +131,7 @@ class ReportBuilder {
       return std::pair(site.lost_bytes > 0U, site.history ? site.history->back()[1] : 0);
     });
     choose_by([](const Report::Site& site) { return site.allocated_bytes; });
+    choose_by([](const Report::Site& site) { return site.peak_bytes; });
     return chosen;
   }
 
@@ -180,7 +183,13 @@ class ReportBuilder {
     Report::Memory memory{.resident_bytes_start = first.resident,
                           .resident_bytes_end = observed_.memory.last.resident,
                           .growth_bytes_per_second = rounded(recent_slope(series), 10),
-                          .history = curve_of(series)};
+                          .history = curve_of(series),
+ .earlier_peak_bytes = find_earlier_peak(observed_)};
+    memory.copying = describe_copying(observed_);
+    if (observed_.split && observed_.split_before)
+      memory.growth = {.copied_bytes = static_cast<double>(observed_.copies.bytes)};
+    if (observed_.split && observed_.split->proportional > 0 && !observed_.end)
+      memory.proportional_bytes = observed_.split->proportional;
     const bool is_scan_fresh = observed_.scanned_at == observed_.watched;
     if (observed_.split)
       memory.resident =
@@ -209,7 +218,7 @@ class ReportBuilder {
       process.death = {
           death->signal,
           name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", death->signal),
-          death->in_stub};
+          death->in_stub, death->by_oom_killer};
     }
     if (const auto first = observed_.memory.first) process.memory = describe_memory(*first);
     process.scan = describe_scan(observed_, namer_);

@@ -18,6 +18,7 @@
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "symbols/mapped_file.h"
+#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -64,13 +65,18 @@ std::optional<std::string> source_line_of(const Report::Frame& frame, const Watc
 }
 
 void add_source_lines(Report& report, const WatchConfig& config, const DebugFiles& files) {
+  const auto quote_blamed_line = [&](const Report::Site& site) {
+    Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
+    frame.source = source_line_of(frame, config, files);
+  };
+  if (const Report::Site* const site = largest_site_at_peak(report, report.processes.front()))
+    quote_blamed_line(*site);
   constexpr std::size_t most = 100;
   for (const Report::Finding& finding :
        std::span(report.findings).first(std::min(most, report.findings.size()))) {
     const Report::Site& site = report.sites[finding.sites.front()];
     if (site.stack.empty()) continue;
-    Report::Frame& frame = report.frames[site.stack[blamed_frame(report, site)]];
-    frame.source = source_line_of(frame, config, files);
+    quote_blamed_line(site);
     if (!finding.dropped || finding.dropped->stack.empty()) continue;
     Report::Frame& drop = report.frames[finding.dropped->stack.front()];
     drop.source = source_line_of(drop, config, files);

@@ -1,10 +1,11 @@
 #include "attach/memory_limit.h"
 
-#include <fmt/format.h>
+#include <unistd.h>
 
 #include "attach/procfs.h"
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "base/file_id.h"
 
 namespace heapspy {
 namespace {
@@ -17,7 +18,17 @@ struct FileNames {
 constexpr FileNames version_1{"/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_"};
 constexpr FileNames version_2{"/memory.max", "/memory.current", ""};
 
-std::optional<MemoryLimit> limit_in(const std::string& folder, const FileNames& names) {
+bool is_heapspy_in(const MemoryGroup& group) {
+  const auto wanted = status_of(group.folder);
+  return std::ranges::any_of(list_memory_groups(Pid{getpid()}), [&](const MemoryGroup& own) {
+    const auto status = status_of(own.folder);
+    return wanted && status && FileId::of(*status) == FileId::of(*wanted);
+  });
+}
+
+std::optional<MemoryLimit> limit_in(const MemoryGroup& group) {
+  const std::string& folder = group.folder;
+  const FileNames& names = group.is_version_1 ? version_1 : version_2;
   const auto number = [&](const char* file) {
     return parse_integer<std::uint64_t>(trim(read_file(folder + file).value_or("")));
   };
@@ -35,35 +46,29 @@ std::optional<MemoryLimit> limit_in(const std::string& folder, const FileNames& 
       used -= std::min(used, parse_integer<std::uint64_t>(line).value_or(0));
     }
   }
-  return MemoryLimit{*limit, used};
+  return MemoryLimit{*limit, used, is_heapspy_in(group)};
 }
 
 }  // namespace
 
-std::optional<MemoryLimit> find_memory_limit(std::string_view groups, const std::string& mount) {
+std::optional<MemoryLimit> find_memory_limit(std::span<const MemoryGroup> groups) {
   std::optional<MemoryLimit> tightest;
-  while (!groups.empty()) {
-    std::string_view path = take_until(groups, '\n');
-    take_until(path, ':');
-    const std::string_view controller = take_until(path, ':');
-    if (!controller.empty() && controller != "memory") continue;
-    // A group outside heapspy's own namespace starts with "/..", and is not under the mount.
-    for (; !path.starts_with("/.."); path = path.substr(0, path.rfind('/'))) {
-      const auto found = limit_in(fmt::format("{}/{}{}", mount, controller, path),
-                                  controller.empty() ? version_2 : version_1);
-      if (found && (!tightest || found->room() < tightest->room())) tightest = found;
-      if (path.find('/') == std::string_view::npos) break;
-    }
+  for (const MemoryGroup& group : groups) {
+    const auto found = limit_in(group);
+    if (found && (!tightest || found->room() < tightest->room())) tightest = found;
   }
   return tightest;
 }
 
 std::optional<MemoryLimit> read_memory_limit(Pid pid) {
-  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
-  const std::string groups = read_file(proc_path(tid, "cgroup")).value_or("");
-  const auto limit = find_memory_limit(groups, "/sys/fs/cgroup");
+  const auto limit = find_memory_limit(list_memory_groups(pid));
   // A container has its own group at the root of its mount.
-  return limit ? limit : find_memory_limit("0::/", proc_path(tid, "root/sys/fs/cgroup"));
+  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
+  return limit ? limit : limit_in({proc_path(tid, "root/sys/fs/cgroup")});
+}
+
+std::uint64_t machine_memory() {
+  return TaskStatus(read_file("/proc/meminfo").value_or("")).number("MemTotal") * 1024;
 }
 
 std::uint64_t memory_to_spare(Pid pid) {

@@ -78,6 +78,8 @@ std::vector<MappingUsage> parse_mapping_usage(std::string_view text) {
     std::string_view value = trim(line);
     const auto bytes = parse_integer<std::uint64_t>(take_until(value, ' ')).value_or(0) * 1024;
     if (name == "Rss") entry.resident = bytes;
+    if (name == "Pss") entry.proportional = bytes;
+    if (name == "Shared_Clean" || name == "Shared_Dirty") entry.shared += bytes;
     if (name == "Swap") entry.swapped = bytes;
     if (name == "Anonymous" || name == "Swap" || name.ends_with("_Hugetlb"))
       entry.anonymous += bytes;

@@ -12,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <utility>
+#include <csignal>
 
 #include "attach/follower.h"
 #include "attach/procfs.h"
@@ -59,11 +60,14 @@ Descriptor Process::open_root() const {
 std::optional<MemoryUsage> Process::memory_usage() const {
   const auto status = TaskStatus::read(live_thread());
   if (!status || status->field("VmRSS").empty() || is_gone()) return std::nullopt;
+  // The kernel may already be taking a killed process's pages away.
+  if (status->has_signal("ShdPnd", SIGKILL)) return std::nullopt;
   const auto bytes = [&](std::string_view name) { return status->number(name) * 1024; };
   return MemoryUsage{.resident = bytes("VmRSS"),
                      .shared = bytes("RssShmem"),
                      .anonymous = bytes("RssAnon") + bytes("VmSwap"),
-                     .data = bytes("VmData")};
+                     .data = bytes("VmData"),
+                     .high_water = bytes("VmHWM")};
 }
 
 std::optional<Seconds> Process::processor_time() const {

@@ -88,6 +88,7 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
     const auto value = parse_integer<std::uint64_t>(digits).value_or(0);
     if (field == 4) stat.parent = Pid{static_cast<int>(value)};
     if (field == 9) flags = value;
+    if (field == 10) stat.minor_faults = value;
     if (field == 22) stat.start_time = value;
     if (field == 28) stat.stack_start = Address(value);
     if (field == 32) stat.is_kernel_worker = (flags & pf_worker) != 0 && value == all_blocked;
@@ -97,6 +98,11 @@ std::optional<TaskStat> TaskStat::parse(std::string_view text) {
   stat.is_exiting = (flags & pf_exiting) != 0;
   stat.has_called_exec = (flags & pf_forknoexec) == 0;
   return stat;
+}
+
+std::uint64_t read_minor_faults(Pid pid) {
+  const auto stat = TaskStat::parse(read_file(proc_path(leader_of(pid), "stat")).value_or(""));
+  return stat ? stat->minor_faults : 0;
 }
 
 std::optional<TaskStat> TaskStat::read(Tid tid) {

@@ -52,6 +52,7 @@ struct TaskStat {
   bool has_called_exec = false;  // Since its fork.
   int exit_signal = 0;           // The one that has ended a zombie.
   std::uint64_t start_time = 0;
+  std::uint64_t minor_faults = 0;
   Address stack_start;  // Above every frame of the main thread.
 
   static std::optional<TaskStat> parse(std::string_view text);
@@ -65,6 +66,9 @@ struct ThreadActivity {
 
   static ThreadActivity read(Tid tid);
 };
+
+// Of all its threads.
+std::uint64_t read_minor_faults(Pid pid);
 
 std::vector<Pid> list_processes();
 std::vector<Tid> list_threads(Pid pid);

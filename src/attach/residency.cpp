@@ -21,6 +21,8 @@ constexpr std::uint64_t from_file = 1ULL << 61;
 // From MADV_GUARD_INSTALL, which glibc 2.42 uses for stacks. Such a page also shows as swapped.
 constexpr std::uint64_t is_guard = 1ULL << 58;
 constexpr std::uint64_t exclusive_or_swapped = 1ULL << 56 | 1ULL << 62;
+// Where holes cannot be skipped, one that is longer than this is taken for the end.
+constexpr std::uint64_t longest_gap = 256 << 20;
 
 bool is_page_occupied(std::uint64_t entry) {
   return (entry & present_or_swapped) != 0 && (entry & is_guard) == 0;
@@ -94,7 +96,6 @@ Address Residency::for_each_page(AddressRange range, const Visit& visit,
 }
 
 std::optional<Residency::Count> Residency::count(AddressRange range) const {
-  constexpr std::uint64_t longest_gap = 256 << 20;
   range = {range.start.align_down(page_size), range.end.align_up(page_size)};
   Count count;
   Address last = range.start;
@@ -127,6 +128,21 @@ void Residency::find_occupied(const MappingUsage& usage, std::vector<AddressRang
   // What cannot be told is taken to be occupied.
   const Address unread = for_each_page(mapping.range, add, has_all, check_in);
   if (unread < mapping.range.end) occupied.push_back({unread, mapping.range.end});
+}
+
+bool Residency::for_each_anonymous(AddressRange range,
+                                   const std::function<void(const AnonymousPage&)>& visit,
+                                   const std::function<void()>& check_in) const {
+  constexpr std::uint64_t present = 1ULL << 63;
+  constexpr std::uint64_t frame_bits = (1ULL << 55) - 1;
+  Address last = range.start;
+  const auto add = [&](Address page, std::uint64_t entry) {
+    if ((entry & (present | from_file)) != present) return;
+    last = page;
+    visit({page, (entry & exclusive_or_swapped) == 0, entry & frame_bits});
+  };
+  const auto is_rest_empty = [&](Address page) { return page - last > longest_gap; };
+  return for_each_page(range, add, is_rest_empty, check_in) == range.end;
 }
 
 void Residency::split_at_guards(const MappingUsage& whole,

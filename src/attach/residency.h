@@ -33,6 +33,16 @@ class Residency {
                      const std::function<void()>& check_in) const;
   bool is_occupied(Address page) const;
 
+  struct AnonymousPage {
+    Address address;
+    bool is_shared = false;
+    std::uint64_t frame = 0;  // In physical memory. The kernel gives 0 without CAP_SYS_ADMIN.
+  };
+  // Those in RAM, in order. False if the process has gone.
+  bool for_each_anonymous(AddressRange range,
+                          const std::function<void(const AnonymousPage&)>& visit,
+                          const std::function<void()>& check_in = {}) const;
+
  private:
   std::uint64_t entry_of(Address page) const;
   std::optional<Address> next_occupied(AddressRange range) const;

@@ -81,6 +81,7 @@ struct Holder {
   std::optional<std::vector<HolderElement>> largest;
   std::optional<std::vector<HolderPart>> parts;
   std::optional<std::vector<TypeCount>> types;
+  std::optional<std::uint64_t> proportional_bytes;
 
   // With what it shares, each byte being counted for one holder only.
   std::uint64_t bytes() const { return retained_bytes + shared_bytes.value_or(0); }
@@ -99,6 +100,7 @@ struct HolderBranch {
   std::optional<std::string> module;
   std::optional<std::string> build_id;
   std::optional<std::uint64_t> address;
+  std::optional<std::uint64_t> proportional_bytes;
 };
 
 // A field beyond which types are not known.
@@ -144,6 +146,15 @@ struct SiteHolder {
   std::optional<HolderGrowth> growth;
 };
 
+// What is on the pages that a process has copied. Bytes are those that lie on such pages.
+struct CopiedContents {
+  std::vector<TypeCount> holders;  // The largest first, as are the types.
+  std::vector<TypeCount> types;
+  // What has written to Python's objects.
+  bool by_reference_counts = false;
+  bool by_collector = false;
+};
+
 struct Holdings {
   std::uint64_t typed_bytes = 0;
   std::vector<TypeCount> types;
@@ -161,6 +172,9 @@ struct Holdings {
   std::string untyped_build_id;
   std::vector<Notice> notices;
   bool has_holders = false;  // Or there is only a census.
+  std::optional<CopiedContents> copied;
+  // Of the held bytes, the part that other processes answer for, since they share the pages.
+  std::uint64_t others_bytes = 0;
 };
 
 }  // namespace heapspy

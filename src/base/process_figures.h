@@ -1,8 +1,9 @@
 #pragma once
 
 #include <algorithm>
-
 #include <cstdint>
+#include <optional>
+
 #include "base/clock.h"
 
 namespace heapspy {
@@ -13,6 +14,7 @@ enum class ProcessEnd : std::uint8_t { exited, exec };
 struct Death {
   int signal = 0;
   bool in_stub = false;  // The signal came from a fault in heapspy's code in the process.
+  std::optional<bool> by_oom_killer;  // Only for SIGKILL, and if the kernel's counter can be read.
 };
 
 struct MemoryUsage {
@@ -20,7 +22,10 @@ struct MemoryUsage {
   std::uint64_t shared = 0;     // The part of that in shared memory, such as the stub's.
   std::uint64_t anonymous = 0;  // Resident or swapped out.
   std::uint64_t data = 0;       // Private and writable, whether touched or not.
+  std::uint64_t high_water = 0;  // The most that `resident` has been since the program started.
 
+  // Without the pages of files, which the kernel can take back.
+  std::uint64_t own() const { return anonymous + shared; }
   bool operator==(const MemoryUsage&) const = default;
 };
 
@@ -28,6 +33,7 @@ struct MemoryUsage {
 struct MemoryLimit {
   std::uint64_t limit = 0;
   std::uint64_t used = 0;  // Without the file cache, which the kernel takes back first.
+  bool binds_heapspy = false;  // heapspy's own memory counts against it too. It is not recorded.
 
   std::uint64_t room() const { return limit - std::min(limit, used); }
 };
@@ -38,6 +44,8 @@ struct ResidentSplit {
   std::uint64_t stacks = 0;
   std::uint64_t anonymous = 0;  // All the rest, the heap included.
   std::uint64_t shared = 0;
+  // All of it, with each page split among the processes that map it. 0 in older recordings.
+  std::uint64_t proportional = 0;
 };
 
 struct ProbeStatistics {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "function_options.h"
 #include "option_groups.h"
 
 #include "base/error.h"
@@ -95,95 +96,25 @@ void add_sampling(CLI::App& app, SamplingPolicy& sampling) {
       ->group(group);
 }
 
-// "pool_alloc:2", or "Pool::take:2". `role` is the field of the signature that the number gives.
-void add_private_function(CLI::App& app, const std::string& name, const std::string& type,
-                          std::uint8_t Signature::* role, HookOptions& hooks,
-                          const std::string& help) {
-  const auto add = [=, &hooks](const std::string& text) {
-    const std::size_t colon = text.rfind(':');
-    const auto position = parse_integer<std::uint8_t>(text.substr(colon + 1));
-    if (colon == 0 || colon == std::string::npos || !position || *position < 1 ||
-        *position > Arguments().size()) {
-      throw UsageError(fmt::format("{} wants {}, with an argument number from 1 to 6, not '{}'",
-                                   name, type, text));
-    }
-    // Given to both options, a function resizes.
-    auto& functions = hooks.private_functions;
-    auto function = std::ranges::find(functions, text.substr(0, colon), &AllocatorFunction::name);
-    if (function == functions.end())
-      function = functions.insert(function, {text.substr(0, colon), {}});
-    function->signature.*role = *position;
-    function->signature.nests = function->signature.allocates();
-  };
-  app.add_option_function<std::string>(name, add, help)
-      ->type_name(type)
-      ->trigger_on_parse()
-      ->group("Allocators");
-}
-
 void add_allocators(CLI::App& app, HookOptions& hooks) {
-  add_private_function(app, "--alloc", "FUNC:SIZE_ARG", &Signature::size, hooks,
-                       "Also hook this function, which returns a block of the size\n"
-                       "in that argument (from 1). It must not throw. Repeatable");
-  add_private_function(app, "--free", "FUNC:PTR_ARG", &Signature::pointer, hooks,
-                       "Also hook this function, which frees that argument");
+  const auto add_function = [&](const char* name, const char* type, auto* add, const char* help) {
+    app.add_option_function<std::string>(
+           name, [add, &hooks](const std::string& text) { add(text, hooks.private_functions); }, help)
+        ->type_name(type)
+        ->trigger_on_parse()
+        ->group("Allocators");
+  };
+  add_function("--alloc", "FUNC:SIZE_ARG|FUNC:=SIZE", add_allocating_function,
+               "Also hook this function, which returns a block of the size\n"
+               "in that argument (from 1), or of that size. It must not throw.\n"
+               "Without symbols, FUNC is FILE+0xOFFSET. Repeatable");
+  add_function("--free", "FUNC:PTR_ARG", add_freeing_function,
+               "Also hook this function, which frees that argument");
   app.add_flag_callback(
          "--no-mmap", [&hooks] { hooks.mappings = false; }, "Do not hook mmap, munmap and mremap")
       ->group("Allocators");
   app.add_flag("--lua", hooks.lua, "Add Lua frames to stacks, and hook LuaJIT's own allocator")
       ->group("Allocators");
-}
-
-// "ref", "Widget::ref@2" or "acquire@ret".
-std::optional<AllocatorFunction> parse_counting_function(std::string_view text,
-                                                         Signature::Kind kind) {
-  const std::string_view name = take_until(text, '@');
-  const bool is_result = text == "ret" && kind == Signature::Kind::get;
-  const bool is_indirect = text.size() > 1 && text.front() == '*' && kind == Signature::Kind::put;
-  if (is_indirect) text.remove_prefix(1);
-  const auto position = text.empty() ? 1
-                        : is_result  ? 0
-                                     : parse_integer<std::uint8_t>(text).value_or(0);
-  if (name.empty() || (position == 0 && !is_result) ||
-      std::cmp_greater(position, Arguments().size()))
-    return std::nullopt;
-  return AllocatorFunction{
-      std::string(name),
-      {.kind = kind,
-       .pointer = static_cast<std::uint8_t>(position),
-       .result = is_indirect ? Signature::Result::indirect : Signature::Result::block}};
-}
-
-// A pair of functions has a single colon, which no type's name does.
-std::optional<FieldName> parse_field_name(std::string_view text) {
-  const std::size_t dot = text.find('.', text.rfind('>') + 1);
-  const std::size_t colon = text.rfind(':');
-  const bool is_pair =
-      colon != std::string_view::npos && (colon == 0 || colon > dot || text[colon - 1] != ':');
-  if (dot == 0 || dot == std::string_view::npos || dot + 1 == text.size() || is_pair)
-    return std::nullopt;
-  return FieldName{std::string(text.substr(0, dot)), std::string(text.substr(dot + 1))};
-}
-
-void add_counting_functions(std::string_view text, std::vector<AllocatorFunction>& functions) {
-  if (text == "gobject") {
-    std::ranges::copy(gobject_functions(), std::back_inserter(functions));
-    return;
-  }
-  std::size_t colon = text.find(':');
-  while (colon != std::string_view::npos && text.substr(colon).starts_with("::"))
-    colon = text.find(':', colon + 2);
-  const auto get = parse_counting_function(text.substr(0, colon), Signature::Kind::get);
-  const auto put = colon != std::string_view::npos
-                       ? parse_counting_function(text.substr(colon + 1), Signature::Kind::put)
-                       : std::nullopt;
-  if (!get || !put || get->name == put->name) {
-    throw UsageError(fmt::format(
-        "--refcount wants TYPE.FIELD, gobject, or two functions as in GET:PUT, GET@2:PUT@2 or "
-        "GET@ret:PUT, not '{}'",
-        text));
-  }
-  functions.insert(functions.end(), {*get, *put});
 }
 
 void add_lifetimes(CLI::App& app, WatchOptions& options) {
@@ -231,6 +162,24 @@ void add_unwinder(CLI::App& app, WatchOptions& options, const CLI::Option& break
              "cached or ptrace",
              "cached (default), or ptrace: libunwind-ptrace as it comes, to\n"
              "check a doubtful stack. Very slow; implies --breakpoints trap");
+}
+
+// Options are applied in the order in which they were added, so --scan has been by then.
+void add_scan_above(CLI::App& app, ScanOptions& scan) {
+  const auto parse = [&scan](std::string_view text) -> std::optional<ScanOptions::Threshold> {
+    if (scan.when == ScanOptions::When::never)
+      throw UsageError("--scan-above asks for a scan, so not --scan never");
+    if (!trim(text).ends_with('%')) return parse_size(text);
+    const auto share = parse_percent(text);
+    if (share > 0.0 && share <= 1.0) return ScanOptions::ShareOfLimit{*share};
+    return std::nullopt;
+  };
+  add_parsed(app, "--scan-above", "SIZE|PERCENT", scan.above, parse,
+             "a size such as 500M or 2GiB, or a percentage up to 100%",
+             "Scan when resident memory first passes this size, or this share\n"
+             "of its limit, so that a peak has holders (default: 85% of a\n"
+             "control group's limit, unless heapspy is in that group too)")
+      ->group("Scan");
 }
 
 void add_gate(CLI::App& app, Presentation& presentation) {
@@ -439,6 +388,7 @@ void add_watch(CLI::App& app, WatchCommand& command) {
              "(default), never, or always, which lifts the limits on\n"
              "pause and memory")
       ->group("Scan");
+  add_scan_above(app, options.scan);
   add_scan(app, command);
   add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
              "Do not suspect blocks that are younger than this")

@@ -86,14 +86,10 @@ const UnwindTables* ProgramCode::tables_at(Address address) {
   return &tables_.try_emplace(module->id, *module).first->second;
 }
 
-// A cold part has an entry in the index too, but starts with its function's frame already made.
 bool ProgramCode::starts_function(Address address) {
   const UnwindTables* const tables = tables_at(address);
   const auto layout = tables != nullptr ? tables->layout_at(address) : std::nullopt;
-  return !layout || linkage_entry_at(address) ||
-         (tables->function_at(address).start == address &&
-          layout->base == Registers::stack_pointer &&
-          std::cmp_equal(layout->frame_end, Registers::pushed_by_call));
+  return !layout || linkage_entry_at(address) || tables->is_entry(address);
 }
 
 // An entry of the procedure linkage table is a jump through a pointer, perhaps after an endbr64.

@@ -9,6 +9,7 @@
 #include "holders/heap_model.h"
 #include "holders/owners.h"
 #include "holders/site_holders.h"
+#include "holders/copied_contents.h"
 
 namespace heapspy {
 namespace {
@@ -60,6 +61,9 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
     const PathTree::Id branch = place ? model.tree.branch_of(place->cell) : absent;
     result.places.push_back(branch != absent ? owners.describe(branch) : SiteHolder());
   }
+  if (!request.copied_pages.ranges().empty())
+    result.copied = find_copied_contents(model, owners, request.copied_pages);
+  result.others_bytes = static_cast<std::uint64_t>(model.tree[PathTree::top].forked_bytes);
   name_missing_types(model, program, result);
   if (receiver) receiver(std::move(owned), result);
   return result;

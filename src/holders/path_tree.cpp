@@ -15,7 +15,7 @@ constexpr std::uint32_t most_guesses_in_a_row = 4;
 }  // namespace
 
 PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& ownership,
-                   const ScanProgress& progress)
+                   const ProcessImage::ForkSharing& sharing, const ScanProgress& progress)
     : graph_(graph), branches_(1), branch_of_(graph.size(), absent), is_part_(graph.size()) {
   absl::flat_hash_map<std::tuple<Id, Route, BlockKind, bool>, Placed> known_places;
   for (std::size_t done = 0; const Node node : ownership.order) {
@@ -46,7 +46,7 @@ PathTree::PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& o
     branch.is_doubted |= facts.is_collection && link.is_inferred && !graph[link.holder].is_inferred;
     branch.populations[placed.population].count += facts.is_collection ? 0 : 1;
   }
-  count_blocks(index, ownership);
+  count_blocks(index, ownership, sharing);
   count_shared(index, ownership);
   for (const auto& [collection, first, pointers] : ownership.uses)
     users_[{branch_of_[collection], branch_of_field(first, collection)}] += pointers;
@@ -149,13 +149,15 @@ PathTree::Id PathTree::branch_of_field(Ownership::Link link, Node target) {
       .branch;
 }
 
-void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership) {
+void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership, const ProcessImage::ForkSharing& sharing) {
   index.for_each([&](Node cell, AddressRange contents) {
     if (branch_of_[cell] == absent) return;
     Branch& branch = branches_[branch_of_[cell]];
     const KindFacts& facts = graph_.facts_of(graph_[cell].kind);
     branch.own_bytes += contents.size();
     ++branch.own_blocks;
+    branch.own_forked_bytes +=
+        static_cast<double>(sharing.pages.bytes_in(contents)) * sharing.others_share;
     if (facts.name == Name::none) branch.untyped_bytes += contents.size();
     if (ownership.links[cell].is_guess()) branch.guessed_bytes += contents.size();
     if (facts.is_text) branch.text = {contents.start + facts.text_offset, contents.end};
@@ -202,10 +204,12 @@ void PathTree::add_up() {
     Branch& branch = branches_[id];
     branch.bytes += branch.own_bytes;
     branch.blocks += branch.own_blocks;
+    branch.forked_bytes += branch.own_forked_bytes;
     if (branch.is_doubted) branch.guessed_bytes = branch.bytes;
     Branch& parent = branches_[branch.parent];
     parent.bytes += branch.bytes;
     parent.blocks += branch.blocks;
+    parent.forked_bytes += branch.forked_bytes;
     parent.untyped_bytes += branch.untyped_bytes;
     parent.guessed_bytes +=
         branch.step.kind == RouteStep::Kind::unknown ? branch.bytes : branch.guessed_bytes;

@@ -38,6 +38,7 @@ class PathTree {
     std::vector<const HeapGraph::Counters*> counters;
     std::uint64_t own_bytes = 0;
     std::uint64_t own_blocks = 0;
+    double own_forked_bytes = 0;  // Other processes' part of those, by the pages that they share.
     AddressRange text;  // Some, in one of its blocks.
 
     // These count all that lies below it too.
@@ -47,10 +48,11 @@ class PathTree {
     std::uint64_t guessed_bytes = 0;  // Held through what only looks like a pointer.
     std::int64_t shared_bytes = 0;    // They would outlive it.
     std::int64_t shared_blocks = 0;
+    double forked_bytes = 0;
   };
 
   PathTree(HeapGraph& graph, const BlockIndex& index, const Ownership& ownership,
-           const ScanProgress& progress);
+           const ProcessImage::ForkSharing& sharing, const ScanProgress& progress);
 
   Id size() const { return static_cast<Id>(branches_.size()); }
   const Branch& operator[](Id id) const { return branches_[id]; }
@@ -81,7 +83,7 @@ class PathTree {
   Descent descend(Id from, Route route, BlockKind kind);
   bool is_hidden(const RouteStep& step, BlockKind kind) const;
   Id branch_of_field(Ownership::Link link, Node target);
-  void count_blocks(const BlockIndex& index, const Ownership& ownership);
+  void count_blocks(const BlockIndex& index, const Ownership& ownership, const ProcessImage::ForkSharing& sharing);
   void count_shared(const BlockIndex& index, const Ownership& ownership);
   void add_up();
 

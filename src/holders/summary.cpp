@@ -7,6 +7,15 @@
 #include "base/text.h"
 
 namespace heapspy {
+namespace {
+
+// Empty if it is all the process's own.
+std::optional<std::uint64_t> own_part(std::uint64_t bytes, double of_others) {
+  if (of_others < 1) return std::nullopt;
+  return bytes - std::min(bytes, static_cast<std::uint64_t>(of_others));
+}
+
+}  // namespace
 
 std::string Summary::type_of(Id id) const {
   if (tree_[id].step.kind == RouteStep::Kind::nameless_root && tree_[id].is_mixed) return "";
@@ -31,6 +40,7 @@ Holder Summary::describe(Id id, std::span<const Id> apart) const {
         part.step.kind == RouteStep::Kind::unknown ? part.bytes : part.guessed_bytes;
     branch.shared_bytes -= part.shared_bytes;
     branch.shared_blocks -= part.shared_blocks;
+    branch.forked_bytes -= part.forked_bytes;
   }
   const auto shared =
       std::clamp<std::int64_t>(branch.shared_bytes, 0, static_cast<std::int64_t>(branch.bytes));
@@ -42,6 +52,7 @@ Holder Summary::describe(Id id, std::span<const Id> apart) const {
       .retained_bytes = branch.bytes - shared,
       .certain = branch.guessed_bytes <= branch.bytes / 50,
       .named = tree_[root_of(id)].step.kind == RouteStep::Kind::variable};
+  holder.proportional_bytes = own_part(branch.bytes, branch.forked_bytes);
   if (shared > 0) holder.shared_bytes = shared;
   const auto sharer = shared > 0 ? tree_.sharer_of(id) : std::nullopt;
   const Id other = sharer ? accumulation_.holder_of(*sharer) : PathTree::top;
@@ -159,6 +170,7 @@ std::vector<HolderBranch> Summary::pruned_tree() const {
   std::vector<HolderBranch> kept;
   std::vector<std::optional<std::uint32_t>> place_of(tree_.size());
   std::optional<std::uint32_t> the_rest;
+  std::map<std::uint32_t, double> of_others;
   for (Id id = 1; id < tree_.size(); ++id) {
     const PathTree::Branch& branch = tree_[id];
     std::optional<std::uint32_t>& place = place_of[id] = place_of[branch.parent];
@@ -183,7 +195,10 @@ std::vector<HolderBranch> Summary::pruned_tree() const {
     }
     kept[*place].bytes += branch.own_bytes;
     kept[*place].blocks += branch.own_blocks;
+    of_others[*place] += branch.own_forked_bytes;
   }
+  for (const auto& [place, bytes] : of_others)
+    kept[place].proportional_bytes = own_part(kept[place].bytes, bytes);
   return kept;
 }
 

@@ -42,6 +42,17 @@ struct Effect {
   // Memory of any width.
   std::optional<WordPlace> loaded;
   std::optional<WordPlace> stored;
+  // A whole word that moves between a register and memory, or an address that is worked out.
+  struct Transfer {
+    enum class Kind : std::uint8_t { load, store, address };
+
+    Kind kind = Kind::load;
+    unsigned value = 0;            // The register.
+    std::optional<unsigned> base;  // Without one, the offset is from address 0.
+    std::optional<unsigned> index;
+    std::uint64_t offset = 0;
+  };
+  std::optional<Transfer> transfer;
   bool may_decrement = false;
   bool is_padding = false;
 };

@@ -28,18 +28,29 @@ std::size_t fair_share(const std::deque<Ledger::Site>& sites, std::size_t total)
 
 void Ledger::accept(Seconds time, const Event& event) {
   std::visit([&](const auto& kind) { apply(time, kind); }, event);
+  // In the middle of a realloc, the old block and the new one both count as live.
+  if (std::holds_alternative<ResizeEnded>(event) ||
+      (std::holds_alternative<Allocated>(event) && resizing_.empty()))
+    peak_log_.consider(time);
+}
+
+void Ledger::tell_peak_log(std::uint32_t site) {
+  const Tally& live = sites_[site].live;
+  peak_log_.set_live(site, sites_[site].is_mapping, {live.bytes, live.variance});
 }
 
 void Ledger::count_in(Seconds time, const Block& block) {
   Site& site = sites_[block.site];
   site.live.add(block.size, block.weight);
   site.history.record(time, site.live.bytes, site.live.variance);
+  tell_peak_log(block.site);
 }
 
 void Ledger::count_out(Seconds time, const Block& block) {
   Site& site = sites_[block.site];
   site.live.remove(block.size, block.weight);
   site.history.record(time, site.live.bytes, site.live.variance);
+  tell_peak_log(block.site);
 }
 
 std::uint64_t Ledger::length_of(const Block& block) const {
@@ -198,7 +209,17 @@ bool Ledger::restore(const PlacedBlock& placed) {
   const auto& [address, block] = placed;
   if (block.site >= sites_.size() || address + length_of(block) < address) return false;
   sites_[block.site].live.add(block.size, block.weight);
+  tell_peak_log(block.site);
   put(block.birth, placed);
+  return true;
+}
+
+bool Ledger::restore(PeakLog::Peak peak, const MemoryUsage& first, const MemoryUsage& last) {
+  const std::vector<Outline::Point>& points = peak.outline.points;
+  if (peak.sites.size() > sites_.size() || points.size() > Outline::most_points ||
+      !std::ranges::is_sorted(points, {}, &Outline::Point::time))
+    return false;
+  peak_log_.restore(std::move(peak), first, last);
   return true;
 }
 

@@ -13,6 +13,7 @@
 #include "ledger/history.h"
 #include "ledger/mapping_table.h"
 #include "ledger/tally.h"
+#include "ledger/peak_log.h"
 
 namespace heapspy {
 
@@ -56,6 +57,7 @@ class Ledger final : public EventSink {
   void restore(Address collector, Collections collections) {
     collections_[collector] = collections;
   }
+  bool restore(PeakLog::Peak peak, const MemoryUsage& first, const MemoryUsage& last);
 
   // The sites that hold the most while not being recorded in full.
   std::vector<StackId> uncertain_holders(std::size_t count) const;
@@ -69,6 +71,7 @@ class Ledger final : public EventSink {
   std::optional<Block> heap_block_at(Address address) const { return blocks_.find(address); }
   const std::map<Address, Collections>& collections() const { return collections_; }
   const MappingTable& mappings() const { return mappings_; }
+  const PeakLog& peak_log() const { return peak_log_; }
   std::size_t live_samples() const { return blocks_.size() + mappings_.size(); }
   template <typename Visit>
   void for_each_block(const Visit& visit) const {
@@ -86,6 +89,7 @@ class Ledger final : public EventSink {
   void apply(Seconds time, const FreesMissed& event);
   void apply(Seconds time, const Collected& event);
   void apply(Seconds time, const Thinned& event);
+  void apply(Seconds time, const SizeChanged& event) { peak_log_.read(time, event.usage); }
   void apply(Seconds /*time*/, const auto& /*about_something_else*/) {}
 
   // These keep the tables. The blocks that come out of them are still counted.
@@ -95,6 +99,7 @@ class Ledger final : public EventSink {
 
   void count_in(Seconds time, const Block& block);
   void count_out(Seconds time, const Block& block);
+  void tell_peak_log(std::uint32_t site);
 
   std::uint64_t page_bytes_;
   std::deque<Site> sites_;
@@ -104,6 +109,7 @@ class Ledger final : public EventSink {
   std::map<Address, Collections> collections_;
   // Blocks in the middle of a realloc, by address and thread. They still count as live.
   absl::flat_hash_map<std::pair<Address, std::uint64_t>, std::vector<PlacedBlock>> resizing_;
+  PeakLog peak_log_;
   std::uint64_t samples_ = 0;
 };
 

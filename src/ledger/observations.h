@@ -18,6 +18,7 @@
 #include "ledger/lifetimes.h"
 #include "ledger/memory_gauge.h"
 #include "ledger/reference_log.h"
+#include "base/pool.h"
 
 namespace heapspy {
 
@@ -60,6 +61,13 @@ struct HookedFunction {
   std::uint64_t offset = 0;
 };
 
+// The pages that it shared with other processes since a fork, and has written to during the watch.
+struct PageCopies {
+  std::uint64_t bytes = 0;
+  std::uint64_t still_shared = 0;
+  History::State history;  // Of `bytes`.
+};
+
 // How the watch stands.
 struct WatchStatus {
   Seconds watched{};
@@ -79,8 +87,10 @@ struct WatchStatus {
   std::optional<MemoryLimit> limit;
   // For sites of mappings and of large blocks, as last measured.
   std::map<StackId, double> resident_shares;
+  std::map<StackId, double> fullest_shares;  // The same, as measured when each site had the most.
   std::optional<Death> death;  // During the watch, or just after it.
   std::vector<Filling> fillings;
+  PageCopies copies;
 };
 
 // A scan early in the watch, against which later ones measure growth. The holders' sizes are not
@@ -88,6 +98,13 @@ struct WatchStatus {
 struct FirstCount {
   Seconds walked_at{};
   BytesByClass lost_by_class;
+};
+
+// Who held a site's blocks in the scan at which it had the most.
+struct FullestHolder {
+  std::string path;
+  double bytes = 0;
+  Seconds scanned_at{};
 };
 
 // What changes only now and then.
@@ -105,9 +122,11 @@ struct WatchNotes {
   std::optional<ScanResult> scan;
   Holdings holdings;  // Of that scan.
   Seconds scanned_at{};
+  std::map<std::uint32_t, FullestHolder> fullest_holders;  // By site.
   std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
   ScanObstacle scan_obstacle_kind = ScanObstacle::other;
 
+  std::map<StackId, Pool> pools;
   std::vector<DropEvidence> drops;
   std::string exit_obstacle;   // Why hardware breakpoints could not be used.
   std::string count_obstacle;  // Why nothing has the field that --refcount names.

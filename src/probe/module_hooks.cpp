@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "probe/function_exits.h"
 #include "symbols/demangle.h"
+#include "unwind/unwind_tables.h"
+#include "probe_arch/displaced_code.h"
 
 namespace heapspy {
 namespace {
@@ -72,6 +74,9 @@ class Finder {
       if (symbol.name != function.name && !has_source_name(symbol.name, function.name)) return;
       if (Candidate* const added = add(function, symbol)) added->hook.is_private = true;
     });
+    if (const auto symbol = function_at_offset(function.name)) {
+      if (Candidate* const added = add(function, *symbol)) added->hook.is_private = true;
+    }
   }
 
   void add_known(const HookOptions& options) {
@@ -109,6 +114,18 @@ class Finder {
   ModuleHooks take() { return std::move(found_); }
 
  private:
+  // "memcached+0x1a2b0". A patch anywhere but at a function's entry would break the program, so the
+  // unwind tables have to confirm it.
+  std::optional<Symbol> function_at_offset(std::string_view name) const {
+    const std::string file = std::string(base_name(module_.path)) + "+0x";
+    const auto offset = name.starts_with(file) ? parse_integer<std::uint64_t>(name.substr(file.size()), 16) : std::nullopt;
+    if (!offset || !has_jump_breakpoints) return std::nullopt;
+    const UnwindTables tables(module_);
+    const Address entry = module_.at(*offset);
+    if (!tables.is_entry(entry)) return std::nullopt;
+    return Symbol{.name = name, .address = *offset, .size = tables.function_at(entry).size()};
+  }
+
   // posix_spawn has two versions.
   void add_spawn_functions() {
     for_each_function(sources_, [&](const Symbol& symbol) {

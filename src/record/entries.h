@@ -31,6 +31,7 @@ struct CheckpointEnded {
   History::State anonymous;
   History::State address_space;
   Seconds time{};
+  std::optional<PeakLog::Peak> peak;
 };
 
 struct SiteSoFar {

@@ -156,6 +156,9 @@ void Replay::take(const CheckpointEnded& checkpoint) {
   if (std::optional<Ledger>& ledger = checkpoint_->ledger) {
     expect(ledger->sites().size() >= observed_->ledger.sites().size(),
            "a checkpoint has lost sites");
+    if (checkpoint.peak && checkpoint.first_size)
+      expect(ledger->restore(*checkpoint.peak, *checkpoint.first_size, checkpoint.last_size),
+             "a peak does not fit what came before");
     observed_->memory = {checkpoint.first_size, checkpoint.last_size, checkpoint.most_grown,
                          history_from(checkpoint.anonymous),
                          history_from(checkpoint.address_space)};
@@ -235,6 +238,7 @@ void Replay::take(WatchStatus status) {
   expect(status.end <= ProcessEnd::exec && status.watched >= Seconds::zero() &&
              status.allocator.size() <= longest_name &&
              status.resident_shares.size() <= observed_->ledger.sites().size() &&
+             status.fullest_shares.size() <= observed_->ledger.sites().size() &&
              status.fillings.size() <= Filling::most,
          "the status is impossible");
   static_cast<WatchStatus&>(*observed_) = std::move(status);

@@ -13,6 +13,9 @@
 #include "report/phrases.h"
 #include "report/process_order.h"
 #include "report/runtime_phrases.h"
+#include "report/peak_phrases.h"
+#include "report/copy_phrases.h"
+#include "report/pool_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -169,7 +172,7 @@ std::string step_for_process(const Report& report, const Report::Process& proces
     return process.diagnosis == Diagnosis::leak ? "Run it with --exact, to see the line." : "";
   if (process.diagnosis == Diagnosis::leak)
     return "Watch under the load that loses such blocks, or start the program with heapspy run.";
-  if (process.diagnosis == Diagnosis::unexplained)
+  if (process.diagnosis == Diagnosis::unexplained || process.balance.headline == Headline::peak)
     return "The program may have an allocator of its own: name it with --alloc and --free.";
   if (process.diagnosis == Diagnosis::steady)
     return "If it grows only under some load, or very slowly, watch under that load, or for "
@@ -178,6 +181,27 @@ std::string step_for_process(const Report& report, const Report::Process& proces
   if (report.watch.in_progress) return "Keep watching.";
   if (report.sites.empty() && runtime == nullptr) return "Watch while the process is at work.";
   return fmt::format("Watch again with --duration {:.0f}s.", process.wait_seconds.value_or(60));
+}
+
+std::string step_for_memory(const Report& report) {
+  if (const Report::Process* const process = find_peak_to_show(report);
+      process != nullptr && process->balance.peak_comes_first) {
+    if (const std::string step = step_for_peak(report, *process); !step.empty()) return step;
+  }
+  if (!report.processes.empty() && !report.comparison) {
+    const Report::Process& worst = *worst_first(report).front();
+    if (worst.balance.headline == Headline::copied_pages) return step_for_copying(worst);
+  }
+  // The findings are then not what matters most.
+  const bool has_other_cause = report.processes.size() == 1 && !report.comparison &&
+                               report.processes.front().diagnosis > Diagnosis::growth;
+  if (!report.findings.empty() && !has_other_cause)
+    return step_for_finding(report, report.findings.front());
+  if (report.processes.empty() || report.comparison) return "";
+  const Report::Process& worst = *worst_first(report).front();
+  const bool is_all_suppressed =
+      report.findings.empty() && std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
+  return is_all_suppressed ? "" : step_for_process(report, worst);
 }
 
 }  // namespace
@@ -225,21 +249,14 @@ std::vector<Notice> all_notices(const Report& report) {
   return notices;
 }
 
-std::string next_step(const Report& report) {
+NextStep next_step(const Report& report) {
   if (report.errors && !report.errors->empty())
-    return "Fix the error above first: it can corrupt the heap.";
+    return {"Fix the error above first: it can corrupt the heap."};
   if (report.reference_groups && !report.reference_groups->empty())
-    return "See what should give back the first reference above. -v shows each object's history.";
-  // The findings are then not what matters most.
-  const bool has_other_cause = report.processes.size() == 1 && !report.comparison &&
-                               report.processes.front().diagnosis > Diagnosis::growth;
-  if (!report.findings.empty() && !has_other_cause)
-    return step_for_finding(report, report.findings.front());
-  if (report.processes.empty() || report.comparison) return "";
-  const Report::Process& worst = *worst_first(report).front();
-  const bool is_all_suppressed =
-      report.findings.empty() && std::ranges::any_of(report.sites, is_leak, &Report::Site::verdict);
-  return is_all_suppressed ? "" : step_for_process(report, worst);
+    return {"See what should give back the first reference above. -v shows each object's history."};
+  if (const Report::Site* const site = find_leading_pool(report))
+    return {step_for_pool(site->pool.value()), pool_command(report, *site)};
+  return {step_for_memory(report)};
 }
 
 }  // namespace heapspy

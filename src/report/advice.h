@@ -11,6 +11,10 @@ namespace heapspy {
 std::vector<Notice> all_notices(const Report& report);
 
 // What to do about the report.
-std::string next_step(const Report& report);
+struct NextStep {
+  std::string text;
+  std::string command;  // If the text leads up to one. It stays on one line, to be copied.
+};
+NextStep next_step(const Report& report);
 
 }  // namespace heapspy

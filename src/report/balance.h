@@ -14,12 +14,14 @@ enum class Headline : std::uint8_t {
   runtime_heap,
   fragmenting,
   unexplained,
+  copied_pages,
   losing,
   growing,
   clean_at_exit,
   much_lost,
   much_free,
   small_leak,
+  peak,
   shared_memory,
   steady,
   suppressed,
@@ -65,6 +67,7 @@ struct Balance {
   bool has_lost = false;
   bool has_lost_once = false;
   bool holds_older_losses = false;
+  bool peak_comes_first = false;  // Before whatever the headline's row has to say.
 };
 
 }  // namespace heapspy

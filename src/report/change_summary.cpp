@@ -130,6 +130,25 @@ std::string totals_change_text(const Report& report) {
       format_bytes(comparison.live_bytes_before), format_bytes(live));
 }
 
+void add_peak_change(const Report& report, const Report::PeakChange& peak, bool has_other_news,
+                     ReportSummary& summary) {
+  using enum ReportSummary::Tone;
+  std::string text = fmt::format("The peak went from {} in the old report to {} in the new: {}.",
+                                 format_bytes(peak.resident_bytes_before),
+                                 format_bytes(peak.resident_bytes), word_for(peak.change));
+  if (!has_other_news && report.findings.empty()) {
+    text = std::exchange(summary.headline.text, text);
+    summary.tone = peak.change == Change::worse ? growing : peak.change == Change::same ? plain : steady;
+  }
+  summary.sentences.insert(summary.sentences.begin(), std::move(text));
+  SizeChanges parts = peak.parts;
+  const std::uint64_t least = std::max(peak.resident_bytes, peak.resident_bytes_before) / 100;
+  std::erase_if(parts, [&](const Report::SizeChange& part) {
+    return std::max(part.bytes, part.bytes_before) < least;
+  });
+  summary.tables.push_back(grown_sizes("What was live at the peak", "Where", parts));
+}
+
 }  // namespace
 
 void summarise_changes(const Report& report, ReportSummary& summary) {
@@ -161,6 +180,8 @@ void summarise_changes(const Report& report, ReportSummary& summary) {
   }
   summary.tables = {changed_findings(report, summary), grown_holders(report, holders),
                     grown_sizes("Types that grew", "Type", worth_listing(comparison.types))};
+  if (comparison.peak && comparison.peak->notable)
+    add_peak_change(report, *comparison.peak, is_worse || is_clear || unknown > 0, summary);
   std::erase_if(summary.tables,
                 [](const ReportSummary::Table& table) { return table.rows.empty(); });
 }

@@ -11,6 +11,7 @@
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/runtime_phrases.h"
+#include "report/copy_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -107,6 +108,8 @@ std::string watch_headline(const Report::Process& process) {
       return "Fragmentation: the growth is free memory that the allocator keeps.";
     case Headline::unexplained:
       return unexplained_text(process);
+    case Headline::copied_pages:
+      return copying_text(process);
     case Headline::losing:
       return fmt::format("Leak: memory is being lost at {}.{}",
                          rate_text(balance.lost_bytes_per_second), remarks(process));
@@ -122,6 +125,11 @@ std::string watch_headline(const Report::Process& process) {
     case Headline::small_leak:
       return fmt::format("Small leak: memory is being lost at {}.{}",
                          daily_text(balance.lost_bytes_per_second), remarks(process));
+    case Headline::peak:
+      return process.death ? "It has not been shown to leak."
+             : balance.rise_bytes
+                 ? fmt::format("It has kept {} of that, but has not been shown to keep growing.", rise)
+                 : "It gave that back, and no leak was seen.";
     case Headline::shared_memory:
       return fmt::format(
           "Steady: no leak was seen. The rise of {} is in shared memory that it already had.",
@@ -274,6 +282,7 @@ std::string service_headline(const Report& report, const Processes& all) {
   if (report.is_only_a_scan()) return service_scan_headline(report, all);
   const Report::Process& worst = *all.front();
   const Headline headline = worst.balance.headline;
+  if (headline == Headline::peak) return diagnosis_text(report, worst) + service_losses_text(std::span(all).subspan(1), all);
   if (headline == Headline::losing || headline == Headline::growing)
     return service_rate_headline(all);
   std::string text = diagnosis_text(report, worst);

@@ -31,7 +31,7 @@ Report::Stack called_from(Report::Stack stack, std::string name, Report& result)
 
 // Holders that are not known are drawn under one frame that says so.
 void add_tree(Report& result, const Report::Process& process, const Report::Scan& scan,
-              const Report::Stack& top) {
+              const Report::Stack& top, bool is_of_several) {
   const HolderTree tree(scan);
   std::vector<bool> is_unknown(tree.size());
   for (const Holder& holder : scan.holders.value_or(std::vector<Holder>())) {
@@ -48,8 +48,9 @@ void add_tree(Report& result, const Report::Process& process, const Report::Scan
     const std::string name = is_unknown[id] ? "may be " + tree.path_of(id) : branch.name;
     const bool says_more = !branch.type.empty() && branch.type != branch.name;
     stacks.push_back(called_from(above, name + (says_more ? ": " + branch.type : ""), result));
-    if (branch.bytes > 0)
-      add_site(result, process, stacks.back(), Verdict::undecided, branch.blocks, branch.bytes);
+    const std::uint64_t bytes =
+        is_of_several ? branch.proportional_bytes.value_or(branch.bytes) : branch.bytes;
+    if (bytes > 0) add_site(result, process, stacks.back(), Verdict::undecided, branch.blocks, bytes);
   }
 }
 
@@ -62,7 +63,7 @@ Report holders_as_stacks(const Report& report) {
     const Report::Stack top = report.processes.size() > 1
                                   ? called_from({}, process_text(process), result)
                                   : Report::Stack();
-    add_tree(result, process, *process.scan, top);
+    add_tree(result, process, *process.scan, top, report.processes.size() > 1);
     if (process.scan->lost_bytes > 0) {
       add_site(result, process, called_from(top, "lost: nothing holds it", result), Verdict::lost,
                process.scan->lost_blocks, process.scan->lost_bytes);

@@ -4,9 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "report/holder_identity.h"
@@ -20,13 +22,41 @@ namespace {
 struct HolderSum {
   Holder holder;
   std::map<const Report::Process*, std::uint64_t> bytes_in;
+  std::uint64_t counted_again = 0;  // Of its bytes, since processes share pages after a fork.
+  std::uint64_t most_entries = 0;   // In one process.
 };
+
+// The part of a holder, or of a heap, that other processes answer for.
+std::uint64_t others_part(std::uint64_t bytes, std::optional<std::uint64_t> proportional) {
+  return bytes - std::min(bytes, proportional.value_or(bytes));
+}
+
+// Processes outside the report may have the rest of a page, so a sum is at least its largest part.
+void count_shared_pages_once(HolderSum& sum) {
+  Holder& holder = sum.holder;
+  const std::uint64_t most = std::ranges::max(sum.bytes_in | std::views::values);
+  sum.counted_again = std::min(sum.counted_again, holder.bytes() - std::min(holder.bytes(), most));
+  if (sum.counted_again == 0) return;
+  const double share =
+      1 - static_cast<double>(sum.counted_again) / static_cast<double>(holder.bytes());
+  const auto scaled = [share](std::uint64_t amount) {
+    return static_cast<std::uint64_t>(std::llround(static_cast<double>(amount) * share));
+  };
+  // An entry whose page has been copied is still the same entry.
+  if (holder.entries) holder.entries = share < 0.9 ? sum.most_entries : scaled(*holder.entries);
+  for (HolderUser& user : holder.used_by) user.entries = scaled(user.entries);
+  holder.blocks = scaled(holder.blocks);
+  holder.retained_bytes = scaled(holder.retained_bytes);
+  if (holder.shared_bytes) holder.shared_bytes = scaled(*holder.shared_bytes);
+}
 
 using HolderSteps = std::vector<std::string>;
 
 void add_to_sum(HolderSum& sum, const HolderSum& more) {
   const bool is_first = sum.bytes_in.empty();
   for (const auto& [process, bytes] : more.bytes_in) sum.bytes_in[process] += bytes;
+  sum.counted_again += more.counted_again;
+  sum.most_entries = std::max(sum.most_entries, more.most_entries);
   Holder& total = sum.holder;
   const Holder& part = more.holder;
   if (is_first) {
@@ -74,7 +104,7 @@ std::vector<HolderSum> sum_holders(std::span<const Report::Process> processes, b
     const HolderTree tree(*process.scan);
     for (const Holder& holder : *process.scan->holders) {
       if (is_known(holder) != known) continue;
-      HolderSum part{holder, {{&process, holder.bytes()}}};
+      HolderSum part{holder, {{&process, holder.bytes()}}, others_part(holder.bytes(), holder.proportional_bytes), holder.entries.value_or(0)};
       HolderSteps steps;
       for (auto id = tree.branch_of(holder); id && processes.size() > 1; id = tree.parent_of(*id))
         steps.insert(steps.begin(), tree.step_of(*id));
@@ -92,6 +122,7 @@ std::vector<HolderSum> sum_holders(std::span<const Report::Process> processes, b
       parts.emplace(steps_by_path.try_emplace(path, 1, path).first->second, std::move(part));
     }
     loose = add_up_by_steps(parts);
+    std::ranges::for_each(loose, count_shared_pages_once);
   }
   std::ranges::stable_sort(loose, std::greater(),
                            [](const HolderSum& sum) { return sum.holder.bytes(); });
@@ -102,6 +133,10 @@ std::string spread_text(const HolderSum& sum) {
   const auto& [process, most] =
       *std::ranges::max_element(sum.bytes_in, {}, [](const auto& entry) { return entry.second; });
   if (sum.bytes_in.size() == 1) return fmt::format("In pid {}", process->pid);
+  if (sum.counted_again > sum.holder.bytes() / 10) {
+    return fmt::format("In {} processes, with the pages that they share counted once; pid {} has {}",
+                       sum.bytes_in.size(), process->pid, format_bytes(most));
+  }
   return fmt::format("Added up over {} processes; pid {} has most, {}", sum.bytes_in.size(),
                      process->pid, format_bytes(most));
 }
@@ -153,12 +188,16 @@ void share_out(std::span<HolderTable::Row> rows) {
 
 HolderTable::HolderTable(std::span<const Report::Process> processes, bool in_full) {
   std::uint64_t lost_blocks = 0;
+  std::uint64_t largest_heap = 0;
   for (const Report::Process& process : processes) {
     if (!process.scan) continue;
-    total_bytes_ += process.scan->in_use_bytes;
+    total_bytes_ += process.scan->in_use_bytes -
+                    others_part(process.scan->in_use_bytes, process.scan->proportional_bytes);
+    largest_heap = std::max(largest_heap, process.scan->in_use_bytes);
     lost_.bytes += process.scan->lost_bytes;
     lost_blocks += process.scan->lost_blocks;
   }
+  total_bytes_ = std::max(total_bytes_, largest_heap);
   lost_.name = "lost";
   lost_.what = format_count(lost_blocks, "block");
 

@@ -62,7 +62,7 @@ PART(Report::Watch, FIELD(seconds, largest), FIELD(breakpoints), FIELD(exact, sm
 PART(Report::Resident, FIELD(heap_bytes), FIELD(allocator_free_bytes), FIELD(anonymous_bytes),
      FIELD(stack_bytes), FIELD(file_bytes), FIELD(shared_bytes))
 PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mapping_bytes),
-     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes), FIELD(shared_bytes))
+     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes), FIELD(shared_bytes), FIELD(copied_bytes))
 PART(Report::LostGroup, FIELD(size), FIELD(type), FIELD(blocks), FIELD(indirect_blocks),
      FIELD(contents))
 PART(Report::Module, FIELD(path), FIELD(build_id))
@@ -77,9 +77,9 @@ PART(HolderPart, FIELD(path), FIELD(type), FIELD(blocks), FIELD(bytes), FIELD(ce
 PART(Holder, FIELD(path), FIELD(type), FIELD(blocks), FIELD(retained_bytes), FIELD(certain),
      FIELD(reachable_bytes), FIELD(entries), FIELD(shared_bytes), FIELD(shared_with),
      if_set(FIELD(contents)), FIELD(named), FIELD(element_type), if_set(FIELD(used_by)),
-     FIELD(branch), FIELD(largest), FIELD(parts), FIELD(types))
+     FIELD(branch), FIELD(largest), FIELD(parts), FIELD(types), FIELD(proportional_bytes))
 PART(HolderBranch, FIELD(parent), FIELD(name), FIELD(type), FIELD(blocks), FIELD(bytes),
-     FIELD(path), FIELD(id), FIELD(module), FIELD(build_id), FIELD(address))
+     FIELD(path), FIELD(id), FIELD(module), FIELD(build_id), FIELD(address), FIELD(proportional_bytes))
 PART(OpaqueField, FIELD(field), FIELD(type), FIELD(bytes))
 PART(LostCycle, FIELD(fields))
 PART(InspectedType, FIELD(name), FIELD(blocks), FIELD(bytes), FIELD(inferred), FIELD(lost_blocks),
@@ -94,10 +94,14 @@ PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
      FIELD(in_use_blocks), FIELD(lost_groups), FIELD(stopped), FIELD(unchecked_bytes),
      FIELD(unchecked_blocks), FIELD(typed_bytes), FIELD(types), FIELD(untyped), FIELD(holders),
      FIELD(holder_tree), FIELD(opaque_fields), FIELD(lost_cycles), FIELD(untyped_module),
-     FIELD(labels), FIELD(inspected_type), FIELD(inspected_block))
+     FIELD(labels), FIELD(inspected_type), FIELD(inspected_block), FIELD(proportional_bytes))
+PART(CopiedContents, FIELD(holders), FIELD(types), FIELD(by_reference_counts), FIELD(by_collector))
+PART(Report::Copying, FIELD(still_shared_bytes), FIELD(bytes_per_second), FIELD(contents))
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
      FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
-     FIELD(limit_bytes), FIELD(seconds_to_limit))
+     FIELD(limit_bytes), FIELD(seconds_to_limit), FIELD(earlier_peak_bytes), FIELD(proportional_bytes), FIELD(copying))
+PART(PeakPart, FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset), FIELD(live_bytes), FIELD(holder))
+PART(Peak, FIELD(resident_bytes), FIELD(at_seconds), FIELD(shape), FIELD(rise_bytes), FIELD(from_seconds), FIELD(seconds), FIELD(times), FIELD(live_bytes), FIELD(requested_bytes), FIELD(parts))
 PART(Report::FunctionCalls, FIELD(function), FIELD(allocated), FIELD(freed))
 PART(Report::SizeRow, FIELD(size), FIELD(largest_size), FIELD(allocated), FIELD(freed),
      FIELD(live_bytes), FIELD(functions))
@@ -105,7 +109,7 @@ PART(Report::Failures, FIELD(size), FIELD(largest_size), FIELD(function), FIELD(
 PART(Report::Stats, FIELD(estimated), FIELD(allocated_bytes), FIELD(zeroed_bytes),
      FIELD(freed_bytes), FIELD(live_bytes), FIELD(failed_allocations), FIELD(sizes),
      FIELD(failures))
-PART(Report::Death, FIELD(signal), FIELD(name), FIELD(in_stub))
+PART(Report::Death, FIELD(signal), FIELD(name), FIELD(in_stub), FIELD(oom_killed))
 PART(Report::Core, FIELD(file), FIELD(complete))
 PART(Report::RuntimeHeap, FIELD(bytes), FIELD(growth_bytes_per_second), FIELD(certain))
 PART(Losses, FIELD(bytes), FIELD(blocks), if_set(FIELD(suppressed_bytes)),
@@ -115,10 +119,10 @@ PART(Balance, FIELD(headline), FIELD(rising_bytes_per_second), if_set(FIELD(has_
      if_set(FIELD(was_at_work)), FIELD(lost_bytes_per_second), FIELD(leaking_bytes_per_second),
      FIELD(suppressed_bytes_per_second), FIELD(rise_bytes), FIELD(explained_bytes),
      FIELD(ceiling_bytes), FIELD(losses), if_set(FIELD(has_lost)), if_set(FIELD(has_lost_once)),
-     if_set(FIELD(holds_older_losses)))
+     if_set(FIELD(holds_older_losses)), if_set(FIELD(peak_comes_first)))
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
-     FIELD(wait_seconds), FIELD(memory), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
+     FIELD(wait_seconds), FIELD(memory), FIELD(peak), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
      FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap), FIELD(instance),
      inferable(FIELD(balance)))
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
@@ -131,6 +135,7 @@ PART(Report::HolderPath::Step, FIELD(type), FIELD(size), FIELD(chain))
 PART(Report::HolderPath, FIELD(root), FIELD(variable), FIELD(thread), FIELD(address), FIELD(steps))
 PART(Drop, FIELD(how), FIELD(by), FIELD(function), FIELD(file), FIELD(line), FIELD(field),
      FIELD(offset), FIELD(share), FIELD(blocks), FIELD(healthy_blocks), FIELD(stack))
+PART(Pool, FIELD(slot_sizes), FIELD(alloc), FIELD(free))
 PART(SharedValue, FIELD(field), FIELD(value), FIELD(blocks), FIELD(refcount))
 PART(DropAttempt, FIELD(kept_blocks), FIELD(freed_blocks), FIELD(branches), FIELD(owners),
      FIELD(counts), FIELD(no_exits), FIELD(no_counts), if_set(FIELD(shared)))
@@ -144,10 +149,10 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(suspect_bytes, sum), FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
      FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
      FIELD(lost_blocks, sum), FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum),
-     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(structure),
+     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(peak_bytes, sum), FIELD(peak_holder, first_known), FIELD(structure),
      FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)),
      FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
-     FIELD(pool_calls, first_known), FIELD(held_by_python, first_known),
+     FIELD(pool_calls, first_known), FIELD(pool, first_known), FIELD(held_by_python, first_known),
      FIELD(recycled, first_known), FIELD(uncollected, first_known), FIELD(cycle, first_known),
      FIELD(reason), FIELD(type, first_known), FIELD(runtimes_own), FIELD(blamed_frame),
      FIELD(leaks_in, appended), FIELD(leak_rates, appended), FIELD(before),
@@ -162,9 +167,10 @@ PART(Report::SizeChange, FIELD(name), FIELD(bytes_before), FIELD(bytes), FIELD(b
      FIELD(blocks))
 PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),
      FIELD(live_bytes))
+PART(Report::PeakChange, FIELD(resident_bytes_before), FIELD(resident_bytes), FIELD(change), FIELD(notable), FIELD(parts))
 PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed), FIELD(unknown),
      FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change),
-     FIELD(lost_in_doubt), FIELD(holders), FIELD(types))
+     FIELD(lost_in_doubt), FIELD(holders), FIELD(types), FIELD(peak))
 PART(Report::Error, FIELD(kind), FIELD(pid), FIELD(times), FIELD(allocated_at), FIELD(freed_at),
      FIELD(stack))
 PART(Report::ReferenceEvent, FIELD(change), FIELD(count), FIELD(stack))

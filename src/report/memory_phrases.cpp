@@ -10,6 +10,7 @@
 #include "report/frames.h"
 #include "report/phrases.h"
 #include "report/runtime_phrases.h"
+#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -96,6 +97,7 @@ std::vector<std::string> memory_sentences(const Report::Process& process) {
     sentences.push_back(change_text(process, *process.memory));
   const std::string contents = contents_text(process.memory->resident.value_or(Report::Resident{}));
   if (!contents.empty()) sentences.push_back(fmt::format("It holds {}.", contents));
+  if (process.memory->earlier_peak_bytes) sentences.push_back(earlier_peak_text(process));
   return sentences;
 }
 

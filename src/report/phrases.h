@@ -15,6 +15,8 @@ namespace heapspy {
 std::string signed_bytes_text(double amount);
 std::string rate_text(double bytes_per_second);
 std::string shortened(std::string text, std::size_t width);
+// In quotes, if a shell would split it or act on it.
+std::string quoted_word(const std::string& word);
 
 // Its function, or else its module and offset.
 std::string frame_name(const Report::Frame& frame, bool in_full = true);

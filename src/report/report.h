@@ -18,6 +18,8 @@
 #include "base/verdict.h"
 #include "report/balance.h"
 #include "report/drop.h"
+#include "report/peak.h"
+#include "base/pool.h"
 
 namespace heapspy {
 
@@ -81,6 +83,14 @@ struct Report {
     double stack_bytes = 0;
     double unexplained_bytes = 0;
     std::optional<double> shared_bytes;
+    std::optional<double> copied_bytes;  // It is no part of the change in resident memory.
+  };
+
+  // Of pages that it shared since a fork.
+  struct Copying {
+    std::uint64_t still_shared_bytes = 0;
+    std::optional<double> bytes_per_second;  // Unless it has stopped.
+    std::optional<CopiedContents> contents;
   };
 
   struct Memory {
@@ -92,6 +102,9 @@ struct Report {
     std::optional<Growth> growth;
     std::optional<std::uint64_t> limit_bytes;
     std::optional<double> seconds_to_limit;
+    std::optional<std::uint64_t> earlier_peak_bytes;
+    std::optional<std::uint64_t> proportional_bytes;
+    std::optional<Copying> copying;  // If that comes to enough to speak of.
   };
 
   struct LostGroup {
@@ -130,6 +143,7 @@ struct Report {
     std::optional<std::vector<TypeCount>> labels;
     std::optional<InspectedType> inspected_type;
     std::optional<InspectedBlock> inspected_block;
+    std::optional<std::uint64_t> proportional_bytes;
   };
 
   struct FunctionCalls {
@@ -169,6 +183,7 @@ struct Report {
     int signal = 0;
     std::string name;
     bool in_stub = false;
+    std::optional<bool> oom_killed;
   };
 
   struct Core {
@@ -195,6 +210,7 @@ struct Report {
     std::optional<bool> restored;
     std::optional<double> wait_seconds;
     std::optional<Memory> memory;
+    std::optional<Peak> peak;
     std::optional<Scan> scan;
     std::optional<Stats> stats;
     std::optional<ProcessStart> start;  // If it was watched from there.
@@ -288,6 +304,8 @@ struct Report {
     std::optional<std::uint64_t> older_lost_bytes;
     std::optional<std::uint64_t> older_lost_blocks;
     std::optional<std::uint64_t> pinned_bytes;
+    std::optional<std::uint64_t> peak_bytes;  // Resident, at its process's peak.
+    std::optional<std::string> peak_holder;
     std::optional<std::uint32_t> structure;  // The same for sites whose blocks are lost together.
     std::optional<HolderPath> holder_path;
     std::optional<std::vector<std::string>> held_by;  // The same in words, only for showing.
@@ -297,6 +315,7 @@ struct Report {
     std::optional<std::uint32_t> holder_depth;
     // Its blocks are a pool's chunks, and this many calls past the allocator are the pool's own.
     std::optional<std::uint32_t> pool_calls;
+    std::optional<Pool> pool;
     std::optional<bool> held_by_python;
     std::optional<bool> recycled;     // Its blocks may have passed to other lines by a free list.
     std::optional<bool> uncollected;  // They are in cycles that Python's collector would free.
@@ -410,6 +429,14 @@ struct Report {
     double growth() const { return static_cast<double>(bytes) - static_cast<double>(bytes_before); }
   };
 
+  struct PeakChange {
+    std::uint64_t resident_bytes_before = 0;
+    std::uint64_t resident_bytes = 0;
+    Change change = Change::same;
+    bool notable = false;
+    std::vector<SizeChange> parts;
+  };
+
   struct Comparison {
     std::uint64_t live_bytes_before = 0;
     bool by_bytes = false;  // Rather than by rates.
@@ -423,6 +450,7 @@ struct Report {
     std::optional<bool> lost_in_doubt;  // What the scans left unchecked could hide a rise.
     std::optional<std::vector<SizeChange>> holders;
     std::optional<std::vector<SizeChange>> types;
+    std::optional<PeakChange> peak;
   };
 
   Watch watch;

@@ -14,6 +14,9 @@
 #include "report/phrases.h"
 #include "report/runtime_phrases.h"
 #include "report/words.h"
+#include "report/peak_phrases.h"
+#include "report/copy_phrases.h"
+#include "report/pool_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -53,6 +56,10 @@ class Summariser {
       summary_.tone = tone_of(worst().diagnosis);
       report_.processes.size() == 1 ? describe_process() : describe_service();
       if (report_.is_only_a_scan()) add_holders();
+      if (const Report::Site* const site = find_leading_pool(report_))
+        summary_.sentences.insert(summary_.sentences.begin(), pool_text(report_, *site));
+      add_copying();
+      add_peak();
     }
     if (report_.comparison || report_.processes.size() > 1) add_runtime_heap();
     return std::move(summary_);
@@ -184,6 +191,7 @@ class Summariser {
            tone_of(process.diagnosis)});
     }
     drop_empty_columns(table);
+    table.note = family_size_text(report_);
     summary_.tables.push_back(std::move(table));
   }
 
@@ -199,6 +207,45 @@ class Summariser {
     summary_.sentences.insert(summary_.sentences.begin(), summary_.headline.text);
     summary_.headline = {.text = holders.headline(), .has_path = true};
     summary_.tone = Tone::plain;
+  }
+
+  void add_copying() {
+    const Report::Process* most = nullptr;
+    std::size_t processes = 0;
+    double all = 0;
+    for (const Report::Process* const each : summary_.processes) {
+      if (!each->memory || !each->memory->copying || !each->memory->growth) continue;
+      if (processes++ == 0) most = each;
+      all += each->memory->growth->copied_bytes.value_or(0);
+    }
+    if (most == nullptr) return;
+    const bool is_the_headline = most == &worst() && most->balance.headline == Headline::copied_pages;
+    std::vector<std::string> sentences;
+    if (!is_the_headline) {
+      sentences.push_back(copying_text(*most) +
+                          (report_.processes.size() > 1 ? fmt::format(" That is pid {}.", most->pid) : ""));
+    }
+    sentences.push_back(copied_contents_text(*most));
+    if (processes > 1)
+      sentences.push_back(fmt::format("In all, {} processes have copied {}.", processes, format_bytes(all)));
+    std::erase(sentences, "");
+    summary_.sentences.insert(is_the_headline ? summary_.sentences.begin() : summary_.sentences.end(),
+                              sentences.begin(), sentences.end());
+  }
+
+  void add_peak() {
+    const Report::Process* const process = find_peak_to_show(report_, in_full_);
+    if (process == nullptr) return;
+    std::string text = peak_text(*process);
+    if (report_.processes.size() > 1) text += fmt::format(" That is {}.", process_text(*process));
+    if (process->balance.peak_comes_first) {
+      text = std::exchange(summary_.headline.text, text);
+      if (summary_.tone != Tone::lost) summary_.tone = Tone::growing;
+    }
+    summary_.sentences.insert(summary_.sentences.begin(), std::move(text));
+    ReportSummary::Table table = peak_table(report_, *process);
+    drop_empty_columns(table);
+    if (!table.rows.empty()) summary_.tables.push_back(std::move(table));
   }
 
   // Where processes have no headlines of their own, this must not go unsaid.

@@ -58,13 +58,16 @@ constexpr auto words_for(Drop::How /*type*/) {
 constexpr auto words_for(Drop::Exit /*type*/) {
   return word_list("branch", "throw", "overwrite", "last-use");
 }
+constexpr auto words_for(Peak::Shape /*type*/) {
+  return word_list("slight", "cycle", "spike", "kept", "last");
+}
 constexpr auto words_for(Reason /*type*/) {
   return word_list("runtime-heap", "interpreter", "lost", "grown", "rising", "levelling-off",
                    "level", "transient", "replacing", "awaiting-collection", "too-little-evidence");
 }
 constexpr auto words_for(Headline /*type*/) {
-  return word_list("lost-at-exit", "runtime-heap", "fragmenting", "unexplained", "losing",
-                   "growing", "clean-at-exit", "much-lost", "much-free", "small-leak",
+  return word_list("lost-at-exit", "runtime-heap", "fragmenting", "unexplained", "copied-pages", "losing",
+                   "growing", "clean-at-exit", "much-lost", "much-free", "small-leak", "peak",
                    "shared-memory", "steady", "suppressed", "few-blocks", "levelling-off", "risen",
                    "idle", "no-allocations", "too-early", "scanned");
 }

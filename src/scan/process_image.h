@@ -37,6 +37,13 @@ class ProcessImage : public MemoryReader {
     return 0;
   }
 
+  // Private pages that other processes have too, since a fork.
+  struct ForkSharing {
+    RangeSet pages;
+    double others_share = 0;  // On average: two thirds, if three processes have each.
+  };
+  virtual ForkSharing read_fork_sharing() const { return {}; }
+
   // These four are for a process that runs on while it is read.
   // Renews `map`, `occupied` and `kernel_words`.
   virtual void refresh() {}

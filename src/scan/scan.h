@@ -21,6 +21,7 @@ struct ScanRequest {
   std::vector<std::uint32_t> sites_to_explain;  // These get a path, if their blocks are held.
   std::vector<Address> places_to_explain;
   std::vector<Address> asked_about;  // Blocks, sorted. Each is only said to be lost, or reached.
+  RangeSet copied_pages;             // To be told what is on them.
   bool wants_contents = false;
   Seconds patience{10};  // For confirming the losses of a running process.
   PythonShutdown python_shutdown;

@@ -103,6 +103,7 @@ void write_process_metrics(const Report& report, const Writer& write) {
   while (largest_first.size() > most_processes) largest_first.erase(std::prev(largest_first.end()));
 
   Metric resident("process_resident_bytes", "Resident memory, without heapspy's own.");
+  Metric peak("process_peak_resident_bytes", "The most that it has had during the watch.");
   Metric lost("process_lost_bytes",
               "Bytes that nothing pointed to at the latest scan, however old.");
   Metric time_left("process_time_to_limit_seconds",
@@ -113,11 +114,13 @@ void write_process_metrics(const Report& report, const Writer& write) {
         label("program",
               process->command.empty() ? "" : std::string(base_name(process->command.front()))));
     resident.add(labels, size);
+    if (process->peak) peak.add(labels, process->peak->resident_bytes);
     if (process->scan) lost.add(labels, process->scan->lost_bytes);
     if (process->memory->seconds_to_limit)
       time_left.add(labels, *process->memory->seconds_to_limit);
   }
   resident.write_to(write);
+  peak.write_to(write);
   lost.write_to(write);
   time_left.write_to(write);
 }

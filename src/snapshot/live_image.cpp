@@ -57,6 +57,25 @@ std::uint64_t LiveImage::read_unmapped_shared_pages(
   return unread;
 }
 
+ProcessImage::ForkSharing LiveImage::read_fork_sharing() const {
+  std::vector<AddressRange> pages;
+  const auto add = [&](const Residency::AnonymousPage& page) {
+    if (!page.is_shared) return;
+    if (pages.empty() || pages.back().end != page.address) pages.push_back({page.address});
+    pages.back().end = page.address + page_size;
+  };
+  double shared = 0;
+  double others = 0;
+  for (const MappingUsage& entry : shared_since_fork_) {
+    residency_.for_each_anonymous(entry.mapping.range, add, hooks_.check_in);
+    // A file's pages are shared with strangers too.
+    if (entry.mapping.inode != 0) continue;
+    shared += static_cast<double>(entry.shared);
+    others += static_cast<double>(entry.resident - std::min(entry.resident, entry.proportional));
+  }
+  return {RangeSet(std::move(pages)), shared > 0 ? others / shared : 0};
+}
+
 std::optional<std::uint64_t> LiveImage::sleep_mark() const {
   std::uint64_t mark = 0;
   for (const Tid tid : list_threads(target_.process.pid())) {
@@ -72,11 +91,13 @@ void LiveImage::refresh() {
   const Pid pid = target_.process.pid();
   map.clear();
   shared_.clear();
+  shared_since_fork_.clear();
   std::vector<AddressRange> pages;
   for (const MappingUsage& entry : residency_.read_usage()) {
     map.push_back(entry.mapping);
     if (!may_hold_pointers(entry)) continue;
     if (entry.mapping.shared) shared_.push_back(entry);
+    if (entry.shared_since_fork() > 0) shared_since_fork_.push_back(entry);
     if (entry.resident + entry.anonymous > 0)
       residency_.find_occupied(entry, pages, hooks_.check_in);
   }

@@ -37,6 +37,7 @@ class LiveImage final : public ProcessImage {
   std::size_t read_some(Address address, std::span<std::byte> into) const override;
   std::uint64_t read_unmapped_shared_pages(
       const std::function<void(Address, ByteView)>& visit) const override;
+  ForkSharing read_fork_sharing() const override;
   void refresh() override;
   std::vector<Bytes> pause_and_copy(std::span<const AddressRange> ranges) override;
   bool has_vanished(Address page) const override;
@@ -52,6 +53,7 @@ class LiveImage final : public ProcessImage {
   Residency residency_;
   Globals data_;
   std::vector<MappingUsage> shared_;
+  std::vector<MappingUsage> shared_since_fork_;
 };
 
 }  // namespace heapspy

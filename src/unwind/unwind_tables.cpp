@@ -61,6 +61,12 @@ Rule UnwindTables::rule_at(Address pc) const {
   return rule.value_or(Rule{.kind = Rule::Kind::missing});
 }
 
+bool UnwindTables::is_entry(Address pc) const {
+  const auto layout = layout_at(pc);
+  return layout && function_at(pc).start == pc && layout->base == Registers::stack_pointer &&
+         std::cmp_equal(layout->frame_end, Registers::pushed_by_call);
+}
+
 AddressRange UnwindTables::function_at(Address pc) const {
   const auto start_of = [this](std::size_t number) {
     IndexEntry entry{};

@@ -48,6 +48,9 @@ class UnwindTables {
   // From the start of the function that holds the address to the start of the next. Empty if the
   // index does not tell.
   AddressRange function_at(Address pc) const;
+  // Whether a function starts here. A cold part is in the index too, but starts with its function's
+  // frame already made.
+  bool is_entry(Address pc) const;
 
   // The sorted index that libunwind searches: pairs of 32-bit offsets from `index_base`, to a
   // function and to its entry in .eh_frame.

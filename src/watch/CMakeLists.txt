@@ -1,1 +1,1 @@
-heapspy_layer(watch USES base attach symbols unwind target python runtime probe ledger scan snapshot holders inspect drops record report analysis control)
+heapspy_layer(watch USES base attach symbols unwind target python runtime probe ledger scan snapshot holders inspect drops pools record report analysis control)

@@ -53,6 +53,7 @@ ResidentSplit split_resident(std::span<const MappingUsage> usage) {
   ResidentSplit split;
   for (const MappingUsage& entry : usage) {
     if (entry.mapping.path == RemoteCalls::memory_file_path) continue;
+    split.proportional += entry.proportional;
     if (entry.is_shared_memory) {
       split.shared += entry.resident + entry.anonymous;
       continue;
@@ -95,7 +96,10 @@ void LiveProcess::accept(Seconds time, const Event& event) {
     if (!gobject_types_) gobject_types_.emplace(target);
     observed.type_names[changed->type] = gobject_types_->name_of_class(changed->type);
   }
-  if (const auto* const sample = std::get_if<Allocated>(&event)) pages.note(*sample);
+  if (const auto* const sample = std::get_if<Allocated>(&event)) {
+    pages.note(*sample);
+    pools.note(*sample);
+  }
   // A recording has whole microseconds, and is to give the same report.
   time = std::chrono::round<std::chrono::microseconds>(time);
   observed.accept(time, event);
@@ -141,18 +145,30 @@ void LiveProcess::measure_size(Seconds now) {
     observed.processor_time = *time - *first_processor_time_;
   }
   // The stub's queue is shared memory too, and only smaps can tell the two apart.
-  usage->resident -= std::min(usage->resident, usage->shared);
-  usage->resident += usage->shared = own_shared_bytes_;
+  const auto without_stub = [&](std::uint64_t bytes) {
+    return bytes - std::min(bytes, usage->shared) + own_shared_bytes_;
+  };
+  usage->resident = without_stub(usage->resident);
+  usage->high_water = std::max(without_stub(usage->high_water), observed.memory.last.high_water);
+  usage->shared = own_shared_bytes_;
+  // The parts are measured more rarely, and have to add up even if the process is killed next.
+  if (observed.split) {
+    const std::uint64_t sum = observed.split->anonymous + usage->anonymous;
+    observed.split->anonymous = sum - std::min(sum, anonymous_in_split_);
+    anonymous_in_split_ = usage->anonymous;
+  }
   if (!observed.memory.first || *usage != observed.memory.last) accept(now, SizeChanged{*usage});
 }
 
-void LiveProcess::measure_memory() {
+void LiveProcess::measure_memory(Seconds now) {
   const std::vector<MappingUsage> usage = Residency(target.process.pid()).read_usage();
   const auto total = target.process.memory_usage();
   const auto group_limit = read_memory_limit(target.process.pid());
   if (usage.empty() || !total) return;
   observed.split = split_resident(usage);
+  anonymous_in_split_ = total->anonymous;
   observed.limit = group_limit;
+  if (!observed.is_only_scanned) copies.measure(now, usage);
   own_shared_bytes_ = total->shared;
   for (const MappingUsage& entry : usage) {
     if (entry.mapping.path == RemoteCalls::memory_file_path)

@@ -9,6 +9,8 @@
 #include "probe/probe.h"
 #include "watch/options.h"
 #include "watch/page_meter.h"
+#include "watch/copy_meter.h"
+#include "pools/pool_search.h"
 
 namespace heapspy {
 
@@ -25,8 +27,8 @@ struct LiveProcess {
 
   // measure_memory has to come first.
   void measure_size(Seconds now);
-  // Renews the resident split and the limit, unless the process has gone.
-  void measure_memory();
+  // Renews the resident split, the copied pages and the limit, unless the process has gone.
+  void measure_memory(Seconds now);
 
   // With the latest of what the target and the hooks know.
   const Observations& up_to_date();
@@ -34,8 +36,10 @@ struct LiveProcess {
 
   Observations observed;
   PageMeter pages{observed};
+  CopyMeter copies{observed};
   Target target;
   DebugFiles debug_files;
+  PoolSearch pools{observed, target, debug_files};
   std::optional<HookSet> hooks;
   StackTable stack_table;
   KnownFrames known_frames;
@@ -48,6 +52,7 @@ struct LiveProcess {
   std::optional<std::uint32_t> inner_pid_;
   std::optional<GObjectTypes> gobject_types_;
   std::optional<Seconds> first_processor_time_;
+  std::uint64_t anonymous_in_split_ = 0;  // The reading that the split has been brought up to.
   std::uint64_t own_shared_bytes_ = 0;
 };
 

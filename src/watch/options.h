@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <variant>
 
 #include "analysis/frame_namer.h"
 #include "attach/follower.h"
@@ -35,6 +36,12 @@ struct ScanOptions {
     Seconds longest;
   };
   std::optional<Periods> periods;
+  // One more is made when memory first passes a size, or a share of its limit.
+  struct ShareOfLimit {
+    double share;
+  };
+  using Threshold = std::variant<std::uint64_t, ShareOfLimit>;
+  std::optional<Threshold> above;
 };
 
 struct WatchOptions {

@@ -101,8 +101,13 @@ void PageMeter::measure_sites(const Residency& residency, Seconds now) {
       continue;
     }
     const double small = std::max(0.0, facts.live.bytes - site.large);
-    observed_.resident_shares[facts.stack] =
-        (small + site.large * site.resident / site.measured) / (small + site.large);
+    const Fullest now_has{small + site.large, small + site.large * site.resident / site.measured};
+    observed_.resident_shares[facts.stack] = now_has.resident / now_has.live;
+    if (Fullest& fullest = fullest_[facts.stack];
+        now_has.resident >= fullest.resident || now_has.live > 2 * fullest.live) {
+      fullest = now_has;
+      observed_.fullest_shares[facts.stack] = now_has.resident / now_has.live;
+    }
     // Shared pages may have been there all along, and only be new to this process.
     readings[facts.stack] = site.large * site.own / site.measured;
   }

@@ -35,6 +35,10 @@ class PageMeter {
     AddressRange range;
     Gauge gauge;
   };
+  struct Fullest {
+    double live = 0;
+    double resident = 0;
+  };
 
   void measure_sites(const Residency& residency, Seconds now);
   void publish();
@@ -43,6 +47,7 @@ class PageMeter {
   std::vector<Untouched> untouched_;
   std::set<Address> large_blocks_;
   std::map<StackId, Gauge> sites_;
+  std::map<StackId, Fullest> fullest_;
 };
 
 }  // namespace heapspy

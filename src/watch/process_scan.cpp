@@ -32,7 +32,7 @@ ScannedProcess scan_one(const WatchOptions& options, Console& console, const Bro
   check_right_to_trace(live.target.process);
   live.observed.allocator =
       name_allocator(live.target.modules.loaded(), live.target.process, live.debug_files);
-  live.measure_memory();
+  live.measure_memory(Seconds::zero());
   live.measure_size(Seconds::zero());
   Scanner scanner(live, options, console);
   scanner.start(nullptr);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "attach/memory_limit.h"
+
 namespace heapspy {
 namespace {
 
@@ -9,6 +11,7 @@ namespace {
 constexpr Seconds first_count_time{0.25};
 // Over less than this, the difference of two counts is mostly the work that was in hand.
 constexpr Seconds shortest_count_span{1};
+constexpr double usual_share_of_limit = 0.85;
 
 }  // namespace
 
@@ -29,8 +32,38 @@ void ScanSchedule::plan_counts() {
     recount_ = {2 * shortest_count_span, {{.first = shortest_count_span, .longest = Seconds(600)}}};
 }
 
+void ScanSchedule::note_limit(const std::optional<MemoryLimit>& limit, const MemoryUsage& usage) {
+  const ScanOptions& scan = options_.scan;
+  // A scan's own memory could bring a limit that heapspy shares into reach.
+  const bool is_usual = limit && !limit->binds_heapspy && options_.wants_report &&
+                        scan.when != ScanOptions::When::never && !scan.stopped &&
+                        !scan.skips_holders;
+  high_bytes_.reset();
+  if (!scan.above && !is_usual) return;
+  const auto above = scan.above.value_or(ScanOptions::ShareOfLimit{usual_share_of_limit});
+  if (const auto* const size = std::get_if<std::uint64_t>(&above)) {
+    high_bytes_ = *size;
+    return;
+  }
+  const auto bytes =
+      static_cast<std::uint64_t>(std::get<ScanOptions::ShareOfLimit>(above).share *
+                                 static_cast<double>(limit ? limit->limit : machine_memory()));
+  // The group's other processes use up the limit too.
+  const std::uint64_t others = limit ? limit->used - std::min(limit->used, usage.resident) : 0;
+  high_bytes_ = bytes - std::min(bytes, others);
+}
+
+void ScanSchedule::note_size(const MemoryUsage& usage) {
+  if (high_memory_ == HighMemory::awaited && high_bytes_ && usage.resident > *high_bytes_)
+    high_memory_ = HighMemory::reached;
+}
+
 std::optional<ScanPurpose> ScanSchedule::start_if_due(Seconds now) {
   using enum ScanPurpose;
+  if (high_memory_ == HighMemory::reached && now >= first_count_time) {
+    high_memory_ = HighMemory::scanned;
+    return purpose_ = high_memory;
+  }
   if (now <
       std::min({first_count_.due, asked_for_.due, has_reader_ ? recount_.due : Seconds::max()}))
     return std::nullopt;
@@ -40,6 +73,7 @@ std::optional<ScanPurpose> ScanSchedule::start_if_due(Seconds now) {
 }
 
 ScanPurpose ScanSchedule::end_scan(Seconds now) {
+  if (purpose_ == ScanPurpose::high_memory) return purpose_;
   if (purpose_ == ScanPurpose::asked_for) asked_for_.restart(start_, now);
   (purpose_ == ScanPurpose::first_count ? first_count_ : recount_).restart(start_, now);
   return purpose_;

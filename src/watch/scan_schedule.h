@@ -11,6 +11,7 @@ enum class ScanPurpose : std::uint8_t {
   first_count,  // Later scans measure the holders' growth against it.
   recount,      // For the reports that are made during the watch.
   asked_for,    // By the user, at that moment or with --scan-every.
+  high_memory,  // So that a peak has holders, even if it is the process's end.
 };
 
 // When to scan while the watch goes on.
@@ -23,6 +24,9 @@ class ScanSchedule {
   // Somebody reads reports during the watch, so recounts are worth their cost.
   void note_report() { has_reader_ = true; }
   void ask_for_scan() { asked_for_.due = Seconds::zero(); }
+  // Each time that they have been read. The limit is read more rarely.
+  void note_size(const MemoryUsage& usage);
+  void note_limit(const std::optional<MemoryLimit>& limit, const MemoryUsage& usage);
 
   std::optional<ScanPurpose> start_if_due(Seconds now);
   // Returns what that scan was for.
@@ -41,6 +45,9 @@ class ScanSchedule {
   Timer asked_for_;
   Timer first_count_;
   Timer recount_;
+  std::optional<std::uint64_t> high_bytes_;  // The resident size that calls for a scan.
+  enum class HighMemory : std::uint8_t { awaited, reached, scanned };
+  HighMemory high_memory_ = HighMemory::awaited;
   bool has_reader_ = false;
   ScanPurpose purpose_ = ScanPurpose::asked_for;
   Seconds start_{};

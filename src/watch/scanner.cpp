@@ -54,6 +54,13 @@ void Scanner::keep_first_count() {
 }
 
 void Scanner::keep(ScanResult result, Holdings holdings) {
+  for (const auto& [site, holder] : holdings.sites) {
+    const double bytes = result.sites.at(site).checked_bytes;
+    if (const auto known = observed_.fullest_holders.find(site);
+        !holder.path.empty() &&
+        (known == observed_.fullest_holders.end() || bytes > known->second.bytes))
+      observed_.fullest_holders[site] = {holder.path, bytes, job_->start};
+  }
   // What held a list is still worth knowing after it has been freed at exit.
   for (std::uint32_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
     if (result.sites[site].checked_bytes > 0) continue;
@@ -155,6 +162,7 @@ ScanRequest Scanner::make_request() const {
                       .python_shutdown = python_shutdown_,
                       .has_inherited_blocks = options_.is_forked};
   if (drops_ != nullptr) request.asked_about = drops_->blocks_to_ask_about();
+  request.copied_pages = live_.copies.copied_pages();
   const Seconds latest = observed_.watched - options_.min_age;
   ledger.for_each_block([&](Address address, const Block& block) {
     const Ledger::Site& site = ledger.sites()[block.site];

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <csignal>
 
 #include "analysis/drop_leads.h"
 #include "analysis/report_builder.h"
@@ -29,25 +30,18 @@
 #include "watch/recorder.h"
 #include "watch/scan_schedule.h"
 #include "watch/scanner.h"
+#include "watch/size_polls.h"
+#include "attach/oom_kills.h"
 
 namespace heapspy {
 namespace {
 
-constexpr Seconds poll_period{0.02};
 constexpr Seconds review_period{0.5};
 constexpr Seconds lead_period{0.25};
-constexpr Seconds page_period{0.05};
 constexpr Seconds noticeable_absence{0.5};
 // With more, the stub's table of sampled blocks would slow every free down.
 constexpr std::size_t usual_live_samples = 65536;
 constexpr std::size_t most_favoured_sites = 16;
-
-// Measures, and says when to do so again for that to take a hundredth of the processor's time.
-Deadline paced(Seconds shortest_wait, const std::function<void()>& measure) {
-  const Seconds before = own_processor_time();
-  measure();
-  return Deadline(std::max(shortest_wait, (own_processor_time() - before) * 100));
-}
 
 class Watch final : public WatchSource, public EventSink {
  public:
@@ -82,6 +76,7 @@ class Watch final : public WatchSource, public EventSink {
     // Another Ctrl-C now gives up on the scan, and on slow sources of names.
     clear_finish_request();
     if (!has_exited_) measure_at_end();
+    if (!has_exited_ && options_.wants_report) live_.pools.look();
     if (!has_exited_) scan_finally();
     detach();
     loop_.end();
@@ -104,7 +99,7 @@ class Watch final : public WatchSource, public EventSink {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
     probe_->pump(std::min(
-        {is_scanning_ ? Scanner::period : poll_period, drops_ ? drops_->period() : left, left}));
+        {is_scanning_ ? Scanner::period : polls_.period(), drops_ ? drops_->period() : left, left}));
     if (follower_ != nullptr && !follow()) return false;
     if (drops_) drops_->step();
     if (is_scanning_) follow_scan();
@@ -114,13 +109,11 @@ class Watch final : public WatchSource, public EventSink {
     const Seconds turn = std::exchange(turn_, {}).elapsed();
     // A program that heapspy has started waits for it instead.
     if (turn > noticeable_absence && follower_ == nullptr) observed_.absent += turn;
-    if (!next_poll_.passed()) return true;
-    next_poll_ = Deadline(poll_period / 2);
+    if (!polls_.is_due()) return true;
     if (live_.target.process.is_gone()) return false;
     if (has_exited_) return true;
-    live_.measure_size(clock_.elapsed());
-    if (next_pages_.passed())
-      next_pages_ = paced(page_period, [this] { live_.pages.measure(clock_.elapsed()); });
+    polls_.poll(clock_.elapsed());
+    scan_schedule_.note_size(observed_.memory.last);
     if (next_review_.passed()) review();
     if (drops_ && next_leads_.passed())
       next_leads_ = paced(lead_period, [this] { look_for_leads(); });
@@ -227,9 +220,11 @@ class Watch final : public WatchSource, public EventSink {
     if (!options_.is_from_start()) live_.pages.find_untouched_ranges();
     shed_memory_on_device();
     // Counting the heap takes a while, and the parts have to add up to this size.
-    live_.measure_memory();
+    live_.measure_memory(Seconds::zero());
     observed_.split_before = observed_.split;
     live_.measure_size(Seconds::zero());
+    scan_schedule_.note_limit(observed_.limit, observed_.memory.last);
+    oom_kills_.note(target.process);
     if (has_stub()) {
       probe_ = start_jump_probe(context);
     } else {
@@ -274,13 +269,13 @@ class Watch final : public WatchSource, public EventSink {
     is_scanning_ = true;
     observed_.watched = clock_.elapsed();
     if (purpose == ScanPurpose::first_count) return scanner_.start_first_count(probe_.get());
-    live_.measure_memory();
+    live_.measure_memory(observed_.watched);
     scanner_.start(probe_.get());
   }
 
   void follow_scan() {
     if (is_scanning_ = scanner_.goes_on(); is_scanning_) return;
-    if (scan_schedule_.end_scan(clock_.elapsed()) != ScanPurpose::asked_for) return;
+    if (scan_schedule_.end_scan(clock_.elapsed()) < ScanPurpose::asked_for) return;
     console_.say(observed_.scan_obstacle
                      ? "no scan: " + *observed_.scan_obstacle
                      : "scanned after " + format_duration(observed_.scanned_at));
@@ -290,7 +285,7 @@ class Watch final : public WatchSource, public EventSink {
     if (drops_) drops_->stop();
     observed_.watched = clock_.elapsed();
     live_.pages.measure(observed_.watched);
-    live_.measure_memory();
+    live_.measure_memory(observed_.watched);
     live_.measure_size(observed_.watched);
     shed_memory_on_device();
   }
@@ -366,7 +361,12 @@ class Watch final : public WatchSource, public EventSink {
     read_probe_status();
     live_.target.modules.refresh();
     probe_->favour(observed_.ledger.uncertain_holders(most_favoured_sites));
-    if (next_split_.passed()) next_split_ = paced({}, [this] { live_.measure_memory(); });
+    if (next_split_.passed()) {
+      next_split_ = paced({}, [this] { live_.measure_memory(clock_.elapsed()); });
+      scan_schedule_.note_limit(observed_.limit, observed_.memory.last);
+    }
+    oom_kills_.note(live_.target.process);
+    if (options_.wants_report) live_.pools.look();
     if (recorder_) {
       observed_.watched = clock_.elapsed();
       recorder_->keep_up();
@@ -420,6 +420,8 @@ class Watch final : public WatchSource, public EventSink {
     if (!observed_.end) nap(Seconds(0.01));
     const auto signal = observed_.death ? std::nullopt : live_.target.process.fatal_signal();
     if (signal) observed_.death = Death{*signal};
+    if (observed_.death && observed_.death->signal == SIGKILL)
+      observed_.death->by_oom_killer = oom_kills_.have_risen();
   }
 
   const Stopwatch since_start_;
@@ -432,12 +434,12 @@ class Watch final : public WatchSource, public EventSink {
   Scanner scanner_{live_, options_, console_};
   ScanSchedule scan_schedule_{options_};
   Stopwatch turn_;
-  Deadline next_poll_{poll_period};
+  SizePolls polls_{live_};
+  OomKills oom_kills_;
   Deadline next_review_{review_period};
   Stopwatch clock_;
   std::mt19937_64 random_;
   Deadline next_split_{Seconds::zero()};
-  Deadline next_pages_{Seconds::zero()};
   Deadline next_leads_{lead_period};
   std::size_t most_live_samples_ = options_.table_size(usual_live_samples);
   std::size_t thin_at_ = most_live_samples_;

@@ -388,10 +388,16 @@ struct Call {
   std::uint64_t countdown_seen;
   std::uint64_t island;
   std::uint64_t result;
-  // Constants of the hook, stored as one word.
+  // Constants of the hook, which the fast path stores word by word.
   struct Hook {
     alignas(8) Signature signature;
     std::uint8_t index;
+
+    std::array<std::uint64_t, 2> words() const {
+      std::array<std::uint64_t, 2> all{};
+      __builtin_memcpy(all.data(), this, offsetof(Hook, index) + sizeof index);
+      return all;
+    }
   } hook;
   // Kept by the slow path while the real function runs.
   InFlight* in_flight;

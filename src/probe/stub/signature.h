@@ -37,8 +37,8 @@ struct Signature {
     string,        // A copy, whose size is known only afterwards.
     gobject,       // The object has a class and a count in its first words.
   };
-  // By which a call with a string or an object for its result is sampled.
-  static constexpr std::uint64_t typical_size = 32;
+  // The fixed_size by which a call with a string or an object for its result is sampled.
+  static constexpr std::uint32_t typical_size = 32;
 
   // What a call gives back. For a heap block the length is 0, and for nothing the address is.
   struct Release {
@@ -53,14 +53,14 @@ struct Signature {
   std::uint8_t output = 0;   // Where the block is stored, if the function returns 0 for success.
   bool nests = false;        // It may jump to another hooked function.
   Result result = Result::block;
+  std::uint32_t fixed_size = 0;  // For a function that allocates, and has no argument to say how much.
 
   constexpr bool counts_references() const { return kind >= Kind::get; }
   constexpr bool may_restrict() const { return kind == Kind::prctl || kind == Kind::system_call; }
   // Trap breakpoints have no use for it, and a watch can do without.
   constexpr bool is_only_for_stub() const { return may_restrict() || kind == Kind::spawn; }
-  constexpr bool has_typical_size() const { return result >= Result::string; }
-  constexpr bool allocates() const { return size != 0; }
-  constexpr bool resizes() const { return size != 0 && pointer != 0; }
+  constexpr bool allocates() const { return size != 0 || fixed_size != 0; }
+  constexpr bool resizes() const { return allocates() && pointer != 0; }
 
   // Of mappings, only the anonymous ones are the program's memory.
   constexpr bool is_of_interest(const Arguments& arguments) const {
@@ -69,7 +69,7 @@ struct Signature {
 
   // An overflow counts as the largest size; such a call fails.
   constexpr std::uint64_t size_in(const Arguments& arguments) const {
-    if (has_typical_size()) return typical_size;
+    if (fixed_size != 0) return fixed_size;
     std::uint64_t bytes = arguments[size - 1];
     return count != 0 && __builtin_mul_overflow(bytes, arguments[count - 1], &bytes) ? ~0ULL
                                                                                      : bytes;
@@ -106,7 +106,7 @@ struct Signature {
 
   // The size by which a block had its chance to be sampled.
   constexpr std::uint64_t chance_size(std::uint64_t block_size) const {
-    return has_typical_size() ? typical_size : block_size;
+    return fixed_size != 0 ? fixed_size : block_size;
   }
 
   // Whether it is a failure to have given no block.

@@ -59,7 +59,8 @@
   }
 
   function describe(node) {
-    const [unit, bad] = { allocated: [" allocated", "leaking"], held: ["", "lost"] }[metric.value] ?? ["", "leaking"];
+    const unit = { allocated: " allocated", peak: " at the peak" }[metric.value] ?? "";
+    const bad = metric.value === "held" ? "lost" : "leaking";
     const whole = node.whole && node.whole !== node.name ? ` \u2014 ${node.whole}` : "";
     return `${node.name}: ${bytes(node.total)}${unit}, ${bytes(node.leaking)} ${bad}${whole}`;
   }
@@ -91,16 +92,17 @@
 
   // Leaves only the choices that have something to show.
   function offerMetrics() {
-    const { sites, holders } = page.report;
+    const { sites, holders, processes } = page.report;
     const has = {
       live: sites.some((site) => site.live > 0),
       leaking: sites.some(leaking),
+      peak: sites.some((site) => site.peak > 0),
       allocated: sites.some((site) => site.allocated > 0),
       held: holders.length > 0,
     };
     const offered = Object.keys(has).filter((name) => has[name]);
     for (const option of metric.options) option.hidden = option.disabled = !has[option.value];
-    if (!isChosen || !has[metric.value]) metric.value = offered[0] ?? "live";
+    if (!isChosen || !has[metric.value]) metric.value = has.peak && processes.peak?.comesFirst ? "peak" : offered[0] ?? "live";
     metric.hidden = offered.length < 2;
     byId("flame-section").hidden = offered.length === 0;
   }

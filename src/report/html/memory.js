@@ -31,6 +31,20 @@
     return all;
   }
 
+  // A line is the floor of each period, which a short peak does not raise. So the peak gets a point
+  // of its own, and a band for the time that it lasted.
+  function peakSeries(settings) {
+    return { label: "Peak", stroke: colour("--growing"), points: { show: true, size: 9, fill: colour("--growing") }, ...settings };
+  }
+
+  function drawBand({ ctx, bbox, valToPos }, from, until) {
+    const [left, right] = [from, until].map((time) => valToPos(time, "x", true));
+    ctx.save();
+    Object.assign(ctx, { fillStyle: colour("--growing"), globalAlpha: 0.15 });
+    ctx.fillRect(left, bbox.top, Math.max(right - left, 2), bbox.height);
+    ctx.restore();
+  }
+
   // The library's legend hides a line at a click, and knows nothing of keys.
   function makeSwitch(label, index) {
     Object.assign(label, { tabIndex: 0, role: "button" }).dataset.key = label.textContent;
@@ -43,7 +57,9 @@
 
   page.showMemory = () => {
     const drawn = lines();
+    const { count, charted, peak } = page.report.processes;
     const all = drawn.flatMap((line) => line.curves.flatMap((curve) => curve.map(([time]) => time)));
+    if (peak) all.push(peak.at);
     const times = [...new Set(all)].sort((one, other) => one - other);
     const switchedOff = new Set(chart?.series.filter((line) => !line.show).map((line) => line.label));
     const box = byId("memory");
@@ -53,9 +69,9 @@
     byId("memory-section").hidden = times.length < 2;
     if (times.length < 2) return;
 
-    const { count, charted } = page.report.processes;
     byId("memory-note").textContent = "A pid's line is its resident memory, without files or shared memory." +
-      (charted.length < count ? ` These are the worst ${charted.length} of ${count}.` : "");
+      (charted.length < count ? ` These are the worst ${charted.length} of ${count}.` : "") +
+      (peak ? ` The point is the peak of pid ${peak.pid}: ${bytes(peak.bytes)} resident in all.` : "");
     const [unit, length] = [["h", 3600], ["min", 60]].find(([, each]) => times.at(-1) >= 5 * each) ?? ["s", 1];
     const timeText = (time) => `${+time.toFixed(2)} ${unit}`;
     const rule = { stroke: colour("--rule"), width: 1 };
@@ -66,6 +82,7 @@
       width: box.clientWidth,
       height: 170,
       scales: { x: { time: false }, y: { range: (_, low, high) => [0, high * 1.05 || 1] } },
+      hooks: { drawClear: peak ? [(plot) => drawBand(plot, peak.from / length, peak.until / length)] : [] },
       axes: [
         { ...axis, size: 32, values: (_, ticks) => ticks.map(timeText) },
         { ...axis, size: 76, incrs: powersOfTwo, values: (_, ticks) => ticks.map(bytes) },
@@ -76,8 +93,13 @@
           label, stroke: colour(stroke), width: 2, points: { show: false }, value: orBlank(bytes),
           show: !switchedOff.has(label),
         })),
+        ...(peak ? [peakSeries({ value: orBlank(bytes), show: !switchedOff.has("Peak") })] : []),
       ],
-    }, [times.map((time) => time / length), ...drawn.map((line) => levels(times, line))], box);
+    }, [
+      times.map((time) => time / length),
+      ...drawn.map((line) => levels(times, line)),
+      ...(peak ? [times.map((time) => (time === peak.at ? peak.bytes : null))] : []),
+    ], box);
     [...box.querySelectorAll(".u-series th")].slice(1).forEach(makeSwitch);
   };
 })(globalThis);

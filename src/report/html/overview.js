@@ -46,6 +46,7 @@
     byId("holders").replaceChildren(...found.map(holderRow));
 
     byId("next").replaceChildren(...(report.next ? [element("b", "", "Next: "), report.next] : []));
+    if (report.command) byId("next").append(element("br", ""), element("code", "", report.command));
     byId("blind-spots-section").hidden = report.blindSpots.length === 0;
     byId("blind-spots").replaceChildren(...report.blindSpots.map((text) => element("li", "", text)));
     for (const part of ["lead", "details", "cost"]) byId(part).textContent = report[part].trimEnd();

@@ -20,17 +20,18 @@ namespace {
 // The allocation functions at the root, and their callers as children.
 class CallerTree {
  public:
-  explicit CallerTree(const Report& report) : report_(report) {
+  CallerTree(const Report& report, std::uint64_t (*bytes_of)(const Report::Site&)) : report_(report) {
     const FrameIds ids(report);
     for (const Report::Site& site : report.sites) {
-      if (site.live_bytes == 0) continue;
+      const std::uint64_t bytes = bytes_of(site);
+      if (bytes == 0) continue;
       std::size_t node = 0;
-      nodes_[node].bytes += site.live_bytes;
+      nodes_[node].bytes += bytes;
       for (const std::uint32_t frame :
            std::span(site.stack).subspan(site.stack.size() > 1 ? 1 : 0)) {
         node = nodes_[node].children.try_emplace(ids.place[frame], nodes_.size()).first->second;
         if (node == nodes_.size()) nodes_.push_back({frame});
-        nodes_[node].bytes += site.live_bytes;
+        nodes_[node].bytes += bytes;
       }
     }
   }
@@ -76,6 +77,10 @@ class CallerTree {
   std::vector<Node> nodes_{1};
 };
 
+std::uint64_t milliseconds(double seconds) {
+  return static_cast<std::uint64_t>(std::clamp(seconds * 1000, 0.0, 0x1p62));
+}
+
 // The sum of the sites' histories, by the millisecond.
 std::map<std::uint64_t, std::uint64_t> heap_over_time(const Report& report) {
   constexpr int steps = 50;
@@ -91,7 +96,7 @@ std::map<std::uint64_t, std::uint64_t> heap_over_time(const Report& report) {
   }
   std::map<std::uint64_t, std::uint64_t> heap;
   for (int step = 0; step < steps; ++step) {
-    heap.emplace(std::clamp(report.watch.seconds * 1000 * step / steps, 0.0, 0x1p62),
+    heap.emplace(milliseconds(report.watch.seconds * step / steps),
                  std::clamp(bytes.at(step), 0.0, 0x1p62));
   }
   return heap;
@@ -111,17 +116,29 @@ void write_massif(const Report& report, const Writer& write) {
                     "extra_B=0\nmem_stacks_B=0\nheap_tree={}\n",
                     number++, time, bytes, tree));
   };
-  const auto heap = heap_over_time(report);
-  std::uint64_t peak = 0;
-  for (const auto& [time, bytes] : heap) {
-    snapshot(time, bytes, "empty");
-    peak = std::max(peak, bytes);
+  std::map<std::uint64_t, std::uint64_t> heap = heap_over_time(report);
+  const std::uint64_t end = std::max(milliseconds(report.watch.seconds), heap.rbegin()->first + 1);
+  const CallerTree at_end(report, [](const Report::Site& site) { return site.live_bytes; });
+  const CallerTree at_peak(report,
+                           [](const Report::Site& site) { return site.peak_bytes.value_or(0); });
+  const auto most = std::ranges::max_element(report.processes, {}, [](const Report::Process& each) {
+    return each.peak ? each.peak->live_bytes : 0;
+  });
+  std::optional<std::uint64_t> peak_time;
+  if (most != report.processes.end() && most->peak && at_peak.total() > at_end.total()) {
+    peak_time = std::min(milliseconds(most->peak->at_seconds), end - 1);
+    heap[*peak_time] = at_peak.total();
   }
-  const CallerTree tree(report);
-  const auto end = static_cast<std::uint64_t>(std::clamp(report.watch.seconds * 1000, 0.0, 0x1p62));
-  snapshot(std::max(end, heap.rbegin()->first + 1), tree.total(),
-           tree.total() >= peak ? "peak" : "detailed");
-  tree.write_to(write);
+  std::uint64_t highest = 0;
+  for (const auto& [time, bytes] : heap) {
+    // Nothing may stand above the peak. The histories count pages that were never touched too.
+    snapshot(time, peak_time ? std::min(bytes, at_peak.total()) : bytes,
+             time == peak_time ? "peak" : "empty");
+    if (time == peak_time) at_peak.write_to(write);
+    highest = std::max(highest, bytes);
+  }
+  snapshot(end, at_end.total(), at_end.total() >= highest ? "peak" : "detailed");
+  at_end.write_to(write);
 }
 
 }  // namespace heapspy

@@ -17,6 +17,7 @@
 #include "report/render/text_writer.h"
 #include "report/summary.h"
 #include "report/words.h"
+#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -85,7 +86,17 @@ Json describe_processes(const Report& report, const ReportSummary& summary) {
     processes.push_back({{"pid", process.pid}, {"history", process.memory->history}});
     if (processes.size() == most_charted) break;
   }
-  return {{"count", report.processes.size()}, {"charted", processes}};
+  Json all = {{"count", report.processes.size()}, {"charted", processes}};
+  if (const Report::Process* const process = find_peak_to_show(report)) {
+    const Peak& peak = process->peak.value();
+    all["peak"] = {{"pid", process->pid},
+                   {"bytes", peak.resident_bytes},
+                   {"at", peak.at_seconds},
+                   {"from", peak.from_seconds},
+                   {"until", peak.from_seconds + peak.seconds},
+                   {"comesFirst", process->balance.peak_comes_first}};
+  }
+  return all;
 }
 
 Json describe_findings(const Report& report, const ReportSummary& summary) {
@@ -119,6 +130,7 @@ Json describe_site(const Report& report, const Report::Site& site) {
                 {"rate", site.resident_growth()},
                 {"live", site.live_bytes},
                 {"allocated", site.allocated_bytes},
+                {"peak", site.peak_bytes.value_or(0)},
                 {"stack", std::vector<std::uint32_t>(site.stack)},
                 {"blamed", blamed_frame(report, site)},
                 {"where", printable(where_text(report, site))},
@@ -172,6 +184,7 @@ void write_page_data(const Report& report, PageUpdates updates, const Writer& wr
   const ReportSummary summary = summarise(report);
   Json blind_spots = Json::array();
   for (const Notice& notice : all_notices(report)) blind_spots.push_back(printable(notice.message));
+  const NextStep next = next_step(report);
   std::string head = embeddable({{"follows", updates == PageUpdates::follow},
                                  {"isFinishedRun", report.is_finished_run()},
                                  {"summary", describe_summary(summary)},
@@ -182,7 +195,7 @@ void write_page_data(const Report& report, PageUpdates updates, const Writer& wr
                                  {"lead", section_text(report, summary, write_text_lead)},
                                  {"details", section_text(report, summary, write_text_details)},
                                  {"cost", cost_text(report)},
-                                 {"next", printable(next_step(report))}});
+                                 {"next", printable(next.text)}, {"command", printable(next.command)}});
   head.pop_back();
   write(head + R"(,"frames":[)");
   const char* separator = "";

@@ -32,6 +32,7 @@ class Profile {
     add_type(sample_type, "alloc_space", "bytes");
     add_type(sample_type, "inuse_objects", "count");
     add_type(sample_type, "inuse_space", "bytes");
+    add_type(sample_type, "peak_space", "bytes");
     add_type(period_type, "space", "bytes");
     out_.add_uint64(period, report_.watch.sample_interval.value_or(1));
     out_.add_uint64(default_sample_type, text("inuse_space"));
@@ -133,7 +134,7 @@ class Profile {
       rest = rest.subspan(count);
     }
     const std::array values = {site.allocated_blocks, site.allocated_bytes, site.live_blocks,
-                               site.live_bytes};
+                               site.live_bytes, site.peak_bytes.value_or(0)};
     Message message(out_, sample);
     message.add_packed_uint64(1, locations.begin(), locations.end());
     message.add_packed_uint64(2, values.begin(), values.end());

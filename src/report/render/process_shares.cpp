@@ -38,13 +38,6 @@ std::string share_amount(const Report& report, const ProcessShare& share) {
                            : "to " + format_bytes(peak);
 }
 
-std::string quoted_word(const std::string& word) {
-  if (!word.empty() && word.find_first_of(" \t\n'\"") == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
-}
-
 }  // namespace
 
 std::vector<ProcessShare> shares_of(const Report& report, std::span<const std::size_t> sites) {

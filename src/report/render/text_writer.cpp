@@ -16,6 +16,7 @@
 #include "report/phrases.h"
 #include "report/render/process_shares.h"
 #include "report/words.h"
+#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -57,6 +58,7 @@ class TextWriter {
   void lead() const {
     write_errors(page_);
     write_references(page_);
+    peak_stack();
   }
 
   void details() const {
@@ -83,6 +85,15 @@ class TextWriter {
  private:
   std::string culprit(const Report::Site& site) const {
     return where_text(report_, site, page_.is_verbose());
+  }
+
+  void peak_stack() const {
+    if (peaking_ == nullptr || !peaking_->balance.peak_comes_first || page_.top_count() == 0) return;
+    const Report::Site* const site = largest_site_at_peak(report_, *peaking_);
+    if (site == nullptr) return;
+    page_.line("The stack with the most at the peak, {}", format_bytes(site->peak_bytes.value_or(0)));
+    page_.stack("  ", site->stack, blamed_frame(report_, *site));
+    page_.line("");
   }
 
   void heap_of(const Report::Process& process) const {
@@ -203,7 +214,10 @@ class TextWriter {
 
   void other_sites() const {
     std::vector<const Report::Site*> sites;
+    // If it ended at its peak, the table of that has said what it held.
+    const bool ends_at_peak = peaking_ != nullptr && peaking_->peak->shape == Peak::Shape::last;
     for (const Report::Site& site : report_.sites) {
+      if (ends_at_peak && !page_.is_verbose() && report_.is_site_of(*peaking_, site)) continue;
       const bool holds_memory = site.verdict != Verdict::transient && site.live_bytes > 0 &&
                                 !site.suppressed && !site.runtime_heap;
       if ((!is_leak(site.verdict) || site.suppressed) && (page_.is_verbose() || holds_memory))
@@ -254,7 +268,9 @@ class TextWriter {
     };
     if (count(true) > 0 && count(false) == 0 && !report_.is_only_a_scan())
       page_.line("The detach was verified: code and mappings are as they were.");
-    if (const std::string step = next_step(report_); !step.empty()) page_.paragraph("Next: ", step);
+    const NextStep next = next_step(report_);
+    if (!next.text.empty()) page_.paragraph("Next: ", next.text);
+    if (!next.command.empty()) page_.line("      {}", next.command);
   }
 
   const TextPage& page_;
@@ -262,6 +278,7 @@ class TextWriter {
   const ReportSummary& summary_;
   const GateOutcome& outcome_;
   const bool is_finished_ = report_.is_finished_run();
+  const Report::Process* peaking_ = find_peak_to_show(report_);
 };
 
 }  // namespace

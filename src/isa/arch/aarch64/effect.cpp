@@ -73,11 +73,25 @@ void decode_transfer(Encoding code, Effect& effect) {
   if (code.is(0xff800000, 0xf9000000)) memory.offset = 8 * code.bits(10, 12);    // ldr, str
   if (code.is(0xffa00c00, 0xf8000000)) memory.offset = code.signed_bits(12, 9);  // ldur, stur
   if (!memory.offset) return;
+  if (Encoding::unless_zero(code.first())) {
+    using enum Effect::Transfer::Kind;
+    effect.transfer = {.kind = is_store ? store : load,
+                       .value = code.first(),
+                       .base = code.base(),
+                       .offset = static_cast<std::uint64_t>(*memory.offset)};
+  }
   effect.destination = is_store ? memory : Encoding::unless_zero(code.first());
   effect.source = is_store ? Encoding::unless_zero(code.first()) : memory;
 }
 
-void decode_arithmetic(Encoding code, Effect& effect) {
+void decode_arithmetic(Encoding code, Address at, Effect& effect) {
+  constexpr auto address = Effect::Transfer::Kind::address;
+  if (code.is(0x9f000000, 0x90000000)) {  // adrp
+    const auto pages = static_cast<std::uint64_t>(4 * code.signed_bits(5, 19) + code.bits(29, 2));
+    effect.transfer = {address, code.first(), {}, {}, at.align_down(4096).value() + 4096 * pages};
+  } else if (code.is(0xffc00000, 0x91000000)) {  // add, with a constant
+    effect.transfer = {address, code.first(), code.base(), {}, code.bits(10, 12)};
+  }
   const bool is_move = code.is(0xffe0ffe0, 0xaa0003e0);
   // More than do, which only forgets a test.
   effect.sets_flags = code.bits(29, 1) == 1 && !is_move;
@@ -104,7 +118,7 @@ std::optional<Effect> decode_effect(ByteView code, Address address) {
   } else if (encoding.is(0x0a000000, 0x08000000)) {
     decode_transfer(encoding, effect);
   } else if (encoding.is(0x1c000000, 0x10000000) || encoding.is(0x0e000000, 0x0a000000)) {
-    decode_arithmetic(encoding, effect);
+    decode_arithmetic(encoding, address, effect);
   } else if (encoding.is(0x0e000000, 0x0e000000)) {  // Floating point and vectors.
     effect.sets_flags = true;
     // Conversions, and moves of a vector's element.

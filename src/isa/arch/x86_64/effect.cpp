@@ -52,6 +52,22 @@ void add_memory(Effect& effect, const x86::Instruction& instruction) {
   }
 }
 
+void add_transfer(Effect& effect, const x86::Instruction& instruction) {
+  using enum Effect::Transfer::Kind;
+  const ZydisMnemonic mnemonic = instruction.decoded.mnemonic;
+  if (mnemonic != ZYDIS_MNEMONIC_MOV && mnemonic != ZYDIS_MNEMONIC_LEA) return;
+  const bool is_store = instruction.operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
+  const ZydisDecodedOperand& memory = instruction.operands[is_store ? 0 : 1];
+  const auto value = place_of(instruction.operands[is_store ? 1 : 0]);
+  if (memory.type != ZYDIS_OPERAND_TYPE_MEMORY || !value) return;
+  const Address origin = memory.mem.base == ZYDIS_REGISTER_RIP ? instruction.end : Address();
+  effect.transfer = {.kind = mnemonic == ZYDIS_MNEMONIC_LEA ? address : is_store ? store : load,
+                     .value = value->base,
+                     .base = origin ? std::nullopt : dwarf_number(memory.mem.base),
+                     .index = dwarf_number(memory.mem.index),
+                     .offset = (origin + memory.mem.disp.value).value()};
+}
+
 void add_arithmetic(Effect& effect, const x86::Instruction& instruction) {
   const ZydisDecodedOperand& second = instruction.operands[1];
   const ZydisMnemonic mnemonic = instruction.decoded.mnemonic;
@@ -95,6 +111,7 @@ Effect effect_of(const x86::Instruction& instruction) {
     effect.tested = place_of(first);
   effect.is_padding = mnemonic == ZYDIS_MNEMONIC_NOP;
   if (!effect.is_padding) add_memory(effect, instruction);
+  add_transfer(effect, instruction);
   add_arithmetic(effect, instruction);
   return effect;
 }

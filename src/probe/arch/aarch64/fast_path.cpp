@@ -3,7 +3,7 @@
 
 #include "probe/jump/fast_path.h"
 
-#include <cstring>
+#include <utility>
 #include <utility>
 
 #include "base/ids.h"
@@ -26,7 +26,7 @@ using Shift = Assembler::Shift;
 
 constexpr std::int64_t frame_size = sizeof(Call);
 static_assert(frame_size % 16 == 0, "the stack has to stay aligned");
-static_assert(sizeof(Call::Hook) == sizeof(std::uint64_t));
+static_assert(sizeof(Call::Hook) == sizeof Call::Hook().words());
 
 constexpr Register return_register = x30;
 constexpr a64::Instruction read_thread_pointer = 0xd53bd040;
@@ -155,8 +155,8 @@ class HookWriter {
     // stub::sampling_size
     if (signature_.count != 0)
       out_.multiply_add(x15, argument(signature_.size), argument(signature_.count));
-    if (signature_.has_typical_size()) {
-      out_.set(x15, stub::sampling_size(Signature::typical_size));
+    if (signature_.fixed_size != 0) {
+      out_.set(x15, stub::sampling_size(signature_.fixed_size));
     } else {
       out_.add(x15, signature_.count != 0 ? x15 : argument(signature_.size), 1);
     }
@@ -241,10 +241,11 @@ class HookWriter {
     out_.access(store, x16, sp, offsetof(Call, countdown_seen));
     out_.set_to_address(x16, stub_.island);
     out_.access(store, x16, sp, offsetof(Call, island));
-    std::uint64_t constants = std::uint64_t{index_} << 8 * offsetof(Call::Hook, index);
-    std::memcpy(&constants, &signature_, sizeof signature_);
-    out_.set(x16, constants);
-    out_.access(store, x16, sp, offsetof(Call, hook));
+    std::int64_t offset = offsetof(Call, hook);
+    for (const std::uint64_t word : Call::Hook{signature_, index_}.words()) {
+      out_.set(x16, word);
+      out_.access(store, x16, sp, std::exchange(offset, offset + std::int64_t{sizeof word}));
+    }
   }
 
   void call_slow_path(stub::Moment moment, std::int64_t call_offset) {

@@ -3,7 +3,7 @@
 
 #include "probe/jump/fast_path.h"
 
-#include <cstring>
+#include <utility>
 #include <utility>
 
 #include "base/ids.h"
@@ -26,7 +26,7 @@ using enum Registers::Number;
 constexpr std::uint64_t frame_size = offsetof(Call, return_address);
 static_assert(frame_size % 16 == 8, "calls need a 16-byte aligned stack");
 static_assert(sizeof(Call) == frame_size + 8);
-static_assert(sizeof(Call::Hook) == sizeof(std::uint64_t));
+static_assert(sizeof(Call::Hook) == sizeof Call::Hook().words());
 
 class HookWriter {
  public:
@@ -145,8 +145,8 @@ class HookWriter {
       out_.mov(reg(rax), argument(signature_.size));
       out_.op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
     }
-    if (signature_.has_typical_size()) {
-      out_.mov(eax, imm(stub::sampling_size(Signature::typical_size)));
+    if (signature_.fixed_size != 0) {
+      out_.mov(eax, imm(stub::sampling_size(signature_.fixed_size)));
     } else {
       out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
     }
@@ -235,10 +235,11 @@ class HookWriter {
     out_.mov(frame(offsetof(Call, countdown_seen)), reg(r10));
     out_.lea(reg(rax), x86::at(stub_.island));
     out_.mov(frame(offsetof(Call, island)), reg(rax));
-    std::uint64_t constants = std::uint64_t{index_} << 8 * offsetof(Call::Hook, index);
-    std::memcpy(&constants, &signature_, sizeof signature_);
-    out_.mov(reg(rax), imm(constants));
-    out_.mov(frame(offsetof(Call, hook)), reg(rax));
+    std::uint64_t offset = offsetof(Call, hook);
+    for (const std::uint64_t word : Call::Hook{signature_, index_}.words()) {
+      out_.mov(reg(rax), imm(word));
+      out_.mov(frame(std::exchange(offset, offset + sizeof word)), reg(rax));
+    }
   }
 
   void call_slow_path(stub::Moment moment, std::uint64_t call_offset) {

@@ -1,0 +1,1 @@
+heapspy_layer(pools USES base isa attach symbols unwind target ledger types holders drops)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "watch/live_process.h"
+
+namespace heapspy {
+
+// Measures, and says when to do so again for that to take a hundredth of the processor's time.
+Deadline paced(Seconds shortest_wait, const std::function<void()>& measure);
+
+// Reads the size of a process, and the pages of its large blocks, as often as they call for. A
+// process that races to a new height may be killed at any moment, and its last readings then stand
+// for its end. None of this takes any of the process's own time.
+class SizePolls {
+ public:
+  explicit SizePolls(LiveProcess& live) : live_(live) {}
+
+  // The longest that the watch may sleep.
+  Seconds period() const;
+  bool is_due() const { return next_size_.passed(); }
+  void poll(Seconds now);
+
+ private:
+  LiveProcess& live_;
+  bool is_racing_ = false;
+  std::uint64_t grown_at_last_pages_ = 0;
+  Deadline next_size_{period()};
+  Deadline next_pages_{Seconds::zero()};
+  Deadline soonest_pages_{Seconds::zero()};
+};
+
+}  // namespace heapspy

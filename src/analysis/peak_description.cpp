@@ -23,7 +23,6 @@ struct SiteAtPeak {
 
 std::vector<SiteAtPeak> sites_at_peak(const Observations& observed, const Evidence& evidence,
                                       const PeakLog::Peak& peak) {
-  constexpr std::uint64_t may_be_untouched = 128 << 10;
   std::vector<SiteAtPeak> sites;
   for (const PeakLog::Amount& amount : peak.sites) {
     const Ledger::Site& facts = observed.ledger.sites()[sites.size()];
@@ -33,7 +32,7 @@ std::vector<SiteAtPeak> sites_at_peak(const Observations& observed, const Eviden
       site.resident_per_byte = site.touched_share = std::clamp(measured->second, 0.0, 1.0);
     } else {
       site.resident_per_byte = std::max(evidence.sites[sites.size()].resident_per_byte, 1.0);
-      site.is_unmeasured = facts.is_mapping || facts.largest >= may_be_untouched;
+      site.is_unmeasured = facts.is_mapping || facts.largest >= PeakLog::large;
     }
     sites.push_back(site);
   }

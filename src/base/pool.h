@@ -13,6 +13,7 @@ struct Pool {
   // The values for --alloc and --free. It has both or neither.
   std::optional<std::string> alloc;
   std::optional<std::string> free;
+  bool one_size_for_all = false;  // `alloc` has a fixed size, though the slots may have several.
 };
 
 }  // namespace heapspy

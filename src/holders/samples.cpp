@@ -15,7 +15,8 @@ std::vector<SampledCell> find_samples(const ProcessImage& image, const Heap& hea
   for (const TrackedBlock& block : request.tracked) {
     const auto place = heap.index.find(block.address);
     if (!place || !is_block(heap.index.state(place->cell)) ||
-        (heap.python && (*heap.python)[place->cell].is_spare))
+        (heap.python && (*heap.python)[place->cell].is_spare) ||
+        request.is_slot(block, heap.index.contents(place->cell).size()))
       continue;
     if (!std::ranges::binary_search(freed, block.address) ||
         (block.size >= large_table && graph.facts_of(graph[place->cell].kind).is_part))

@@ -35,8 +35,11 @@ void Ledger::accept(Seconds time, const Event& event) {
 }
 
 void Ledger::tell_peak_log(std::uint32_t site) {
-  const Tally& live = sites_[site].live;
-  peak_log_.set_live(site, sites_[site].is_mapping, {live.bytes, live.variance});
+  using Kind = PeakLog::Kind;
+  const Site& facts = sites_[site];
+  const bool are_large = facts.live.bytes >= facts.live.blocks * PeakLog::large;
+  peak_log_.set_live(site, facts.is_mapping ? Kind::mappings : are_large ? Kind::large_blocks : Kind::blocks,
+                     {facts.live.bytes, facts.live.variance});
 }
 
 void Ledger::count_in(Seconds time, const Block& block) {

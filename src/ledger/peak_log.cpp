@@ -15,7 +15,7 @@ void PeakLog::list(std::uint32_t site) {
   if (!std::exchange(sites_[site].is_listed, true)) changed_.push_back(site);
 }
 
-void PeakLog::set_live(std::uint32_t site, bool is_mapping, Amount live) {
+void PeakLog::set_live(std::uint32_t site, Kind kind, Amount live) {
   if (site >= sites_.size()) sites_.resize(site + 1);
   Site& books = sites_[site];
   const Amount before = std::exchange(books.live, live);
@@ -23,10 +23,13 @@ void PeakLog::set_live(std::uint32_t site, bool is_mapping, Amount live) {
     books.at_candidate = before;
   list(site);
   all_live_ += live.bytes - before.bytes;
-  // A mapping is often a reservation, and its end always shows in the size.
-  if (is_mapping) return;
-  blocks_.bytes += live.bytes - before.bytes;
-  blocks_.variance += live.variance - before.variance;
+  // A mapping is often a reservation, and so are large blocks that come to more than the process.
+  // Whatever is touched of those shows in its size.
+  const bool counts = kind == Kind::blocks ||
+                      (kind == Kind::large_blocks && live.bytes <= static_cast<double>(last_.own()));
+  const Amount counted_before = std::exchange(books.counted, counts ? live : Amount());
+  blocks_.bytes += books.counted.bytes - counted_before.bytes;
+  blocks_.variance += books.counted.variance - counted_before.variance;
 }
 
 void PeakLog::consider(Seconds time) {

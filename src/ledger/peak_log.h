@@ -37,7 +37,11 @@ class PeakLog {
     Outline outline;            // Of its own memory, throughout the watch.
   };
 
-  void set_live(std::uint32_t site, bool is_mapping, Amount live);
+  enum class Kind : std::uint8_t { blocks, large_blocks, mappings };
+  // Pages of a block of this size may stay untouched.
+  static constexpr std::uint64_t large = 128 << 10;
+
+  void set_live(std::uint32_t site, Kind kind, Amount live);
   // After blocks have been added, once the ledger is whole again.
   void consider(Seconds time);
   void read(Seconds time, const MemoryUsage& usage);
@@ -52,6 +56,7 @@ class PeakLog {
  private:
   struct Site {
     Amount live;
+    Amount counted;  // In `blocks_`.
     // What it had at the candidate with this number. At any later one, it had `live`.
     Amount at_candidate;
     std::uint64_t candidate = 0;

@@ -12,6 +12,7 @@ namespace {
 struct Origin {
   enum class Kind : std::uint8_t {
     argument,
+    stack,
     global,          // Its address.
     indexed_global,  // That, plus a variable.
     first_slot,      // Read from this head.
@@ -73,6 +74,13 @@ class ListFlow {
     return number ? origins_of(words, WordPlace{*number}) : Origins();
   }
 
+  // The graph knows of a frame pointer only in a function that makes calls.
+  bool is_on_stack(const Words& words, const WordPlace& place) const {
+    return graph_.is_on_stack(place) ||
+           (place.offset && place.base == Registers::frame_pointer &&
+            in_register(words, place.base).contains({Origin::Kind::stack, 0}));
+  }
+
   // The addresses in globals that a transfer may be about.
   static Origins globals_of(const Words& words, const Effect::Transfer& transfer) {
     const Origin::Kind least = transfer.index ? Origin::Kind::indexed_global : Origin::Kind::global;
@@ -112,6 +120,12 @@ class ListFlow {
   }
 
   void store(const Words& words, const Effect::Transfer& transfer) {
+    const bool is_in_argument = std::ranges::count(in_register(words, transfer.base),
+                                                   Origin::Kind::argument, &Origin::kind) > 0;
+    for (const Origin& stored : in_register(words, transfer.value)) {
+      if (is_in_argument && stored.kind == Origin::Kind::first_slot)
+        uses_.links.insert(ListHead{stored.value});
+    }
     for (const ListHead head : heads_of(words, transfer)) {
       uses_.stores.insert(head);
       for (const Origin& stored : in_register(words, transfer.value)) {
@@ -126,7 +140,8 @@ class ListFlow {
   Origins result_of(const Effect& effect, const Words& words) {
     using enum Effect::Transfer::Kind;
     const std::optional<Effect::Transfer>& transfer = effect.transfer;
-    if (effect.source && (!effect.source->offset || graph_.is_on_stack(*effect.source)))
+    if (effect.source == WordPlace{Registers::stack_pointer}) return {{Origin::Kind::stack, 0}};
+    if (effect.source && (!effect.source->offset || is_on_stack(words, *effect.source)))
       return origins_of(words, effect.source);
     if (transfer && transfer->kind == load) return this->load(words, *transfer);
     Origins result;
@@ -170,7 +185,7 @@ class ListFlow {
     }
     if (effect.flow != Effect::Flow::onward) return;
     const auto& transfer = effect.transfer;
-    const bool is_to_stack = effect.destination && graph_.is_on_stack(*effect.destination);
+    const bool is_to_stack = effect.destination && is_on_stack(words, *effect.destination);
     if (transfer && transfer->kind == Effect::Transfer::Kind::store && !is_to_stack)
       return store(words, *transfer);
     const auto destination = transfer && !is_to_stack ? WordPlace{transfer->value} : effect.destination;

@@ -30,7 +30,9 @@ class FunctionSearch {
     for (const Address call : calls_) {
       const Address entry = entry_of(call);
       if (!entry) continue;
-      for (const ListHead head : uses_of(entry).stores) {
+      std::vector heads(uses_of(entry).stores.begin(), uses_of(entry).stores.end());
+      std::ranges::stable_partition(heads, [this](ListHead head) { return is_global(head); });
+      for (const ListHead head : heads) {
         // Fields of other structures have the same offset, so that alone says too little.
         if ((is_global(head) || takes_from(entry, head)) && name_functions(entry, head, pool)) return;
       }
@@ -80,16 +82,39 @@ class FunctionSearch {
     return entries;
   }
 
-  bool name_functions(Address cutter, ListHead head, Pool& pool) {
+  bool calls(Address caller, Address callee, Effect::Flow how) {
+    const FlowGraph* const graph = caller ? code_.graph_at(caller) : nullptr;
+    return graph != nullptr && std::ranges::any_of(graph->nodes, [&](const FlowGraph::Node& node) {
+             return node.is_call() && node.effect.flow == how && node.effect.target == callee;
+           });
+  }
+
+  // Other functions may take slots too, as for moving them. The one that serves the program has
+  // called for the new block, or has jumped to a slow path that did, or is called right after that.
+  Address find_taker(std::span<const Address> near, ListHead head) {
     Address taker;
+    for (const Address call : calls_) {
+      const Address frame = entry_of(call);
+      if (frame && takes_from(frame, head)) taker = frame;
+      for (const Address other : near) {
+        if (takes_from(other, head) && (calls(other, frame, Effect::Flow::jump) ||
+                                        (!taker && calls(frame, other, Effect::Flow::call))))
+          taker = other;
+      }
+    }
+    return taker;
+  }
+
+  bool name_functions(Address cutter, ListHead head, Pool& pool) {
+    const std::vector<Address> near = functions_around(cutter);
+    const Address taker = find_taker(near, head);
     Address giver;
     const auto length_of = [this](Address entry) { return code_.graph_at(entry)->nodes.size(); };
-    for (const Address entry : functions_around(cutter)) {
-      // A slow path that cuts a block may return its first slot too, and is longer than the fast one.
-      if (takes_from(entry, head) && (!taker || (is_global(head) && length_of(entry) < length_of(taker))))
-        taker = entry;
+    for (const Address entry : taker ? near : std::vector<Address>()) {
       // The function that only puts a slot back is shorter than those that it is inlined in.
-      if (uses_of(entry).gives.contains(head) && !uses_of(entry).takes.contains(head) &&
+      const ListUses& uses = uses_of(entry);
+      if (uses.gives.contains(head) && !uses.takes.contains(head) &&
+          (is_global(head) || uses.links.contains(head)) &&
           (!giver || (is_global(head) && length_of(entry) < length_of(giver))))
         giver = entry;
     }
@@ -97,6 +122,7 @@ class FunctionSearch {
     const bool has_several_sizes = pool.slot_sizes.size() > 1 || uses_of(taker).indexed.contains(head);
     const auto sized = has_several_sizes ? find_size_argument(taker) : std::nullopt;
     pool.alloc = sized.value_or(fmt::format("{}:={}", name_of(taker), pool.slot_sizes.front()));
+    pool.one_size_for_all = has_several_sizes && !sized;
     pool.free = fmt::format("{}:{}", name_of(giver), uses_of(giver).gives.at(head));
     return true;
   }

@@ -146,7 +146,7 @@ HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyp
                 at<14>(it.labels), at<15>(it.grown), at<16>(it.copied), at<17>(it.others_bytes))
 HEAPSPY_MESSAGE(FirstCount, at<1>(it.walked_at), at<2>(it.lost_by_class))
 HEAPSPY_MESSAGE(FullestHolder, at<1>(it.path), at<2>(it.bytes), at<3>(it.scanned_at))
-HEAPSPY_MESSAGE(Pool, at<1>(it.slot_sizes), at<2>(it.alloc), at<3>(it.free))
+HEAPSPY_MESSAGE(Pool, at<1>(it.slot_sizes), at<2>(it.alloc), at<3>(it.free), at<4>(it.one_size_for_all))
 HEAPSPY_MESSAGE(CodeLocation, at<1>(it.module), at<2>(it.offset))
 HEAPSPY_MESSAGE(DropEvidence::Support, at<1>(it.kept), at<2>(it.freed), at<3>(it.share))
 HEAPSPY_MESSAGE(DropEvidence::Exit, at<1>(it.kind), at<2>(it.stack), at<3>(it.path),

@@ -133,7 +133,8 @@ std::vector<std::string> drop_sentences(const Report& report, const Report::Find
                                     how_text(*finding.dropped, *frame, !is_held(report, finding)),
                                     support_text(*finding.dropped)));
   }
-  if (attempt == nullptr) return sentences;
+  // A pool keeps its blocks on purpose.
+  if (attempt == nullptr || report.sites[finding.sites.front()].pool) return sentences;
   if (frame == nullptr) {
     sentences.push_back(tried_text(*attempt));
     if (attempt->no_exits) sentences.push_back("Branches were not watched: " + *attempt->no_exits);

@@ -11,11 +11,6 @@ namespace heapspy {
 namespace {
 
 // "15,000"
-std::string number_text(std::uint64_t count) {
-  const std::string counted = format_count(count, "");
-  return counted.substr(0, counted.find(' '));
-}
-
 bool is_mostly_shared(const Holder& holder) {
   return holder.shared_with && holder.shared_bytes > holder.retained_bytes;
 }
@@ -63,6 +58,11 @@ bool is_known(const Holder& holder) {
   const std::uint64_t least = is_pair ? holder.bytes() : holder.retained_bytes;
   const std::uint64_t most = std::max(holder.reachable_bytes.value_or(0), holder.bytes());
   return least > 0 && most - least <= least;
+}
+
+std::string number_text(std::uint64_t count) {
+  const std::string counted = format_count(count, "");
+  return counted.substr(0, counted.find(' '));
 }
 
 std::string share_of(std::uint64_t part, std::uint64_t whole) {

@@ -30,6 +30,8 @@ std::string unknown_holder_text(std::uint64_t bytes);
 Report::Scan all_scans_together(const Report& report);
 std::string untyped_text(const UntypedCount& count);
 std::string cycle_text(const std::vector<std::string>& fields);
+// "21,000".
+std::string number_text(std::uint64_t count);
 std::string share_of(std::uint64_t part, std::uint64_t whole);
 
 }  // namespace heapspy

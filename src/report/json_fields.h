@@ -135,7 +135,7 @@ PART(Report::HolderPath::Step, FIELD(type), FIELD(size), FIELD(chain))
 PART(Report::HolderPath, FIELD(root), FIELD(variable), FIELD(thread), FIELD(address), FIELD(steps))
 PART(Drop, FIELD(how), FIELD(by), FIELD(function), FIELD(file), FIELD(line), FIELD(field),
      FIELD(offset), FIELD(share), FIELD(blocks), FIELD(healthy_blocks), FIELD(stack))
-PART(Pool, FIELD(slot_sizes), FIELD(alloc), FIELD(free))
+PART(Pool, FIELD(slot_sizes), FIELD(alloc), FIELD(free), if_set(FIELD(one_size_for_all)))
 PART(SharedValue, FIELD(field), FIELD(value), FIELD(blocks), FIELD(refcount))
 PART(DropAttempt, FIELD(kept_blocks), FIELD(freed_blocks), FIELD(branches), FIELD(owners),
      FIELD(counts), FIELD(no_exits), FIELD(no_counts), if_set(FIELD(shared)))

@@ -138,7 +138,9 @@ std::string frame_text(const Report::Frame& frame, bool in_full) {
   if (frame.language)
     return fmt::format("{} {} {}", frame.function.value_or("a function"),
                        frame.approximate ? "near" : "at", source);
-  if (!frame.function) return address_text(frame, in_full) + (frame.file ? " at " + source : "");
+  // A function that is hooked by its offset has that for a name.
+  if (!frame.function || frame.function == address_text(frame, false))
+    return address_text(frame, in_full) + (frame.file ? " at " + source : "");
   return fmt::format("{} {}{}", in_full ? *frame.function : brief_name(*frame.function),
                      frame.file ? "at " + source : "in " + address_text(frame, in_full),
                      frame.inlined.value_or(false) ? " (inlined)" : "");

@@ -1,11 +1,11 @@
 #include "report/pool_phrases.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "report/frames.h"
+#include "report/holder_phrases.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -14,7 +14,10 @@ const Report::Site* find_leading_pool(const Report& report) {
   if (report.comparison) return nullptr;
   const Report::Site* largest = nullptr;
   const auto consider = [&](const Report::Site& site) {
-    if (site.pool && !site.suppressed && !site.runtime_heap && site.verdict != Verdict::lost &&
+    // A block is lost once all its slots are. But if its owner is lost, a whole pool was dropped.
+    const bool is_dropped_whole =
+        site.verdict == Verdict::lost && site.pool && (!site.pool->alloc || site.structure);
+    if (site.pool && !site.suppressed && !site.runtime_heap && !is_dropped_whole &&
         (largest == nullptr || site.resident() > largest->resident()))
       largest = &site;
   };
@@ -35,23 +38,31 @@ const Report::Site* find_leading_pool(const Report& report) {
 
 std::string slots_text(const Pool& pool) {
   constexpr std::size_t most = 4;
-  std::vector<std::string> sizes;
-  for (const std::uint64_t size : pool.slot_sizes) {
-    if (sizes.size() < most) sizes.push_back(std::to_string(size));
+  std::string text = "slots of ";
+  const std::size_t shown = std::min(most, pool.slot_sizes.size());
+  for (std::size_t index = 0; index < shown; ++index) {
+    const bool is_last = index + 1 == pool.slot_sizes.size();
+    text += fmt::format("{}{} B", index == 0 ? "" : is_last ? " and " : ", ", number_text(pool.slot_sizes[index]));
   }
-  return fmt::format("slots of {} B{}", fmt::join(sizes, ", "),
-                     pool.slot_sizes.size() > most ? " and other sizes" : "");
+  return shown < pool.slot_sizes.size() ? text + " and other sizes" : text;
 }
 
 std::string pool_text(const Report& report, const Report::Site& site) {
   return fmt::format(
-      "It is a pool that grows: the blocks from {} are cut into {}. From the blocks alone, slots "
-      "that leak cannot be told from a cache that is filling.",
-      culprit_text(report, site), slots_text(site.pool.value()));
+      "It is a pool that grows: the blocks from {} are cut into {}. {}", culprit_text(report, site),
+      slots_text(site.pool.value()),
+      site.verdict == Verdict::lost
+          ? "Such a block is lost when all of its slots are."
+          : "From the blocks alone, slots that leak cannot be told from a cache that is filling.");
 }
 
 std::string step_for_pool(const Pool& pool) {
-  if (pool.alloc) return "Watch the pool's own functions, to see which line keeps its slots:";
+  if (pool.alloc) {
+    return fmt::format("Watch the pool's own functions, to see which line keeps its slots{}:",
+                       pool.one_size_for_all
+                           ? ". No argument is known to give their size, so all will count as of one size"
+                           : "");
+  }
   return fmt::format(
       "Watch the pool's own functions, with --alloc FUNC:={} and --free FUNC:PTR_ARG. heapspy could "
       "not find them. If they are inlined, build the program with them marked noinline.",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -26,6 +27,13 @@ struct ScanRequest {
   Seconds patience{10};  // For confirming the losses of a running process.
   PythonShutdown python_shutdown;
   bool has_inherited_blocks = false;  // All but the tracked ones, and its parent answers for them.
+  bool has_own_pool = false;
+
+  // What holds a pool's block says nothing of who is using one of its slots.
+  bool is_slot(const TrackedBlock& block, std::uint64_t cell_size) const {
+    constexpr std::uint64_t smallest_pool_block = 4096;
+    return has_own_pool && cell_size >= std::max(smallest_pool_block, 2 * block.size);
+  }
 };
 
 struct ScannedHeap {

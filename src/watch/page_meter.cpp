@@ -8,7 +8,7 @@
 namespace heapspy {
 namespace {
 
-constexpr std::uint64_t large = 128 << 10;
+constexpr std::uint64_t large = PeakLog::large;
 
 }  // namespace
 

@@ -53,14 +53,22 @@ void Scanner::keep_first_count() {
   shed_memory();
 }
 
-void Scanner::keep(ScanResult result, Holdings holdings) {
+void Scanner::note_fullest_holders(const ScanResult& result, const Holdings& holdings) {
   for (const auto& [site, holder] : holdings.sites) {
-    const double bytes = result.sites.at(site).checked_bytes;
-    if (const auto known = observed_.fullest_holders.find(site);
-        !holder.path.empty() &&
-        (known == observed_.fullest_holders.end() || bytes > known->second.bytes))
-      observed_.fullest_holders[site] = {holder.path, bytes, job_->start};
+    const SiteFate& fate = result.sites.at(site);
+    // An optimiser may leave a local variable without a name.
+    const std::string path = holder.path.empty() && fate.held_by
+                                 ? root_words(fate.held_by->root, raw(fate.held_by->thread))
+                                 : holder.path;
+    const auto known = observed_.fullest_holders.find(site);
+    if (!path.empty() &&
+        (known == observed_.fullest_holders.end() || fate.checked_bytes > known->second.bytes))
+      observed_.fullest_holders[site] = {path, fate.checked_bytes, job_->start};
   }
+}
+
+void Scanner::keep(ScanResult result, Holdings holdings) {
+  note_fullest_holders(result, holdings);
   // What held a list is still worth knowing after it has been freed at exit.
   for (std::uint32_t site = 0; observed_.scan && site < observed_.scan->sites.size(); ++site) {
     if (result.sites[site].checked_bytes > 0) continue;
@@ -160,7 +168,8 @@ ScanRequest Scanner::make_request() const {
   ScanRequest request{.site_count = ledger.sites().size(),
                       .wants_contents = options_.scan.show_contents,
                       .python_shutdown = python_shutdown_,
-                      .has_inherited_blocks = options_.is_forked};
+                      .has_inherited_blocks = options_.is_forked,
+.has_own_pool = observed_.config.has_own_pool};
   if (drops_ != nullptr) request.asked_about = drops_->blocks_to_ask_about();
   request.copied_pages = live_.copies.copied_pages();
   const Seconds latest = observed_.watched - options_.min_age;

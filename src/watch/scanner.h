@@ -118,6 +118,7 @@ class Scanner {
   bool has_anything_to_name() const;
   void keep_counted_rates();
   void keep_first_count();
+  void note_fullest_holders(const ScanResult& result, const Holdings& holdings);
   void keep(ScanResult result, Holdings holdings);
   // Ends the job, if `step` throws or says that it is done.
   void attempt(const std::function<bool()>& step);

@@ -99,11 +99,13 @@ def start(keep):
 def limit_memory(keep):
     """The words that start a program under a limit."""
 
-    def limit(size):
+    def limit(size, swaps=True):
         group = Cgroup.create("memory", 1) or Cgroup.create("memory", 2)
         if not group:
             pytest.skip("cannot make a control group")
         keep(group).leave_room(size)
+        if not swaps:
+            group.forbid_swap()
         return group.prefix
 
     return limit

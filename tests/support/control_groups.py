@@ -52,6 +52,12 @@ class Cgroup:
         used = int(self._file("memory.usage_in_bytes", "memory.current").read_text())
         self._file("memory.limit_in_bytes", "memory.max").write_text(str(used + size))
 
+    def forbid_swap(self) -> None:
+        """So that its limit ends in a kill. A kernel without swap has no such file."""
+        switch = self._file("memory.swappiness", "memory.swap.max")
+        if switch.exists():
+            switch.write_text("0")
+
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         switch = self._file("freezer.state", "cgroup.freeze")

@@ -124,18 +124,23 @@ void write_massif(const Report& report, const Writer& write) {
   const auto most = std::ranges::max_element(report.processes, {}, [](const Report::Process& each) {
     return each.peak ? each.peak->live_bytes : 0;
   });
+  // A process that still grows has its peak at the end, give or take the work in hand.
   std::optional<std::uint64_t> peak_time;
-  if (most != report.processes.end() && most->peak && at_peak.total() > at_end.total()) {
+  if (most != report.processes.end() && most->peak &&
+      at_peak.total() > at_end.total() + at_end.total() / 10) {
     peak_time = std::min(milliseconds(most->peak->at_seconds), end - 1);
     heap[*peak_time] = at_peak.total();
   }
+  // Nothing may stand above a known peak. The histories count untouched pages too.
+  const std::uint64_t ceiling = peak_time             ? at_peak.total()
+                                : at_peak.total() > 0 ? at_end.total()
+                                                      : UINT64_MAX;
   std::uint64_t highest = 0;
   for (const auto& [time, bytes] : heap) {
-    // Nothing may stand above the peak. The histories count pages that were never touched too.
-    snapshot(time, peak_time ? std::min(bytes, at_peak.total()) : bytes,
+    snapshot(time, std::min(bytes, ceiling),
              time == peak_time ? "peak" : "empty");
     if (time == peak_time) at_peak.write_to(write);
-    highest = std::max(highest, bytes);
+    highest = std::max(highest, std::min(bytes, ceiling));
   }
   snapshot(end, at_end.total(), at_end.total() >= highest ? "peak" : "detailed");
   at_end.write_to(write);

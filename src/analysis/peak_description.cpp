@@ -51,8 +51,8 @@ void fit_to_rise(std::span<SiteAtPeak> sites, double rise, double own) {
   }
   const double left = std::clamp(rise - known, 0.0, unknown);
   // Blocks that replace older ones, or fill free memory, may come to far more than the rise.
-  const double gap = rise - known - left;
-  const bool is_by_chance = gap * gap < 9 * variance && 2 * rise >= known;
+  const double gap = (2 * rise >= known ? rise : std::min(known, own)) - known - left;
+  const bool is_by_chance = gap * gap < 9 * variance;
   double touched = 0;
   for (SiteAtPeak& site : sites) {
     if (site.is_unmeasured) {

@@ -53,9 +53,10 @@ void PeakLog::take_candidate(std::uint64_t own) {
 
 void PeakLog::read(Seconds time, const MemoryUsage& usage) {
   if (!first_) first_ = last_ = usage;
+  constexpr std::uint64_t wavering = 256 << 10;
   // The kernel's high-water mark tells of a top between two readings. Pages of files raise it too,
   // so it is believed only as far as blocks have been freed since.
-  const std::uint64_t above = usage.high_water > last_.high_water
+  const std::uint64_t above = usage.high_water > last_.high_water + wavering
                                   ? usage.high_water - std::min(usage.high_water, usage.resident)
                                   : 0;
   const auto unseen = static_cast<std::uint64_t>(

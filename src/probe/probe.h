@@ -75,6 +75,9 @@ class Probe {
 
   // Blocks from these stacks survive, so they are worth more samples.
   virtual void favour(std::span<const StackId> /*stacks*/) {}
+  // The process has just grown by so much, and is still growing quickly; or it has stopped. The
+  // budget then goes by bytes, and not evenly to each code path.
+  virtual void follow_surge(std::optional<std::uint64_t> /*bytes*/) {}
   // It no longer matters when these blocks are freed.
   virtual void forget(std::span<const Address> /*blocks*/) {}
 

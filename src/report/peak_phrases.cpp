@@ -19,7 +19,7 @@ std::uint64_t bytes_to_explain(const Peak& peak) {
 
 std::string source_text(const Peak& peak) {
   if (peak.parts.empty() || peak.live_bytes < peak.rise_bytes / 4)
-    return " Most of that rise is in no block or mapping that was watched.";
+    return " Most of that rise is in no block or mapping that was sampled.";
   const PeakPart& part = peak.parts.front();
   return fmt::format(" {} of that {} from {}{}.", format_bytes(part.live_bytes),
                      part.live_bytes > bytes_to_explain(peak) / 2 ? "is" : "is the largest part,",
@@ -110,7 +110,7 @@ ReportSummary::Table peak_table(const Report& report, const Report::Process& pro
   }
   if (const std::uint64_t rest = whole - peak.live_bytes; rest >= whole / 5) {
     table.note = fmt::format(
-        "Another {} of the rise is the allocator's overhead, or in no block that was watched.",
+        "Another {} of the rise is the allocator's overhead, or in no block that was sampled.",
         format_bytes(rest));
   }
   return table;

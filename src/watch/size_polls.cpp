@@ -1,8 +1,14 @@
 #include "watch/size_polls.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace heapspy {
+namespace {
+
+constexpr std::uint64_t leap = 512 << 10;
+
+}  // namespace
 
 Deadline paced(Seconds shortest_wait, const std::function<void()>& measure) {
   const Seconds before = own_processor_time();
@@ -14,12 +20,35 @@ Seconds SizePolls::period() const {
   return Seconds(is_racing_ ? 0.002 : 0.02);
 }
 
+std::optional<std::uint64_t> SizePolls::surge() const {
+  const std::uint64_t size = live_.observed.memory.last.anonymous;
+  return surge_ ? std::optional(size - std::min(size, surge_->from)) : std::nullopt;
+}
+
+// A surge takes samples from quiet code, where rare leaks are. So a process that rises and falls all
+// the time has them for a fifth of the time at most, unless it comes to a new height.
+void SizePolls::follow_surge(Seconds now, std::uint64_t size_before, bool is_at_new_height) {
+  constexpr double bytes_per_second = 10 << 20;
+  constexpr Seconds pause_that_ends_one{0.25};
+  constexpr Seconds head_start{3};
+  const Seconds step = now - std::exchange(last_poll_, now);
+  if (surge_) time_in_surges_ += step;
+  const double rise = static_cast<double>(live_.observed.memory.last.anonymous) -
+                      static_cast<double>(size_before);
+  // An allocator takes memory in steps, which says nothing of its pace.
+  const bool is_quick = rise >= std::max(bytes_per_second * step.count(), is_racing_ ? 1.0 : leap / 2.0);
+  if (is_quick && (is_at_new_height || time_in_surges_ < head_start + now / 5))
+    surge_ = {surge_ ? surge_->from : size_before, now + pause_that_ends_one};
+  if (surge_ && now > surge_->until) surge_.reset();
+}
+
 void SizePolls::poll(Seconds now) {
-  constexpr std::uint64_t leap = 512 << 10;
   constexpr Seconds page_period{0.05};
   const MemoryGauge& memory = live_.observed.memory;
   const std::uint64_t grown_before = memory.most_grown;
+  const std::uint64_t size_before = memory.last.anonymous;
   live_.measure_size(now);
+  follow_surge(now, size_before, memory.most_grown > grown_before);
   // At the quicker pace, each step is a tenth as long.
   is_racing_ = memory.most_grown - grown_before >= (is_racing_ ? leap / 10 : leap);
   next_size_ = Deadline(period() / 2);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "watch/live_process.h"
 
@@ -20,10 +21,21 @@ class SizePolls {
   Seconds period() const;
   bool is_due() const { return next_size_.passed(); }
   void poll(Seconds now);
+  // How much the process has just grown by, while it goes on growing quickly.
+  std::optional<std::uint64_t> surge() const;
 
  private:
+  void follow_surge(Seconds now, std::uint64_t size_before, bool is_at_new_height);
+
   LiveProcess& live_;
   bool is_racing_ = false;
+  struct Surge {
+    std::uint64_t from = 0;
+    Seconds until{};
+  };
+  std::optional<Surge> surge_;
+  Seconds time_in_surges_{};
+  Seconds last_poll_{};
   std::uint64_t grown_at_last_pages_ = 0;
   Deadline next_size_{period()};
   Deadline next_pages_{Seconds::zero()};

@@ -113,6 +113,7 @@ class Watch final : public WatchSource, public EventSink {
     if (live_.target.process.is_gone()) return false;
     if (has_exited_) return true;
     polls_.poll(clock_.elapsed());
+    probe_->follow_surge(polls_.surge());
     scan_schedule_.note_size(observed_.memory.last);
     if (next_review_.passed()) review();
     if (drops_ && next_leads_.passed())

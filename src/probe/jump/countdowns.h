@@ -19,7 +19,8 @@ class Countdowns {
   }
   // The context draws a fresh gap at its next allocation.
   void set_level(std::uint32_t context, int level) const {
-    stub::store(countdown_of(context), level);
+    const int highest = stub::load(shared_.settings.surge_level);
+    stub::store(countdown_of(context), highest != 0 && level > highest ? highest : level);
   }
   void shorten_interval(std::uint32_t context, int halvings) const {
     constexpr int as_good_as_all = 3;

@@ -61,7 +61,8 @@ JumpProbe::~JumpProbe() {
 
 // A page fault costs a thread more than several samples do. Reading has the kernel map the pages
 // now, sixteen at a time.
-void JumpProbe::fault_in() const {
+void JumpProbe::fault_in() {
+  is_faulted_in_ = true;
   stub_.region->populate();
   for (std::size_t offset = 0; offset < offsetof(stub::Region, shared.lanes);
        offset += 16 * stub::page) {
@@ -402,6 +403,12 @@ void JumpProbe::step_aside(const std::function<void()>& absence) {
 
 void JumpProbe::favour(std::span<const StackId> stacks) {
   if (pacer_) pacer_->favour(stacks);
+}
+
+void JumpProbe::follow_surge(std::optional<std::uint64_t> bytes) {
+  constexpr std::uint64_t worth_faulting_in = 8 << 20;
+  if (pacer_) pacer_->follow_surge(bytes);
+  if (pacer_ && bytes >= worth_faulting_in && !is_faulted_in_) fault_in();
 }
 
 void JumpProbe::forget(std::span<const Address> blocks) {

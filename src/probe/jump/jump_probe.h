@@ -31,6 +31,7 @@ class JumpProbe final : public Probe {
   Leftovers detach() override;
   void step_aside(const std::function<void()>& absence) override;
   void favour(std::span<const StackId> stacks) override;
+  void follow_surge(std::optional<std::uint64_t> bytes) override;
   void forget(std::span<const Address> blocks) override;
   Focus* focus() override { return &*focus_; }
   bool still_follows(Address object) const override;
@@ -40,7 +41,7 @@ class JumpProbe final : public Probe {
 
  private:
   stub::Shared& shared() const { return stub_.region->shared(); }
-  void fault_in() const;
+  void fault_in();
   void arm();
   void disarm() const;
   void drain();
@@ -68,6 +69,7 @@ class JumpProbe final : public Probe {
   std::optional<Pacer> pacer_;
   std::optional<StubFocus> focus_;
   std::optional<LateFilters> late_filters_;
+  bool is_faulted_in_ = false;
   bool attached_ = true;
   bool draining_ = false;
   bool holding_still_ = false;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -23,6 +24,8 @@ class Pacer {
   Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t now);
 
   void favour(std::span<const StackId> stacks);
+  // See Probe::follow_surge.
+  void follow_surge(std::optional<std::uint64_t> bytes);
   void note_sample(std::uint32_t context, StackId stack, bool is_rationed = false);
   Keepers& keepers() { return keepers_; }
   void start_afresh(std::uint32_t context);

@@ -95,6 +95,8 @@ struct Settings {
   std::uint64_t credit;
   std::uint32_t quota;  // Samples for each context in each round.
   bool is_busy;         // Not every allocation can be recorded.
+  // While the process grows quickly, no context's level is above this. Otherwise it is 0.
+  std::uint8_t surge_level;
 
   // The code of language runtimes. Under the budget, a sample from under one takes a copy of its
   // threads along. Otherwise it waits while they are read.

@@ -108,13 +108,18 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
   if (over_quota && (level == 0 || count + 1 == Lane::favoured || count % (quota / 4 + 1) == 0)) {
     next_level = scale < longest_level ? scale + 1 : longest_level;
   }
+  const int surge_level = settings.surge_level;
+  if (surge_level != 0 && next_level > surge_level) next_level = surge_level;
   restart(next_level, draw(next_level));
 
   // As the credit runs out, samples are thinned as if no interval were shorter than a floor. Hot
-  // contexts meet the floor first, which leaves the last of the credit to cold ones.
+  // contexts meet the floor first, which leaves the last of the credit to cold ones. But in a surge
+  // the hot ones have the bytes, and get their share of that too.
   const auto pressure = static_cast<std::int64_t>(trigger.pressure);
-  const std::int64_t floor =
-      over_quota || trigger.costly ? (pressure - 96) / 4 : (pressure - 192) / 2;
+  const std::int64_t cold_floor = (pressure - 192) / 2;
+  std::int64_t floor = over_quota || trigger.costly ? (pressure - 96) / 4 : cold_floor;
+  if (surge_level != 0 && !trigger.costly)
+    floor = std::min(floor, std::max<std::int64_t>(surge_level, cold_floor));
   const int thinning = static_cast<int>(floor <= scale       ? 0
                                         : floor - scale < 48 ? floor - scale
                                                              : 48);

@@ -58,7 +58,9 @@ void fit_to_rise(std::span<SiteAtPeak> sites, double rise, double own) {
     if (site.is_unmeasured) {
       site.touched_share = unknown > 0 ? left / unknown : 0;
     } else if (is_by_chance) {
+      const double share_of_error = site.variance * std::pow(site.resident_per_byte, 2) / variance;
       site.bytes = std::max(0.0, site.bytes + gap * site.variance * site.resident_per_byte / variance);
+      site.variance *= std::max(0.0, 1 - share_of_error);
     }
     touched += site.bytes * site.touched_share;
   }
@@ -107,6 +109,8 @@ void describe_peak(const Observations& observed, Evidence& evidence) {
     if (resident == 0) continue;
     Report::Site& site = report.sites[index];
     site.peak_bytes = resident;
+    if (const std::uint64_t error = whole(2 * std::sqrt(sites[index].variance) * share); error > 0)
+      site.peak_error_bytes = error;
     peak.live_bytes += resident;
     freed.bytes += (then.bytes - facts.live.bytes) * share;
     freed.variance += then.variance * share * share;
@@ -145,6 +149,10 @@ void list_peak_parts(Report& report) {
                      .try_emplace(ids.place[frame], Line{part_at(report.frames[frame])})
                      .first->second;
     line.part.live_bytes += *site.peak_bytes;
+    if (site.peak_error_bytes) {
+      line.part.error_bytes = whole(std::hypot(static_cast<double>(line.part.error_bytes.value_or(0)),
+                                               static_cast<double>(*site.peak_error_bytes)));
+    }
     if (site.peak_holder) line.held[*site.peak_holder] += *site.peak_bytes;
   }
   for (std::size_t index = 0; index < lines.size(); ++index) {

@@ -51,7 +51,9 @@ class FunctionSearch {
   const ListUses& uses_of(Address entry) {
     const auto [place, is_new] = uses_.try_emplace(entry);
     const FlowGraph* const graph = is_new ? code_.graph_at(entry) : nullptr;
-    if (graph == nullptr) return place->second;
+    // The work grows faster than a function's length, and a pool's are short.
+    constexpr std::size_t most_instructions = 800;
+    if (graph == nullptr || graph->nodes.size() > most_instructions) return place->second;
     return place->second = find_list_uses(*graph, [this](const Effect& call) {
              const Address callee = code_.destination_of(call);
              return callee && !code_.is_programs_own(callee);

@@ -47,16 +47,21 @@ void PoolSearch::look() {
 }
 
 void PoolSearch::note_slot_size(StackId stack, Site& site, std::uint64_t size) {
-  constexpr std::size_t most_calls = 6;
   if (!observed_.pools.contains(stack) && observed_.pools.size() >= most_pools) return;
-  const bool is_news = site.blocks_by_slot_size[size]++ == 0 && site.blocks_by_slot_size.size() <= 2;
   Pool& pool = observed_.pools[stack];
-  if (site.blocks_by_slot_size[size] == 1) pool.slot_sizes.push_back(size);
+  if (++site.blocks_by_slot_size[size] == 1) pool.slot_sizes.push_back(size);
   std::ranges::stable_sort(pool.slot_sizes, std::greater(),
                            [&](std::uint64_t each) { return site.blocks_by_slot_size[each]; });
-  if (!is_news) return;
-  find_pool_functions(target_, debug_files_,
-                      target_.modules.calls_of(observed_.stacks, stack, most_calls), pool);
+}
+
+void PoolSearch::find_functions() {
+  constexpr std::size_t most_calls = 6;
+  const Ledger& ledger = observed_.ledger;
+  for (auto& [stack, pool] : observed_.pools) {
+    if (ledger.sites()[ledger.site_of(stack).value()].live.samples == 0) continue;
+    find_pool_functions(target_, debug_files_,
+                        target_.modules.calls_of(observed_.stacks, stack, most_calls), pool);
+  }
 }
 
 }  // namespace heapspy

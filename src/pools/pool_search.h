@@ -20,6 +20,8 @@ class PoolSearch {
   void note(const Allocated& sample);
   // Looks at the blocks that have come since, and are still there.
   void look();
+  // For a report. It may take a tenth of a second for each pool, which the watch cannot spare.
+  void find_functions();
 
  private:
   struct Site {

@@ -172,7 +172,7 @@ std::string step_for_process(const Report& report, const Report::Process& proces
     return process.diagnosis == Diagnosis::leak ? "Run it with --exact, to see the line." : "";
   if (process.diagnosis == Diagnosis::leak)
     return "Watch under the load that loses such blocks, or start the program with heapspy run.";
-  if (process.diagnosis == Diagnosis::unexplained || process.balance.headline == Headline::peak)
+  if (process.diagnosis == Diagnosis::unexplained)
     return "The program may have an allocator of its own: name it with --alloc and --free.";
   if (process.diagnosis == Diagnosis::steady)
     return "If it grows only under some load, or very slowly, watch under that load, or for "
@@ -185,9 +185,8 @@ std::string step_for_process(const Report& report, const Report::Process& proces
 
 std::string step_for_memory(const Report& report) {
   if (const Report::Process* const process = find_peak_to_show(report);
-      process != nullptr && process->balance.peak_comes_first) {
-    if (const std::string step = step_for_peak(report, *process); !step.empty()) return step;
-  }
+      process != nullptr && process->balance.peak_comes_first)
+    return step_for_peak(report, *process);
   if (!report.processes.empty() && !report.comparison) {
     const Report::Process& worst = *worst_first(report).front();
     if (worst.balance.headline == Headline::copied_pages) return step_for_copying(worst);

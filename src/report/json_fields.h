@@ -100,7 +100,7 @@ PART(Report::Copying, FIELD(still_shared_bytes), FIELD(bytes_per_second), FIELD(
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
      FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
      FIELD(limit_bytes), FIELD(seconds_to_limit), FIELD(earlier_peak_bytes), FIELD(proportional_bytes), FIELD(copying))
-PART(PeakPart, FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset), FIELD(live_bytes), FIELD(holder))
+PART(PeakPart, FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset), FIELD(live_bytes), FIELD(error_bytes), FIELD(holder))
 PART(Peak, FIELD(resident_bytes), FIELD(at_seconds), FIELD(shape), FIELD(rise_bytes), FIELD(from_seconds), FIELD(seconds), FIELD(times), FIELD(live_bytes), FIELD(requested_bytes), FIELD(parts))
 PART(Report::FunctionCalls, FIELD(function), FIELD(allocated), FIELD(freed))
 PART(Report::SizeRow, FIELD(size), FIELD(largest_size), FIELD(allocated), FIELD(freed),
@@ -149,7 +149,7 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(suspect_bytes, sum), FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
      FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
      FIELD(lost_blocks, sum), FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum),
-     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(peak_bytes, sum), FIELD(peak_holder, first_known), FIELD(structure),
+     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(peak_bytes, sum), FIELD(peak_error_bytes, dropped), FIELD(peak_holder, first_known), FIELD(structure),
      FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)),
      FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
      FIELD(pool_calls, first_known), FIELD(pool, first_known), FIELD(held_by_python, first_known),

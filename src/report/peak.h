@@ -17,6 +17,7 @@ struct PeakPart {
   std::optional<std::string> module;  // These two are for code without a name.
   std::optional<std::uint64_t> offset;
   std::uint64_t live_bytes = 0;
+  std::optional<std::uint64_t> error_bytes;
   std::optional<std::string> holder;
 };
 

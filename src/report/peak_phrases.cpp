@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "report/frames.h"
 #include "report/holder_phrases.h"
+#include "report/runtime_phrases.h"
 #include "report/phrases.h"
 
 namespace heapspy {
@@ -17,13 +19,24 @@ std::uint64_t bytes_to_explain(const Peak& peak) {
   return std::max(peak.rise_bytes, peak.live_bytes);
 }
 
+bool is_rough(const PeakPart& part) {
+  return part.error_bytes > part.live_bytes / 4;
+}
+
+bool is_mostly_unsampled(const Peak& peak) {
+  return peak.parts.empty() || peak.live_bytes < peak.rise_bytes / 2;
+}
+
 std::string source_text(const Peak& peak) {
-  if (peak.parts.empty() || peak.live_bytes < peak.rise_bytes / 4)
+  if (is_mostly_unsampled(peak))
     return " Most of that rise is in no block or mapping that was sampled.";
   const PeakPart& part = peak.parts.front();
-  return fmt::format(" {} of that {} from {}{}.", format_bytes(part.live_bytes),
-                     part.live_bytes > bytes_to_explain(peak) / 2 ? "is" : "is the largest part,",
-                     part_text(part), part.holder ? ", held by " + *part.holder : "");
+  const std::string size = format_bytes(part.live_bytes);
+  const std::string lead = part.live_bytes > bytes_to_explain(peak) / 2
+                               ? fmt::format("{}{} of that is", is_rough(part) ? "About " : "", size)
+                               : fmt::format("Its largest part, {}{}, is", is_rough(part) ? "about " : "", size);
+  return fmt::format(" {} from {}{}.", lead, part_text(part),
+                     part.holder ? ", held by " + *part.holder : "");
 }
 
 std::string height_text(const Report::Process& process, const Peak& peak) {
@@ -101,11 +114,12 @@ ReportSummary::Table peak_table(const Report& report, const Report::Process& pro
       .heading = report.processes.size() > 1
                      ? fmt::format("What was live at the peak of pid {}", process.pid)
                      : "What was live at the peak",
-      .columns = {{"Size", true}, {"Share", true}, {"Where"}, {"Holder"}}};
+      .columns = {{"Size", true}, {"Share", true}, {"Error", true}, {"Where"}, {"Holder"}}};
   const std::uint64_t whole = std::max<std::uint64_t>(bytes_to_explain(peak), 1);
   for (const PeakPart& part : peak.parts) {
     if (part.live_bytes < whole / 200) break;
     table.rows.push_back({{format_bytes(part.live_bytes), share_of(part.live_bytes, whole),
+                           is_rough(part) ? format_bytes(part.error_bytes.value_or(0)) : "",
                            part_text(part), part.holder.value_or("")}});
   }
   if (const std::uint64_t rest = whole - peak.live_bytes; rest >= whole / 5) {
@@ -127,7 +141,15 @@ std::string earlier_peak_text(const Report::Process& process) {
 std::string step_for_peak(const Report& report, const Report::Process& process) {
   const Peak& peak = process.peak.value();
   const Report::Site* const site = largest_site_at_peak(report, process);
-  if (site == nullptr || peak.parts.empty() || peak.live_bytes < peak.rise_bytes / 4) return "";
+  if (site == nullptr || is_mostly_unsampled(peak)) {
+    if (const OpaqueRuntime* const runtime = opaque_runtime_of(process))
+ return runtime_advice(runtime->how_to_see_heap, process);
+    return report.watch.exact || report.watch.sample_interval
+               ? "The program may have an allocator of its own: name it with --alloc and --free."
+               : "Watch again with --sample-interval 256k, since the budget may have had no samples "
+                 "left for it. If that shows no more, it went into older blocks or into an allocator "
+                 "of the program's own, which --alloc and --free can name.";
+  }
   const PeakPart& part = peak.parts.front();
   const std::string step = fmt::format(
       "Have {} keep less at one time: work in batches, or put a limit on {}.", part_text(part),

@@ -305,6 +305,7 @@ struct Report {
     std::optional<std::uint64_t> older_lost_blocks;
     std::optional<std::uint64_t> pinned_bytes;
     std::optional<std::uint64_t> peak_bytes;  // Resident, at its process's peak.
+    std::optional<std::uint64_t> peak_error_bytes;
     std::optional<std::string> peak_holder;
     std::optional<std::uint32_t> structure;  // The same for sites whose blocks are lost together.
     std::optional<HolderPath> holder_path;

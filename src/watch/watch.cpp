@@ -84,6 +84,7 @@ class Watch final : public WatchSource, public EventSink {
     fault_point_in_cleanup("report");
     note_late_death();
 
+    live_.pools.find_functions();
     console_.restart_progress();
     const std::optional<Notice> unrecorded = recorder_ ? recorder_->finish() : std::nullopt;
     NameSources names = live_.name_sources();
@@ -138,6 +139,7 @@ class Watch final : public WatchSource, public EventSink {
     if (detail == Detail::every_site) live_.known_frames.clear();
     observed_.watched = clock_.elapsed();
     read_probe_status();
+    live_.pools.find_functions();
     return build_report(live_.up_to_date(), live_.name_sources(), detail);
   }
 

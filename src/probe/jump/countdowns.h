@@ -19,8 +19,16 @@ class Countdowns {
   }
   // The context draws a fresh gap at its next allocation.
   void set_level(std::uint32_t context, int level) const {
-    const int highest = stub::load(shared_.settings.surge_level);
+    const int highest = surge_level();
     stub::store(countdown_of(context), highest != 0 && level > highest ? highest : level);
+  }
+  int surge_level() const { return stub::load(shared_.settings.surge_level); }
+  void set_surge_level(int level) const {
+    stub::store(shared_.settings.surge_level, static_cast<std::uint8_t>(level));
+  }
+  void leave_out_of_surge(std::uint32_t context) const {
+    constexpr int doublings = 4;
+    if (level(context) <= surge_level()) stub::store(countdown_of(context), surge_level() + doublings);
   }
   void shorten_interval(std::uint32_t context, int halvings) const {
     constexpr int as_good_as_all = 3;

@@ -178,6 +178,7 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
     case Record::Kind::freed:
     case Record::Kind::resize_began: {
       if (pacer_) pacer_->keepers().note_free(address);
+      if (pacer_) pacer_->surge().note_free(address);
       const bool has_stack = record.stack_size != 0 || delivery.was_to_wait();
       reporter_.released({hook, event_time_, record.thread_pointer,
                           has_stack ? callers_of(delivery, hook) : nullptr},
@@ -348,11 +349,13 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
                          : std::nullopt;
   // The allocator's own mappings need no script, and waiting for each would use up the budget.
   if (pacer_ && callers == nullptr) script_hints_->learn_threads(delivery, {});
+  const std::uint32_t context =
+      std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
+  if (pacer_ && !stack) pacer_->surge().note_wasted(context);
   if (!stack) return;
   if (pacer_) {
-    const std::uint32_t context =
-        std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
     pacer_->note_sample(context, *stack, record.is_rationed != 0);
+    pacer_->surge().note_birth(context, address);
     if (!callers->reading.collector)
       pacer_->keepers().note_birth(context, address, record.size, probability);
     script_hints_->learn_threads(delivery, callers->reading);
@@ -407,7 +410,7 @@ void JumpProbe::favour(std::span<const StackId> stacks) {
 
 void JumpProbe::follow_surge(std::optional<std::uint64_t> bytes) {
   constexpr std::uint64_t worth_faulting_in = 8 << 20;
-  if (pacer_) pacer_->follow_surge(bytes);
+  if (pacer_) pacer_->surge().follow(bytes);
   if (pacer_ && bytes >= worth_faulting_in && !is_faulted_in_) fault_in();
 }
 

@@ -93,20 +93,6 @@ void Pacer::favour(std::span<const StackId> stacks) {
   });
 }
 
-// A few hundred samples tell each line's share of a rise to within a few points.
-void Pacer::follow_surge(std::optional<std::uint64_t> bytes) {
-  constexpr std::uint64_t shortest_interval = 256 << 10;
-  constexpr std::uint64_t samples_wanted = 512;
-  const int level = bytes ? stub::floor_log2(std::max(shortest_interval, *bytes / samples_wanted)) : 0;
-  const int before = stub::load(shared_.settings.surge_level);
-  if (level == before) return;
-  stub::store(shared_.settings.surge_level, static_cast<std::uint8_t>(level));
-  if (before != 0) return;
-  countdowns_.for_each_context([&](std::uint32_t context) {
-    if (countdowns_.level(context) > level) countdowns_.set_level(context, level);
-  });
-}
-
 void Pacer::note_sample(std::uint32_t context, StackId stack, bool is_rationed) {
   constexpr std::size_t most_favoured_contexts = 32;
   ++samples_since_shuffle_;

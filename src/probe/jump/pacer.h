@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <random>
 #include <span>
 #include <vector>
 
 #include "base/ids.h"
 #include "probe/jump/keepers.h"
+#include "probe/jump/surge.h"
 #include "probe/probe.h"
 
 namespace heapspy {
@@ -24,10 +24,9 @@ class Pacer {
   Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t now);
 
   void favour(std::span<const StackId> stacks);
-  // See Probe::follow_surge.
-  void follow_surge(std::optional<std::uint64_t> bytes);
   void note_sample(std::uint32_t context, StackId stack, bool is_rationed = false);
   Keepers& keepers() { return keepers_; }
+  Surge& surge() { return surge_; }
   void start_afresh(std::uint32_t context);
   // `now` is in ticks. While a focus `is_aimed`, it is left most of the budget.
   void advance(std::uint64_t now, bool is_aimed);
@@ -41,6 +40,7 @@ class Pacer {
   const stub::Settings settings_;
   Countdowns countdowns_{shared_};
   Keepers keepers_{countdowns_};
+  Surge surge_{countdowns_};
   std::mt19937_64 random_;
   std::uint32_t quota_;
   const std::uint64_t start_;

@@ -95,7 +95,7 @@ struct Settings {
   std::uint64_t credit;
   std::uint32_t quota;  // Samples for each context in each round.
   bool is_busy;         // Not every allocation can be recorded.
-  // While the process grows quickly, no context's level is above this. Otherwise it is 0.
+  // While the process grows quickly, a context whose level is not above this stays so. Otherwise 0.
   std::uint8_t surge_level;
 
   // The code of language runtimes. Under the budget, a sample from under one takes a copy of its

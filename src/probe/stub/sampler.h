@@ -109,7 +109,8 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
     next_level = scale < longest_level ? scale + 1 : longest_level;
   }
   const int surge_level = settings.surge_level;
-  if (surge_level != 0 && next_level > surge_level) next_level = surge_level;
+  const bool is_in_surge = surge_level != 0 && level <= surge_level;
+  if (is_in_surge && next_level > surge_level) next_level = surge_level;
   restart(next_level, draw(next_level));
 
   // As the credit runs out, samples are thinned as if no interval were shorter than a floor. Hot
@@ -118,7 +119,7 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
   const auto pressure = static_cast<std::int64_t>(trigger.pressure);
   const std::int64_t cold_floor = (pressure - 192) / 2;
   std::int64_t floor = over_quota || trigger.costly ? (pressure - 96) / 4 : cold_floor;
-  if (surge_level != 0 && !trigger.costly)
+  if (is_in_surge && !trigger.costly)
     floor = std::min(floor, std::max<std::int64_t>(surge_level, cold_floor));
   const int thinning = static_cast<int>(floor <= scale       ? 0
                                         : floor - scale < 48 ? floor - scale

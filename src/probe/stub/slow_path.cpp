@@ -333,7 +333,7 @@ class SlowPath {
     // A busy place whose samples cannot be brief gets as few full ones as the others do.
     const bool is_rationed =
         is_sparing && known == 0 && call_.odds.level != 0 && (samples & Lane::favoured) == 0 &&
-        (settings_.surge_level == 0 || call_.odds.level < settings_.surge_level);
+        call_.odds.level != settings_.surge_level;
     if (is_rationed && !is_its_turn) return 0;
     if (is_rationed) call_.odds.thinning += Positions::ration_bits;
     const std::uint64_t line = is_its_turn ? 0 : known;

@@ -71,7 +71,8 @@ std::optional<Report::Copying> describe_copying(const Observations& observed) {
   // A new worker's first requests write to about this much of its stacks, globals and free lists.
   constexpr std::uint64_t noticeable = 1 << 20;
   const PageCopies& copies = observed.copies;
-  if (copies.bytes < std::max(noticeable, observed.memory.last.resident / 1000)) return std::nullopt;
+  if (copies.bytes < std::max(noticeable, observed.memory.last.resident / 1000))
+    return std::nullopt;
   Report::Copying copying{.still_shared_bytes = copies.still_shared,
                           .contents = observed.holdings.copied};
   const Series series =

@@ -11,10 +11,10 @@
 #include "analysis/findings.h"
 #include "analysis/frame_roles.h"
 #include "analysis/lines.h"
+#include "analysis/peak_description.h"
 #include "analysis/rounding.h"
 #include "analysis/runtime_heap.h"
 #include "analysis/verdict.h"
-#include "analysis/peak_description.h"
 
 namespace heapspy {
 namespace {
@@ -226,7 +226,8 @@ void answer(Evidence& evidence) {
   process.balance.has_levelled_off = has_levelled_off(evidence.anonymous);
   diagnose(report);
   if (process.diagnosis != Diagnosis::undecided || process.end != WatchEnd::detached ||
-      process.balance.headline == Headline::peak || process.balance.headline == Headline::copied_pages) {
+      process.balance.headline == Headline::peak ||
+      process.balance.headline == Headline::copied_pages) {
     process.wait_seconds.reset();
   } else if (!process.wait_seconds) {
     process.wait_seconds =

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <csignal>
+#include <map>
 
 #include "analysis/lost_totals.h"
 #include "analysis/rounding.h"
@@ -106,11 +106,11 @@ class Books {
                    .has_lost = has_lost_,
                    .has_lost_once = has_lost_once(),
                    .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
-    // A test is run for what it loses, and a steady leak says more of an end than its last size does.
-    const bool says_more =
-        headline == Headline::lost_at_exit ||
-        (process_.peak && process_.peak->shape != Peak::Shape::spike &&
-         (headline == Headline::losing || headline == Headline::growing));
+    // A test is run for what it loses, and a steady leak says more of an end than its last size
+    // does.
+    const bool says_more = headline == Headline::lost_at_exit ||
+                           (process_.peak && process_.peak->shape != Peak::Shape::spike &&
+                            (headline == Headline::losing || headline == Headline::growing));
     result.peak_comes_first = has_leading_peak() && !says_more;
     if (has_risen()) result.rise_bytes = rise_;
     if (headline == Headline::levelling_off && ceiling_ > 0) result.ceiling_bytes = ceiling_;
@@ -173,7 +173,8 @@ class Books {
   }
 
   bool keeps_copying() const {
-    return process_.memory && process_.memory->copying && process_.memory->copying->bytes_per_second;
+    return process_.memory && process_.memory->copying &&
+           process_.memory->copying->bytes_per_second;
   }
 
   bool is_led_by_copies() const {
@@ -184,8 +185,8 @@ class Books {
   bool has_leading_peak() const {
     if (!process_.peak) return false;
     const Peak::Shape shape = process_.peak->shape;
-    const bool was_killed = process_.death && process_.death->signal != SIGTERM &&
-                            process_.death->signal != SIGINT;
+    const bool was_killed =
+        process_.death && process_.death->signal != SIGTERM && process_.death->signal != SIGINT;
     return shape == Peak::Shape::spike || (shape == Peak::Shape::last && was_killed);
   }
 

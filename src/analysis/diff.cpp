@@ -12,10 +12,10 @@
 #include "analysis/holder_description.h"
 #include "analysis/loss_comparison.h"
 #include "analysis/merge.h"
+#include "analysis/peak_comparison.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "report/frames.h"
-#include "analysis/peak_comparison.h"
 
 namespace heapspy {
 namespace {

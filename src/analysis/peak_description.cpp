@@ -59,7 +59,8 @@ void fit_to_rise(std::span<SiteAtPeak> sites, double rise, double own) {
       site.touched_share = unknown > 0 ? left / unknown : 0;
     } else if (is_by_chance) {
       const double share_of_error = site.variance * std::pow(site.resident_per_byte, 2) / variance;
-      site.bytes = std::max(0.0, site.bytes + gap * site.variance * site.resident_per_byte / variance);
+      site.bytes =
+          std::max(0.0, site.bytes + gap * site.variance * site.resident_per_byte / variance);
       site.variance *= std::max(0.0, 1 - share_of_error);
     }
     touched += site.bytes * site.touched_share;
@@ -97,8 +98,11 @@ void describe_peak(const Observations& observed, Evidence& evidence) {
   PeakSetting setting{.start = static_cast<double>(start),
                       .end = static_cast<double>(observed.memory.last.own()),
                       .watched = observed.watched};
-  const Stretch foot = stretch_above(
-      measured->outline, setting.start + static_cast<double>(peak.rise_bytes) / 20, observed.watched);
+  const Stretch foot =
+      stretch_above(measured->outline, setting.start + static_cast<double>(peak.rise_bytes) / 20,
+                    observed.watched);
+  peak.scanned =
+      observed.scanned_for_peak_at >= foot.from && observed.scanned_for_peak_at <= foot.until;
   PeakLog::Amount freed;
   for (std::uint32_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = observed.ledger.sites()[index];
@@ -150,8 +154,9 @@ void list_peak_parts(Report& report) {
                      .first->second;
     line.part.live_bytes += *site.peak_bytes;
     if (site.peak_error_bytes) {
-      line.part.error_bytes = whole(std::hypot(static_cast<double>(line.part.error_bytes.value_or(0)),
-                                               static_cast<double>(*site.peak_error_bytes)));
+      line.part.error_bytes =
+          whole(std::hypot(static_cast<double>(line.part.error_bytes.value_or(0)),
+                           static_cast<double>(*site.peak_error_bytes)));
     }
     if (site.peak_holder) line.held[*site.peak_holder] += *site.peak_bytes;
   }
@@ -163,7 +168,8 @@ void list_peak_parts(Report& report) {
       for (const auto& [holder, bytes] : line.held) {
         if (bytes > line.part.live_bytes / 2) line.part.holder = holder;
       }
-      if (line.part.live_bytes >= peak->live_bytes / 1000) peak->parts.push_back(std::move(line.part));
+      if (line.part.live_bytes >= peak->live_bytes / 1000)
+        peak->parts.push_back(std::move(line.part));
     }
     std::ranges::stable_sort(peak->parts, std::greater(), &PeakPart::live_bytes);
     peak->parts.resize(std::min(peak->parts.size(), most_parts));

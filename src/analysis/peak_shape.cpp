@@ -1,8 +1,8 @@
 #include "analysis/peak_shape.h"
 
 #include <algorithm>
-#include <span>
 #include <cmath>
+#include <span>
 
 #include "analysis/rounding.h"
 
@@ -57,7 +57,8 @@ double trough_of(OutlinePoints points, double high) {
   const auto near_top = std::ranges::find_if(points, [&](const Outline::Point& point) {
     return point.amount >= std::lerp(lowest, high, 0.75);
   });
-  return std::ranges::min(OutlinePoints(near_top, points.end()), {}, &Outline::Point::amount).amount;
+  return std::ranges::min(OutlinePoints(near_top, points.end()), {}, &Outline::Point::amount)
+      .amount;
 }
 
 }  // namespace
@@ -74,9 +75,9 @@ Stretch stretch_above(const Outline& outline, double level, Seconds watched) {
   auto last = top;
   while (first != points.begin() && first[-1].amount > level) --first;
   while (last + 1 != points.end() && last[1].amount > level) ++last;
-  return {first == points.begin() ? first->time : crossing(first[-1], *first, level),
-          last + 1 == points.end() ? std::max(watched, last->time)
-                                   : crossing(last[1], *last, level)};
+  return {
+      first == points.begin() ? first->time : crossing(first[-1], *first, level),
+      last + 1 == points.end() ? std::max(watched, last->time) : crossing(last[1], *last, level)};
 }
 
 void judge_peak(const PeakLog::Peak& measured, const PeakSetting& setting, Peak& peak) {
@@ -96,11 +97,11 @@ void judge_peak(const PeakLog::Peak& measured, const PeakSetting& setting, Peak&
   constexpr std::uint64_t routine = 5;
   const bool is_routine =
       teeth.count >= routine || (teeth.count >= 2 && teeth.share_of_time >= 0.25);
-  peak.shape = is_routine && !is_near_limit                           ? cycle
-               : stands_above(ends)                                   ? spike
+  peak.shape = is_routine && !is_near_limit                      ? cycle
+               : stands_above(ends)                              ? spike
                : is_well_above(high, high - setting.freed_since) ? kept
-               : stands_above(setting.start)                          ? last
-                                                                      : slight;
+               : stands_above(setting.start)                     ? last
+                                                                 : slight;
   peak.times = std::max<std::uint64_t>(teeth.count, 1);
   const double base = peak.shape == spike ? ends : peak.shape == cycle ? trough : setting.start;
   const Stretch stretch = stretch_above(measured.outline, (base + high) / 2, setting.watched);

@@ -10,9 +10,9 @@
 #include "analysis/frame_roles.h"
 #include "analysis/global_names.h"
 #include "analysis/lines.h"
+#include "analysis/peak_description.h"
 #include "report/frames.h"
 #include "report/json_fields.h"
-#include "analysis/peak_description.h"
 
 namespace heapspy {
 

@@ -23,12 +23,12 @@
 #include "analysis/gathering.h"
 #include "analysis/holder_description.h"
 #include "analysis/lifetime_description.h"
+#include "analysis/peak_description.h"
 #include "analysis/python_sites.h"
 #include "analysis/rounding.h"
 #include "analysis/runtime_heap.h"
 #include "analysis/scan_description.h"
 #include "analysis/source_lines.h"
-#include "analysis/peak_description.h"
 
 namespace heapspy {
 namespace {
@@ -184,7 +184,7 @@ class ReportBuilder {
                           .resident_bytes_end = observed_.memory.last.resident,
                           .growth_bytes_per_second = rounded(recent_slope(series), 10),
                           .history = curve_of(series),
- .earlier_peak_bytes = find_earlier_peak(observed_)};
+                          .earlier_peak_bytes = find_earlier_peak(observed_)};
     memory.copying = describe_copying(observed_);
     if (observed_.split && observed_.split_before)
       memory.growth = {.copied_bytes = static_cast<double>(observed_.copies.bytes)};

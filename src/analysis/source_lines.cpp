@@ -16,9 +16,9 @@
 #include "base/public_file.h"
 #include "base/text.h"
 #include "report/frames.h"
+#include "report/peak_phrases.h"
 #include "report/phrases.h"
 #include "symbols/mapped_file.h"
-#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {

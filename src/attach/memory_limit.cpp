@@ -4,8 +4,8 @@
 
 #include "attach/procfs.h"
 #include "base/descriptor.h"
-#include "base/text.h"
 #include "base/file_id.h"
+#include "base/text.h"
 
 namespace heapspy {
 namespace {

@@ -9,8 +9,8 @@
 
 namespace heapspy {
 
-// The kernel's counts of the processes that its OOM killer has ended. It counts a victim just before
-// it sends the SIGKILL, in the victim's control group and for the whole machine.
+// The kernel's counts of the processes that its OOM killer has ended. It counts a victim just
+// before it sends the SIGKILL, in the victim's control group and for the whole machine.
 class OomKills {
  public:
   // While the process lives, so that other processes' deaths are not taken for its own.

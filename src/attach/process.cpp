@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <utility>
 #include <csignal>
+#include <utility>
 
 #include "attach/follower.h"
 #include "attach/procfs.h"

@@ -19,9 +19,9 @@ struct Death {
 
 struct MemoryUsage {
   std::uint64_t resident = 0;
-  std::uint64_t shared = 0;     // The part of that in shared memory, such as the stub's.
-  std::uint64_t anonymous = 0;  // Resident or swapped out.
-  std::uint64_t data = 0;       // Private and writable, whether touched or not.
+  std::uint64_t shared = 0;      // The part of that in shared memory, such as the stub's.
+  std::uint64_t anonymous = 0;   // Resident or swapped out.
+  std::uint64_t data = 0;        // Private and writable, whether touched or not.
   std::uint64_t high_water = 0;  // The most that `resident` has been since the program started.
 
   // Without the pages of files, which the kernel can take back.
@@ -32,7 +32,7 @@ struct MemoryUsage {
 // The limit of the control group, among a process's own and those above it, with the least room.
 struct MemoryLimit {
   std::uint64_t limit = 0;
-  std::uint64_t used = 0;  // Without the file cache, which the kernel takes back first.
+  std::uint64_t used = 0;      // Without the file cache, which the kernel takes back first.
   bool binds_heapspy = false;  // heapspy's own memory counts against it too. It is not recorded.
 
   std::uint64_t room() const { return limit - std::min(limit, used); }

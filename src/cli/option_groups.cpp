@@ -99,7 +99,8 @@ void add_sampling(CLI::App& app, SamplingPolicy& sampling) {
 void add_allocators(CLI::App& app, HookOptions& hooks) {
   const auto add_function = [&](const char* name, const char* type, auto* add, const char* help) {
     app.add_option_function<std::string>(
-           name, [add, &hooks](const std::string& text) { add(text, hooks.private_functions); }, help)
+           name, [add, &hooks](const std::string& text) { add(text, hooks.private_functions); },
+           help)
         ->type_name(type)
         ->trigger_on_parse()
         ->group("Allocators");

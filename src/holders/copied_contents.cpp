@@ -18,7 +18,8 @@ std::vector<TypeCount> largest_by_name(const std::map<Key, TypeCount>& counts,
                                        const NameOf& name_of) {
   constexpr std::size_t most = 10;
   std::map<std::string, TypeCount> by_name;
-  for (const auto& [key, count] : counts) count_in(by_name[name_of(key)], count.blocks, count.bytes);
+  for (const auto& [key, count] : counts)
+    count_in(by_name[name_of(key)], count.blocks, count.bytes);
   std::vector<TypeCount> largest;
   for (const auto& [name, count] : by_name) {
     if (!name.empty()) largest.push_back({name, count.blocks, count.bytes});
@@ -28,9 +29,9 @@ std::vector<TypeCount> largest_by_name(const std::map<Key, TypeCount>& counts,
   return largest;
 }
 
-// A full collection writes to the header of every object that the collector tracks, and to no other.
-// So it is the cause only if hardly any of those are left on shared pages, and it is not the whole
-// cause if pages have been copied that have only other objects, such as numbers and strings.
+// A full collection writes to the header of every object that the collector tracks, and to no
+// other. So it is the cause only if hardly any of those are left on shared pages, and it is not the
+// whole cause if pages have been copied that have only other objects, such as numbers and strings.
 void find_python_causes(const HeapModel& model, const RangeSet& copied, CopiedContents& contents) {
   absl::flat_hash_map<Address, bool> has_tracked;  // By copied page, of those with objects.
   std::uint64_t tracked_and_copied = 0;

@@ -5,11 +5,11 @@
 
 #include "base/error.h"
 #include "holders/census.h"
+#include "holders/copied_contents.h"
 #include "holders/cycles.h"
 #include "holders/heap_model.h"
 #include "holders/owners.h"
 #include "holders/site_holders.h"
-#include "holders/copied_contents.h"
 
 namespace heapspy {
 namespace {

@@ -149,7 +149,8 @@ PathTree::Id PathTree::branch_of_field(Ownership::Link link, Node target) {
       .branch;
 }
 
-void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership, const ProcessImage::ForkSharing& sharing) {
+void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership,
+                            const ProcessImage::ForkSharing& sharing) {
   index.for_each([&](Node cell, AddressRange contents) {
     if (branch_of_[cell] == absent) return;
     Branch& branch = branches_[branch_of_[cell]];

@@ -39,7 +39,7 @@ class PathTree {
     std::uint64_t own_bytes = 0;
     std::uint64_t own_blocks = 0;
     double own_forked_bytes = 0;  // Other processes' part of those, by the pages that they share.
-    AddressRange text;  // Some, in one of its blocks.
+    AddressRange text;            // Some, in one of its blocks.
 
     // These count all that lies below it too.
     std::uint64_t bytes = 0;
@@ -83,7 +83,8 @@ class PathTree {
   Descent descend(Id from, Route route, BlockKind kind);
   bool is_hidden(const RouteStep& step, BlockKind kind) const;
   Id branch_of_field(Ownership::Link link, Node target);
-  void count_blocks(const BlockIndex& index, const Ownership& ownership, const ProcessImage::ForkSharing& sharing);
+  void count_blocks(const BlockIndex& index, const Ownership& ownership,
+                    const ProcessImage::ForkSharing& sharing);
   void count_shared(const BlockIndex& index, const Ownership& ownership);
   void add_up();
 

@@ -7,8 +7,8 @@
 #include <random>
 #include <set>
 
-#include "scan/memory_window.h"
 #include "holders/stride.h"
+#include "scan/memory_window.h"
 
 namespace heapspy {
 namespace {

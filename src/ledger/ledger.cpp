@@ -38,7 +38,10 @@ void Ledger::tell_peak_log(std::uint32_t site) {
   using Kind = PeakLog::Kind;
   const Site& facts = sites_[site];
   const bool are_large = facts.live.bytes >= facts.live.blocks * PeakLog::large;
-  peak_log_.set_live(site, facts.is_mapping ? Kind::mappings : are_large ? Kind::large_blocks : Kind::blocks,
+  peak_log_.set_live(site,
+                     facts.is_mapping ? Kind::mappings
+                     : are_large      ? Kind::large_blocks
+                                      : Kind::blocks,
                      {facts.live.bytes, facts.live.variance});
 }
 

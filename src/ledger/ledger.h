@@ -12,8 +12,8 @@
 #include "ledger/block_table.h"
 #include "ledger/history.h"
 #include "ledger/mapping_table.h"
-#include "ledger/tally.h"
 #include "ledger/peak_log.h"
+#include "ledger/tally.h"
 
 namespace heapspy {
 

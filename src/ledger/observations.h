@@ -9,6 +9,7 @@
 #include "base/drop_evidence.h"
 #include "base/holdings.h"
 #include "base/notice.h"
+#include "base/pool.h"
 #include "base/runtime_kind.h"
 #include "base/scan_result.h"
 #include "base/script_frames.h"
@@ -18,7 +19,6 @@
 #include "ledger/lifetimes.h"
 #include "ledger/memory_gauge.h"
 #include "ledger/reference_log.h"
-#include "base/pool.h"
 
 namespace heapspy {
 
@@ -88,7 +88,7 @@ struct WatchStatus {
   // For sites of mappings and of large blocks, as last measured.
   std::map<StackId, double> resident_shares;
   std::map<StackId, double> fullest_shares;  // The same, as measured when each site had the most.
-  std::optional<Death> death;  // During the watch, or just after it.
+  std::optional<Death> death;                // During the watch, or just after it.
   std::vector<Filling> fillings;
   PageCopies copies;
 };
@@ -123,7 +123,8 @@ struct WatchNotes {
   Holdings holdings;  // Of that scan.
   Seconds scanned_at{};
   std::map<std::uint32_t, FullestHolder> fullest_holders;  // By site.
-  std::optional<std::string> scan_obstacle;  // Why the latest attempt gave nothing.
+  std::optional<Seconds> scanned_for_peak_at;  // When that scan started. It may have given nothing.
+  std::optional<std::string> scan_obstacle;    // Why the latest attempt gave nothing.
   ScanObstacle scan_obstacle_kind = ScanObstacle::other;
 
   std::map<StackId, Pool> pools;

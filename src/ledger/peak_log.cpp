@@ -25,8 +25,8 @@ void PeakLog::set_live(std::uint32_t site, Kind kind, Amount live) {
   all_live_ += live.bytes - before.bytes;
   // A mapping is often a reservation, and so are large blocks that come to more than the process.
   // Whatever is touched of those shows in its size.
-  const bool counts = kind == Kind::blocks ||
-                      (kind == Kind::large_blocks && live.bytes <= static_cast<double>(last_.own()));
+  const bool counts = kind == Kind::blocks || (kind == Kind::large_blocks &&
+                                               live.bytes <= static_cast<double>(last_.own()));
   const Amount counted_before = std::exchange(books.counted, counts ? live : Amount());
   blocks_.bytes += books.counted.bytes - counted_before.bytes;
   blocks_.variance += books.counted.variance - counted_before.variance;

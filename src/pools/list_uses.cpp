@@ -98,7 +98,8 @@ class ListFlow {
   std::vector<ListHead> heads_of(const Words& words, const Effect::Transfer& transfer) {
     Origins places = globals_of(words, transfer);
     if (places.empty())
-      places = {{transfer.index ? Origin::Kind::indexed_global : Origin::Kind::global, transfer.offset}};
+      places = {
+          {transfer.index ? Origin::Kind::indexed_global : Origin::Kind::global, transfer.offset}};
     std::vector<ListHead> heads;
     for (const Origin& place : places) {
       heads.push_back(ListHead{place.value});
@@ -114,7 +115,8 @@ class ListFlow {
       loaded.insert({Origin::Kind::first_slot, raw(head)});
     }
     for (const Origin& base : in_register(words, transfer.base)) {
-      if (base.kind == Origin::Kind::first_slot) loaded.insert({Origin::Kind::second_slot, base.value});
+      if (base.kind == Origin::Kind::first_slot)
+        loaded.insert({Origin::Kind::second_slot, base.value});
     }
     return loaded;
   }
@@ -188,7 +190,8 @@ class ListFlow {
     const bool is_to_stack = effect.destination && is_on_stack(words, *effect.destination);
     if (transfer && transfer->kind == Effect::Transfer::Kind::store && !is_to_stack)
       return store(words, *transfer);
-    const auto destination = transfer && !is_to_stack ? WordPlace{transfer->value} : effect.destination;
+    const auto destination =
+        transfer && !is_to_stack ? WordPlace{transfer->value} : effect.destination;
     Origins result = result_of(effect, words);
     std::erase_if(words, [&](const auto& each) {
       return each.first == destination || (!each.first.offset && effect.written[each.first.base]);

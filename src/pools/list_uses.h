@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
-#include <functional>
 
 #include "drops/flow_graph.h"
 

@@ -34,7 +34,8 @@ class FunctionSearch {
       std::ranges::stable_partition(heads, [this](ListHead head) { return is_global(head); });
       for (const ListHead head : heads) {
         // Fields of other structures have the same offset, so that alone says too little.
-        if ((is_global(head) || takes_from(entry, head)) && name_functions(entry, head, pool)) return;
+        if ((is_global(head) || takes_from(entry, head)) && name_functions(entry, head, pool))
+          return;
       }
     }
   }
@@ -44,7 +45,8 @@ class FunctionSearch {
 
   // Null for code that is not the program's.
   Address entry_of(Address address) {
-    const FlowGraph* const graph = code_.is_programs_own(address) ? code_.graph_at(address) : nullptr;
+    const FlowGraph* const graph =
+        code_.is_programs_own(address) ? code_.graph_at(address) : nullptr;
     return graph != nullptr && graph->entry ? (*graph)[*graph->entry].address : Address();
   }
 
@@ -121,7 +123,8 @@ class FunctionSearch {
         giver = entry;
     }
     if (!taker || !giver) return false;
-    const bool has_several_sizes = pool.slot_sizes.size() > 1 || uses_of(taker).indexed.contains(head);
+    const bool has_several_sizes =
+        pool.slot_sizes.size() > 1 || uses_of(taker).indexed.contains(head);
     const auto sized = has_several_sizes ? find_size_argument(taker) : std::nullopt;
     pool.alloc = sized.value_or(fmt::format("{}:={}", name_of(taker), pool.slot_sizes.front()));
     pool.one_size_for_all = has_several_sizes && !sized;

@@ -11,7 +11,8 @@ namespace {
 using Kind = Signature::Kind;
 
 constexpr Signature frees{.pointer = 1};
-constexpr Signature copies_string{.nests = true, .result = Signature::Result::string, .fixed_size = Signature::typical_size};
+constexpr Signature copies_string{
+    .nests = true, .result = Signature::Result::string, .fixed_size = Signature::typical_size};
 
 constexpr Signature allocates(std::uint8_t size, std::uint8_t count = 0) {
   return {.size = size, .count = count, .nests = true};
@@ -273,7 +274,8 @@ const std::vector<AllocatorFunction>& gobject_functions() {
   static const std::vector<AllocatorFunction> functions = {
       {"g_object_ref", {.kind = Kind::get, .pointer = 1, .result = gobject}},
       {"g_object_unref", {.kind = Kind::put, .pointer = 1, .result = gobject}},
-      {"g_type_create_instance", {.kind = Kind::birth, .result = gobject, .fixed_size = Signature::typical_size}},
+      {"g_type_create_instance",
+       {.kind = Kind::birth, .result = gobject, .fixed_size = Signature::typical_size}},
       {"g_type_free_instance", {.kind = Kind::death, .pointer = 1, .result = gobject}},
   };
   return functions;

@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "probe/function_exits.h"
+#include "probe_arch/displaced_code.h"
 #include "symbols/demangle.h"
 #include "unwind/unwind_tables.h"
-#include "probe_arch/displaced_code.h"
 
 namespace heapspy {
 namespace {
@@ -118,7 +118,9 @@ class Finder {
   // unwind tables have to confirm it.
   std::optional<Symbol> function_at_offset(std::string_view name) const {
     const std::string file = std::string(base_name(module_.path)) + "+0x";
-    const auto offset = name.starts_with(file) ? parse_integer<std::uint64_t>(name.substr(file.size()), 16) : std::nullopt;
+    const auto offset = name.starts_with(file)
+                            ? parse_integer<std::uint64_t>(name.substr(file.size()), 16)
+                            : std::nullopt;
     if (!offset || !has_jump_breakpoints) return std::nullopt;
     const UnwindTables tables(module_);
     const Address entry = module_.at(*offset);

@@ -59,7 +59,8 @@ HEAPSPY_MESSAGE(WatchStatus, at<1>(it.watched), at<2>(it.is_attached), at<3>(it.
                 at<4>(it.allocator), at<5>(it.statistics), at<6>(it.processor_time),
                 at<7>(it.longest_pause), at<8>(it.absent), at<9>(it.has_shortened_stacks),
                 at<10>(it.split_before), at<11>(it.split), at<12>(it.limit),
-                at<13>(it.resident_shares), at<14>(it.death), at<15>(it.fillings), at<16>(it.held), at<17>(it.fullest_shares), at<18>(it.copies))
+                at<13>(it.resident_shares), at<14>(it.death), at<15>(it.fillings), at<16>(it.held),
+                at<17>(it.fullest_shares), at<18>(it.copies))
 HEAPSPY_MESSAGE(WatchConfig, at<1>(it.pid), at<2>(it.command), at<3>(it.uses_traps),
                 at<4>(it.interval), at<5>(it.seed), at<6>(it.min_age), at<7>(it.is_from_start),
                 at<8>(it.follows_children), at<9>(it.has_own_pool), at<10>(it.wants_free_stacks),
@@ -74,7 +75,8 @@ HEAPSPY_MESSAGE(History::State, at<1>(it.closed), at<2>(it.open), at<3>(it.doubl
 HEAPSPY_MESSAGE(Outline::Point, at<1>(it.time), at<2>(it.amount))
 HEAPSPY_MESSAGE(Outline, at<1>(it.points))
 HEAPSPY_MESSAGE(PeakLog::Amount, at<1>(it.bytes), at<2>(it.variance))
-HEAPSPY_MESSAGE(PeakLog::Peak, at<1>(it.resident), at<2>(it.own), at<3>(it.time), at<4>(it.own_then), at<5>(it.blocks_then), at<6>(it.sites), at<7>(it.outline))
+HEAPSPY_MESSAGE(PeakLog::Peak, at<1>(it.resident), at<2>(it.own), at<3>(it.time),
+                at<4>(it.own_then), at<5>(it.blocks_then), at<6>(it.sites), at<7>(it.outline))
 HEAPSPY_MESSAGE(CheckpointEnded, at<1>(it.first_size), at<2>(it.last_size), at<3>(it.most_grown),
                 at<4>(it.anonymous), at<5>(it.address_space), at<6>(it.time), at<7>(it.peak))
 HEAPSPY_MESSAGE(Tally, at<1>(it.bytes), at<2>(it.blocks), at<3>(it.variance),
@@ -126,7 +128,8 @@ HEAPSPY_MESSAGE(HolderUser, at<1>(it.path), at<2>(it.entries))
 HEAPSPY_MESSAGE(Holder, at<1>(it.path), at<2>(it.type), at<3>(it.blocks), at<4>(it.retained_bytes),
                 at<5>(it.certain), at<6>(it.reachable_bytes), at<7>(it.entries),
                 at<8>(it.shared_bytes), at<9>(it.shared_with), at<10>(it.contents),
-                at<11>(it.named), at<12>(it.element_type), at<13>(it.used_by), at<14>(it.branch), at<15>(it.proportional_bytes))
+                at<11>(it.named), at<12>(it.element_type), at<13>(it.used_by), at<14>(it.branch),
+                at<15>(it.proportional_bytes))
 HEAPSPY_MESSAGE(HolderBranch, at<1>(it.parent), at<2>(it.name), at<3>(it.type), at<4>(it.blocks),
                 at<5>(it.bytes), at<6>(it.path), at<7>(it.id), at<8>(it.module), at<9>(it.build_id),
                 at<10>(it.address), at<11>(it.proportional_bytes))
@@ -138,7 +141,8 @@ HEAPSPY_MESSAGE(SiteHolder, at<1>(it.path), at<2>(it.type), at<3>(it.is_typed), 
                 at<9>(it.is_recycled), at<10>(it.is_dict_keys), at<11>(it.is_internal),
                 at<12>(it.pool_calls), at<13>(it.id), at<14>(it.is_garbage), at<15>(it.block_type),
                 at<16>(it.growth))
-HEAPSPY_MESSAGE(CopiedContents, at<1>(it.holders), at<2>(it.types), at<3>(it.by_reference_counts), at<4>(it.by_collector))
+HEAPSPY_MESSAGE(CopiedContents, at<1>(it.holders), at<2>(it.types), at<3>(it.by_reference_counts),
+                at<4>(it.by_collector))
 HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyped),
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),
@@ -146,7 +150,8 @@ HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyp
                 at<14>(it.labels), at<15>(it.grown), at<16>(it.copied), at<17>(it.others_bytes))
 HEAPSPY_MESSAGE(FirstCount, at<1>(it.walked_at), at<2>(it.lost_by_class))
 HEAPSPY_MESSAGE(FullestHolder, at<1>(it.path), at<2>(it.bytes), at<3>(it.scanned_at))
-HEAPSPY_MESSAGE(Pool, at<1>(it.slot_sizes), at<2>(it.alloc), at<3>(it.free), at<4>(it.one_size_for_all))
+HEAPSPY_MESSAGE(Pool, at<1>(it.slot_sizes), at<2>(it.alloc), at<3>(it.free),
+                at<4>(it.one_size_for_all))
 HEAPSPY_MESSAGE(CodeLocation, at<1>(it.module), at<2>(it.offset))
 HEAPSPY_MESSAGE(DropEvidence::Support, at<1>(it.kept), at<2>(it.freed), at<3>(it.share))
 HEAPSPY_MESSAGE(DropEvidence::Exit, at<1>(it.kind), at<2>(it.stack), at<3>(it.path),
@@ -165,7 +170,8 @@ HEAPSPY_MESSAGE(WatchNotes, at<1>(it.blind_spots), at<2>(it.leftovers), at<3>(it
                 at<4>(it.type_names), at<5>(it.heap_before), at<6>(it.scan), at<7>(it.scanned_at),
                 at<8>(it.scan_obstacle), at<9>(it.scan_obstacle_kind), at<10>(it.notices),
                 at<11>(it.child_programs), at<12>(it.holdings), at<13>(it.first_count),
-                at<14>(it.drops), at<15>(it.exit_obstacle), at<16>(it.count_obstacle), at<17>(it.fullest_holders), at<18>(it.pools))
+                at<14>(it.drops), at<15>(it.exit_obstacle), at<16>(it.count_obstacle),
+                at<17>(it.fullest_holders), at<18>(it.pools), at<19>(it.scanned_for_peak_at))
 HEAPSPY_MESSAGE(WatchEnded)
 
 // An item of a map.

@@ -88,7 +88,7 @@ void RecordingWriter::write_checkpoint() {
   const MemoryGauge& memory = observed_.memory;
   write(CheckpointEnded{memory.first, memory.last, memory.most_grown, memory.anonymous.state(),
                         memory.address_space.state(), observed_.watched,
- observed_.ledger.peak_log().settled()});
+                        observed_.ledger.peak_log().settled()});
   write_status();
   flush();
 

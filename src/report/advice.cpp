@@ -7,15 +7,15 @@
 #include <set>
 #include <string_view>
 
+#include "report/copy_phrases.h"
 #include "report/drop_phrases.h"
 #include "report/frames.h"
 #include "report/holder_phrases.h"
+#include "report/peak_phrases.h"
 #include "report/phrases.h"
+#include "report/pool_phrases.h"
 #include "report/process_order.h"
 #include "report/runtime_phrases.h"
-#include "report/peak_phrases.h"
-#include "report/copy_phrases.h"
-#include "report/pool_phrases.h"
 
 namespace heapspy {
 namespace {

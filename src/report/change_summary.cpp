@@ -138,7 +138,9 @@ void add_peak_change(const Report& report, const Report::PeakChange& peak, bool 
                                  format_bytes(peak.resident_bytes), word_for(peak.change));
   if (!has_other_news && report.findings.empty()) {
     text = std::exchange(summary.headline.text, text);
-    summary.tone = peak.change == Change::worse ? growing : peak.change == Change::same ? plain : steady;
+    summary.tone = peak.change == Change::worse  ? growing
+                   : peak.change == Change::same ? plain
+                                                 : steady;
   }
   summary.sentences.insert(summary.sentences.begin(), std::move(text));
   SizeChanges parts = peak.parts;

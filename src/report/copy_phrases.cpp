@@ -51,7 +51,8 @@ std::string copied_contents_text(const Report::Process& process) {
   const auto types = leading(contents.types, copied_bytes_of(process), "of");
   const auto holders = leading(contents.holders, copied_bytes_of(process), "is held by");
   std::vector<std::string> sentences;
-  if (!types.empty()) sentences.push_back(fmt::format("Those pages have {}.", fmt::join(types, ", ")));
+  if (!types.empty())
+    sentences.push_back(fmt::format("Those pages have {}.", fmt::join(types, ", ")));
   if (!holders.empty())
     sentences.push_back(fmt::format("Of what is on them, {}.", fmt::join(holders, ", and ")));
   if (contents.by_collector)
@@ -79,7 +80,8 @@ std::string step_for_copying(const Report::Process& process) {
     return arrays + " gc.freeze() would not stop this, since it is not the collector that writes.";
   return fmt::format(
       "Keep what each process writes apart from {}, or put what all of them write into shared "
-      "memory. If it allocates in holes that it has inherited, call malloc_trim(0) before the fork.",
+      "memory. If it allocates in holes that it has inherited, call malloc_trim(0) before the "
+      "fork.",
       has_holder ? "the rest of " + data : "what they only read");
 }
 

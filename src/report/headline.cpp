@@ -5,13 +5,13 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "report/copy_phrases.h"
 #include "report/coverage.h"
 #include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/runtime_phrases.h"
-#include "report/copy_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -128,7 +128,8 @@ std::string watch_headline(const Report::Process& process) {
     case Headline::peak:
       return process.death ? "It has not been shown to leak."
              : balance.rise_bytes
-                 ? fmt::format("It has kept {} of that, but has not been shown to keep growing.", rise)
+                 ? fmt::format("It has kept {} of that, but has not been shown to keep growing.",
+                               rise)
                  : "It gave that back, and no leak was seen.";
     case Headline::shared_memory:
       return fmt::format(
@@ -282,7 +283,8 @@ std::string service_headline(const Report& report, const Processes& all) {
   if (report.is_only_a_scan()) return service_scan_headline(report, all);
   const Report::Process& worst = *all.front();
   const Headline headline = worst.balance.headline;
-  if (headline == Headline::peak) return diagnosis_text(report, worst) + service_losses_text(std::span(all).subspan(1), all);
+  if (headline == Headline::peak)
+    return diagnosis_text(report, worst) + service_losses_text(std::span(all).subspan(1), all);
   if (headline == Headline::losing || headline == Headline::growing)
     return service_rate_headline(all);
   std::string text = diagnosis_text(report, worst);

@@ -50,7 +50,8 @@ void add_tree(Report& result, const Report::Process& process, const Report::Scan
     stacks.push_back(called_from(above, name + (says_more ? ": " + branch.type : ""), result));
     const std::uint64_t bytes =
         is_of_several ? branch.proportional_bytes.value_or(branch.bytes) : branch.bytes;
-    if (bytes > 0) add_site(result, process, stacks.back(), Verdict::undecided, branch.blocks, bytes);
+    if (bytes > 0)
+      add_site(result, process, stacks.back(), Verdict::undecided, branch.blocks, bytes);
   }
 }
 

@@ -104,7 +104,10 @@ std::vector<HolderSum> sum_holders(std::span<const Report::Process> processes, b
     const HolderTree tree(*process.scan);
     for (const Holder& holder : *process.scan->holders) {
       if (is_known(holder) != known) continue;
-      HolderSum part{holder, {{&process, holder.bytes()}}, others_part(holder.bytes(), holder.proportional_bytes), holder.entries.value_or(0)};
+      HolderSum part{holder,
+                     {{&process, holder.bytes()}},
+                     others_part(holder.bytes(), holder.proportional_bytes),
+                     holder.entries.value_or(0)};
       HolderSteps steps;
       for (auto id = tree.branch_of(holder); id && processes.size() > 1; id = tree.parent_of(*id))
         steps.insert(steps.begin(), tree.step_of(*id));
@@ -134,8 +137,9 @@ std::string spread_text(const HolderSum& sum) {
       *std::ranges::max_element(sum.bytes_in, {}, [](const auto& entry) { return entry.second; });
   if (sum.bytes_in.size() == 1) return fmt::format("In pid {}", process->pid);
   if (sum.counted_again > sum.holder.bytes() / 10) {
-    return fmt::format("In {} processes, with the pages that they share counted once; pid {} has {}",
-                       sum.bytes_in.size(), process->pid, format_bytes(most));
+    return fmt::format(
+        "In {} processes, with the pages that they share counted once; pid {} has {}",
+        sum.bytes_in.size(), process->pid, format_bytes(most));
   }
   return fmt::format("Added up over {} processes; pid {} has most, {}", sum.bytes_in.size(),
                      process->pid, format_bytes(most));

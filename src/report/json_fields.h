@@ -62,7 +62,8 @@ PART(Report::Watch, FIELD(seconds, largest), FIELD(breakpoints), FIELD(exact, sm
 PART(Report::Resident, FIELD(heap_bytes), FIELD(allocator_free_bytes), FIELD(anonymous_bytes),
      FIELD(stack_bytes), FIELD(file_bytes), FIELD(shared_bytes))
 PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mapping_bytes),
-     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes), FIELD(shared_bytes), FIELD(copied_bytes))
+     FIELD(file_bytes), FIELD(stack_bytes), FIELD(unexplained_bytes), FIELD(shared_bytes),
+     FIELD(copied_bytes))
 PART(Report::LostGroup, FIELD(size), FIELD(type), FIELD(blocks), FIELD(indirect_blocks),
      FIELD(contents))
 PART(Report::Module, FIELD(path), FIELD(build_id))
@@ -79,7 +80,8 @@ PART(Holder, FIELD(path), FIELD(type), FIELD(blocks), FIELD(retained_bytes), FIE
      if_set(FIELD(contents)), FIELD(named), FIELD(element_type), if_set(FIELD(used_by)),
      FIELD(branch), FIELD(largest), FIELD(parts), FIELD(types), FIELD(proportional_bytes))
 PART(HolderBranch, FIELD(parent), FIELD(name), FIELD(type), FIELD(blocks), FIELD(bytes),
-     FIELD(path), FIELD(id), FIELD(module), FIELD(build_id), FIELD(address), FIELD(proportional_bytes))
+     FIELD(path), FIELD(id), FIELD(module), FIELD(build_id), FIELD(address),
+     FIELD(proportional_bytes))
 PART(OpaqueField, FIELD(field), FIELD(type), FIELD(bytes))
 PART(LostCycle, FIELD(fields))
 PART(InspectedType, FIELD(name), FIELD(blocks), FIELD(bytes), FIELD(inferred), FIELD(lost_blocks),
@@ -99,9 +101,13 @@ PART(CopiedContents, FIELD(holders), FIELD(types), FIELD(by_reference_counts), F
 PART(Report::Copying, FIELD(still_shared_bytes), FIELD(bytes_per_second), FIELD(contents))
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),
      FIELD(growth_bytes_per_second), FIELD(history), FIELD(resident), FIELD(growth),
-     FIELD(limit_bytes), FIELD(seconds_to_limit), FIELD(earlier_peak_bytes), FIELD(proportional_bytes), FIELD(copying))
-PART(PeakPart, FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset), FIELD(live_bytes), FIELD(error_bytes), FIELD(holder))
-PART(Peak, FIELD(resident_bytes), FIELD(at_seconds), FIELD(shape), FIELD(rise_bytes), FIELD(from_seconds), FIELD(seconds), FIELD(times), FIELD(live_bytes), FIELD(requested_bytes), FIELD(parts))
+     FIELD(limit_bytes), FIELD(seconds_to_limit), FIELD(earlier_peak_bytes),
+     FIELD(proportional_bytes), FIELD(copying))
+PART(PeakPart, FIELD(function), FIELD(file), FIELD(line), FIELD(module), FIELD(offset),
+     FIELD(live_bytes), FIELD(error_bytes), FIELD(holder))
+PART(Peak, FIELD(resident_bytes), FIELD(at_seconds), FIELD(shape), FIELD(rise_bytes),
+     FIELD(from_seconds), FIELD(seconds), FIELD(times), FIELD(live_bytes), FIELD(requested_bytes),
+     if_set(FIELD(scanned)), FIELD(parts))
 PART(Report::FunctionCalls, FIELD(function), FIELD(allocated), FIELD(freed))
 PART(Report::SizeRow, FIELD(size), FIELD(largest_size), FIELD(allocated), FIELD(freed),
      FIELD(live_bytes), FIELD(functions))
@@ -122,9 +128,9 @@ PART(Balance, FIELD(headline), FIELD(rising_bytes_per_second), if_set(FIELD(has_
      if_set(FIELD(holds_older_losses)), if_set(FIELD(peak_comes_first)))
 PART(Report::Process, FIELD(pid), inferable(FIELD(kind)), FIELD(command), FIELD(allocator),
      FIELD(end), FIELD(diagnosis), FIELD(seconds), FIELD(death), FIELD(restored),
-     FIELD(wait_seconds), FIELD(memory), FIELD(peak), FIELD(scan), FIELD(stats), FIELD(start), FIELD(children),
-     FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap), FIELD(instance),
-     inferable(FIELD(balance)))
+     FIELD(wait_seconds), FIELD(memory), FIELD(peak), FIELD(scan), FIELD(stats), FIELD(start),
+     FIELD(children), FIELD(core), FIELD(runtime), FIELD(runtime_module), FIELD(runtime_heap),
+     FIELD(instance), inferable(FIELD(balance)))
 PART(Report::Frame, FIELD(function), FIELD(symbol), FIELD(file), FIELD(line), FIELD(inlined),
      FIELD(language), FIELD(approximate), FIELD(module), FIELD(offset), FIELD(source),
      FIELD(build_id), inferable(FIELD(role)))
@@ -149,7 +155,8 @@ PART(Report::Site, FIELD(pid), FIELD(process), FIELD(verdict, smallest),
      FIELD(suspect_bytes, sum), FIELD(unknown_bytes, sum), FIELD(oldest_age_seconds, largest),
      FIELD(mean_age_seconds, dropped), FIELD(history, dropped), FIELD(lost_bytes, sum),
      FIELD(lost_blocks, sum), FIELD(indirectly_lost_bytes, sum), FIELD(older_lost_bytes, sum),
-     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(peak_bytes, sum), FIELD(peak_error_bytes, dropped), FIELD(peak_holder, first_known), FIELD(structure),
+     FIELD(older_lost_blocks, sum), FIELD(pinned_bytes, sum), FIELD(peak_bytes, sum),
+     FIELD(peak_error_bytes, dropped), FIELD(peak_holder, first_known), FIELD(structure),
      FIELD(held_by, first_known), inferable(FIELD(holder_path, first_known)),
      FIELD(holder, first_known), FIELD(holder_type, first_known), FIELD(holder_depth, first_known),
      FIELD(pool_calls, first_known), FIELD(pool, first_known), FIELD(held_by_python, first_known),
@@ -167,7 +174,8 @@ PART(Report::SizeChange, FIELD(name), FIELD(bytes_before), FIELD(bytes), FIELD(b
      FIELD(blocks))
 PART(Report::Suppression, FIELD(rule), FIELD(file), FIELD(line), FIELD(sites), FIELD(leaking_sites),
      FIELD(live_bytes))
-PART(Report::PeakChange, FIELD(resident_bytes_before), FIELD(resident_bytes), FIELD(change), FIELD(notable), FIELD(parts))
+PART(Report::PeakChange, FIELD(resident_bytes_before), FIELD(resident_bytes), FIELD(change),
+     FIELD(notable), FIELD(parts))
 PART(Report::Comparison, FIELD(live_bytes_before), FIELD(by_bytes), FIELD(fixed), FIELD(unknown),
      FIELD(comparable), FIELD(lost_bytes_before), FIELD(lost_bytes), FIELD(lost_change),
      FIELD(lost_in_doubt), FIELD(holders), FIELD(types), FIELD(peak))

@@ -8,9 +8,9 @@
 #include <functional>
 
 #include "report/frames.h"
+#include "report/peak_phrases.h"
 #include "report/phrases.h"
 #include "report/runtime_phrases.h"
-#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {

@@ -35,6 +35,7 @@ struct Peak {
   std::uint64_t times = 1;
   std::uint64_t live_bytes = 0;
   std::uint64_t requested_bytes = 0;
+  bool scanned = false;
   std::vector<PeakPart> parts;
 };
 

@@ -6,8 +6,8 @@
 
 #include "report/frames.h"
 #include "report/holder_phrases.h"
-#include "report/runtime_phrases.h"
 #include "report/phrases.h"
+#include "report/runtime_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -32,9 +32,10 @@ std::string source_text(const Peak& peak) {
     return " Most of that rise is in no block or mapping that was sampled.";
   const PeakPart& part = peak.parts.front();
   const std::string size = format_bytes(part.live_bytes);
-  const std::string lead = part.live_bytes > bytes_to_explain(peak) / 2
-                               ? fmt::format("{}{} of that is", is_rough(part) ? "About " : "", size)
-                               : fmt::format("Its largest part, {}{}, is", is_rough(part) ? "about " : "", size);
+  const std::string lead =
+      part.live_bytes > bytes_to_explain(peak) / 2
+          ? fmt::format("{}{} of that is", is_rough(part) ? "About " : "", size)
+          : fmt::format("Its largest part, {}{}, is", is_rough(part) ? "about " : "", size);
   return fmt::format(" {} from {}{}.", lead, part_text(part),
                      part.holder ? ", held by " + *part.holder : "");
 }
@@ -45,10 +46,10 @@ std::string height_text(const Report::Process& process, const Peak& peak) {
   const std::string length = format_duration(Seconds(peak.seconds));
   switch (peak.shape) {
     case spike:
-      return fmt::format("Peak: {} resident, {}, for {}.{}", size, when, length,
-                         peak.times > 1
-                             ? fmt::format(" It came near that {}.", format_count(peak.times, "time"))
-                             : "");
+      return fmt::format(
+          "Peak: {} resident, {}, for {}.{}", size, when, length,
+          peak.times > 1 ? fmt::format(" It came near that {}.", format_count(peak.times, "time"))
+                         : "");
     case cycle:
       return fmt::format("It rises and falls in a cycle, to {} at the most.", size);
     case kept:
@@ -143,11 +144,13 @@ std::string step_for_peak(const Report& report, const Report::Process& process) 
   const Report::Site* const site = largest_site_at_peak(report, process);
   if (site == nullptr || is_mostly_unsampled(peak)) {
     if (const OpaqueRuntime* const runtime = opaque_runtime_of(process))
- return runtime_advice(runtime->how_to_see_heap, process);
+      return runtime_advice(runtime->how_to_see_heap, process);
     return report.watch.exact || report.watch.sample_interval
                ? "The program may have an allocator of its own: name it with --alloc and --free."
-               : "Watch again with --sample-interval 256k, since the budget may have had no samples "
-                 "left for it. If that shows no more, it went into older blocks or into an allocator "
+               : "Watch again with --sample-interval 256k, since the budget may have had no "
+                 "samples "
+                 "left for it. If that shows no more, it went into older blocks or into an "
+                 "allocator "
                  "of the program's own, which --alloc and --free can name.";
   }
   const PeakPart& part = peak.parts.front();
@@ -155,8 +158,14 @@ std::string step_for_peak(const Report& report, const Report::Process& process) 
       "Have {} keep less at one time: work in batches, or put a limit on {}.", part_text(part),
       part.holder ? "what goes into " + *part.holder : "what one request may take");
   if (part.holder || site->resident_bytes) return step;
+  if (peak.scanned) {
+    return step +
+           " The scan did not find its holder in time. With --scan-stopped --max-pause 10s, the "
+           "process is held still for that.";
+  }
   // A scan takes a while, so it has to start on the way up.
-  const std::uint64_t halfway = peak.resident_bytes - std::min(peak.resident_bytes, peak.rise_bytes / 2);
+  const std::uint64_t halfway =
+      peak.resident_bytes - std::min(peak.resident_bytes, peak.rise_bytes / 2);
   return fmt::format("{} To see what holds it, watch with --scan-above {}M.", step, halfway >> 20);
 }
 

@@ -12,8 +12,8 @@
 #include "base/text.h"
 #include "report/frames.h"
 #include "report/holder_phrases.h"
-#include "report/words.h"
 #include "report/pool_phrases.h"
+#include "report/words.h"
 
 namespace heapspy {
 namespace {
@@ -104,7 +104,8 @@ std::string figures_text(const Report::Site& site) {
 }  // namespace
 
 std::string quoted_word(const std::string& word) {
-  if (!word.empty() && word.find_first_of(" \t\n'\"\\`$;&|<>()*?[]{}#~!") == std::string::npos) return word;
+  if (!word.empty() && word.find_first_of(" \t\n'\"\\`$;&|<>()*?[]{}#~!") == std::string::npos)
+    return word;
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
   return quoted + "'";
@@ -222,20 +223,22 @@ std::string death_text(const Report::Process& process) {
   const Report::Death& death = *process.death;
   const std::string text = fmt::format("Process {} was killed by {}", process.pid, death.name);
   if (death.in_stub)
-    return text + " in heapspy's stub. That is a bug in heapspy: please report it, with this report.";
+    return text +
+           " in heapspy's stub. That is a bug in heapspy: please report it, with this report.";
   if (!death.oom_killed) return text + ".";
   if (!*death.oom_killed) return text + ". The kernel has counted no kill for lack of memory.";
   const auto limit = process.memory ? process.memory->limit_bytes : std::nullopt;
-  return fmt::format("{}, from the kernel's OOM killer.{}", text,
-                     limit ? fmt::format(" The limit of its control group is {}.", format_bytes(*limit))
-                           : "");
+  return fmt::format(
+      "{}, from the kernel's OOM killer.{}", text,
+      limit ? fmt::format(" The limit of its control group is {}.", format_bytes(*limit)) : "");
 }
 
 std::vector<std::string> site_sentences(const Report& report, const Report::Site& site) {
   std::vector sentences = {figures_text(site)};
   if (site.type && is_leak(site.verdict))
     sentences.push_back("Its blocks are of type " + shortened(*site.type, 200));
-  if (site.pool) sentences.push_back("They are a pool's, and are cut into " + slots_text(*site.pool));
+  if (site.pool)
+    sentences.push_back("They are a pool's, and are cut into " + slots_text(*site.pool));
   if (site.runtime_heap) sentences.emplace_back("It is part of the runtime's own heap");
   if (site.filling) sentences.emplace_back("What grows is the part that has been written to");
   if (site.counted)

@@ -27,12 +27,14 @@ const Report::Site* find_leading_pool(const Report& report) {
   }
   // A pool grows in steps, which a short watch has too few of for a finding.
   std::ranges::for_each(report.sites, consider);
-  const Report::Process* const process = largest != nullptr ? process_of(report, *largest) : nullptr;
+  const Report::Process* const process =
+      largest != nullptr ? process_of(report, *largest) : nullptr;
   if (process == nullptr || process->is_finished() || process->diagnosis != Diagnosis::undecided)
     return nullptr;
   double pooled = 0;
   for (const Report::Site& site : report.sites)
-    pooled += site.pool && site.process == largest->process ? static_cast<double>(site.resident()) : 0;
+    pooled +=
+        site.pool && site.process == largest->process ? static_cast<double>(site.resident()) : 0;
   return pooled >= process->balance.rise_bytes.value_or(0) / 2 ? largest : nullptr;
 }
 
@@ -42,7 +44,11 @@ std::string slots_text(const Pool& pool) {
   const std::size_t shown = std::min(most, pool.slot_sizes.size());
   for (std::size_t index = 0; index < shown; ++index) {
     const bool is_last = index + 1 == pool.slot_sizes.size();
-    text += fmt::format("{}{} B", index == 0 ? "" : is_last ? " and " : ", ", number_text(pool.slot_sizes[index]));
+    text += fmt::format("{}{} B",
+                        index == 0 ? ""
+                        : is_last  ? " and "
+                                   : ", ",
+                        number_text(pool.slot_sizes[index]));
   }
   return shown < pool.slot_sizes.size() ? text + " and other sizes" : text;
 }
@@ -58,13 +64,15 @@ std::string pool_text(const Report& report, const Report::Site& site) {
 
 std::string step_for_pool(const Pool& pool) {
   if (pool.alloc) {
-    return fmt::format("Watch the pool's own functions, to see which line keeps its slots{}:",
-                       pool.one_size_for_all
-                           ? ". No argument is known to give their size, so all will count as of one size"
-                           : "");
+    return fmt::format(
+        "Watch the pool's own functions, to see which line keeps its slots{}:",
+        pool.one_size_for_all
+            ? ". No argument is known to give their size, so all will count as of one size"
+            : "");
   }
   return fmt::format(
-      "Watch the pool's own functions, with --alloc FUNC:={} and --free FUNC:PTR_ARG. heapspy could "
+      "Watch the pool's own functions, with --alloc FUNC:={} and --free FUNC:PTR_ARG. heapspy "
+      "could "
       "not find them. If they are inlined, build the program with them marked noinline.",
       pool.slot_sizes.empty() ? 0 : pool.slot_sizes.front());
 }

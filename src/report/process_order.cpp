@@ -22,10 +22,11 @@ auto severity(const Report::Process& process, bool goes_by_rate, bool goes_by_sc
   const bool is_in_doubt =
       process.kind == ProcessKind::watched && !is_idle && process.diagnosis == Diagnosis::undecided;
   return std::tuple(troubled, goes_by_rate && troubled ? std::max(rate, 0.0) : 0,
-                    troubled ? lost_bytes_of(process, goes_by_scan) : 0,
-                    balance.peak_comes_first, is_copying, balance.losses.has_any_without_sites(), process.runtime_heap.has_value(),
-                    is_in_doubt && goes_by_rate, !is_idle, balance.leaking_bytes_per_second,
-                    process.scan ? process.scan->in_use_bytes : 0, resident_bytes_of(process));
+                    troubled ? lost_bytes_of(process, goes_by_scan) : 0, balance.peak_comes_first,
+                    is_copying, balance.losses.has_any_without_sites(),
+                    process.runtime_heap.has_value(), is_in_doubt && goes_by_rate, !is_idle,
+                    balance.leaking_bytes_per_second, process.scan ? process.scan->in_use_bytes : 0,
+                    resident_bytes_of(process));
 }
 
 }  // namespace

@@ -13,13 +13,13 @@
 #include "base/holdings.h"
 #include "base/inspection.h"
 #include "base/notice.h"
+#include "base/pool.h"
 #include "base/runtime_kind.h"
 #include "base/scan_result.h"
 #include "base/verdict.h"
 #include "report/balance.h"
 #include "report/drop.h"
 #include "report/peak.h"
-#include "base/pool.h"
 
 namespace heapspy {
 

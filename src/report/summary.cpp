@@ -7,16 +7,16 @@
 #include <set>
 
 #include "report/change_summary.h"
+#include "report/copy_phrases.h"
 #include "report/headline.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
 #include "report/memory_phrases.h"
+#include "report/peak_phrases.h"
 #include "report/phrases.h"
+#include "report/pool_phrases.h"
 #include "report/runtime_phrases.h"
 #include "report/words.h"
-#include "report/peak_phrases.h"
-#include "report/copy_phrases.h"
-#include "report/pool_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -219,18 +219,22 @@ class Summariser {
       all += each->memory->growth->copied_bytes.value_or(0);
     }
     if (most == nullptr) return;
-    const bool is_the_headline = most == &worst() && most->balance.headline == Headline::copied_pages;
+    const bool is_the_headline =
+        most == &worst() && most->balance.headline == Headline::copied_pages;
     std::vector<std::string> sentences;
     if (!is_the_headline) {
-      sentences.push_back(copying_text(*most) +
-                          (report_.processes.size() > 1 ? fmt::format(" That is pid {}.", most->pid) : ""));
+      sentences.push_back(copying_text(*most) + (report_.processes.size() > 1
+                                                     ? fmt::format(" That is pid {}.", most->pid)
+                                                     : ""));
     }
     sentences.push_back(copied_contents_text(*most));
     if (processes > 1)
-      sentences.push_back(fmt::format("In all, {} processes have copied {}.", processes, format_bytes(all)));
+      sentences.push_back(
+          fmt::format("In all, {} processes have copied {}.", processes, format_bytes(all)));
     std::erase(sentences, "");
-    summary_.sentences.insert(is_the_headline ? summary_.sentences.begin() : summary_.sentences.end(),
-                              sentences.begin(), sentences.end());
+    summary_.sentences.insert(
+        is_the_headline ? summary_.sentences.begin() : summary_.sentences.end(), sentences.begin(),
+        sentences.end());
   }
 
   void add_peak() {

@@ -66,10 +66,10 @@ constexpr auto words_for(Reason /*type*/) {
                    "level", "transient", "replacing", "awaiting-collection", "too-little-evidence");
 }
 constexpr auto words_for(Headline /*type*/) {
-  return word_list("lost-at-exit", "runtime-heap", "fragmenting", "unexplained", "copied-pages", "losing",
-                   "growing", "clean-at-exit", "much-lost", "much-free", "small-leak", "peak",
-                   "shared-memory", "steady", "suppressed", "few-blocks", "levelling-off", "risen",
-                   "idle", "no-allocations", "too-early", "scanned");
+  return word_list("lost-at-exit", "runtime-heap", "fragmenting", "unexplained", "copied-pages",
+                   "losing", "growing", "clean-at-exit", "much-lost", "much-free", "small-leak",
+                   "peak", "shared-memory", "steady", "suppressed", "few-blocks", "levelling-off",
+                   "risen", "idle", "no-allocations", "too-early", "scanned");
 }
 
 template <typename Enum>

@@ -270,7 +270,8 @@ class Scan {
       pinning_[size].variance += pinned * pinned * block.weight * (block.weight - 1);
     }
     if (state == CellState::reached &&
- !request_.is_slot(block, heap_.index.contents(place->cell).size())) details.reached.offer(place->cell, paths_compared);
+        !request_.is_slot(block, heap_.index.contents(place->cell).size()))
+      details.reached.offer(place->cell, paths_compared);
     if (state == CellState::uncollected) fate.uncollected_bytes += bytes;
     if (!is_lost(state)) return;
     const bool is_indirect = state == CellState::lost_indirectly;

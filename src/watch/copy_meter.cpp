@@ -47,7 +47,8 @@ bool CopyMeter::read_pages(std::span<const MappingUsage> usage) {
     };
     if (!residency.for_each_anonymous(entry.mapping.range, add)) return false;
   }
-  if (are_frames_hidden) thin_evenly(fresh, std::max(read_minor_faults(pid), faults_) - faults_before);
+  if (are_frames_hidden)
+    thin_evenly(fresh, std::max(read_minor_faults(pid), faults_) - faults_before);
   shared_ = std::move(shared);
   copied_.clear();
   std::ranges::merge(still_copied, fresh, std::back_inserter(copied_));

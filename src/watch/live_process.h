@@ -5,12 +5,12 @@
 
 #include "analysis/frame_namer.h"
 #include "ledger/observations.h"
+#include "pools/pool_search.h"
 #include "probe/gobject_types.h"
 #include "probe/probe.h"
+#include "watch/copy_meter.h"
 #include "watch/options.h"
 #include "watch/page_meter.h"
-#include "watch/copy_meter.h"
-#include "pools/pool_search.h"
 
 namespace heapspy {
 

@@ -169,7 +169,7 @@ ScanRequest Scanner::make_request() const {
                       .wants_contents = options_.scan.show_contents,
                       .python_shutdown = python_shutdown_,
                       .has_inherited_blocks = options_.is_forked,
-.has_own_pool = observed_.config.has_own_pool};
+                      .has_own_pool = observed_.config.has_own_pool};
   if (drops_ != nullptr) request.asked_about = drops_->blocks_to_ask_about();
   request.copied_pages = live_.copies.copied_pages();
   const Seconds latest = observed_.watched - options_.min_age;
@@ -215,7 +215,7 @@ void Scanner::scan_stopped(const std::optional<ExitCall>& exiting) {
     job.scanned = scan_heap(*job.image, job.request, job.progress);
     if (call.stage == ExitStage::python_collects)
       python_shutdown_.note(*job.image, job.scanned->heap);
-    if (exiting && has_anything_to_name()) add_holdings(job);
+    if (job.is_for_peak || (exiting && has_anything_to_name())) add_holdings(job);
   });
   job.limits.note_process_resumed();
 }
@@ -258,13 +258,15 @@ void Scanner::scan_running(Job& job) const {
     job.image->pause_and_copy({});
     job.scanned = scan_heap(*job.image, job.request, job.progress);
   }
-  add_holdings(job);
+  if (!job.holdings.has_holders) add_holdings(job);
 }
 
-void Scanner::start(Probe* probe) {
+void Scanner::start(Probe* probe, bool is_for_peak) {
   console_.restart_progress();
   attempt([&] {
     Job& job = prepare(probe, false);
+    job.is_for_peak = is_for_peak;
+    if (is_for_peak) observed_.scanned_for_peak_at = job.start;
     if (options_.scan.stopped) {
       scan_stopped(std::nullopt);
       job.image->is_running = true;

@@ -46,7 +46,9 @@ class Scanner {
 
   // Unless the process is to be stopped for it, the scan goes on in the background. The probe, if
   // there is one, has to stay attached meanwhile, and its events have to be shown to `note`.
-  void start(Probe* probe);
+  // A peak may be over soon, so a process that is stopped for one stays so until its holders are
+  // known.
+  void start(Probe* probe, bool is_for_peak = false);
   void note(const Event& event);
   // Lets it get on. False when there is none, or it has ended.
   bool goes_on(Seconds patience = {});
@@ -92,6 +94,7 @@ class Scanner {
     std::atomic<const char*> stage = "starting";
     std::atomic<double> share = 0;
     bool is_first_count = false;
+    bool is_for_peak = false;
     HolderSizes sizes;       // Of that.
     bool has_ended = false;  // The browser may still read debug information.
     const ScanProgress progress = [this](const char* new_stage, double new_share) {

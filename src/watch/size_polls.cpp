@@ -25,18 +25,19 @@ std::optional<std::uint64_t> SizePolls::surge() const {
   return surge_ ? std::optional(size - std::min(size, surge_->from)) : std::nullopt;
 }
 
-// A surge takes samples from quiet code, where rare leaks are. So a process that rises and falls all
-// the time has them for a fifth of the time at most, unless it comes to a new height.
+// A surge takes samples from quiet code, where rare leaks are. So a process that rises and falls
+// all the time has them for a fifth of the time at most, unless it comes to a new height.
 void SizePolls::follow_surge(Seconds now, std::uint64_t size_before, bool is_at_new_height) {
   constexpr double bytes_per_second = 10 << 20;
   constexpr Seconds pause_that_ends_one{0.25};
   constexpr Seconds head_start{3};
   const Seconds step = now - std::exchange(last_poll_, now);
   if (surge_) time_in_surges_ += step;
-  const double rise = static_cast<double>(live_.observed.memory.last.anonymous) -
-                      static_cast<double>(size_before);
+  const double rise =
+      static_cast<double>(live_.observed.memory.last.anonymous) - static_cast<double>(size_before);
   // An allocator takes memory in steps, which says nothing of its pace.
-  const bool is_quick = rise >= std::max(bytes_per_second * step.count(), is_racing_ ? 1.0 : leap / 2.0);
+  const bool is_quick =
+      rise >= std::max(bytes_per_second * step.count(), is_racing_ ? 1.0 : leap / 2.0);
   if (is_quick && (is_at_new_height || time_in_surges_ < head_start + now / 5))
     surge_ = {surge_ ? surge_->from : size_before, now + pause_that_ends_one};
   if (surge_ && now > surge_->until) surge_.reset();

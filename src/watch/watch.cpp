@@ -3,15 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 #include <memory>
 #include <random>
 #include <string>
 #include <utility>
 #include <vector>
-#include <csignal>
 
 #include "analysis/drop_leads.h"
 #include "analysis/report_builder.h"
+#include "attach/oom_kills.h"
 #include "attach/pause.h"
 #include "attach/relatives.h"
 #include "base/error.h"
@@ -31,7 +32,6 @@
 #include "watch/scan_schedule.h"
 #include "watch/scanner.h"
 #include "watch/size_polls.h"
-#include "attach/oom_kills.h"
 
 namespace heapspy {
 namespace {
@@ -99,8 +99,8 @@ class Watch final : public WatchSource, public EventSink {
   bool step() override {
     const Seconds left = options_.duration.value_or(Seconds::max()) - clock_.elapsed();
     if (left <= Seconds::zero()) return false;
-    probe_->pump(std::min(
-        {is_scanning_ ? Scanner::period : polls_.period(), drops_ ? drops_->period() : left, left}));
+    probe_->pump(std::min({is_scanning_ ? Scanner::period : polls_.period(),
+                           drops_ ? drops_->period() : left, left}));
     if (follower_ != nullptr && !follow()) return false;
     if (drops_) drops_->step();
     if (is_scanning_) follow_scan();
@@ -273,7 +273,7 @@ class Watch final : public WatchSource, public EventSink {
     observed_.watched = clock_.elapsed();
     if (purpose == ScanPurpose::first_count) return scanner_.start_first_count(probe_.get());
     live_.measure_memory(observed_.watched);
-    scanner_.start(probe_.get());
+    scanner_.start(probe_.get(), purpose == ScanPurpose::high_memory);
   }
 
   void follow_scan() {

@@ -171,6 +171,16 @@ def test_a_scan_above_a_size_gives_the_holder(start, spy):
     assert (rows["function"], rows["holder"]) == ("make_row", "build_export: rows")
 
 
+def test_a_process_that_is_held_for_the_scan_has_holders_at_its_kill(limit_memory, start, spy):
+    target = start("peaks", prefix=limit_memory(150 * MIB, swaps=False))
+    watch = spy(target, "--scan-above", "30%", "--scan-stopped", "--max-pause", "30s")
+    target.tell("flood")
+    [process] = watch.report()["processes"]
+    part = process["peak"]["parts"][0]
+    assert process["death"]["oom_killed"] is True and process["peak"]["scanned"]
+    assert (part["function"], part["holder"]) == ("make_row", "flood: rows")
+
+
 def test_a_limit_brings_a_scan_unless_heapspy_shares_it(limit_memory, start, spy):
     prefix = limit_memory(400 * MIB)
     target = start("peaks", prefix=prefix)

@@ -28,7 +28,8 @@ class Countdowns {
   }
   void leave_out_of_surge(std::uint32_t context) const {
     constexpr int doublings = 4;
-    if (level(context) <= surge_level()) stub::store(countdown_of(context), surge_level() + doublings);
+    if (level(context) <= surge_level())
+      stub::store(countdown_of(context), surge_level() + doublings);
   }
   void shorten_interval(std::uint32_t context, int halvings) const {
     constexpr int as_good_as_all = 3;

@@ -53,7 +53,8 @@ struct Signature {
   std::uint8_t output = 0;   // Where the block is stored, if the function returns 0 for success.
   bool nests = false;        // It may jump to another hooked function.
   Result result = Result::block;
-  std::uint32_t fixed_size = 0;  // For a function that allocates, and has no argument to say how much.
+  std::uint32_t fixed_size =
+      0;  // For a function that allocates, and has no argument to say how much.
 
   constexpr bool counts_references() const { return kind >= Kind::get; }
   constexpr bool may_restrict() const { return kind == Kind::prctl || kind == Kind::system_call; }

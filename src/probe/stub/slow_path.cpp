@@ -331,9 +331,9 @@ class SlowPath {
         is_sparing && next_random(lane_.random) >> (64 - Positions::ration_bits) == 0;
     const std::uint64_t known = is_sparing ? known_line() : 0;
     // A busy place whose samples cannot be brief gets as few full ones as the others do.
-    const bool is_rationed =
-        is_sparing && known == 0 && call_.odds.level != 0 && (samples & Lane::favoured) == 0 &&
-        call_.odds.level != settings_.surge_level;
+    const bool is_rationed = is_sparing && known == 0 && call_.odds.level != 0 &&
+                             (samples & Lane::favoured) == 0 &&
+                             call_.odds.level != settings_.surge_level;
     if (is_rationed && !is_its_turn) return 0;
     if (is_rationed) call_.odds.thinning += Positions::ration_bits;
     const std::uint64_t line = is_its_turn ? 0 : known;

@@ -20,7 +20,8 @@ namespace {
 // The allocation functions at the root, and their callers as children.
 class CallerTree {
  public:
-  CallerTree(const Report& report, std::uint64_t (*bytes_of)(const Report::Site&)) : report_(report) {
+  CallerTree(const Report& report, std::uint64_t (*bytes_of)(const Report::Site&))
+      : report_(report) {
     const FrameIds ids(report);
     for (const Report::Site& site : report.sites) {
       const std::uint64_t bytes = bytes_of(site);
@@ -137,8 +138,7 @@ void write_massif(const Report& report, const Writer& write) {
                                                       : UINT64_MAX;
   std::uint64_t highest = 0;
   for (const auto& [time, bytes] : heap) {
-    snapshot(time, std::min(bytes, ceiling),
-             time == peak_time ? "peak" : "empty");
+    snapshot(time, std::min(bytes, ceiling), time == peak_time ? "peak" : "empty");
     if (time == peak_time) at_peak.write_to(write);
     highest = std::max(highest, std::min(bytes, ceiling));
   }

@@ -13,11 +13,11 @@
 #include "report/advice.h"
 #include "report/frames.h"
 #include "report/holder_stacks.h"
+#include "report/peak_phrases.h"
 #include "report/phrases.h"
 #include "report/render/text_writer.h"
 #include "report/summary.h"
 #include "report/words.h"
-#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -195,7 +195,8 @@ void write_page_data(const Report& report, PageUpdates updates, const Writer& wr
                                  {"lead", section_text(report, summary, write_text_lead)},
                                  {"details", section_text(report, summary, write_text_details)},
                                  {"cost", cost_text(report)},
-                                 {"next", printable(next.text)}, {"command", printable(next.command)}});
+                                 {"next", printable(next.text)},
+                                 {"command", printable(next.command)}});
   head.pop_back();
   write(head + R"(,"frames":[)");
   const char* separator = "";

@@ -13,10 +13,10 @@
 #include "report/frames.h"
 #include "report/holder_phrases.h"
 #include "report/losses.h"
+#include "report/peak_phrases.h"
 #include "report/phrases.h"
 #include "report/render/process_shares.h"
 #include "report/words.h"
-#include "report/peak_phrases.h"
 
 namespace heapspy {
 namespace {
@@ -88,10 +88,12 @@ class TextWriter {
   }
 
   void peak_stack() const {
-    if (peaking_ == nullptr || !peaking_->balance.peak_comes_first || page_.top_count() == 0) return;
+    if (peaking_ == nullptr || !peaking_->balance.peak_comes_first || page_.top_count() == 0)
+      return;
     const Report::Site* const site = largest_site_at_peak(report_, *peaking_);
     if (site == nullptr) return;
-    page_.line("The stack with the most at the peak, {}", format_bytes(site->peak_bytes.value_or(0)));
+    page_.line("The stack with the most at the peak, {}",
+               format_bytes(site->peak_bytes.value_or(0)));
     page_.stack("  ", site->stack, blamed_frame(report_, *site));
     page_.line("");
   }

@@ -61,7 +61,9 @@ void add_transfer(Effect& effect, const x86::Instruction& instruction) {
   const auto value = place_of(instruction.operands[is_store ? 1 : 0]);
   if (memory.type != ZYDIS_OPERAND_TYPE_MEMORY || !value) return;
   const Address origin = memory.mem.base == ZYDIS_REGISTER_RIP ? instruction.end : Address();
-  effect.transfer = {.kind = mnemonic == ZYDIS_MNEMONIC_LEA ? address : is_store ? store : load,
+  effect.transfer = {.kind = mnemonic == ZYDIS_MNEMONIC_LEA ? address
+                             : is_store                     ? store
+                                                            : load,
                      .value = value->base,
                      .base = origin ? std::nullopt : dwarf_number(memory.mem.base),
                      .index = dwarf_number(memory.mem.index),

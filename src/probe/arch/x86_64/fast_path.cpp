@@ -4,7 +4,6 @@
 #include "probe/jump/fast_path.h"
 
 #include <utility>
-#include <utility>
 
 #include "base/ids.h"
 #include "probe/stub/gaps.h"

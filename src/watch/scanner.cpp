@@ -351,7 +351,10 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   const bool is_after_exit = call.stage != ExitStage::python_collects &&
                              first_exit_call_->thread_pointer == call.thread_pointer;
   attempt([&] {
-    prepare(&probe, true);
+    // A process that has not come here by a call is being killed, perhaps for its size.
+    constexpr std::uint64_t worth_holders = 8 << 20;
+    prepare(&probe, true).is_for_peak =
+        !call.thread_pointer && observed_.memory.most_grown >= worth_holders;
     scan_stopped(is_after_exit ? first_exit_call_ : call);
     return true;
   });

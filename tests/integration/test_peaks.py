@@ -227,7 +227,15 @@ def test_an_oom_kill_under_run(limit_memory, tmp_path):
     result = heapspy("run", "--json", tmp_path / "run.json", "--", *words, input="flood\n")
     process = json.loads((tmp_path / "run.json").read_text())["processes"][-1]
     assert result.returncode == 128 + signal.SIGKILL and process["death"]["oom_killed"] is True
-    assert process["peak"]["parts"][0]["function"] == "make_row"
+    part = process["peak"]["parts"][0]
+    assert (part["function"], part["holder"]) == ("make_row", "flood: rows")
+
+
+@pytest.mark.parametrize("size", [30, 60, 90])
+def test_a_program_that_exits_during_the_scan_for_its_peak_is_still_checked(size):
+    words = ["run", "--scan-above", "20M", "--fail-on", "lost", "--", TARGETS / "peaks"]
+    result = heapspy(*words, input=f"saw 2\nexport {size}\ndown\n")
+    assert result.returncode == 0 and "No leaks." in result.stdout, result.stdout
 
 
 def test_another_kill_is_not_put_down_to_memory(limit_memory, start, spy, tmp_path):

@@ -66,6 +66,8 @@ class Simulation {
            sampling_probability(size, interval_of(decision.level));
   }
 
+  void surge(std::uint64_t bytes) { pacer_.surge().follow(bytes); }
+
   std::uint64_t spent = 0;
 
  private:
@@ -98,6 +100,28 @@ TEST(Sampler, KeepsTheBudgetInEverySecondAndStaysUnbiased) {
       EXPECT_LT(std::sqrt(variance), blocks / 10) << hot_contexts;
     }
   }
+}
+
+// 200 MB in a fifth of a second, from a few lines, just after many others have used the credit.
+TEST(Sampler, MeasuresASurgeWithinTheBudget) {
+  constexpr std::uint64_t step = 1000;
+  constexpr std::uint64_t start = 10'000'000;
+  constexpr std::uint64_t blocks = 200'000;
+  Simulation simulation(1);
+  for (std::uint64_t now = 0; now < start; now += step)
+    simulation.allocate(static_cast<std::uint32_t>(10 + now / step % 3000), 64, now, true);
+  simulation.surge(0);
+  double estimate = 0;
+  double variance = 0;
+  for (std::uint64_t block = 0; block < blocks; ++block) {
+    const double weight = simulation.allocate(static_cast<std::uint32_t>(block % 4), 1000,
+                                              start + block * step, true);
+    estimate += weight;
+    variance += weight * (weight - 1);
+  }
+  EXPECT_LE(simulation.spent, 10'000'000U);
+  EXPECT_NEAR(estimate, blocks, 3.5 * std::sqrt(variance));
+  EXPECT_LT(std::sqrt(variance), estimate / 10);
 }
 
 TEST(TrackedBlocks, NeverMissAFreeEvenWhenFull) {

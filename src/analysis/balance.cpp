@@ -106,11 +106,10 @@ class Books {
                    .has_lost = has_lost_,
                    .has_lost_once = has_lost_once(),
                    .holds_older_losses = losses_.has_any_without_sites() || holds_some_lost()};
-    // A test is run for what it loses, and a steady leak says more of an end than its last size
-    // does.
-    const bool says_more = headline == Headline::lost_at_exit ||
-                           (process_.peak && process_.peak->shape != Peak::Shape::spike &&
-                            (headline == Headline::losing || headline == Headline::growing));
+    // A test is run for what it loses, and a loss says more of an end than the last size does.
+    const bool says_more =
+        headline == Headline::lost_at_exit || (headline == Headline::losing && process_.peak &&
+                                               process_.peak->shape != Peak::Shape::spike);
     result.peak_comes_first = has_leading_peak() && !says_more;
     if (has_risen()) result.rise_bytes = rise_;
     if (headline == Headline::levelling_off && ceiling_ > 0) result.ceiling_bytes = ceiling_;

@@ -74,6 +74,21 @@ bool is_chance(const PeakLog::Amount& amount) {
   return amount.bytes * amount.bytes < 3.5 * amount.variance;
 }
 
+// A process that was killed at its peak has no scan to correct its samples, so they are fitted to
+// its size as the peak's are.
+void scale_live_bytes(Report::Site& site, double factor) {
+  const auto scale = [factor](std::uint64_t& amount) {
+    amount = whole(static_cast<double>(amount) * factor);
+  };
+  if (site.touched_bytes || site.resident_bytes || site.lost_bytes) return;
+  scale(site.live_bytes);
+  scale(site.live_blocks);
+  site.live_bytes_low = std::min(site.live_bytes_low, site.live_bytes);
+  site.live_bytes_high = std::max(site.live_bytes_high, site.live_bytes);
+  site.allocated_bytes = std::max(site.allocated_bytes, site.live_bytes);
+  site.allocated_blocks = std::max(site.allocated_blocks, site.live_blocks);
+}
+
 PeakPart part_at(const Report::Frame& frame) {
   PeakPart part{.function = frame.function, .file = frame.file, .line = frame.line};
   if (frame.function || frame.language) return part;
@@ -103,6 +118,8 @@ void describe_peak(const Observations& observed, Evidence& evidence) {
                     observed.watched);
   peak.scanned =
       observed.scanned_for_peak_at >= foot.from && observed.scanned_for_peak_at <= foot.until;
+  const bool is_at_death =
+      observed.death && !is_well_above(static_cast<double>(measured->own), setting.end);
   PeakLog::Amount freed;
   for (std::uint32_t index = 0; index < sites.size(); ++index) {
     const Ledger::Site& facts = observed.ledger.sites()[index];
@@ -118,6 +135,7 @@ void describe_peak(const Observations& observed, Evidence& evidence) {
     peak.live_bytes += resident;
     freed.bytes += (then.bytes - facts.live.bytes) * share;
     freed.variance += then.variance * share * share;
+    if (is_at_death) scale_live_bytes(site, sites[index].bytes / then.bytes);
     // At another time, a few of the line's blocks may have been somewhere else altogether.
     const auto scanned = observed.fullest_holders.find(index);
     if (scanned == observed.fullest_holders.end()) continue;

@@ -67,7 +67,8 @@ std::optional<MemoryUsage> Process::memory_usage() const {
                      .shared = bytes("RssShmem"),
                      .anonymous = bytes("RssAnon") + bytes("VmSwap"),
                      .data = bytes("VmData"),
-                     .high_water = bytes("VmHWM")};
+                     .high_water = bytes("VmHWM"),
+                     .files = bytes("RssFile")};
 }
 
 std::optional<Seconds> Process::processor_time() const {

@@ -23,6 +23,7 @@ struct MemoryUsage {
   std::uint64_t anonymous = 0;   // Resident or swapped out.
   std::uint64_t data = 0;        // Private and writable, whether touched or not.
   std::uint64_t high_water = 0;  // The most that `resident` has been since the program started.
+  std::uint64_t files = 0;       // The part of `resident` in mapped files.
 
   // Without the pages of files, which the kernel can take back.
   std::uint64_t own() const { return anonymous + shared; }

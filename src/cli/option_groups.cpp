@@ -389,7 +389,6 @@ void add_watch(CLI::App& app, WatchCommand& command) {
              "(default), never, or always, which lifts the limits on\n"
              "pause and memory")
       ->group("Scan");
-  add_scan_above(app, options.scan);
   add_scan(app, command);
   add_parsed(app, "--min-age", "TIME", options.min_age, parse_duration, times,
              "Do not suspect blocks that are younger than this")
@@ -416,6 +415,7 @@ void add_long_watch(CLI::App& app, WatchCommand& command) {
              "Scan this often while watching (default: only at the end; with\n"
              "--serve, after 30s and then ever more rarely, up to 10m)")
       ->group("Scan");
+  add_scan_above(app, command.options.scan);
 }
 
 void add_only(CLI::App& app, WatchOptions& options) {

@@ -43,7 +43,7 @@ HEAPSPY_MESSAGE(ObjectsAbandoned, at<1>(it.objects))
 HEAPSPY_MESSAGE(Thinned::Change, at<1>(it.address), at<2>(it.weight))
 HEAPSPY_MESSAGE(Thinned, at<1>(it.changes))
 HEAPSPY_MESSAGE(MemoryUsage, at<1>(it.resident), at<2>(it.shared), at<3>(it.anonymous),
-                at<4>(it.data), at<5>(it.high_water))
+                at<4>(it.data), at<5>(it.high_water), at<6>(it.files))
 HEAPSPY_MESSAGE(SizeChanged, at<1>(it.usage))
 HEAPSPY_MESSAGE(StackTree::Node, at<1>(it.parent), at<2>(it.module), at<3>(it.offset))
 HEAPSPY_MESSAGE(Block, at<1>(it.size), at<2>(it.site), at<3>(it.birth), at<4>(it.weight))

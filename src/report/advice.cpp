@@ -183,9 +183,16 @@ std::string step_for_process(const Report& report, const Report::Process& proces
   return fmt::format("Watch again with --duration {:.0f}s.", process.wait_seconds.value_or(60));
 }
 
+// It grew until its end, and a finding knows what held that or where it was dropped.
+bool is_told_by_finding(const Report& report, const Report::Process& process) {
+  return process.peak && process.peak->shape == Peak::Shape::last && !report.findings.empty() &&
+         (report.findings.front().holder || report.findings.front().dropped);
+}
+
 std::string step_for_memory(const Report& report) {
   if (const Report::Process* const process = find_peak_to_show(report);
-      process != nullptr && process->balance.peak_comes_first)
+      process != nullptr && process->balance.peak_comes_first &&
+      !is_told_by_finding(report, *process))
     return step_for_peak(report, *process);
   if (!report.processes.empty() && !report.comparison) {
     const Report::Process& worst = *worst_first(report).front();

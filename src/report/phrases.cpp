@@ -103,9 +103,8 @@ std::string figures_text(const Report::Site& site) {
 
 }  // namespace
 
-std::string quoted_word(const std::string& word) {
-  if (!word.empty() && word.find_first_of(" \t\n'\"\\`$;&|<>()*?[]{}#~!") == std::string::npos)
-    return word;
+std::string quoted_word(const std::string& word, std::string_view special) {
+  if (!word.empty() && word.find_first_of(special) == std::string::npos) return word;
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
   return quoted + "'";

@@ -15,8 +15,12 @@ namespace heapspy {
 std::string signed_bytes_text(double amount);
 std::string rate_text(double bytes_per_second);
 std::string shortened(std::string text, std::size_t width);
-// In quotes, if a shell would split it or act on it.
-std::string quoted_word(const std::string& word);
+// In quotes if it has one of those characters: by default, if a shell would split it.
+std::string quoted_word(const std::string& word, std::string_view special = " \t\n'\"");
+// For a command that is to be pasted, in which a shell must not act on it either.
+inline std::string shell_word(const std::string& word) {
+  return quoted_word(word, " \t\n'\"\\`$;&|<>()*?[]{}#~!");
+}
 
 // Its function, or else its module and offset.
 std::string frame_name(const Report::Frame& frame, bool in_full = true);

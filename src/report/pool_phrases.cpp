@@ -81,12 +81,12 @@ std::string pool_command(const Report& report, const Report::Site& site) {
   const Pool& pool = site.pool.value();
   if (!pool.alloc || !pool.free) return "";
   const std::string options =
-      fmt::format("--alloc {} --free {}", quoted_word(*pool.alloc), quoted_word(*pool.free));
+      fmt::format("--alloc {} --free {}", shell_word(*pool.alloc), shell_word(*pool.free));
   const Report::Process* const process = process_of(report, site);
   if (process == nullptr || process->end == WatchEnd::detached)
     return fmt::format("heapspy --pid {} {}", site.pid, options);
   std::string command = fmt::format("heapspy run {} --", options);
-  for (const std::string& word : process->command) command += " " + quoted_word(word);
+  for (const std::string& word : process->command) command += " " + shell_word(word);
   return command;
 }
 

@@ -153,9 +153,12 @@ void LiveProcess::measure_size(Seconds now) {
   usage->shared = own_shared_bytes_;
   // The parts are measured more rarely, and have to add up even if the process is killed next.
   if (observed.split) {
-    const std::uint64_t sum = observed.split->anonymous + usage->anonymous;
-    observed.split->anonymous = sum - std::min(sum, anonymous_in_split_);
-    anonymous_in_split_ = usage->anonymous;
+    const auto follow = [](std::uint64_t& part, std::uint64_t before, std::uint64_t after) {
+      part = part + after - std::min(part + after, before);
+    };
+    follow(observed.split->anonymous, size_in_split_.anonymous, usage->anonymous);
+    follow(observed.split->files, size_in_split_.files, usage->files);
+    size_in_split_ = *usage;
   }
   if (!observed.memory.first || *usage != observed.memory.last) accept(now, SizeChanged{*usage});
 }
@@ -166,7 +169,7 @@ void LiveProcess::measure_memory(Seconds now) {
   const auto group_limit = read_memory_limit(target.process.pid());
   if (usage.empty() || !total) return;
   observed.split = split_resident(usage);
-  anonymous_in_split_ = total->anonymous;
+  size_in_split_ = *total;
   observed.limit = group_limit;
   if (!observed.is_only_scanned) copies.measure(now, usage);
   own_shared_bytes_ = total->shared;

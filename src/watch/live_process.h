@@ -52,7 +52,7 @@ struct LiveProcess {
   std::optional<std::uint32_t> inner_pid_;
   std::optional<GObjectTypes> gobject_types_;
   std::optional<Seconds> first_processor_time_;
-  std::uint64_t anonymous_in_split_ = 0;  // The reading that the split has been brought up to.
+  MemoryUsage size_in_split_;  // The reading that the split has been brought up to.
   std::uint64_t own_shared_bytes_ = 0;
 };
 

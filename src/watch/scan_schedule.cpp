@@ -34,10 +34,11 @@ void ScanSchedule::plan_counts() {
 
 void ScanSchedule::note_limit(const std::optional<MemoryLimit>& limit, const MemoryUsage& usage) {
   const ScanOptions& scan = options_.scan;
-  // A scan's own memory could bring a limit that heapspy shares into reach.
+  // A scan's own memory could bring a limit that heapspy shares into reach. Under `run`, the scan
+  // at the exit matters more, and an exit during another scan's pause would pass without it.
   const bool is_usual = limit && !limit->binds_heapspy && options_.wants_report &&
-                        scan.when != ScanOptions::When::never && !scan.stopped &&
-                        !scan.skips_holders;
+                        !options_.is_from_start() && scan.when != ScanOptions::When::never &&
+                        !scan.stopped && !scan.skips_holders;
   high_bytes_.reset();
   if (!scan.above && !is_usual) return;
   const auto above = scan.above.value_or(ScanOptions::ShareOfLimit{usual_share_of_limit});

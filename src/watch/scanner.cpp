@@ -351,7 +351,8 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   const bool is_after_exit = call.stage != ExitStage::python_collects &&
                              first_exit_call_->thread_pointer == call.thread_pointer;
   attempt([&] {
-    // A process that has not come here by a call is being killed, perhaps for its size.
+    // A process that has not come here by a call is dying of a signal, as after a failed
+    // allocation.
     constexpr std::uint64_t worth_holders = 8 << 20;
     prepare(&probe, true).is_for_peak =
         !call.thread_pointer && observed_.memory.most_grown >= worth_holders;

@@ -176,7 +176,7 @@ class Watch final : public WatchSource, public EventSink {
   bool follow() {
     if (has_stub()) follower_->serve();
     if (follower_->is_dying()) {
-      if (scans_at_exit() && !has_exited_) on_exit({});
+      if (scans_at_exit() && !has_exited_ && !is_scanning_) on_exit({});
       follower_->let_die();
     }
     return !follower_->is_at_exec() && !follower_->exit();
@@ -277,10 +277,7 @@ class Watch final : public WatchSource, public EventSink {
   }
 
   void follow_scan() {
-    is_serving_scan_ = true;
-    is_scanning_ = scanner_.goes_on();
-    is_serving_scan_ = false;
-    if (is_scanning_) return;
+    if (is_scanning_ = scanner_.goes_on(); is_scanning_) return;
     if (scan_schedule_.end_scan(clock_.elapsed()) < ScanPurpose::asked_for) return;
     console_.say(observed_.scan_obstacle
                      ? "no scan: " + *observed_.scan_obstacle
@@ -319,8 +316,7 @@ class Watch final : public WatchSource, public EventSink {
   }
 
   void on_exit(const ExitCall& call) {
-    // A scan cannot be replaced from inside its own errand. The process stops once more as it dies.
-    if (is_ledger_closed_ || is_serving_scan_) return;
+    if (is_ledger_closed_) return;
     if (call.stage == ExitStage::python_kills_thread) return scanner_.note_killed_thread(call);
     if (call.stage == ExitStage::python_collects && !scanner_.is_python_finalising()) return;
     has_exited_ = call.stage == ExitStage::last;
@@ -453,7 +449,6 @@ class Watch final : public WatchSource, public EventSink {
   bool has_exited_ = false;      // It has called _exit, and been scanned there.
   bool is_left_behind_ = false;  // The watch has ended because the run's program has.
   bool is_scanning_ = false;
-  bool is_serving_scan_ = false;
   bool is_ledger_closed_ = false;
   std::unique_ptr<Probe> probe_;
   std::optional<DropSearch> drops_;

@@ -10,7 +10,7 @@ import urllib.request
 import pytest
 
 from support.page import Page
-from support.processes import ROOT, TARGETS, Program, Spy, heapspy, open_to_anyone
+from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy, open_to_anyone
 
 pytestmark = pytest.mark.jumps
 
@@ -30,12 +30,15 @@ def hold(target, command, seconds=0.3):
     assert target.ask("down") == "done"
 
 
-def assert_figures_agree(process):
+def assert_figures_agree(report):
+    process = report["processes"][-1]
     memory, peak = process["memory"], process["peak"]
     assert peak["resident_bytes"] == pytest.approx(memory["resident_bytes_end"], rel=0.02)
     change = memory["resident_bytes_end"] - memory["resident_bytes_start"]
     assert sum(memory["growth"].values()) == pytest.approx(change, rel=0.02)
     assert 0.8 * change <= sum(part["live_bytes"] for part in peak["parts"]) <= 1.02 * change
+    held = sum(site.get("touched_bytes", site["live_bytes"]) for site in report["sites"])
+    assert held == pytest.approx(peak["live_bytes"], rel=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -205,7 +208,7 @@ def test_an_oom_kill_is_explained(limit_memory, start, spy, tmp_path, command, f
     assert target.wait() == -signal.SIGKILL and process["death"]["oom_killed"] is True
     assert process["peak"]["parts"][0]["function"] == function
     assert 125 * MIB <= process["peak"]["resident_bytes"] <= 156 * MIB
-    assert_figures_agree(process)
+    assert_figures_agree(report)
     text = text_of(report, tmp_path)
     assert "from the kernel's OOM killer. The limit of its control group is 150 MiB." in text
 
@@ -215,27 +218,33 @@ def test_an_oom_kill_in_python(limit_memory, start, spy):
     target = start("/usr/bin/python3", EXPORTER, prefix=limit_memory(150 * MIB, swaps=False))
     watch = spy(target)
     target.tell("3000000")
-    [process] = watch.report()["processes"]
+    report = watch.report()
+    [process] = report["processes"]
     part = process["peak"]["parts"][0]
     assert process["death"]["oom_killed"] is True
     assert (part["function"], part["line"]) == ("build_report", 12)
-    assert_figures_agree(process)
+    assert_figures_agree(report)
 
 
 def test_an_oom_kill_under_run(limit_memory, tmp_path):
     words = [*limit_memory(100 * MIB, swaps=False), TARGETS / "peaks"]
     result = heapspy("run", "--json", tmp_path / "run.json", "--", *words, input="flood\n")
-    process = json.loads((tmp_path / "run.json").read_text())["processes"][-1]
+    report = json.loads((tmp_path / "run.json").read_text())
+    process = report["processes"][-1]
     assert result.returncode == 128 + signal.SIGKILL and process["death"]["oom_killed"] is True
-    part = process["peak"]["parts"][0]
-    assert (part["function"], part["holder"]) == ("make_row", "flood: rows")
+    assert process["peak"]["parts"][0]["function"] == "make_row"
+    assert_figures_agree(report)
 
 
-@pytest.mark.parametrize("size", [30, 60, 90])
-def test_a_program_that_exits_during_the_scan_for_its_peak_is_still_checked(size):
-    words = ["run", "--scan-above", "20M", "--fail-on", "lost", "--", TARGETS / "peaks"]
-    result = heapspy(*words, input=f"saw 2\nexport {size}\ndown\n")
-    assert result.returncode == 0 and "No leaks." in result.stdout, result.stdout
+def test_a_program_that_dies_of_a_signal_at_its_peak_has_holders(tmp_path):
+    with Program(
+        HEAPSPY, "run", "--json", tmp_path / "run.json", "--", TARGETS / "peaks", cwd=tmp_path
+    ) as run:
+        assert run.ask("export 40") == "up"
+        run.signal(signal.SIGQUIT)
+        run.wait()
+    [process] = json.loads((tmp_path / "run.json").read_text())["processes"]
+    assert process["peak"]["parts"][0]["holder"] == "build_export: rows"
 
 
 def test_another_kill_is_not_put_down_to_memory(limit_memory, start, spy, tmp_path):
@@ -246,7 +255,7 @@ def test_another_kill_is_not_put_down_to_memory(limit_memory, start, spy, tmp_pa
     report = watch.report()
     [process] = report["processes"]
     assert process["death"]["oom_killed"] is False
-    assert_figures_agree(process)
+    assert_figures_agree(report)
     assert "resident when it was killed" in text_of(report, tmp_path)
 
 
@@ -270,6 +279,6 @@ def test_a_spike_in_python(start, spy):
         (["--scan-above", "1G", "--scan", "never"], "so not --scan never"),
     ],
 )
-def test_a_bad_threshold(words, cause):
-    result = heapspy("run", *words, "--", "true")
+def test_a_bad_threshold(start, words, cause):
+    result = heapspy("--pid", start("peaks").pid, *words)
     assert result.returncode == 2 and cause in result.stderr

@@ -11,7 +11,8 @@
 namespace heapspy {
 namespace {
 
-constexpr std::size_t hooks_per_island = 64;
+// On x86-64 the slow path takes 27 KiB of an island, and a hook of the user's up to 700 bytes.
+constexpr std::size_t hooks_per_island = 48;
 static_assert(hooks_per_island <= stub::Header{}.patches.size());
 
 using IslandPlacer = std::function<std::optional<Address>(AddressRange near)>;

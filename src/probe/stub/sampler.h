@@ -110,14 +110,19 @@ inline Decision decide(const Settings& settings, Lane& lane, const Trigger& trig
   }
   const int surge_level = settings.surge_level;
   const bool is_in_surge = surge_level != 0 && level <= surge_level;
-  if (is_in_surge && next_level > surge_level) next_level = surge_level;
+  const auto pressure = static_cast<std::int64_t>(trigger.pressure);
+  const std::int64_t cold_floor = (pressure - 192) / 2;
+  // Thousands of contexts would use the credit up on trips that are thinned out, as each one's
+  // interval doubles its way to the floor.
+  if (is_in_surge) {
+    next_level = static_cast<int>(std::min<std::int64_t>(
+        std::max<std::int64_t>(next_level, cold_floor > scale ? cold_floor : 0), surge_level));
+  }
   restart(next_level, draw(next_level));
 
   // As the credit runs out, samples are thinned as if no interval were shorter than a floor. Hot
   // contexts meet the floor first, which leaves the last of the credit to cold ones. But in a surge
   // the hot ones have the bytes, and get their share of that too.
-  const auto pressure = static_cast<std::int64_t>(trigger.pressure);
-  const std::int64_t cold_floor = (pressure - 192) / 2;
   std::int64_t floor = over_quota || trigger.costly ? (pressure - 96) / 4 : cold_floor;
   if (is_in_surge && !trigger.costly)
     floor = std::min(floor, std::max<std::int64_t>(surge_level, cold_floor));

@@ -138,7 +138,8 @@ class FunctionSearch {
     for (Address entry = taker; entry;) {
       if (const auto position = size_argument_of(entry))
         return fmt::format("{}:{}", name_of(entry), *position);
-      if (call == calls_.end() || ++call == calls_.end() ||
+      if (call != calls_.end()) ++call;
+      if (call == calls_.end() ||
           !follow_result(*call + 1, [this](Address at) { return code_.bytes_at(at); }).is_returned)
         break;
       entry = entry_of(*call);

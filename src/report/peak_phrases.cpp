@@ -154,7 +154,7 @@ std::string step_for_peak(const Report& report, const Report::Process& process) 
                  "of the program's own, which --alloc and --free can name.";
   }
   const PeakPart& part = peak.parts.front();
-  const std::string step = fmt::format(
+  std::string step = fmt::format(
       "Have {} keep less at one time: work in batches, or put a limit on {}.", part_text(part),
       part.holder ? "what goes into " + *part.holder : "what one request may take");
   if (part.holder || site->resident_bytes) return step;

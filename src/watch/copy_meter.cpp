@@ -33,8 +33,10 @@ bool CopyMeter::read_pages(std::span<const MappingUsage> usage) {
   for (const MappingUsage& entry : usage) {
     if (entry.mapping.shared || entry.anonymous == 0) continue;
     const auto add = [&](const Page& page) {
-      while (was_shared != shared_.end() && was_shared->address < page.address) ++was_shared;
-      while (was_copied != copied_.end() && *was_copied < page.address) ++was_copied;
+      was_shared = std::find_if(was_shared, shared_.end(),
+                                [&](const Page& each) { return each.address >= page.address; });
+      was_copied = std::find_if(was_copied, copied_.end(),
+                                [&](Address each) { return each >= page.address; });
       if (page.is_shared) {
         // Elsewhere it is the kernel's page of zeros.
         if (entry.shared_since_fork() > 0) shared.push_back(page);

@@ -28,6 +28,10 @@ class ScanSchedule {
   void note_size(const MemoryUsage& usage);
   void note_limit(const std::optional<MemoryLimit>& limit, const MemoryUsage& usage);
 
+  // A peak does not wait, so its scan takes the place of a count that is under way.
+  bool has_more_urgent_scan() const {
+    return high_memory_ == HighMemory::reached && purpose_ < ScanPurpose::asked_for;
+  }
   std::optional<ScanPurpose> start_if_due(Seconds now);
   // Returns what that scan was for.
   ScanPurpose end_scan(Seconds now);

@@ -119,7 +119,7 @@ class Watch final : public WatchSource, public EventSink {
     if (next_review_.passed()) review();
     if (drops_ && next_leads_.passed())
       next_leads_ = paced(lead_period, [this] { look_for_leads(); });
-    if (!is_scanning_) start_due_scan();
+    if (!is_scanning_ || scan_schedule_.has_more_urgent_scan()) start_due_scan();
     return true;
   }
 

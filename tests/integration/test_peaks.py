@@ -237,11 +237,9 @@ def test_an_oom_kill_under_run(limit_memory, tmp_path):
 
 
 def test_a_program_that_dies_of_a_signal_at_its_peak_has_holders(tmp_path):
-    with Program(
-        HEAPSPY, "run", "--json", tmp_path / "run.json", "--", TARGETS / "peaks", cwd=tmp_path
-    ) as run:
+    with Program(HEAPSPY, "run", "--json", tmp_path / "run.json", "--", TARGETS / "peaks") as run:
         assert run.ask("export 40") == "up"
-        run.signal(signal.SIGQUIT)
+        run.signal(signal.SIGUSR2)
         run.wait()
     [process] = json.loads((tmp_path / "run.json").read_text())["processes"]
     assert process["peak"]["parts"][0]["holder"] == "build_export: rows"

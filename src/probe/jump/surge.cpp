@@ -40,7 +40,8 @@ void Surge::note_free(Address block) {
   const auto found = context_of_.extract(block);
   if (!found) return;
   Fates& fates = fates_[found.mapped()];
-  if (++fates.freed >= enough && fates.freed >= fates.born - fates.born / 8)
+  ++fates.freed;
+  if (fates.freed >= enough && fates.freed >= fates.born - fates.born / 8)
     countdowns_.leave_out_of_surge(found.mapped());
 }
 

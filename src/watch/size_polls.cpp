@@ -22,7 +22,9 @@ Seconds SizePolls::period() const {
 
 std::optional<std::uint64_t> SizePolls::surge() const {
   const std::uint64_t size = live_.observed.memory.last.anonymous;
-  return surge_ ? std::optional(size - std::min(size, surge_->from)) : std::nullopt;
+  // A few of an allocator's steps in a row are no reason to sample in another way.
+  constexpr std::uint64_t least = 4 << 20;
+  return surge_ && size >= surge_->from + least ? std::optional(size - surge_->from) : std::nullopt;
 }
 
 // A surge takes samples from quiet code, where rare leaks are. So a process that rises and falls

@@ -76,11 +76,16 @@ bool is_chance(const PeakLog::Amount& amount) {
 
 // A process that was killed at its peak has no scan to correct its samples, so they are fitted to
 // its size as the peak's are.
-void scale_live_bytes(Report::Site& site, double factor) {
+void fit_live_bytes(Report::Site& site, const SiteAtPeak& fitted, double sampled_bytes) {
+  if (site.touched_bytes || site.resident_bytes || site.lost_bytes) return;
+  if (fitted.is_unmeasured) {
+    site.touched_bytes = whole(static_cast<double>(site.live_bytes) * fitted.touched_share);
+    return;
+  }
+  const double factor = fitted.bytes * fitted.touched_share / sampled_bytes;
   const auto scale = [factor](std::uint64_t& amount) {
     amount = whole(static_cast<double>(amount) * factor);
   };
-  if (site.touched_bytes || site.resident_bytes || site.lost_bytes) return;
   scale(site.live_bytes);
   scale(site.live_blocks);
   site.live_bytes_low = std::min(site.live_bytes_low, site.live_bytes);
@@ -127,15 +132,15 @@ void describe_peak(const Observations& observed, Evidence& evidence) {
     if (!facts.is_mapping) peak.requested_bytes += whole(sites[index].bytes);
     const double share = sites[index].touched_share;
     const std::uint64_t resident = whole(std::floor(sites[index].bytes * share));
-    if (resident == 0) continue;
     Report::Site& site = report.sites[index];
+    if (is_at_death && then.bytes >= 1) fit_live_bytes(site, sites[index], then.bytes);
+    if (resident == 0) continue;
     site.peak_bytes = resident;
     if (const std::uint64_t error = whole(2 * std::sqrt(sites[index].variance) * share); error > 0)
       site.peak_error_bytes = error;
     peak.live_bytes += resident;
     freed.bytes += (then.bytes - facts.live.bytes) * share;
     freed.variance += then.variance * share * share;
-    if (is_at_death) scale_live_bytes(site, sites[index].bytes / then.bytes);
     // At another time, a few of the line's blocks may have been somewhere else altogether.
     const auto scanned = observed.fullest_holders.find(index);
     if (scanned == observed.fullest_holders.end()) continue;

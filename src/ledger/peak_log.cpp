@@ -28,8 +28,9 @@ void PeakLog::set_live(std::uint32_t site, Kind kind, Amount live) {
   const bool counts = kind == Kind::blocks || (kind == Kind::large_blocks &&
                                                live.bytes <= static_cast<double>(last_.own()));
   const Amount counted_before = std::exchange(books.counted, counts ? live : Amount());
-  blocks_.bytes += books.counted.bytes - counted_before.bytes;
-  blocks_.variance += books.counted.variance - counted_before.variance;
+  blocks_.replace_part(counted_before, books.counted);
+  small_blocks_.replace_part(std::exchange(books.kind, kind) == Kind::blocks ? before : Amount(),
+                             kind == Kind::blocks ? live : Amount());
 }
 
 void PeakLog::consider(Seconds time) {

@@ -23,6 +23,10 @@ class PeakLog {
     double bytes = 0;
     double variance = 0;
 
+    void replace_part(Amount before, Amount after) {
+      bytes += after.bytes - before.bytes;
+      variance += after.variance - before.variance;
+    }
     bool operator==(const Amount&) const = default;
   };
 
@@ -46,6 +50,8 @@ class PeakLog {
   void consider(Seconds time);
   void read(Seconds time, const MemoryUsage& usage);
 
+  // Those of the kind `blocks`, which take memory as soon as they are made.
+  Amount small_blocks() const { return small_blocks_; }
   // With the events since the last reading. Empty before the first.
   std::optional<Peak> peak() const;
 
@@ -57,6 +63,7 @@ class PeakLog {
   struct Site {
     Amount live;
     Amount counted;  // In `blocks_`.
+    Kind kind = Kind::blocks;
     // What it had at the candidate with this number. At any later one, it had `live`.
     Amount at_candidate;
     std::uint64_t candidate = 0;
@@ -76,6 +83,7 @@ class PeakLog {
   std::vector<Site> sites_;
   std::vector<std::uint32_t> changed_;  // Only these may differ from what they had at the peak.
   Amount blocks_;
+  Amount small_blocks_;
   double all_live_ = 0;
   Candidate candidate_;
   std::optional<MemoryUsage> first_;

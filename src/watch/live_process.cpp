@@ -103,6 +103,7 @@ void LiveProcess::accept(Seconds time, const Event& event) {
   // A recording has whole microseconds, and is to give the same report.
   time = std::chrono::round<std::chrono::microseconds>(time);
   observed.accept(time, event);
+  unread_rise_.note_blocks(time, observed.ledger.peak_log().small_blocks());
   if (listener == nullptr) return;
   describe_code();
   listener->accept(time, event);
@@ -151,16 +152,33 @@ void LiveProcess::measure_size(Seconds now) {
   usage->resident = without_stub(usage->resident);
   usage->high_water = std::max(without_stub(usage->high_water), observed.memory.last.high_water);
   usage->shared = own_shared_bytes_;
+  note_size(now, *usage);
+}
+
+void LiveProcess::infer_last_size(Seconds now) {
+  MemoryUsage usage = observed.memory.last;
+  std::uint64_t rise = unread_rise_.bytes();
+  if (const auto& limit = observed.limit)
+    rise = std::min(rise, limit->limit - std::min(limit->limit, usage.own()));
+  usage.resident += rise;
+  usage.anonymous += rise;
+  usage.data += rise;
+  usage.high_water = std::max(usage.high_water, usage.resident);
+  note_size(now, usage);
+}
+
+void LiveProcess::note_size(Seconds now, const MemoryUsage& usage) {
+  unread_rise_.note_reading(now);
   // The parts are measured more rarely, and have to add up even if the process is killed next.
   if (observed.split) {
     const auto follow = [](std::uint64_t& part, std::uint64_t before, std::uint64_t after) {
       part = part + after - std::min(part + after, before);
     };
-    follow(observed.split->anonymous, size_in_split_.anonymous, usage->anonymous);
-    follow(observed.split->files, size_in_split_.files, usage->files);
-    size_in_split_ = *usage;
+    follow(observed.split->anonymous, size_in_split_.anonymous, usage.anonymous);
+    follow(observed.split->files, size_in_split_.files, usage.files);
+    size_in_split_ = usage;
   }
-  if (!observed.memory.first || *usage != observed.memory.last) accept(now, SizeChanged{*usage});
+  if (!observed.memory.first || usage != observed.memory.last) accept(now, SizeChanged{usage});
 }
 
 void LiveProcess::measure_memory(Seconds now) {

@@ -11,6 +11,7 @@
 #include "watch/copy_meter.h"
 #include "watch/options.h"
 #include "watch/page_meter.h"
+#include "watch/unread_rise.h"
 
 namespace heapspy {
 
@@ -27,6 +28,8 @@ struct LiveProcess {
 
   // measure_memory has to come first.
   void measure_size(Seconds now);
+  // For a process that has died: adds what it has allocated since its size was last read.
+  void infer_last_size(Seconds now);
   // Renews the resident split, the copied pages and the limit, unless the process has gone.
   void measure_memory(Seconds now);
 
@@ -47,12 +50,14 @@ struct LiveProcess {
 
  private:
   void describe_code();
+  void note_size(Seconds now, const MemoryUsage& usage);
 
   const HookOptions hook_options_;
   std::optional<std::uint32_t> inner_pid_;
   std::optional<GObjectTypes> gobject_types_;
   std::optional<Seconds> first_processor_time_;
   MemoryUsage size_in_split_;  // The reading that the split has been brought up to.
+  UnreadRise unread_rise_;
   std::uint64_t own_shared_bytes_ = 0;
 };
 

@@ -423,8 +423,10 @@ class Watch final : public WatchSource, public EventSink {
     if (!observed_.end) nap(Seconds(0.01));
     const auto signal = observed_.death ? std::nullopt : live_.target.process.fatal_signal();
     if (signal) observed_.death = Death{*signal};
-    if (observed_.death && observed_.death->signal == SIGKILL)
+    if (!observed_.death) return;
+    if (observed_.death->signal == SIGKILL)
       observed_.death->by_oom_killer = oom_kills_.have_risen();
+    live_.infer_last_size(observed_.watched);
   }
 
   const Stopwatch since_start_;

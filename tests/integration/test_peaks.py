@@ -257,6 +257,24 @@ def test_another_kill_is_not_put_down_to_memory(limit_memory, start, spy, tmp_pa
     assert "resident when it was killed" in text_of(report, tmp_path)
 
 
+def test_a_rise_after_the_last_reading_counts_at_a_kill(start, spy, tmp_path):
+    target = start("peaks")
+    watch = spy(target, "--sample-interval", "256k", "--record", tmp_path / "kill.rec")
+    hold(target, "export 1")
+    watch.signal(signal.SIGSTOP)
+    assert target.ask("export 60") == "up"
+    target.signal(signal.SIGKILL)
+    target.wait()
+    watch.signal(signal.SIGCONT)
+    report = watch.report()
+    [process] = report["processes"]
+    assert 40 * MIB <= process["peak"]["resident_bytes"] <= 70 * MIB
+    assert process["peak"]["parts"][0]["function"] == "make_row"
+    assert_figures_agree(report)
+    replayed = json.loads(heapspy("report", tmp_path / "kill.rec", "--json", "-").stdout)
+    assert replayed["processes"][0]["peak"] == process["peak"]
+
+
 @pytest.mark.x86
 def test_a_spike_in_python(start, spy):
     target = start("/usr/bin/python3", EXPORTER)

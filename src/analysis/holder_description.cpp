@@ -57,9 +57,6 @@ void add_holdings(const Holdings& holdings, Report::Scan& scan) {
   scan.untyped = holdings.untyped;
   if (!holdings.labels.empty()) scan.labels = holdings.labels;
   if (!holdings.has_holders) return;
-  if (holdings.others_bytes > 0)
-    scan.proportional_bytes =
-        scan.in_use_bytes - std::min(scan.in_use_bytes, holdings.others_bytes);
   scan.holders = holdings.holders;
   scan.holder_tree = holdings.tree;
   scan.opaque_fields = holdings.opaque_fields;

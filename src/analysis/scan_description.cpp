@@ -112,6 +112,10 @@ std::optional<Report::Scan> describe_scan(const Observations& observed, FrameNam
       groups.back().contents = fmt::format("{:02x}", fmt::join(group.sample, ""));
   }
   add_holdings(observed.holdings, scan);
+  scan.proportional_bytes = own_part(scan.in_use_bytes, result.others_bytes);
+  // Under `run`, a child's losses are only those since the fork.
+  if (!observed.config.is_from_start)
+    scan.proportional_lost_bytes = own_part(scan.lost_bytes, result.others_lost_bytes);
   if (*scan.whole_heap) return scan;
   if (result.sites.empty() && (!result.has_walker || result.census.in_use_blocks == 0))
     return std::nullopt;

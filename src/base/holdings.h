@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -173,8 +174,13 @@ struct Holdings {
   std::vector<Notice> notices;
   bool has_holders = false;  // Or there is only a census.
   std::optional<CopiedContents> copied;
-  // Of the held bytes, the part that other processes answer for, since they share the pages.
-  std::uint64_t others_bytes = 0;
 };
+
+// The proportional bytes, of some that lie on shared pages. Empty if they are all the process's
+// own.
+inline std::optional<std::uint64_t> own_part(std::uint64_t bytes, double of_others) {
+  if (!(of_others >= 1)) return std::nullopt;
+  return static_cast<std::uint64_t>(std::max(static_cast<double>(bytes) - of_others, 0.0));
+}
 
 }  // namespace heapspy

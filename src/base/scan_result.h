@@ -105,6 +105,10 @@ struct ScanResult {
   std::vector<Notice> notices;
   BytesByClass lost_by_class;
   Seconds walk_time{};  // From the scan's start until the heap had been walked.
+  // Of the bytes in use, and of the lost ones, the part that other processes answer for, since they
+  // share the pages.
+  double others_bytes = 0;
+  double others_lost_bytes = 0;
   std::vector<std::string_view> walked_allocators;  // The largest heap first. Not recorded.
   // Of ScanRequest::asked_about. They are sorted, and not recorded.
   std::vector<Address> lost_of_asked;

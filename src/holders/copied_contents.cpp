@@ -42,7 +42,7 @@ void find_python_causes(const HeapModel& model, const RangeSet& copied, CopiedCo
     if (copied.contains(block.start)) {
       has_tracked[block.start.align_down(page_size)] |= object.is_tracked;
       tracked_and_copied += object.is_tracked ? 1 : 0;
-    } else if (object.is_tracked && model.sharing.pages.contains(block.start)) {
+    } else if (object.is_tracked && model.heap.sharing.pages.contains(block.start)) {
       ++tracked_and_shared;
     }
   });

@@ -19,8 +19,7 @@ HeapModel::HeapModel(ProcessImage& image, const Heap& its_heap, const ScanReques
       graph(heap.index),
       ownership(
           find_ownership(fill_graph(image, request, program, progress), heap.index, progress)),
-      sharing(image.read_fork_sharing()),
-      tree(graph, heap.index, ownership, sharing, progress) {}
+      tree(graph, heap.index, ownership, heap.sharing, progress) {}
 
 HeapGraph& HeapModel::fill_graph(ProcessImage& image, const ScanRequest& request,
                                  const ProgramFiles& program, const ScanProgress& progress) {

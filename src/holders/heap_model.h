@@ -20,7 +20,6 @@ struct HeapModel {
   GlobalModules global_modules;
   HeapGraph graph;
   const Ownership ownership;
-  const ProcessImage::ForkSharing sharing;
   const PathTree tree;
   const Summary summary{graph, heap.index, ownership, tree};
 

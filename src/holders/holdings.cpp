@@ -63,7 +63,6 @@ Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest&
   }
   if (!request.copied_pages.ranges().empty())
     result.copied = find_copied_contents(model, owners, request.copied_pages);
-  result.others_bytes = static_cast<std::uint64_t>(model.tree[PathTree::top].forked_bytes);
   name_missing_types(model, program, result);
   if (receiver) receiver(std::move(owned), result);
   return result;

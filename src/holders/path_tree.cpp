@@ -157,8 +157,7 @@ void PathTree::count_blocks(const BlockIndex& index, const Ownership& ownership,
     const KindFacts& facts = graph_.facts_of(graph_[cell].kind);
     branch.own_bytes += contents.size();
     ++branch.own_blocks;
-    branch.own_forked_bytes +=
-        static_cast<double>(sharing.pages.bytes_in(contents)) * sharing.others_share;
+    branch.own_forked_bytes += sharing.others_part(contents);
     if (facts.name == Name::none) branch.untyped_bytes += contents.size();
     if (ownership.links[cell].is_guess()) branch.guessed_bytes += contents.size();
     if (facts.is_text) branch.text = {contents.start + facts.text_offset, contents.end};

@@ -7,15 +7,6 @@
 #include "base/text.h"
 
 namespace heapspy {
-namespace {
-
-// Empty if it is all the process's own.
-std::optional<std::uint64_t> own_part(std::uint64_t bytes, double of_others) {
-  if (of_others < 1) return std::nullopt;
-  return bytes - std::min(bytes, static_cast<std::uint64_t>(of_others));
-}
-
-}  // namespace
 
 std::string Summary::type_of(Id id) const {
   if (tree_[id].step.kind == RouteStep::Kind::nameless_root && tree_[id].is_mixed) return "";

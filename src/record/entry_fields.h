@@ -120,7 +120,8 @@ HEAPSPY_MESSAGE(ScanResult, at<1>(it.is_glibc), at<2>(it.is_complete), at<3>(it.
                 at<7>(it.lost_groups), at<8>(it.sites), at<9>(it.was_stopped),
                 at<10>(it.unchecked_bytes), at<11>(it.unchecked_blocks), at<12>(it.has_walker),
                 at<13>(it.occupants), at<14>(it.is_heap_low), at<20>(it.refused_allocator),
-                at<21>(it.notices), at<22>(it.lost_by_class), at<23>(it.walk_time))
+                at<21>(it.notices), at<22>(it.lost_by_class), at<23>(it.walk_time),
+                at<24>(it.others_bytes), at<25>(it.others_lost_bytes))
 HEAPSPY_MESSAGE(TypeCount, at<1>(it.name), at<2>(it.blocks), at<3>(it.bytes), at<4>(it.inferred))
 HEAPSPY_MESSAGE(UntypedCount, at<1>(it.size), at<2>(it.text), at<3>(it.blocks), at<4>(it.bytes),
                 at<5>(it.site), at<6>(it.stride))
@@ -147,7 +148,7 @@ HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyp
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),
                 at<11>(it.untyped_build_id), at<12>(it.notices), at<13>(it.has_holders),
-                at<14>(it.labels), at<15>(it.grown), at<16>(it.copied), at<17>(it.others_bytes))
+                at<14>(it.labels), at<15>(it.grown), at<16>(it.copied))
 HEAPSPY_MESSAGE(FirstCount, at<1>(it.walked_at), at<2>(it.lost_by_class))
 HEAPSPY_MESSAGE(FullestHolder, at<1>(it.path), at<2>(it.bytes), at<3>(it.scanned_at))
 HEAPSPY_MESSAGE(Pool, at<1>(it.slot_sizes), at<2>(it.alloc), at<3>(it.free),

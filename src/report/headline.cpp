@@ -12,6 +12,7 @@
 #include "report/losses.h"
 #include "report/phrases.h"
 #include "report/runtime_phrases.h"
+#include "report/scan_total.h"
 
 namespace heapspy {
 namespace {
@@ -228,24 +229,22 @@ std::string among(SomeProcesses all, const auto& counts) {
 
 // What some of the processes have lost that no finding accounts for.
 std::string service_losses_text(SomeProcesses some, SomeProcesses all) {
-  Report::Scan total;
+  ScanTotal total;
   std::size_t processes = 0;
   for (const Report::Process* const each : some) {
     if (!each->balance.losses.has_any_without_sites() || !each->scan) continue;
     ++processes;
-    total.lost_bytes += each->scan->lost_bytes;
-    total.lost_blocks += each->scan->lost_blocks;
-    total.in_use_bytes += each->scan->in_use_bytes;
+    total.add(*each->scan);
   }
-  return processes == 0
-             ? ""
-             : fmt::format(" In {} of {} processes, {}.", processes, all.size(), lost_text(total));
+  return processes == 0 ? ""
+                        : fmt::format(" In {} of {} processes, {}.", processes, all.size(),
+                                      lost_text(total.scan()));
 }
 
 std::string service_scan_headline(const Report& report, SomeProcesses all) {
   const Report::Process& worst = *all.front();
   const auto leaks = [](const Report::Process& each) { return each.diagnosis == Diagnosis::leak; };
-  const Report::Scan total = all_scans_together(report);
+  const Report::Scan total = ScanTotal(report.processes).scan();
   if (leaks(worst)) return fmt::format("Leak {}: {}.", among(all, leaks), lost_text(total));
   if (worst.diagnosis == Diagnosis::fragmentation || worst.runtime_heap || !worst.scan)
     return fmt::format("{} That is {}.{}", diagnosis_text(report, worst), process_text(worst),

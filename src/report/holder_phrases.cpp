@@ -126,20 +126,6 @@ std::vector<std::string> holder_remarks(const Holder& holder) {
   return lines;
 }
 
-Report::Scan all_scans_together(const Report& report) {
-  Report::Scan total;
-  std::uint64_t largest = 0;
-  for (const Report::Process& process : report.processes) {
-    if (!process.scan) continue;
-    total.lost_bytes += process.scan->lost_bytes;
-    total.lost_blocks += process.scan->lost_blocks;
-    total.in_use_bytes += process.scan->proportional_bytes.value_or(process.scan->in_use_bytes);
-    largest = std::max(largest, process.scan->in_use_bytes);
-  }
-  total.in_use_bytes = std::max(total.in_use_bytes, largest);
-  return total;
-}
-
 std::string untyped_text(const UntypedCount& count) {
   return fmt::format("{}, {} each{}{}", count.text ? "text" : "no known type",
                      format_bytes(count.size),

@@ -26,8 +26,6 @@ std::string holder_contents_text(const Holder& holder, bool in_full);
 std::vector<std::string> holder_remarks(const Holder& holder);
 std::string unknown_holder_text(std::uint64_t bytes);
 
-// Lost and used bytes of all the processes.
-Report::Scan all_scans_together(const Report& report);
 std::string untyped_text(const UntypedCount& count);
 std::string cycle_text(const std::vector<std::string>& fields);
 // "21,000".

@@ -67,7 +67,10 @@ Report holders_as_stacks(const Report& report) {
     add_tree(result, process, *process.scan, top, report.processes.size() > 1);
     if (process.scan->lost_bytes > 0) {
       add_site(result, process, called_from(top, "lost: nothing holds it", result), Verdict::lost,
-               process.scan->lost_blocks, process.scan->lost_bytes);
+               process.scan->lost_blocks,
+               report.processes.size() > 1
+                   ? process.scan->proportional_lost_bytes.value_or(process.scan->lost_bytes)
+                   : process.scan->lost_bytes);
     }
   }
   return result;

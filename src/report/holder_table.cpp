@@ -14,6 +14,7 @@
 #include "report/holder_identity.h"
 #include "report/holder_phrases.h"
 #include "report/phrases.h"
+#include "report/scan_total.h"
 
 namespace heapspy {
 namespace {
@@ -26,7 +27,7 @@ struct HolderSum {
   std::uint64_t most_entries = 0;   // In one process.
 };
 
-// The part of a holder, or of a heap, that other processes answer for.
+// The part of a holder that other processes answer for.
 std::uint64_t others_part(std::uint64_t bytes, std::optional<std::uint64_t> proportional) {
   return bytes - std::min(bytes, proportional.value_or(bytes));
 }
@@ -191,19 +192,10 @@ void share_out(std::span<HolderTable::Row> rows) {
 }  // namespace
 
 HolderTable::HolderTable(std::span<const Report::Process> processes, bool in_full) {
-  std::uint64_t lost_blocks = 0;
-  std::uint64_t largest_heap = 0;
-  for (const Report::Process& process : processes) {
-    if (!process.scan) continue;
-    total_bytes_ += process.scan->in_use_bytes -
-                    others_part(process.scan->in_use_bytes, process.scan->proportional_bytes);
-    largest_heap = std::max(largest_heap, process.scan->in_use_bytes);
-    lost_.bytes += process.scan->lost_bytes;
-    lost_blocks += process.scan->lost_blocks;
-  }
-  total_bytes_ = std::max(total_bytes_, largest_heap);
-  lost_.name = "lost";
-  lost_.what = format_count(lost_blocks, "block");
+  const Report::Scan total = ScanTotal(processes).scan();
+  total_bytes_ = total.in_use_bytes;
+  lost_ = {
+      .bytes = total.lost_bytes, .name = "lost", .what = format_count(total.lost_blocks, "block")};
 
   const std::vector<HolderSum> known = sum_holders(processes, true);
   for (const HolderSum& sum : known)

@@ -96,7 +96,8 @@ PART(Report::Scan, FIELD(lost_bytes), FIELD(lost_blocks), FIELD(in_use_bytes),
      FIELD(in_use_blocks), FIELD(lost_groups), FIELD(stopped), FIELD(unchecked_bytes),
      FIELD(unchecked_blocks), FIELD(typed_bytes), FIELD(types), FIELD(untyped), FIELD(holders),
      FIELD(holder_tree), FIELD(opaque_fields), FIELD(lost_cycles), FIELD(untyped_module),
-     FIELD(labels), FIELD(inspected_type), FIELD(inspected_block), FIELD(proportional_bytes))
+     FIELD(labels), FIELD(inspected_type), FIELD(inspected_block), FIELD(proportional_bytes),
+     FIELD(proportional_lost_bytes))
 PART(CopiedContents, FIELD(holders), FIELD(types), FIELD(by_reference_counts), FIELD(by_collector))
 PART(Report::Copying, FIELD(still_shared_bytes), FIELD(bytes_per_second), FIELD(contents))
 PART(Report::Memory, FIELD(resident_bytes_start), FIELD(resident_bytes_end),

@@ -144,6 +144,7 @@ struct Report {
     std::optional<InspectedType> inspected_type;
     std::optional<InspectedBlock> inspected_block;
     std::optional<std::uint64_t> proportional_bytes;
+    std::optional<std::uint64_t> proportional_lost_bytes;
   };
 
   struct FunctionCalls {

@@ -16,6 +16,7 @@
 #include "report/phrases.h"
 #include "report/pool_phrases.h"
 #include "report/runtime_phrases.h"
+#include "report/scan_total.h"
 #include "report/words.h"
 
 namespace heapspy {
@@ -202,7 +203,7 @@ class Summariser {
     const Report::Process& process = worst();
     if (holders.headline().empty() || process.diagnosis == Diagnosis::fragmentation ||
         process.runtime_heap || (process.core && !process.core->complete) ||
-        holders.largest_bytes() <= all_scans_together(report_).lost_bytes)
+        holders.largest_bytes() <= ScanTotal(report_.processes).scan().lost_bytes)
       return;
     summary_.sentences.insert(summary_.sentences.begin(), summary_.headline.text);
     summary_.headline = {.text = holders.headline(), .has_path = true};

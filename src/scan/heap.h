@@ -46,6 +46,7 @@ struct Heap {
   bool is_complete = false;         // All was walked, of the parts that were not refused.
   std::unique_ptr<PythonObjects> python;  // Only in a scan's own heap, and if they can be read.
   std::vector<HiddenPointer> hidden_pointers;
+  ProcessImage::ForkSharing sharing;  // Only in a scan's own heap.
 
   std::vector<HeapKind> kinds() const;
   bool is_map_stale() const;

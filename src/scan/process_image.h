@@ -41,6 +41,11 @@ class ProcessImage : public MemoryReader {
   struct ForkSharing {
     RangeSet pages;
     double others_share = 0;  // On average: two thirds, if three processes have each.
+
+    // The bytes that the other processes answer for.
+    double others_part(AddressRange range) const {
+      return static_cast<double>(pages.bytes_in(range)) * others_share;
+    }
   };
   virtual ForkSharing read_fork_sharing() const { return {}; }
 

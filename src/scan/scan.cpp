@@ -95,6 +95,7 @@ class Scan {
     if (fewest_alike > 1) doubt_rare_losses(fewest_alike);
     result_.sites.resize(request_.site_count);
     group_lost_blocks();
+    count_shared_bytes();
     for (const TrackedBlock& block : request_.tracked) judge(block);
     for (const Address block : request_.asked_about) answer_about(block);
     correct_pinned_bytes();
@@ -231,6 +232,18 @@ class Scan {
       group.type = type;
       if (request_.wants_contents && is_touched)
         group.sample = image_.read_bytes(contents.start, std::min(contents.size(), sample_size));
+    });
+  }
+
+  void count_shared_bytes() {
+    heap_.sharing = image_.read_fork_sharing();
+    if (heap_.sharing.others_share == 0) return;
+    heap_.index.for_each([&](Cell cell, AddressRange contents) {
+      const CellState state = heap_.index.state(cell);
+      if (!is_block(state) || !heap_.walked.contains(contents.start)) return;
+      const double of_others = heap_.sharing.others_part(contents);
+      result_.others_bytes += of_others;
+      result_.others_lost_bytes += is_lost(state) ? of_others : 0;
     });
   }
 

@@ -3,6 +3,8 @@
 import json
 import time
 
+import re
+
 import pytest
 
 from support.processes import ROOT, heapspy
@@ -92,3 +94,16 @@ def test_a_family_counts_what_it_shares_once(start, scan, tmp_path):
     folded = heapspy("report", tmp_path / "scan.json", "--format", "folded").stdout
     drawn = sum(int(line.split()[-1]) for line in folded.splitlines())
     assert drawn / MIB == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("options", [[], ["--no-holders"]])
+def test_a_family_counts_what_was_lost_before_the_fork_once(start, scan, options):
+    target = start("forked_writer", "loses")
+    target.ask("write 0")
+    text = " ".join(scan(target, "--follow-children", *options)["text"].split())
+    found = re.search(
+        r"3 of 3 processes: nothing points to (\S+) MiB in (\S+) blocks, of (\S+) MiB", text
+    )
+    lost, blocks, in_use = (float(each.replace(",", "")) for each in found.groups())
+    assert blocks == pytest.approx(20_000, rel=0.02)
+    assert (lost, in_use) == pytest.approx((20_000 * 1016 / MIB, 40_000 * 1016 / MIB), rel=0.03)

@@ -1,7 +1,9 @@
 // Fills a table and forks twice. The first child answers: "write N" changes N more of its rows.
+// With an argument, the second half of the rows is lost before the forks.
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -14,8 +16,12 @@ struct Account {
 
 std::vector<Account*> accounts;
 
-int main() {
+int main(int argc, char** /*argv*/) {
   for (int count = 0; count < 40'000; ++count) accounts.push_back(new Account);
+  if (argc > 1) {
+    std::fill(accounts.begin() + 20'000, accounts.end(), nullptr);
+    used(accounts.data());
+  }
   std::array<int, 2> lifeline{};
   require(pipe(lifeline.data()) == 0, "pipe");
   if (fork() == 0) {

@@ -66,12 +66,20 @@ void Keepers::end_period(double supply, absl::FunctionRef<bool(std::uint32_t)> i
   if (pressure_ < 2 * stub::plenty_to_spare) hurry_unknown_contexts(supply / 2);
 }
 
-// The first rush lengthens the intervals of contexts that have not had a sample yet.
+// The first rush lengthens the intervals of contexts that have not had a sample yet. But some never
+// have one, as where a collector frees through its allocator's one function. To hurry those for ever
+// would take all of the budget, and no round would end.
 void Keepers::hurry_unknown_contexts(double room) {
+  constexpr std::uint32_t enough_chances = 4 << stub::Positions::ration_bits;
   countdowns_.for_each_context([&](std::uint32_t context) {
     if (countdowns_.level(context) == 0 || countdowns_.is_favoured(context) ||
-        sampled_contexts_.contains(context) || room < 1)
+        known_contexts_.contains(context) || room < 1)
       return;
+    if (!hurried_contexts_.insert(context).second &&
+        countdowns_.samples(context) >= enough_chances) {
+      known_contexts_.insert(context);
+      return;
+    }
     --room;
     countdowns_.shorten_interval(context, 4);
     countdowns_.clear_samples(context, false);
@@ -81,7 +89,8 @@ void Keepers::hurry_unknown_contexts(double room) {
 void Keepers::forget_all() {
   for (const std::uint32_t context : keepers_) countdowns_.clear_samples(context, false);
   keepers_.clear();
-  sampled_contexts_.clear();
+  known_contexts_.clear();
+  hurried_contexts_.clear();
   births_.clear();
   is_crowded_ = false;
 }

@@ -19,7 +19,7 @@ class Keepers {
 
   bool contains(std::uint32_t context) const { return keepers_.contains(context); }
 
-  void note_sample(std::uint32_t context) { sampled_contexts_.insert(context); }
+  void note_sample(std::uint32_t context) { known_contexts_.insert(context); }
   // For a block that no collector keeps alive.
   void note_birth(std::uint32_t context, Address block, std::uint64_t size, double probability);
   void note_free(Address block);
@@ -45,7 +45,8 @@ class Keepers {
   std::uint32_t period_ = 0;
   absl::flat_hash_map<Address, Birth> births_;
   absl::flat_hash_set<std::uint32_t> keepers_;
-  absl::flat_hash_set<std::uint32_t> sampled_contexts_;
+  absl::flat_hash_set<std::uint32_t> known_contexts_;  // They have had a sample, or cannot have one.
+  absl::flat_hash_set<std::uint32_t> hurried_contexts_;
 };
 
 }  // namespace heapspy

@@ -18,15 +18,15 @@ struct FileNames {
 constexpr FileNames version_1{"/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_"};
 constexpr FileNames version_2{"/memory.max", "/memory.current", ""};
 
-bool is_heapspy_in(const MemoryGroup& group) {
+bool is_heapspy_in(const ControlGroup& group) {
   const auto wanted = status_of(group.folder);
-  return std::ranges::any_of(list_memory_groups(Pid{getpid()}), [&](const MemoryGroup& own) {
+  return std::ranges::any_of(list_control_groups(Pid{getpid()}, "memory"), [&](const ControlGroup& own) {
     const auto status = status_of(own.folder);
     return wanted && status && FileId::of(*status) == FileId::of(*wanted);
   });
 }
 
-std::optional<MemoryLimit> limit_in(const MemoryGroup& group) {
+std::optional<MemoryLimit> limit_in(const ControlGroup& group) {
   const std::string& folder = group.folder;
   const FileNames& names = group.is_version_1 ? version_1 : version_2;
   const auto number = [&](const char* file) {
@@ -51,9 +51,9 @@ std::optional<MemoryLimit> limit_in(const MemoryGroup& group) {
 
 }  // namespace
 
-std::optional<MemoryLimit> find_memory_limit(std::span<const MemoryGroup> groups) {
+std::optional<MemoryLimit> find_memory_limit(std::span<const ControlGroup> groups) {
   std::optional<MemoryLimit> tightest;
-  for (const MemoryGroup& group : groups) {
+  for (const ControlGroup& group : groups) {
     const auto found = limit_in(group);
     if (found && (!tightest || found->room() < tightest->room())) tightest = found;
   }
@@ -61,7 +61,7 @@ std::optional<MemoryLimit> find_memory_limit(std::span<const MemoryGroup> groups
 }
 
 std::optional<MemoryLimit> read_memory_limit(Pid pid) {
-  const auto limit = find_memory_limit(list_memory_groups(pid));
+  const auto limit = find_memory_limit(list_control_groups(pid, "memory"));
   // A container has its own group at the root of its mount.
   const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
   return limit ? limit : limit_in({proc_path(tid, "root/sys/fs/cgroup")});

@@ -4,13 +4,13 @@
 #include <optional>
 #include <span>
 
-#include "attach/memory_groups.h"
+#include "attach/control_groups.h"
 #include "base/ids.h"
 #include "base/process_figures.h"
 
 namespace heapspy {
 
-std::optional<MemoryLimit> find_memory_limit(std::span<const MemoryGroup> groups);
+std::optional<MemoryLimit> find_memory_limit(std::span<const ControlGroup> groups);
 std::optional<MemoryLimit> read_memory_limit(Pid pid);
 std::uint64_t machine_memory();
 

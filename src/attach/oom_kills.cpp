@@ -1,6 +1,6 @@
 #include "attach/oom_kills.h"
 
-#include "attach/memory_groups.h"
+#include "attach/control_groups.h"
 #include "base/descriptor.h"
 #include "base/text.h"
 
@@ -23,7 +23,7 @@ void OomKills::note(const Process& process) {
   const auto add = [&](const std::string& path) {
     if (const auto kills = read_kills(path)) counters.push_back({path, *kills});
   };
-  for (const MemoryGroup& group : list_memory_groups(process.pid())) {
+  for (const ControlGroup& group : list_control_groups(process.pid(), "memory")) {
     // In version 1, a group does not count the kills in the groups below it.
     if (!group.is_version_1 || counters.empty())
       add(group.folder + (group.is_version_1 ? "/memory.oom_control" : "/memory.events"));

@@ -320,6 +320,16 @@ void add_scan(CLI::App& app, WatchCommand& command) {
                "Hold the process for the whole scan, within --max-pause.\n"
                "Without it the process runs on while it is read")
       ->group("Scan");
+  constexpr std::size_t most_jobs = 64;
+  const auto parse_jobs = [](std::string_view text) {
+    const auto jobs = parse_integer<std::size_t>(text);
+    return jobs && *jobs >= 1 && *jobs <= most_jobs ? jobs : std::nullopt;
+  };
+  add_parsed(app, "--jobs", "N", scan.jobs, parse_jobs,
+             fmt::format("a number from 1 to {}", most_jobs),
+             "The most threads that a scan uses (default: one for each\n"
+             "core that the process is not using, up to 8)")
+      ->group("Scan");
   const auto add_hints = [&scan](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
       const auto hint = parse_type_hint(text);

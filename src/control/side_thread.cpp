@@ -1,20 +1,13 @@
 #include "control/side_thread.h"
 
-#include <absl/cleanup/cleanup.h>
-
-#include <csignal>
 #include <utility>
+
+#include "base/signal_block.h"
 
 namespace heapspy {
 
 void SideThread::start(std::function<void()> work) {
-  // The thread inherits the mask. It must not take a SIGCHLD that the main thread waits for.
-  sigset_t others;
-  sigset_t before;
-  sigfillset(&others);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) sigdelset(&others, fault);
-  pthread_sigmask(SIG_SETMASK, &others, &before);
-  const absl::Cleanup unmask = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  const SignalBlock block;
   result_ = std::async(std::launch::async, std::move(work));
 }
 

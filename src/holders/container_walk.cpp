@@ -94,14 +94,13 @@ void TypedWalk::add_node(const Type& container, Node owner, Address address) {
   ++graph_[owner].entries;
   // A running process may move a list's node, and its link then leads back to those that are done.
   const bool is_list = !form.buckets && form.links.size() == 1;
-  queues_[0].push({address, container.id, reached->node, owner, Task::node}, is_list);
+  queue({address, container.id, reached->node, owner, Task::node}, is_list);
 }
 
 void TypedWalk::run_node(const Job& job) {
   const Type& container = types_.store()[job.type];
   const auto& form = std::get<form::Nodes>(*container.form);
-  if (is_readable(job.address))
-    window_.try_view(job.address, std::min(form.payload + form.element->size, page_size));
+  view(job.address, std::min(form.payload + form.element->size, page_size));
   for (const std::uint64_t link : form.links)
     add_node(container, job.count, pointer(job.address + link));
   walk_elements(*form.element, {job.address + form.payload, job.node}, 1);
@@ -111,7 +110,10 @@ void TypedWalk::run_node(const Job& job) {
 void TypedWalk::run_buckets(const Job& job) {
   const std::uint64_t used = index_.contents(job.node, job.address).size() / word_size * 3 / 4;
   for (std::uint64_t index = 0; index < used; ++index) {
-    add_node(types_.store()[job.type], job.count, pointer(job.address + index * word_size));
+    const Address bucket = job.address + index * word_size;
+    if (const Address soon = bucket + 16 * word_size; window_.holds(soon, word_size))
+      index_.prefetch(Address(window_.word(soon)));
+    add_node(types_.store()[job.type], job.count, pointer(bucket));
     tick();
   }
 }

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <deque>
 #include <string>
 #include <string_view>
@@ -191,9 +192,14 @@ class HeapGraph {
   // `key` stands for the step, which `make` gives if it is new after that route.
   template <typename Make>
   Route route(Route before, const void* key, const Make& make) {
-    const auto [place, is_new] = routes_.try_emplace({before, key});
+    const RouteKey whole(before, key);
+    auto& recent = recent_routes_[(reinterpret_cast<std::uintptr_t>(key) / 8 + raw(before)) %
+                                  recent_routes_.size()];
+    if (recent.first == whole && recent.second != Route::none) return recent.second;
+    const auto [place, is_new] = routes_.try_emplace(whole);
     if (is_new) place->second = add_step(before, make());
-    return place->second;
+    recent = *place;
+    return recent.second;
   }
   const RouteStep& step(Route route) const { return steps_[raw(route)]; }
   // Somewhere in a block, or in one field of it.
@@ -209,6 +215,8 @@ class HeapGraph {
   std::vector<Counters> counters;
 
  private:
+  using RouteKey = std::pair<Route, const void*>;
+
   void count_hold(const Edge& edge);
 
   Node cells_;
@@ -218,7 +226,8 @@ class HeapGraph {
   std::deque<std::string> names_;
   absl::flat_hash_map<std::string_view, Name> name_ids_;
   std::vector<RouteStep> steps_;
-  absl::flat_hash_map<std::pair<Route, const void*>, Route> routes_;
+  absl::flat_hash_map<RouteKey, Route> routes_;
+  std::array<std::pair<RouteKey, Route>, 256> recent_routes_{};
   std::vector<KindFacts> kinds_;
   absl::flat_hash_map<std::tuple<Name, bool, bool, bool, bool, std::size_t>, BlockKind> kind_ids_;
 };

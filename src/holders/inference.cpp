@@ -107,12 +107,12 @@ void Inference::check_texts() {
 
 // Reading a page that was never written would have the kernel give the process one.
 TypeFit::Sample Inference::look_at(const Target& target, std::uint64_t most) {
-  const std::uint64_t room = index_.contents(target.cell, target.start).size();
+  const std::uint64_t room = index_.contents(target.cell, target.start()).size();
   std::uint64_t size = std::min({room, most, TypeFit::most_examined});
-  if (!written_.contains(target.start))
-    written_ = {target.start, image_.occupied.end_of_run(target.start)};
-  size = std::min(size, written_.end - target.start);
-  return {target.start, room, size > 0 ? walk_.view(target.start, size) : ByteView()};
+  if (!written_.contains(target.start()))
+    written_ = {target.start(), image_.occupied.end_of_run(target.start())};
+  size = std::min(size, written_.end - target.start());
+  return {target.start(), room, size > 0 ? walk_.view(target.start(), size) : ByteView()};
 }
 
 // Each block is checked before it takes its group's type.
@@ -148,7 +148,7 @@ void Inference::fall_back(const TypeVote::Verdict& verdict, const OpenPointer& p
   const bool may_be_other = verdict.is_tied || verdict.type != nullptr;
   const bool is_link = links_to_itself(declared);
   const bool is_whole =
-      is_made_for(declared.size, index_.contents(target.cell, target.start).size());
+      is_made_for(declared.size, index_.contents(target.cell, target.start()).size());
   // Without pointers, anything passes for an array.
   if (pointer.offset == 0 && !is_whole && (declared.has_pointers || !may_be_other) &&
       walk_.walk_as_array(pointer, target))

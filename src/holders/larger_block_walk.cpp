@@ -14,15 +14,15 @@ void TypedWalk::adopt(const Type& type, const OpenPointer& pointer,
   graph_[target.cell].claim = Claim::fitting;
   graph_[target.cell].is_inferred = true;
   graph_[target.cell].kind = names_.kind(type);
-  block_ = index_.contents(target.cell, target.start);
-  const At at{.address = target.start,
+  block_ = index_.contents(target.cell, target.start());
+  const At at{.address = target.start(),
               .node = target.cell,
               .joint = GraphTypes::Joint::arrow,
               .context = pointer.context};
   if (const Type* const link = pointer.link()) {
     is_inferring_ = pointer.is_inferred;
     walk(*link, at + pointer.offset);
-    walked_part_ = {target.start + pointer.offset, target.start + pointer.offset + link->size};
+    walked_part_ = {target.start() + pointer.offset, target.start() + pointer.offset + link->size};
   }
   is_inferring_ = true;
   walk(type, at);
@@ -42,7 +42,7 @@ void TypedWalk::run_guessed_array(const Job& job) {
 bool TypedWalk::walk_as_array(const OpenPointer& pointer, const OpenPointers::Target& target) {
   constexpr std::uint64_t most_checked = 64;
   const Type& element = *pointer.target;
-  block_ = index_.contents(target.cell, target.start);
+  block_ = index_.contents(target.cell, target.start());
   const std::uint64_t count = block_.size() / element.size;
   // An array that has room to grow ends with whatever was there before.
   const std::uint64_t checked = std::min(most_checked, (count + 1) / 2 + (count == 2 ? 1 : 0));
@@ -50,7 +50,7 @@ bool TypedWalk::walk_as_array(const OpenPointer& pointer, const OpenPointers::Ta
   const bool is_link = links_to_itself(element);
   bool has_pointer = false;
   for (std::uint64_t index = 0; index < checked; ++index) {
-    const Address address = target.start + index * element.size;
+    const Address address = target.start() + index * element.size;
     if (!looks_like(element, address, has_pointer) ||
         (is_link && !has_links_in_step(element, address, element.size)))
       return false;
@@ -60,16 +60,16 @@ bool TypedWalk::walk_as_array(const OpenPointer& pointer, const OpenPointers::Ta
   if (is_link && !has_pointer) return false;
   is_inferring_ = pointer.is_inferred;
   graph_[target.cell].kind = names_.array_kind(element);
-  walk_elements(element, {.address = target.start, .node = target.cell, .context = pointer.context},
+  walk_elements(element, {.address = target.start(), .node = target.cell, .context = pointer.context},
                 count);
   return true;
 }
 
 bool TypedWalk::walk_as_header(const OpenPointer& pointer, const OpenPointers::Target& target) {
-  block_ = index_.contents(target.cell, target.start);
-  if (!has_links_in_step(*pointer.target, target.start, block_.size())) return false;
+  block_ = index_.contents(target.cell, target.start());
+  if (!has_links_in_step(*pointer.target, target.start(), block_.size())) return false;
   is_inferring_ = pointer.is_inferred;
-  walk(*pointer.target, {.address = target.start,
+  walk(*pointer.target, {.address = target.start(),
                          .node = target.cell,
                          .joint = GraphTypes::Joint::arrow,
                          .context = pointer.context});

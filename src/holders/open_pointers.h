@@ -53,11 +53,20 @@ inline OpenPointer::Source source_of(const HeapGraph& graph, Node node) {
 class OpenPointers {
  public:
   using Group = OpenPointer::Group;
-  struct Target {
-    Address start;
+  // Every block of a heap may be waiting, so this is packed.
+  class Target {
+   public:
+    Target(Address start, Node its_cell, Node source = absent, std::uint8_t from_word = 0)
+        : cell(its_cell), from(source), packed_(start.value() << 8 | from_word) {}
+
+    Address start() const { return Address(packed_ >> 8); }
+    std::uint8_t from_word() const { return packed_ & UINT8_MAX; }
+
     Node cell;
-    Node from = absent;
-    std::uint8_t from_word = 0;
+    Node from;
+
+   private:
+    std::uint64_t packed_;
   };
 
   // False if it points so far into the block that it is a cursor, or there are too many groups.

@@ -108,10 +108,10 @@ std::uint8_t TypedWalk::word_in_block(At at) const {
 }
 
 void TypedWalk::add_inner_object(const OpenPointer& pointer, const OpenPointers::Target& target) {
-  const Address address = target.start + pointer.offset;
+  const Address address = target.start() + pointer.offset;
   if (pointer.target == nullptr || !pointer.target->has_pointers || !may_be_object(address)) return;
   inner_objects_.push_back({address, pointer.target->id, target.from, raw(pointer.route),
-                            Task::object, target.from_word, Claim::fitting, pointer.is_inferred,
+                            Task::object, target.from_word(), Claim::fitting, pointer.is_inferred,
                             pointer.context != nullptr ? pointer.context->id : 0});
 }
 

@@ -33,13 +33,14 @@ bool PythonWalk::may_be_in_cycle(Node node) const {
 // To each object that may be in a cycle, from others like it and from known garbage.
 LargeArray<std::uint32_t> PythonWalk::count_inner_references() {
   LargeArray<std::uint32_t> counts(index_.size());
-  PointerFinder finder(image_, heap_, [this](Cell cell) { return may_be_in_cycle(cell); });
+  PointerFinder finder(image_, heap_, TargetFilter(index_, [this](Cell cell) { return may_be_in_cycle(cell); }));
   index_.for_each([&](Cell cell, AddressRange contents) {
     // Known garbage has no edges.
     if (index_.state(cell) == CellState::uncollected) {
       tick();
-      finder.in_block(contents, [&](Cell other, Address where) {
-        if (may_be_in_cycle(other) && object_at(pointer(where)) == other) ++counts[other];
+      finder.in_block(contents, [&](const FoundPointer& found) {
+        if (may_be_in_cycle(found.cell) && object_at(pointer(found.where)) == found.cell)
+          ++counts[found.cell];
       });
     }
     if (!may_be_in_cycle(cell)) return;

@@ -114,7 +114,7 @@ std::vector<TypeVote::Sample> TypeVote::choose_voters(
   for (std::size_t index = 0; index < count; ++index) {
     const OpenPointers::Target& target = targets[index * targets.size() / count];
     if (seen.insert(target.cell).second)
-      voters.push_back(fit_.read(index_.contents(target.cell, target.start)));
+      voters.push_back(fit_.read(index_.contents(target.cell, target.start())));
   }
   for (std::size_t index = 0; index < voters.size() && !pointer.table; ++index) {
     const Sample voter = voters[index];

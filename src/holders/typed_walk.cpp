@@ -1,5 +1,7 @@
 #include "holders/typed_walk.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -69,8 +71,17 @@ void TypedWalk::add_objects_with_vtables() {
   });
 }
 
-void TypedWalk::queue(const Job& job) {
-  queues_.at(job.claim >= Claim::vtable ? 0 : 1).push(job);
+void TypedWalk::queue(const Job& job, bool is_urgent) {
+  if (continues_chain(job)) {
+    chained_type_ = job.type;
+    if (put_off_chain(job)) return;
+  }
+  queues_.at(job.claim >= Claim::vtable ? 0 : 1).push(job, is_urgent);
+}
+
+void TypedWalk::run_at_hand() {
+  while (queues_[0].has_any_at_hand() || queues_[1].has_any_at_hand())
+    run(queues_.at(queues_[0].has_any_at_hand() ? 0 : 1).pop().value());
 }
 
 void TypedWalk::drain() {
@@ -79,6 +90,10 @@ void TypedWalk::drain() {
     if (!job) job = queues_[1].pop();
     if (job) {
       run(*job);
+      continue;
+    }
+    if (!chained_.empty()) {
+      run_chains();
       continue;
     }
     if (inner_objects_.empty()) return;
@@ -91,6 +106,9 @@ void TypedWalk::run(const Job& job) {
   if (graph_.is_cell(job.node) && graph_[job.node].claim > job.claim) return;
   is_inferring_ = graph_[job.node].is_inferred;
   block_ = {};
+  if (job.type == chained_type_ && !window_.holds(job.address, word_size)) chains_.note_read();
+  running_ = job;
+  const absl::Cleanup end = [this] { running_.reset(); };
   switch (job.task) {
     case Task::object:
       return run_object(job);

@@ -10,12 +10,13 @@
 #include "holders/work_queue.h"
 #include "scan/block_types.h"
 #include "types/program_types.h"
+#include "holders/long_chains.h"
 
 namespace heapspy {
 
 // Spreads types through the heap from what is known to have one, and adds an edge for each pointer
 // that they declare. typed_walk.cpp has objects and their fields; pointer_walk.cpp,
-// larger_block_walk.cpp and container_walk.cpp have the rest. Where a pointer does not say what its
+// larger_block_walk.cpp, container_walk.cpp and chain_walk.cpp have the rest. Where a pointer does not say what its
 // block is, that is left to Inference.
 //
 // The process may be running, and any pointer may dangle. So a wrong one must only give a wrong
@@ -120,7 +121,10 @@ class TypedWalk {
   void run_inner_object(const Job& job);
   void tick();
   std::uint64_t number(Address address, std::size_t size);
-  Address pointer(Address address) { return Address(number(address, word_size)); }
+  Address pointer(Address address) {
+    last_pointer_ = address;
+    return Address(number(address, word_size));
+  }
 
   void walk(const Type& type, At at);
   void walk_field(const Type& owner, const Field& field, At at);
@@ -181,8 +185,15 @@ class TypedWalk {
                                Hold hold);
   Reached reach(const Block& block, Claim claim, At from, Hold hold);
   std::optional<Reached> reach_unindexed(Address address, std::uint64_t size, At from, Hold hold);
-  void queue(const Job& job);
+  void queue(const Job& job, bool is_urgent = false);
   void queue_object(const Type& type, Address address, Node node, At from, Task task, Claim claim);
+
+  // Whether it is like the job that is running, and lies elsewhere.
+  bool continues_chain(const Job& job) const;
+  // Claims the nodes from this one on, for `run_chains`. False if their links are not known.
+  bool put_off_chain(const Job& first);
+  void run_chains();
+  void run_at_hand();
 
   // What starts with this word. The type is null if only the name is known.
   struct Dynamic {
@@ -205,6 +216,10 @@ class TypedWalk {
   // Owners first, so that most blocks get their best type at once.
   std::array<WorkQueue<Job>, 2> queues_;
   std::vector<Job> inner_objects_;
+  LongChains chains_{image_, index_, progress_};
+  std::optional<std::uint32_t> chained_type_;  // Of the last job that continued a chain.
+  std::vector<Job> chain_patterns_;
+  LargeArray<std::pair<Node, std::uint32_t>> chained_;  // Each with its pattern.
   Location value_;  // Of the variable that is being walked, if it is not read from memory.
 
   absl::flat_hash_map<Address, Node> unindexed_;
@@ -215,6 +230,8 @@ class TypedWalk {
   absl::flat_hash_map<std::pair<const Type*, const Type*>, bool> is_argument_;
   absl::flat_hash_map<Name, Node> tasks_;
   // Of what is being walked.
+  std::optional<Job> running_;
+  Address last_pointer_;  // Where it was read from.
   AddressRange block_;
   AddressRange walked_part_;  // It has been done, as the type that a pointer declared.
   bool is_inferring_ = false;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <utility>
+#include <array>
 
 #include "holders/graph_types.h"
 #include "scan/pointer_finder.h"
 #include "scan/roots.h"
+#include "scan/sweep.h"
 
 namespace heapspy {
 namespace {
@@ -20,21 +22,19 @@ class Guesser {
         heap_(heap),
         roots_(roots),
         graph_(graph),
-        progress_(progress),
-        finder_(image, heap, [&](Cell cell) { return is_wanted(cell); }),
-        typed_finder_(image, heap,
-                      [&](Cell cell) { return is_wanted(cell) && !graph[cell].is_rooted; }) {}
+        progress_(progress) {}
 
   void add_roots() {
     constexpr std::uint64_t slice_size = 1 << 20;
+    PointerFinder finder(image_, heap_, filter_);
     for (const Root& root : find_roots(image_, heap_.not_roots, heap_.list_heads)) {
-      const auto add = [&](Cell cell, Address where) {
-        if (admits(cell, false))
-          roots_.add(root.kind, root.thread, where, cell, offset_of(finder_, cell, where));
+      const auto add = [&](const FoundPointer& pointer) {
+        if (admits(pointer.cell, false))
+          roots_.add(root.kind, root.thread, pointer.where, pointer.cell, offset_of(pointer));
       };
-      finder_.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
+      finder.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
       for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
-        finder_.in_range({from, std::min(root.range.end, from + slice_size)}, root.may_hold_chunks,
+        finder.in_range({from, std::min(root.range.end, from + slice_size)}, root.may_hold_chunks,
                          add);
         progress_("finding the other pointers", 0);
       }
@@ -42,29 +42,45 @@ class Guesser {
   }
 
   void add_blocks() {
-    constexpr Cell cells_between_reports = 1 << 12;
-    MemoryWindow window(image_);
-    heap_.index.for_each([&](Cell cell, AddressRange contents) {
-      if (cell % cells_between_reports == 0)
-        progress_("finding the other pointers", static_cast<double>(cell) / heap_.index.size());
-      if (!is_block(heap_.index.state(cell))) return;
-      if (graph_[cell].kind == BlockKind::none)
-        graph_[cell].kind = graph_.kind(describe_untyped(window, image_, contents));
-      if (is_lost(heap_.index.state(cell))) return;
-      const Claim claim = graph_[cell].claim;
-      const bool has_type = graph_.facts_of(graph_[cell].kind).name != Name::none &&
-                            claim != Claim::number && claim != Claim::vtable;
-      Cell last = cell;
-      PointerFinder& finder = has_type ? typed_finder_ : finder_;
-      finder.in_block(contents, [&](Cell other, Address where) {
-        if (std::exchange(last, other) == other || !admits(other, has_type)) return;
-        is_guessed_[other] = true;
-        const std::uint64_t offset = where - contents.start;
-        graph_.add_edge(cell, other, names_.route_to_word(graph_[cell].kind, offset),
-                        has_type ? Hold::stray : Hold::guessed,
-                        {offset, offset_of(finder, other, where)});
+    std::vector<Source> sources(heap_.index.size());
+    for (Cell cell = 0; cell < sources.size(); ++cell) {
+      const HeapGraph::Facts facts = graph_[cell];
+      const bool has_type =
+          graph_.has_type(cell) && facts.claim != Claim::number && facts.claim != Claim::vtable;
+      sources[cell] = has_type                        ? Source::typed
+                      : facts.kind != BlockKind::none ? Source::untyped
+                                                      : Source::unseen;
+    }
+    const auto read = [&](Searcher& searcher, AddressRange piece) {
+      searcher.unseen.clear();
+      searcher.finder.search_blocks(piece, [&](Cell cell, AddressRange contents) {
+        if (sources[cell] == Source::unseen && contents.start >= piece.start) {
+          searcher.unseen.push_back(
+              {cell, describe_untyped(searcher.finder.window(), image_, contents).is_text,
+               contents.size()});
+        }
+        return is_lost(heap_.index.state(cell)) ? nullptr
+               : sources[cell] == Source::typed ? &filter_for_typed_
+                                                : &filter_;
       });
-    });
+    };
+    std::pair<Cell, Cell> last(absent, absent);
+    const auto take = [&](const Searcher& searcher, AddressRange /*piece*/) {
+      name_unseen(searcher.unseen);
+      const std::vector<FoundPointer>& found = searcher.finder.found();
+      for (std::size_t next = 0; next < found.size(); ++next) {
+        const Cell soon = found[std::min(next + 16, found.size() - 1)].cell;
+        __builtin_prefetch(&graph_[soon]);
+        heap_.index.prefetch_cell(soon);
+        const FoundPointer& pointer = found[next];
+        if (last.first != pointer.source) last = {pointer.source, pointer.source};
+        if (std::exchange(last.second, pointer.cell) != pointer.cell)
+          add_guess(pointer, sources[pointer.source] == Source::typed);
+      }
+    };
+    sweep(
+        image_, progress_, "finding the other pointers",
+        [&] { return std::make_unique<Searcher>(image_, heap_, filter_); }, read, take);
   }
 
   void add_hidden_pointers() {
@@ -80,10 +96,41 @@ class Guesser {
   }
 
  private:
-  // 0 for a pointer that is no aligned word, since those count only if they are to a start.
-  std::uint64_t offset_of(PointerFinder& finder, Cell cell, Address where) const {
-    const Address target = finder.target_at(where);
-    return extent_.contains(target) ? heap_.index.offset_within_page(cell, target) : 0;
+  // What the graph says of a block. The crew may not ask the graph itself, which changes.
+  enum class Source : std::uint8_t { unseen, untyped, typed };
+  struct Unseen {
+    Cell cell;
+    bool is_text;
+    std::uint64_t size;
+  };
+  struct Searcher {
+    Searcher(const ProcessImage& image, const Heap& heap, const TargetFilter& filter)
+        : finder(image, heap, filter) {}
+
+    PointerFinder finder;
+    std::vector<Unseen> unseen;
+  };
+
+  void name_unseen(std::span<const Unseen> blocks) {
+    for (const auto [cell, is_text, size] : blocks) {
+      BlockKind& kind = untyped_kinds_.at(size_class_of(size)).at(is_text ? 1 : 0);
+      if (kind == BlockKind::none) kind = graph_.kind({.is_text = is_text, .size = size});
+      graph_[cell].kind = kind;
+    }
+  }
+
+  void add_guess(const FoundPointer& pointer, bool is_from_typed) {
+    if (!admits(pointer.cell, is_from_typed)) return;
+    is_guessed_[pointer.cell] = true;
+    const std::uint64_t offset =
+        pointer.where - heap_.index.contents(pointer.source, pointer.where).start;
+    graph_.add_edge(pointer.source, pointer.cell,
+                    names_.route_to_word(graph_[pointer.source].kind, offset),
+                    is_from_typed ? Hold::stray : Hold::guessed, {offset, offset_of(pointer)});
+  }
+
+  std::uint64_t offset_of(const FoundPointer& pointer) const {
+    return heap_.index.offset_within_page(pointer.cell, pointer.target);
   }
 
   bool is_wanted(Cell cell) const {
@@ -106,10 +153,13 @@ class Guesser {
   HeapGraph& graph_;
   const ScanProgress& progress_;
   std::vector<bool> is_guessed_ = std::vector<bool>(heap_.index.size());  // By a block.
-  const AddressRange extent_ = heap_.index.extent();
   GraphTypes names_{graph_};
-  PointerFinder finder_;
-  PointerFinder typed_finder_;  // It wants far fewer blocks, and so is quicker.
+  const TargetFilter filter_{heap_.index, [this](Cell cell) { return is_wanted(cell); }};
+  // It wants far fewer blocks, and so is quicker.
+  const TargetFilter filter_for_typed_{
+      heap_.index, [this](Cell cell) { return is_wanted(cell) && !graph_[cell].is_rooted; }};
+  // By size class, and whether they are text.
+  std::vector<std::array<BlockKind, 2>> untyped_kinds_{HeapCensus().in_use_by_class.size()};
   const std::size_t most_edges_ =
       graph_.edge_count() + 2 * std::size_t{heap_.index.size()} + (1 << 20);
 };
@@ -137,12 +187,12 @@ KindFacts describe_untyped(MemoryWindow& window, const ProcessImage& image, Addr
 std::vector<const Module*> find_holding_modules(const ProcessImage& image, const Heap& heap,
                                                 const ProgramTypes& types) {
   std::vector<const Module*> modules;
-  PointerFinder finder(image, heap, [&](Cell cell) { return is_block(heap.index.state(cell)); });
+  PointerFinder finder(image, heap, TargetFilter(heap.index, [&](Cell cell) { return is_block(heap.index.state(cell)); }));
   const RangeSet written = image.globals.without(image.globals.without(image.occupied));
   const RangeSet searched = written.without(heap.not_roots);
   for (const AddressRange range : searched.ranges()) {
-    finder.in_range(range, false, [&](Cell /*cell*/, Address where) {
-      const Module* const module = types.module_at(where);
+    finder.in_range(range, false, [&](const FoundPointer& pointer) {
+      const Module* const module = types.module_at(pointer.where);
       if (module != nullptr && (modules.empty() || modules.back() != module))
         modules.push_back(module);
     });

@@ -27,6 +27,8 @@ class WorkQueue {
     }
   }
 
+  bool has_any_at_hand() const { return !at_hand_.empty(); }
+
   std::optional<Job> pop() {
     if (!at_hand_.empty()) {
       const Job job = at_hand_.back();
@@ -38,13 +40,29 @@ class WorkQueue {
       sweep_.clear();
       next_ = 0;
       std::swap(sweep_, later_);
-      if (!std::ranges::is_sorted(sweep_, {}, &Job::address))
-        std::ranges::sort(sweep_, {}, &Job::address);
+      sort_sweep();
     }
     return sweep_[next_++];
   }
 
  private:
+  // Jobs often come nearly in order. Then only the stragglers are sorted, and merged in.
+  void sort_sweep() {
+    constexpr std::size_t look_ahead = 4;
+    const auto is_before = [](const Job& one, const Job& other) {
+      return one.address < other.address;
+    };
+    std::size_t kept = 0;
+    for (std::size_t next = 0; next < sweep_.size(); ++next) {
+      if ((kept == 0 || !is_before(sweep_[next], sweep_[kept - 1])) &&
+          !is_before(sweep_[std::min(next + look_ahead, sweep_.size() - 1)], sweep_[next]))
+        std::swap(sweep_[kept++], sweep_[next]);
+    }
+    const auto stragglers = sweep_.begin() + kept;
+    std::sort(stragglers, sweep_.end(), is_before);
+    std::inplace_merge(sweep_.begin(), stragglers, sweep_.end(), is_before);
+  }
+
   const MemoryWindow& window_;
   std::vector<Job> at_hand_;
   LargeArray<Job> sweep_;

@@ -9,6 +9,7 @@
 #include "inspect/largest.h"
 #include "scan/pointer_finder.h"
 #include "scan/roots.h"
+#include "scan/sweep.h"
 
 namespace heapspy {
 namespace {
@@ -185,9 +186,9 @@ std::vector<BlockPointer> Inspection::other_pointers_to(Node cell) const {
   // So all of memory is searched once more, for the words that no edge accounts for.
   if (reader_) {
     const Explained explained = explain_edges(cell, is_known);
-    PointerFinder finder(image_, model_->heap, [&](Node each) { return each == cell; });
-    add_guesses_in_blocks(cell, explained, finder, pointers);
-    add_guesses_in_roots(cell, explained, finder, pointers);
+    const TargetFilter filter(index_, [&](Node each) { return each == cell; });
+    add_guesses_in_blocks(cell, explained, filter, pointers);
+    add_guesses_in_roots(cell, explained, filter, pointers);
   }
   merge_alike(pointers);
   pointers.resize(std::min(pointers.size(), most_listed));
@@ -216,15 +217,18 @@ Inspection::Explained Inspection::explain_edges(Node cell,
   return explained;
 }
 
-void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained, PointerFinder& finder,
+void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained, const TargetFilter& filter,
                                        std::vector<BlockPointer>& pointers) const {
   std::map<std::pair<Id, BlockKind>, BlockPointer> in_blocks;
-  index_.for_each([&](Node from, AddressRange contents) {
-    if (from % (1 << 12) == 0)
-      progress_("finding the pointers to the block", static_cast<double>(from) / index_.size());
-    if (!is_block(index_.state(from)) || from == cell || explained.blocks[from]) return;
-    finder.in_block(contents, [&](Node to, Address /*where*/) {
-      if (to != cell) return;
+  const auto read = [&](PointerFinder& finder, AddressRange piece) {
+    finder.search_blocks(piece, [&](Node from, AddressRange /*contents*/) {
+      return from == cell || explained.blocks[from] ? nullptr : &filter;
+    });
+  };
+  const auto take = [&](const PointerFinder& finder, AddressRange /*piece*/) {
+    for (const FoundPointer& pointer : finder.found()) {
+      if (pointer.cell != cell) continue;
+      const Node from = pointer.source;
       const auto [known, is_new] =
           in_blocks.try_emplace({tree_.branch_of(from), graph_[from].kind});
       if (is_new) {
@@ -233,18 +237,22 @@ void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained, Po
                          options_.trusts_losses && is_lost(index_.state(from))};
       }
       ++known->second.count;
-    });
-  });
+    }
+  };
+  sweep(image_, progress_, "finding the pointers to the block",
+        [&] { return std::make_unique<PointerFinder>(image_, model_->heap, filter); }, read, take);
   for (auto& [key, pointer] : in_blocks) pointers.push_back(std::move(pointer));
 }
 
-void Inspection::add_guesses_in_roots(Node cell, const Explained& explained, PointerFinder& finder,
+void Inspection::add_guesses_in_roots(Node cell, const Explained& explained, const TargetFilter& filter,
                                       std::vector<BlockPointer>& pointers) const {
   const Heap& heap = model_->heap;
+  PointerFinder finder(image_, heap, filter);
   std::map<std::string, std::uint64_t> in_roots;
   for (const Root& root : find_roots(image_, heap.not_roots, heap.list_heads)) {
-    const auto add = [&](Node to, Address where) {
-      if (to != cell) return;
+    const auto add = [&](const FoundPointer& pointer) {
+      if (pointer.cell != cell) return;
+      const Address where = pointer.where;
       const Module* const module =
           root.kind == RootKind::global ? model_->types.module_at(where) : nullptr;
       const Symbol* const symbol = module != nullptr ? model_->types.symbol_at(where) : nullptr;

@@ -8,7 +8,7 @@
 
 namespace heapspy {
 
-class PointerFinder;
+class TargetFilter;
 
 // Answers questions from a heap's model. inspection.cpp has holders and types, and
 // block_inspection.cpp one block and the paths to it.
@@ -79,9 +79,9 @@ class Inspection final : public HeapInspector {
   std::string pointer_path(Node from, Route route) const;
   std::vector<BlockPointer> other_pointers_to(Node cell) const;
   Explained explain_edges(Node cell, const std::vector<bool>& is_known) const;
-  void add_guesses_in_blocks(Node cell, const Explained& explained, PointerFinder& finder,
+  void add_guesses_in_blocks(Node cell, const Explained& explained, const TargetFilter& filter,
                              std::vector<BlockPointer>& pointers) const;
-  void add_guesses_in_roots(Node cell, const Explained& explained, PointerFinder& finder,
+  void add_guesses_in_roots(Node cell, const Explained& explained, const TargetFilter& filter,
                             std::vector<BlockPointer>& pointers) const;
   std::optional<Slot> slot_at(Node cell, Address address) const;
   std::vector<HolderElement> held_by(Node cell, std::span<const Node> nodes) const;

@@ -15,6 +15,7 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/signal_block.h"
 
 namespace heapspy {
 
@@ -105,13 +106,9 @@ class SendQueue::Sender {
 };
 
 SendQueue::SendQueue(Destination& destination) : sender_(std::make_shared<Sender>(destination)) {
-  // The thread inherits the mask. Its SIGPIPE and SIGXFSZ then become errors of the write.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  // The thread's SIGPIPE and SIGXFSZ become errors of the write.
+  const SignalBlock block;
   std::thread([sender = sender_] { sender->run(); }).detach();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 SendQueue::~SendQueue() {

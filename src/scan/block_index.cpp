@@ -48,44 +48,15 @@ AddressRange BlockIndex::extent() const {
                        : AddressRange{runs_.front().range.start, runs_.back().range.end};
 }
 
-inline const BlockIndex::Run* BlockIndex::run_with(Address address) const {
-  const auto run =
-      std::ranges::upper_bound(runs_, address, {}, [](const Run& each) { return each.range.end; });
-  return run != runs_.end() && address >= run->range.start ? &*run : nullptr;
-}
-
 void BlockIndex::prefetch(Address address) const {
   const Run* const run = run_with(address);
   if (run == nullptr || page_of(*run, address) >= run->end_page) return;
-  const Cell first = first_in_page_[page_of(*run, address)];
-  constexpr std::size_t usual_cells = 32;
-  const std::size_t guess = std::min<std::size_t>(
-      first + address.value() % page_bytes * usual_cells / page_bytes, size() - 1);
-  __builtin_prefetch(&offsets_[guess]);
-  __builtin_prefetch(&offsets_[std::min<std::size_t>(first + usual_cells / 2, size() - 1)]);
-  __builtin_prefetch(&states_[guess]);
-}
-
-std::optional<BlockIndex::Place> BlockIndex::find(Address address) const {
-  const Run* const run = run_with(address);
-  if (run == nullptr) return std::nullopt;
   const std::uint64_t page = page_of(*run, address);
-  if (page >= run->end_page) return Place{run->end_cell - 1, false};
   const Cell first = first_in_page_[page];
-  const Cell end = page + 1 < run->end_page ? first_in_page_[page + 1] : run->end_cell;
-  const std::uint64_t offset = address.value() % page_bytes;
-  // A binary search that has no branch to guess wrong. The cell before the first starts earlier.
-  Cell cell = first - 1;
-  for (Cell left = end - first + 1; left > 1; left -= left / 2) {
-    cell += offsets_[cell + left / 2] <= offset ? left / 2 : 0;
-  }
-  return Place{cell, cell + 1 != first && offsets_[cell] == offset};
-}
-
-std::optional<BlockIndex::Cell> BlockIndex::block_at(Address address) const {
-  const auto place = find(address);
-  return place && place->is_start && is_block(state(place->cell)) ? std::optional(place->cell)
-                                                                  : std::nullopt;
+  const Cell count = end_of_page(*run, page) - first;
+  // A search starts in the middle, and ends near the cell.
+  __builtin_prefetch(offsets_.data() + first + count / 2);
+  __builtin_prefetch(offsets_.data() + first + address.value() % page_bytes * count / page_bytes);
 }
 
 Address BlockIndex::start_of(const Run& run, Cell cell) const {

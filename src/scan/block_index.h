@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/address.h"
+#include "base/range_set.h"
 #include "scan/large_array.h"
 
 namespace heapspy {
@@ -52,16 +52,28 @@ class BlockIndex {
   CellState state(Cell cell) const { return states_[cell]; }
   void set_state(Cell cell, CellState state) { states_[cell] = state; }
 
-  std::optional<Place> find(Address address) const;
+  std::optional<Place> find(Address address) const {
+    const Run* const run = run_with(address);
+    return run != nullptr ? std::optional(find_in(*run, address)) : std::nullopt;
+  }
   // Starts to load what `find` will need.
   void prefetch(Address address) const;
   void prefetch(Cell cell) const { __builtin_prefetch(&states_[cell]); }
+  // The same for `offset_within_page` too.
+  void prefetch_cell(Cell cell) const {
+    prefetch(cell);
+    __builtin_prefetch(&offsets_[cell]);
+  }
   // How far into its cell an address lies, less any whole pages.
   std::uint64_t offset_within_page(Cell cell, Address inside) const {
     return (inside.value() - offsets_[cell]) % page_bytes;
   }
   // The block that starts exactly here.
-  std::optional<Cell> block_at(Address address) const;
+  std::optional<Cell> block_at(Address address) const {
+    const auto place = find(address);
+    return place && place->is_start && is_block(state(place->cell)) ? std::optional(place->cell)
+                                                                    : std::nullopt;
+  }
   AddressRange contents(Cell cell) const;
   // The same, and quicker for a small cell, given an address inside it.
   AddressRange contents(Cell cell, Address inside) const;
@@ -69,12 +81,24 @@ class BlockIndex {
   // Calls visit(cell, contents) for each, in order.
   template <typename Visit>
   void for_each(const Visit& visit) const {
-    for (const Run& run : runs_) {
-      std::uint32_t page = run.first_page;
-      Address start = run.range.start;
-      for (Cell cell = run.first_cell; cell < run.end_cell; ++cell) {
-        while (page + 1 < run.end_page && first_in_page_[page + 1] <= cell + 1) ++page;
-        const Address end = cell + 1 < run.end_cell ? start_in(run, page, cell + 1) : run.range.end;
+    for_each_in(everywhere, visit);
+  }
+  // The same for those that have any byte in the range.
+  template <typename Visit>
+  void for_each_in(AddressRange range, const Visit& visit) const {
+    for (const Run* next = first_run_after(range.start);
+         next != runs_.data() + runs_.size() && next->range.start < range.end; ++next) {
+      const Run run = *next;
+      const Address from = std::max(range.start, run.range.start);
+      Cell cell = find_in(run, from).cell;
+      Address start = start_of(run, cell);
+      auto page = static_cast<std::uint32_t>(page_of(run, start));
+      Address page_start = start.align_down(page_bytes);
+      for (Cell page_end = end_of_page(run, page); cell < run.end_cell && start < range.end;
+           ++cell) {
+        for (; cell + 1 == page_end && page_end != run.end_cell; page_start = page_start + page_bytes)
+          page_end = end_of_page(run, ++page);
+        const Address end = cell + 1 < run.end_cell ? page_start + offsets_[cell + 1] : run.range.end;
         visit(cell, AddressRange{start, end - run.overhead});
         start = end;
       }
@@ -94,7 +118,33 @@ class BlockIndex {
     std::uint8_t overhead;
   };
 
-  const Run* run_with(Address address) const;
+  // The first that ends beyond the address. Pointers lead to runs in no order, so this and `find_in`
+  // are binary searches that have no branch to guess wrong.
+  const Run* first_run_after(Address address) const {
+    if (runs_.empty()) return runs_.data();
+    const Run* run = runs_.data();
+    for (std::size_t left = runs_.size(); left > 1; left -= left / 2)
+      run += run[left / 2 - 1].range.end <= address ? left / 2 : 0;
+    return run + (run->range.end <= address ? 1 : 0);
+  }
+  const Run* run_with(Address address) const {
+    const Run* const run = first_run_after(address);
+    return run != runs_.data() + runs_.size() && address >= run->range.start ? run : nullptr;
+  }
+  Place find_in(const Run& run, Address address) const {
+    const std::uint64_t page = page_of(run, address);
+    if (page >= run.end_page) return {run.end_cell - 1, false};
+    const Cell first = first_in_page_[page];
+    const std::uint64_t offset = address.value() % page_bytes;
+    Cell cell = first - 1;  // It starts earlier.
+    for (Cell left = end_of_page(run, page) - first + 1; left > 1; left -= left / 2)
+      cell += offsets_[cell + left / 2] <= offset ? left / 2 : 0;
+    return {cell, cell + 1 != first && offsets_[cell] == offset};
+  }
+  // The first cell that starts after the page.
+  Cell end_of_page(const Run& run, std::uint64_t page) const {
+    return page + 1 < run.end_page ? first_in_page_[page + 1] : run.end_cell;
+  }
   static std::uint64_t page_of(const Run& run, Address address) {
     return run.first_page + (address - run.range.start.align_down(page_bytes)) / page_bytes;
   }

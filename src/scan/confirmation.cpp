@@ -42,9 +42,9 @@ class Confirmation {
       : image_(image), heap_(heap), reachability_(reachability), progress_(progress) {}
 
   std::uint64_t run(const ConfirmationTerms& terms, const std::function<void()>& examine) {
-    heap_.index.for_each([&](Cell cell, AddressRange /*contents*/) {
+    for (Cell cell = 0; cell < heap_.index.size(); ++cell) {
       if (heap_.index.state(cell) == CellState::unreached) candidates_.push_back({cell});
-    });
+    }
     if (compare_contents() == 0) return 1;
     finder_.emplace(image_, heap_);
     filtered_ = candidates_.size();
@@ -178,7 +178,8 @@ class Confirmation {
     page.is_hot |= has_changed && !is_in_pause_;
     page.size = static_cast<std::uint32_t>(range.size());
     page.is_clear = true;
-    const auto check = [&](Cell cell, Address where) {
+    const auto check = [&](const FoundPointer& pointer) {
+      const auto [cell, source, where, target] = pointer;
       if (heap_.index.state(cell) != CellState::unreached) return;
       page.is_clear &=
           weigh(cell, where, MemoryWindow::word_at(bytes, where - range.start), page.is_hot);
@@ -188,9 +189,9 @@ class Confirmation {
     if (!page.is_hot) return;
     for (std::size_t offset = 0; offset + word_size <= range.size(); offset += word_size) {
       finder_->in_link(MemoryWindow::word_at(bytes, offset), range.start + offset,
-                       [&](Cell cell, Address where) {
-                         const auto place = latest().index.find(where);
-                         if (place && place->is_start) check(cell, where);
+                       [&](const FoundPointer& pointer) {
+                         const auto place = latest().index.find(pointer.where);
+                         if (place && place->is_start) check(pointer);
                        });
     }
   }
@@ -203,7 +204,7 @@ class Confirmation {
     MemoryWindow window(image_);
     for (const Root& root : find_roots(image_, records, latest().list_heads)) {
       finder_->in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks,
-                        [&](Cell cell, Address /*where*/) { drop(cell); });
+                        [&](const FoundPointer& pointer) { drop(pointer.cell); });
       if (only && root.kind != *only) continue;
       for (Address from = root.range.start.align_up(word_size); from < root.range.end;) {
         const AddressRange page{from, std::min(root.range.end, (from + 1).align_up(page_size))};

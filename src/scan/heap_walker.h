@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "scan/block_index.h"
-#include "scan/process_image.h"
+#include "scan/memory_window.h"
 
 namespace heapspy {
 
@@ -44,8 +44,9 @@ class HeapWalker {
   // Marks cached blocks, which look as if they were in use, as free. Returns the heads of the lists
   // that its records hold, in case one could not be followed.
   virtual std::vector<Address> finish(BlockIndex& index) = 0;
-  // For a word that points to a header: whether it now links two pieces of free memory.
-  virtual bool is_free_link(Address /*where*/) const { return false; }
+  // For a word that points to a header: whether it now links two pieces of free memory. What the
+  // window holds may spare reading.
+  virtual bool is_free_link(Address /*where*/, MemoryWindow& /*window*/) const { return false; }
   // Of what has been walked. See HeapCensus.
   virtual std::vector<std::uint64_t> block_sizes() const { return {}; }
 };

@@ -53,11 +53,10 @@ class HiddenPointers {
   };
 
   std::uint64_t search_unmapped_pages() {
-    std::optional<PointerFinder> finder;
+    PointerFinder finder(image_, heap_, filter_);
     return image_.read_unmapped_shared_pages([&](Address address, ByteView bytes) {
-      if (!finder) finder.emplace(image_, heap_);
-      finder->in_bytes(bytes, bytes.size(), address, false,
-                       [&](Cell cell, Address where) { hold(cell, where, {}, Holder::block); });
+      finder.in_bytes(bytes, bytes.size(), address, false,
+                       [&](const FoundPointer& pointer) { hold(pointer.cell, pointer.where, {}, Holder::block); });
       for (std::size_t offset = 0; offset < bytes.size(); offset += page_size) {
         search_page(bytes.subspan(offset, std::min<std::size_t>(page_size, bytes.size() - offset)),
                     address + offset, {}, Holder::root);
@@ -74,30 +73,39 @@ class HiddenPointers {
     }
   }
 
+  // Those that lead to another word, outside the bytes.
+  template <typename Visit>
+  static void for_each_distance(ByteView bytes, Address address, const Visit& visit) {
+    for (std::size_t offset = 0; offset + word_size <= bytes.size(); offset += word_size) {
+      const auto distance =
+          static_cast<std::make_signed_t<MachineWord>>(MemoryWindow::word_at(bytes, offset));
+      if (distance % std::ssize(bytes_of(distance)) == 0 && offset + distance >= bytes.size())
+        visit(address + offset, distance);
+    }
+  }
+
   void search_page(ByteView bytes, Address address, const Root& root, Holder holder) {
     constexpr std::int64_t longest_size = std::int64_t{1} << 32;
     constexpr std::uint64_t bytes_between_reports = 4 << 20;
     searched_ += bytes.size();
     if (searched_ % bytes_between_reports < bytes.size())
       progress_("looking for hidden pointers", static_cast<double>(searched_) / total_);
+    bool may_have_hits = false;
+    for_each_distance(bytes, address, [&](Address where, std::int64_t distance) {
+      may_have_hits |= filter_.may_hit(where + distance);
+    });
+    if (!may_have_hits) return;
     hits_.clear();
     std::size_t misses = 0;
-    for (std::size_t offset = 0; offset + word_size <= bytes.size(); offset += word_size) {
-      const Address where = address + offset;
-      const auto distance =
-          static_cast<std::make_signed_t<MachineWord>>(MemoryWindow::word_at(bytes, offset));
-      const Address target = where + distance;
-      const bool is_nearby = target >= address && target < address + bytes.size();
-      if (distance % std::ssize(bytes_of(distance)) != 0 || is_nearby || !extent_.contains(target))
-        continue;
-      const auto place = index_.find(target);
-      if (!place || index_.state(place->cell) == CellState::outside) continue;
+    for_each_distance(bytes, address, [&](Address where, std::int64_t distance) {
+      const auto place = index_.find(where + distance);
+      if (!place || index_.state(place->cell) == CellState::outside) return;
       if (place->is_start && is_block(index_.state(place->cell))) {
         hits_.push_back({where, place->cell, distance});
       } else {
         ++misses;
       }
-    }
+    });
     const auto is_wanted = [&](const Hit& hit) {
       return index_.state(hit.cell) == CellState::unreached;
     };
@@ -134,7 +142,7 @@ class HiddenPointers {
   BlockIndex& index_;
   Reachability& reachability_;
   const ScanProgress& progress_;
-  const AddressRange extent_ = index_.extent();
+  const TargetFilter filter_{index_};
   const double total_ = static_cast<double>(image_.occupied.bytes_in(everywhere));
   MemoryWindow window_{image_};
   std::vector<Hit> hits_;

@@ -11,17 +11,20 @@ namespace heapspy {
 
 bool MemoryWindow::fetch(Address address, std::size_t size) {
   const bool goes_forwards = address - start_ < filled_ + page_size;
-  const std::size_t ahead = goes_forwards ? std::min(2 * filled_ + 256, capacity) : 0;
+  std::uint64_t ahead = goes_forwards ? std::min(2 * filled_ + 256, capacity) : 0;
+  if (expected_)
+    ahead = std::min<std::uint64_t>(std::max(expected_->end, address) - address, capacity);
   start_ = address;
   filled_ = 0;
   read_up_to(std::max<std::uint64_t>(
-      size, std::min<std::uint64_t>(ahead, image_.occupied.end_of_run(address) - address)));
+      size, std::min(ahead, image_.occupied.end_of_run(address) - address)));
   return filled_ >= size;
 }
 
 void MemoryWindow::read_up_to(std::size_t size) {
-  const std::span rest = std::span(buffer_).subspan(filled_, size - filled_);
-  filled_ += image_.read_some(start_ + filled_, std::as_writable_bytes(rest));
+  const std::span rest = std::as_writable_bytes(std::span(buffer_).subspan(filled_, size - filled_));
+  filled_ += expected_ ? image_.read_some(start_ + filled_, rest)
+                       : source_.read_some(start_ + filled_, rest);
 }
 
 void MemoryWindow::fill_in(std::size_t size) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <stdexcept>
 #include <vector>
+#include <memory>
 
 #include "base/ids.h"
 #include "base/mapping.h"
@@ -12,6 +13,7 @@
 #include "base/range_set.h"
 #include "base_arch/registers.h"
 #include "python/interpreter.h"
+#include "scan/crew.h"
 
 namespace heapspy {
 
@@ -59,6 +61,8 @@ class ProcessImage : public MemoryReader {
   // A number that stays the same only while every thread sleeps. Empty if one is running.
   virtual std::optional<std::uint64_t> sleep_mark() const { return std::nullopt; }
 
+  // Its helpers call `read_some` and `has_vanished`. An image that is made from another shares it.
+  std::shared_ptr<Crew> crew = std::make_shared<Crew>();
   bool is_running = false;
   MemoryMap map;
   RangeSet occupied;  // The pages that may hold a pointer.

@@ -92,7 +92,9 @@ class GarbageSorter {
     for (Suspect& suspect : suspects_) {
       check_in();
       const Address object = suspect.start + suspect.object.header_bytes();
-      finder.in_block(index_.contents(suspect.cell, suspect.start), [&](Cell cell, Address where) {
+      finder.in_block(index_.contents(suspect.cell, suspect.start), [&](const FoundPointer& pointer) {
+        const Cell cell = pointer.cell;
+        const Address where = pointer.where;
         const bool is_link =
             suspect.object.is_tracked && where < object && object - where <= python::gc_links_bytes;
         if (is_link || index_.state(cell) != CellState::unreached) return;

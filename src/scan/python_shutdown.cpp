@@ -71,7 +71,7 @@ PythonShutdown::Abandoned PythonShutdown::mark_abandoned(const ProcessImage& ima
   if (!dropped_.empty()) {
     PointerFinder(image, heap)
         .in_bytes(dropped_, dropped_.size(), Address(), false,
-                  [&](BlockIndex::Cell cell, Address) { cells.push_back(cell); });
+                  [&](const FoundPointer& pointer) { cells.push_back(pointer.cell); });
   }
   if (cells.empty()) return {};
   reachability.spread_state(cells, CellState::abandoned);

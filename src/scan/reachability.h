@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <vector>
 
@@ -12,8 +11,8 @@ namespace heapspy {
 // Marks a heap's blocks as reached or lost, and remembers by which path.
 //
 // Reading each block when it is reached would take a system call for each. So the heap is read
-// once, in order, for its pointers. They are kept while they take under a twelfth of the heap's
-// size; a block that has more than its share is read again.
+// once, in order, for its pointers. They are kept until there are twelve for each cell of the
+// heap; the blocks after that are read when they are reached.
 class Reachability {
  public:
   using Cell = BlockIndex::Cell;
@@ -44,20 +43,18 @@ class Reachability {
   Cell leader_of(Cell cell);
 
  private:
-  static constexpr std::uint32_t not_kept = 1U << 31;
-
   void read_edges();
   void mark_from_roots();
-  bool reach(Cell cell, Cell holder, std::deque<Cell>& waiting);
-  template <typename Visit>
-  void for_each_pointer(const Root& root, const Visit& visit);
+  bool reach(Cell cell, Cell holder, std::vector<Cell>& waiting);
+  void for_each_pointer(const Root& root, PointerFinder::Visit visit);
   template <typename Visit>
   void for_each_edge(Cell cell, const Visit& visit);
   bool may_have_edges(Cell cell) const {
-    return edge_ends_[cell + 1] != (edge_ends_[cell] & ~not_kept);
+    return cell >= first_not_kept_ || edge_ends_[cell + 1] != edge_ends_[cell];
   }
+  void sort_level();
   template <typename Visit>
-  void spread(std::deque<Cell>& waiting, const Visit& visit);
+  void spread(std::vector<Cell>& waiting, const Visit& visit);
   void set_holder(Cell cell, Cell holder);
   void note_progress(std::uint64_t work);
 
@@ -65,9 +62,12 @@ class Reachability {
   const Heap& heap_;
   BlockIndex& index_;
   const ScanProgress& progress_;
-  PointerFinder finder_;
+  const TargetFilter filter_{index_};
+  PointerFinder finder_{image_, heap_, filter_};
   LargeArray<Cell> edges_;
   LargeArray<std::uint32_t> edge_ends_;  // Of each cell's edges, after a 0.
+  Cell first_not_kept_ = 0;
+  std::vector<Cell> level_;  // The cells whose edges are being followed.
   // A cell, or past the cells, an index into `fruitful_roots_`.
   LargeArray<Cell> holders_;
   std::vector<Root> fruitful_roots_;

@@ -78,7 +78,6 @@ class Scan {
     result_.was_stopped = !image_.is_running;
     result_.is_heap_low =
         word_size == 8 && heap_.walked.bytes_in({Address(), Address(UINT32_MAX)}) > 0;
-    result_.census = take_census(image_, heap_);
     set_aside_abandoned();
     const auto sort_out = heap_.python ? [this] { sort_out_garbage(); } : std::function<void()>();
     std::uint64_t fewest_alike = 1;
@@ -127,6 +126,8 @@ class Scan {
   Heap walk() {
     Heap heap = walk_with_patience(image_, request_.tracked, progress_);
     result_.walk_time = request_.age.elapsed();
+    result_.census = take_census(image_, heap);
+    request_.on_census(result_.census);
     return heap;
   }
 

@@ -16,6 +16,8 @@ struct ScanRequest {
   std::vector<TrackedBlock> tracked;
   // Those of them that have been freed since, or may have been. Sorted.
   std::function<std::vector<Address>()> freed_since = [] { return std::vector<Address>(); };
+  // Told as soon as the heap has been walked.
+  std::function<void(const HeapCensus&)> on_census = [](const HeapCensus& /*census*/) {};
   std::size_t site_count = 0;
   // By site: its first return addresses, from the allocator's caller. Only for tracked blocks.
   std::vector<std::vector<Address>> site_stacks;

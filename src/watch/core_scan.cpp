@@ -67,7 +67,7 @@ class CoreScan {
     ScanResult result;
     if (options_.hooks.python) image_.python = find_python(modules_.loaded());
     try {
-      const ScanRequest request{.wants_contents = options_.scan.show_contents};
+      const ScanRequest request{.on_census = [this](const HeapCensus& census) { status_.note(census); }, .wants_contents = options_.scan.show_contents};
       ScannedHeap& scanned = scanned_.emplace(scan_heap(image_, request, progress_));
       result = std::move(scanned.result);
       if (!options_.scan.skips_holders) {
@@ -118,17 +118,19 @@ class CoreScan {
   const WatchOptions& options_;
   Console& console_;
   ScanLimits limits_;
+  ScanStatus status_;
   bool has_ended_ = false;  // The browser may still read debug information.
   const ScanProgress progress_ = [this](const char* stage, double share) {
     if (has_ended_) return;
     limits_.check();
-    if (console_.wants_progress())
-      console_.show_progress(fmt::format("scanning: {}, {:.0f}%", stage, 100 * share));
+    status_.note(stage, share);
+    status_.show(console_, 0);
   };
   DebugFiles debug_files_;
   CoreFile core_;
   CoreModules modules_;
   CoreImage image_;
+  ScanThreads threads_{*image_.crew, options_, image_.occupied.bytes_in(everywhere), nullptr};
   Observations observed_;
   std::optional<ScannedHeap> scanned_;  // Kept only for the inquiry, whose model refers to it.
   Inquiry inquiry_{options_.scan};

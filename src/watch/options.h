@@ -28,6 +28,7 @@ struct ScanOptions {
   bool stopped = false;  // The process is held for the whole scan.
   bool show_contents = false;
   bool skips_holders = false;
+  std::optional<std::size_t> jobs;
   std::vector<TypeHint> type_hints;
   HeapQuestions questions;
   // Between scans while the watch goes on. It doubles after each, from the first to the longest.

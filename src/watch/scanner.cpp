@@ -32,6 +32,7 @@ Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
           .pause = [this](const auto& work) { hold_still({}, work); },
           .time_to_copy = job.limits.time_to_copy()});
+  job.threads.emplace(*job.image->crew, options_, observed_.memory.last.anonymous, &live_.target.process);
   if (options_.hooks.python) job.image->python = find_python(live_.target.modules.loaded());
   return job;
 }
@@ -143,7 +144,7 @@ void Scanner::count_heap_before() {
   attempt([this] {
     LiveImage& image = *prepare(nullptr, false).image;
     observed_.heap_before = count_heap(image, [&](const char* /*stage*/, double share) {
-      job_->limits.check();
+      job_->check_in();
       if (console_.wants_progress())
         console_.show_progress(fmt::format("counting the heap, {:.0f}%", 100 * share));
     });
@@ -292,6 +293,7 @@ void Scanner::start_in_background(Job& job) {
   }
   // A count accuses no block, so it need not be as sure of what is lost.
   if (job.is_first_count) job.request.patience = Seconds::zero();
+  job.request.on_census = [&job](const HeapCensus& census) { job.status.note(census); };
   job.request.freed_since = [&job] {
     std::vector<Address> freed;
     job.thread.run_on_main([&] {
@@ -320,10 +322,7 @@ void Scanner::note(const Event& event) {
 
 bool Scanner::goes_on(Seconds patience) {
   if (job_) attempt([&] { return job_->thread.has_ended(patience); });
-  if (job_ && !job_->is_first_count && console_.wants_progress()) {
-    console_.show_progress(
-        fmt::format("scanning: {}, {:.0f}%", job_->stage.load(), 100 * job_->share.load()));
-  }
+  if (job_ && !job_->is_first_count) job_->status.show(console_, observed_.memory.last.anonymous);
   return job_ != nullptr;
 }
 

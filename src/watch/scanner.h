@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -17,6 +16,8 @@
 #include "watch/inquiry.h"
 #include "watch/live_process.h"
 #include "watch/scan_limits.h"
+#include "watch/scan_status.h"
+#include "watch/scan_threads.h"
 
 namespace heapspy {
 
@@ -83,26 +84,27 @@ class Scanner {
     ~Job() { limits.cancel(); }
 
     void check_in() {
+      if (Crew::is_helper_thread()) return;
       thread.park_if_asked();
       limits.check();
+      if (threads) threads->adjust();
     }
 
     ScanLimits limits;
     Probe* probe = nullptr;
     Seconds start{};
     absl::flat_hash_set<Address> freed;
-    std::atomic<const char*> stage = "starting";
-    std::atomic<double> share = 0;
+    ScanStatus status;
     bool is_first_count = false;
     bool is_for_peak = false;
     HolderSizes sizes;       // Of that.
     bool has_ended = false;  // The browser may still read debug information.
-    const ScanProgress progress = [this](const char* new_stage, double new_share) {
-      stage.store(new_stage, std::memory_order_relaxed);
-      share.store(new_share, std::memory_order_relaxed);
+    const ScanProgress progress = [this](const char* stage, double share) {
+      status.note(stage, share);
       if (!has_ended) check_in();
     };
     std::optional<LiveImage> image;
+    std::optional<ScanThreads> threads;
     ScanRequest request;
     std::optional<ScannedHeap> scanned;
     Holdings holdings;

@@ -86,8 +86,8 @@ TEST(MemoryLimit, TheGroupWithTheLeastRoomCounts) {
   std::ofstream(mount / "pod/memory.max") << "1000\n";
   std::ofstream(mount / "pod/memory.current") << "900\n";
   std::ofstream(mount / "pod/memory.stat") << "anon 600\ninactive_file 200\nactive_file 100\n";
-  const auto limit = find_memory_limit(parse_memory_groups("0::/pod/app\n", mount));
-  EXPECT_FALSE(find_memory_limit(parse_memory_groups("0::/../pod\n", mount)));
+  const auto limit = find_memory_limit(parse_control_groups("0::/pod/app\n", mount, "memory"));
+  EXPECT_FALSE(find_memory_limit(parse_control_groups("0::/../pod\n", mount, "memory")));
   std::filesystem::remove_all(mount);
   ASSERT_TRUE(limit);
   EXPECT_EQ(limit->room(), 400U);

@@ -71,9 +71,9 @@ class PieceFinder {
 
 // What was left of the top chunk may be as small as a fence post too.
 std::optional<Address> end_at_fence(Address chunk, std::uint64_t size, std::uint64_t next_head) {
+  if (size != chunk_header || next_head != (chunk_header | previous_in_use)) return std::nullopt;
   const Address end = (chunk + 1).align_up(page_size);
-  const bool is_fence = size == chunk_header && next_head == (chunk_header | previous_in_use) &&
-                        end - chunk >= 2 * chunk_header && end - chunk <= 3 * chunk_header;
+  const bool is_fence = end - chunk >= 2 * chunk_header && end - chunk <= 3 * chunk_header;
   return is_fence ? std::optional(end) : std::nullopt;
 }
 

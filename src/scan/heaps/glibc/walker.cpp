@@ -170,8 +170,12 @@ class GlibcWalker final : public HeapWalker {
 
   // Free chunks are on doubly linked lists, and a link points into the last word of the block that
   // lies before its chunk.
-  bool is_free_link(Address where) const override {
+  bool is_free_link(Address where, MemoryWindow& window) const override {
     const Address block = where.align_down(chunk_header);
+    if (window.holds(block - word_size, word_size)) {
+      const std::uint64_t head = window.word(block - word_size);
+      if (head % chunk_header != previous_in_use || head < smallest_chunk) return false;
+    }
     const Address neighbour = image_.read_pointer(where);
     const Address link_back = neighbour + chunk_header + (where == block ? word_size : 0);
     return reach_.contains(neighbour) && image_.read_pointer(link_back) == block - chunk_header;

@@ -24,6 +24,12 @@ function(heapspy_optimise_less target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
 
+# For code that passes small structures along for each event. GCC would copy two fields with one
+# load, which stalls if they have just been stored one by one.
+function(heapspy_keep_fields_apart target)
+  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
+endfunction()
+
 # Makes the current folder the library heapspy_<name>. USES lists the layers that it includes, and
 # PRIVATE_USES those that only its .cpp files do, which its own users then cannot see.
 # scripts/check-layers holds every include to that. PUBLIC and PRIVATE are for other libraries.

@@ -30,18 +30,20 @@ auto suspicion(const Report::Site& site, bool is_finished) {
                     site.live_bytes, site.allocated_bytes);
 }
 
+// Those that are not in `order` are dropped. There may be too many for a second list.
 void reorder_sites(Report& report, const std::vector<std::size_t>& order) {
-  std::vector<std::size_t> place_of(report.sites.size());
-  std::vector<Report::Site> sites;
-  sites.reserve(order.size());
-  for (const std::size_t index : order) {
-    place_of[index] = sites.size();
-    sites.push_back(std::move(report.sites[index]));
-  }
-  report.sites = std::move(sites);
+  std::vector<std::size_t> place_of(report.sites.size(), SIZE_MAX);
+  for (std::size_t place = 0; place < order.size(); ++place) place_of[order[place]] = place;
   for (Report::Finding& finding : report.findings) {
-    for (std::size_t& site : finding.sites) site = place_of[site];
+    for (std::size_t& site : finding.sites) site = place_of[site] != SIZE_MAX ? place_of[site] : 0;
   }
+  for (std::size_t index = 0; index < place_of.size(); ++index) {
+    while (place_of[index] != index && place_of[index] != SIZE_MAX) {
+      std::swap(report.sites[index], report.sites[place_of[index]]);
+      std::swap(place_of[index], place_of[place_of[index]]);
+    }
+  }
+  report.sites.resize(order.size());
 }
 
 // After the blamed frame or, if that has no name, the nearest caller with one.
@@ -97,9 +99,10 @@ void rank(Report& report) {
   const bool is_finished = report.is_finished_run();
   std::vector<std::size_t> order(report.sites.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t site) {
-    return suspicion(report.sites[site], is_finished);
-  });
+  std::vector<decltype(suspicion({}, false))> suspicions;
+  suspicions.reserve(order.size());
+  for (const Report::Site& site : report.sites) suspicions.push_back(suspicion(site, is_finished));
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t site) { return suspicions[site]; });
   reorder_sites(report, order);
   const auto sort_findings = [&] {
     std::multimap<std::pair<double, std::size_t>, Report::Finding> sorted;

@@ -47,9 +47,13 @@ void remember_frames(const Report& report, KnownFrames& known, FramesFor use) {
   std::map<std::string, std::string> build_ids;
   for (const Report::Module& module : report.modules.value_or(std::vector<Report::Module>()))
     build_ids[module.path] = module.build_id;
+  std::vector<bool> is_done(report.frames.size());
   const auto remember = [&](const Report::Stack& stack) {
     std::vector<Report::Frame> at_one_address;
     for (const std::uint32_t index : stack) {
+      // The frames of one address always come together.
+      if (is_done[index]) continue;
+      is_done[index] = true;
       const Report::Frame& frame = report.frames[index];
       at_one_address.emplace_back(frame).source.reset();
       if (frame.inlined && !frame.language) continue;

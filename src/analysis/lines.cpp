@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string_view>
+#include <numeric>
 
 #include "report/frames.h"
 
@@ -68,6 +69,25 @@ double kept_share(const Report::Site& site, std::uint64_t bytes, std::uint64_t b
   return std::max(share(bytes, site.allocated_bytes), share(blocks, site.allocated_blocks));
 }
 
+double made_by(const Report::Site& site) {
+  return static_cast<double>(site.samples.value_or(site.allocated_blocks + 1));
+}
+
+double live_share(const Report::Site& site) {
+  // A script's line may keep a small share of its objects, which a few samples would not show.
+  constexpr double enough = 64;
+  if (site.garbage_collected && made_by(site) < enough) return 1;
+  return kept_share(site, site.live_bytes + site.unknown_bytes.value_or(0), site.live_blocks);
+}
+
+double lost_share(const Report::Site& site) {
+  return kept_share(site, site.lost_bytes.value_or(0), site.lost_blocks.value_or(0));
+}
+
+bool may_keep(const Report::Site& site) {
+  return live_share(site) + lost_share(site) > 0;
+}
+
 // The callers of each line, with how many of their samples were made and kept.
 class CallTree {
  public:
@@ -76,19 +96,16 @@ class CallTree {
 
   // Under a script's line, only the interpreter's frames tell its kinds of objects apart. Frames
   // inside a library come first too, since each call into it has its own short-lived blocks.
+  //
+  // A caller that has kept nothing cannot stand out, so such a path ends where it leaves those of
+  // the sites that `may_keep` blocks. These have to be added first.
   std::vector<std::uint32_t> add(const Report::Site& site, std::size_t last) {
     // Under `run`, each process may be another test, which says nothing about this one's wrappers.
     std::vector<std::uint32_t> path = {std::min<std::uint32_t>(
         site.process.value_or(UINT32_MAX), static_cast<std::uint32_t>(report_.processes.size()))};
-    const auto made = static_cast<double>(site.samples.value_or(site.allocated_blocks + 1));
-    // A script's line may keep a small share of its objects, which a few samples would not show.
-    constexpr double enough = 64;
-    const bool is_known = !site.garbage_collected || made >= enough;
-    const double live =
-        is_known
-            ? kept_share(site, site.live_bytes + site.unknown_bytes.value_or(0), site.live_blocks)
-            : 1;
-    const double lost = kept_share(site, site.lost_bytes.value_or(0), site.lost_blocks.value_or(0));
+    const double made = made_by(site);
+    const double live = live_share(site);
+    const double lost = lost_share(site);
     const std::size_t first =
         has_python_frames(report_, site) ? 0 : first_own_frame(report_, site.stack);
     for (std::size_t depth = 0; depth <= last; ++depth) {
@@ -103,6 +120,7 @@ class CallTree {
       node.made += made;
       node.live += made * live;
       node.lost += made * lost;
+      if (node.live + node.lost == 0) break;
     }
     return path;
   }
@@ -195,7 +213,10 @@ void set_lines(Report& report, const std::vector<bool>& is_lost) {
   CallTree tree(report);
   std::vector<std::vector<std::size_t>> frames(report.sites.size());
   std::vector<std::vector<std::uint32_t>> paths(report.sites.size());
-  for (std::size_t index = 0; index < report.sites.size(); ++index) {
+  std::vector<std::size_t> order(report.sites.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](std::size_t index) { return may_keep(report.sites[index]); });
+  for (const std::size_t index : order) {
     Report::Site& site = report.sites[index];
     site.blamed_frame.reset();
     if (site.stack.empty()) continue;
@@ -209,7 +230,7 @@ void set_lines(Report& report, const std::vector<bool>& is_lost) {
     const std::vector<std::uint32_t>& path = paths[index];
     for (const std::size_t depth : frames[index]) {
       if (depth == frames[index].front() ||
-          tree.stands_out(path[depth], path[depth + 1], is_lost[index]))
+          (depth + 1 < path.size() && tree.stands_out(path[depth], path[depth + 1], is_lost[index])))
         report.sites[index].blamed_frame = depth;
     }
   }

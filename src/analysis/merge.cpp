@@ -151,6 +151,8 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
   const auto first_process = static_cast<std::uint32_t>(whole_.processes.size());
   std::map<std::uint32_t, std::uint32_t> structures;
   std::vector<std::size_t> place_of(part.sites.size());
+  // The first part's sites stay where they are, since one program may have 100,000.
+  const bool stay = sites_ == Sites::kept_apart && whole_.sites.empty();
 
   for (std::size_t index = 0; index < part.sites.size(); ++index) {
     Report::Site& site = part.sites[index];
@@ -172,9 +174,10 @@ void Merger::add_sites(Report& part, const Adopt& adopt) {
       }
     }
     for_each_stack(site, adopt);
-    place_of[index] = whole_.sites.size();
-    whole_.sites.push_back(std::move(site));
+    place_of[index] = stay ? index : whole_.sites.size();
+    if (!stay) whole_.sites.push_back(std::move(site));
   }
+  if (stay) whole_.sites = std::move(part.sites);
   for (const Report::Finding& finding : part.findings) {
     Report::Finding& adopted = whole_.findings.emplace_back();
     for (const std::size_t site : finding.sites) adopted.sites.push_back(place_of[site]);

@@ -223,8 +223,8 @@ void DropSearch::publish() {
 }
 
 bool DropSearch::note(Seconds time, const Event& event) {
-  if (std::holds_alternative<Allocated>(event)) return false;
   if (exact_owners_) exact_owners_->note(event);
+  if (std::holds_alternative<Allocated>(event)) return false;
   bool is_ours = current_ && current_->note(time, event);
   for (Finished& each : finished_)
     is_ours |= each.investigation && each.investigation->note(time, event);
@@ -239,7 +239,7 @@ void DropSearch::note(const FollowedBlock& block) {
 
 void DropSearch::note(const ExaminedBlock& block) {
   if (exact_owners_) exact_owners_->note(block);
-  if (current_) current_->note(block);
+  if (current_) current_->note(block, exact_owners_ ? &exact_owners_->starts() : nullptr);
 }
 
 std::vector<Address> DropSearch::blocks_to_ask_about() const {

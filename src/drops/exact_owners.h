@@ -14,6 +14,7 @@ class ExactOwners {
   void note(const ExaminedBlock& block);
   // Before the ledger has it.
   void note(const Event& event);
+  BlockStarts& starts() { return starts_; }
   std::vector<Address> blocks() const { return owners_.blocks(); }
 
   std::vector<DropEvidence> explain(const ScanResult& scan, Target& target,
@@ -22,6 +23,8 @@ class ExactOwners {
  private:
   const Observations& observed_;
   FreedOwners owners_;
+  BlockStarts starts_;
+  std::uint64_t address_bits_seen_ = 0;  // Most allocators align every block to two words.
 };
 
 }  // namespace heapspy

@@ -25,12 +25,17 @@ FollowedBlocks::Id FollowedBlocks::add(const FollowedBlock& block) {
   const auto [place, is_new] = latest_.try_emplace(block.address, id);
   blocks_.push_back({block.address, block.size, block.time, Seconds::max(), block.sp, block.thread,
                      is_new ? std::nullopt : std::optional(std::exchange(place->second, id))});
+  constexpr std::uint64_t granule = 256;
+  for (std::uint64_t offset = 0; offset < std::min<std::uint64_t>(block.size, granule << 18) + granule;
+       offset += granule)
+    has_had_block_[bit_of(block.address + offset)] = true;
   by_thread_[block.thread].push_back(id);
   ++live_count_;
   return id;
 }
 
 std::optional<FollowedBlocks::Id> FollowedBlocks::live_at(Address address) const {
+  if (!has_had_block_[bit_of(address)]) return std::nullopt;
   const auto found = latest_.find(address);
   return found != latest_.end() && blocks_[found->second].end == Seconds::max()
              ? std::optional(found->second)
@@ -114,6 +119,7 @@ std::vector<Address> FollowedBlocks::live_addresses() const {
 }
 
 std::optional<FollowedBlocks::Id> FollowedBlocks::find(Address pointer, Seconds time) const {
+  if (!has_had_block_[bit_of(pointer)]) return std::nullopt;
   auto after = latest_.upper_bound(pointer);
   if (after == latest_.begin()) return std::nullopt;
   std::optional<Id> id = (--after)->second;

@@ -89,10 +89,14 @@ class FollowedBlocks {
   // A thread can lose its processor for some milliseconds, and its events come late as well.
   static constexpr Seconds least_horizon{0.03};
 
+  std::size_t bit_of(Address address) const { return (address.value() >> 8) % (1 << 18); }
   std::optional<Id> end(Address address, Seconds time, Block::State state);
 
   std::vector<Block> blocks_;
   absl::btree_map<Address, Id> latest_;
+  // A bit for each 256 bytes that a block has been in, modulo its size. Under --exact, each free
+  // and each of its words is looked for.
+  std::vector<bool> has_had_block_ = std::vector<bool>(1 << 18);
   std::map<std::uint64_t, std::vector<Id>> by_thread_;
   std::size_t live_count_ = 0;
   std::vector<Seconds> lifetimes_;

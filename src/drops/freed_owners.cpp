@@ -6,21 +6,20 @@
 
 namespace heapspy {
 
-void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock find_block) {
-  constexpr std::size_t most_frames = 5;
+void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, BlockStarts* starts, FindBlock find_block) {
   constexpr std::size_t most_frees = 1 << 16;
   constexpr std::size_t most_claims = 4;
   size = owner.size != 0 ? owner.size : size;
-  std::vector<MachineWord> words(
-      (size != 0 ? std::min<std::size_t>(size, owner.words.size()) : owner.words.size()) /
-      word_size);
+  std::vector<MachineWord>& words = words_;
+  words.resize((size != 0 ? std::min<std::size_t>(size, owner.words.size()) : owner.words.size()) /
+               word_size);
   std::ranges::copy(owner.words.first(words.size() * word_size),
                     reinterpret_cast<std::uint8_t*>(words.data()));
   std::optional<std::uint32_t> free;
   const auto find_free = [&] {
-    const auto frames = owner.callers().frames();
-    const std::vector stack(
-        frames.begin(), frames.begin() + std::min(std::ssize(frames), std::ptrdiff_t{most_frames}));
+    const std::span<const Address> frames = owner.callers();
+    std::vector<Address>& stack = stack_;
+    stack.assign(frames.begin(), frames.end());
     if (frees_.size() >= most_frees && !free_numbers_.contains(stack)) return;
     const auto [place, is_new] = free_numbers_.try_emplace(stack, frees_.size());
     if (is_new) frees_.push_back({stack, Address(words.front())});
@@ -36,6 +35,7 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
   };
   const auto pointers = std::ranges::find_if_not(words, may_be_pointer) - words.begin();
   for (std::size_t index = 0; index < words.size(); ++index) {
+    if (starts != nullptr && !starts->may_be_near(Address(words[index]))) continue;
     const auto block = find_block(Address(words[index]));
     if (!block || block == owner.address) continue;
     if (!free) find_free();
@@ -64,7 +64,7 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, FindBlock
 void FreedOwners::note_free(Address block, Group group) {
   const auto entry = claims_.extract(block);
   if (!entry) return;
-  for (const Claim& claim : entry.mapped()) ++healthy_[claim.place][group];
+  for (const Claim& claim : entry.mapped()) ++healthy_[{claim.place, group}];
 }
 
 std::vector<Address> FreedOwners::blocks() const {
@@ -109,10 +109,12 @@ class FreedOwners::Explainer {
       has_array |= !key.offset;
       if (key.offset) offsets.insert(*key.offset);
     }
-    for (const auto& [place, groups] : owners_.healthy_) {
-      std::uint32_t freed = 0;
-      for (const auto& [each, count] : groups) freed += each == group || !has_contrast ? count : 0;
-      if (freed == 0 || (!has_array && !offsets.contains(place.offset))) continue;
+    std::map<Place, std::uint32_t> freed_by_place;
+    for (const auto& [key, count] : owners_.healthy_) {
+      if ((key.second == group || !has_contrast) && (has_array || offsets.contains(key.first.offset)))
+        freed_by_place[key.first] += count;
+    }
+    for (const auto& [place, freed] : freed_by_place) {
       for (const Key& key : keys_of(place)) {
         if (const auto found = tallies_.find(key); found != tallies_.end())
           found->second.freed += freed;

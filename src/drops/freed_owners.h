@@ -12,6 +12,7 @@
 #include "base/drop_evidence.h"
 #include "drops/tail_calls.h"
 #include "probe/focus.h"
+#include "drops/block_starts.h"
 
 namespace heapspy {
 
@@ -29,8 +30,9 @@ class FreedOwners {
     std::vector<Address> stack;
   };
 
-  // `size` is the owner's, if the stub does not know it and the ledger does.
-  void note(const ExaminedBlock& owner, std::uint64_t size, FindBlock find_block);
+  // `size` is the owner's, if the stub does not know it and the ledger does. With `starts`, only
+  // the words that lead near those count.
+  void note(const ExaminedBlock& owner, std::uint64_t size, BlockStarts* starts, FindBlock find_block);
   void note_free(Address block, Group group);
   void forget(Address block) { claims_.erase(block); }
   bool knows(Address block) const { return claims_.contains(block); }
@@ -54,6 +56,10 @@ class FreedOwners {
     std::uint32_t offset = 0;
 
     auto operator<=>(const Place&) const = default;
+    template <typename Hasher>
+    friend Hasher AbslHashValue(Hasher hasher, const Place& place) {
+      return Hasher::combine(std::move(hasher), place.free, place.offset);
+    }
   };
   struct Claim {
     Place place;
@@ -68,7 +74,10 @@ class FreedOwners {
   std::vector<Free> frees_;
   absl::flat_hash_map<std::vector<Address>, std::uint32_t> free_numbers_;
   absl::flat_hash_map<Address, absl::InlinedVector<Claim, 1>> claims_;  // The latest last.
-  std::map<Place, std::map<Group, std::uint32_t>> healthy_;
+  absl::flat_hash_map<std::pair<Place, Group>, std::uint32_t> healthy_;
+  // Only to spare `note` its allocations.
+  std::vector<MachineWord> words_;
+  std::vector<Address> stack_;
 };
 
 }  // namespace heapspy

@@ -40,7 +40,7 @@ void Investigation::note(const FollowedBlock& block) {
     counts_->start(id, block.release_thread);
 }
 
-void Investigation::note(const ExaminedBlock& block) {
+void Investigation::note(const ExaminedBlock& block, BlockStarts* starts) {
   constexpr std::size_t most_examples = 64;
   if (is_done()) return;
   if (const auto id = blocks_.live_at(block.address);
@@ -55,7 +55,7 @@ void Investigation::note(const ExaminedBlock& block) {
   if (overwrites_) overwrites_->note(block);
   if (!block.has_callers) return;
   const auto sampled = tools_.observed.ledger.heap_block_at(block.address);
-  owners_.note(block, sampled ? sampled->size : 0, [&](Address word) -> std::optional<Address> {
+  owners_.note(block, sampled ? sampled->size : 0, starts, [&](Address word) -> std::optional<Address> {
     const auto id = blocks_.find(word, block.time);
     return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address)
                                                     : std::nullopt;

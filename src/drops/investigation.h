@@ -32,7 +32,8 @@ class Investigation {
                 ExitSweep::Pace pace);
 
   void note(const FollowedBlock& block);
-  void note(const ExaminedBlock& block);
+  // `starts` is null unless every block is recorded.
+  void note(const ExaminedBlock& block, BlockStarts* starts);
   // True if the event is about one of its blocks.
   bool note(Seconds time, const Event& event);
   void note_scan(const ScanResult& scan, Seconds started);

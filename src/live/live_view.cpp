@@ -1,10 +1,7 @@
 #include "live/live_view.h"
 
-#include <sstream>
-
 #include "control/signals.h"
-#include "report/json_reader.h"
-#include "report/json_writer.h"
+#include "report/packed.h"
 
 namespace heapspy {
 
@@ -54,13 +51,12 @@ void LiveView::ask_for_report(WatchSource& source) {
       console_.say("no report so far: " + end.text);
       return;
     }
-    std::istringstream json(end.text);
-    Report report = read_json(json, "the report so far");
+    Report report = unpack(end.text);
     source.remember_names(report);
     browser_.show(std::move(report));
     is_stale_ = true;
   };
-  loop_.schedule({Detail::largest_sites, [](Report& report) { return to_json(report); }, show});
+  loop_.schedule({Detail::largest_sites, [](Report& report) { return pack(report); }, show});
 }
 
 void LiveView::take_turn(WatchSource& source) {

@@ -1,4 +1,5 @@
 heapspy_layer(probe USES base isa attach symbols unwind target runtime PUBLIC absl::flat_hash_set)
+heapspy_keep_fields_apart(heapspy_probe)
 file(GLOB traps CONFIGURE_DEPENDS trap/*.cpp)
 target_sources(heapspy_probe PRIVATE ${traps})
 if(NOT HEAPSPY_HAS_JUMPS)

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
 #include <optional>
-#include <unordered_map>
 
 #include "probe/probe.h"
 
@@ -10,6 +12,7 @@ namespace heapspy {
 struct Callers {
   const Backtrace* trace = nullptr;
   RuntimeReading reading;
+  std::optional<StackId> known;  // In place of the trace, for a stack that has been reported.
 };
 
 // Makes the events for calls of hooked functions, in the same way for both kinds of breakpoint.
@@ -29,12 +32,17 @@ class CallReporter {
   const Callers& native_callers(const Backtrace& trace) { return callers_ = {&trace}; }
   const Callers& callers_of_sample(const Hook& hook, SampledCall call, const Backtrace& trace);
 
-  // A null block is a failure. Returns the stack, unless the call was an allocator's own.
+  const Callers& known_callers(StackId stack) { return callers_ = {.known = stack}; }
+  // The first few, of a free's stack that has been reported.
+  std::span<const Address> callers_of_free(StackId stack) const;
+
+  // Each returns the stack, if its event has one.
+  // A null block is a failure. An allocator's own calls make no event.
   std::optional<StackId> allocated(const Call& call, Address block, std::uint64_t size,
                                    double probability);
-  void released(const Call& call, Signature::Release release);
+  std::optional<StackId> released(const Call& call, Signature::Release release);
   // `event` has what only the breakpoint knows: a GObject's count is that before the call.
-  void referenced(const Call& call, ReferenceChanged event);
+  std::optional<StackId> referenced(const Call& call, ReferenceChanged event);
 
  private:
   struct LastFree {
@@ -43,10 +51,14 @@ class CallReporter {
     Address caller;
   };
 
+  StackId stack_of(const Call& call);
+
   const ProbeContext& context_;
   Callers callers_;
   Backtrace mixed_;
-  std::unordered_map<std::uint64_t, LastFree> last_frees_;
+  absl::flat_hash_map<std::uint64_t, LastFree> last_frees_;
+  absl::flat_hash_map<StackId, absl::InlinedVector<Address, ExaminedBlock::most_callers>>
+      callers_of_frees_;
 };
 
 }  // namespace heapspy

@@ -25,13 +25,15 @@ struct FollowedBlock {
 
 // A block just before it is freed. All of this is valid only during the call that delivers it.
 struct ExaminedBlock {
+  static constexpr std::size_t most_callers = 5;
+
   Address address;
   std::uint64_t size = 0;  // Usable. If this is 0, the words may go on past the block's end.
   Seconds time{};
   FunctionId function{};
   ByteView words;
-  bool has_callers = false;                       // It has if it may point to a followed block.
-  absl::FunctionRef<const Backtrace&()> callers;  // Only the first few.
+  bool has_callers = false;  // It has if it may point to a followed block.
+  absl::FunctionRef<std::span<const Address>()> callers;  // Up to `most_callers`.
 };
 
 class FocusListener {

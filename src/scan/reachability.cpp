@@ -131,7 +131,8 @@ inline bool Reachability::reach(Cell cell, Cell holder, std::vector<Cell>& waiti
 
 // Breadth first, one kind of root after another, which gives the shortest path from the best kind.
 void Reachability::mark_from_roots() {
-  constexpr std::uint64_t slice_size = 64 << 10;
+  // `origin_of` searches a slice again.
+  constexpr std::uint64_t slice_size = 4 << 10;
   std::vector<Cell> waiting;
   const std::vector<Root> roots = find_roots(image_, heap_.not_roots, heap_.list_heads);
   for (auto root = roots.begin(); root != roots.end(); ++root) {

@@ -27,6 +27,7 @@ std::uint64_t fingerprint(Address function, const Backtrace& callers) {
 
 StackId StackTable::intern(Address function, const Backtrace& callers) {
   if (generation_ != code_.generation() || recent_.size() >= 2 * capacity_) recent_.clear();
+  if (generation_ != code_.generation()) last_path_.clear();
   generation_ = code_.generation();
   const std::uint64_t key = fingerprint(function, callers);
   if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
@@ -56,15 +57,24 @@ std::optional<StackId> StackTable::insert(Address function, std::span<const Addr
   const bool has_room = count_ < limit && nodes_.size() < limit * nodes_per_stack;
   const std::size_t nodes_before = nodes_.size();
   std::uint32_t parent = complete ? StackTree::complete_root : StackTree::incomplete_root;
-  for (std::size_t left = callers.size() + 1; left > 0; --left) {
-    const Node node = node_for(parent, left > 1 ? callers[left - 2] : function);
-    if (const auto found = children_.find(node); found != children_.end()) {
-      parent = found->second;
+  for (std::size_t depth = 0; depth <= callers.size(); ++depth) {
+    const Address address = depth < callers.size() ? callers[callers.size() - 1 - depth] : function;
+    if (depth < last_path_.size() && last_path_[depth].first == address &&
+        nodes_[last_path_[depth].second].parent == parent) {
+      parent = last_path_[depth].second;
       continue;
     }
-    if (!has_room) return std::nullopt;
-    parent = children_[node] = static_cast<std::uint32_t>(nodes_.size());
-    nodes_.push_back(node);
+    const Node node = node_for(parent, address);
+    if (const auto found = children_.find(node); found != children_.end()) {
+      parent = found->second;
+    } else if (has_room) {
+      parent = children_[node] = static_cast<std::uint32_t>(nodes_.size());
+      nodes_.push_back(node);
+    } else {
+      return std::nullopt;
+    }
+    last_path_.resize(depth);
+    last_path_.emplace_back(address, parent);
   }
   if (nodes_.size() != nodes_before) ++count_;
   return StackId{parent};

@@ -41,6 +41,8 @@ class StackTable {
   absl::flat_hash_map<Node, std::uint32_t> children_;
   // By a hash of run-time addresses, which saves a look-up for each frame.
   absl::flat_hash_map<std::uint64_t, StackId> recent_;
+  // The stack before, outermost first, with its nodes. The next mostly starts like it.
+  std::vector<std::pair<Address, std::uint32_t>> last_path_;
   unsigned generation_ = 0;
 };
 

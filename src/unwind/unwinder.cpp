@@ -91,20 +91,23 @@ Unwinder::Progress Unwinder::walk(const Registers& registers, StackMemory& stack
   certain_depth_ = 0;
   Progress progress = Progress::going;
   while (progress == Progress::going) {
-    const bool finished = use_rules && follow_rules(frame, stack);
+    const Rule last = use_rules ? follow_rules(frame, stack) : Rule{};
     trace_.last_sp = frame.registers.sp();
     if (trace_.depth == Backtrace::deepest) break;
     // Some ways of starting a thread end the chain with a return address of zero.
     if (!(frame.registers.pc() + 1)) return Progress::complete;
     trace_.stack_pointers.at(trace_.depth) = frame.registers.sp();
     trace_.addresses.at(trace_.depth++) = frame.registers.pc();
-    progress = finished ? Progress::complete : step_slowly(frame, stack);
+    // Where a rule has failed, the copy of the stack ends, and the stepper would do no better.
+    progress = last.kind == outermost ? Progress::complete
+               : is_simple(last)      ? Progress::stuck
+                                      : step_slowly(frame, stack);
   }
   return progress;
 }
 
-// Goes as far as cached rules lead. True if that is the outermost frame.
-bool Unwinder::follow_rules(FrameState& frame, StackMemory& stack) {
+// Goes as far as cached rules lead. Returns that of the frame which it has come to.
+Rule Unwinder::follow_rules(FrameState& frame, StackMemory& stack) {
   Position position = position_of(frame);
   std::size_t depth = trace_.depth;
   Rule rule;
@@ -117,7 +120,7 @@ bool Unwinder::follow_rules(FrameState& frame, StackMemory& stack) {
   }
   if (depth != trace_.depth) move_to(frame, position);
   trace_.depth = depth;
-  return rule.kind == outermost;
+  return rule;
 }
 
 Unwinder::Progress Unwinder::step_slowly(FrameState& frame, StackMemory& stack) {

@@ -41,7 +41,7 @@ class Unwinder {
   enum class Progress : std::uint8_t { going, complete, stuck, needs_all_registers };
 
   Progress walk(const Registers& registers, StackMemory& stack, bool use_rules);
-  bool follow_rules(FrameState& frame, StackMemory& stack);
+  Rule follow_rules(FrameState& frame, StackMemory& stack);
   Progress step_slowly(FrameState& frame, StackMemory& stack);
   Progress step_by_table(FrameState& frame, StackMemory& stack, const UnwindTables& tables);
   Progress step_by_frame_pointer(FrameState& frame, StackMemory& stack);

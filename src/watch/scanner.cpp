@@ -363,6 +363,7 @@ void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
 
 // Once the exit handlers have freed a list, the heap's count can no longer correct its samples.
 void Scanner::keep_counted_rates() {
+  if (observed_.config.interval == 0U && observed_.missed_events() == 0) return;
   Evidence evidence = gather_figures(observed_);
   judge_sites(evidence);
   for (std::size_t index = 0; index < observed_.scan->sites.size(); ++index) {

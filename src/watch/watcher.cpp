@@ -15,7 +15,7 @@
 #include "base/fault_point.h"
 #include "base/text.h"
 #include "control/signals.h"
-#include "report/json_writer.h"
+#include "report/packed.h"
 #include "target/hand_over.h"
 #include "watch/watch.h"
 
@@ -65,7 +65,7 @@ class Watcher final : public WatchObserver {
   void watch_program() {
     EventLoop& loop = loop_.emplace(console_, collect_child, [](Report& /*report*/) {});
     loop.add(*this);
-    if (!channel_.send(Kind::report, to_json(watch(options_, loop))))
+    if (!channel_.send(Kind::report, pack(watch(options_, loop))))
       throw TargetError("memory is too short for its report", "");
   }
 
@@ -110,7 +110,7 @@ class Watcher final : public WatchObserver {
     while (const auto message = channel_.receive()) obey(*message);
     if (is_over()) request_finish();
     if (!std::exchange(owes_answer_, false)) return;
-    loop_->schedule({.use = [](Report& report) { return to_json(report); },
+    loop_->schedule({.use = [](Report& report) { return pack(report); },
                      .done =
                          [this](const Message& end) {
                            if (end.kind == Kind::failure || !channel_.send(Kind::answer, end.text))
@@ -130,7 +130,7 @@ class Watcher final : public WatchObserver {
   }
 
   void tell(const Notice& notice) const {
-    channel_.send(Kind::report, to_json({.notices = {notice}}));
+    channel_.send(Kind::report, pack({.notices = {notice}}));
   }
 
   void refuse(Pid pid, const std::string& program, const TargetError& why) const {

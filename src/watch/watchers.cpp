@@ -6,24 +6,15 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <sstream>
 
 #include "analysis/merge.h"
 #include "base/error.h"
-#include "report/json_reader.h"
+#include "report/packed.h"
 #include "report/phrases.h"
 #include "target/hand_over.h"
 #include "watch/all_left_out.h"
 
 namespace heapspy {
-namespace {
-
-Report parse_report(const std::string& json) {
-  std::istringstream stream(json);
-  return read_json(stream, "a watcher's report");
-}
-
-}  // namespace
 
 void Watchers::start(Pid pid, const std::optional<ProcessSource>& source) {
   constexpr std::size_t most_watchers = 256;
@@ -96,7 +87,7 @@ void Watchers::receive(Member& member, Message message) {
     loop_.console().say(
         fmt::format("no report so far on process {}: {}", raw(member.pid), message.text));
   } else if (message.kind == Kind::report) {
-    keep(member.pid, parse_report(message.text));
+    keep(member.pid, unpack(message.text));
   } else if (message.kind == Kind::skipped) {
     ++skipped_[message.text];
   } else if (message.kind == Kind::child) {
@@ -164,7 +155,7 @@ bool Watchers::gather_for_report() {
 Report Watchers::combine(Seconds elapsed) {
   for (const Member& member : members_) {
     if (member.answer.empty()) continue;
-    Report report = parse_report(member.answer);
+    Report report = unpack(member.answer);
     time_in_watches_ += Seconds(report.watch.seconds);
     reports_.emplace(std::pair(member.pid != options_.pid, member.pid), std::move(report));
   }

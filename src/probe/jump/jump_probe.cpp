@@ -92,6 +92,8 @@ void JumpProbe::arm() {
     shared().tracked.counters.fill(stub::TrackedBlocks::report_all);
   }
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
+  // Under the budget, heapspy's memory is bounded more tightly.
+  trie_.emplace(shared().known_stacks, stub::KnownStacks::capacity / (pacer_ ? 8 : 1));
   focus_.emplace(context_, shared(), tick_clock_);
   reader_.emplace(shared().queue);
   // A thread that finds the stub armed has to find all of the above.
@@ -156,6 +158,7 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
   if (record.hook >= stub_.hook_count) return;
   const Hook& hook = context_.hooks.all()[record.hook];
   const Address address(record.address);
+  last_trace_ = nullptr;
   switch (record.kind) {
     case Record::Kind::allocated:
     case Record::Kind::allocated_with_state:
@@ -179,10 +182,12 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
     case Record::Kind::resize_began: {
       if (pacer_) pacer_->keepers().note_free(address);
       if (pacer_) pacer_->surge().note_free(address);
-      const bool has_stack = record.stack_size != 0 || delivery.was_to_wait();
-      reporter_.released({hook, event_time_, record.thread_pointer,
-                          has_stack ? callers_of(delivery, hook) : nullptr},
-                         {record.address, record.size});
+      const bool has_stack = record.stack_size != 0 || delivery.was_to_wait() ||
+                             record.known_stack != stub::KnownStacks::unknown;
+      const Callers* const callers = has_stack ? callers_of(delivery, hook) : nullptr;
+      const auto stack = reporter_.released({hook, event_time_, record.thread_pointer, callers},
+                                            {record.address, record.size});
+      if (last_trace_ != nullptr) learn_stack(delivery, callers, stack);
       break;
     }
     case Record::Kind::resize_released:
@@ -206,13 +211,16 @@ void JumpProbe::handle_focus(Delivery& delivery, Seconds time) {
       block.release_thread = [&] { return delivery.release_thread(); };
     return listener->note(block);
   }
-  const auto callers = [&]() -> const Backtrace& {
+  const std::span<const Address> known = reporter_.callers_of_free(StackId{record.known_stack});
+  const auto callers = [&] {
+    if (!known.empty()) return known;
     const Registers registers = caller_registers(record);
     StackMemory stack(registers.sp(), delivery.stack());
-    return context_.target.unwinder.unwind(registers, stack);
+    const auto frames = context_.target.unwinder.unwind(registers, stack).frames();
+    return frames.first(std::min(frames.size(), ExaminedBlock::most_callers));
   };
   listener->note(ExaminedBlock{address, record.size, time, FunctionId{record.hook},
-                               delivery.state(), !delivery.stack().empty(), callers});
+                               delivery.state(), !delivery.stack().empty() || !known.empty(), callers});
 }
 
 void JumpProbe::handle_exit(const Delivery& delivery) const {
@@ -242,6 +250,7 @@ bool JumpProbe::extend(std::span<const Hook> hooks) {
 }
 
 void JumpProbe::follow_loader() {
+  trie_->forget_all();
   if (!attached_ || holding_still_ || stub_.hook_count != context_.hooks.all().size()) {
     context_.target.modules.refresh();
   } else if (const auto added = context_.hooks.discover(); !added.empty()) {
@@ -262,10 +271,16 @@ void JumpProbe::follow_loader() {
 // another hooked function, and this is null.
 const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   const Record& record = delivery.record();
+  if (const std::uint32_t number = record.known_stack; number != stub::KnownStacks::unknown) {
+    return number < is_learned_.size() && is_learned_[number]
+               ? &reporter_.known_callers(StackId{number})
+               : nullptr;
+  }
   const Registers registers = caller_registers(record);
   const auto look = [&](StackMemory& stack, const MemoryReader* state,
                         Address copied_thread) -> const Callers* {
     const Backtrace& trace = context_.target.unwinder.unwind(registers, stack);
+    last_trace_ = &trace;
     if (!hook.signature.counts_references() && trace.depth > 0 && !trace.complete &&
         !trace.crosses_signal && stub_.is_in_island(trace.frames().back()))
       return nullptr;
@@ -304,7 +319,36 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   return callers;
 }
 
+// A sample from under a runtime has to bring its state along each time.
+void JumpProbe::learn_stack(const Delivery& delivery, const Callers* callers,
+                            std::optional<StackId> stack) {
+  if (last_trace_ == nullptr || last_trace_->depth == 0 || last_trace_->crosses_signal ||
+      (callers != nullptr && (!stack || !last_trace_->complete)))
+    return;
+  const Record& record = delivery.record();
+  const std::uint64_t size = stub::stack_size(settings_, record.sp, record.thread_pointer);
+  if (size > stub::Queue::longest_copy) return;
+  const std::span<const Address> frames = last_trace_->frames();
+  const AddressRange runtimes = context_.hooks.runtimes().code();
+  if (std::ranges::any_of(frames, [&](Address pc) { return runtimes.contains(pc); })) return;
+  learned_frames_.clear();
+  for (const Address& pc : frames) {
+    const std::optional<Rule> rule = context_.target.unwinder.simple_rule_at(pc);
+    const bool has_step = rule && rule->return_address != 0;
+    if (!has_step && &pc != &frames.back()) return;
+    learned_frames_.push_back({pc + 1, frame_rule_of(rule.value_or(Rule{}))});
+    // Some threads end with a return address of zero, where other stacks may go on.
+    if (has_step && &pc == &frames.back()) learned_frames_.push_back({});
+  }
+  const std::uint32_t number = callers != nullptr ? raw(*stack) : stub::KnownStacks::within_hook;
+  trie_->add(stub::KnownStacks::root_of(record.hook, size), learned_frames_, number);
+  if (callers == nullptr) return;
+  if (number >= is_learned_.size()) is_learned_.resize(number + 1);
+  is_learned_[number] = true;
+}
+
 double JumpProbe::probability_of(const Record& record, const Hook& hook) const {
+  if (settings_.mode == stub::Mode::exact) return 1;
   const std::uint64_t size = hook.signature.chance_size(record.size);
   if (!pacer_) return sampling_probability(size, settings_.fixed_interval);
   return std::ldexp(sampling_probability(size, stub::interval_of(record.odds.level)),
@@ -322,8 +366,10 @@ void JumpProbe::handle_reference(Delivery& delivery, const Hook& hook) {
     event.count = static_cast<std::uint32_t>(record.size);
     event.type = Address(record.other);
   }
-  reporter_.referenced({hook, event_time_, record.thread_pointer, callers_of(delivery, hook)},
-                       event);
+  if (const Callers* const callers = callers_of(delivery, hook)) {
+    learn_stack(delivery, callers,
+                reporter_.referenced({hook, event_time_, record.thread_pointer, callers}, event));
+  }
 }
 
 bool JumpProbe::has_followed_all() const {
@@ -347,17 +393,20 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
                          ? reporter_.allocated({hook, event_time_, record.thread_pointer, callers},
                                                address, record.size, probability)
                          : std::nullopt;
+  learn_stack(delivery, callers, stack);
   // The allocator's own mappings need no script, and waiting for each would use up the budget.
   if (pacer_ && callers == nullptr) script_hints_->learn_threads(delivery, {});
   const std::uint32_t context =
-      std::uint32_t{record.lane} << stub::Lane::context_bits | record.context;
+      stub::lane_of(record.thread_pointer) << stub::Lane::context_bits | record.context % stub::Lane::contexts;
   if (pacer_ && !stack) pacer_->surge().note_wasted(context);
   if (!stack) return;
   if (pacer_) {
-    pacer_->note_sample(context, *stack, record.is_rationed != 0);
+    pacer_->note_sample(context, *stack, record.is_rationed);
     pacer_->surge().note_birth(context, address);
     if (!callers->reading.collector)
       pacer_->keepers().note_birth(context, address, record.size, probability);
+  }
+  if (pacer_ && !callers->known) {
     script_hints_->learn_threads(delivery, callers->reading);
     // This line of the script now has a countdown of its own. It may be what made the shared one
     // long, so that starts short again for the rarer lines that are still on it.

@@ -14,6 +14,7 @@
 #include "probe/jump/stub_focus.h"
 #include "probe/jump/tick_clock.h"
 #include "probe/probe.h"
+#include "probe/jump/stack_trie.h"
 
 namespace heapspy {
 
@@ -51,6 +52,8 @@ class JumpProbe final : public Probe {
   void handle_reference(Delivery& delivery, const Hook& hook);
   double probability_of(const stub::Record& record, const Hook& hook) const;
   const Callers* callers_of(Delivery& delivery, const Hook& hook);
+  // So that the stub need not copy that stack again. `callers` is what `callers_of` has just given.
+  void learn_stack(const Delivery& delivery, const Callers* callers, std::optional<StackId> stack);
   void handle_exit(const Delivery& delivery) const;
   void follow_loader();
   void swap_pointers();
@@ -65,6 +68,7 @@ class JumpProbe final : public Probe {
   stub::Settings settings_{};
   std::optional<QueueReader> reader_;
   std::optional<StackHints> hints_;
+  std::optional<StackTrie> trie_;
   std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
   std::optional<StubFocus> focus_;
@@ -74,6 +78,9 @@ class JumpProbe final : public Probe {
   bool draining_ = false;
   bool holding_still_ = false;
 
+  const Backtrace* last_trace_ = nullptr;  // Native. Null unless the latest record was unwound.
+  std::vector<StackTrie::Frame> learned_frames_;
+  std::vector<bool> is_learned_;  // By StackId.
   Seconds event_time_{};
   std::uint64_t frees_missed_ = 0;
   std::uint64_t unread_stacks_ = 0;

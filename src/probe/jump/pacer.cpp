@@ -53,6 +53,9 @@ stub::Settings settings_for(const SamplingPolicy& policy, std::uint64_t ticks_pe
   };
   stub::Settings settings{};
   settings.seed = policy.seed;
+  settings.frame_pointer_index = static_cast<std::uint8_t>(
+      std::ranges::find(Registers::callee_saved, Registers::frame_pointer) -
+      Registers::callee_saved.begin());
   settings.wants_free_stacks = policy.wants_free_stacks;
   settings.wants_failures = policy.wants_failures;
   settings.ticks_per_microsecond = ticks_per_microsecond;

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "probe/stub/following.h"
+#include "probe/jump/stack_trie.h"
 
 namespace heapspy {
 
@@ -11,9 +12,6 @@ static_assert(Focus::most_calls == stub::Focus::most_frames);
 
 StubFocus::StubFocus(const ProbeContext& context, stub::Shared& shared, const TickClock& clock)
     : context_(context), focus_(shared.focus), countdowns_(shared), clock_(clock) {
-  focus_.frame_pointer_index = static_cast<std::uint8_t>(
-      std::ranges::find(Registers::callee_saved, Registers::frame_pointer) -
-      Registers::callee_saved.begin());
   focus_.follows_everything = focus_.examines_frees = context.sampling.examines_every_free ? 1 : 0;
   announce_hooks();
 }
@@ -32,9 +30,7 @@ std::size_t StubFocus::aim(std::span<const Address> calls) {
   for (bool goes_on = true; goes_on && depth < std::min(calls.size(), most_calls); ++depth) {
     const std::optional<Rule> rule = context_.target.unwinder.simple_rule_at(calls[depth]);
     goes_on = rule.has_value();
-    const Rule step = rule.value_or(Rule{});
-    focus_.frames.at(depth) = {calls[depth].value() + 1, step.frame_end, step.frame_pointer,
-                               step.return_address, step.kind == Rule::Kind::from_frame_pointer};
+    focus_.frames.at(depth) = {calls[depth].value() + 1, frame_rule_of(rule.value_or(Rule{}))};
   }
   stub::store(focus_.depth, depth);
   return depth;

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdint>
 
+#include "probe/stub/frame_rule.h"
+
 namespace heapspy::stub {
 
 // How a hook may read the block that it is about to free.
@@ -19,13 +21,10 @@ enum class BlockReading : std::uint8_t {
 struct Focus {
   static constexpr std::uint32_t most_frames = 12;
 
-  // A return address, and how to find the next one from that frame. See Rule.
+  // A return address, and how to find the next one from that frame.
   struct Frame {
     std::uint64_t return_address;
-    std::uint32_t frame_end;
-    std::int16_t frame_pointer_offset;
-    std::int16_t return_address_offset;
-    std::uint8_t is_from_frame_pointer;
+    FrameRule rule;
   };
 
   // It is never 0, which is what a context's tag starts as.
@@ -36,7 +35,6 @@ struct Focus {
   // The fast path reads this at each free, so nothing that changes often shares its cache line.
   alignas(64) std::uint8_t examines_frees;
   std::uint8_t follows_everything;   // Every block counts as followed, and no time is counted.
-  std::uint8_t frame_pointer_index;  // Among the callee-saved registers.
   std::uint32_t version;             // It goes up before the frames change.
   std::uint32_t depth;               // 0 while there is no focus.
   std::array<Frame, most_frames> frames;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "probe/stub/kernel_calls.h"
+#include "probe/stub/stack_walk.h"
 #include "probe/stub/tracked_blocks.h"
 
 namespace heapspy::stub {
@@ -20,29 +20,18 @@ inline void charge_focus(Focus& focus, std::uint64_t now, std::uint64_t ticks) {
   if (spent + ticks >= load(focus.limit)) store(focus.examines_frees, 0);
 }
 
-// Whether the call comes from the focus's chain. A return address that matches shows which
-// function's frame comes next, and the unwind table says where that frame keeps its own return
-// address. So each word that is read is in a live frame, and the read cannot fault.
-inline bool is_in_focus(const Focus& focus, const Call& call) {
-  constexpr std::uint64_t address_bits = (1ULL << 48) - 1;  // ARM signs return addresses.
+// Whether the call comes from the focus's chain.
+inline bool is_in_focus(const Focus& focus, StackWalk walk) {
   const std::uint32_t version = load(focus.version);
   const std::uint32_t depth = std::min(load(focus.depth), Focus::most_frames);
-  std::uint64_t return_address = call.return_address;
-  std::uint64_t sp = as_argument(&call + 1);
-  std::uint64_t fp = call.callee_saved[focus.frame_pointer_index % callee_saved_count];
   for (std::uint32_t index = 0; index < depth; ++index) {
     const Focus::Frame frame = focus.frames[index];
     // heapspy may be rewriting the frames, and half of a new one would lead anywhere.
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    if (load(focus.version) != version || (return_address & address_bits) != frame.return_address)
+    if (load(focus.version) != version || walk.return_address() != frame.return_address)
       return false;
     if (index + 1 == depth) return true;
-    const std::uint64_t end = (frame.is_from_frame_pointer != 0 ? fp : sp) + frame.frame_end;
-    if (end <= sp) return false;
-    return_address = target_memory<std::uint64_t>(end + frame.return_address_offset);
-    if (frame.frame_pointer_offset != 0)
-      fp = target_memory<std::uint64_t>(end + frame.frame_pointer_offset);
-    sp = end;
+    if (!walk.step(frame.rule)) return false;
   }
   return false;
 }
@@ -82,11 +71,9 @@ class FreedWords {
   // It may be wrong when it says yes. A pointer may lead just past a header, as that of a string
   // with its length in front does.
   bool point_to_followed(const TrackedBlocks& tracked) const {
-    constexpr std::uint64_t lowest = 1 << 16;
-    constexpr std::uint64_t highest = 1ULL << 48;
     for (std::uint64_t index = 0; index < count_; ++index) {
       const std::uint64_t value = words_[index];
-      if (value >= lowest && value < highest && value - block_ >= size_ &&
+      if (is_near_followed(tracked, value) && value - block_ >= size_ &&
           (is_followed(tracked, value) || is_followed(tracked, value - 16)))
         return true;
     }

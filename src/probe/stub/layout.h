@@ -20,6 +20,7 @@
 #include "probe/stub/signature.h"
 #include "probe/stub/swaps.h"
 #include "probe_arch/stub_sizes.h"
+#include "probe/stub/known_stacks.h"
 
 namespace heapspy::stub {
 
@@ -111,6 +112,7 @@ struct Settings {
   std::uint32_t own_pid;
   std::uint64_t main_stack_top;
   std::uint64_t main_thread_pointer;
+  std::uint8_t frame_pointer_index;  // Among the callee-saved registers.
 };
 
 // A countdown is one word: the bytes left, above a byte that says how they were drawn.
@@ -130,6 +132,7 @@ struct Lane {
   std::uint64_t calls;  // That have come to a countdown. Threads that share the lane may miss some.
   alignas(cache_line) std::uint64_t random;
   std::uint64_t ticks_spent;
+  std::uint32_t untimed_trips;
   alignas(cache_line) std::array<std::uint64_t, contexts> countdowns;
   std::array<std::uint16_t, contexts> samples;    // In this round, with the `favoured` bit.
   std::array<std::uint8_t, contexts> focus_tags;  // Focus::tag, where a call has matched the focus.
@@ -246,18 +249,19 @@ struct Record {
   Kind kind;
   std::uint8_t hook;
   Odds odds;
-  std::uint8_t lane;
-  std::uint8_t is_rationed;  // Its thinning includes Positions::ration_bits.
-  std::uint16_t context;
+  std::uint16_t context : 15;
+  bool is_rationed : 1;  // Its thinning includes Positions::ration_bits.
+  std::uint16_t state_size;
   std::uint32_t stack_offset;
-  std::uint32_t stack_size;  // With the state that follows it.
-  std::uint32_t state_size;
+  std::uint32_t stack_size;   // With the state that follows it.
+  std::uint32_t known_stack;  // In place of a copy. See KnownStacks.
   std::uint64_t ticks;
   std::uint64_t thread_pointer;
   std::uint64_t address;
   std::uint64_t size;   // Or a GObject's count.
   std::uint64_t other;  // The block that was resized, or a GObject's class.
-  std::uint64_t sp;     // Of the caller, and where the copy of the stack starts.
+  // Most records do without the rest, and so pass only one cache line between the processors.
+  alignas(cache_line) std::uint64_t sp;  // Of the caller, and where the copy of the stack starts.
   std::uint64_t return_address;
   std::array<std::uint64_t, callee_saved_count> callee_saved;
 };
@@ -293,6 +297,13 @@ struct Queue {
   std::array<std::uint8_t, stack_capacity> stacks;
 };
 
+// The bytes from a stack pointer to where its stack most likely ends.
+inline std::uint64_t stack_size(const Settings& settings, std::uint64_t sp, std::uint64_t thread) {
+  const std::uint64_t size = settings.main_stack_top - sp;
+  // The C library puts a thread's control block at the top of its stack.
+  return size > Queue::longest_copy && thread != settings.main_thread_pointer ? thread - sp : size;
+}
+
 // The addresses of live sampled blocks. A free looks at one counter, and then at one bucket.
 struct TrackedBlocks {
   static constexpr std::uint32_t counter_count = 1U << 20;
@@ -307,6 +318,13 @@ struct TrackedBlocks {
     return (address ^ address >> 16) >> 4 & (counter_count - 1);
   }
 
+  // Most numbers are no addresses in the heap, which this tells without a cache miss.
+  static constexpr std::size_t region_count = 4096;
+  static constexpr std::size_t region_of(std::uint64_t address) {
+    return (address >> 24) * 0x9e3779b97f4a7c15 >> 52;
+  }
+
+  std::array<std::uint8_t, region_count> has_had_followed;  // By region.
   std::array<std::uint8_t, counter_count> counters;
   std::array<std::array<std::uint64_t, 16>, bucket_count> buckets;
 };
@@ -356,6 +374,7 @@ struct Shared {
   alignas(page) TrackedBlocks tracked;
   alignas(page) std::array<Lane, 1U << lane_bits> lanes;
   alignas(page) FollowedObjects objects;
+  alignas(page) KnownStacks known_stacks;
 };
 
 // The calls that have a frame of the stub on some stack, for each lane. A fiber can be parked in

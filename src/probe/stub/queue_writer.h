@@ -22,7 +22,8 @@ class QueueWriter {
   explicit QueueWriter(Region& region)
       : region_(region), settings_(region.shared.settings), queue_(region.shared.queue) {}
 
-  bool has_waited() const { return has_waited_; }
+  // When it first had to wait for heapspy, or 0.
+  std::uint64_t waiting_since() const { return waiting_since_; }
 
   // Null if there is no room. That counts as a dropped event, unless the caller has another way.
   Record* reserve(Record::Kind kind, std::uint32_t stack_size, bool is_last_resort = true) {
@@ -55,6 +56,8 @@ class QueueWriter {
         record.stack_offset = start;
         record.stack_size = stack_size;
         record.state_size = 0;
+        record.known_stack = KnownStacks::unknown;
+        prefetch_to_write(&queue_.records[(index_ + 4) % Queue::capacity]);
         reserved_ = next.pack();
         return &record;
       }
@@ -118,7 +121,7 @@ class QueueWriter {
     if (now >= deadline || load(queue_.reader_late) != 0) return false;
     constexpr std::uint64_t slice = 10'000;
     const std::uint64_t left = (deadline - now) / (settings_.ticks_per_microsecond | 1) + 1;
-    has_waited_ = true;
+    if (waiting_since_ == 0) waiting_since_ = now;
     // Where it may not sleep, its caller's loop spins.
     enter_kernel(region_.shared.confinement,
                  [&] { sleep_on(word, expected, left < slice ? left : slice); });
@@ -138,7 +141,7 @@ class QueueWriter {
   std::uint32_t index_ = 0;
   std::uint64_t reserved_ = 0;
   bool filling_up_ = false;
-  bool has_waited_ = false;
+  std::uint64_t waiting_since_ = 0;
 };
 
 }  // namespace heapspy::stub

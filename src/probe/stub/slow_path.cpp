@@ -3,7 +3,7 @@
 //
 // No read here can fault. It reads its own memory, the page that its frame ends in, a stack's top
 // page, words that the hooked function has just written or is about to read, and what following.h
-// shows to be safe. The kernel reads all else, because a program may put a guard page anywhere,
+// and stack_walk.h show to be safe. The kernel reads all else, because a program may put a guard page anywhere,
 // even inside its own stack.
 
 #include <algorithm>
@@ -34,7 +34,9 @@ class SlowPath {
     const bool can_throw = moment == Moment::before_call_that_throws;
     start_lane(shared_, lane_of(thread_));
     if (signature_.kind == Signature::Kind::loader) {
-      store(focus_.depth, 0);  // Other code may come to have its return addresses.
+      // Other code may come to have their return addresses.
+      store(focus_.depth, 0);
+      add(shared_.known_stacks.salt, KnownStacks::salt_step);
       // heapspy has to finish with the old code, and see the new, before either changes again.
       report(Record::Kind::code_changed, settings_.longest_wait);
       return false;
@@ -56,7 +58,8 @@ class SlowPath {
     const auto [old_block, length] = signature_.release_in(call_.arguments);
     if (old_block != 0 && length == 0) examine(old_block);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
-    if (settings_.waits_for_new_code)
+    if (settings_.waits_for_new_code && old_block != 0 &&
+        load(shared_.seen_code.slot_of(old_block)) == old_block)
       replace(shared_.seen_code.slot_of(old_block), old_block, std::uint64_t{0});
     call_.resizing = is_tracked && signature_.resizes();
     if (call_.resizing && !can_throw) keep_large_buffer_in_sight();
@@ -98,6 +101,22 @@ class SlowPath {
   }
 
  private:
+  bool is_budgeted() const { return settings_.mode == Mode::budget; }
+
+  // Reading the clock is much of what a trip here costs. Where every call makes one, one trip
+  // stands for so many. The number is prime, since trips of different kinds take turns.
+  std::uint32_t trips_to_time() {
+    constexpr std::uint32_t one_in = 31;
+    if (settings_.mode != Mode::exact) return 1;
+    if (++lane_.untimed_trips < one_in) return 0;
+    lane_.untimed_trips = 0;
+    return one_in;
+  }
+  std::uint64_t start() {
+    if (start_ == 0) start_ = ticks();
+    return start_;
+  }
+
   bool wants_result() const { return call_.sampled || call_.followed || call_.resizing; }
   std::uint64_t smallest_charge() const { return settings_.ticks_per_microsecond * 3 / 2; }
   // A copy costs heapspy, and the caches, more than it takes here.
@@ -136,10 +155,13 @@ class SlowPath {
                               (call_.countdown - lane_.countdowns.data()) % Lane::contexts),
                           .countdown_seen = call_.countdown_seen,
                           .size = signature_.size_in(call_.arguments),
-                          .pressure = pressure_on(shared_, start_),
-                          .costly = whole_stack_size() == 0};
-    const Decision decision = decide(settings_, lane_, trigger);
-    call_.odds = {decision.level, decision.thinning};
+                          .pressure = is_budgeted() ? pressure_on(shared_, start_) : 0,
+                          .costly = is_budgeted() && whole_stack_size() == 0};
+    // Without a gap, the countdown stays run out.
+    const Decision decision =
+        settings_.mode == Mode::exact ? Decision{true} : decide(settings_, lane_, trigger);
+    call_.odds.level = decision.level;
+    call_.odds.thinning = decision.thinning;
     call_.context = static_cast<std::uint16_t>(trigger.context);
     const bool only_frees = settings_.frees_by_resizing && trigger.size == 0 &&
                             signature_.release_in(call_.arguments).address != 0;
@@ -151,7 +173,7 @@ class SlowPath {
   // That call draws a gap of its own, which leaves the sampler's odds as they were.
   bool is_to_follow() {
     if (signature_.kind != Signature::Kind::heap || !has_time_left(focus_)) return false;
-    const bool matches = is_in_focus(focus_, call_);
+    const bool matches = is_in_focus(focus_, StackWalk(settings_, call_));
     const std::uint8_t tag = Focus::tag(load(focus_.version));
     if (matches) store(lane_.focus_tags[call_.context], tag);
     is_for_focus_ = load(lane_.focus_tags[call_.context]) == tag;
@@ -179,7 +201,7 @@ class SlowPath {
     was_followed_ = is_counted && is_followed(shared_.tracked, block);
     is_for_focus_ |= was_followed_ || (examines_all && is_counted);
     const bool is_example =
-        (was_followed_ && !signature_.resizes() && is_exemplary_free(~start_)) ||
+        (was_followed_ && !signature_.resizes() && is_exemplary_free(~start())) ||
         (examines_all && load(focus_.slot_of_owner(block)) == block);
     if (!examines_all && !is_example) return;
     const FreedWords words(shared_, block, focus_.readings[call_.hook.index]);
@@ -188,16 +210,19 @@ class SlowPath {
 
     // A few frames say where the free is.
     constexpr std::uint32_t most_of_stack = 768;
-    const std::uint32_t wanted = is_owner ? most_of_stack : 0;
+    const std::uint32_t known = is_owner ? known_stack() : KnownStacks::unknown;
+    const bool needs_copy = known == KnownStacks::unknown || known == KnownStacks::within_hook;
+    const std::uint32_t wanted = is_owner && needs_copy ? most_of_stack : 0;
     Record* const record = writer_.reserve(Record::Kind::examined, wanted + words.bytes(), false);
     if (record == nullptr) return;
     std::uint8_t* const copy = &shared_.queue.stacks[record->stack_offset % Queue::stack_capacity];
-    const std::uint32_t copied = copy_stack(copy, wanted).value_or(rest_of_page());
+    const std::uint32_t copied = wanted != 0 ? copy_stack(copy, wanted).value_or(rest_of_page()) : 0;
     copy_memory(copy + copied, words.data(), words.bytes());
     record->stack_size = copied + words.bytes();
-    record->state_size = words.bytes();
-    writer_.trim(*record);
-    describe_call(*record);
+    record->state_size = static_cast<std::uint16_t>(words.bytes());
+    record->known_stack = known;
+    if (copied != wanted) writer_.trim(*record);
+    wanted != 0 ? describe_call(*record) : describe_event(*record);
     record->address = block;
     record->size = words.block_size();
     writer_.commit(*record);
@@ -220,12 +245,17 @@ class SlowPath {
 
   // The bytes from here to where the stack most likely ends, if they can be copied; else 0.
   std::uint32_t whole_stack_size() const {
-    std::uint64_t size = settings_.main_stack_top - caller_sp();
-    // The C library puts a thread's control block at the top of its stack.
-    if (size > Queue::longest_copy && thread_ != settings_.main_thread_pointer)
-      size = thread_ - caller_sp();
+    const std::uint64_t size = stack_size(settings_, caller_sp(), thread_);
     const std::uint32_t most = can_copy_carefully(shared_) ? Queue::longest_copy : rest_of_page();
     return size <= most ? static_cast<std::uint32_t>(size) : 0;
+  }
+
+  std::uint32_t known_stack() const {
+    const std::uint64_t size = stack_size(settings_, caller_sp(), thread_);
+    return size <= Queue::longest_copy
+               ? look_up_stack(shared_.known_stacks, KnownStacks::root_of(call_.hook.index, size),
+                               StackWalk(settings_, call_, caller_sp() + size))
+               : KnownStacks::unknown;
   }
 
   // Every unmapping is reported, so mappings need no table.
@@ -240,16 +270,20 @@ class SlowPath {
     report(released ? Record::Kind::resize_released : Record::Kind::resize_failed);
   }
 
-  void describe_call(Record& record) const {
+  void describe_event(Record& record) {
     record.hook = call_.hook.index;
-    record.ticks = start_;
+    record.ticks = start();
     record.thread_pointer = thread_;
+    record.odds = call_.odds;
+    record.context = call_.context % Lane::contexts;
+    record.is_rationed = false;
+  }
+
+  void describe_call(Record& record) {
+    describe_event(record);
     record.sp = caller_sp();
     record.return_address = call_.return_address;
     record.callee_saved = call_.callee_saved;
-    record.odds = call_.odds;
-    record.lane = static_cast<std::uint8_t>(lane_of(thread_));
-    record.context = call_.context;
   }
 
   void describe_release(Record& record) const {
@@ -261,7 +295,7 @@ class SlowPath {
   void report(Record::Kind kind, std::uint64_t patience = 0) {
     Record* const record = writer_.reserve(kind, 0);
     if (record == nullptr) return;
-    describe_call(*record);
+    kind == Record::Kind::exiting ? describe_call(*record) : describe_event(*record);
     describe_release(*record);
     writer_.commit(*record, patience);
   }
@@ -270,6 +304,19 @@ class SlowPath {
   template <typename Describe>
   std::uint32_t report_with_stack(Record::Kind kind, bool is_last_resort,
                                   const Describe& describe) {
+    const std::uint32_t known = known_stack();
+    if (known == KnownStacks::unknown) return report_with_copy(kind, is_last_resort, describe);
+    Record* const record = writer_.reserve(kind, 0, is_last_resort);
+    if (record == nullptr) return 0;
+    record->known_stack = known;
+    describe_event(*record);
+    describe(*record);
+    writer_.commit(*record);
+    return 1;
+  }
+
+  [[gnu::noinline]] std::uint32_t report_with_copy(Record::Kind kind, bool is_last_resort,
+                                                   const auto& describe) {
     const std::uint32_t whole = whole_stack_size();
     // If the thread waits, the copy serves when heapspy does not come in time.
     const std::uint32_t wanted = whole != 0 ? whole : rest_of_page();
@@ -298,7 +345,7 @@ class SlowPath {
     }
     if (has_room_for_state) {
       if (may_have_switched) copier.add_left_stack(stack);
-      record->state_size = copier.size();
+      record->state_size = static_cast<std::uint16_t>(copier.size());
       record->stack_size += copier.size();
       writer_.trim(*record);
     }
@@ -360,7 +407,7 @@ class SlowPath {
 
   std::uint32_t report_release(Record::Kind kind) {
     const bool is_wanted =
-        settings_.wants_free_stacks || (kind == Record::Kind::freed && is_exemplary_free(start_));
+        settings_.wants_free_stacks || (kind == Record::Kind::freed && is_exemplary_free(start()));
     const std::uint32_t copied =
         is_wanted && signature_.kind == Signature::Kind::heap && can_afford_stack()
             ? report_with_stack(kind, false, [this](Record& record) { describe_release(record); })
@@ -410,7 +457,7 @@ class SlowPath {
             ? 0
             : report_with_stack(Record::Kind::referenced, false, [&](Record& record) {
                 record.address = object;
-                record.context = load(state);
+                record.context = load(state) % Lane::contexts;
                 if (signature_.result == Signature::Result::gobject) {
                   record.other = target_memory<std::uint64_t>(object);
                   record.size = target_memory<std::uint32_t>(object + sizeof object);
@@ -427,12 +474,14 @@ class SlowPath {
 
   // Charges the time since the start, or `at_least`, less what was `prepaid`.
   void account(std::uint64_t at_least, std::uint64_t prepaid) {
+    if (trips_ == 0 && writer_.waiting_since() == 0) return;
     const std::uint64_t now = ticks();
+    const std::uint64_t end_of_work = writer_.waiting_since() != 0 ? writer_.waiting_since() : now;
     // Anything much longer is the scheduler's doing, or a signal handler's.
-    const std::uint64_t plausible = settings_.ticks_per_microsecond * 100 +
-                                    (writer_.has_waited() ? 2 * settings_.longest_wait : 0);
+    const std::uint64_t worked = std::min(end_of_work - start_, settings_.ticks_per_microsecond * 100);
     // The focus's calls are so short that the way here and back counts too.
-    const std::uint64_t spent = std::min(now - start_, plausible) +
+    const std::uint64_t spent = trips_ * worked +
+                                std::min(now - end_of_work, 2 * settings_.longest_wait) +
                                 (is_for_focus_ ? settings_.ticks_per_microsecond / 32 : 0);
     lane_.ticks_spent += spent;
     if (is_for_focus_) return charge_focus(focus_, now, spent);
@@ -444,7 +493,6 @@ class SlowPath {
     if (due > prepaid) charge(shared_, now, due - prepaid);
   }
 
-  const std::uint64_t start_ = ticks();
   const std::uint64_t thread_ = thread_pointer();
   Call& call_;
   const Signature& signature_;
@@ -453,6 +501,8 @@ class SlowPath {
   QueueWriter writer_;
   Lane& lane_;
   Focus& focus_ = shared_.focus;
+  const std::uint32_t trips_ = trips_to_time();  // For which this one is timed.
+  std::uint64_t start_ = trips_ != 0 ? ticks() : 0;
   bool is_for_focus_ = false;  // Without the focus, this call would not have come here.
   bool was_followed_ = false;
 };

@@ -3,6 +3,8 @@
 // Lock-free, for the stub and for heapspy. Only a block's owner can add or remove its address, but
 // for heapspy giving up on one.
 
+#include <initializer_list>
+
 #include "probe/stub/layout.h"
 
 namespace heapspy::stub {
@@ -41,7 +43,20 @@ inline bool is_followed(const TrackedBlocks& tracked, std::uint64_t address) {
          0;
 }
 
+// For a word that may point into a followed block.
+inline bool is_near_followed(const TrackedBlocks& tracked, std::uint64_t word) {
+  constexpr std::uint64_t lowest = 1 << 16;
+  constexpr std::uint64_t highest = 1ULL << 48;
+  return word - lowest < highest - lowest &&
+         __atomic_load_n(&tracked.has_had_followed[TrackedBlocks::region_of(word)], __ATOMIC_RELAXED) != 0;
+}
+
 inline void follow(TrackedBlocks& tracked, std::uint64_t address) {
+  constexpr std::uint64_t longest_header = 16;
+  for (const std::uint64_t end : {address, address + longest_header}) {
+    std::uint8_t& region = tracked.has_had_followed[TrackedBlocks::region_of(end)];
+    if (load(region) == 0) store(region, 1);
+  }
   track(tracked, address);
   __atomic_fetch_or(&tracked.counters[TrackedBlocks::counter_of(address)], TrackedBlocks::followed,
                     __ATOMIC_SEQ_CST);

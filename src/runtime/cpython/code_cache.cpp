@@ -33,9 +33,14 @@ std::optional<std::uint32_t> CodeCache::intern(const MemoryReader& memory, const
   if (entry.batch == 0 || (age == Age::any && entry.batch != batch_))
     check(memory, frame.code, entry);
   if (entry.head && entry.function && (!entry.doubted_until || entry.doubted_until->passed())) {
+    if (const auto known = entry.frames.find(frame.position); known != entry.frames.end())
+      return known->second;
     const auto offset = reader_.offset_of(frame.code, frame.position);
-    if (const auto line = offset ? entry.lines.line_at(*offset) : entry.head->first_line)
-      return frames_.intern(ScriptFrames::Frame{*entry.function, *line});
+    if (const auto line = offset ? entry.lines.line_at(*offset) : entry.head->first_line) {
+      const auto index = frames_.intern(ScriptFrames::Frame{*entry.function, *line});
+      if (index && offset) entry.frames[frame.position] = *index;
+      return index;
+    }
   }
   const auto unknown = frames_.intern({.language = "python"});
   if (!unknown) return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
 #include <optional>
@@ -36,6 +37,7 @@ class CodeCache {
     LineTable lines;
     std::optional<Deadline> doubted_until;
     std::uint64_t batch = 0;
+    absl::flat_hash_map<std::uint64_t, std::uint32_t> frames;  // By position.
   };
 
   void check(const MemoryReader& memory, Address code, Entry& entry);

@@ -18,6 +18,10 @@ inline std::uint64_t thread_pointer() {
   return reinterpret_cast<std::uint64_t>(__builtin_thread_pointer());
 }
 
+inline void prefetch_to_write(const void* place) {
+  __builtin_prefetch(place, 1);
+}
+
 // In whole words.
 inline void copy_memory(void* to, const void* from, std::size_t size) {
   for (std::size_t index = 0; index < size / sizeof(std::uint64_t); ++index) {

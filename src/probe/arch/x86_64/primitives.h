@@ -18,7 +18,20 @@ inline std::uint64_t thread_pointer() {
   return pointer;
 }
 
+inline void prefetch_to_write(const void* place) {
+  asm("prefetchw (%0)" : : "r"(place));
+}
+
 inline void copy_memory(void* to, const void* from, std::size_t size) {
+  // The instruction takes as long to start as these words take.
+  constexpr std::size_t few = 256;
+  for (; size <= few && size >= sizeof(std::uint64_t); size -= sizeof(std::uint64_t)) {
+    __builtin_memcpy(to, from, sizeof(std::uint64_t));
+    to = static_cast<char*>(to) + sizeof(std::uint64_t);
+    from = static_cast<const char*>(from) + sizeof(std::uint64_t);
+    asm volatile("" : : : "memory");  // Or the compiler would call memcpy.
+  }
+  if (size == 0) return;
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 

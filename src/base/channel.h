@@ -22,6 +22,7 @@ struct Message {
     // From a watcher, which may see one process through several programs.
     report,
     skipped,  // The text is the program's name.
+    files,    // Their symbols were not cached. Each path ends with a zero.
     child,    // The text is a HandOver. It waits for `accepted` or `refusal`.
     accepted,
     refusal,

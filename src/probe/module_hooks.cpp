@@ -80,6 +80,8 @@ class Finder {
   }
 
   void add_known(const HookOptions& options) {
+    constexpr std::size_t functions_of_c_library = 3000;
+    defined_.reserve(functions_of_c_library);
     for_each_function(sources_, [&](const Symbol& symbol) {
       if (is_other_cpp_name(symbol.name)) return;
       // A static function that happens to have the name is not the one that others call.

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "symbols/symbol_cache.h"
+
 namespace heapspy {
 namespace {
 
@@ -26,6 +28,7 @@ bool is_marked_as_program(Elf* elf, const GElf_Phdr& dynamic) {
 std::shared_ptr<ElfImage> ElfImage::open(const Descriptor& file) {
   std::shared_ptr<ElfImage> image(new ElfImage);
   image->file_ = MappedFile::map(file);
+  image->cached_symbols_ = cached_symbols_of(file);
   return image->file_ && image->parse(image->file_->bytes()) ? image : nullptr;
 }
 
@@ -130,6 +133,10 @@ std::optional<Section> ElfImage::section(std::string_view name) const {
 }
 
 void ElfImage::for_each_symbol(const std::function<void(const Symbol&)>& visit) const {
+  if (cached_symbols_ != nullptr) {
+    for (const Symbol& symbol : *cached_symbols_) visit(symbol);
+    return;
+  }
   // A well-formed file has one table of each type.
   for (const unsigned type : {SHT_DYNSYM, SHT_SYMTAB}) {
     GElf_Shdr header{};

@@ -12,6 +12,7 @@
 
 #include "base/memory_reader.h"
 #include "symbols/mapped_file.h"
+#include "symbols/symbol.h"
 
 namespace heapspy {
 
@@ -32,15 +33,6 @@ struct Section {
   Elf_Data* data = nullptr;
 
   ByteView bytes() const { return {static_cast<const std::uint8_t*>(data->d_buf), data->d_size}; }
-};
-
-struct Symbol {
-  std::string_view name;  // Lives as long as the image.
-  std::uint64_t address = 0;
-  std::uint64_t size = 0;
-  bool is_function = false;
-  bool is_global = false;
-  std::uint8_t mode = 0;  // What a pointer to it adds to its address: 1 for Thumb code.
 };
 
 // In hexadecimal. Empty unless the size is a plausible one.
@@ -77,6 +69,7 @@ class ElfImage {
 
   // The functions and variables that it defines, from the dynamic and the full symbol table.
   void for_each_symbol(const std::function<void(const Symbol&)>& visit) const;
+  bool has_cached_symbols() const { return cached_symbols_ != nullptr; }
 
   // The name whose address the loader stores in this word. Empty if there is none.
   std::string_view import_at(std::uint64_t address) const;
@@ -86,6 +79,7 @@ class ElfImage {
   bool parse(std::span<std::uint8_t> bytes);
 
   std::unique_ptr<MappedFile> file_;
+  const std::vector<Symbol>* cached_symbols_ = nullptr;
   Bytes copy_;
   ByteView bytes_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};

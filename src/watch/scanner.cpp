@@ -342,13 +342,16 @@ void Scanner::note_killed_thread(const ExitCall& call) {
   }
 }
 
-void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
+bool Scanner::wants_scan_at(const ExitCall& call) {
   // The frames of the exit handlers, below the first call, hold nothing of the program's.
   if (!first_exit_call_ && call.stage != ExitStage::python_collects) first_exit_call_ = call;
-  if (call.stage == ExitStage::before_handlers && !is_anything_rising(observed_)) return;
+  return call.stage != ExitStage::before_handlers || is_anything_rising(observed_);
+}
+
+void Scanner::scan_at_exit(Probe& probe, const ExitCall& call) {
   if (call.stage == ExitStage::python_collects) let_daemon_threads_end(observed_.config.pid);
   const bool is_after_exit = call.stage != ExitStage::python_collects &&
-                             first_exit_call_->thread_pointer == call.thread_pointer;
+                             first_exit_call_.value().thread_pointer == call.thread_pointer;
   attempt([&] {
     // A process that has not come here by a call is dying of a signal, as after a failed
     // allocation.

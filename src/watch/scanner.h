@@ -65,6 +65,8 @@ class Scanner {
 
   bool is_python_finalising() const;
   void note_killed_thread(const ExitCall& call);
+  // It has to be told of each such call.
+  bool wants_scan_at(const ExitCall& call);
   void scan_at_exit(Probe& probe, const ExitCall& call);
 
  private:

@@ -216,8 +216,8 @@ class Watch final : public WatchSource, public EventSink {
           on_exit(call);
         }};
     observed_.allocator = hooks.allocator();
-    // A refusal leaves the process untouched.
-    if (has_stub()) check_stub_fits(target, hooks.all());
+    // A refusal is better before the heap is counted. A program that has yet to run has none.
+    if (has_stub() && !options_.is_from_start()) check_stub_fits(target, hooks.all());
     shed_memory_on_device();
     scanner_.count_heap_before();
     if (!options_.is_from_start()) live_.pages.find_untouched_ranges();
@@ -320,6 +320,7 @@ class Watch final : public WatchSource, public EventSink {
     if (call.stage == ExitStage::python_kills_thread) return scanner_.note_killed_thread(call);
     if (call.stage == ExitStage::python_collects && !scanner_.is_python_finalising()) return;
     has_exited_ = call.stage == ExitStage::last;
+    if (!scanner_.wants_scan_at(call)) return;
     measure_at_end();
     // The program stands still meanwhile, and may have exit handlers left to run.
     const Stopwatch scanning;

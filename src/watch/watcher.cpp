@@ -42,10 +42,8 @@ bool is_wanted(const WatchOptions& options) {
 }
 
 // At its exit it traces its own threads, and fails if something else does.
-bool has_leak_sanitizer(Pid pid) {
-  const Process process(pid);
+bool has_leak_sanitizer(Pid pid, const LoadedModules& modules) {
   const std::string program = path_of_program(pid);
-  const LoadedModules modules(process);
   bool found = false;
   for (const Module* const module : modules.loaded()) {
     if (!module->image ||
@@ -140,11 +138,24 @@ class Watcher final : public WatchObserver {
           .pids = {raw(pid)}});
   }
 
+  void look_at_modules() {
+    const Process process(options_.pid);
+    const LoadedModules modules(process);
+    lets_go_ = has_leak_sanitizer(options_.pid, modules);
+    if (!options_.follow_children || !is_wanted(options_)) return;
+    std::string paths;
+    for (const Module* const module : modules.loaded()) {
+      if (module->image && !module->image->has_cached_symbols() && module->path.starts_with('/'))
+        paths.append(module->path).push_back(0);
+    }
+    if (!paths.empty()) channel_.send(Kind::files, paths);
+  }
+
   void take_program(Follower& follower, bool has_to_work) {
     const std::string name(base_name(path_of_program(options_.pid)));
     lets_go_ = false;
     try {
-      lets_go_ = has_leak_sanitizer(options_.pid);
+      look_at_modules();
       if (lets_go_) tell({NoticeKind::not_followed, name});
       if (is_wanted(options_)) {
         watch_program();

@@ -13,6 +13,8 @@
 #include "report/phrases.h"
 #include "target/hand_over.h"
 #include "watch/all_left_out.h"
+#include "symbols/symbol_cache.h"
+#include "base/text.h"
 
 namespace heapspy {
 
@@ -90,6 +92,12 @@ void Watchers::receive(Member& member, Message message) {
     keep(member.pid, unpack(message.text));
   } else if (message.kind == Kind::skipped) {
     ++skipped_[message.text];
+  } else if (message.kind == Kind::files) {
+    // Most programs of a build run only once.
+    for (std::string_view rest = message.text; !rest.empty();) {
+      const std::string path(take_until(rest, 0));
+      if (++uses_of_files_[path] == 2) cache_symbols_of(path);
+    }
   } else if (message.kind == Kind::child) {
     member.watcher->channel().send(take_child(message.text) ? Kind::accepted : Kind::refusal);
   }

@@ -66,6 +66,7 @@ class Watchers {
   bool is_gathering_ = false;
   bool is_finishing_ = false;
   KnownFrames known_frames_;
+  std::map<std::string, std::uint64_t> uses_of_files_;
   std::multimap<std::pair<bool, Pid>, Report> reports_;  // The first process comes first.
   std::vector<Notice> notices_;
   std::map<std::string, std::uint64_t> skipped_;  // By program.

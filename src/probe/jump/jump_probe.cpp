@@ -88,9 +88,7 @@ void JumpProbe::arm() {
   hints_.emplace(context_.target, shared()).announce_stack_switch();
   shared().settings = settings_;
   script_hints_.emplace(context_.target, shared()).announce(context_.hooks.runtimes());
-  if (settings_.mode == stub::Mode::exact) {
-    shared().tracked.counters.fill(stub::TrackedBlocks::report_all);
-  }
+  if (settings_.mode == stub::Mode::exact) shared().tracked.has_all = shared().focus.reports_frees = 1;
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
   // Under the budget, heapspy's memory is bounded more tightly.
   trie_.emplace(shared().known_stacks, stub::KnownStacks::capacity / (pacer_ ? 8 : 1));

@@ -32,8 +32,10 @@ struct Focus {
     return static_cast<std::uint8_t>(version % 255 + 1);
   }
 
-  // The fast path reads this at each free, so nothing that changes often shares its cache line.
+  // The fast path reads these two together at each free, so nothing that changes often shares their
+  // cache line.
   alignas(64) std::uint8_t examines_frees;
+  std::uint8_t reports_frees;  // As TrackedBlocks::has_all.
   std::uint8_t follows_everything;   // Every block counts as followed, and no time is counted.
   std::uint32_t version;             // It goes up before the frames change.
   std::uint32_t depth;               // 0 while there is no focus.

@@ -324,6 +324,7 @@ struct TrackedBlocks {
     return (address >> 24) * 0x9e3779b97f4a7c15 >> 52;
   }
 
+  std::uint8_t has_all;  // As if every counter had `report_all`.
   std::array<std::uint8_t, region_count> has_had_followed;  // By region.
   std::array<std::uint8_t, counter_count> counters;
   std::array<std::array<std::uint64_t, 16>, bucket_count> buckets;

@@ -22,8 +22,8 @@ inline std::uint64_t* find_entry(TrackedBlocks& tracked, std::uint64_t address) 
 }
 
 inline bool reports_all(const TrackedBlocks& tracked, std::uint64_t address) {
-  const std::uint8_t counter = load(tracked.counters[TrackedBlocks::counter_of(address)]);
-  return (counter & TrackedBlocks::report_all) != 0;
+  return load(tracked.has_all) != 0 ||
+         (load(tracked.counters[TrackedBlocks::counter_of(address)]) & TrackedBlocks::report_all) != 0;
 }
 
 inline void track(TrackedBlocks& tracked, std::uint64_t address) {

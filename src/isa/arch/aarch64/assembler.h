@@ -40,6 +40,7 @@ class Assembler {
     load = 0xf9400000,
     store = 0xf9000000,
     load_byte = 0x39400000,
+    load_half = 0x79400000,
   };
   enum class Condition : Instruction { equal = 0, different = 1, not_lower = 2, lower = 3 };
 

@@ -58,7 +58,7 @@ class HookWriter {
     } else if (signature_.pointer != 0) {
       look_up_pointer(offsetof(Region, shared.tracked.counters));
       point_into_region(x17, offsetof(Region, shared.focus.examines_frees));
-      out_.access(load_byte, x17, x17);
+      out_.access(load_half, x17, x17);
       out_.compute(inclusive_or, x16, x16, x17);
       out_.compare(x16, 0);
       out_.jump_if(Condition::different, may_be_tracked_);

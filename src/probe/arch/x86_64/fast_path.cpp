@@ -54,8 +54,8 @@ class HookWriter {
       if (signature_.allocates()) load_region();
       out_.op(ZYDIS_MNEMONIC_MOVZX, reg(ZYDIS_REGISTER_EAX),
               look_up_pointer(offsetof(Region, shared.tracked.counters)));
-      out_.op(ZYDIS_MNEMONIC_OR, reg(ZYDIS_REGISTER_AL),
-              mem(reg(r11), offsetof(Region, shared.focus.examines_frees), 1));
+      out_.op(ZYDIS_MNEMONIC_OR, reg(ZYDIS_REGISTER_AX),
+              mem(reg(r11), offsetof(Region, shared.focus.examines_frees), 2));
       out_.branch(ZYDIS_MNEMONIC_JNZ, may_be_tracked_);
     }
 

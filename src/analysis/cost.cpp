@@ -28,4 +28,11 @@ double overhead_of(const Observations& observed) {
   return lost / std::max(busy, least);
 }
 
+double overhead_floor_of(const Observations& observed) {
+  const Seconds lost = observed.statistics.sampling_time + observed.statistics.fast_path_time;
+  return lost > Seconds::zero()
+             ? overhead_of(observed) * std::clamp(observed.statistics.floor_time / lost, 0.0, 1.0)
+             : 0;
+}
+
 }  // namespace heapspy

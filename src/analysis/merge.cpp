@@ -100,6 +100,7 @@ void Merger::add(Report part) {
   }
   watched_ += part.watch.seconds;
   lost_time_ += part.watch.overhead * part.watch.seconds;
+  floor_time_ += part.watch.overhead_floor.value_or(0) * part.watch.seconds;
   sampling_time_ += part.watch.sampling_overhead.value_or(0) * part.watch.seconds;
   std::vector<std::optional<std::uint32_t>> adopted(part.frames.size());
   const Adopt adopt = [&](Report::Stack& stack) {
@@ -195,6 +196,8 @@ Report Merger::finish() && {
   const auto is_from_start = [](const Report::Process& each) { return each.start.has_value(); };
   if (parts_ > 1 && watched_ > 0 && std::ranges::all_of(whole_.processes, is_from_start)) {
     whole_.watch.overhead = rounded(lost_time_ / watched_, 1e6);
+    if (whole_.watch.overhead_floor)
+      whole_.watch.overhead_floor = rounded(floor_time_ / watched_, 1e6);
     if (whole_.watch.sampling_overhead)
       whole_.watch.sampling_overhead = rounded(sampling_time_ / watched_, 1e6);
   }

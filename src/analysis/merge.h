@@ -41,6 +41,7 @@ class Merger {
   // In seconds, over all the parts.
   double watched_ = 0;
   double lost_time_ = 0;
+  double floor_time_ = 0;
   double sampling_time_ = 0;
   SiteMatcher matcher_;
   std::map<std::size_t, std::size_t> site_of_;  // By the matcher's number.

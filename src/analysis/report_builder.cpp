@@ -169,6 +169,10 @@ class ReportBuilder {
     watch.exact = config_.interval == 0U && watch.dropped_events == 0;
     watch.sampling_overhead = rounded(sampling_overhead_of(observed_), 1e6);
     watch.overhead = rounded(overhead_of(observed_), 1e6);
+    if (const double floor = rounded(overhead_floor_of(observed_), 1e6); floor > 0)
+      watch.overhead_floor = floor;
+    if (const double skipped = observed_.statistics.uncounted_share; skipped >= 0.01)
+      watch.counted_share = rounded(std::max(1 - skipped, 0.0), 100);
     if (observed_.held > Seconds::zero())
       watch.held_seconds = rounded(observed_.held.count(), 1000);
     watch.seed = config_.seed;

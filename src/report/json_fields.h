@@ -58,7 +58,7 @@ PART(Report::Watch, FIELD(seconds, largest), FIELD(breakpoints), FIELD(exact, sm
      FIELD(longest_pause_ms, largest), FIELD(in_progress, largest),
      FIELD(sampling_overhead, largest), FIELD(seed), FIELD(sample_interval), FIELD(min_age_seconds),
      FIELD(smallest_leak_bytes_per_second, largest), FIELD(smallest_leak_blocks),
-     FIELD(held_seconds, sum))
+     FIELD(held_seconds, sum), FIELD(overhead_floor, largest), FIELD(counted_share, smallest))
 PART(Report::Resident, FIELD(heap_bytes), FIELD(allocator_free_bytes), FIELD(anonymous_bytes),
      FIELD(stack_bytes), FIELD(file_bytes), FIELD(shared_bytes))
 PART(Report::Growth, FIELD(site_bytes), FIELD(allocator_free_bytes), FIELD(mapping_bytes),

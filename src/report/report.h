@@ -64,6 +64,8 @@ struct Report {
     std::optional<double> smallest_leak_bytes_per_second;
     std::optional<std::uint64_t> smallest_leak_blocks;
     std::optional<double> held_seconds;  // Under `run`: for attaches, and for scans at exit.
+    std::optional<double> overhead_floor;
+    std::optional<double> counted_share;
   };
 
   struct Resident {

@@ -51,6 +51,13 @@ class Countdowns {
     stub::store(samples_of(context), is_favoured ? Lane::favoured : 0);
   }
 
+  // That have come to a countdown, so far.
+  std::uint64_t calls() const {
+    std::uint64_t all = 0;
+    for_each_lane([&](const Lane& lane, std::uint32_t /*first*/) { all += stub::load(lane.calls); });
+    return all;
+  }
+
   // Calls visit(lane, its first context) for each lane in use.
   template <typename Visit>
   void for_each_lane(const Visit& visit) const {

@@ -26,11 +26,13 @@ Seconds time_of_a_step() {
 
 }  // namespace
 
-Seconds fast_path_cost() {
+FastPathCost fast_path_cost(Seconds between_calls) {
   // `scripts/bench own-estimate` puts the estimate beside the measurement.
-  constexpr double steps = 1.7;
-  static const Seconds cost = steps * time_of_a_step();
-  return cost;
+  constexpr double steps = 2.4;
+  static const Seconds most = steps * time_of_a_step();
+  // In a tight loop, the processor keeps the stub decoded and overlaps it with the rest.
+  const Seconds whole = most * (between_calls / (between_calls + 2.5 * most));
+  return {whole * 0.55, whole * 0.2, whole * 0.25};
 }
 
 }  // namespace heapspy

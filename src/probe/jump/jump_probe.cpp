@@ -11,7 +11,6 @@
 #include "attach/relatives.h"
 #include "base/error.h"
 #include "base/fault_point.h"
-#include "probe/jump/fast_path_cost.h"
 #include "probe/jump/removal.h"
 #include "probe/jump/start.h"
 #include "probe/stub/gaps.h"
@@ -21,6 +20,8 @@ namespace heapspy {
 namespace {
 
 using stub::Record;
+
+constexpr Seconds cost_period{0.25};
 
 Registers caller_registers(const Record& record) {
   Registers registers;
@@ -93,6 +94,8 @@ void JumpProbe::arm() {
   // Under the budget, heapspy's memory is bounded more tightly.
   trie_.emplace(shared().known_stacks, stub::KnownStacks::capacity / (pacer_ ? 8 : 1));
   focus_.emplace(context_, shared(), tick_clock_);
+  fixed_cost_.emplace(shared(), settings_, context_.sampling.max_overhead, processor_time());
+  next_cost_review_ = Deadline(cost_period);
   reader_.emplace(shared().queue);
   // A thread that finds the stub armed has to find all of the above.
   std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -111,8 +114,24 @@ void JumpProbe::pump(Seconds timeout) {
   reader_->sleep(timeout, context_.target.process.follower() != nullptr);
   drain();
   if (attached_) swap_pointers();
-  if (pacer_) pacer_->advance(stub::ticks(), focus_->is_aimed());
+  review_cost();
+  if (pacer_) pacer_->advance(stub::ticks(), focus_->is_aimed(), fixed_cost_->has_curfew());
   late_filters_->check();
+}
+
+Seconds JumpProbe::processor_time() const {
+  return context_.target.process.processor_time().value_or(Seconds());
+}
+
+// The search for drops needs every block of its lead, and a surge is over too soon for a share of
+// its time to tell. Lua's garbage survives too, so nothing there says which code keeps no blocks.
+void JumpProbe::review_cost() {
+  const bool allows_curfew = pacer_ && attached_ && !focus_->is_aimed() && !is_in_surge_ &&
+                             std::ranges::none_of(context_.hooks.all(), &Hook::serves_scripts);
+  if (!allows_curfew) fixed_cost_->lift_curfew();
+  if (!next_cost_review_.passed()) return;
+  next_cost_review_ = Deadline(cost_period);
+  fixed_cost_->review(processor_time(), allows_curfew);
 }
 
 void JumpProbe::hold_still(const StillWork& work) {
@@ -402,7 +421,9 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
     pacer_->note_sample(context, *stack, record.is_rationed);
     pacer_->surge().note_birth(context, address);
     if (!callers->reading.collector)
-      pacer_->keepers().note_birth(context, address, record.size, probability);
+      pacer_->keepers().note_birth({context, stub::Curfew::place_of(record.return_address, record.sp),
+                                    *stack, record.odds.level >= stub::Curfew::busy_level},
+                                   address, record.size, probability);
   }
   if (pacer_ && !callers->known) {
     script_hints_->learn_threads(delivery, callers->reading);
@@ -436,6 +457,7 @@ void JumpProbe::report_missed_frees() {
 
 Leftovers JumpProbe::detach() {
   attached_ = false;
+  fixed_cost_->lift_curfew();
   disarm();
   drain();
   fault_point_in_cleanup("remove.disarmed");
@@ -457,6 +479,8 @@ void JumpProbe::favour(std::span<const StackId> stacks) {
 
 void JumpProbe::follow_surge(std::optional<std::uint64_t> bytes) {
   constexpr std::uint64_t worth_faulting_in = 8 << 20;
+  is_in_surge_ = bytes.has_value();
+  if (is_in_surge_) fixed_cost_->lift_curfew();
   if (pacer_) pacer_->surge().follow(bytes);
   if (pacer_ && bytes >= worth_faulting_in && !is_faulted_in_) fault_in();
 }
@@ -474,17 +498,18 @@ std::optional<Death> JumpProbe::death() const {
 
 ProbeStatistics JumpProbe::statistics() const {
   double ticks = 0;
-  double calls = 0;
   for (std::size_t lane = 0; lane < shared().lanes.size(); ++lane) {
     if (stub::load(shared().lane_in_use.at(lane)) == 0) continue;
     ticks += static_cast<double>(stub::load(shared().lanes.at(lane).ticks_spent));
-    calls += static_cast<double>(stub::load(shared().lanes.at(lane).calls));
   }
+  const FixedCost::Totals fixed = fixed_cost_->totals(processor_time());
   return {.dropped_events = stub::load(shared().queue.dropped_others) + frees_missed_,
           .unread_stacks = unread_stacks_,
           .sampling_time = Seconds(ticks / tick_clock_.ticks_per_second()),
-          .fast_path_time = calls * fast_path_cost(),
-          .children = stub::load(shared().children)};
+          .fast_path_time = fixed.time,
+          .children = stub::load(shared().children),
+          .floor_time = fixed.floor,
+          .uncounted_share = 1 - std::min(1.0, (fixed.counted_calls + 1) / (fixed.calls + 1))};
 }
 
 }  // namespace heapspy

@@ -15,6 +15,7 @@
 #include "probe/jump/tick_clock.h"
 #include "probe/probe.h"
 #include "probe/jump/stack_trie.h"
+#include "probe/jump/fixed_cost.h"
 
 namespace heapspy {
 
@@ -45,6 +46,8 @@ class JumpProbe final : public Probe {
   void fault_in();
   void arm();
   void disarm() const;
+  Seconds processor_time() const;
+  void review_cost();
   void drain();
   void handle(Delivery& delivery, Seconds time);
   void handle_focus(Delivery& delivery, Seconds time);
@@ -71,8 +74,11 @@ class JumpProbe final : public Probe {
   std::optional<StackTrie> trie_;
   std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
+  std::optional<FixedCost> fixed_cost_;
+  Deadline next_cost_review_{Seconds::zero()};
   std::optional<StubFocus> focus_;
   std::optional<LateFilters> late_filters_;
+  bool is_in_surge_ = false;
   bool is_faulted_in_ = false;
   bool attached_ = true;
   bool draining_ = false;

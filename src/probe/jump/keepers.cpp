@@ -7,25 +7,27 @@
 
 namespace heapspy {
 
-void Keepers::note_birth(std::uint32_t context, Address block, std::uint64_t size,
+void Keepers::note_birth(const SampleOrigin& origin, Address block, std::uint64_t size,
                          double probability) {
   constexpr std::size_t most_births = 1 << 14;
   constexpr double least_thinning = 64;
-  if (births_.size() >= most_births) return;
+  marks_.note_sample(origin);
+  if (births_.size() >= most_births) return marks_.note_survivor(origin, elapsed());
   const double interval = static_cast<double>(size + 1) * std::max(least_thinning, 2 / probability);
   births_[block] = {
-      context, period_,
+      origin, period_,
       static_cast<std::uint8_t>(std::min<int>(std::ilogb(interval) + 1, stub::longest_level))};
 }
 
 void Keepers::note_free(Address block) {
   const auto found = births_.extract(block);
-  if (!found || found.mapped().period + 1 < period_) return;
+  if (!found || found.mapped().period + 1 < period_ ||
+      found.mapped().origin.context == SampleOrigin::no_context) return;
   const Birth& birth = found.mapped();
   if (is_crowded_ && pressure_ > stub::plenty_to_spare / 2 &&
-      !countdowns_.is_favoured(birth.context) &&
-      countdowns_.level(birth.context) < birth.level_if_transient)
-    countdowns_.set_level(birth.context, birth.level_if_transient);
+      !countdowns_.is_favoured(birth.origin.context) &&
+      countdowns_.level(birth.origin.context) < birth.level_if_transient)
+    countdowns_.set_level(birth.origin.context, birth.level_if_transient);
 }
 
 // Whether a round cannot give the busy contexts of one lane even the smallest quota.
@@ -44,11 +46,15 @@ bool Keepers::has_crowd(double supply) const {
 // Their quota is for each period, however long the round is.
 void Keepers::end_period(double supply, absl::FunctionRef<bool(std::uint32_t)> is_favoured_anyway) {
   ++period_;
+  for (const auto& [block, birth] : births_) {
+    if (birth.period + 2 == period_) marks_.note_survivor(birth.origin, elapsed());
+  }
+  marks_.renew(elapsed());
   is_crowded_ = is_crowded_ || has_crowd(supply);
   if (!is_crowded_) return;
   absl::flat_hash_set<std::uint32_t> keepers;
   for (const auto& [block, birth] : births_) {
-    if (birth.period + 1 < period_) keepers.insert(birth.context);
+    if (birth.period + 1 < period_ && birth.origin.context != SampleOrigin::no_context) keepers.insert(birth.origin.context);
   }
   for (const std::uint32_t context : keepers_) {
     if (!keepers.contains(context)) countdowns_.set_favoured(context, is_favoured_anyway(context));
@@ -91,7 +97,10 @@ void Keepers::forget_all() {
   keepers_.clear();
   known_contexts_.clear();
   hurried_contexts_.clear();
-  births_.clear();
+  // Their places and stacks still say where a survivor is from.
+  absl::erase_if(births_, [this](const auto& entry) { return entry.second.period + 2 <= period_; });
+  for (auto& [block, birth] : births_) birth.origin.context = SampleOrigin::no_context;
+  marks_.forget_contexts();
   is_crowded_ = false;
 }
 

@@ -5,7 +5,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "base/address.h"
-#include "probe/jump/countdowns.h"
+#include "probe/jump/curfew_marks.h"
 
 namespace heapspy {
 
@@ -15,13 +15,14 @@ class Keepers {
  public:
   static constexpr std::uint64_t period_us = 250'000;
 
-  explicit Keepers(Countdowns countdowns) : countdowns_(countdowns) {}
+  // `marks` is told of each sample, and of those that survive.
+  Keepers(Countdowns countdowns, CurfewMarks& marks) : countdowns_(countdowns), marks_(marks) {}
 
   bool contains(std::uint32_t context) const { return keepers_.contains(context); }
 
   void note_sample(std::uint32_t context) { known_contexts_.insert(context); }
   // For a block that no collector keeps alive.
-  void note_birth(std::uint32_t context, Address block, std::uint64_t size, double probability);
+  void note_birth(const SampleOrigin& origin, Address block, std::uint64_t size, double probability);
   void note_free(Address block);
   void note_pressure(std::uint64_t pressure) { pressure_ = pressure; }
   // `supply` is how many samples a round can pay for.
@@ -31,15 +32,17 @@ class Keepers {
 
  private:
   struct Birth {
-    std::uint32_t context;
+    SampleOrigin origin;
     std::uint32_t period;
     std::uint8_t level_if_transient;
   };
 
+  Seconds elapsed() const { return std::chrono::microseconds(period_us) * period_; }
   bool has_crowd(double supply) const;
   void hurry_unknown_contexts(double room);
 
   Countdowns countdowns_;
+  CurfewMarks& marks_;
   bool is_crowded_ = false;
   std::uint64_t pressure_ = 0;
   std::uint32_t period_ = 0;

@@ -20,6 +20,7 @@ constexpr double round_share = 0.9;
 // Of that, beside a focus. The first seconds' samples are all that a short watch has, so not yet.
 constexpr double share_beside_focus = 0.4;
 constexpr std::uint64_t first_seconds_us = 3'000'000;
+constexpr double share_under_curfew = 0.5;
 
 constexpr std::uint64_t shortest_round_us = 200'000;
 constexpr std::uint64_t longest_round_us = 30'000'000;
@@ -85,7 +86,9 @@ Pacer::Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t
       start_(now),
       round_start_(now),
       last_shuffle_(now),
-      period_start_(now) {}
+      period_start_(now) {
+  stub::store(shared_.curfew.salt, random_() | 1);
+}
 
 void Pacer::favour(std::span<const StackId> stacks) {
   favoured_stacks_.assign(stacks.begin(), stacks.end());
@@ -123,7 +126,7 @@ void Pacer::start_afresh(std::uint32_t context) {
   countdowns_.clear_samples(context, false);
 }
 
-void Pacer::advance(std::uint64_t now, bool is_aimed) {
+void Pacer::advance(std::uint64_t now, bool is_aimed, bool has_curfew) {
   if (relearning_ && (now - last_shuffle_) / settings_.ticks_per_microsecond >= relearning_us) {
     relearning_ = false;
     stub::store(shared_.settings.quota, quota_);
@@ -143,7 +146,7 @@ void Pacer::advance(std::uint64_t now, bool is_aimed) {
   if (length_us < shortest_round_us || (!is_paid_for && length_us < longest_round_us)) return;
   const bool yields =
       is_aimed && (now - start_) / settings_.ticks_per_microsecond >= first_seconds_us;
-  end_round(charged, yields ? share_beside_focus : 1);
+  end_round(charged, yields ? share_beside_focus : has_curfew ? share_under_curfew : 1);
   round_start_ = now;
   charged_before_round_ += charged;
 
@@ -186,15 +189,15 @@ void Pacer::shuffle_contexts() {
   // With a small quota for a moment, hot contexts find their intervals in few samples.
   relearning_ = true;
   stub::store(shared_.settings.quota, stub::smallest_quota);
+  keepers_.forget_all();
+  stub::store(shared_.curfew.salt, random_() | 1);
   countdowns_.for_each_lane([&](Lane& lane, std::uint32_t /*first*/) {
-    stub::store(lane.salt, random_() | 1);
     for (std::uint64_t& countdown : lane.countdowns) {
       if (stub::load(countdown) != 0) stub::store(countdown, 0);
     }
   });
   for (const auto& [context, stack] : favoured_contexts_) countdowns_.clear_samples(context, false);
   favoured_contexts_.clear();
-  keepers_.forget_all();
   samples_since_shuffle_ = 0;
 }
 

@@ -29,7 +29,8 @@ class Pacer {
   Surge& surge() { return surge_; }
   void start_afresh(std::uint32_t context);
   // `now` is in ticks. While a focus `is_aimed`, it is left most of the budget.
-  void advance(std::uint64_t now, bool is_aimed);
+  // Under a curfew the budget is spent already, and samples get less too.
+  void advance(std::uint64_t now, bool is_aimed, bool has_curfew = false);
 
  private:
   void end_round(std::uint64_t charged, double share);
@@ -39,7 +40,8 @@ class Pacer {
   stub::Shared& shared_;
   const stub::Settings settings_;
   Countdowns countdowns_{shared_};
-  Keepers keepers_{countdowns_};
+  CurfewMarks marks_{shared_};
+  Keepers keepers_{countdowns_, marks_};
   Surge surge_{countdowns_};
   std::mt19937_64 random_;
   std::uint32_t quota_;

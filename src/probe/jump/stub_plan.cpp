@@ -12,7 +12,7 @@ namespace heapspy {
 namespace {
 
 // On x86-64 the slow path takes 27 KiB of an island, and a hook of the user's up to 700 bytes.
-constexpr std::size_t hooks_per_island = 40;
+constexpr std::size_t hooks_per_island = 36;
 static_assert(hooks_per_island <= stub::Header{}.patches.size());
 
 using IslandPlacer = std::function<std::optional<Address>(AddressRange near)>;

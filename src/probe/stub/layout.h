@@ -21,6 +21,7 @@
 #include "probe/stub/swaps.h"
 #include "probe_arch/stub_sizes.h"
 #include "probe/stub/known_stacks.h"
+#include "probe/stub/curfew.h"
 
 namespace heapspy::stub {
 
@@ -128,8 +129,9 @@ struct Lane {
   static constexpr std::size_t contexts = 1U << context_bits;
   static constexpr std::uint16_t favoured = 0x8000;
 
-  alignas(cache_line) std::uint64_t salt;
-  std::uint64_t calls;  // That have come to a countdown. Threads that share the lane may miss some.
+  static_assert(contexts == Curfew{}.contexts.size());
+
+  alignas(cache_line) std::uint64_t calls;  // That have come to a countdown. Threads that share the lane may miss some.
   alignas(cache_line) std::uint64_t random;
   std::uint64_t ticks_spent;
   std::uint32_t untimed_trips;
@@ -371,6 +373,7 @@ struct Shared {
   // An object's block has just been allocated, so the next birth is not that of a recycled one.
   alignas(cache_line) std::uint8_t has_new_block;
   Focus focus;
+  Curfew curfew;
   Queue queue;
   alignas(page) TrackedBlocks tracked;
   alignas(page) std::array<Lane, 1U << lane_bits> lanes;

@@ -52,9 +52,19 @@ inline void start_lane(Shared& shared, std::uint32_t index) {
   Lane& lane = shared.lanes[index];
   std::uint64_t seed = shared.settings.seed + (std::uint64_t{add(shared.lanes_started, 1)} << 32);
   lane.random = next_random(seed);
-  // With a salt of 0, every context shares the first countdown.
-  if (shared.settings.mode == Mode::budget) store(lane.salt, next_random(seed) | 1);
   store(shared.lane_in_use[index], 1);
+}
+
+// The halvings of a small block's chance that are the curfew's doing.
+inline std::uint8_t curfew_thinning(Curfew& curfew, std::uint32_t context, std::uint32_t place,
+                                    std::uint64_t now) {
+  if (now > load(curfew.lapses_at)) {
+    if (load(curfew.phase) != Curfew::none) store(curfew.phase, Curfew::none);
+    return 0;
+  }
+  return load(curfew.contexts[context]) != 0 ? load(curfew.context_thinning)
+         : load(curfew.places[place]) != 0   ? load(curfew.place_thinning)
+                                             : 0;
 }
 
 struct Decision {

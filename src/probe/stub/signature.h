@@ -61,6 +61,10 @@ struct Signature {
   // Trap breakpoints have no use for it, and a watch can do without.
   constexpr bool is_only_for_stub() const { return may_restrict() || kind == Kind::spawn; }
   constexpr bool allocates() const { return size != 0 || fixed_size != 0; }
+  // See Curfew. A pool's slots may be of any size.
+  constexpr bool obeys_curfew() const {
+    return kind == Kind::heap && size != 0 && fixed_size == 0;
+  }
   constexpr bool resizes() const { return allocates() && pointer != 0; }
 
   // Of mappings, only the anonymous ones are the program's memory.

@@ -162,6 +162,12 @@ class SlowPath {
         settings_.mode == Mode::exact ? Decision{true} : decide(settings_, lane_, trigger);
     call_.odds.level = decision.level;
     call_.odds.thinning = decision.thinning;
+    if (is_budgeted() && signature_.obeys_curfew() && trigger.size < Curfew::small) {
+      const std::uint32_t place = Curfew::place_of(call_.return_address, caller_sp());
+      call_.odds.thinning += curfew_thinning(shared_.curfew, trigger.context, place, start_);
+      if ((load(*call_.countdown) & Countdown::level_mask) >= Curfew::busy_level)
+        store(shared_.curfew.busy_places[place], Curfew::marked);
+    }
     call_.context = static_cast<std::uint16_t>(trigger.context);
     const bool only_frees = settings_.frees_by_resizing && trigger.size == 0 &&
                             signature_.release_in(call_.arguments).address != 0;
@@ -309,7 +315,7 @@ class SlowPath {
     Record* const record = writer_.reserve(kind, 0, is_last_resort);
     if (record == nullptr) return 0;
     record->known_stack = known;
-    describe_event(*record);
+    is_budgeted() ? describe_call(*record) : describe_event(*record);
     describe(*record);
     writer_.commit(*record);
     return 1;

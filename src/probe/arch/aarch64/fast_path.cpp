@@ -137,7 +137,20 @@ class HookWriter {
 
   // Leaves the countdown's address in x17, and what it held in x16.
   void count_down() {
+    Assembler::Label counted;
+    if (signature_.obeys_curfew()) skip_if_place_is_marked(counted);
     identify_context();
+    point_into_region(x17, offsetof(Region, shared.curfew));
+    out_.access(load, x15, x17, offsetof(stub::Curfew, salt));
+    out_.multiply_add(x16, x16, x15);
+    out_.extract_bits(x16, x16, 64 - stub::Lane::context_bits, stub::Lane::context_bits);
+    if (signature_.obeys_curfew()) {
+      Assembler::Label is_counted;
+      out_.access(load_byte, x15, x17, offsetof(stub::Curfew, phase));
+      out_.jump_if_zero(x15, is_counted);
+      skip_if_marked(offsetof(stub::Curfew, contexts), counted);
+      out_.bind(is_counted);
+    }
     find_lane(x15, x14);
     out_.set(x14, sizeof(stub::Lane));
     point_into_region(x17, offsetof(Region, shared.lanes));
@@ -145,9 +158,6 @@ class HookWriter {
     out_.access(load, x15, x17, offsetof(stub::Lane, calls));
     out_.add(x15, x15, 1);
     out_.access(store, x15, x17, offsetof(stub::Lane, calls));
-    out_.access(load, x15, x17, offsetof(stub::Lane, salt));
-    out_.multiply_add(x16, x16, x15);
-    out_.extract_bits(x16, x16, 64 - stub::Lane::context_bits, stub::Lane::context_bits);
     out_.compute(add, x17, x17, x16, Shift::left, 3);
     out_.add(x17, x17, offsetof(stub::Lane, countdowns));
 
@@ -166,6 +176,36 @@ class HookWriter {
     out_.compute(subtract_and_compare, x15, x16, x15);
     out_.jump_if(Condition::lower, ran_out_);
     out_.access(store, x15, x17);
+    out_.bind(counted);
+  }
+
+  // The curfew is at x17, and the index into its table in x16.
+  void skip_if_marked(std::uint64_t table, Assembler::Label& counted) {
+    Assembler::Label unmarked;
+    out_.set(x15, table);
+    out_.compute(add, x15, x15, x16);
+    out_.compute(add, x15, x15, x17);
+    out_.access(load_byte, x15, x15);
+    out_.jump_if_zero(x15, unmarked);
+    if (signature_.count != 0)
+      out_.multiply_add(x15, argument(signature_.size), argument(signature_.count));
+    out_.compare(signature_.count != 0 ? x15 : argument(signature_.size), stub::Curfew::small - 1);
+    out_.jump_if(Condition::not_higher, counted);
+    out_.bind(unmarked);
+  }
+
+  // By stub::Curfew::place_of.
+  void skip_if_place_is_marked(Assembler::Label& counted) {
+    Assembler::Label other_phase;
+    point_into_region(x17, offsetof(Region, shared.curfew));
+    out_.access(load_byte, x15, x17, offsetof(stub::Curfew, phase));
+    out_.compare(x15, stub::Curfew::for_places);
+    out_.jump_if(Condition::different, other_phase);
+    out_.add(x16, sp, borrowed_bytes());
+    out_.compute(add, x16, x16, return_register);
+    out_.extract_bits(x16, x16, 0, stub::floor_log2(stub::Curfew::place_count));
+    skip_if_marked(offsetof(stub::Curfew, places), counted);
+    out_.bind(other_phase);
   }
 
   // stub::TrackedBlocks::counter_of. A plain load will do: whatever passed the pointer to this

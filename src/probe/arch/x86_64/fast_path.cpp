@@ -39,8 +39,13 @@ class HookWriter {
     Assembler::Label dormant;
     // Only the countdown writes to shared memory, which a forked child must leave alone.
     if (signature_.allocates()) {
-      out_.branch_if_dormant(dormant);
-      if (hook_.swap && hook_.swap->precedes_birth) note_new_block(out_);
+      const bool precedes_birth = hook_.swap && hook_.swap->precedes_birth;
+      if (precedes_birth) {
+        out_.branch_if_dormant(dormant);
+        note_new_block(out_);
+      }
+      if (obeys_curfew()) leave_if_place_is_marked();
+      if (!precedes_birth) out_.branch_if_dormant(dormant);
       count_down();
     }
     if (signature_.counts_references() && signature_.pointer != 0) {
@@ -68,16 +73,7 @@ class HookWriter {
     if (hook_.is_private) exchange_scratch(Direction::restore, 0);
     out_.bind(original_);
     original_address_ = out_.here();
-    DisplacedCode prologue;
-    if (is_tracer()) {
-      out_.mov(reg(rax), reg(rdi));
-      out_.emit(ZYDIS_MNEMONIC_RET);
-    } else if (hook_.swap) {
-      out_.jump(hook_.swap->original);
-    } else {
-      prologue = displace(hook_.code, hook_.patch, jump_length, original_address_);
-      out_.data(prologue.code);
-    }
+    DisplacedCode prologue = enter_function();
 
     enter_slow_path(go_on);
     return {out_.code(), std::move(prologue)};
@@ -133,21 +129,18 @@ class HookWriter {
       identify_context();
     }
     if (hook_.serves_scripts) add_position(out_);
+    out_.op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), offsetof(Region, shared.curfew.salt)));
+    out_.op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
+    if (obeys_curfew()) skip_if_context_is_marked();
     add_lane_offset(sizeof(stub::Lane));
     out_.emit(ZYDIS_MNEMONIC_INC, {mem(reg(r11), lanes + offsetof(stub::Lane, calls))});
-    out_.op(ZYDIS_MNEMONIC_IMUL, reg(r10), mem(reg(r11), lanes + offsetof(stub::Lane, salt)));
-    out_.op(ZYDIS_MNEMONIC_SHR, reg(r10), imm(64 - stub::Lane::context_bits));
     out_.lea(reg(r11), mem(reg(r11), reg(r10), 8, lanes + offsetof(stub::Lane, countdowns)));
 
     // stub::sampling_size
-    if (signature_.count != 0) {
-      out_.mov(reg(rax), argument(signature_.size));
-      out_.op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
-    }
     if (signature_.fixed_size != 0) {
       out_.mov(eax, imm(stub::sampling_size(signature_.fixed_size)));
     } else {
-      out_.lea(reg(rax), mem(signature_.count != 0 ? reg(rax) : argument(signature_.size), 1));
+      out_.lea(reg(rax), mem(requested_size(), 1));
     }
     out_.op(ZYDIS_MNEMONIC_SHL, reg(rax), imm(stub::Countdown::bytes_shift));
     // Nothing is stored if it runs out, so no other thread can see a wrapped countdown.
@@ -156,6 +149,76 @@ class HookWriter {
     out_.op(ZYDIS_MNEMONIC_SUB, reg(r10), reg(rax));
     out_.branch(ZYDIS_MNEMONIC_JB, ran_out_);
     out_.mov(mem(reg(r11)), reg(r10));
+    out_.bind(counted_);
+  }
+
+  // No curfew is imposed where scripts' positions are told apart.
+  bool obeys_curfew() const { return signature_.obeys_curfew() && !hook_.serves_scripts; }
+
+  static x86::Operand curfew_phase() {
+    return mem(reg(r11), offsetof(Region, shared.curfew.phase), 1);
+  }
+
+  x86::Operand requested_size() {
+    if (signature_.count == 0) return argument(signature_.size);
+    out_.mov(reg(rax), argument(signature_.size));
+    out_.op(ZYDIS_MNEMONIC_IMUL, reg(rax), argument(signature_.count));
+    return reg(rax);
+  }
+
+  void branch_unless_small(Assembler::Label& label) {
+    out_.op(ZYDIS_MNEMONIC_CMP, requested_size(), imm(stub::Curfew::small));
+    out_.branch(ZYDIS_MNEMONIC_JNB, label);
+  }
+
+  // The context is in r10.
+  void skip_if_context_is_marked() {
+    Assembler::Label counts;
+    branch_unless_small(counts);
+    out_.op(ZYDIS_MNEMONIC_MOVZX, reg(ZYDIS_REGISTER_EAX),
+            mem(reg(r11), reg(r10), 1, offsetof(Region, shared.curfew.contexts), 1));
+    out_.op(ZYDIS_MNEMONIC_TEST, curfew_phase(), reg(ZYDIS_REGISTER_AL));
+    out_.branch(ZYDIS_MNEMONIC_JNZ, counted_);
+    out_.bind(counts);
+  }
+
+  // In a large program, each line of code that the stub runs through is a cache miss, and each jump
+  // takes a place in the predictor. So where it can, this goes straight on into the function.
+  void leave_if_place_is_marked() {
+    const auto eax = reg(ZYDIS_REGISTER_EAX);
+    Assembler::Label counts;
+    out_.op(ZYDIS_MNEMONIC_CMP, curfew_phase(), imm(stub::Curfew::for_places));
+    out_.branch(ZYDIS_MNEMONIC_JNZ, counts);
+    branch_unless_small(counts);
+    // stub::Curfew::place_of
+    out_.mov(eax, mem(reg(rsp), 0, 4));
+    out_.lea(eax, mem(reg(rsp), reg(rax), 1, Registers::pushed_by_call));
+    out_.op(ZYDIS_MNEMONIC_AND, eax, imm(stub::Curfew::place_count - 1));
+    out_.op(ZYDIS_MNEMONIC_CMP,
+            mem(reg(r11), reg(rax), 1, offsetof(Region, shared.curfew.places), 1), imm(0));
+    out_.branch(ZYDIS_MNEMONIC_JZ, counts, ZYDIS_BRANCH_WIDTH_8);
+    if (signature_.pointer == 0 && !hook_.is_private && !signature_.nests) {
+      enter_function();
+    } else {
+      if (hook_.swap && signature_.nests && !signature_.resizes())
+        leave_if_small(out_, signature_, *hook_.swap);
+      out_.branch(ZYDIS_MNEMONIC_JMP, counted_);
+    }
+    out_.bind(counts);
+  }
+
+  DisplacedCode enter_function() {
+    DisplacedCode prologue;
+    if (is_tracer()) {
+      out_.mov(reg(rax), reg(rdi));
+      out_.emit(ZYDIS_MNEMONIC_RET);
+    } else if (hook_.swap) {
+      out_.jump(hook_.swap->original);
+    } else {
+      prologue = displace(hook_.code, hook_.patch, jump_length, out_.here());
+      out_.data(prologue.code);
+    }
+    return prologue;
   }
 
   // The pointer's byte in the table, by stub::TrackedBlocks::counter_of.
@@ -309,6 +372,7 @@ class HookWriter {
   x86::HookAssembler out_;
   Address original_address_;
   Assembler::Label original_;
+  Assembler::Label counted_;
   Assembler::Label ran_out_;
   Assembler::Label may_be_tracked_;
 };

@@ -88,6 +88,10 @@ void TypedWalk::drain() {
   while (true) {
     auto job = queues_[0].pop();
     if (!job) job = queues_[1].pop();
+    if (!job && !rest_of_arrays_.empty()) {
+      job = rest_of_arrays_.back();
+      rest_of_arrays_.pop_back();
+    }
     if (job) {
       run(*job);
       continue;
@@ -115,7 +119,11 @@ void TypedWalk::run(const Job& job) {
     case Task::control:
       return run_control(job);
     case Task::elements:
-      return walk_elements(types_.store()[job.type], {job.address, job.node}, job.count);
+      return walk_elements(types_.store()[job.type], 
+                           {.address = job.address,
+                            .node = job.node,
+                            .context = job.context != 0 ? &types_.store()[job.context] : nullptr},
+                           job.count);
     case Task::guessed_array:
       return run_guessed_array(job);
     case Task::node:
@@ -320,6 +328,15 @@ void TypedWalk::walk_elements(const Type& element, At first, std::uint64_t count
               .context = first.context};
   if (block_.contains(at.address))
     count = std::min(count, (block_.end - at.address) / element.size);
+  // Each element may add a job, which takes more memory than all else that a block needs.
+  if (const std::uint64_t batch = std::max<std::uint64_t>(index_.size() / 4, 1 << 18);
+      count > batch && count <= UINT32_MAX && first.route == Route::none &&
+      graph_.is_cell(at.node) && !at.is_in_task && !at.is_in_generic) {
+    rest_of_arrays_.push_back({at.address + batch * element.size, element.id, at.node,
+                               static_cast<std::uint32_t>(count - batch), Task::elements, 0,
+                               Claim::owned, false, at.context != nullptr ? at.context->id : 0});
+    count = batch;
+  }
   const auto walk_part = [&](AddressRange part) {
     for (std::uint64_t index = (part.start - at.address) / element.size;
          index < count && at.address + index * element.size < part.end; ++index) {

@@ -215,6 +215,7 @@ class TypedWalk {
   RangeSet variables_;  // Globals and stacks.
   // Owners first, so that most blocks get their best type at once.
   std::array<WorkQueue<Job>, 2> queues_;
+  std::vector<Job> rest_of_arrays_;
   std::vector<Job> inner_objects_;
   LongChains chains_{image_, index_, progress_};
   std::optional<std::uint32_t> chained_type_;  // Of the last job that continued a chain.

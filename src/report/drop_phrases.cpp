@@ -33,7 +33,7 @@ const DropAttempt* attempt_on(const Report& report, const Report::Finding& findi
     return std::pair(!each.shared.empty(), each.kept_blocks);
   };
   for (const std::size_t site : finding.sites) {
-    const std::optional<DropAttempt>& attempt = report.sites[site].drop_search;
+    const Rare<DropAttempt>& attempt = report.sites[site].drop_search;
     if (attempt && (best == nullptr || worth(*attempt) > worth(*best))) best = &*attempt;
   }
   return best;

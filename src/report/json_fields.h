@@ -204,6 +204,8 @@ template <typename Value>
 inline constexpr bool is_optional = false;
 template <typename Value>
 inline constexpr bool is_optional<std::optional<Value>> = true;
+template <typename Value>
+inline constexpr bool is_optional<Rare<Value>> = true;
 
 template <typename Value>
 concept List = !std::same_as<Value, std::string> && requires(Value list) { list.begin(); };

@@ -20,6 +20,7 @@
 #include "report/balance.h"
 #include "report/drop.h"
 #include "report/peak.h"
+#include "report/rare.h"
 
 namespace heapspy {
 
@@ -311,7 +312,7 @@ struct Report {
     std::optional<std::uint64_t> peak_error_bytes;
     std::optional<std::string> peak_holder;
     std::optional<std::uint32_t> structure;  // The same for sites whose blocks are lost together.
-    std::optional<HolderPath> holder_path;
+    Rare<HolderPath> holder_path;
     std::optional<std::vector<std::string>> held_by;  // The same in words, only for showing.
     std::optional<std::string> holder;
     // These two are set if types lead to the holder.
@@ -319,7 +320,7 @@ struct Report {
     std::optional<std::uint32_t> holder_depth;
     // Its blocks are a pool's chunks, and this many calls past the allocator are the pool's own.
     std::optional<std::uint32_t> pool_calls;
-    std::optional<Pool> pool;
+    Rare<Pool> pool;
     std::optional<bool> held_by_python;
     std::optional<bool> recycled;     // Its blocks may have passed to other lines by a free list.
     std::optional<bool> uncollected;  // They are in cycles that Python's collector would free.
@@ -332,8 +333,8 @@ struct Report {
     std::optional<std::vector<double>> leak_rates;       // Its resident growth in each of those.
     std::optional<Before> before;
     std::optional<std::vector<FreedAt>> freed_at;
-    std::optional<Drop> dropped;
-    std::optional<DropAttempt> drop_search;
+    Rare<Drop> dropped;
+    Rare<DropAttempt> drop_search;
     bool stack_complete = false;
     Stack stack;
 

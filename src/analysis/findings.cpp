@@ -102,7 +102,8 @@ void rank(Report& report) {
   std::vector<decltype(suspicion({}, false))> suspicions;
   suspicions.reserve(order.size());
   for (const Report::Site& site : report.sites) suspicions.push_back(suspicion(site, is_finished));
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t site) { return suspicions[site]; });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t site) { return suspicions[site]; });
   reorder_sites(report, order);
   const auto sort_findings = [&] {
     std::multimap<std::pair<double, std::size_t>, Report::Finding> sorted;

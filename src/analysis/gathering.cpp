@@ -112,7 +112,8 @@ class Gatherer {
     observed_.ledger.for_each_block([&](Address, const Block& block) {
       add_to(live[block.site], static_cast<double>(block.size), block.weight);
     });
-    const std::size_t sites = live.size() + observed_.holdings.grown.size() + observed_.fillings.size();
+    const std::size_t sites =
+        live.size() + observed_.holdings.grown.size() + observed_.fillings.size();
     evidence_.sites.reserve(sites);
     evidence_.report.sites.reserve(sites);
     for (const Ledger::Site& site : observed_.ledger.sites())
@@ -165,7 +166,8 @@ class Gatherer {
         // large one is rounded up to pages.
         .last_class = size_class_of(usable_size(facts.largest) +
                                     (facts.largest >= 128 << 10 ? facts.largest / 4 : 16))});
-    if (std::ranges::none_of(site.kept.points, &Series::Point::floor)) site.kept.points = std::vector<Series::Point>();
+    if (std::ranges::none_of(site.kept.points, &Series::Point::floor))
+      site.kept.points = std::vector<Series::Point>();
     // A line may keep its long strings and free its short ones, which have far more overhead. So
     // the blocks that it has freed count only if none is live.
     if (live.requested == 0 && facts.allocated.bytes > 0)

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
 #include <string_view>
-#include <numeric>
 
 #include "report/frames.h"
 
@@ -215,7 +215,8 @@ void set_lines(Report& report, const std::vector<bool>& is_lost) {
   std::vector<std::vector<std::uint32_t>> paths(report.sites.size());
   std::vector<std::size_t> order(report.sites.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order, [&](std::size_t index) { return may_keep(report.sites[index]); });
+  std::ranges::stable_partition(order,
+                                [&](std::size_t index) { return may_keep(report.sites[index]); });
   for (const std::size_t index : order) {
     Report::Site& site = report.sites[index];
     site.blamed_frame.reset();
@@ -230,7 +231,8 @@ void set_lines(Report& report, const std::vector<bool>& is_lost) {
     const std::vector<std::uint32_t>& path = paths[index];
     for (const std::size_t depth : frames[index]) {
       if (depth == frames[index].front() ||
-          (depth + 1 < path.size() && tree.stands_out(path[depth], path[depth + 1], is_lost[index])))
+          (depth + 1 < path.size() &&
+           tree.stands_out(path[depth], path[depth + 1], is_lost[index])))
         report.sites[index].blamed_frame = depth;
     }
   }

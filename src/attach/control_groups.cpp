@@ -8,7 +8,8 @@
 
 namespace heapspy {
 
-std::vector<ControlGroup> parse_control_groups(std::string_view lines, const std::string& mount, std::string_view controller) {
+std::vector<ControlGroup> parse_control_groups(std::string_view lines, const std::string& mount,
+                                               std::string_view controller) {
   std::vector<ControlGroup> groups;
   for (std::string_view rest = lines; !rest.empty();) {
     std::string_view path = take_until(rest, '\n');
@@ -29,7 +30,8 @@ std::vector<ControlGroup> parse_control_groups(std::string_view lines, const std
 
 std::vector<ControlGroup> list_control_groups(Pid pid, std::string_view controller) {
   const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
-  return parse_control_groups(read_file(proc_path(tid, "cgroup")).value_or(""), "/sys/fs/cgroup", controller);
+  return parse_control_groups(read_file(proc_path(tid, "cgroup")).value_or(""), "/sys/fs/cgroup",
+                              controller);
 }
 
 }  // namespace heapspy

@@ -17,6 +17,7 @@ struct ControlGroup {
 // heapspy's mount shows them.
 std::vector<ControlGroup> list_control_groups(Pid pid, std::string_view controller);
 // The same from the contents of /proc/PID/cgroup, and the folder in which the groups are mounted.
-std::vector<ControlGroup> parse_control_groups(std::string_view lines, const std::string& mount, std::string_view controller);
+std::vector<ControlGroup> parse_control_groups(std::string_view lines, const std::string& mount,
+                                               std::string_view controller);
 
 }  // namespace heapspy

@@ -20,10 +20,11 @@ constexpr FileNames version_2{"/memory.max", "/memory.current", ""};
 
 bool is_heapspy_in(const ControlGroup& group) {
   const auto wanted = status_of(group.folder);
-  return std::ranges::any_of(list_control_groups(Pid{getpid()}, "memory"), [&](const ControlGroup& own) {
-    const auto status = status_of(own.folder);
-    return wanted && status && FileId::of(*status) == FileId::of(*wanted);
-  });
+  return std::ranges::any_of(
+      list_control_groups(Pid{getpid()}, "memory"), [&](const ControlGroup& own) {
+        const auto status = status_of(own.folder);
+        return wanted && status && FileId::of(*status) == FileId::of(*wanted);
+      });
 }
 
 std::optional<MemoryLimit> limit_in(const ControlGroup& group) {

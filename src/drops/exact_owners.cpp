@@ -13,16 +13,17 @@ void ExactOwners::note(const ExaminedBlock& block) {
   const auto owner = ledger.heap_block_at(block.address);
   // A block from before a fork has no known end.
   if (!owner && block.size == 0) return;
-  owners_.note(block, owner ? owner->size : 0, &starts_, [&](Address word) -> std::optional<Address> {
-    for (std::uint64_t header = 0; header <= BlockStarts::longest_header; header += word_size) {
-      const Address start = word.align_down(word_size) - header;
-      if ((start.value() & (2 * word_size - 1) & ~address_bits_seen_) != 0) continue;
-      if (const auto found = ledger.heap_block_at(start))
-        return word - start < std::max<std::uint64_t>(found->size, 1) ? std::optional(start)
-                                                                      : std::nullopt;
-    }
-    return std::nullopt;
-  });
+  owners_.note(
+      block, owner ? owner->size : 0, &starts_, [&](Address word) -> std::optional<Address> {
+        for (std::uint64_t header = 0; header <= BlockStarts::longest_header; header += word_size) {
+          const Address start = word.align_down(word_size) - header;
+          if ((start.value() & (2 * word_size - 1) & ~address_bits_seen_) != 0) continue;
+          if (const auto found = ledger.heap_block_at(start))
+            return word - start < std::max<std::uint64_t>(found->size, 1) ? std::optional(start)
+                                                                          : std::nullopt;
+        }
+        return std::nullopt;
+      });
 }
 
 void ExactOwners::note(const Event& event) {
@@ -30,7 +31,7 @@ void ExactOwners::note(const Event& event) {
     starts_.add(made->address);
     address_bits_seen_ |= made->address.value();
   } else if (const auto* const freed = std::get_if<Freed>(&event);
-      freed != nullptr && owners_.knows(freed->address)) {
+             freed != nullptr && owners_.knows(freed->address)) {
     const auto block = observed_.ledger.heap_block_at(freed->address);
     owners_.note_free(freed->address, block ? block->site : 0);
   } else if (const auto* const resized = std::get_if<ResizeBegan>(&event)) {

@@ -26,8 +26,8 @@ FollowedBlocks::Id FollowedBlocks::add(const FollowedBlock& block) {
   blocks_.push_back({block.address, block.size, block.time, Seconds::max(), block.sp, block.thread,
                      is_new ? std::nullopt : std::optional(std::exchange(place->second, id))});
   constexpr std::uint64_t granule = 256;
-  for (std::uint64_t offset = 0; offset < std::min<std::uint64_t>(block.size, granule << 18) + granule;
-       offset += granule)
+  for (std::uint64_t offset = 0;
+       offset < std::min<std::uint64_t>(block.size, granule << 18) + granule; offset += granule)
     has_had_block_[bit_of(block.address + offset)] = true;
   by_thread_[block.thread].push_back(id);
   ++live_count_;

@@ -6,7 +6,8 @@
 
 namespace heapspy {
 
-void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, BlockStarts* starts, FindBlock find_block) {
+void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, BlockStarts* starts,
+                       FindBlock find_block) {
   constexpr std::size_t most_frees = 1 << 16;
   constexpr std::size_t most_claims = 4;
   size = owner.size != 0 ? owner.size : size;
@@ -111,7 +112,8 @@ class FreedOwners::Explainer {
     }
     std::map<Place, std::uint32_t> freed_by_place;
     for (const auto& [key, count] : owners_.healthy_) {
-      if ((key.second == group || !has_contrast) && (has_array || offsets.contains(key.first.offset)))
+      if ((key.second == group || !has_contrast) &&
+          (has_array || offsets.contains(key.first.offset)))
         freed_by_place[key.first] += count;
     }
     for (const auto& [place, freed] : freed_by_place) {

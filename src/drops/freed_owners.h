@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "base/drop_evidence.h"
+#include "drops/block_starts.h"
 #include "drops/tail_calls.h"
 #include "probe/focus.h"
-#include "drops/block_starts.h"
 
 namespace heapspy {
 
@@ -32,7 +32,8 @@ class FreedOwners {
 
   // `size` is the owner's, if the stub does not know it and the ledger does. With `starts`, only
   // the words that lead near those count.
-  void note(const ExaminedBlock& owner, std::uint64_t size, BlockStarts* starts, FindBlock find_block);
+  void note(const ExaminedBlock& owner, std::uint64_t size, BlockStarts* starts,
+            FindBlock find_block);
   void note_free(Address block, Group group);
   void forget(Address block) { claims_.erase(block); }
   bool knows(Address block) const { return claims_.contains(block); }

@@ -55,11 +55,12 @@ void Investigation::note(const ExaminedBlock& block, BlockStarts* starts) {
   if (overwrites_) overwrites_->note(block);
   if (!block.has_callers) return;
   const auto sampled = tools_.observed.ledger.heap_block_at(block.address);
-  owners_.note(block, sampled ? sampled->size : 0, starts, [&](Address word) -> std::optional<Address> {
-    const auto id = blocks_.find(word, block.time);
-    return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address)
-                                                    : std::nullopt;
-  });
+  owners_.note(
+      block, sampled ? sampled->size : 0, starts, [&](Address word) -> std::optional<Address> {
+        const auto id = blocks_.find(word, block.time);
+        return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address)
+                                                        : std::nullopt;
+      });
 }
 
 bool Investigation::note(Seconds time, const Event& event) {

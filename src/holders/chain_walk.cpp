@@ -19,8 +19,8 @@ bool TypedWalk::continues_chain(const Job& job) const {
 bool TypedWalk::put_off_chain(const Job& first) {
   const AddressRange block = index_.contents(first.node, first.address);
   const LongChains::Link link{block.size(), last_pointer_ - running_.value().address};
-  if (block.start != first.address || link.offset >= block.size() ||
-      link.offset % word_size != 0 || !chains_.knows(link))
+  if (block.start != first.address || link.offset >= block.size() || link.offset % word_size != 0 ||
+      !chains_.knows(link))
     return false;
   const auto pattern = static_cast<std::uint32_t>(chain_patterns_.size());
   chain_patterns_.push_back(first);

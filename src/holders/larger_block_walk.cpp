@@ -60,8 +60,8 @@ bool TypedWalk::walk_as_array(const OpenPointer& pointer, const OpenPointers::Ta
   if (is_link && !has_pointer) return false;
   is_inferring_ = pointer.is_inferred;
   graph_[target.cell].kind = names_.array_kind(element);
-  walk_elements(element, {.address = target.start(), .node = target.cell, .context = pointer.context},
-                count);
+  walk_elements(
+      element, {.address = target.start(), .node = target.cell, .context = pointer.context}, count);
   return true;
 }
 

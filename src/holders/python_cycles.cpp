@@ -33,7 +33,8 @@ bool PythonWalk::may_be_in_cycle(Node node) const {
 // To each object that may be in a cycle, from others like it and from known garbage.
 LargeArray<std::uint32_t> PythonWalk::count_inner_references() {
   LargeArray<std::uint32_t> counts(index_.size());
-  PointerFinder finder(image_, heap_, TargetFilter(index_, [this](Cell cell) { return may_be_in_cycle(cell); }));
+  PointerFinder finder(image_, heap_,
+                       TargetFilter(index_, [this](Cell cell) { return may_be_in_cycle(cell); }));
   index_.for_each([&](Cell cell, AddressRange contents) {
     // Known garbage has no edges.
     if (index_.state(cell) == CellState::uncollected) {

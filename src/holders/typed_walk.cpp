@@ -119,7 +119,7 @@ void TypedWalk::run(const Job& job) {
     case Task::control:
       return run_control(job);
     case Task::elements:
-      return walk_elements(types_.store()[job.type], 
+      return walk_elements(types_.store()[job.type],
                            {.address = job.address,
                             .node = job.node,
                             .context = job.context != 0 ? &types_.store()[job.context] : nullptr},

@@ -6,18 +6,18 @@
 
 #include "holders/graph_types.h"
 #include "holders/guessed_roots.h"
+#include "holders/long_chains.h"
 #include "holders/open_pointers.h"
 #include "holders/work_queue.h"
 #include "scan/block_types.h"
 #include "types/program_types.h"
-#include "holders/long_chains.h"
 
 namespace heapspy {
 
 // Spreads types through the heap from what is known to have one, and adds an edge for each pointer
 // that they declare. typed_walk.cpp has objects and their fields; pointer_walk.cpp,
-// larger_block_walk.cpp, container_walk.cpp and chain_walk.cpp have the rest. Where a pointer does not say what its
-// block is, that is left to Inference.
+// larger_block_walk.cpp, container_walk.cpp and chain_walk.cpp have the rest. Where a pointer does
+// not say what its block is, that is left to Inference.
 //
 // The process may be running, and any pointer may dangle. So a wrong one must only give a wrong
 // edge: each block is walked a few times at most, and no count is trusted beyond its block.

@@ -1,8 +1,8 @@
 #include "holders/untyped.h"
 
 #include <algorithm>
-#include <utility>
 #include <array>
+#include <utility>
 
 #include "holders/graph_types.h"
 #include "scan/pointer_finder.h"
@@ -18,11 +18,7 @@ class Guesser {
  public:
   Guesser(const ProcessImage& image, const Heap& heap, GuessedRoots& roots, HeapGraph& graph,
           const ScanProgress& progress)
-      : image_(image),
-        heap_(heap),
-        roots_(roots),
-        graph_(graph),
-        progress_(progress) {}
+      : image_(image), heap_(heap), roots_(roots), graph_(graph), progress_(progress) {}
 
   void add_roots() {
     constexpr std::uint64_t slice_size = 1 << 20;
@@ -35,7 +31,7 @@ class Guesser {
       finder.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
       for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
         finder.in_range({from, std::min(root.range.end, from + slice_size)}, root.may_hold_chunks,
-                         add);
+                        add);
         progress_("finding the other pointers", 0);
       }
     }
@@ -187,7 +183,9 @@ KindFacts describe_untyped(MemoryWindow& window, const ProcessImage& image, Addr
 std::vector<const Module*> find_holding_modules(const ProcessImage& image, const Heap& heap,
                                                 const ProgramTypes& types) {
   std::vector<const Module*> modules;
-  PointerFinder finder(image, heap, TargetFilter(heap.index, [&](Cell cell) { return is_block(heap.index.state(cell)); }));
+  PointerFinder finder(image, heap, TargetFilter(heap.index, [&](Cell cell) {
+                         return is_block(heap.index.state(cell));
+                       }));
   const RangeSet written = image.globals.without(image.globals.without(image.occupied));
   const RangeSet searched = written.without(heap.not_roots);
   for (const AddressRange range : searched.ranges()) {

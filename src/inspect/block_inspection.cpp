@@ -217,7 +217,8 @@ Inspection::Explained Inspection::explain_edges(Node cell,
   return explained;
 }
 
-void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained, const TargetFilter& filter,
+void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained,
+                                       const TargetFilter& filter,
                                        std::vector<BlockPointer>& pointers) const {
   std::map<std::pair<Id, BlockKind>, BlockPointer> in_blocks;
   const auto read = [&](PointerFinder& finder, AddressRange piece) {
@@ -239,12 +240,14 @@ void Inspection::add_guesses_in_blocks(Node cell, const Explained& explained, co
       ++known->second.count;
     }
   };
-  sweep(image_, progress_, "finding the pointers to the block",
-        [&] { return std::make_unique<PointerFinder>(image_, model_->heap, filter); }, read, take);
+  sweep(
+      image_, progress_, "finding the pointers to the block",
+      [&] { return std::make_unique<PointerFinder>(image_, model_->heap, filter); }, read, take);
   for (auto& [key, pointer] : in_blocks) pointers.push_back(std::move(pointer));
 }
 
-void Inspection::add_guesses_in_roots(Node cell, const Explained& explained, const TargetFilter& filter,
+void Inspection::add_guesses_in_roots(Node cell, const Explained& explained,
+                                      const TargetFilter& filter,
                                       std::vector<BlockPointer>& pointers) const {
   const Heap& heap = model_->heap;
   PointerFinder finder(image_, heap, filter);

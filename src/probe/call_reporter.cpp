@@ -49,7 +49,8 @@ std::optional<StackId> CallReporter::released(const Call& call, Signature::Relea
   FreeingCall freeing{context_.hooks.id_of(call.hook)};
   std::span<const Address> callers;
   if (call.callers != nullptr)
-    callers = call.callers->known ? callers_of_free(*call.callers->known) : call.callers->trace->frames();
+    callers =
+        call.callers->known ? callers_of_free(*call.callers->known) : call.callers->trace->frames();
   if (!callers.empty()) {
     constexpr std::size_t most_threads = 1 << 16;
     if (last_frees_.size() > most_threads) last_frees_.clear();
@@ -61,7 +62,8 @@ std::optional<StackId> CallReporter::released(const Call& call, Signature::Relea
     if (!is_passed_on && !context_.hooks.is_allocators_own_free(call.hook, caller)) {
       freeing.stack = stack_of(call);
       callers = callers.first(std::min(callers.size(), ExaminedBlock::most_callers));
-      if (!call.callers->known) callers_of_frees_[*freeing.stack].assign(callers.begin(), callers.end());
+      if (!call.callers->known)
+        callers_of_frees_[*freeing.stack].assign(callers.begin(), callers.end());
     }
   }
   if (callers.empty() && !call.hook.signature.resizes()) {

@@ -44,6 +44,8 @@ class CallReporter {
   // `event` has what only the breakpoint knows: a GObject's count is that before the call.
   std::optional<StackId> referenced(const Call& call, ReferenceChanged event);
 
+  void on_thread_exit(std::uint64_t thread) { last_frees_.erase(thread); }
+
  private:
   struct LastFree {
     const Hook* hook = nullptr;

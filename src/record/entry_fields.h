@@ -49,7 +49,8 @@ HEAPSPY_MESSAGE(StackTree::Node, at<1>(it.parent), at<2>(it.module), at<3>(it.of
 HEAPSPY_MESSAGE(Block, at<1>(it.size), at<2>(it.site), at<3>(it.birth), at<4>(it.weight))
 HEAPSPY_MESSAGE(PlacedBlock, at<1>(it.address), at<2>(it.block))
 HEAPSPY_MESSAGE(ProbeStatistics, at<1>(it.dropped_events), at<2>(it.unread_stacks),
-                at<3>(it.sampling_time), at<4>(it.fast_path_time), at<5>(it.children), at<6>(it.floor_time), at<7>(it.uncounted_share))
+                at<3>(it.sampling_time), at<4>(it.fast_path_time), at<5>(it.children),
+                at<6>(it.floor_time), at<7>(it.uncounted_share))
 HEAPSPY_MESSAGE(ResidentSplit, at<1>(it.files), at<2>(it.stacks), at<3>(it.anonymous),
                 at<4>(it.shared), at<5>(it.proportional))
 HEAPSPY_MESSAGE(MemoryLimit, at<1>(it.limit), at<2>(it.used))

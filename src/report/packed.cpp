@@ -1,5 +1,6 @@
 #include "report/packed.h"
 
+#include <nlohmann/json.hpp>
 #include <protozero/varint.hpp>
 
 #include <bit>
@@ -11,6 +12,12 @@
 
 namespace heapspy {
 namespace {
+
+// `text` as a saved report has it, so that a report reads the same before it is saved and after.
+std::string as_saved(const std::string& text) {
+  using Json = nlohmann::json;
+  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+}
 
 class Packer {
  public:
@@ -24,8 +31,9 @@ class Packer {
       put(value.has_value());
       if (value) put(*value);
     } else if constexpr (std::same_as<Value, std::string>) {
-      put(value.size());
-      bytes_ += value;
+      const std::string text = as_saved(value);
+      put(text.size());
+      bytes_ += text;
     } else if constexpr (List<Value>) {
       put(value.size());
       for (const auto& item : value) put(item);

@@ -306,15 +306,16 @@ std::string cost_text(const Report& report) {
   const std::string curfew =
       watch.counted_share
           ? fmt::format(
-                " Watching frees sets a floor of {:.2f}%. To come near that, busy code that kept no "
+                " Watching frees sets a floor of {:.2f}%. To come near that, busy code that kept "
+                "no "
                 "blocks was watched for only part of the time: {:.0f}% of all allocations.",
                 watch.overhead_floor.value_or(0) * 100, *watch.counted_share * 100)
           : "";
-  return fmt::format("Cost: {:.2f}% overhead{}, longest pause {:.1f} ms, {} ({}, {} breakpoints).{}",
-                     watch.overhead * 100, held, watch.longest_pause_ms,
-                     format_count(watch.samples, "sample"),
-                     watch.exact || !estimated ? "all recorded" : "figures are estimates",
-                     word_for(watch.breakpoints), curfew);
+  return fmt::format(
+      "Cost: {:.2f}% overhead{}, longest pause {:.1f} ms, {} ({}, {} breakpoints).{}",
+      watch.overhead * 100, held, watch.longest_pause_ms, format_count(watch.samples, "sample"),
+      watch.exact || !estimated ? "all recorded" : "figures are estimates",
+      word_for(watch.breakpoints), curfew);
 }
 
 }  // namespace heapspy

@@ -96,9 +96,11 @@ class BlockIndex {
       Address page_start = start.align_down(page_bytes);
       for (Cell page_end = end_of_page(run, page); cell < run.end_cell && start < range.end;
            ++cell) {
-        for (; cell + 1 == page_end && page_end != run.end_cell; page_start = page_start + page_bytes)
+        for (; cell + 1 == page_end && page_end != run.end_cell;
+             page_start = page_start + page_bytes)
           page_end = end_of_page(run, ++page);
-        const Address end = cell + 1 < run.end_cell ? page_start + offsets_[cell + 1] : run.range.end;
+        const Address end =
+            cell + 1 < run.end_cell ? page_start + offsets_[cell + 1] : run.range.end;
         visit(cell, AddressRange{start, end - run.overhead});
         start = end;
       }
@@ -118,8 +120,8 @@ class BlockIndex {
     std::uint8_t overhead;
   };
 
-  // The first that ends beyond the address. Pointers lead to runs in no order, so this and `find_in`
-  // are binary searches that have no branch to guess wrong.
+  // The first that ends beyond the address. Pointers lead to runs in no order, so this and
+  // `find_in` are binary searches that have no branch to guess wrong.
   const Run* first_run_after(Address address) const {
     if (runs_.empty()) return runs_.data();
     const Run* run = runs_.data();

@@ -22,7 +22,8 @@ bool MemoryWindow::fetch(Address address, std::size_t size) {
 }
 
 void MemoryWindow::read_up_to(std::size_t size) {
-  const std::span rest = std::as_writable_bytes(std::span(buffer_).subspan(filled_, size - filled_));
+  const std::span rest =
+      std::as_writable_bytes(std::span(buffer_).subspan(filled_, size - filled_));
   filled_ += expected_ ? image_.read_some(start_ + filled_, rest)
                        : source_.read_some(start_ + filled_, rest);
 }

@@ -20,8 +20,9 @@ PointerFinder::PointerFinder(const ProcessImage& image, const Heap& heap, Target
       filter_(std::move(filter)),
       window_(image) {}
 
-[[gnu::always_inline]] inline void PointerFinder::suspect_start(const Search& search, Address target,
-                                                                Address where, Aim aim) {
+[[gnu::always_inline]] inline void PointerFinder::suspect_start(const Search& search,
+                                                                Address target, Address where,
+                                                                Aim aim) {
   if (target.value() % word_size == 0 && search.filter.may_hit(target)) [[unlikely]]
     suspects_.push_back({target, where, search.source, aim});
 }
@@ -198,7 +199,8 @@ void PointerFinder::search_blocks(AddressRange piece, Choose choose) {
   window_.expect({piece.start, std::max(piece.end, piece.end + word_size)});
   const auto take = [this](const FoundPointer& pointer) { found_.push_back(pointer); };
   index_.for_each_in(piece, [&](Cell cell, AddressRange contents) {
-    const AddressRange part{std::max(contents.start, piece.start), std::min(contents.end, piece.end)};
+    const AddressRange part{std::max(contents.start, piece.start),
+                            std::min(contents.end, piece.end)};
     if (!is_block(index_.state(cell)) || part.start >= part.end) return;
     if (const TargetFilter* const filter = choose(cell, contents))
       sift_block({*filter, false, cell}, contents, part, take);

@@ -6,8 +6,8 @@
 
 #include "scan/heap.h"
 #include "scan/memory_window.h"
-#include "scan/target_filter.h"
 #include "scan/pointer_sieve.h"
+#include "scan/target_filter.h"
 
 namespace heapspy {
 

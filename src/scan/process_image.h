@@ -1,10 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <stdexcept>
 #include <vector>
-#include <memory>
 
 #include "base/ids.h"
 #include "base/mapping.h"

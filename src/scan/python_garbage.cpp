@@ -92,17 +92,18 @@ class GarbageSorter {
     for (Suspect& suspect : suspects_) {
       check_in();
       const Address object = suspect.start + suspect.object.header_bytes();
-      finder.in_block(index_.contents(suspect.cell, suspect.start), [&](const FoundPointer& pointer) {
-        const Cell cell = pointer.cell;
-        const Address where = pointer.where;
-        const bool is_link =
-            suspect.object.is_tracked && where < object && object - where <= python::gc_links_bytes;
-        if (is_link || index_.state(cell) != CellState::unreached) return;
-        const auto target = std::ranges::lower_bound(suspects_, cell, {}, &Suspect::cell);
-        edges_.push_back(static_cast<Cell>(target - suspects_.begin()));
-        is_reference_.push_back(Address(window_.word(where)) ==
-                                target->start + target->object.header_bytes());
-      });
+      finder.in_block(
+          index_.contents(suspect.cell, suspect.start), [&](const FoundPointer& pointer) {
+            const Cell cell = pointer.cell;
+            const Address where = pointer.where;
+            const bool is_link = suspect.object.is_tracked && where < object &&
+                                 object - where <= python::gc_links_bytes;
+            if (is_link || index_.state(cell) != CellState::unreached) return;
+            const auto target = std::ranges::lower_bound(suspects_, cell, {}, &Suspect::cell);
+            edges_.push_back(static_cast<Cell>(target - suspects_.begin()));
+            is_reference_.push_back(Address(window_.word(where)) ==
+                                    target->start + target->object.header_bytes());
+          });
       suspect.edges_end = edges_.size();
     }
   }

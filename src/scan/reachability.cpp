@@ -35,8 +35,9 @@ void Reachability::read_edges() {
   };
   const auto read = [&](PointerFinder& finder, AddressRange piece) {
     const bool is_full = first_not_kept != index_.size();
-    finder.search_blocks(
-        piece, [&](Cell /*cell*/, AddressRange /*contents*/) { return is_full ? nullptr : &filter_; });
+    finder.search_blocks(piece, [&](Cell /*cell*/, AddressRange /*contents*/) {
+      return is_full ? nullptr : &filter_;
+    });
   };
   const auto take = [&](const PointerFinder& finder, AddressRange /*piece*/) {
     if (first_not_kept != index_.size()) return;
@@ -143,8 +144,9 @@ void Reachability::mark_from_roots() {
       slice.range = {from, std::min(root->range.end, from + slice_size + 8)};
       const auto id = static_cast<Cell>(index_.size() + fruitful_roots_.size());
       bool is_fruitful = false;
-      for_each_pointer(
-          slice, [&](const FoundPointer& pointer) { is_fruitful |= reach(pointer.cell, id, waiting); });
+      for_each_pointer(slice, [&](const FoundPointer& pointer) {
+        is_fruitful |= reach(pointer.cell, id, waiting);
+      });
       if (is_fruitful) fruitful_roots_.push_back(slice);
       note_progress(1 + slice.range.size() / 64);
     }

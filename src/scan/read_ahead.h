@@ -1,11 +1,11 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
-#include <array>
 
 #include "scan/process_image.h"
 
@@ -37,7 +37,7 @@ class ReadAhead {
   void drop_first();
 
   const ProcessImage& image_;
-  AddressRange last_;  // Of the large reads.
+  AddressRange last_;         // Of the large reads.
   std::deque<Chunk> chunks_;  // In address order.
   std::vector<Buffer> spare_;
 };

@@ -12,8 +12,9 @@ namespace heapspy {
 std::vector<AddressRange> cut_into_pieces(const RangeSet& occupied);
 
 // One pass over memory, shared out by address. The crew calls read(worker, piece) for each piece,
-// several at a time, so that may change only what is the worker's or the piece's own. The caller's thread then calls
-// take(worker, piece), in address order. Workers come from make(), and are used again.
+// several at a time, so that may change only what is the worker's or the piece's own. The caller's
+// thread then calls take(worker, piece), in address order. Workers come from make(), and are used
+// again.
 template <typename Make, typename Read, typename Take>
 void sweep(const ProcessImage& image, const ScanProgress& progress, const char* stage,
            const Make& make, const Read& read, const Take& take) {

@@ -14,8 +14,9 @@ class TargetFilter {
  public:
   // The unreached blocks.
   explicit TargetFilter(const BlockIndex& index)
-      : TargetFilter(
-            index, [&](BlockIndex::Cell cell) { return index.state(cell) == CellState::unreached; }) {}
+      : TargetFilter(index, [&](BlockIndex::Cell cell) {
+          return index.state(cell) == CellState::unreached;
+        }) {}
   TargetFilter(const BlockIndex& index, const auto& is_wanted) : extent_(index.extent()) {
     const auto bits = std::make_shared<Bits>();
     std::uint64_t next = 0;

@@ -67,7 +67,9 @@ class CoreScan {
     ScanResult result;
     if (options_.hooks.python) image_.python = find_python(modules_.loaded());
     try {
-      const ScanRequest request{.on_census = [this](const HeapCensus& census) { status_.note(census); }, .wants_contents = options_.scan.show_contents};
+      const ScanRequest request{
+          .on_census = [this](const HeapCensus& census) { status_.note(census); },
+          .wants_contents = options_.scan.show_contents};
       ScannedHeap& scanned = scanned_.emplace(scan_heap(image_, request, progress_));
       result = std::move(scanned.result);
       if (!options_.scan.skips_holders) {

@@ -32,7 +32,8 @@ Scanner::Job& Scanner::prepare(Probe* probe, bool is_at_exit) {
           .on_tracer_thread = [&job](const auto& errand) { job.thread.run_on_main(errand); },
           .pause = [this](const auto& work) { hold_still({}, work); },
           .time_to_copy = job.limits.time_to_copy()});
-  job.threads.emplace(*job.image->crew, options_, observed_.memory.last.anonymous, &live_.target.process);
+  job.threads.emplace(*job.image->crew, options_, observed_.memory.last.anonymous,
+                      &live_.target.process);
   if (options_.hooks.python) job.image->python = find_python(live_.target.modules.loaded());
   return job;
 }

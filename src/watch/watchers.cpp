@@ -9,12 +9,12 @@
 
 #include "analysis/merge.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "report/packed.h"
 #include "report/phrases.h"
+#include "symbols/symbol_cache.h"
 #include "target/hand_over.h"
 #include "watch/all_left_out.h"
-#include "symbols/symbol_cache.h"
-#include "base/text.h"
 
 namespace heapspy {
 

@@ -26,6 +26,7 @@ SAMPLES = sorted((ROOT / "tests" / "samples").glob("report-*.json"))
         (["--pid", "PID", "--exact", "--sample-interval", "4k"], "excludes"),
         (["--pid", "PID", "--breakpoints", "both"], "jump or trap"),
         (["--pid", "PID", "--seed", "-1"], "--seed wants"),
+        (["--pid", "PID", "--jobs", "0"], "--jobs wants a number from 1 to 64"),
         (["--pid", "PID", "--frobnicate"], "--frobnicate"),
         (["--pid", "PID", "--json", "/no/such/folder/out.json"], "No such file or directory"),
         (["--pid", "PID", "--json", "/tmp"], "Is a directory"),

@@ -46,6 +46,12 @@ def test_a_library_is_loaded_during_the_search_for_holders(start, spy):
     assert process["restored"] and process["scan"]["holders"][0]["entries"] == 1000
 
 
+@pytest.mark.parametrize("options", [(), ("--scan-stopped", "--max-pause", "600s")], ids=str)
+def test_helpers_share_a_scan(start, scan, options):
+    found = scan(start("ordinary_heap", "sorted", 30_000, 20), "--jobs", 3, *options)
+    assert found["lost_blocks"] == 20 and found["holders"][0]["entries"] == 30_000
+
+
 @pytest.mark.parametrize(
     "kind, options", [("jump", []), ("trap", ["--scan-stopped", "--max-pause", "60s"])], ids=str
 )

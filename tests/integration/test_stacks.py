@@ -28,6 +28,35 @@ def test_a_handler_on_another_stack(start, spy, kind):
     assert "main" in functions(site) and site["stack_complete"]
 
 
+def chains_by_size(report):
+    """Each site's size, and the size that its stack spells."""
+    for site in sites_under(report, "main"):
+        digits = [name[-1] for name in functions(site) if name.startswith("digit_")]
+        spelled = int("1" + "".join(reversed(digits)), 4)
+        yield site["allocated_bytes"] / site["allocated_blocks"], spelled
+
+
+@pytest.mark.jumps
+def test_a_stack_that_is_known_is_not_taken_for_another(start, record):
+    report = record(start("repeated_stacks"), "run 40000", options=["--free-stacks"])
+    sizes = list(chains_by_size(report))
+    assert sorted(sizes) == [(size, size) for size in range(256, 512)]
+    assert sum(site["allocated_blocks"] for site in report["sites"]) == 40000
+    for site in report["sites"]:
+        [place] = site["freed_at"]
+        assert functions(place)[1:] == functions(site)[1:]
+
+
+@pytest.mark.x86
+def test_libunwind_ptrace_agrees_with_the_stacks_that_are_known(start, record):
+    target = start("repeated_stacks")
+    known, plain = (
+        {tuple(functions(site)) for site in record(target, command, options=options)["sites"]}
+        for command, options in [("run 40000", []), ("run 40", ["--unwinder", "ptrace"])]
+    )
+    assert len(plain) > 20 and plain <= known
+
+
 @pytest.mark.libunwind
 def test_libunwind_ptrace_gives_the_same_stacks(start, record):
     target = start("deep_stacks")

@@ -54,6 +54,12 @@ SQLITE = Workload(
     "CREATE TEMP TABLE c AS SELECT count(DISTINCT upper(a || b)) AS x FROM t; DROP TABLE t;"
     "DROP TABLE c; SELECT 'done';",
 )
+SQLITE_JOB = (
+    "CREATE TABLE t(a PRIMARY KEY, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 "
+    "FROM n WHERE i < 600000) INSERT INTO t SELECT printf('key %d', i), hex(zeroblob(i % 99)) "
+    "FROM n; SELECT count(DISTINCT upper(a || b)) FROM t;"
+    "SELECT count(*) FROM (SELECT substr(a, 1, 7), group_concat(b) FROM t GROUP BY 1);"
+)
 BARE = Workload(["workload", 1, 0], "work 200000", 200_000)
 
 
@@ -90,12 +96,18 @@ def peak_memory(pid: int) -> int:
     return int(inspection.status(pid)["VmHWM"].split()[0]) << 10
 
 
+def measure_command(*command: object) -> tuple[float, int]:
+    """Its time, and the peak memory of the largest of its processes."""
+    start = time.perf_counter()
+    words = [str(word) for word in command]
+    child = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, words
+    return time.perf_counter() - start, usage.ru_maxrss << 10
+
+
 def timed(*arguments: object) -> tuple[Report, float, int]:
     """heapspy's report, its time and its peak memory."""
     with tempfile.NamedTemporaryFile() as saved:
-        start = time.perf_counter()
-        command = [str(word) for word in (HEAPSPY, *arguments, "--json", saved.name)]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        usage = os.wait4(child.pid, 0)[2]
-        seconds = time.perf_counter() - start
-        return json.loads(Path(saved.name).read_text()), seconds, usage.ru_maxrss << 10
+        seconds, peak = measure_command(HEAPSPY, *arguments, "--json", saved.name)
+        return json.loads(Path(saved.name).read_text()), seconds, peak

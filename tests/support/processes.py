@@ -131,6 +131,7 @@ class Program(Child):
         *arguments: object,
         prefix: Sequence[object] = (),
         env: Mapping[str, str] | None = None,
+        patience: float = DEADLINE,
         **options: Any,
     ) -> None:
         super().__init__(
@@ -142,7 +143,7 @@ class Program(Child):
         )
         self._answers = Lines(self.process.stdout)
         try:
-            while self.answer() != "ready":
+            while self.answer(patience) != "ready":
                 pass
             if IS_EMULATED:  # A busy program would leave heapspy little of the one processor.
                 os.setpriority(os.PRIO_PGRP, self.pid, 15)

@@ -4,16 +4,15 @@ work, one under a tool and one not, and swap roles halfway."""
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 import statistics
 import subprocess
 import tempfile
 import time
 from dataclasses import dataclass, field
-from typing import Callable, ContextManager, Iterator, Sequence
+from typing import Callable, ContextManager, Sequence
 
-from support.processes import Child, Lines, Program, Spy
+from support.processes import Program, Spy
 
 JEMALLOC = "libjemalloc.so.2"
 
@@ -50,32 +49,11 @@ def heapspy_tool(*options: object) -> Tool:
     return Tool(" ".join(["heapspy", *map(str, options)]), lambda pid: Spy(pid, *options))
 
 
-@contextlib.contextmanager
-def _memleak(pid: int) -> Iterator[None]:
-    with Child(
-        ["memleak-bpfcc", "-p", pid, 3600],
-        {"PYTHONUNBUFFERED": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as tool:
-        if Lines(tool.process.stdout).next() is None:
-            raise ChildProcessError("memleak cannot run here")
-        # It announces itself first, and then attaches its probes, that for free last.
-        seen = -1
-        while seen != (seen := len(glob.glob(f"/proc/{tool.pid}/fd/*"))):
-            time.sleep(1)
-        if not tool.is_running():
-            raise ChildProcessError("memleak cannot run here")
-        yield
-
-
 NOTHING = Tool("nothing (noise)", lambda pid: contextlib.nullcontext())
 HEAPTRACK = Tool("heaptrack", prefix=["heaptrack", "-o", "trace"])
-VALGRIND = Tool("Valgrind", prefix=["valgrind", "-q", "--num-callers=20"])
 JEMALLOC_PROFILER = Tool(
     "jemalloc's profiler", env={"MALLOC_CONF": "prof:true"}, baseline={"LD_PRELOAD": JEMALLOC}
 )
-MEMLEAK = Tool("bcc memleak", _memleak)
 TRACEMALLOC = Tool("tracemalloc, 16 frames", env={"PYTHONTRACEMALLOC": "16"})
 _MEMRAY = ["sh", "-c", 'exec "$0" -m memray run --quiet --force -o trace $MEMRAY "$@"']
 MEMRAY = Tool("memray, without small objects", prefix=_MEMRAY)

@@ -1,18 +1,20 @@
-// ordinary_heap SHAPE BLOCKS [LOST]: that many blocks of a service's records, and some more that are lost. They are in a hash "table" by their
-// serial numbers, in one by random "tokens", in a "tree", in a "list", in a list that has been "sorted" by a random key, on a "stack" of plain pointers, or on one that has been "shuffled". "check" has LeakSanitizer look at them, if that
-// is loaded.
+// ordinary_heap SHAPE BLOCKS [LOST]: that many blocks of a service's records, and some more that
+// are lost. They are in a hash "table" by their serial numbers, in one by random "tokens", in a
+// "tree", in an "array", in a "list", in a list that has been "sorted" by a random key, on a
+// "stack" of plain pointers, or on one that has been "shuffled". "check" has LeakSanitizer look at
+// them, if that is loaded.
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <list>
 #include <map>
 #include <memory>
+#include <random>
 #include <string>
 #include <unordered_map>
-#include <vector>
-#include <algorithm>
-#include <random>
 #include <utility>
+#include <vector>
 
 #include "target.h"
 
@@ -37,6 +39,7 @@ std::unordered_map<std::uint64_t, std::unique_ptr<Account>> g_table;
 std::map<std::uint64_t, std::unique_ptr<Account>> g_tree;
 std::list<Entry> g_list;
 Item* g_stack;
+std::vector<std::unique_ptr<Item>> g_array;
 
 int main(int argc, char** argv) {
   const std::string_view shape = argv[1];
@@ -58,11 +61,17 @@ int main(int argc, char** argv) {
       items.push_back(new Item{{"an item"}, nullptr});
       continue;
     }
+    if (shape == "array") {
+      ++made;
+      g_array.push_back(std::make_unique<Item>());
+      continue;
+    }
     auto account = std::make_unique<Account>(
         Account{std::string(60 + next_random(random) % 80, 'x'),
                 std::vector<int>(4 + next_random(random) % 24, 7), referrer});
     if (next_random(random) % 16 == 0) referrer = account.get();
-    (shape == "tree" ? g_tree[random] : g_table[shape == "table" ? made / 4 : random]) = std::move(account);
+    (shape == "tree" ? g_tree[random] : g_table[shape == "table" ? made / 4 : random]) =
+        std::move(account);
     made += 4;
   }
   if (shape == "shuffled") std::ranges::shuffle(items, std::mt19937_64(1));

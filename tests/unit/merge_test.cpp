@@ -2,16 +2,31 @@
 
 #include <gtest/gtest.h>
 
+#include <fstream>
+
 #include "analysis/diff.h"
 #include "analysis/gate_results.h"
 #include "made_up_report.h"
 #include "report/headline.h"
+#include "report/json_reader.h"
 #include "report/json_writer.h"
+#include "report/packed.h"
 #include "report/phrases.h"
 #include "report/summary.h"
 
 namespace heapspy {
 namespace {
+
+TEST(Packing, KeepsAllThatTheJsonHas) {
+  std::ifstream file(SAMPLE_REPORT);
+  Report report = read_json(file, "the sample");
+  report.is_migrated = false;
+  report.sites.front().dropped = Drop{.file = "a.c", .line = 7, .stack = report.sites.back().stack};
+  report.sites.back().growth_bytes_per_second = -0.125;
+  const std::string packed = pack(report);
+  EXPECT_EQ(to_json(unpack(packed)), to_json(report));
+  EXPECT_ANY_THROW(unpack(std::string_view(packed).substr(0, packed.size() / 2)));
+}
 
 TEST(Diff, TellsEachChangeAndFailsOnlyOnNewOrWorse) {
   MadeUp older;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <functional>
@@ -8,6 +9,7 @@
 
 #include "fuzzing.h"
 #include "scan/scan.h"
+#include "scan/sweep.h"
 
 namespace heapspy {
 namespace {
@@ -18,10 +20,10 @@ class MadeUpProcess {
   static constexpr Address globals{0x10000000};
   static constexpr Address roots = globals + 0xc00;
   static constexpr Address heap = globals + 0x1000;
-  static constexpr std::uint64_t heap_size = 0x20000;
+  static constexpr std::uint64_t large_heap = 0x120000;
 
-  explicit MadeUpProcess(std::span<const std::uint64_t> chunk_sizes)
-      : bytes(heap + heap_size - globals) {
+  explicit MadeUpProcess(std::span<const std::uint64_t> chunk_sizes, std::uint64_t room = 0x20000)
+      : heap_size(room), bytes(heap + heap_size - globals) {
     Address chunk = heap;
     for (const std::uint64_t size : chunk_sizes) {
       put(chunk + 8, size | 1);
@@ -82,6 +84,7 @@ class MadeUpProcess {
   }
   ScanResult scan() const { return scan({}); }
 
+  std::uint64_t heap_size;
   Bytes bytes;
   std::vector<Address> blocks;
 };
@@ -136,6 +139,39 @@ TEST_F(ScanFuzz, AgreesWithASimpleSearch) {
         length += step.chain;
       ASSERT_EQ(length, distances[block]) << "round " << round;
     }
+  }
+}
+
+// An array may have more pointers than are kept, and so may the blocks after it.
+TEST(DenseHeap, IsMarkedThoughItsPointersAreNotKept) {
+  constexpr std::uint64_t array_size = MadeUpProcess::large_heap - 0x10000;
+  MadeUpProcess model(std::array<std::uint64_t, 7>{32, 32, array_size, 32, 32, 32, 32},
+                      MadeUpProcess::large_heap);
+  const std::vector<Address>& blocks = model.blocks;
+  for (std::uint64_t word = 0; word < array_size / 8 - 2; ++word)
+    model.put(blocks[2] + 8 * word, blocks[word % 2].value());
+  model.put(blocks[2] + array_size - 16, blocks[3].value());
+  model.put(blocks[3], blocks[4].value());
+  model.put(blocks[5], blocks[6].value());
+  model.put(MadeUpProcess::roots, blocks[2].value());
+  const ScanResult result = model.scan();
+  EXPECT_EQ(result.lost_blocks, 2U);
+  EXPECT_EQ(result.indirectly_lost_bytes, 24U);
+  EXPECT_EQ(result.sites[4].lost_bytes, 0);
+}
+
+// It may lie at any alignment, and so across the border of two pieces of a sweep.
+TEST(Sweep, FindsAPointerAcrossABorder) {
+  const RangeSet occupied(
+      {{MadeUpProcess::globals, MadeUpProcess::heap + MadeUpProcess::large_heap}});
+  const Address border = cut_into_pieces(occupied).front().end;
+  for (std::uint64_t before = 0; before <= 8; ++before) {
+    MadeUpProcess model(std::array<std::uint64_t, 3>{32, 32, MadeUpProcess::large_heap / 2},
+                        MadeUpProcess::large_heap);
+    ASSERT_LT(border, model.blocks[2] + MadeUpProcess::large_heap / 4);
+    model.put(MadeUpProcess::roots, model.blocks[2].value());
+    model.put(border - before, model.blocks[1].value());
+    EXPECT_EQ(model.scan().lost_blocks, 1U) << before;
   }
 }
 

@@ -4,11 +4,15 @@
 
 #include <cmath>
 #include <memory>
+#include <random>
 
+#include "probe/jump/fixed_cost.h"
 #include "probe/jump/pacer.h"
 #include "probe/jump/queue_reader.h"
+#include "probe/jump/stack_trie.h"
 #include "probe/stub/queue_writer.h"
 #include "probe/stub/sampler.h"
+#include "probe/stub/stack_walk.h"
 #include "probe/stub/tracked_blocks.h"
 
 namespace heapspy::stub {
@@ -122,6 +126,128 @@ TEST(Sampler, MeasuresASurgeWithinTheBudget) {
   EXPECT_LE(simulation.spent, 10'000'000U);
   EXPECT_NEAR(estimate, blocks, 3.5 * std::sqrt(variance));
   EXPECT_LT(std::sqrt(variance), estimate / 10);
+}
+
+// A made-up stack above a call of the stub. Frames at odd addresses keep a frame pointer.
+class MadeUpStack {
+ public:
+  explicit MadeUpStack(std::span<const std::uint64_t> return_addresses) {
+    memory_.call.return_address = return_addresses.front();
+    std::uint64_t* frame_pointer = memory_.call.callee_saved.data();
+    std::size_t start = 0;
+    for (std::size_t depth = 0; depth < return_addresses.size(); ++depth) {
+      const bool is_dynamic = return_addresses[depth] % 2 == 1;
+      const std::size_t end = start + 4 + (is_dynamic ? depth : 0);
+      frames.push_back({Address(return_addresses[depth]),
+                        is_dynamic ? FrameRule{16 | FrameRule::from_frame_pointer, -16, -8}
+                                   : FrameRule{32, 0, -8}});
+      if (is_dynamic)
+        *std::exchange(frame_pointer, &memory_.words.at(end - 2)) =
+            as_argument(&memory_.words.at(end - 2));
+      if (depth + 1 < return_addresses.size())
+        memory_.words.at(end - 1) = return_addresses[depth + 1];
+      start = end;
+    }
+  }
+
+  std::uint32_t look_up(const KnownStacks& known) const {
+    return look_up_stack(known, root, StackWalk({}, memory_.call, as_argument(&memory_ + 1)));
+  }
+
+  static constexpr std::uint32_t root = KnownStacks::root_of(3, 512);
+  std::vector<StackTrie::Frame> frames;
+
+ private:
+  struct {
+    Call call;
+    std::array<std::uint64_t, 64> words;
+  } memory_{};
+};
+
+// Five frames, which spell the number in base 3.
+std::vector<std::uint64_t> stack_numbered(std::uint32_t number) {
+  std::vector<std::uint64_t> addresses;
+  for (; addresses.size() < 5; number /= 3) addresses.push_back(0x401000 + number % 3);
+  return addresses;
+}
+
+TEST(KnownStacks, GiveEachItsOwnNumberOrNone) {
+  constexpr std::uint32_t count = 243;
+  const auto known = std::make_unique<KnownStacks>();
+  StackTrie trie(*known, KnownStacks::capacity);
+  for (std::uint32_t number = 2; number < count; number += 2)
+    trie.add(MadeUpStack::root, MadeUpStack(stack_numbered(number)).frames, number);
+  for (std::uint32_t number = 1; number < count; ++number) {
+    EXPECT_EQ(MadeUpStack(stack_numbered(number)).look_up(*known),
+              number % 2 == 0 ? number : KnownStacks::unknown);
+  }
+  // The target may write anything there.
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 300; ++round) {
+    KnownStacks::Step& step = known->steps.at(random() % 400);
+    (round % 2 == 0 ? step.rule : step.seal) ^= 1ULL << random() % 64;
+    const std::uint32_t number = 2 + 2 * static_cast<std::uint32_t>(random() % 120);
+    const std::uint32_t found = MadeUpStack(stack_numbered(number)).look_up(*known);
+    EXPECT_TRUE(found == number || found == KnownStacks::unknown) << round;
+  }
+}
+
+TEST(KnownStacks, AreStaleOnceCodeHasBeenLoaded) {
+  const auto known = std::make_unique<KnownStacks>();
+  StackTrie trie(*known, KnownStacks::capacity);
+  const MadeUpStack stack(stack_numbered(7));
+  known->salt += KnownStacks::salt_step;
+  trie.add(MadeUpStack::root, stack.frames, 7);
+  EXPECT_EQ(stack.look_up(*known), KnownStacks::unknown);
+  trie.forget_all();
+  trie.add(MadeUpStack::root, stack.frames, 8);
+  EXPECT_EQ(stack.look_up(*known), 8U);
+}
+
+TEST(Curfew, IsForWhatIsOverTheBudgetAndSparesPlacesOnlyAtGreatRates) {
+  const FastPathCost cost{Seconds(5e-9), Seconds(2e-9), Seconds(2e-9)};
+  const auto choose = [&](double calls, double budget, Curfew::Phase before = Curfew::none) {
+    return choose_curfew({calls, Seconds(1), Seconds(1)}, cost, budget, before);
+  };
+  EXPECT_EQ(choose(5e5, 0.01), Curfew::none);
+  EXPECT_EQ(choose(2e6, 0.01), Curfew::for_contexts);
+  EXPECT_EQ(choose(2e6, 0.0001), Curfew::for_contexts);
+  EXPECT_EQ(choose(7e6, 0.01), Curfew::for_places);
+  EXPECT_EQ(choose(7e6, 0.1), Curfew::none);
+  EXPECT_EQ(choose(2.8e6, 0.01, Curfew::for_places), Curfew::for_places);
+}
+
+TEST(Curfew, SparesWhatSurvivesAndLapsesWithoutHeapspy) {
+  const auto region = armed_region();
+  Shared& shared = region->shared;
+  Curfew& curfew = shared.curfew;
+  start_lane(shared, 0);
+  constexpr std::uint32_t busy = 1;
+  constexpr std::uint32_t quiet = 2;
+  constexpr std::uint32_t place = 77;
+  Countdowns(shared).set_level(busy, 20);
+  curfew.busy_places.at(place) = Curfew::marked;
+  curfew.context_thinning = 3;
+  curfew.place_thinning = 2;
+  curfew.lapses_at = 100;
+  CurfewMarks marks(shared);
+  const auto thinning_at = [&](double seconds) {
+    marks.renew(Seconds(seconds));
+    return std::pair<int, int>(curfew_thinning(curfew, busy, place, 0),
+                               curfew_thinning(curfew, quiet, place, 0));
+  };
+  EXPECT_EQ(thinning_at(0), std::pair(3, 2));
+  marks.note_survivor({quiet, place, StackId{5}}, Seconds(1));
+  EXPECT_EQ(thinning_at(1), std::pair(3, 0));
+  EXPECT_EQ(thinning_at(60), std::pair(3, 2));
+
+  curfew.phase = Curfew::for_places;
+  EXPECT_EQ(curfew_thinning(curfew, busy, place, 101), 0);
+  EXPECT_EQ(curfew.phase, Curfew::none);
+
+  for (int count = 0; count < 4; ++count)
+    marks.note_survivor({busy, place, StackId{6}, true}, Seconds(60));
+  EXPECT_EQ(thinning_at(61), std::pair(0, 0));
 }
 
 TEST(TrackedBlocks, NeverMissAFreeEvenWhenFull) {

@@ -54,7 +54,8 @@ class Countdowns {
   // That have come to a countdown, so far.
   std::uint64_t calls() const {
     std::uint64_t all = 0;
-    for_each_lane([&](const Lane& lane, std::uint32_t /*first*/) { all += stub::load(lane.calls); });
+    for_each_lane(
+        [&](const Lane& lane, std::uint32_t /*first*/) { all += stub::load(lane.calls); });
     return all;
   }
 

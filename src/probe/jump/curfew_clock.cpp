@@ -16,8 +16,7 @@ constexpr int context_thinning = 3;
 }  // namespace
 
 CurfewClock::CurfewClock(stub::Shared& shared, const stub::Settings& settings,
-                         stub::Curfew::Phase last_phase,
-                         std::atomic<std::int64_t>& skipped_calls)
+                         stub::Curfew::Phase last_phase, std::atomic<std::int64_t>& skipped_calls)
     : curfew_(shared.curfew),
       countdowns_(shared),
       settings_(settings),
@@ -62,7 +61,8 @@ void CurfewClock::run(const std::stop_token& stop) {
     owed_for_places += open * parts_for_places;
     owed_for_contexts -= hold(stub::Curfew::for_contexts, owed_for_contexts, stop);
     owed_for_places -= hold(stub::Curfew::for_places, owed_for_places, stop);
-    skipped_calls_ += static_cast<std::int64_t>((after - before) * parts - (countdowns_.calls() - before));
+    skipped_calls_ +=
+        static_cast<std::int64_t>((after - before) * parts - (countdowns_.calls() - before));
   }
 }
 

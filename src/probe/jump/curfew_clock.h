@@ -16,7 +16,8 @@ namespace heapspy {
 class CurfewClock {
  public:
   // It may throw std::system_error.
-  CurfewClock(stub::Shared& shared, const stub::Settings& settings, stub::Curfew::Phase last_phase, std::atomic<std::int64_t>& skipped_calls);
+  CurfewClock(stub::Shared& shared, const stub::Settings& settings, stub::Curfew::Phase last_phase,
+              std::atomic<std::int64_t>& skipped_calls);
   CurfewClock(const CurfewClock&) = delete;
   CurfewClock& operator=(const CurfewClock&) = delete;
   ~CurfewClock();

@@ -41,7 +41,8 @@ void CurfewMarks::renew(Seconds now) {
   decltype(curfew_.contexts) contexts{};
   std::ranges::sort(busy, std::greater());
   busy.resize(std::min(busy.size(), most_marked));
-  for (const auto& [level, context] : busy) contexts.at(context % contexts.size()) = stub::Curfew::marked;
+  for (const auto& [level, context] : busy)
+    contexts.at(context % contexts.size()) = stub::Curfew::marked;
   for (const std::uint32_t context : exempt_contexts_) contexts.at(context % contexts.size()) = 0;
   decltype(curfew_.places) places{};
   for (std::uint32_t place = 0; place < places.size(); ++place) {

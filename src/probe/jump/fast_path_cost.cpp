@@ -27,7 +27,7 @@ Seconds time_of_a_step() {
 }  // namespace
 
 FastPathCost fast_path_cost(Seconds between_calls) {
-  // `scripts/bench own-estimate` puts the estimate beside the measurement.
+  // `scripts/bench slowdown` puts the estimate beside the measurement.
   constexpr double steps = 2.4;
   static const Seconds most = steps * time_of_a_step();
   // In a tight loop, the processor keeps the stub decoded and overlaps it with the rest.

@@ -53,7 +53,8 @@ void FixedCost::review(Seconds processor_time, bool allows_curfew) {
   processor_time_ = processor_time;
   const stub::Curfew::Phase before = clock_ ? clock_->last_phase() : stub::Curfew::none;
   const FastPathCost cost = fast_path_cost(recent_.processor_time / std::max(recent_.calls, 1.0));
-  const auto wanted = allows_curfew ? choose_curfew(recent_, cost, budget_, before) : stub::Curfew::none;
+  const auto wanted =
+      allows_curfew ? choose_curfew(recent_, cost, budget_, before) : stub::Curfew::none;
   if (wanted == before) return;
   clock_.reset();
   try {

@@ -89,7 +89,8 @@ void JumpProbe::arm() {
   hints_.emplace(context_.target, shared()).announce_stack_switch();
   shared().settings = settings_;
   script_hints_.emplace(context_.target, shared()).announce(context_.hooks.runtimes());
-  if (settings_.mode == stub::Mode::exact) shared().tracked.has_all = shared().focus.reports_frees = 1;
+  if (settings_.mode == stub::Mode::exact)
+    shared().tracked.has_all = shared().focus.reports_frees = 1;
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
   // Under the budget, heapspy's memory is bounded more tightly.
   trie_.emplace(shared().known_stacks, stub::KnownStacks::capacity / (pacer_ ? 8 : 1));
@@ -237,7 +238,8 @@ void JumpProbe::handle_focus(Delivery& delivery, Seconds time) {
     return frames.first(std::min(frames.size(), ExaminedBlock::most_callers));
   };
   listener->note(ExaminedBlock{address, record.size, time, FunctionId{record.hook},
-                               delivery.state(), !delivery.stack().empty() || !known.empty(), callers});
+                               delivery.state(), !delivery.stack().empty() || !known.empty(),
+                               callers});
 }
 
 void JumpProbe::handle_exit(const Delivery& delivery) const {
@@ -413,17 +415,18 @@ void JumpProbe::handle_sample(Delivery& delivery, const Hook& hook) {
   learn_stack(delivery, callers, stack);
   // The allocator's own mappings need no script, and waiting for each would use up the budget.
   if (pacer_ && callers == nullptr) script_hints_->learn_threads(delivery, {});
-  const std::uint32_t context =
-      stub::lane_of(record.thread_pointer) << stub::Lane::context_bits | record.context % stub::Lane::contexts;
+  const std::uint32_t context = stub::lane_of(record.thread_pointer) << stub::Lane::context_bits |
+                                record.context % stub::Lane::contexts;
   if (pacer_ && !stack) pacer_->surge().note_wasted(context);
   if (!stack) return;
   if (pacer_) {
     pacer_->note_sample(context, *stack, record.is_rationed);
     pacer_->surge().note_birth(context, address);
     if (!callers->reading.collector)
-      pacer_->keepers().note_birth({context, stub::Curfew::place_of(record.return_address, record.sp),
-                                    *stack, record.odds.level >= stub::Curfew::busy_level},
-                                   address, record.size, probability);
+      pacer_->keepers().note_birth(
+          {context, stub::Curfew::place_of(record.return_address, record.sp), *stack,
+           record.odds.level >= stub::Curfew::busy_level},
+          address, record.size, probability);
   }
   if (pacer_ && !callers->known) {
     script_hints_->learn_threads(delivery, callers->reading);

@@ -5,17 +5,17 @@
 #include <optional>
 
 #include "probe/call_reporter.h"
+#include "probe/jump/fixed_cost.h"
 #include "probe/jump/install.h"
 #include "probe/jump/late_filters.h"
 #include "probe/jump/pacer.h"
 #include "probe/jump/queue_reader.h"
 #include "probe/jump/script_hints.h"
 #include "probe/jump/stack_hints.h"
+#include "probe/jump/stack_trie.h"
 #include "probe/jump/stub_focus.h"
 #include "probe/jump/tick_clock.h"
 #include "probe/probe.h"
-#include "probe/jump/stack_trie.h"
-#include "probe/jump/fixed_cost.h"
 
 namespace heapspy {
 

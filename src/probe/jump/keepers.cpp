@@ -22,7 +22,8 @@ void Keepers::note_birth(const SampleOrigin& origin, Address block, std::uint64_
 void Keepers::note_free(Address block) {
   const auto found = births_.extract(block);
   if (!found || found.mapped().period + 1 < period_ ||
-      found.mapped().origin.context == SampleOrigin::no_context) return;
+      found.mapped().origin.context == SampleOrigin::no_context)
+    return;
   const Birth& birth = found.mapped();
   if (is_crowded_ && pressure_ > stub::plenty_to_spare / 2 &&
       !countdowns_.is_favoured(birth.origin.context) &&
@@ -54,7 +55,8 @@ void Keepers::end_period(double supply, absl::FunctionRef<bool(std::uint32_t)> i
   if (!is_crowded_) return;
   absl::flat_hash_set<std::uint32_t> keepers;
   for (const auto& [block, birth] : births_) {
-    if (birth.period + 1 < period_ && birth.origin.context != SampleOrigin::no_context) keepers.insert(birth.origin.context);
+    if (birth.period + 1 < period_ && birth.origin.context != SampleOrigin::no_context)
+      keepers.insert(birth.origin.context);
   }
   for (const std::uint32_t context : keepers_) {
     if (!keepers.contains(context)) countdowns_.set_favoured(context, is_favoured_anyway(context));
@@ -73,8 +75,8 @@ void Keepers::end_period(double supply, absl::FunctionRef<bool(std::uint32_t)> i
 }
 
 // The first rush lengthens the intervals of contexts that have not had a sample yet. But some never
-// have one, as where a collector frees through its allocator's one function. To hurry those for ever
-// would take all of the budget, and no round would end.
+// have one, as where a collector frees through its allocator's one function. To hurry those for
+// ever would take all of the budget, and no round would end.
 void Keepers::hurry_unknown_contexts(double room) {
   constexpr std::uint32_t enough_chances = 4 << stub::Positions::ration_bits;
   countdowns_.for_each_context([&](std::uint32_t context) {

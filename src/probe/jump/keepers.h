@@ -22,7 +22,8 @@ class Keepers {
 
   void note_sample(std::uint32_t context) { known_contexts_.insert(context); }
   // For a block that no collector keeps alive.
-  void note_birth(const SampleOrigin& origin, Address block, std::uint64_t size, double probability);
+  void note_birth(const SampleOrigin& origin, Address block, std::uint64_t size,
+                  double probability);
   void note_free(Address block);
   void note_pressure(std::uint64_t pressure) { pressure_ = pressure; }
   // `supply` is how many samples a round can pay for.
@@ -48,7 +49,8 @@ class Keepers {
   std::uint32_t period_ = 0;
   absl::flat_hash_map<Address, Birth> births_;
   absl::flat_hash_set<std::uint32_t> keepers_;
-  absl::flat_hash_set<std::uint32_t> known_contexts_;  // They have had a sample, or cannot have one.
+  absl::flat_hash_set<std::uint32_t>
+      known_contexts_;  // They have had a sample, or cannot have one.
   absl::flat_hash_set<std::uint32_t> hurried_contexts_;
 };
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "probe/stub/following.h"
 #include "probe/jump/stack_trie.h"
+#include "probe/stub/following.h"
 
 namespace heapspy {
 

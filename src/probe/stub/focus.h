@@ -35,10 +35,10 @@ struct Focus {
   // The fast path reads these two together at each free, so nothing that changes often shares their
   // cache line.
   alignas(64) std::uint8_t examines_frees;
-  std::uint8_t reports_frees;  // As TrackedBlocks::has_all.
-  std::uint8_t follows_everything;   // Every block counts as followed, and no time is counted.
-  std::uint32_t version;             // It goes up before the frames change.
-  std::uint32_t depth;               // 0 while there is no focus.
+  std::uint8_t reports_frees;       // As TrackedBlocks::has_all.
+  std::uint8_t follows_everything;  // Every block counts as followed, and no time is counted.
+  std::uint32_t version;            // It goes up before the frames change.
+  std::uint32_t depth;              // 0 while there is no focus.
   std::array<Frame, most_frames> frames;
   std::array<BlockReading, 256> readings;  // By hook.
 

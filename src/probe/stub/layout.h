@@ -16,12 +16,12 @@
 
 #include "base/stack_switch.h"
 #include "base/thread_shape.h"
+#include "probe/stub/curfew.h"
 #include "probe/stub/focus.h"
+#include "probe/stub/known_stacks.h"
 #include "probe/stub/signature.h"
 #include "probe/stub/swaps.h"
 #include "probe_arch/stub_sizes.h"
-#include "probe/stub/known_stacks.h"
-#include "probe/stub/curfew.h"
 
 namespace heapspy::stub {
 
@@ -131,7 +131,8 @@ struct Lane {
 
   static_assert(contexts == Curfew{}.contexts.size());
 
-  alignas(cache_line) std::uint64_t calls;  // That have come to a countdown. Threads that share the lane may miss some.
+  alignas(cache_line) std::uint64_t
+      calls;  // That have come to a countdown. Threads that share the lane may miss some.
   alignas(cache_line) std::uint64_t random;
   std::uint64_t ticks_spent;
   std::uint32_t untimed_trips;
@@ -326,7 +327,7 @@ struct TrackedBlocks {
     return (address >> 24) * 0x9e3779b97f4a7c15 >> 52;
   }
 
-  std::uint8_t has_all;  // As if every counter had `report_all`.
+  std::uint8_t has_all;                                     // As if every counter had `report_all`.
   std::array<std::uint8_t, region_count> has_had_followed;  // By region.
   std::array<std::uint8_t, counter_count> counters;
   std::array<std::array<std::uint64_t, 16>, bucket_count> buckets;

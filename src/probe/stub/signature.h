@@ -62,9 +62,7 @@ struct Signature {
   constexpr bool is_only_for_stub() const { return may_restrict() || kind == Kind::spawn; }
   constexpr bool allocates() const { return size != 0 || fixed_size != 0; }
   // See Curfew. A pool's slots may be of any size.
-  constexpr bool obeys_curfew() const {
-    return kind == Kind::heap && size != 0 && fixed_size == 0;
-  }
+  constexpr bool obeys_curfew() const { return kind == Kind::heap && size != 0 && fixed_size == 0; }
   constexpr bool resizes() const { return allocates() && pointer != 0; }
 
   // Of mappings, only the anonymous ones are the program's memory.

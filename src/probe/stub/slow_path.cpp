@@ -3,8 +3,8 @@
 //
 // No read here can fault. It reads its own memory, the page that its frame ends in, a stack's top
 // page, words that the hooked function has just written or is about to read, and what following.h
-// and stack_walk.h show to be safe. The kernel reads all else, because a program may put a guard page anywhere,
-// even inside its own stack.
+// and stack_walk.h show to be safe. The kernel reads all else, because a program may put a guard
+// page anywhere, even inside its own stack.
 
 #include <algorithm>
 
@@ -222,7 +222,8 @@ class SlowPath {
     Record* const record = writer_.reserve(Record::Kind::examined, wanted + words.bytes(), false);
     if (record == nullptr) return;
     std::uint8_t* const copy = &shared_.queue.stacks[record->stack_offset % Queue::stack_capacity];
-    const std::uint32_t copied = wanted != 0 ? copy_stack(copy, wanted).value_or(rest_of_page()) : 0;
+    const std::uint32_t copied =
+        wanted != 0 ? copy_stack(copy, wanted).value_or(rest_of_page()) : 0;
     copy_memory(copy + copied, words.data(), words.bytes());
     record->stack_size = copied + words.bytes();
     record->state_size = static_cast<std::uint16_t>(words.bytes());
@@ -484,7 +485,8 @@ class SlowPath {
     const std::uint64_t now = ticks();
     const std::uint64_t end_of_work = writer_.waiting_since() != 0 ? writer_.waiting_since() : now;
     // Anything much longer is the scheduler's doing, or a signal handler's.
-    const std::uint64_t worked = std::min(end_of_work - start_, settings_.ticks_per_microsecond * 100);
+    const std::uint64_t worked =
+        std::min(end_of_work - start_, settings_.ticks_per_microsecond * 100);
     // The focus's calls are so short that the way here and back counts too.
     const std::uint64_t spent = trips_ * worked +
                                 std::min(now - end_of_work, 2 * settings_.longest_wait) +

@@ -22,8 +22,8 @@ inline std::uint64_t* find_entry(TrackedBlocks& tracked, std::uint64_t address) 
 }
 
 inline bool reports_all(const TrackedBlocks& tracked, std::uint64_t address) {
-  return load(tracked.has_all) != 0 ||
-         (load(tracked.counters[TrackedBlocks::counter_of(address)]) & TrackedBlocks::report_all) != 0;
+  return load(tracked.has_all) != 0 || (load(tracked.counters[TrackedBlocks::counter_of(address)]) &
+                                        TrackedBlocks::report_all) != 0;
 }
 
 inline void track(TrackedBlocks& tracked, std::uint64_t address) {
@@ -48,7 +48,8 @@ inline bool is_near_followed(const TrackedBlocks& tracked, std::uint64_t word) {
   constexpr std::uint64_t lowest = 1 << 16;
   constexpr std::uint64_t highest = 1ULL << 48;
   return word - lowest < highest - lowest &&
-         __atomic_load_n(&tracked.has_had_followed[TrackedBlocks::region_of(word)], __ATOMIC_RELAXED) != 0;
+         __atomic_load_n(&tracked.has_had_followed[TrackedBlocks::region_of(word)],
+                         __ATOMIC_RELAXED) != 0;
 }
 
 inline void follow(TrackedBlocks& tracked, std::uint64_t address) {

@@ -202,6 +202,7 @@ void CallTracker::finish(const StoppedThread& thread, const Call& call) {
 }
 
 void CallTracker::on_thread_exit(Tid tid) {
+  reporter_.on_thread_exit(static_cast<std::uint64_t>(tid));
   auto entry = calls_.extract(tid);
   while (entry && !entry.mapped().empty()) pop(entry.mapped());
 }

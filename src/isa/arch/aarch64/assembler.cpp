@@ -83,7 +83,9 @@ void Assembler::extract_bits(Register to, Register from, unsigned lowest, unsign
 }
 
 void Assembler::access(Access kind, Register value, Register base, std::uint64_t offset) {
-  const std::uint64_t unit = kind == Access::load_byte ? 1 : kind == Access::load_half ? 2 : word_size;
+  const std::uint64_t unit = kind == Access::load_byte   ? 1
+                             : kind == Access::load_half ? 2
+                                                         : word_size;
   if (offset % unit != 0) throw std::logic_error("an operand is not aligned");
   emit(raw(kind) | field(offset / unit, 10, 12) | base << 5 | value);
 }

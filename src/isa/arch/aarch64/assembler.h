@@ -42,7 +42,13 @@ class Assembler {
     load_byte = 0x39400000,
     load_half = 0x79400000,
   };
-  enum class Condition : Instruction { equal = 0, different = 1, not_lower = 2, lower = 3, not_higher = 9 };
+  enum class Condition : Instruction {
+    equal = 0,
+    different = 1,
+    not_lower = 2,
+    lower = 3,
+    not_higher = 9
+  };
 
   explicit Assembler(Address origin) : origin_(origin) {}
 

@@ -1,0 +1,42 @@
+"""Heaps that are large enough for the scan's helpers, its reading ahead, and its ways with long
+lists and arrays."""
+
+import pytest
+
+from support import allocators
+
+pytestmark = [pytest.mark.tools]
+
+BLOCKS = 400_000
+
+
+@pytest.mark.parametrize(
+    "shape, holder, name, count",
+    [
+        ("table", "g_table", "Account", BLOCKS // 4),
+        ("tokens", "g_table", "Account", BLOCKS // 4),
+        ("tree", "g_tree", "Account", BLOCKS // 4),
+        ("array", "g_array", "Item", BLOCKS),
+        ("list", "g_list", None, BLOCKS),
+        ("sorted", "g_list", None, BLOCKS),
+        ("stack", "g_stack", "Item", BLOCKS),
+        ("shuffled", "g_stack", "Item", BLOCKS),
+    ],
+)
+def test_any_number_of_threads_gives_the_same_answer(start, scan, shape, holder, name, count):
+    target = start("ordinary_heap", shape, BLOCKS, 50)
+    alone, helped = (scan(target, "--jobs", jobs) for jobs in (1, 4))
+    for field in ("holders", "types", "lost_groups", "in_use_bytes"):
+        assert alone[field] == helped[field]
+    first = helped["holders"][0]
+    assert (first["path"], first["entries"], first["certain"]) == (holder, count, True)
+    assert first["retained_bytes"] > 0.99 * helped["in_use_bytes"]
+    assert helped["lost_blocks"] == 50
+    if name:
+        assert [each["blocks"] for each in helped["types"] if each["name"] == name] == [count]
+
+
+def test_a_scattered_list_on_slabs(start, scan):
+    target = start("ordinary_heap", "sorted", BLOCKS, env=allocators.JEMALLOC.env)
+    found = scan(target, "--jobs", 4)
+    assert found["lost_blocks"] == 0 and found["holders"][0]["entries"] == BLOCKS

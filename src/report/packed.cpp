@@ -1,6 +1,5 @@
 #include "report/packed.h"
 
-#include <nlohmann/json.hpp>
 #include <protozero/varint.hpp>
 
 #include <bit>
@@ -15,7 +14,6 @@ namespace {
 
 // `text` as a saved report has it, so that a report reads the same before it is saved and after.
 std::string as_saved(const std::string& text) {
-  using Json = nlohmann::json;
   return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 

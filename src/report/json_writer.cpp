@@ -123,10 +123,4 @@ void write_json(const Report& report, const Writer& write) {
   JsonWriter(report, write).document();
 }
 
-std::string to_json(const Report& report) {
-  std::string json;
-  write_json(report, [&](std::string_view piece) { json += piece; });
-  return json;
-}
-
 }  // namespace heapspy

@@ -9,6 +9,5 @@ namespace heapspy {
 
 // ASCII only, with a line for each site and frame. Bytes that are not UTF-8 become U+FFFD.
 void write_json(const Report& report, const Writer& write);
-std::string to_json(const Report& report);
 
 }  // namespace heapspy

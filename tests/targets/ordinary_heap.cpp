@@ -1,8 +1,8 @@
 // ordinary_heap SHAPE BLOCKS [LOST]: that many blocks of a service's records, and some more that
 // are lost. They are in a hash "table" by their serial numbers, in one by random "tokens", in a
-// "tree", in an "array", in a "list", in a list that has been "sorted" by a random key, on a
-// "stack" of plain pointers, or on one that has been "shuffled". "check" has LeakSanitizer look at
-// them, if that is loaded.
+// table of longer "documents", in a "tree", in an "array", in a "list", in a list that has been
+// "sorted" by a random key, on a "stack" of plain pointers, or on one that has been "shuffled".
+// "check" has LeakSanitizer look at them, if that is loaded.
 
 #include <dlfcn.h>
 
@@ -67,10 +67,10 @@ int main(int argc, char** argv) {
       continue;
     }
     auto account = std::make_unique<Account>(
-        Account{std::string(60 + next_random(random) % 80, 'x'),
+        Account{std::string(60 + next_random(random) % (shape == "documents" ? 760 : 80), 'x'),
                 std::vector<int>(4 + next_random(random) % 24, 7), referrer});
     if (next_random(random) % 16 == 0) referrer = account.get();
-    (shape == "tree" ? g_tree[random] : g_table[shape == "table" ? made / 4 : random]) =
+    (shape == "tree" ? g_tree[random] : g_table[shape == "tokens" ? random : made / 4]) =
         std::move(account);
     made += 4;
   }

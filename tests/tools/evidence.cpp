@@ -10,7 +10,7 @@
 #include "analysis/findings.h"
 #include "analysis/recording_report.h"
 #include "frozen_evidence.h"
-#include "report/json_writer.h"
+#include "json_text.h"
 
 namespace heapspy {
 namespace {

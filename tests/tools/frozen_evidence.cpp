@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "json_text.h"
 #include "report/json_reader.h"
-#include "report/json_writer.h"
 
 template <typename Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {

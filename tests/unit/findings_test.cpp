@@ -10,8 +10,8 @@
 #include "analysis/answer.h"
 #include "analysis/frame_roles.h"
 #include "analysis/lines.h"
+#include "json_text.h"
 #include "made_up_report.h"
-#include "report/json_writer.h"
 
 namespace heapspy {
 namespace {

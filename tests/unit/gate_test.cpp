@@ -10,8 +10,8 @@
 #include "analysis/findings.h"
 #include "analysis/gate_results.h"
 #include "analysis/scan_description.h"
+#include "json_text.h"
 #include "made_up_report.h"
-#include "report/json_writer.h"
 #include "report/summary.h"
 
 namespace heapspy {

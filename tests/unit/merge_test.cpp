@@ -6,10 +6,10 @@
 
 #include "analysis/diff.h"
 #include "analysis/gate_results.h"
+#include "json_text.h"
 #include "made_up_report.h"
 #include "report/headline.h"
 #include "report/json_reader.h"
-#include "report/json_writer.h"
 #include "report/packed.h"
 #include "report/phrases.h"
 #include "report/summary.h"

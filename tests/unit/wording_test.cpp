@@ -4,9 +4,9 @@
 
 #include "base/descriptor.h"
 #include "base/ids.h"
+#include "json_text.h"
 #include "made_up_report.h"
 #include "report/advice.h"
-#include "report/json_writer.h"
 #include "report/phrases.h"
 
 namespace heapspy {

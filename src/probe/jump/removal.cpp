@@ -23,7 +23,7 @@
 namespace heapspy {
 namespace {
 
-// Between the two pauses. Nothing enters the stub any more, so a thread needs only a turn to leave.
+// Between two pauses. Nothing enters the stub any more, so a thread needs only a turn to leave.
 constexpr Seconds shortest_wait_to_leave{0.03};
 constexpr Seconds longest_wait_to_leave{1};
 
@@ -117,20 +117,29 @@ class Remover {
 
   // Why something is left, if it is.
   std::optional<std::string> run() {
+    // A pause may catch a thread in code that cannot be unwound, where any stale word on its stack
+    // has to count as a way back into the stub.
+    constexpr int most_attempts = 4;
     auto reason = attempt();
-    if (!reason || is_final_) return reason;
-    const Traces traces(target_);
-    for (const Stopwatch waited; waited.elapsed() < longest_wait_to_leave; nap(Seconds(0.002))) {
-      options_.meanwhile();
-      if (waited.elapsed() > shortest_wait_to_leave &&
-          !traces.has_calls_in_flight(target_.process, {}))
-        break;
+    const Deadline deadline(longest_wait_to_leave);
+    for (int attempts = 1; reason && !is_final_ && attempts < most_attempts && !deadline.passed();
+         ++attempts) {
+      let_threads_leave(deadline);
+      target_.modules.refresh();
+      reason = attempt();
     }
-    target_.modules.refresh();
-    return attempt();
+    return reason;
   }
 
  private:
+  void let_threads_leave(const Deadline& deadline) {
+    const Traces traces(target_);
+    for (const Deadline turn(shortest_wait_to_leave); !deadline.passed(); nap(Seconds(0.002))) {
+      options_.meanwhile();
+      if (turn.passed() && !traces.has_calls_in_flight(target_.process, {})) return;
+    }
+  }
+
   std::optional<std::string> for_good(std::string_view reason) {
     is_final_ = true;
     return std::string(reason);

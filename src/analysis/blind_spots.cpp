@@ -44,6 +44,10 @@ void note_gaps(const Observations& observed, Report& report) {
   note_if(observed.ledger.samples() == 0 && !has_allocated_nothing(observed), {no_samples});
   note_if(observed.absent > Seconds::zero(),
           {.kind = heapspy_absent, .seconds = observed.absent.count()});
+  // A moment's silence leaves the trend as it is.
+  const Seconds silent = observed.statistics.silent_time;
+  note_if(silent > std::max(observed.watched / 10, Seconds(1)),
+          {.kind = budget_spent, .seconds = silent.count()});
   note_if(dropped > 0, {.kind = missed_events, .events = dropped});
   note_any(unread_stacks, observed.statistics.unread_stacks);
   note_if(observed.has_shortened_stacks, {too_many_stacks});

@@ -58,7 +58,8 @@ bool would_pass_if_all_were_lost(const Gate& gate, const Report::Process& proces
 }
 
 // Nothing in a heap that heapspy cannot see into is ever found lost, but objects can pile up there.
-std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report::Process& process) {
+std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report& report,
+                                               const Report::Process& process) {
   if (gate.fail_on == Gate::FailOn::lost || process.kind == ProcessKind::scanned)
     return std::nullopt;
   if (const OpaqueRuntime* const runtime = opaque_runtime_of(process);
@@ -69,6 +70,8 @@ std::optional<std::string> find_unchecked_heap(const Gate& gate, const Report::P
         runtime->heap, process_text(process), process.runtime_heap ? ", which has grown" : "",
         runtime->tool);
   }
+  if (const Notice* const silence = find_notice(report, process, {budget_spent}))
+    return worded(*silence).message;
   if (process.diagnosis != Diagnosis::unexplained || process.is_finished()) return std::nullopt;
   return fmt::format("{} keeps growing, in no block or mapping that was watched.",
                      process_text(process));
@@ -102,7 +105,7 @@ bool fails_without_sites(const Gate& gate, const Report& report, const Report::P
 std::optional<std::string> find_unchecked(const Gate& gate, const Report& report,
                                           const Report::Process& process) {
   if (const Notice* const gap = find_gap(report, process)) return worded(*gap).message;
-  if (auto heap = find_unchecked_heap(gate, process)) return heap;
+  if (auto heap = find_unchecked_heap(gate, report, process)) return heap;
   // A comparison has allowed for the blocks that its scans have left unchecked.
   const bool is_settled = report.comparison ? report.comparison->lost_in_doubt.has_value()
                                             : would_pass_if_all_were_lost(gate, process);

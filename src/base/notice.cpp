@@ -96,6 +96,8 @@ Wording wording_of(const Notice& it) {
         "No allocation was sampled, so no line can be named."};
     case heapspy_absent: return {"heapspy-absent",
         format("heapspy itself was stopped or starved for {}.", time)};
+    case budget_spent: return {"budget-spent", format("The budget allowed hardly any sample for {}, "
+        "so growth in that time is missing. Raise --max-overhead.", time)};
     case missed_events: return {"missed-events", format("heapspy missed {}, so figures may be too "
         "low. A block whose free may have been missed is not counted as live.",
         format_count(it.events, "event"))};

@@ -42,6 +42,7 @@ enum class NoticeKind : std::uint8_t {
   // What the evidence lacks.
   no_samples,
   heapspy_absent,
+  budget_spent,
   missed_events,
   unread_stacks,
   too_many_stacks,

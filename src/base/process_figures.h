@@ -58,6 +58,7 @@ struct ProbeStatistics {
   std::uint64_t children = 0;  // That the process has started, if those are counted.
   Seconds floor_time{};        // The part of `fast_path_time` that no curfew can spare.
   double uncounted_share = 0;  // Of the allocations, because of a curfew.
+  Seconds silent_time{};       // For which the budget allowed hardly any sample.
 };
 
 }  // namespace heapspy

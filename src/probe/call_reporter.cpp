@@ -12,7 +12,7 @@ const Callers& CallReporter::callers_of_sample(const Hook& hook, SampledCall cal
   call.can_resize = hook.signature.resizes();
   call.is_mapping = hook.signature.kind == Signature::Kind::mapping;
   mixed_ = trace;
-  return callers_ = {&mixed_, context_.hooks.runtimes().read(call, mixed_)};
+  return callers_ = {&mixed_, &trace, context_.hooks.runtimes().read(call, mixed_)};
 }
 
 StackId CallReporter::stack_of(const Call& call) {
@@ -61,7 +61,7 @@ std::optional<StackId> CallReporter::released(const Call& call, Signature::Relea
                               (last.caller == caller || last.hook->swap);
     if (!is_passed_on && !context_.hooks.is_allocators_own_free(call.hook, caller)) {
       freeing.stack = stack_of(call);
-      callers = callers.first(std::min(callers.size(), ExaminedBlock::most_callers));
+      callers = ExaminedBlock::first_callers(callers);
       if (!call.callers->known)
         callers_of_frees_[*freeing.stack].assign(callers.begin(), callers.end());
     }

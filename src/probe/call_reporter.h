@@ -11,6 +11,7 @@ namespace heapspy {
 
 struct Callers {
   const Backtrace* trace = nullptr;
+  const Backtrace* native = nullptr;  // The same, without the frames of any script.
   RuntimeReading reading;
   std::optional<StackId> known;  // In place of the trace, for a stack that has been reported.
 };
@@ -29,7 +30,7 @@ class CallReporter {
 
   // Both are valid until the next call of either, or of the unwinder. The second adds the frames of
   // any runtime, and fills in the part of `call` that the hook knows.
-  const Callers& native_callers(const Backtrace& trace) { return callers_ = {&trace}; }
+  const Callers& native_callers(const Backtrace& trace) { return callers_ = {&trace, &trace}; }
   const Callers& callers_of_sample(const Hook& hook, SampledCall call, const Backtrace& trace);
 
   const Callers& known_callers(StackId stack) { return callers_ = {.known = stack}; }

@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <functional>
 #include <span>
 
@@ -26,6 +27,9 @@ struct FollowedBlock {
 // A block just before it is freed. All of this is valid only during the call that delivers it.
 struct ExaminedBlock {
   static constexpr std::size_t most_callers = 5;
+  static std::span<const Address> first_callers(std::span<const Address> frames) {
+    return frames.first(std::min(frames.size(), most_callers));
+  }
 
   Address address;
   std::uint64_t size = 0;  // Usable. If this is 0, the words may go on past the block's end.

@@ -50,7 +50,7 @@ HEAPSPY_MESSAGE(Block, at<1>(it.size), at<2>(it.site), at<3>(it.birth), at<4>(it
 HEAPSPY_MESSAGE(PlacedBlock, at<1>(it.address), at<2>(it.block))
 HEAPSPY_MESSAGE(ProbeStatistics, at<1>(it.dropped_events), at<2>(it.unread_stacks),
                 at<3>(it.sampling_time), at<4>(it.fast_path_time), at<5>(it.children),
-                at<6>(it.floor_time), at<7>(it.uncounted_share))
+                at<6>(it.floor_time), at<7>(it.uncounted_share), at<8>(it.silent_time))
 HEAPSPY_MESSAGE(ResidentSplit, at<1>(it.files), at<2>(it.stacks), at<3>(it.anonymous),
                 at<4>(it.shared), at<5>(it.proportional))
 HEAPSPY_MESSAGE(MemoryLimit, at<1>(it.limit), at<2>(it.used))

@@ -47,3 +47,13 @@ def test_a_leak_beside_busy_code_keeps_its_rate(start, spy):
     report = spy(target, "-d", 4, "--no-drops").report()
     assert report["watch"]["counted_share"] < 0.6 and verdicts(report, "leak") == {"lost"}
     assert total(report, "leak", "growth_bytes_per_second") == pytest.approx(400_000, rel=0.1)
+
+
+@pytest.mark.x86
+@pytest.mark.parametrize("release", ["free", "unmap"])
+def test_releases_that_no_thinning_spares_leave_the_samples_their_budget(start, spy, release):
+    target = start("busy_releases")
+    watch = spy(target, "-d", 4, "--no-drops", "--scan", "never")
+    target.ask(release)
+    report = watch.report()
+    assert total(report, "leak", "growth_bytes_per_second") == pytest.approx(400_000, rel=0.2)

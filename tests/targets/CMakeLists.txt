@@ -8,7 +8,7 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(NOT HEAPSPY_ARCH STREQUAL x86_64)
-  list(FILTER sources EXCLUDE REGEX "/(odd_entries|generated_code)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(odd_entries|generated_code|busy_releases)\\.cpp$")
 endif()
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
@@ -23,6 +23,10 @@ foreach(name plugin_a plugin_b)
   target_compile_definitions(${name} PRIVATE NAME=${name})
 endforeach()
 target_compile_options(allocator_calls PRIVATE -fsized-deallocation)
+if(TARGET busy_releases)
+  target_include_directories(busy_releases PRIVATE
+    $<TARGET_PROPERTY:heapspy_probe,INCLUDE_DIRECTORIES>)
+endif()
 
 # The rest need libraries that an emulated machine lacks.
 if(CMAKE_CROSSCOMPILING)

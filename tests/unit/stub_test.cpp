@@ -81,6 +81,22 @@ class Simulation {
   Pacer pacer_;
 };
 
+TEST(Pacer, TellsForHowLongADebtHasSilencedTheSampler) {
+  constexpr std::uint64_t second = 1'000'000'000;
+  const auto region = armed_region({.interval = {}, .max_overhead = 0.01});
+  Shared& shared = region->shared;
+  Pacer pacer(shared, shared.settings, 0);
+  for (std::uint64_t now = 0; now < 10 * second; now += second / 50) {
+    if (now == second) shared.debt_until = now + shared.settings.credit / 2;
+    if (now == 3 * second) shared.debt_until = now + shared.settings.credit + 2 * second;
+    pacer.advance(now, false);
+    if (now == 2 * second) {
+      EXPECT_EQ(pacer.silent_ticks(), 0U);
+    }
+  }
+  EXPECT_NEAR(static_cast<double>(pacer.silent_ticks()) / second, 2, 0.1);
+}
+
 TEST(Sampler, KeepsTheBudgetInEverySecondAndStaysUnbiased) {
   constexpr std::uint64_t second = 1'000'000'000;
   constexpr std::uint64_t step = 2000;

@@ -92,8 +92,7 @@ void JumpProbe::arm() {
   if (settings_.mode == stub::Mode::exact)
     shared().tracked.has_all = shared().focus.reports_frees = 1;
   if (settings_.mode == stub::Mode::budget) pacer_.emplace(shared(), settings_, stub::ticks());
-  // Under the budget, heapspy's memory is bounded more tightly.
-  trie_.emplace(shared().known_stacks, stub::KnownStacks::capacity / (pacer_ ? 8 : 1));
+  learner_.emplace(context_, shared(), settings_);
   focus_.emplace(context_, shared(), tick_clock_);
   fixed_cost_.emplace(shared(), settings_, context_.sampling.max_overhead, processor_time());
   next_cost_review_ = Deadline(cost_period);
@@ -176,7 +175,6 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
   if (record.hook >= stub_.hook_count) return;
   const Hook& hook = context_.hooks.all()[record.hook];
   const Address address(record.address);
-  last_trace_ = nullptr;
   switch (record.kind) {
     case Record::Kind::allocated:
     case Record::Kind::allocated_with_state:
@@ -205,7 +203,7 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
       const Callers* const callers = has_stack ? callers_of(delivery, hook) : nullptr;
       const auto stack = reporter_.released({hook, event_time_, record.thread_pointer, callers},
                                             {record.address, record.size});
-      if (last_trace_ != nullptr) learn_stack(delivery, callers, stack);
+      learn_stack(delivery, callers, stack);
       break;
     }
     case Record::Kind::resize_released:
@@ -234,8 +232,7 @@ void JumpProbe::handle_focus(Delivery& delivery, Seconds time) {
     if (!known.empty()) return known;
     const Registers registers = caller_registers(record);
     StackMemory stack(registers.sp(), delivery.stack());
-    const auto frames = context_.target.unwinder.unwind(registers, stack).frames();
-    return frames.first(std::min(frames.size(), ExaminedBlock::most_callers));
+    return ExaminedBlock::first_callers(context_.target.unwinder.unwind(registers, stack).frames());
   };
   listener->note(ExaminedBlock{address, record.size, time, FunctionId{record.hook},
                                delivery.state(), !delivery.stack().empty() || !known.empty(),
@@ -269,7 +266,7 @@ bool JumpProbe::extend(std::span<const Hook> hooks) {
 }
 
 void JumpProbe::follow_loader() {
-  trie_->forget_all();
+  learner_->forget_all();
   if (!attached_ || holding_still_ || stub_.hook_count != context_.hooks.all().size()) {
     context_.target.modules.refresh();
   } else if (const auto added = context_.hooks.discover(); !added.empty()) {
@@ -291,18 +288,17 @@ void JumpProbe::follow_loader() {
 const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   const Record& record = delivery.record();
   if (const std::uint32_t number = record.known_stack; number != stub::KnownStacks::unknown) {
-    return number < is_learned_.size() && is_learned_[number]
-               ? &reporter_.known_callers(StackId{number})
-               : nullptr;
+    return learner_->has_learned(number) ? &reporter_.known_callers(StackId{number}) : nullptr;
   }
   const Registers registers = caller_registers(record);
   const auto look = [&](StackMemory& stack, const MemoryReader* state,
                         Address copied_thread) -> const Callers* {
     const Backtrace& trace = context_.target.unwinder.unwind(registers, stack);
-    last_trace_ = &trace;
     if (!hook.signature.counts_references() && trace.depth > 0 && !trace.complete &&
-        !trace.crosses_signal && stub_.is_in_island(trace.frames().back()))
+        !trace.crosses_signal && stub_.is_in_island(trace.frames().back())) {
+      learner_->learn_nested(record, trace);
       return nullptr;
+    }
     if (record.kind != Record::Kind::allocated && record.kind != Record::Kind::allocated_with_state)
       return &reporter_.native_callers(trace);
     return &reporter_.callers_of_sample(hook,
@@ -338,32 +334,10 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
   return callers;
 }
 
-// A sample from under a runtime has to bring its state along each time.
 void JumpProbe::learn_stack(const Delivery& delivery, const Callers* callers,
                             std::optional<StackId> stack) {
-  if (last_trace_ == nullptr || last_trace_->depth == 0 || last_trace_->crosses_signal ||
-      (callers != nullptr && (!stack || !last_trace_->complete)))
-    return;
-  const Record& record = delivery.record();
-  const std::uint64_t size = stub::stack_size(settings_, record.sp, record.thread_pointer);
-  if (size > stub::Queue::longest_copy) return;
-  const std::span<const Address> frames = last_trace_->frames();
-  const AddressRange runtimes = context_.hooks.runtimes().code();
-  if (std::ranges::any_of(frames, [&](Address pc) { return runtimes.contains(pc); })) return;
-  learned_frames_.clear();
-  for (const Address& pc : frames) {
-    const std::optional<Rule> rule = context_.target.unwinder.simple_rule_at(pc);
-    const bool has_step = rule && rule->return_address != 0;
-    if (!has_step && &pc != &frames.back()) return;
-    learned_frames_.push_back({pc + 1, frame_rule_of(rule.value_or(Rule{}))});
-    // Some threads end with a return address of zero, where other stacks may go on.
-    if (has_step && &pc == &frames.back()) learned_frames_.push_back({});
-  }
-  const std::uint32_t number = callers != nullptr ? raw(*stack) : stub::KnownStacks::within_hook;
-  trie_->add(stub::KnownStacks::root_of(record.hook, size), learned_frames_, number);
-  if (callers == nullptr) return;
-  if (number >= is_learned_.size()) is_learned_.resize(number + 1);
-  is_learned_[number] = true;
+  if (stack && callers->native != nullptr)
+    learner_->learn(delivery.record(), *callers->native, *stack);
 }
 
 double JumpProbe::probability_of(const Record& record, const Hook& hook) const {
@@ -512,7 +486,10 @@ ProbeStatistics JumpProbe::statistics() const {
           .fast_path_time = fixed.time,
           .children = stub::load(shared().children),
           .floor_time = fixed.floor,
-          .uncounted_share = 1 - std::min(1.0, (fixed.counted_calls + 1) / (fixed.calls + 1))};
+          .uncounted_share = 1 - std::min(1.0, (fixed.counted_calls + 1) / (fixed.calls + 1)),
+          .silent_time = Seconds(pacer_ ? static_cast<double>(pacer_->silent_ticks()) /
+                                              tick_clock_.ticks_per_second()
+                                        : 0)};
 }
 
 }  // namespace heapspy

@@ -12,7 +12,7 @@
 #include "probe/jump/queue_reader.h"
 #include "probe/jump/script_hints.h"
 #include "probe/jump/stack_hints.h"
-#include "probe/jump/stack_trie.h"
+#include "probe/jump/stack_learner.h"
 #include "probe/jump/stub_focus.h"
 #include "probe/jump/tick_clock.h"
 #include "probe/probe.h"
@@ -55,7 +55,7 @@ class JumpProbe final : public Probe {
   void handle_reference(Delivery& delivery, const Hook& hook);
   double probability_of(const stub::Record& record, const Hook& hook) const;
   const Callers* callers_of(Delivery& delivery, const Hook& hook);
-  // So that the stub need not copy that stack again. `callers` is what `callers_of` has just given.
+  // `callers` is what `callers_of` has just given, and `stack` what it was reported as.
   void learn_stack(const Delivery& delivery, const Callers* callers, std::optional<StackId> stack);
   void handle_exit(const Delivery& delivery) const;
   void follow_loader();
@@ -71,7 +71,7 @@ class JumpProbe final : public Probe {
   stub::Settings settings_{};
   std::optional<QueueReader> reader_;
   std::optional<StackHints> hints_;
-  std::optional<StackTrie> trie_;
+  std::optional<StackLearner> learner_;
   std::optional<ScriptHints> script_hints_;
   std::optional<Pacer> pacer_;
   std::optional<FixedCost> fixed_cost_;
@@ -84,9 +84,6 @@ class JumpProbe final : public Probe {
   bool draining_ = false;
   bool holding_still_ = false;
 
-  const Backtrace* last_trace_ = nullptr;  // Native. Null unless the latest record was unwound.
-  std::vector<StackTrie::Frame> learned_frames_;
-  std::vector<bool> is_learned_;  // By StackId.
   Seconds event_time_{};
   std::uint64_t frees_missed_ = 0;
   std::uint64_t unread_stacks_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "probe/stub/sampler.h"
 
@@ -86,7 +87,8 @@ Pacer::Pacer(stub::Shared& shared, const stub::Settings& settings, std::uint64_t
       start_(now),
       round_start_(now),
       last_shuffle_(now),
-      period_start_(now) {
+      period_start_(now),
+      last_advance_(now) {
   stub::store(shared_.curfew.salt, random_() | 1);
 }
 
@@ -126,7 +128,15 @@ void Pacer::start_afresh(std::uint32_t context) {
   countdowns_.clear_samples(context, false);
 }
 
+void Pacer::note_silence(std::uint64_t now) {
+  // With a sixteenth of the credit left, even cold code is sampled only once in 16 MiB.
+  const std::uint64_t deep_debt = settings_.credit - settings_.credit / 16;
+  const std::uint64_t since = std::exchange(last_advance_, now);
+  if (stub::load(shared_.debt_until) >= now + deep_debt) silent_ticks_ += now - since;
+}
+
 void Pacer::advance(std::uint64_t now, bool is_aimed, bool has_curfew) {
+  note_silence(now);
   if (relearning_ && (now - last_shuffle_) / settings_.ticks_per_microsecond >= relearning_us) {
     relearning_ = false;
     stub::store(shared_.settings.quota, quota_);

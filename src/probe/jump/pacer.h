@@ -31,8 +31,11 @@ class Pacer {
   // `now` is in ticks. While a focus `is_aimed`, it is left most of the budget.
   // Under a curfew the budget is spent already, and samples get less too.
   void advance(std::uint64_t now, bool is_aimed, bool has_curfew = false);
+  // For how many ticks the debt has been so deep that hardly anything could be sampled.
+  std::uint64_t silent_ticks() const { return silent_ticks_; }
 
  private:
+  void note_silence(std::uint64_t now);
   void end_round(std::uint64_t charged, double share);
   void shuffle_contexts();
   double supply_per_round(std::uint64_t samples, std::uint64_t charged) const;
@@ -57,6 +60,8 @@ class Pacer {
   std::map<std::uint32_t, StackId> favoured_contexts_;
   std::uint64_t all_samples_ = 0;
   std::uint64_t period_start_;
+  std::uint64_t last_advance_;
+  std::uint64_t silent_ticks_ = 0;
 };
 
 }  // namespace heapspy

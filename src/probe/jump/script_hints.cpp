@@ -97,7 +97,7 @@ const Callers* ScriptHints::recall_line(std::uint64_t line) {
   if (known == lines_.end()) return nullptr;
   std::ranges::copy(known->second.frames, brief_trace_.addresses.begin());
   brief_trace_.depth = known->second.frames.size();
-  brief_callers_ = {&brief_trace_, {.collector = known->second.collector}};
+  brief_callers_ = {.trace = &brief_trace_, .reading = {.collector = known->second.collector}};
   return &brief_callers_;
 }
 

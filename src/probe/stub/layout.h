@@ -316,9 +316,11 @@ struct TrackedBlocks {
   // In a counter: the search for drops wants to know of pointers to the block.
   static constexpr std::uint8_t followed = 0x40;
 
-  // Neighbouring blocks get neighbouring counters; the high bits separate arenas.
+  // Neighbouring blocks get neighbouring counters. The high bits keep the starts of arenas well
+  // apart, since that is where each thread's busiest blocks are.
+  static constexpr int fold = 8;
   static constexpr std::uint32_t counter_of(std::uint64_t address) {
-    return (address ^ address >> 16) >> 4 & (counter_count - 1);
+    return (address ^ address >> fold) >> 4 & (counter_count - 1);
   }
 
   // Most numbers are no addresses in the heap, which this tells without a cache miss.

@@ -14,6 +14,7 @@
 #include "probe/stub/sampler.h"
 #include "probe/stub/script_context.h"
 #include "probe/stub/tracked_blocks.h"
+#include "probe/stub/trip_meter.h"
 
 namespace heapspy::stub {
 namespace {
@@ -71,8 +72,11 @@ class SlowPath {
             ? report_release(call_.resizing ? Record::Kind::resize_began : Record::Kind::freed)
             : 0;
     is_for_focus_ &= !call_.sampled && (!is_tracked || was_followed_);
-    // A sample is paid for in advance, so that other threads see the debt at once.
-    account((call_.sampled ? smallest_charge() : 0) + charge_for(copied), 0);
+    const bool only_releases = call_.countdown == nullptr && !call_.sampled && copied == 0;
+    settle(is_for_focus_   ? Payer::focus
+           : only_releases ? Payer::nobody
+                           : Payer::samples,
+           advance() + meter_.charge_for(copied));
     call_.stands_in = can_throw && wants_result();
     if (call_.stands_in) store(call_.in_flight->standing_in, thread_);
     return wants_result();
@@ -87,7 +91,7 @@ class SlowPath {
     const std::uint64_t block =
         signature_.block_from(call_.arguments, call_.result, target_memory<std::uint64_t>);
     if (signature_.counts_references()) {
-      account(charge_for(report_reference(block)), 0);
+      settle(Payer::samples, meter_.charge_for(report_reference(block)));
       return;
     }
     const bool has_failed =
@@ -95,36 +99,19 @@ class SlowPath {
     const std::uint32_t copied =
         call_.sampled && (block != 0 || has_failed) ? report_sample(block) : 0;
     if (call_.followed && block != 0) report_followed(block);
-    is_for_focus_ = call_.followed && !call_.sampled;
     if (call_.resizing) end_resize(signature_.released_old_block(call_.arguments, block));
-    account(charge_for(copied), call_.sampled ? smallest_charge() : 0);
+    settle(call_.sampled    ? Payer::samples
+           : call_.followed ? Payer::focus
+                            : Payer::nobody,
+           meter_.charge_for(copied), advance());
   }
 
  private:
   bool is_budgeted() const { return settings_.mode == Mode::budget; }
 
-  // Reading the clock is much of what a trip here costs. Where every call makes one, one trip
-  // stands for so many. The number is prime, since trips of different kinds take turns.
-  std::uint32_t trips_to_time() {
-    constexpr std::uint32_t one_in = 31;
-    if (settings_.mode != Mode::exact) return 1;
-    if (++lane_.untimed_trips < one_in) return 0;
-    lane_.untimed_trips = 0;
-    return one_in;
-  }
-  std::uint64_t start() {
-    if (start_ == 0) start_ = ticks();
-    return start_;
-  }
-
   bool wants_result() const { return call_.sampled || call_.followed || call_.resizing; }
-  std::uint64_t smallest_charge() const { return settings_.ticks_per_microsecond * 3 / 2; }
-  // A copy costs heapspy, and the caches, more than it takes here.
-  std::uint64_t charge_for(std::uint32_t copied) const {
-    constexpr std::uint32_t bytes_per_microsecond = 8192;
-    const std::uint64_t charge = settings_.ticks_per_microsecond * copied / bytes_per_microsecond;
-    return copied == 0 || charge > smallest_charge() ? charge : smallest_charge();
-  }
+  // A sample is paid for in advance, so that other threads see the debt at once.
+  std::uint64_t advance() const { return call_.sampled ? meter_.smallest_charge() : 0; }
   std::uint64_t caller_sp() const { return reinterpret_cast<std::uint64_t>(&call_ + 1); }
   std::uint32_t rest_of_page() const { return static_cast<std::uint32_t>(-caller_sp() % page); }
 
@@ -155,7 +142,7 @@ class SlowPath {
                               (call_.countdown - lane_.countdowns.data()) % Lane::contexts),
                           .countdown_seen = call_.countdown_seen,
                           .size = signature_.size_in(call_.arguments),
-                          .pressure = is_budgeted() ? pressure_on(shared_, start_) : 0,
+                          .pressure = meter_.pressure(),
                           .costly = is_budgeted() && whole_stack_size() == 0};
     // Without a gap, the countdown stays run out.
     const Decision decision =
@@ -164,7 +151,8 @@ class SlowPath {
     call_.odds.thinning = decision.thinning;
     if (is_budgeted() && signature_.obeys_curfew() && trigger.size < Curfew::small) {
       const std::uint32_t place = Curfew::place_of(call_.return_address, caller_sp());
-      call_.odds.thinning += curfew_thinning(shared_.curfew, trigger.context, place, start_);
+      call_.odds.thinning +=
+          curfew_thinning(shared_.curfew, trigger.context, place, meter_.start());
       if ((load(*call_.countdown) & Countdown::level_mask) >= Curfew::busy_level)
         store(shared_.curfew.busy_places[place], Curfew::marked);
     }
@@ -207,7 +195,7 @@ class SlowPath {
     was_followed_ = is_counted && is_followed(shared_.tracked, block);
     is_for_focus_ |= was_followed_ || (examines_all && is_counted);
     const bool is_example =
-        (was_followed_ && !signature_.resizes() && is_exemplary_free(~start())) ||
+        (was_followed_ && !signature_.resizes() && is_exemplary_free(~meter_.start())) ||
         (examines_all && load(focus_.slot_of_owner(block)) == block);
     if (!examines_all && !is_example) return;
     const FreedWords words(shared_, block, focus_.readings[call_.hook.index]);
@@ -242,8 +230,7 @@ class SlowPath {
     constexpr std::uint64_t most_pressure = 176;  // Cold contexts keep their part of the credit.
     if (settings_.mode != Mode::budget || settings_.frees_by_resizing ||
         signature_.kind != Signature::Kind::heap || signature_.size_in(call_.arguments) < large ||
-        call_.return_address - call_.island < island_size ||
-        pressure_on(shared_, start_) >= most_pressure)
+        call_.return_address - call_.island < island_size || meter_.pressure() >= most_pressure)
       return;
     if (call_.countdown == nullptr) call_.context = 0;
     call_.sampled = true;
@@ -279,7 +266,7 @@ class SlowPath {
 
   void describe_event(Record& record) {
     record.hook = call_.hook.index;
-    record.ticks = start();
+    record.ticks = meter_.start();
     record.thread_pointer = thread_;
     record.odds = call_.odds;
     record.context = call_.context % Lane::contexts;
@@ -407,14 +394,14 @@ class SlowPath {
     return 1;
   }
 
-  bool can_afford_stack() const {
+  bool can_afford_stack() {
     constexpr std::uint64_t most_pressure = 208;
-    return settings_.mode != Mode::budget || pressure_on(shared_, start_) < most_pressure;
+    return meter_.pressure() < most_pressure;
   }
 
   std::uint32_t report_release(Record::Kind kind) {
-    const bool is_wanted =
-        settings_.wants_free_stacks || (kind == Record::Kind::freed && is_exemplary_free(start()));
+    const bool is_wanted = settings_.wants_free_stacks ||
+                           (kind == Record::Kind::freed && is_exemplary_free(meter_.start()));
     const std::uint32_t copied =
         is_wanted && signature_.kind == Signature::Kind::heap && can_afford_stack()
             ? report_with_stack(kind, false, [this](Record& record) { describe_release(record); })
@@ -428,7 +415,7 @@ class SlowPath {
     if (signature_.pointer != 0) {
       std::uint64_t object = call_.arguments[signature_.pointer - 1];
       if (signature_.result == Signature::Result::indirect) object = object_behind(object);
-      account(charge_for(report_reference(object)), 0);
+      settle(Payer::samples, meter_.charge_for(report_reference(object)));
       return false;
     }
     return call_.sampled || signature_.kind != Signature::Kind::birth;
@@ -443,8 +430,7 @@ class SlowPath {
     if (pointer == 0) return 0;
     if (pointer % sizeof object == 0 && pointer - caller_sp() < rest_of_page())
       return target_memory<std::uint64_t>(pointer);
-    const bool can_afford =
-        settings_.mode != Mode::budget || pressure_on(shared_, start_) < whole_credit;
+    const bool can_afford = meter_.pressure() < whole_credit;
     const auto copied =
         can_afford ? copy_carefully(shared_, &object, pointer, sizeof object) : std::nullopt;
     if (!copied) {
@@ -479,26 +465,8 @@ class SlowPath {
     return copied;
   }
 
-  // Charges the time since the start, or `at_least`, less what was `prepaid`.
-  void account(std::uint64_t at_least, std::uint64_t prepaid) {
-    if (trips_ == 0 && writer_.waiting_since() == 0) return;
-    const std::uint64_t now = ticks();
-    const std::uint64_t end_of_work = writer_.waiting_since() != 0 ? writer_.waiting_since() : now;
-    // Anything much longer is the scheduler's doing, or a signal handler's.
-    const std::uint64_t worked =
-        std::min(end_of_work - start_, settings_.ticks_per_microsecond * 100);
-    // The focus's calls are so short that the way here and back counts too.
-    const std::uint64_t spent = trips_ * worked +
-                                std::min(now - end_of_work, 2 * settings_.longest_wait) +
-                                (is_for_focus_ ? settings_.ticks_per_microsecond / 32 : 0);
-    lane_.ticks_spent += spent;
-    if (is_for_focus_) return charge_focus(focus_, now, spent);
-    // A thread that has waited may then wait far longer for a processor. Charging that as well
-    // would stop all sampling for up to a minute.
-    const std::uint64_t owed =
-        std::min(spent, settings_.ticks_per_microsecond * 100 + settings_.longest_wait_for_sample);
-    const std::uint64_t due = owed > at_least ? owed : at_least;
-    if (due > prepaid) charge(shared_, now, due - prepaid);
+  void settle(Payer payer, std::uint64_t at_least, std::uint64_t prepaid = 0) {
+    meter_.settle(payer, writer_.waiting_since(), at_least, prepaid);
   }
 
   const std::uint64_t thread_ = thread_pointer();
@@ -509,8 +477,7 @@ class SlowPath {
   QueueWriter writer_;
   Lane& lane_;
   Focus& focus_ = shared_.focus;
-  const std::uint32_t trips_ = trips_to_time();  // For which this one is timed.
-  std::uint64_t start_ = trips_ != 0 ? ticks() : 0;
+  TripMeter meter_{shared_, lane_};
   bool is_for_focus_ = false;  // Without the focus, this call would not have come here.
   bool was_followed_ = false;
 };

@@ -212,7 +212,7 @@ class HookWriter {
   // thread has ordered it after the store.
   void look_up_pointer(std::uint64_t table) {
     const Register pointer = argument(signature_.pointer);
-    out_.compute(exclusive_or, x16, pointer, pointer, Shift::right, 16);
+    out_.compute(exclusive_or, x16, pointer, pointer, Shift::right, stub::TrackedBlocks::fold);
     out_.extract_bits(x16, x16, 4, stub::floor_log2(stub::TrackedBlocks::counter_count));
     point_into_region(x17, table);
     out_.compute(add, x17, x17, x16);

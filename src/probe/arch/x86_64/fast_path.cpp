@@ -225,7 +225,7 @@ class HookWriter {
   x86::Operand look_up_pointer(std::uint64_t table) {
     const auto eax = reg(ZYDIS_REGISTER_EAX);
     out_.mov(reg(rax), argument(signature_.pointer));
-    out_.op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(16));
+    out_.op(ZYDIS_MNEMONIC_SHR, reg(rax), imm(stub::TrackedBlocks::fold));
     out_.op(ZYDIS_MNEMONIC_XOR, reg(rax), argument(signature_.pointer));
     out_.op(ZYDIS_MNEMONIC_SHR, eax, imm(4));
     out_.op(ZYDIS_MNEMONIC_AND, eax, imm(stub::TrackedBlocks::counter_count - 1));

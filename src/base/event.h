@@ -115,6 +115,8 @@ class EventSink {
   virtual ~EventSink() = default;
   // `time` counts from the start of the watch.
   virtual void accept(Seconds time, const Event& event) = 0;
+  // A hint that an event about this block comes soon, so that its record can be loaded meanwhile.
+  virtual void expect(Address /*block*/) const {}
 };
 
 }  // namespace heapspy

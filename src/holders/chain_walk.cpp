@@ -6,6 +6,8 @@
 
 namespace heapspy {
 
+static_assert(LongChains::unknown == absent);
+
 bool TypedWalk::continues_chain(const Job& job) const {
   return running_ && (job.task == Task::object || job.task == Task::node) &&
          std::tie(job.type, job.task, job.count, job.claim, job.context) ==
@@ -18,9 +20,12 @@ bool TypedWalk::continues_chain(const Job& job) const {
 // Each node gets the claim that its predecessor would have given it.
 bool TypedWalk::put_off_chain(const Job& first) {
   const AddressRange block = index_.contents(first.node, first.address);
-  const LongChains::Link link{block.size(), last_pointer_ - running_.value().address};
+  // glibc may give a block 16 bytes more.
+  constexpr std::uint64_t slack = 16;
+  const LongChains::Link link{block.size() - std::min(block.size(), slack), block.size() + slack,
+                              last_pointer_ - running_.value().address};
   if (block.start != first.address || link.offset >= block.size() || link.offset % word_size != 0 ||
-      !chains_.knows(link))
+      !chains_.knows(link, block.size()))
     return false;
   const auto pattern = static_cast<std::uint32_t>(chain_patterns_.size());
   chain_patterns_.push_back(first);

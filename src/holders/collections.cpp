@@ -63,6 +63,19 @@ class CollectionFinder {
     std::uint32_t field;
   };
 
+  struct Tally {
+    std::uint32_t edges = 0;
+    std::uint32_t onward = 0;
+    std::uint32_t back = 0;
+    bool is_declared = false;
+  };
+  struct Sample {
+    Node target;
+    Node source;
+    std::uint64_t place;
+    Tally* tally;
+  };
+
   bool may_be_member(Node node) const {
     const KindFacts& facts = graph_.kind_of(node);
     return graph_[node].first_edge != absent && graph_[node].kind != BlockKind::none &&
@@ -90,19 +103,39 @@ class CollectionFinder {
       progress_("finding the collections", static_cast<double>(node) / graph_.size());
   }
 
+  // As `next_by` for each sample. Pools of objects point to each other from hundreds of places, so
+  // each target's edges are gone through only once.
+  void follow_on(std::vector<Sample> samples) const {
+    std::ranges::sort(samples, {}, &Sample::target);
+    absl::flat_hash_map<std::uint64_t, Node> nexts;
+    for (auto first = samples.begin(); first != samples.end();) {
+      const Node target = first->target;
+      const std::span group(
+          first, std::ranges::upper_bound(first, samples.end(), target, {}, &Sample::target));
+      first += std::ssize(group);
+      nexts.clear();
+      for (const Sample& sample : group) nexts[sample.place] = absent;
+      for_each_part(graph_, target, [&](Node part) {
+        graph_.for_each_edge(part, [&](const Edge& own) {
+          const auto next = nexts.find(place_of(graph_, own));
+          if (next != nexts.end() && are_alike(graph_, target, own)) next->second = own.to;
+        });
+      });
+      for (const Sample& sample : group) {
+        if (const Node next = nexts[sample.place]; next != absent)
+          ++(next == sample.source ? sample.tally->back : sample.tally->onward);
+      }
+    }
+  }
+
   // A link is a field that is declared to point to its own structure, or else a place from which a
   // fifth of the targets point on. One that only points back, as
   // between peers, joins no collection. A sample of each kind is enough.
   void find_links() {
     constexpr std::uint32_t sampled = 4096;
     constexpr std::uint32_t enough = 512;
-    struct Tally {
-      std::uint32_t edges = 0;
-      std::uint32_t onward = 0;
-      std::uint32_t back = 0;
-      bool is_declared = false;
-    };
     std::map<Link, Tally> tallies;
+    std::vector<Sample> samples;
     std::vector<std::uint32_t> seen;
     for (Node node = 0; node < graph_.size(); ++node) {
       check_in(node);
@@ -115,13 +148,12 @@ class CollectionFinder {
         Tally& tally = tallies[{kind, place_of(graph_, edge)}];
         if (tally.edges == enough) return;
         ++tally.edges;
-        const std::optional<Node> next = next_by(graph_, edge);
-        tally.onward += next && *next != node ? 1 : 0;
-        tally.back += next == node ? 1 : 0;
+        samples.push_back({edge.to, node, place_of(graph_, edge), &tally});
         tally.is_declared |= edge.hold == Hold::raw && graph_.step(edge.route).owner != nullptr &&
                              graph_.kind_of(node).is_object;
       });
     }
+    follow_on(std::move(samples));
     has_links_.resize(seen.size());
     std::map<BlockKind, std::uint8_t> named;
     for (const auto& [link, tally] : tallies) {
@@ -326,11 +358,11 @@ bool are_alike(const HeapGraph& graph, Node source, const Edge& edge) {
 }
 
 std::optional<Node> next_by(const HeapGraph& graph, const Edge& edge) {
+  const std::uint64_t place = place_of(graph, edge);
   std::optional<Node> next;
   for_each_part(graph, edge.to, [&](Node part) {
     graph.for_each_edge(part, [&](const Edge& own) {
-      if (place_of(graph, own) == place_of(graph, edge) && are_alike(graph, edge.to, own))
-        next = own.to;
+      if (place_of(graph, own) == place && are_alike(graph, edge.to, own)) next = own.to;
     });
   });
   return next;

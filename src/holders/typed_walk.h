@@ -6,10 +6,10 @@
 
 #include "holders/graph_types.h"
 #include "holders/guessed_roots.h"
-#include "holders/long_chains.h"
 #include "holders/open_pointers.h"
 #include "holders/work_queue.h"
 #include "scan/block_types.h"
+#include "scan/long_chains.h"
 #include "types/program_types.h"
 
 namespace heapspy {

@@ -25,6 +25,7 @@ class BlockTable {
   std::optional<Block> put(Address address, const Block& block);
   std::optional<Block> take(Address address);
   std::optional<Block> find(Address address) const;
+  void prefetch(Address address) const { shards_[shard_index(address)].prefetch(address); }
   std::size_t size() const { return size_; }
 
   template <typename Visit>

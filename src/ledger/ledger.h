@@ -68,6 +68,7 @@ class Ledger final : public EventSink {
     const auto found = site_of_.find(stack);
     return found != site_of_.end() ? std::optional(found->second) : std::nullopt;
   }
+  void expect(Address block) const override { blocks_.prefetch(block); }
   std::optional<Block> heap_block_at(Address address) const { return blocks_.find(address); }
   const std::map<Address, Collections>& collections() const { return collections_; }
   const MappingTable& mappings() const { return mappings_; }

@@ -66,7 +66,8 @@ bool try_to_walk(Heap& heap, std::vector<Extent>& extents, std::span<const Track
   if (broken != 0) return false;
   add_others_below(everywhere.end);
   for (const Heap::Part& part : heap.parts)
-    std::ranges::copy(part.walker->finish(heap.index), std::back_inserter(heap.list_heads));
+    std::ranges::copy(part.walker->finish(heap.index, progress),
+                      std::back_inserter(heap.list_heads));
   std::ranges::copy(heap.records, std::back_inserter(ranges));
   heap.not_roots = RangeSet(std::move(ranges)).without(RangeSet(std::move(gaps)));
   return true;

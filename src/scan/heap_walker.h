@@ -19,6 +19,7 @@ struct PointerRules {
   Address reveal_link(Address place, std::uint64_t link) const {
     return Address(link ^ place.value() >> link_shift);
   }
+  bool operator==(const PointerRules&) const = default;
 };
 
 // Knows one allocator's heap in one process. A scan walks each extent in order, and then finishes.
@@ -43,7 +44,7 @@ class HeapWalker {
                     const Progress& progress) = 0;
   // Marks cached blocks, which look as if they were in use, as free. Returns the heads of the lists
   // that its records hold, in case one could not be followed.
-  virtual std::vector<Address> finish(BlockIndex& index) = 0;
+  virtual std::vector<Address> finish(BlockIndex& index, const ScanProgress& progress) = 0;
   // For a word that points to a header: whether it now links two pieces of free memory. What the
   // window holds may spare reading.
   virtual bool is_free_link(Address /*where*/, MemoryWindow& /*window*/) const { return false; }

@@ -159,6 +159,7 @@ class Watch final : public WatchSource, public EventSink {
     scanner_.note(event);
     if (!is_ledger_closed_) live_.accept(time, event);
   }
+  void expect(Address block) const override { observed_.ledger.expect(block); }
 
  private:
   bool has_stub() const { return options_.breakpoints == Breakpoints::jump; }

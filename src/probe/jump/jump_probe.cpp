@@ -161,6 +161,7 @@ void JumpProbe::drain() {
     const auto age = static_cast<std::int64_t>(ticks_now - delivery.record().ticks);
     const Seconds time = now - Seconds(static_cast<double>(age) * seconds_per_tick);
     event_time_ = std::max(event_time_, std::min(time, now));
+    context_.events.expect(delivery.address_ahead());
     handle(delivery, time);
   });
   if (const std::uint64_t missed = dropped_frees + reader_->lost(); missed != frees_missed_) {

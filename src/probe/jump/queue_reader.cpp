@@ -11,6 +11,8 @@ namespace {
 using stub::Queue;
 using stub::Record;
 
+constexpr std::uint32_t look_ahead = 8;  // In records.
+
 std::uint32_t vacant_after(std::uint32_t index) {
   return Queue::state_of(index + Queue::capacity, Record::vacant);
 }
@@ -21,7 +23,8 @@ Delivery::Delivery(Queue& queue, std::uint32_t index, Record::Phase phase)
     : slot_(queue.records.at(index % Queue::capacity)),
       index_(index),
       phase_(phase),
-      record_(slot_) {
+      record_(slot_),
+      address_ahead_(stub::load(queue.records.at((index + look_ahead) % Queue::capacity).address)) {
   // From here on the compiler may not go back to the shared record.
   asm volatile("" : : "r"(&record_) : "memory");
   const ByteView rest =
@@ -79,7 +82,7 @@ void QueueReader::drain(Handler handle) {
   }
   revisit_unfinished(head, handle);
   while (next_.index != head.index) {
-    __builtin_prefetch(&queue_.records.at((next_.index + 8) % Queue::capacity));
+    __builtin_prefetch(&queue_.records.at((next_.index + 2 * look_ahead) % Queue::capacity));
     if (const auto end = deliver(next_.index, handle)) {
       next_.offset = *end;
     } else if (unfinished_.size() < Queue::capacity) {

@@ -22,6 +22,9 @@ class Delivery {
   bool was_to_wait() const { return phase_ != stub::Record::ready; }
   bool thread_waits() const { return phase_ == stub::Record::waiting; }
 
+  // The address in a record that comes a little later. It may be stale, or anything at all.
+  Address address_ahead() const { return address_ahead_; }
+
   // Lets a waiting thread go on. False if it had gone on already, so that what was read from its
   // live stack cannot be trusted.
   bool release_thread();
@@ -36,6 +39,7 @@ class Delivery {
   stub::Record record_;
   ByteView stack_;
   ByteView state_;
+  Address address_ahead_;
 };
 
 // heapspy's end of the queue. A writer may be held up, for ever, between reserving a record and

@@ -9,6 +9,19 @@ namespace {
 
 constexpr std::size_t small_cache_bins = 64;
 
+// Brent's test.
+template <typename Member>
+bool closes_cycle(const std::vector<Member>& list, Member next) {
+  return !list.empty() && next == list[std::bit_floor(list.size()) - 1];
+}
+
+void add_cells(const std::vector<Address>& blocks, const BlockIndex& index,
+               GlibcCaches::Cells& cells) {
+  for (const Address block : blocks) {
+    if (const auto cell = index.block_at(block)) cells.push_back(*cell);
+  }
+}
+
 }  // namespace
 
 // A count for each bin, and then the head of each bin's list.
@@ -70,7 +83,7 @@ void GlibcCaches::note_if_like_a_cache(Address block, std::uint64_t chunk_size,
 
 // A list of chunks of such sizes that ends properly. Its links point `link_bias` before the blocks.
 std::optional<GlibcCaches::Blocks> GlibcCaches::follow(Address block, std::uint64_t link_bias,
-                                                       Sizes sizes) const {
+                                                       Sizes sizes, Leap leap) const {
   MachineWord link = 0;
   const auto visit = [&](Address next) {
     const auto words = next.value() % chunk_header == 0 && heap_.contains(next)
@@ -84,12 +97,16 @@ std::optional<GlibcCaches::Blocks> GlibcCaches::follow(Address block, std::uint6
   };
   Blocks blocks;
   for (bool is_chunk = visit(block); is_chunk;) {
-    // Brent's test for a cycle.
-    if (!blocks.empty() && block == blocks[std::bit_floor(blocks.size()) - 1]) break;
+    if (closes_cycle(blocks, block)) break;
     blocks.push_back(block);
     const Address revealed = glibc_rules.reveal_link(block, link);
     if (link == 0 || !revealed) return blocks;
-    is_chunk = visit(revealed + link_bias) || visit(Address(link) + link_bias);
+    const bool is_mixed = visit(revealed + link_bias);
+    is_chunk = is_mixed || visit(Address(link) + link_bias);
+    if (!is_chunk) break;
+    PointerRules rules{.header_bytes = link_bias};
+    if (is_mixed) rules.link_shift = glibc_rules.link_shift;
+    if (const Address later = leap(block, rules); later != block) is_chunk = visit(later);
   }
   return std::nullopt;
 }
@@ -103,7 +120,8 @@ std::optional<GlibcCaches::Blocks> GlibcCaches::in_bin(const Candidate& cache,
     const Address head = layout.head(bins, bin);
     if (!head) return Blocks();
     if (!heap_.contains(head)) break;
-    auto list = follow(head, 0, Layout::sizes_in(bin));
+    auto list = follow(head, 0, Layout::sizes_in(bin),
+                       [](Address block, const PointerRules& /*rules*/) { return block; });
     if (list && list->size() == layout.chunks_in(bins, bin)) return list;
   }
   return std::nullopt;
@@ -122,18 +140,47 @@ GlibcCaches::Blocks GlibcCaches::in_cache(const Candidate& cache) const {
   return all;
 }
 
-std::vector<Address> GlibcCaches::cached_blocks(const std::vector<Address>& fast_bins) const {
-  Blocks all;
-  for (const Candidate& cache : candidates_) std::ranges::copy(in_cache(cache), back_inserter(all));
+// A fast bin has no limit. After a large table has been freed, it has millions of chunks.
+std::optional<GlibcCaches::Cells> GlibcCaches::in_fast_bin(Address bin, const BlockIndex& index,
+                                                           LongChains& chains) const {
+  constexpr std::uint64_t largest_fast_block = 22 * word_size;
+  const Address chunk = image_.read_pointer(bin);
+  if (!heap_.contains(chunk)) return Cells();
+  const std::uint64_t size = image_.read_pointer(chunk + word_size).value() & ~chunk_flags;
+  Cells cells;
+  const auto leap = [&](Address block, const PointerRules& rules) {
+    chains.note_read();
+    if (size - word_size > largest_fast_block ||
+        !chains.knows({.most_size = largest_fast_block, .rules = rules}, size - word_size))
+      return block;
+    const std::optional<BlockIndex::Cell> first = index.block_at(block);
+    if (!first) return block;
+    BlockIndex::Cell cell = *first;
+    for (; chains.next(cell) != LongChains::unknown; cell = chains.next(cell)) {
+      if (closes_cycle(cells, cell)) return Address();
+      cells.push_back(cell);
+    }
+    return index.contents(cell).start;
+  };
+  const auto blocks = follow(chunk + chunk_header, chunk_header, {size, size}, leap);
+  if (!blocks) return std::nullopt;
+  add_cells(*blocks, index, cells);
+  return cells;
+}
+
+GlibcCaches::Cells GlibcCaches::cached_cells(const std::vector<Address>& fast_bins,
+                                             const BlockIndex& index,
+                                             const ScanProgress& progress) const {
+  Cells all;
+  for (const Candidate& cache : candidates_) add_cells(in_cache(cache), index, all);
+  LongChains chains(image_, index, progress);
   for (const Address bin : fast_bins) {
     for (int attempt = 0; attempt < attempts(); ++attempt) {
-      const Address chunk = image_.read_pointer(bin);
-      if (!heap_.contains(chunk)) break;
-      const std::uint64_t size = image_.read_pointer(chunk + word_size).value() & ~chunk_flags;
-      const auto list = follow(chunk + chunk_header, chunk_header, {size, size});
-      if (!list) continue;
-      all.insert(all.end(), list->begin(), list->end());
-      break;
+      if (const auto cells = in_fast_bin(bin, index, chains)) {
+        all.insert(all.end(), cells->begin(), cells->end());
+        break;
+      }
+      chains.forget();
     }
   }
   return all;

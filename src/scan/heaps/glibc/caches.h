@@ -1,10 +1,13 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <optional>
 #include <vector>
 
 #include "scan/heap_walker.h"
 #include "scan/heaps/glibc/arenas.h"
+#include "scan/long_chains.h"
 #include "scan/memory_window.h"
 
 namespace heapspy {
@@ -19,7 +22,9 @@ class GlibcCaches {
 
   // A thread's cache is itself a chunk, so each one that is walked has to be offered.
   void note_if_like_a_cache(Address block, std::uint64_t chunk_size, MemoryWindow& window);
-  std::vector<Address> cached_blocks(const std::vector<Address>& fast_bins) const;
+  using Cells = std::vector<BlockIndex::Cell>;
+  Cells cached_cells(const std::vector<Address>& fast_bins, const BlockIndex& index,
+                     const ScanProgress& progress) const;
 
  private:
   using Blocks = std::vector<Address>;
@@ -33,7 +38,12 @@ class GlibcCaches {
     const Layout* layout;
   };
 
-  std::optional<Blocks> follow(Address block, std::uint64_t link_bias, Sizes sizes) const;
+  // Given a chunk of a list, and how it links to the next, returns the same or a later one.
+  using Leap = absl::FunctionRef<Address(Address block, const PointerRules& rules)>;
+
+  std::optional<Blocks> follow(Address block, std::uint64_t link_bias, Sizes sizes,
+                               Leap leap) const;
+  std::optional<Cells> in_fast_bin(Address bin, const BlockIndex& index, LongChains& chains) const;
   std::optional<Blocks> in_bin(const Candidate& cache, std::size_t bin) const;
   Blocks in_cache(const Candidate& cache) const;
   // A list that is being changed may well be whole at the next look.

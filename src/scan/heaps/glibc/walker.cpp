@@ -159,10 +159,9 @@ class GlibcWalker final : public HeapWalker {
     return false;
   }
 
-  std::vector<Address> finish(BlockIndex& index) override {
-    for (const Address block : caches_.cached_blocks(arenas_.fast_bins)) {
-      if (const auto cell = index.block_at(block)) index.set_state(*cell, CellState::free);
-    }
+  std::vector<Address> finish(BlockIndex& index, const ScanProgress& progress) override {
+    for (const BlockIndex::Cell cell : caches_.cached_cells(arenas_.fast_bins, index, progress))
+      index.set_state(cell, CellState::free);
     std::vector<Address> heads = arenas_.fast_bins;
     for (Address& head : heads) head = image_.read_pointer(head);
     return heads;

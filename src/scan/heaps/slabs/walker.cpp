@@ -49,7 +49,7 @@ class SlabWalker final : public HeapWalker {
     return true;
   }
 
-  std::vector<Address> finish(BlockIndex& index) override {
+  std::vector<Address> finish(BlockIndex& index, const ScanProgress& /*progress*/) override {
     for (const Address block : heap_.cached) {
       if (const auto cell = index.block_at(block)) index.set_state(*cell, CellState::free);
     }

@@ -1,4 +1,4 @@
-#include "holders/long_chains.h"
+#include "scan/long_chains.h"
 
 #include <algorithm>
 #include <memory>
@@ -8,11 +8,12 @@
 
 namespace heapspy {
 
-bool LongChains::knows(Link link) {
+bool LongChains::knows(const Link& link, std::uint64_t size) {
   // A pass takes about as long for this many bytes as one small read does.
   constexpr std::uint64_t bytes_for_each_read = 4096;
   constexpr std::uint64_t fewest_reads = 1024;
-  if (!next_.empty() && link.offset == link_.offset && fits(link.block_size)) return true;
+  if (!next_.empty() && link.offset == link_.offset && link.rules == link_.rules && fits(size))
+    return true;
   if (reads_ < fewest_reads) return false;
   if (occupied_bytes_ == 0) occupied_bytes_ = image_.occupied.bytes_in(everywhere);
   if (reads_ < occupied_bytes_ / bytes_for_each_read) return false;
@@ -29,7 +30,7 @@ void LongChains::read_links() {
     MemoryWindow window;
     std::vector<std::pair<Cell, Address>> links;
   };
-  next_.assign(index_.size(), absent);
+  next_.assign(index_.size(), unknown);
   const auto read = [this](Reader& reader, AddressRange piece) {
     constexpr std::size_t ahead = 16;
     auto& [window, links] = reader;
@@ -39,7 +40,8 @@ void LongChains::read_links() {
       const Address place = contents.start + link_.offset;
       if (is_block(index_.state(cell)) && fits(contents.size()) && piece.contains(place) &&
           (reader.window.holds(place, word_size) || image_.occupied.contains(place)))
-        reader.links.emplace_back(cell, reader.window.word(place));
+        reader.links.emplace_back(cell, link_.rules.reveal_link(place, reader.window.word(place)) +
+                                            link_.rules.header_bytes);
     });
     for (std::size_t each = 0; each < links.size(); ++each) {
       index_.prefetch(links[std::min(each + ahead, links.size() - 1)].second);

@@ -149,7 +149,7 @@ HEAPSPY_MESSAGE(Holdings, at<1>(it.typed_bytes), at<2>(it.types), at<3>(it.untyp
                 at<4>(it.holders), at<5>(it.tree), at<6>(it.opaque_fields), at<7>(it.cycles),
                 at<8>(it.sites), at<9>(it.places), at<10>(it.untyped_module),
                 at<11>(it.untyped_build_id), at<12>(it.notices), at<13>(it.has_holders),
-                at<14>(it.labels), at<15>(it.grown), at<16>(it.copied))
+                at<14>(it.labels), at<15>(it.grown), at<16>(it.copied), at<17>(it.others_bytes))
 HEAPSPY_MESSAGE(FirstCount, at<1>(it.walked_at), at<2>(it.lost_by_class))
 HEAPSPY_MESSAGE(FullestHolder, at<1>(it.path), at<2>(it.bytes), at<3>(it.scanned_at))
 HEAPSPY_MESSAGE(Pool, at<1>(it.slot_sizes), at<2>(it.alloc), at<3>(it.free),

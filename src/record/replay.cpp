@@ -274,6 +274,8 @@ void Replay::take(WatchNotes notes) {
       notes.scan->lost_by_class[size_class_of(std::min<std::uint64_t>(group.size, 1ULL << 62))] +=
           group.size * group.blocks;
   }
+  if (notes.scan && notes.holdings.others_bytes > 0)
+    notes.scan->others_bytes = static_cast<double>(std::exchange(notes.holdings.others_bytes, 0));
   const auto are_classes = [](const BytesByClass& bytes) {
     return bytes.empty() || bytes.rbegin()->first < HeapCensus().in_use_by_class.size();
   };

@@ -40,3 +40,17 @@ def test_a_scattered_list_on_slabs(start, scan):
     target = start("ordinary_heap", "sorted", BLOCKS, env=allocators.JEMALLOC.env)
     found = scan(target, "--jobs", 4)
     assert found["lost_blocks"] == 0 and found["holders"][0]["entries"] == BLOCKS
+
+
+@pytest.mark.parametrize("options", [[], ["--scan-stopped", "--max-pause", "30s"]], ids=str)
+def test_long_fast_bins_are_free_memory(start, scan, options):
+    found = scan(start("freed_table", BLOCKS, 50), *options)
+    assert found["lost_blocks"] == 50
+    assert 0 <= found["in_use_blocks"] - (BLOCKS // 4 + 50) <= 5
+
+
+def test_a_long_fast_bin_with_a_cycle_makes_up_no_loss(start, scan):
+    found = scan(start("freed_table", BLOCKS, 50, "twice"))
+    assert found["lost_blocks"] == 50
+    # Only that bin's chunks pass for blocks.
+    assert found["in_use_blocks"] == pytest.approx(BLOCKS // 2, rel=0.02)

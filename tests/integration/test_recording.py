@@ -378,3 +378,8 @@ def test_the_documents_have_every_field_that_the_code_can_write():
     lists = [set(re.findall(r"FIELD\((\w+)", part)) for part in code.split("\nPART(")[1:]]
     lists[-1] |= {"format", "version", "warnings", "notices"}
     assert sorted(map(sorted, lists)) == sorted(map(sorted, parts))
+
+
+def test_shared_pages_count_in_proportion_in_a_recording_that_has_them_among_its_holders():
+    scan = report_on(SAMPLE.with_name("recording-1-forked.rec"))["processes"][0]["scan"]
+    assert scan["proportional_bytes"] == 13_923_777

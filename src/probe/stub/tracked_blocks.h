@@ -59,13 +59,19 @@ inline void follow(TrackedBlocks& tracked, std::uint64_t address) {
     if (load(region) == 0) store(region, 1);
   }
   track(tracked, address);
-  __atomic_fetch_or(&tracked.counters[TrackedBlocks::counter_of(address)], TrackedBlocks::followed,
-                    __ATOMIC_SEQ_CST);
+  std::uint8_t& counter = tracked.counters[TrackedBlocks::counter_of(address)];
+  // With nothing else in the counter, the thread need not wait for its cache line.
+  if (load(tracked.has_all) != 0) return store(counter, TrackedBlocks::followed);
+  __atomic_fetch_or(&counter, TrackedBlocks::followed, __ATOMIC_SEQ_CST);
 }
 
 // True if heapspy has to hear that this block is freed.
 inline bool untrack(TrackedBlocks& tracked, std::uint64_t address) {
   std::uint8_t& counter = tracked.counters[TrackedBlocks::counter_of(address)];
+  if (load(tracked.has_all) != 0) {
+    if (load(counter) != 0) store(counter, 0);
+    return true;
+  }
   const bool is_counted =
       (load(counter) & ~(TrackedBlocks::report_all | TrackedBlocks::followed)) != 0;
   std::uint64_t* const entry = is_counted ? find_entry(tracked, address) : nullptr;

@@ -1,11 +1,14 @@
-"""Holds about so many objects, 10 million by default, for a benchmark of the census."""
+"""Holds about so many objects, 10 million by default, for a benchmark of the census. A second
+argument lengthens each session's name by so many bytes."""
 
 import sys
+
+PADDING = "." * int(sys.argv[2]) if len(sys.argv) > 2 else ""
 
 
 class Session:
     def __init__(self, number):
-        self.name = f"session {number}"
+        self.name = f"session {number}" + PADDING
         self.events = [number + 0.5]
         self.options = {"owner": (number + 1000, self.name)}
 

@@ -12,6 +12,14 @@
 
 namespace heapspy {
 
+// Knows which of a runtime's code objects have been read, and not freed since.
+class CodeLog {
+ public:
+  virtual ~CodeLog() = default;
+  // If it says yes, the caller has to read that code before its thread goes on.
+  virtual bool take_if_unread(Address code) = 0;
+};
+
 // A sampled call of an allocator, just after it has returned.
 struct SampledCall {
   const MemoryReader* memory = nullptr;
@@ -27,8 +35,9 @@ struct SampledCall {
   std::uint64_t size = 0;
   bool is_mapping = false;
   Address thread_pointer;
-  Address copied_thread;            // The first of the runtime's threads in a copy.
-  bool waits_for_new_code = false;  // So a copy has only code that has been read already.
+  Address copied_thread;  // The first of the runtime's threads in a copy.
+  // Null unless threads wait in new code, so that a copy has only code that has been read already.
+  CodeLog* code_log = nullptr;
 };
 
 // What a runtime makes of such a call.

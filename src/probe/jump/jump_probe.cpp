@@ -302,17 +302,18 @@ const Callers* JumpProbe::callers_of(Delivery& delivery, const Hook& hook) {
     }
     if (record.kind != Record::Kind::allocated && record.kind != Record::Kind::allocated_with_state)
       return &reporter_.native_callers(trace);
-    return &reporter_.callers_of_sample(hook,
-                                        {.memory = &context_.target.process,
-                                         .state = state,
-                                         .caller = registers,
-                                         .old_block = Address(record.other),
-                                         .new_block = Address(record.address),
-                                         .size = record.size,
-                                         .thread_pointer = Address(record.thread_pointer),
-                                         .copied_thread = copied_thread,
-                                         .waits_for_new_code = settings_.waits_for_new_code},
-                                        trace);
+    return &reporter_.callers_of_sample(
+        hook,
+        {.memory = &context_.target.process,
+         .state = state,
+         .caller = registers,
+         .old_block = Address(record.other),
+         .new_block = Address(record.address),
+         .size = record.size,
+         .thread_pointer = Address(record.thread_pointer),
+         .copied_thread = copied_thread,
+         .code_log = settings_.waits_for_new_code ? &*script_hints_ : nullptr},
+        trace);
   };
   if (delivery.thread_waits()) {
     StackMemory live(context_.target.process);

@@ -101,6 +101,12 @@ const Callers* ScriptHints::recall_line(std::uint64_t line) {
   return &brief_callers_;
 }
 
+bool ScriptHints::take_if_unread(Address code) {
+  std::uint64_t* const slot = shared_.seen_code.find(code.value());
+  return slot == nullptr ||
+         stub::replace(*slot, code.value() | stub::SeenCode::unread, code.value());
+}
+
 void ScriptHints::learn_threads(const Delivery& delivery, const RuntimeReading& reading) {
   using stub::ThreadPlaces;
   const stub::Record& record = delivery.record();

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <span>
 #include <vector>
 
-#include <map>
-#include <set>
 #include "probe/call_reporter.h"
 #include "probe/jump/queue_reader.h"
 #include "runtime/runtimes.h"
@@ -27,7 +27,7 @@ class CopiedState final : public MemoryReader {
 
 // Tells the stub about the target's runtimes: where their code is, how to copy their threads, and
 // which words tell their lines apart.
-class ScriptHints {
+class ScriptHints final : public CodeLog {
  public:
   ScriptHints(Target& target, stub::Shared& shared) : target_(target), shared_(shared) {}
 
@@ -40,6 +40,7 @@ class ScriptHints {
   void learn_line(const Delivery& delivery, const Callers& callers);
   // For a brief sample: its frames up to the script's line. Valid until the next call.
   const Callers* recall_line(std::uint64_t line);
+  bool take_if_unread(Address code) override;
 
  private:
   struct Line {

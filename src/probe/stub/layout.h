@@ -209,10 +209,33 @@ struct ListedThreads {
 
 // The code objects of a runtime for which a sample has waited, until they are freed.
 struct SeenCode {
-  std::array<std::uint64_t, 4096> addresses;
+  static constexpr std::uint64_t unread = 1;  // Set in an address until heapspy has read the code.
 
-  constexpr std::uint64_t& slot_of(std::uint64_t code) {
-    return addresses[(code ^ code >> 12) / 16 % addresses.size()];
+  // Two busy functions that pushed each other out would have their thread wait at every sample.
+  using Set = std::array<std::uint64_t, 4>;
+  std::array<Set, 4096> sets;
+
+  Set& set_of(std::uint64_t code) { return sets[code * 0x9e3779b97f4a7c15 >> 52]; }
+  std::uint64_t* find(std::uint64_t code) {
+    for (std::uint64_t& slot : set_of(code)) {
+      if ((load(slot) & ~unread) == code) return &slot;
+    }
+    return nullptr;
+  }
+  // In a full set, `chance` picks the one that makes way.
+  void add(std::uint64_t code, std::uint64_t chance) {
+    Set& set = set_of(code);
+    std::uint64_t* place = &set[chance % set.size()];
+    for (std::uint64_t& slot : set) {
+      if (load(slot) == 0) place = &slot;
+    }
+    store(*place, code | unread);
+  }
+  // Two threads may have added it at once.
+  void remove(std::uint64_t code) {
+    for (std::uint64_t& slot : set_of(code)) {
+      if ((load(slot) & ~unread) == code) store(slot, 0);
+    }
   }
 };
 

@@ -59,9 +59,8 @@ class SlowPath {
     const auto [old_block, length] = signature_.release_in(call_.arguments);
     if (old_block != 0 && length == 0) examine(old_block);
     const bool is_tracked = old_block != 0 && (length != 0 || untrack(shared_.tracked, old_block));
-    if (settings_.waits_for_new_code && old_block != 0 &&
-        load(shared_.seen_code.slot_of(old_block)) == old_block)
-      replace(shared_.seen_code.slot_of(old_block), old_block, std::uint64_t{0});
+    if (settings_.waits_for_new_code && settings_.runtime_size != 0 && old_block != 0)
+      shared_.seen_code.remove(old_block);
     call_.resizing = is_tracked && signature_.resizes();
     if (call_.resizing && !can_throw) keep_large_buffer_in_sight();
     if (wants_result() && !can_call_from_here(is_private))

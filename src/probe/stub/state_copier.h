@@ -112,9 +112,8 @@ class StateCopier {
   }
 
   void note_code(std::uint64_t code) {
-    std::uint64_t& slot = shared_.seen_code.slot_of(code);
-    if (load(slot) == code) return;
-    store(slot, code);
+    if (code == 0 || shared_.seen_code.find(code) != nullptr) return;
+    shared_.seen_code.add(code, ticks() >> 8);
     is_whole_ = false;
   }
 

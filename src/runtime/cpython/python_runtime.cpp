@@ -92,10 +92,17 @@ FrameChain PythonRuntime::frames_of_waiting(const SampledCall& call) {
   return chain;
 }
 
+CodeCache::Age PythonRuntime::age_of(Address code, const SampledCall& call) const {
+  using enum CodeCache::Age;
+  // The stub forgets code only if it sees it freed.
+  if (call.code_log == nullptr || why_not_hooked_) return any;
+  const bool waits = call.state == call.memory;
+  return waits && call.code_log->take_if_unread(code) ? alive_now : read_before;
+}
+
 // Each call takes the place of the native frame of the loop that runs it. From there on, the
 // interpreter's own frames only join one call to the next, and are left out.
-void PythonRuntime::merge(const FrameChain& chain, const MemoryReader& memory, CodeCache::Age age,
-                          Backtrace& trace) {
+void PythonRuntime::merge(const FrameChain& chain, const SampledCall& call, Backtrace& trace) {
   const AddressRange loop = interpreter_.range_of("_PyEval_EvalFrameDefault");
   native_.depth = std::exchange(trace.depth, 0);
   std::copy_n(trace.addresses.begin(), native_.depth, native_.addresses.begin());
@@ -109,7 +116,7 @@ void PythonRuntime::merge(const FrameChain& chain, const MemoryReader& memory, C
   auto next = chain.frames.begin();
   const auto add_calls_while = [&](const auto& is_here) {
     for (; next != chain.frames.end() && is_here(*next); ++next) {
-      const auto index = code_.intern(memory, *next, age);
+      const auto index = code_.intern(*call.memory, *next, age_of(next->code, call));
       add(index ? std::optional(Address(Backtrace::script_bit | *index)) : std::nullopt);
     }
   };
@@ -148,10 +155,7 @@ RuntimeReading PythonRuntime::read(const SampledCall& call, Backtrace& trace) {
     trace.complete = trace.complete && !is_in_loop;
     return {.lacks_state = is_in_loop && !waits};
   }
-  // The stub forgets code when it sees it freed.
-  const bool is_in_step = call.waits_for_new_code && !why_not_hooked_;
-  using enum CodeCache::Age;
-  merge(chain, *call.memory, !is_in_step ? any : waits ? alive_now : read_before, trace);
+  merge(chain, call, trace);
   return {.threads = {threads_[call.thread_pointer]}};
 }
 

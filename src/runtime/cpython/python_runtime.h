@@ -30,8 +30,8 @@ class PythonRuntime final : public Runtime {
   bool has_started(const MemoryReader& memory) const;
   bool is_arena(const SampledCall& call, const Backtrace& trace) const;
   FrameChain frames_of_waiting(const SampledCall& call);
-  void merge(const FrameChain& chain, const MemoryReader& memory, CodeCache::Age age,
-             Backtrace& trace);
+  CodeCache::Age age_of(Address code, const SampledCall& call) const;
+  void merge(const FrameChain& chain, const SampledCall& call, Backtrace& trace);
 
   Interpreter interpreter_;
   RuntimeContext context_;

@@ -307,8 +307,7 @@ std::string cost_text(const Report& report) {
       watch.counted_share
           ? fmt::format(
                 " Watching frees sets a floor of {:.2f}%. To come near that, busy code that kept "
-                "no "
-                "blocks was watched for only part of the time: {:.0f}% of all allocations.",
+                "no blocks was watched for only part of the time: {:.0f}% of all allocations.",
                 watch.overhead_floor.value_or(0) * 100, *watch.counted_share * 100)
           : "";
   return fmt::format(

@@ -57,3 +57,4 @@ def test_releases_that_no_thinning_spares_leave_the_samples_their_budget(start, 
     target.ask(release)
     report = watch.report()
     assert total(report, "leak", "growth_bytes_per_second") == pytest.approx(400_000, rel=0.2)
+    assert report["watch"]["sampling_overhead"] < 0.01

@@ -476,22 +476,25 @@ std::optional<Death> JumpProbe::death() const {
 }
 
 ProbeStatistics JumpProbe::statistics() const {
-  double ticks = 0;
+  const auto seconds = [this](std::uint64_t ticks) {
+    return Seconds(static_cast<double>(ticks) / tick_clock_.ticks_per_second());
+  };
+  Seconds sampling{};
+  Seconds releases{};
   for (std::size_t lane = 0; lane < shared().lanes.size(); ++lane) {
     if (stub::load(shared().lane_in_use.at(lane)) == 0) continue;
-    ticks += static_cast<double>(stub::load(shared().lanes.at(lane).ticks_spent));
+    sampling += seconds(stub::load(shared().lanes.at(lane).ticks_spent));
+    releases += seconds(stub::load(shared().lanes.at(lane).ticks_of_floor));
   }
   const FixedCost::Totals fixed = fixed_cost_->totals(processor_time());
   return {.dropped_events = stub::load(shared().queue.dropped_others) + frees_missed_,
           .unread_stacks = unread_stacks_,
-          .sampling_time = Seconds(ticks / tick_clock_.ticks_per_second()),
-          .fast_path_time = fixed.time,
+          .sampling_time = sampling,
+          .fast_path_time = fixed.time + releases,
           .children = stub::load(shared().children),
-          .floor_time = fixed.floor,
+          .floor_time = fixed.floor + releases,
           .uncounted_share = 1 - std::min(1.0, (fixed.counted_calls + 1) / (fixed.calls + 1)),
-          .silent_time = Seconds(pacer_ ? static_cast<double>(pacer_->silent_ticks()) /
-                                              tick_clock_.ticks_per_second()
-                                        : 0)};
+          .silent_time = seconds(pacer_ ? pacer_->silent_ticks() : 0)};
 }
 
 }  // namespace heapspy

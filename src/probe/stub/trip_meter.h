@@ -53,7 +53,8 @@ class TripMeter {
     const std::uint64_t spent = trips_ * std::min(end_of_work - start_, longest_work) +
                                 std::min(now - end_of_work, 2 * settings_.longest_wait) +
                                 (payer == Payer::focus ? settings_.ticks_per_microsecond / 32 : 0);
-    lane_.ticks_spent += spent;
+    const bool is_of_floor = payer == Payer::nobody && settings_.mode == Mode::budget;
+    (is_of_floor ? lane_.ticks_of_floor : lane_.ticks_spent) += spent;
     if (payer == Payer::nobody) return;
     if (payer == Payer::focus) return charge_focus(shared_.focus, now, spent);
     // A thread that has waited may then wait far longer for a processor. Charging that as well

@@ -1,56 +1,73 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 
 #include <array>
 #include <bitset>
 
 #include "base/address.h"
+#include "base_arch/registers.h"
 
 namespace heapspy {
 
-// Where blocks have started, live or not. Most words of a freed block lead near none of those, and
-// this says so at far less cost than the ledger does.
+// Where the live blocks start, as a bit for each word. Each word of a freed block is looked for,
+// and neighbours share a cache line here, where in the ledger each would be a miss.
 class BlockStarts {
  public:
-  // A pointer may lead just past a header of this size.
-  static constexpr std::uint64_t longest_header = 16;
+  BlockStarts() = default;
+  BlockStarts(const BlockStarts&) = delete;
+  BlockStarts& operator=(const BlockStarts&) = delete;
 
   void add(Address start) {
-    for (const Address end : {start, start + longest_header + word_size - 1}) {
-      Recent& recent = recent_for(end);
-      if (recent.page == page_of(end) && recent.granules[granule_of(end)]) continue;
-      recent = {page_of(end), pages_[page_of(end)].set(granule_of(end))};
-    }
+    if (start.value() % word_size != 0) return;
+    Recent& recent = recent_for(start);
+    if (recent.bits == nullptr) recent.bits = &pages_[recent.page];
+    (*recent.bits)[bit_of(start)] = true;
+  }
+  void remove(Address start) {
+    if (Bits* const bits = recent_for(start).bits) (*bits)[bit_of(start)] = false;
+  }
+  void clear() {
+    pages_.clear();
+    recent_.fill({});
   }
 
-  bool may_be_near(Address word) {
-    if (word.value() < lowest || word.value() > highest) return false;
-    Recent& recent = recent_for(word);
-    if (recent.page != page_of(word)) {
-      const auto found = pages_.find(page_of(word));
-      recent = {page_of(word), found != pages_.end() ? found->second : Granules()};
+  // The nearest that a pointer may lead to, or just past the header of. Null if there is none.
+  Address start_near(Address word) {
+    constexpr std::uint64_t lowest = 1 << 16;
+    constexpr std::uint64_t highest = 1ULL << 48;
+    constexpr std::uint64_t longest_header = 16;
+    if (word.value() < lowest || word.value() > highest) return {};
+    for (std::uint64_t header = 0; header <= longest_header; header += word_size) {
+      const Address start = word.align_down(word_size) - header;
+      const Bits* const bits = recent_for(start).bits;
+      if (bits != nullptr && (*bits)[bit_of(start)]) return start;
     }
-    return recent.granules[granule_of(word)];
+    return {};
   }
 
  private:
-  static constexpr std::uint64_t lowest = 1 << 16;
-  static constexpr std::uint64_t highest = 1ULL << 48;
-  // A header and the word after it then lie in two at most.
-  static constexpr std::uint64_t granule = 32;
-  using Granules = std::bitset<256>;
+  static constexpr std::uint64_t words_in_page = 4096;
+  using Bits = std::bitset<words_in_page>;
   struct Recent {
     std::uint64_t page = UINT64_MAX;
-    Granules granules;
+    Bits* bits = nullptr;  // Null if no block has started there.
   };
 
-  static std::uint64_t page_of(Address address) { return address.value() / granule / 256; }
-  static std::size_t granule_of(Address address) { return address.value() / granule % 256; }
-  Recent& recent_for(Address address) { return recent_[page_of(address) % recent_.size()]; }
+  static std::size_t bit_of(Address address) { return address.value() / word_size % words_in_page; }
+  Recent& recent_for(Address address) {
+    const std::uint64_t page = address.value() / word_size / words_in_page;
+    Recent& recent = recent_[page % recent_.size()];
+    if (recent.page != page) recent = {page, bits_of(page)};
+    return recent;
+  }
+  [[gnu::noinline]] Bits* bits_of(std::uint64_t page) {
+    const auto found = pages_.find(page);
+    return found != pages_.end() ? &found->second : nullptr;
+  }
 
-  absl::flat_hash_map<std::uint64_t, Granules> pages_;
-  std::array<Recent, 256> recent_;
+  absl::node_hash_map<std::uint64_t, Bits> pages_;
+  std::array<Recent, 1024> recent_;
 };
 
 }  // namespace heapspy

@@ -10,34 +10,33 @@ namespace heapspy {
 void ExactOwners::note(const ExaminedBlock& block) {
   if (!block.has_callers) return;
   const Ledger& ledger = observed_.ledger;
-  const auto owner = ledger.heap_block_at(block.address);
+  const auto owner = block.size == 0 ? ledger.heap_block_at(block.address) : std::nullopt;
   // A block from before a fork has no known end.
   if (!owner && block.size == 0) return;
-  owners_.note(
-      block, owner ? owner->size : 0, &starts_, [&](Address word) -> std::optional<Address> {
-        for (std::uint64_t header = 0; header <= BlockStarts::longest_header; header += word_size) {
-          const Address start = word.align_down(word_size) - header;
-          if ((start.value() & (2 * word_size - 1) & ~address_bits_seen_) != 0) continue;
-          if (const auto found = ledger.heap_block_at(start))
-            return word - start < std::max<std::uint64_t>(found->size, 1) ? std::optional(start)
-                                                                          : std::nullopt;
-        }
-        return std::nullopt;
-      });
+  owners_.note(block, owner ? owner->size : 0, &starts_, [&](Address word) {
+    const Address start = starts_.start_near(word);
+    if (start == word) return start;
+    const auto found = ledger.heap_block_at(start);
+    return found && word - start < found->size ? start : Address();
+  });
 }
 
 void ExactOwners::note(const Event& event) {
   if (const auto* const made = std::get_if<Allocated>(&event)) {
-    starts_.add(made->address);
-    address_bits_seen_ |= made->address.value();
-  } else if (const auto* const freed = std::get_if<Freed>(&event);
-             freed != nullptr && owners_.knows(freed->address)) {
+    if (!made->is_mapping) starts_.add(made->address);
+  } else if (const auto* const freed = std::get_if<Freed>(&event)) {
+    if (freed->length == 0) starts_.remove(freed->address);
+    if (!owners_.knows(freed->address)) return;
     const auto block = observed_.ledger.heap_block_at(freed->address);
     owners_.note_free(freed->address, block ? block->site : 0);
   } else if (const auto* const resized = std::get_if<ResizeBegan>(&event)) {
     owners_.forget(resized->address);
+    if (resized->length == 0) starts_.remove(resized->address);
+  } else if (const auto* const ended = std::get_if<ResizeEnded>(&event)) {
+    if (!ended->released) starts_.add(ended->address);
   } else if (std::holds_alternative<FreesMissed>(event)) {
     owners_ = {};
+    starts_.clear();
   }
 }
 

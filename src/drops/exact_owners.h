@@ -24,7 +24,6 @@ class ExactOwners {
   const Observations& observed_;
   FreedOwners owners_;
   BlockStarts starts_;
-  std::uint64_t address_bits_seen_ = 0;  // Most allocators align every block to two words.
 };
 
 }  // namespace heapspy

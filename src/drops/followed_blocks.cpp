@@ -35,7 +35,7 @@ FollowedBlocks::Id FollowedBlocks::add(const FollowedBlock& block) {
 }
 
 std::optional<FollowedBlocks::Id> FollowedBlocks::live_at(Address address) const {
-  if (!has_had_block_[bit_of(address)]) return std::nullopt;
+  if (!may_have(address)) return std::nullopt;
   const auto found = latest_.find(address);
   return found != latest_.end() && blocks_[found->second].end == Seconds::max()
              ? std::optional(found->second)
@@ -119,7 +119,7 @@ std::vector<Address> FollowedBlocks::live_addresses() const {
 }
 
 std::optional<FollowedBlocks::Id> FollowedBlocks::find(Address pointer, Seconds time) const {
-  if (!has_had_block_[bit_of(pointer)]) return std::nullopt;
+  if (!may_have(pointer)) return std::nullopt;
   auto after = latest_.upper_bound(pointer);
   if (after == latest_.begin()) return std::nullopt;
   std::optional<Id> id = (--after)->second;

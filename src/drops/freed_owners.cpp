@@ -14,8 +14,8 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, BlockStar
   std::vector<MachineWord>& words = words_;
   words.resize((size != 0 ? std::min<std::size_t>(size, owner.words.size()) : owner.words.size()) /
                word_size);
-  std::ranges::copy(owner.words.first(words.size() * word_size),
-                    reinterpret_cast<std::uint8_t*>(words.data()));
+  std::copy_n(owner.words.data(), words.size() * word_size,
+              reinterpret_cast<std::uint8_t*>(words.data()));
   std::optional<std::uint32_t> free;
   const auto find_free = [&] {
     const std::span<const Address> frames = owner.callers();
@@ -36,8 +36,8 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, BlockStar
   };
   const auto pointers = std::ranges::find_if_not(words, may_be_pointer) - words.begin();
   for (std::size_t index = 0; index < words.size(); ++index) {
-    if (starts != nullptr && !starts->may_be_near(Address(words[index]))) continue;
-    const auto block = find_block(Address(words[index]));
+    if (starts != nullptr && !starts->start_near(Address(words[index]))) continue;
+    const Address block = find_block(Address(words[index]));
     if (!block || block == owner.address) continue;
     if (!free) find_free();
     if (!free) return;
@@ -46,7 +46,7 @@ void FreedOwners::note(const ExaminedBlock& owner, std::uint64_t size, BlockStar
                       owner.time,
                       owner.function,
                       std::cmp_less_equal(index, pointers)};
-    auto& claims = claims_[*block];
+    auto& claims = claims_[block];
     // Blocks do not overlap, so a word belongs to the one that starts nearest before it.
     const auto same_word = std::ranges::find_if(claims, [&](const Claim& other) {
       return other.owner + other.place.offset == claim.owner + claim.place.offset;

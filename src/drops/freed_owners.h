@@ -21,8 +21,8 @@ namespace heapspy {
 class FreedOwners {
  public:
   using Group = std::uint32_t;
-  // The start of the live block of interest that a word points to, if there is one.
-  using FindBlock = absl::FunctionRef<std::optional<Address>(Address word)>;
+  // The start of the live block of interest that a word points to, or null.
+  using FindBlock = absl::FunctionRef<Address(Address word)>;
 
   struct Explanation {
     DropEvidence::Owner owner;                        // Without a share.

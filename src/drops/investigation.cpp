@@ -54,18 +54,20 @@ void Investigation::note(const ExaminedBlock& block, BlockStarts* starts) {
   }
   if (overwrites_) overwrites_->note(block);
   if (!block.has_callers) return;
-  const auto sampled = tools_.observed.ledger.heap_block_at(block.address);
-  owners_.note(
-      block, sampled ? sampled->size : 0, starts, [&](Address word) -> std::optional<Address> {
-        const auto id = blocks_.find(word, block.time);
-        return id && blocks_[*id].end == Seconds::max() ? std::optional(blocks_[*id].address)
-                                                        : std::nullopt;
-      });
+  const auto sampled =
+      block.size == 0 ? tools_.observed.ledger.heap_block_at(block.address) : std::nullopt;
+  owners_.note(block, sampled ? sampled->size : 0, starts, [&](Address word) {
+    if (!blocks_.may_have(word)) return Address();
+    const auto id = blocks_.find(word, block.time);
+    return id && blocks_[*id].end == Seconds::max() ? blocks_[*id].address : Address();
+  });
 }
 
 bool Investigation::note(Seconds time, const Event& event) {
   if (const auto* const freed = std::get_if<Freed>(&event)) {
-    if (freed->length != 0 || !blocks_.free(freed->address, time)) return false;
+    if (freed->length != 0 || !blocks_.may_have(freed->address) ||
+        !blocks_.free(freed->address, time))
+      return false;
     owners_.note_free(freed->address, 0);
     if (freed->call.stack && !is_done()) free_stacks_.insert(*freed->call.stack);
     return true;

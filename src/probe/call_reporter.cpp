@@ -44,6 +44,16 @@ std::span<const Address> CallReporter::callers_of_free(StackId stack) const {
   return found != callers_of_frees_.end() ? std::span(found->second) : std::span<const Address>();
 }
 
+// It is made in place, since to copy what has just been written stalls the processor.
+void CallReporter::freed(const Hook& hook, Seconds time, Signature::Release release) {
+  Event event(std::in_place_type<Freed>);
+  auto& freed = std::get<Freed>(event);
+  freed.address = Address(release.address);
+  freed.length = release.length;
+  freed.call.function = context_.hooks.id_of(hook);
+  context_.events.accept(time, event);
+}
+
 std::optional<StackId> CallReporter::released(const Call& call, Signature::Release release) {
   const Address address(release.address);
   FreeingCall freeing{context_.hooks.id_of(call.hook)};
@@ -65,11 +75,6 @@ std::optional<StackId> CallReporter::released(const Call& call, Signature::Relea
       if (!call.callers->known)
         callers_of_frees_[*freeing.stack].assign(callers.begin(), callers.end());
     }
-  }
-  if (callers.empty() && !call.hook.signature.resizes()) {
-    // Nearly every free comes this way, and copying an optional that has just been made is slow.
-    context_.events.accept(call.time, Freed{address, release.length, {freeing.function}});
-    return std::nullopt;
   }
   if (call.hook.signature.resizes()) {
     context_.events.accept(call.time, ResizeBegan{address, call.thread, release.length, freeing});

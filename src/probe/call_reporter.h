@@ -42,6 +42,8 @@ class CallReporter {
   std::optional<StackId> allocated(const Call& call, Address block, std::uint64_t size,
                                    double probability);
   std::optional<StackId> released(const Call& call, Signature::Release release);
+  // The same for a free whose callers were not looked at, as nearly all are.
+  void freed(const Hook& hook, Seconds time, Signature::Release release);
   // `event` has what only the breakpoint knows: a GObject's count is that before the call.
   std::optional<StackId> referenced(const Call& call, ReferenceChanged event);
 

@@ -1,6 +1,7 @@
 #include "watch/live_process.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include <unistd.h>
@@ -101,7 +102,7 @@ void LiveProcess::accept(Seconds time, const Event& event) {
     pools.note(*sample);
   }
   // A recording has whole microseconds, and is to give the same report.
-  time = std::chrono::round<std::chrono::microseconds>(time);
+  time = std::chrono::microseconds(std::llrint(time.count() * 1e6));
   observed.accept(time, event);
   unread_rise_.note_blocks(time, observed.ledger.peak_log().small_blocks());
   if (listener == nullptr) return;

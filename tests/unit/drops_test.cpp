@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "analysis/exit_statement.h"
+#include "drops/block_starts.h"
 #include "drops/shared_values.h"
 #include "drops/ties.h"
 #include "fuzzing.h"
@@ -16,6 +18,31 @@ std::optional<int> statement_in(const std::vector<std::string>& source, std::set
   return find_exit_statement({1, std::move(taken), std::move(other)}, [&](int line) {
     return std::cmp_less_equal(line, source.size()) ? source.at(line - 1) : "";
   });
+}
+
+TEST(BlockStarts, AreThoseOfTheLiveBlocksWithinAHeader) {
+  std::mt19937_64 random(1);
+  // Few places, at the borders of pages that push each other out of the cache.
+  const auto any_word = [&] {
+    return Address((1 + random() % 3) * (32 << 20) + (random() % 32 - 16) * word_size);
+  };
+  BlockStarts starts;
+  std::set<Address> live;
+  for (int round = 0; round < 20'000; ++round) {
+    const Address changed = any_word();
+    if (random() % 4 == 0) {
+      starts.add(changed);
+      live.insert(changed);
+    } else {
+      starts.remove(changed);
+      live.erase(changed);
+    }
+    const Address word = any_word();
+    const auto after = live.upper_bound(word);
+    const bool is_near = after != live.begin() && word - *std::prev(after) <= 16;
+    ASSERT_EQ(starts.start_near(word + random() % word_size),
+              is_near ? *std::prev(after) : Address());
+  }
 }
 
 TEST(ExitStatement, IsTheReturnUnderTheBranchOnlyOnTheSideThatIsTaken) {

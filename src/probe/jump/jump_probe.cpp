@@ -201,6 +201,8 @@ void JumpProbe::handle(Delivery& delivery, Seconds time) {
       if (pacer_) pacer_->surge().note_free(address);
       const bool has_stack = record.stack_size != 0 || delivery.was_to_wait() ||
                              record.known_stack != stub::KnownStacks::unknown;
+      if (!has_stack && !hook.signature.resizes())
+        return reporter_.freed(hook, event_time_, {record.address, record.size});
       const Callers* const callers = has_stack ? callers_of(delivery, hook) : nullptr;
       const auto stack = reporter_.released({hook, event_time_, record.thread_pointer, callers},
                                             {record.address, record.size});

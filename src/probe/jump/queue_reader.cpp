@@ -1,6 +1,7 @@
 #include "probe/jump/queue_reader.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "attach/wait.h"
 #include "probe/stub/kernel_calls.h"
@@ -83,11 +84,8 @@ void QueueReader::drain(Handler handle) {
   revisit_unfinished(head, handle);
   while (next_.index != head.index) {
     __builtin_prefetch(&queue_.records.at((next_.index + 2 * look_ahead) % Queue::capacity));
-    if (const auto end = deliver(next_.index, handle)) {
-      next_.offset = *end;
-    } else if (unfinished_.size() < Queue::capacity) {
+    if (!deliver(next_, handle) && unfinished_.size() < Queue::capacity)
       unfinished_.push_back({next_, Deadline(Seconds(1))});
-    }
     if (++next_.index % batch == 0) publish_tail();
   }
   // A writer may have given back room since the head was read.
@@ -99,22 +97,24 @@ void QueueReader::drain(Handler handle) {
   if (stub::load(queue_.reader_late) != 0) stub::store(queue_.reader_late, 0);
 }
 
-// Returns where the record's stack copy ends, or nothing if the record is not finished.
-std::optional<std::uint32_t> QueueReader::deliver(std::uint32_t index, Handler handle) {
+// False if the record is not finished. Otherwise the offset moves to the end of its stack copy.
+bool QueueReader::deliver(Queue::Position& position, Handler handle) {
+  const std::uint32_t index = position.index;
   std::uint32_t& state = queue_.records.at(index % Queue::capacity).state;
   const std::uint32_t phase = stub::load(state) - Queue::state_of(index, Record::vacant);
-  if (phase == Record::vacant || phase > Record::gave_up) return std::nullopt;
+  if (phase == Record::vacant || phase > Record::gave_up) return false;
   Delivery delivery(queue_, index, static_cast<Record::Phase>(phase));
   handle(delivery);
   delivery.release_thread();
   stub::store(state, vacant_after(index));
-  return delivery.record().stack_offset + delivery.record().stack_size;
+  position.offset = delivery.record().stack_offset + delivery.record().stack_size;
+  return true;
 }
 
 void QueueReader::revisit_unfinished(Queue::Position head, Handler handle) {
   std::erase_if(unfinished_, [&](const Unfinished& record) {
     const auto [index, offset] = record.position;
-    if (deliver(index, handle)) return true;
+    if (Queue::Position position = record.position; deliver(position, handle)) return true;
     const bool is_in_the_way = head.index - index > Queue::capacity / 2 ||
                                head.offset - offset > Queue::stack_capacity / 2;
     if (!is_in_the_way || !record.patience.passed()) return false;

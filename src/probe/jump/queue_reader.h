@@ -2,7 +2,6 @@
 
 #include <absl/functional/function_ref.h>
 
-#include <optional>
 #include <vector>
 
 #include "base/clock.h"
@@ -65,7 +64,7 @@ class QueueReader {
     Deadline patience;
   };
 
-  std::optional<std::uint32_t> deliver(std::uint32_t index, Handler handle);
+  bool deliver(stub::Queue::Position& position, Handler handle);
   void revisit_unfinished(stub::Queue::Position head, Handler handle);
   void rewind_stacks();
   void publish_tail();

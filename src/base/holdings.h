@@ -174,7 +174,7 @@ struct Holdings {
   std::vector<Notice> notices;
   bool has_holders = false;  // Or there is only a census.
   std::optional<CopiedContents> copied;
-  std::uint64_t others_bytes = 0;  // Only in older recordings. It is now ScanResult's.
+  std::uint64_t others_bytes = 0;  // Where older recordings have ScanResult::others_bytes.
 };
 
 // The proportional bytes, of some that lie on shared pages. Empty if they are all the process's

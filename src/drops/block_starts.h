@@ -32,7 +32,7 @@ class BlockStarts {
     recent_.fill({});
   }
 
-  // The nearest that a pointer may lead to, or just past the header of. Null if there is none.
+  // The nearest start at the word, or up to a header before it. Null if there is none.
   Address start_near(Address word) {
     constexpr std::uint64_t lowest = 1 << 16;
     constexpr std::uint64_t highest = 1ULL << 48;

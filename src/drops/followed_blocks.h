@@ -65,7 +65,7 @@ class FollowedBlocks {
   std::size_t live_count() const { return live_count_; }
   std::size_t made_in(Seconds start, Seconds end) const;
   std::vector<Address> live_addresses() const;
-  // A quick test that most addresses fail.
+  // False if no block has ever been at the address. It is quick, and may be wrong when true.
   bool may_have(Address address) const { return has_had_block_[bit_of(address)]; }
   // The latest that `pointer` led into at that time, even if it had been freed.
   std::optional<Id> find(Address pointer, Seconds time) const;

@@ -44,7 +44,7 @@ std::span<const Address> CallReporter::callers_of_free(StackId stack) const {
   return found != callers_of_frees_.end() ? std::span(found->second) : std::span<const Address>();
 }
 
-// It is made in place, since to copy what has just been written stalls the processor.
+// The event is made in place, since to copy what has just been written stalls the processor.
 void CallReporter::freed(const Hook& hook, Seconds time, Signature::Release release) {
   Event event(std::in_place_type<Freed>);
   auto& freed = std::get<Freed>(event);

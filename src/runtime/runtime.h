@@ -16,7 +16,7 @@ namespace heapspy {
 class CodeLog {
  public:
   virtual ~CodeLog() = default;
-  // If it says yes, the caller has to read that code before its thread goes on.
+  // True if the code is unread. The caller then has to read it before its thread goes on.
   virtual bool take_if_unread(Address code) = 0;
 };
 

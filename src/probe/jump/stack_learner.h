@@ -18,7 +18,7 @@ class StackLearner {
   void learn_nested(const stub::Record& record, const Backtrace& trace);
   void forget_all() { trie_.forget_all(); }
 
-  // The stub's word for it is not enough, since the target can write there.
+  // A record's number has to be checked, since the target can write to the queue.
   bool has_learned(std::uint32_t number) const {
     return number < is_learned_.size() && is_learned_[number];
   }

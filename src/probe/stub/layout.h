@@ -135,7 +135,7 @@ struct Lane {
       calls;  // That have come to a countdown. Threads that share the lane may miss some.
   alignas(cache_line) std::uint64_t random;
   std::uint64_t ticks_spent;
-  std::uint64_t ticks_of_floor;  // Besides those: for trips that no budget can spare.
+  std::uint64_t ticks_of_floor;  // For trips that no budget can spare. Not in `ticks_spent`.
   std::uint32_t untimed_trips;
   alignas(cache_line) std::array<std::uint64_t, contexts> countdowns;
   std::array<std::uint16_t, contexts> samples;    // In this round, with the `favoured` bit.

@@ -34,8 +34,6 @@ void note_gaps(const Observations& observed, Report& report) {
   const auto note_any = [&](NoticeKind kind, std::uint64_t count) {
     note_if(count > 0, {.kind = kind, .count = count});
   };
-  for (const std::string& words : observed.blind_spots)
-    report.notices.push_back({.kind = blind_spot, .message = words});
   for (const Notice& notice : observed.notices) {
     note_if(notice.kind == reuse_unseen ? reuse_matters(report) : !is_leftover(notice.kind),
             notice);

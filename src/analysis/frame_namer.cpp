@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 
 #include "analysis/frame_roles.h"
@@ -47,6 +48,11 @@ void remember_frames(const Report& report, KnownFrames& known, FramesFor use) {
   std::map<std::string, std::string> build_ids;
   for (const Report::Module& module : report.modules.value_or(std::vector<Report::Module>()))
     build_ids[module.path] = module.build_id;
+  // Only naming them again finds out again why their debug information was not read.
+  std::set<std::string> unread;
+  for (const Notice& notice : report.notices) {
+    if (is_about_debug_info(notice.kind) && !notice.cause.empty()) unread.insert(notice.subject);
+  }
   std::vector<bool> is_done(report.frames.size());
   const auto remember = [&](const Report::Stack& stack) {
     std::vector<Report::Frame> at_one_address;
@@ -58,7 +64,7 @@ void remember_frames(const Report& report, KnownFrames& known, FramesFor use) {
       at_one_address.emplace_back(frame).source.reset();
       if (frame.inlined && !frame.language) continue;
       const std::string module = frame.module.value_or("");
-      if (!frame.language && (use == FramesFor::same_process || !build_ids[module].empty()))
+      if (!frame.language && !unread.contains(module) && (use == FramesFor::same_process || !build_ids[module].empty()))
         known.try_emplace({module, build_ids[module], frame.offset}, std::move(at_one_address));
       at_one_address.clear();
     }
@@ -179,14 +185,13 @@ Report::Stack FrameNamer::name(std::span<const CodeLocation> stack) {
 }
 
 std::optional<Notice> FrameNamer::missing_names(const Report::Frame& frame) const {
+  for (const auto& [id, names] : names_) {
+    if (names.obstacle() && names.obstacle()->subject == frame.module) return names.obstacle();
+  }
   if (frame.file || frame.language || (frame.function && !frame.module)) return std::nullopt;
   if (!frame.module) return Notice{NoticeKind::no_perf_map};
   if (!frame.build_id) return Notice{NoticeKind::no_line_numbers, *frame.module};
-  const auto rejected = sources_.debug_files.rejected_for(*frame.build_id);
-  return Notice{.kind = NoticeKind::no_debug_file,
-                .subject = *frame.module,
-                .cause = rejected ? *rejected + " is from another build" : "",
-                .build_id = *frame.build_id};
+  return missing_debug_file(*frame.module, *frame.build_id, sources_.debug_files);
 }
 
 }  // namespace heapspy

@@ -15,6 +15,18 @@
 #include "report/json_fields.h"
 
 namespace heapspy {
+namespace {
+
+// Of a notice about a module's debug information, now that it has been looked for again.
+std::optional<Notice> what_is_left(Notice notice, const std::optional<ModuleNames>& names,
+                                   const DebugFiles& debug_files) {
+  if (names && (names->obstacle() || names->has_lines())) return names->obstacle();
+  Notice missing = missing_debug_file(notice.subject, notice.build_id, debug_files);
+  const bool says_more = !missing.cause.empty() && !missing.subject.empty();
+  return says_more ? std::move(missing) : std::move(notice);
+}
+
+}  // namespace
 
 void add_missing_names(Report& report, DebugFiles& debug_files) {
   std::map<std::string, std::optional<ModuleNames>> names;
@@ -66,11 +78,14 @@ void add_missing_names(Report& report, DebugFiles& debug_files) {
     for (Report::ReferenceGroup& group : *report.reference_groups)
       group.blamed_frame = first_own_frame(report, group.stack);
   }
-  std::erase_if(report.notices, [&](const Notice& notice) {
-    if (notice.kind != NoticeKind::no_debug_file) return false;
-    const std::optional<ModuleNames>& found = names[notice.build_id];
-    return found && found->has_lines();
-  });
+  for (Notice& notice : std::exchange(report.notices, {})) {
+    const auto found = is_about_debug_info(notice.kind) ? names.find(notice.build_id) : names.end();
+    if (found == names.end()) {
+      report.notices.push_back(std::move(notice));
+    } else if (auto left = what_is_left(std::move(notice), found->second, debug_files)) {
+      report.notices.push_back(std::move(*left));
+    }
+  }
   rank(report);
 }
 

@@ -90,8 +90,6 @@ class ReportBuilder {
  private:
   void gather() {
     report_.watch.longest_pause_ms = rounded(observed_.longest_pause.count() * 1000, 1000);
-    for (const std::string& words : observed_.leftovers)
-      report_.notices.push_back({.kind = NoticeKind::leftover, .message = words});
     std::ranges::copy_if(observed_.notices, std::back_inserter(report_.notices), is_leftover,
                          &Notice::kind);
     const bool has_leftovers = !report_.notices.empty();

@@ -12,6 +12,7 @@
 
 #include "attach/procfs.h"
 #include "attach/refusal.h"
+#include "attach/control_groups.h"
 
 namespace heapspy {
 namespace {

@@ -62,10 +62,7 @@ std::optional<MemoryLimit> find_memory_limit(std::span<const ControlGroup> group
 }
 
 std::optional<MemoryLimit> read_memory_limit(Pid pid) {
-  const auto limit = find_memory_limit(list_control_groups(pid, "memory"));
-  // A container has its own group at the root of its mount.
-  const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
-  return limit ? limit : limit_in({proc_path(tid, "root/sys/fs/cgroup")});
+  return find_memory_limit(list_control_groups(pid, "memory"));
 }
 
 std::uint64_t machine_memory() {

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "base/random_seed.h"
+#include "attach/control_groups.h"
 
 namespace heapspy {
 namespace {

@@ -179,25 +179,6 @@ BlockedCall blocking_call_of(Tid tid) {
   return call;
 }
 
-Freezer read_freezer(Pid pid) {
-  const std::string groups = read_file(proc_path(leader_of(pid), "cgroup")).value_or("");
-  for (std::string_view rest = groups; !rest.empty();) {
-    std::string_view path = take_until(rest, '\n');
-    take_until(path, ':');
-    const std::string_view controller = take_until(path, ':');
-    const auto says = [&](std::string_view mount, std::string_view file, std::string_view word) {
-      const auto text = read_file(fmt::format("/sys/fs/cgroup{}{}/{}", mount, path, file));
-      return text && text->find(word) != std::string::npos;
-    };
-    if (controller == "freezer" && says("/freezer", "freezer.state", "FR"))
-      return Freezer::frozen_v1;
-    if (controller.empty() &&
-        (says("", "cgroup.events", "frozen 1") || says("/unified", "cgroup.events", "frozen 1")))
-      return Freezer::frozen_v2;
-  }
-  return Freezer::thawed;
-}
-
 std::vector<std::string> read_command(Pid pid) {
   const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
   const std::string text = read_file(proc_path(tid, "cmdline")).value_or("");

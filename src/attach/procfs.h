@@ -106,11 +106,5 @@ struct BlockedCall : SystemCall {
 // The system call in which a thread is blocked, if it is.
 BlockedCall blocking_call_of(Tid tid);
 
-enum class Freezer : std::uint8_t {
-  thawed,
-  frozen_v1,  // Its threads cannot even be stopped.
-  frozen_v2,
-};
-Freezer read_freezer(Pid pid);
 
 }  // namespace heapspy

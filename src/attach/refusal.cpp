@@ -48,8 +48,10 @@ AccessFacts gather_facts(Pid pid, Tid tid, const TaskStatus& target, int error) 
       all_ids_are(target.field("Uid"), getuid()) && all_ids_are(target.field("Gid"), getgid());
   // The /proc files of a process that is not dumpable belong to root.
   struct stat owner{};
-  facts.dumpable =
-      stat(proc_path(tid, "mem").c_str(), &owner) != 0 || owner.st_uid == facts.target_uid;
+  if (stat(proc_path(tid, "mem").c_str(), &owner) == 0) {
+    facts.dumpable = owner.st_uid == facts.target_uid;
+    facts.memory_is_read_only = (owner.st_mode & S_IWUSR) == 0;
+  }
   const std::uint64_t capabilities = self.number("CapEff", 16);
   facts.target_has_more_capabilities = (target.number("CapPrm", 16) & ~capabilities) != 0;
   facts.may_trace_anything = (capabilities >> CAP_SYS_PTRACE & 1) != 0;
@@ -99,6 +101,10 @@ TargetError explain_refusal(const AccessFacts& facts) {
   if (facts.yama_scope >= 3) {
     return {"Yama forbids all tracing (kernel.yama.ptrace_scope is 3)",
             "only a reboot with a lower setting allows it"};
+  }
+  if (facts.memory_is_read_only && facts.error == EACCES) {
+    return {fmt::format("the memory file of {} is read-only, as it is under gVisor", process),
+            "run heapspy as root, with CAP_DAC_OVERRIDE"};
   }
   if (facts.may_trace_anything && facts.error == EACCES && !facts.same_user) {
     return {fmt::format("the /proc files of {} belong to another user (uid {})", process,

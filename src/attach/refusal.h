@@ -20,6 +20,7 @@ struct AccessFacts {
   std::uint64_t target_uid = 0;
   bool same_user = true;
   bool dumpable = true;
+  bool memory_is_read_only = false;  // By the mode of /proc/PID/mem.
   bool target_has_more_capabilities = false;
   bool may_trace_anything = false;  // heapspy has CAP_SYS_PTRACE.
   bool is_root = false;

@@ -23,8 +23,7 @@ bool is_from_trap_instruction(const siginfo_t& info) {
 }
 
 StopKind classify(const siginfo_t& info) {
-  const bool is_event = info.si_code > 0xff && (info.si_code & 0xff) == info.si_signo;
-  if (!is_event) {
+  if (!is_trace_event(info)) {
     if (info.si_signo == SIGTRAP && info.si_code == system_call_code) return StopKind::system_call;
     return is_from_trap_instruction(info) ? StopKind::breakpoint : StopKind::signal;
   }

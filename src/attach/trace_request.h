@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
 #include <optional>
 
@@ -23,6 +24,10 @@ enum class StopKind : std::uint8_t {
   spawn,  // It has made a thread or a process.
   exec,
 };
+
+inline bool is_trace_event(const siginfo_t& stop) {
+  return stop.si_code > 0xff && (stop.si_code & 0xff) == stop.si_signo;
+}
 
 template <typename Argument, typename Data>
 long trace_request(int what, Tid tid, Argument argument, Data data) {

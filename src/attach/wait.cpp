@@ -7,6 +7,8 @@
 #include <csignal>
 #include <map>
 
+#include "attach/trace_request.h"
+
 namespace heapspy {
 namespace {
 
@@ -30,6 +32,12 @@ TraceReport wait_for(idtype_t which, int id, int flags) {
   // Other stops have bits beyond a signal's number.
   if (info.si_code == CLD_TRAPPED)
     return {stopped, Tid{info.si_pid}, info.si_status < NSIG ? info.si_status : 0};
+  // gVisor reports a traced task's stop as its death, by the number that marks a stop in a status.
+  if (info.si_code == CLD_KILLED && WIFSTOPPED(info.si_status)) {
+    siginfo_t cause{};
+    trace_request(PTRACE_GETSIGINFO, Tid{info.si_pid}, 0L, &cause);
+    return {stopped, Tid{info.si_pid}, is_trace_event(cause) ? 0 : cause.si_signo};
+  }
   const Exit exit =
       info.si_code == CLD_EXITED ? Exit{.status = info.si_status} : Exit{.signal = info.si_status};
   if (const auto kept = kept_exits.find(Pid{info.si_pid}); kept != kept_exits.end())

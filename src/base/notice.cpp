@@ -159,9 +159,11 @@ Wording wording_of(const Notice& it) {
     case no_line_numbers: return {"no-line-numbers",
         format("{} has no line numbers for this code. Build it with -g.", it.subject)};
     case no_debug_file: return {"no-debug-file", format("{} has no line numbers. They are in the "
-        "debug file with build id {}{}{}. Install its debug package, or use --debug-dir or "
-        "--debuginfod, which also work on a saved report.",
-        it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause)};
+        "debug file with build id {}{}{}. Install its debug package, or use --debug-dir{} on a "
+        "saved report.", it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause,
+        it.cause.empty() ? " or --debuginfod, which also work" : ", which also works")};
+    case unread_debug_info: return {"unread-debug-info", format("The debug information of {} was "
+        "not read in full, so lines or types are missing: {}.", it.subject, it.cause)};
     case no_holders: return {"no-holders", format("Holders were not looked for, or not to the "
         "end: {}.", it.cause)};
     case no_python_objects: return {"no-python-objects",
@@ -207,9 +209,9 @@ Wording wording_of(const Notice& it) {
     case scan_has_no_stacks: return {"scan-has-no-stacks", "A scan has no stacks for its blocks, "
         "and cannot tell whether what is still held keeps growing."};
     case no_types: return {"no-types", format("{} has no types, so holders are guessed from what "
-        "looks like a pointer. {}", it.subject, it.build_id.empty() ? "Build it with -g." : format(
-        "They are in the debug file with build id {}. Install its debug package, or scan with "
-        "--debug-dir or --debuginfod.", it.build_id))};
+        "looks like a pointer.{}", it.subject, !it.cause.empty() ? ""
+        : it.build_id.empty() ? " Build it with -g." : format(" They are in the debug file with build "
+        "id {}. Install its debug package, or scan with --debug-dir or --debuginfod.", it.build_id))};
     case uncollected_cycles: return {"uncollected-cycles", format("{} in {} Python objects is in "
         "cycles that only await the garbage collector, and is not lost.", bytes, it.count)};
     case abandoned_by_python: return {"abandoned-by-python", format("{} in {} is what Python does "
@@ -229,7 +231,7 @@ Wording wording_of(const Notice& it) {
     case other: break;
   }
   // clang-format on
-  return {"other", it.cause};
+  return {"other", format("A later release of heapspy warns of something here. {} {}", it.subject, it.cause)};
 }
 
 }  // namespace

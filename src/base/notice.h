@@ -67,6 +67,7 @@ enum class NoticeKind : std::uint8_t {
   no_perf_map,
   no_line_numbers,
   no_debug_file,
+  unread_debug_info,
   no_holders,
   no_python_objects,
   type_hint_unused,
@@ -102,6 +103,9 @@ constexpr bool is_leftover(NoticeKind kind) {
 }
 constexpr bool is_blind_spot(NoticeKind kind) {
   return kind >= NoticeKind::blind_spot && kind < NoticeKind::ended_early;
+}
+constexpr bool is_about_debug_info(NoticeKind kind) {
+  return kind == NoticeKind::no_debug_file || kind == NoticeKind::unread_debug_info;
 }
 constexpr bool is_warning(NoticeKind kind) {
   return kind < NoticeKind::scan_has_no_stacks || kind == NoticeKind::other;

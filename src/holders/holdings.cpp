@@ -15,10 +15,10 @@ namespace heapspy {
 namespace {
 
 // The program's own, or else that of the library whose globals hold the most without a type.
-void name_missing_types(HeapModel& model, const ProgramFiles& program, Holdings& result) {
+const Module* find_untyped_module(HeapModel& model, const ProgramFiles& program, const Holdings& result) {
   std::uint64_t untyped = 0;
   for (const UntypedCount& count : result.untyped) untyped += count.bytes;
-  if (untyped < result.typed_bytes / 10) return;
+  if (untyped < result.typed_bytes / 10) return nullptr;
   std::map<const Module*, std::uint64_t> worth;
   for (const Module* const module : program.modules) {
     if (module->image && module->image->is_program()) worth[module] = UINT64_MAX;
@@ -30,9 +30,15 @@ void name_missing_types(HeapModel& model, const ProgramFiles& program, Holdings&
   std::erase_if(worth, [&](const auto& entry) { return !model.types.lacks_types(*entry.first); });
   const auto most =
       std::ranges::max_element(worth, {}, [](const auto& entry) { return entry.second; });
-  if (most == worth.end() || most->second < untyped / 4) return;
-  result.untyped_module = most->first->path;
-  result.untyped_build_id = most->first->image->build_id();
+  return most != worth.end() && most->second >= untyped / 4 ? most->first : nullptr;
+}
+
+void name_missing_types(HeapModel& model, const ProgramFiles& program, Holdings& result) {
+  const Module* const untyped = find_untyped_module(model, program, result);
+  std::ranges::move(model.types.obstacles(untyped), std::back_inserter(result.notices));
+  if (untyped == nullptr) return;
+  result.untyped_module = untyped->path;
+  result.untyped_build_id = untyped->image->build_id();
 }
 
 Holdings describe_heap(ProcessImage& image, const Heap& heap, const ScanRequest& request,

@@ -21,7 +21,8 @@ Recycling find_recycling(const PythonObjects& objects, const HeapGraph& graph, N
                                                      {"Context"},
                                                      {"frame", 10, 10, UINT32_MAX},
                                                      {"int", 14, python::newest_minor, 2},
-                                                     {"range", 14},
+                                                     {"complex", 15},
+{"range", 14},
                                                      {"method", 14},
                                                      {"builtin_function_or_method", 14}});
   const python::ObjectLayout& layout = objects.layout();

@@ -110,7 +110,7 @@ struct FullestHolder {
 // What changes only now and then.
 struct WatchNotes {
   std::vector<Notice> notices;  // Blind spots, and what the detach has left.
-  // The same where they are known only by their words, as in recordings by release 0.1.
+  // Where older recordings have their words. Reading one moves them to `notices`.
   std::vector<std::string> blind_spots;
   std::vector<std::string> leftovers;
   std::vector<Pid> children;  // That were not watched.

@@ -12,7 +12,9 @@ namespace {
 // Without its typedefs and qualifiers. Empty for void.
 std::optional<Dwarf_Die> plain_type_of(Dwarf_Die entry) {
   auto type = entry_attribute(entry, DW_AT_type);
-  return type && dwarf_peel_type(&*type, &*type) == 0 ? type : std::nullopt;
+  for (int depth = 0; type && is_alias(tag_of(*type)) && depth < deepest_nesting; ++depth)
+    type = entry_attribute(*type, DW_AT_type);
+  return type;
 }
 
 // 2 for a T**.

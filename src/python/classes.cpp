@@ -48,6 +48,7 @@ std::optional<Shape> shape_named(std::string_view name) {
       {"tuple", tuple},
       {"list", list},
       {"dict", dict},
+      {"frozendict", dict},
       {"collections.OrderedDict", ordered_dict},
       {"set", set},
       {"frozenset", set},

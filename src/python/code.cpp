@@ -8,23 +8,6 @@
 namespace heapspy::python {
 namespace {
 
-// 0 stands for a field that a version lacks.
-struct CodeLayout {
-  std::uint8_t first_line, file, name, line_table, constants, version, executors, bytecode;
-  std::array<std::uint8_t, 3> variable_names;
-};
-
-const CodeLayout& code_layout(int minor) {
-  static constexpr std::array<CodeLayout, newest_minor - oldest_minor + 1> layouts = {{
-      {40, 104, 112, 120, 56, 0, 0, 0, {72, 88, 80}},
-      {72, 112, 128, 136, 24, 0, 0, 184, {96}},
-      {68, 112, 128, 136, 24, 92, 0, 192, {96}},
-      {68, 112, 128, 136, 24, 92, 152, 200, {96}},
-      {68, 112, 128, 136, 24, 92, 152, 208, {96}},
-  }};
-  return layouts.at(minor - oldest_minor);
-}
-
 // Six bits to a byte, the lowest first, with the sign in the lowest of all.
 std::int64_t read_signed_number(ByteView bytes) {
   std::uint64_t number = 0;
@@ -37,6 +20,18 @@ std::int64_t read_signed_number(ByteView bytes) {
 }
 
 }  // namespace
+
+const CodeLayout& code_layout(int minor) {
+  static constexpr std::array<CodeLayout, newest_minor - oldest_minor + 1> layouts = {{
+      {40, 104, 112, 120, 56, 0, 0, 0, {72, 88, 80}},
+      {72, 112, 128, 136, 24, 0, 0, 184, {96}},
+      {68, 112, 128, 136, 24, 92, 0, 192, {96}},
+      {68, 112, 128, 136, 24, 92, 152, 200, {96}},
+      {68, 112, 128, 136, 24, 92, 152, 208, {96}},
+      {68, 112, 128, 136, 24, 92, 152, 208, {96}},
+  }};
+  return layouts.at(minor - oldest_minor);
+}
 
 LineTable::LineTable(int minor, ByteView encoded, int first_line) {
   if (minor == 10) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,6 +8,15 @@
 #include "python/strings.h"
 
 namespace heapspy::python {
+
+// 0 stands for a field that a version lacks.
+struct CodeLayout {
+  std::uint8_t first_line, file, name, line_table, constants, version, executors, bytecode;
+  std::array<std::uint8_t, 3> variable_names;
+};
+
+// For a known version.
+const CodeLayout& code_layout(int minor);
 
 // The fields of a code object. Another object that takes its address differs in some of them.
 struct CodeHead {

@@ -13,6 +13,7 @@ const FrameLayout& frame_layout(int minor) {
       {24, 40, 0, 72, 136, 56, none, true, 0, 8, 0, 24, 56, 72, 70, 3, true, 72},
       {608, 632, 7264, 7344, 152, none, none, false, 72, 8, 0, 24, 56, 72, 70, 3, true, 72},
       {784, 808, 7272, 7344, 152, none, none, false, 72, 8, 0, 24, 56, 80, 74, 3, true, 80},
+      {912, 936, 7264, 7336, 176, none, none, false, 72, 8, 0, 24, 56, 80, 74, 3, true, 80},
   }};
   return layouts.at(minor - oldest_minor);
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "python/debug_offsets.h"
+
 namespace heapspy::python {
 namespace {
 
@@ -22,7 +24,7 @@ std::optional<std::string> why_unknown(const Interpreter& interpreter) {
   if (interpreter.address_of("_Py_DecRefShared")) return "it is a free-threaded build";
   if (interpreter.minor < oldest_minor || interpreter.minor > newest_minor || word_size != 8)
     return fmt::format("heapspy knows 64-bit builds of 3.{} to 3.{}", oldest_minor, newest_minor);
-  return std::nullopt;
+  return find_misplaced_field(interpreter);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 namespace heapspy::python {
 
 inline constexpr int oldest_minor = 10;
-inline constexpr int newest_minor = 14;
+inline constexpr int newest_minor = 15;
 // The hook that sees an object being taken from a free list goes by this name.
 inline constexpr std::string_view birth_function = "_Py_NewReference";
 

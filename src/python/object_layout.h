@@ -7,7 +7,7 @@ namespace heapspy::python {
 
 // Where CPython's objects have their fields, in bytes, on a 64-bit processor.
 
-// These are the same from 3.10 to 3.14.
+// These are the same from 3.10 to 3.15.
 namespace field {
 inline constexpr std::uint64_t first = 16;  // After the count and the type.
 inline constexpr std::uint64_t list_items = 24;
@@ -67,6 +67,7 @@ struct ObjectLayout {
   // Both 0 where a generator only points to a frame object.
   std::uint8_t generator_frame;
   std::uint8_t generator_state;
+  std::int8_t executing;  // A generator that has not started, or has yielded, has a lower state.
   bool has_stack_pointer;  // A frame has, rather than a count of its slots.
 };
 

@@ -5,9 +5,6 @@
 namespace heapspy::python {
 namespace {
 
-// A generator that has not started, or has yielded, has a state below 0.
-constexpr std::int8_t executing = 0;
-
 std::optional<SavedFrame> frame_up_to(Address top, const MemoryReader& memory,
                                       const ObjectLayout& layout, Address frame,
                                       AddressRange object) {
@@ -35,6 +32,7 @@ std::optional<SavedFrame> read_old_frame(const MemoryReader& memory, const Objec
   constexpr std::uint64_t stack = 64;
   constexpr std::uint64_t stack_depth = 80;
   constexpr std::uint64_t state_field = 108;
+  const std::int8_t executing = layout.executing;
   const std::int8_t state =
       memory.read<std::int8_t>(object.start + state_field).value_or(executing);
   const std::uint64_t depth =
@@ -51,8 +49,8 @@ std::optional<SavedFrame> read_old_frame(const MemoryReader& memory, const Objec
 std::optional<SavedFrame> frame_in_generator(const MemoryReader& memory, const ObjectLayout& layout,
                                              AddressRange object) {
   if (layout.generator_frame == 0 ||
-      memory.read<std::int8_t>(object.start + layout.generator_state).value_or(executing) >=
-          executing)
+      memory.read<std::int8_t>(object.start + layout.generator_state).value_or(layout.executing) >=
+          layout.executing)
     return std::nullopt;
   auto frame = read_saved_frame(memory, layout, object.start + layout.generator_frame, object);
   if (frame) frame->will_resume = true;

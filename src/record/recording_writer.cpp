@@ -52,13 +52,7 @@ void RecordingWriter::write_status() {
   }
   std::string notes;
   append_entry(notes, unloaded);
-  WatchNotes copy = observed_;
-  // Readers that know nothing of notices find their words at the ends of the older lists.
-  for (Notice& notice : copy.notices) {
-    notice = worded(notice);
-    (is_leftover(notice.kind) ? copy.leftovers : copy.blind_spots).push_back(notice.message);
-  }
-  append_entry(notes, std::move(copy));
+  append_entry(notes, static_cast<const WatchNotes&>(observed_));
   if (const std::size_t hash = std::hash<std::string>()(notes);
       std::exchange(written_.notes_hash, hash) != hash)
     pending_ += notes;

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 #include <variant>
+#include <set>
 
 namespace heapspy {
 namespace {
@@ -259,6 +260,21 @@ void Replay::check_size(const DropEvidence& drop) {
          "it has more changes of a count than a watch keeps");
 }
 
+// The first recordings have only lists of words. Some later ones have notices, and repeat them there.
+void Replay::turn_words_into_notices(WatchNotes& notes) {
+  std::set<std::string_view> repeated;
+  for (const Notice& notice : notes.notices) repeated.insert(notice.message);
+  std::vector<Notice> all;
+  const auto take_words = [&](std::vector<std::string>& list, NoticeKind kind) {
+    for (std::string& words : std::exchange(list, {})) {
+      if (!repeated.contains(words)) all.push_back({.kind = kind, .message = std::move(words)});
+    }
+  };
+  take_words(notes.leftovers, NoticeKind::leftover);
+  take_words(notes.blind_spots, NoticeKind::blind_spot);
+  notes.notices.insert(notes.notices.begin(), all.begin(), all.end());
+}
+
 void Replay::take(WatchNotes notes) {
   const std::size_t sites = observed_->ledger.sites().size();
   expect(!notes.scan ||
@@ -282,13 +298,7 @@ void Replay::take(WatchNotes notes) {
   expect((!notes.scan || are_classes(notes.scan->lost_by_class)) &&
              (!notes.first_count || are_classes(notes.first_count->lost_by_class)),
          "the scan names a size class that is not there");
-  // The older lists repeat the notices in words, which serve only if a kind is not known here.
-  if (std::ranges::count(notes.notices, NoticeKind::other, &Notice::kind) > 0)
-    notes.notices.clear();
-  for (const Notice& notice : notes.notices) {
-    auto& words = is_leftover(notice.kind) ? notes.leftovers : notes.blind_spots;
-    if (!words.empty()) words.pop_back();
-  }
+  turn_words_into_notices(notes);
   if (notes.scan_obstacle_kind > ScanObstacle::low_memory)
     notes.scan_obstacle_kind = ScanObstacle::other;
   static_cast<WatchNotes&>(*observed_) = std::move(notes);

@@ -41,6 +41,7 @@ class Replay {
   void take(const UnloadedModules& unloaded);
   void take(WatchStatus status);
   static void check_size(const DropEvidence& drop);
+  static void turn_words_into_notices(WatchNotes& notes);
   void take(WatchNotes notes);
   void take(WatchEnded end);
   void take_event(const Event& event);

@@ -210,6 +210,14 @@ std::string step_for_memory(const Report& report) {
   return is_all_suppressed ? "" : step_for_process(report, worst);
 }
 
+// Where another notice says that, the usual advice would be wrong.
+std::string why_not_read(const Report& report, const std::string& module) {
+  const auto found = std::ranges::find_if(report.notices, [&](const Notice& notice) {
+    return is_about_debug_info(notice.kind) && notice.subject == module;
+  });
+  return found != report.notices.end() ? found->cause : "";
+}
+
 }  // namespace
 
 std::vector<Notice> all_notices(const Report& report) {
@@ -234,8 +242,10 @@ std::vector<Notice> all_notices(const Report& report) {
     const auto* const module =
         process.scan && process.scan->untyped_module ? &*process.scan->untyped_module : nullptr;
     if (wants_types && module != nullptr && untyped.insert(module->path).second)
-      notices.push_back(
-          {.kind = NoticeKind::no_types, .subject = module->path, .build_id = module->build_id});
+      notices.push_back({.kind = NoticeKind::no_types,
+                         .subject = module->path,
+                         .cause = why_not_read(report, module->path),
+                         .build_id = module->build_id});
   }
   if (report.is_only_a_scan()) {
     notices.push_back({NoticeKind::scan_has_no_stacks});

@@ -38,14 +38,19 @@ MemoryMap read_files(ByteView note) {
     };
     const AddressRange range{Address(field(0)), Address(field(1))};
     const std::string_view path = take_until(paths, '\0').substr(0, PATH_MAX);
-    if (range.start >= range.end || (!files.empty() && range.start < files.back().range.end))
-      continue;
+    if (range.start >= range.end) continue;
     files.push_back({.range = range,
                      .file_offset = field(2) * unit,
                      .inode = inodes.try_emplace(path, inodes.size() + 1).first->second,
                      .path = std::string(path)});
   }
-  return files;
+  // Linux 6.12 lists them by size, and later ones do with kernel.core_sort_vma.
+  std::ranges::stable_sort(files, {}, [](const Mapping& file) { return file.range.start; });
+  MemoryMap apart;
+  for (Mapping& file : files) {
+    if (apart.empty() || file.range.start >= apart.back().range.end) apart.push_back(std::move(file));
+  }
+  return apart;
 }
 
 }  // namespace

@@ -3,11 +3,13 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <lzma.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "symbols/debuginfod.h"
 
@@ -90,9 +92,10 @@ std::shared_ptr<ElfImage> DebugFiles::find(const std::string& build_id,
     if (settles_it(entry->second)) return best;
   }
   if (search_.debuginfod) {
-    const auto path =
+    const auto [path, error] =
         fetch_from_debuginfod(build_id, [&] { return tell("asking debuginfod for " + build_id); });
-    if (path) settles_it(*path);
+    debuginfod_errors_[build_id] = error;
+    if (error == 0) settles_it(path);
   }
   return best;
 }
@@ -147,6 +150,17 @@ DebugFiles::Loadable DebugFiles::find_loadable(const std::string& path, const st
 std::optional<std::string> DebugFiles::rejected_for(const std::string& build_id) const {
   const auto found = rejected_.find(build_id);
   return found != rejected_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::string DebugFiles::why_missing(const std::string& build_id) const {
+  std::vector<std::string> causes;
+  if (const auto other = rejected_for(build_id)) causes.push_back(*other + " is from another build");
+  if (const auto asked = debuginfod_errors_.find(build_id);
+      asked != debuginfod_errors_.end() && asked->second != 0) {
+    causes.push_back(asked->second == ENOENT ? "no server in DEBUGINFOD_URLS has it"
+                                             : "the debuginfod servers in DEBUGINFOD_URLS could not be asked: " + errno_text(asked->second));
+  }
+  return fmt::to_string(fmt::join(causes, ", and "));
 }
 
 std::shared_ptr<ElfImage> open_mini_debug_info(const ElfImage& image) {

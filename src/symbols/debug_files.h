@@ -55,20 +55,23 @@ class DebugFiles {
   Loadable find_loadable(const std::string& path, const std::string& build_id,
                          const Test& is_right);
 
-  // A file that was found where one for this build id should be, and belongs to another build.
-  std::optional<std::string> rejected_for(const std::string& build_id) const;
+  // What stood in the way of finding the file with this build id. Empty if it is just not there.
+  std::string why_missing(const std::string& build_id) const;
   bool tell(const std::string& message) const { return !progress_ || progress_(message); }
 
  private:
   std::shared_ptr<ElfImage> try_paths(const std::vector<std::string>& paths, const Test& is_right,
                                       const std::string& build_id);
   const std::multimap<std::string, std::string>& index();
+  // A file that was found where one for this build id should be, and belongs to another build.
+  std::optional<std::string> rejected_for(const std::string& build_id) const;
 
   DebugSearch search_;
   Progress progress_;
   Descriptor target_root_;
   std::optional<std::multimap<std::string, std::string>> index_;
   std::map<std::string, std::string> rejected_;
+  std::map<std::string, int> debuginfod_errors_;
 };
 
 // The symbols that some distributions keep compressed in a stripped file. Null if it has none.

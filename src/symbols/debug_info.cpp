@@ -1,7 +1,5 @@
 #include "symbols/debug_info.h"
 
-#include <elfutils/libdwelf.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <optional>
@@ -37,7 +35,7 @@ std::string symbol_of(Dwarf_Die function) {
 SourceFrame place_in(Dwarf_Die unit, const char* file, int line) {
   SourceFrame frame;
   if (file == nullptr) return frame;
-  const std::filesystem::path directory = text_attribute(unit, DW_AT_comp_dir);
+  const std::filesystem::path directory = folder_of_unit(unit);
   // A relative directory comes from a reproducible build, and libdw has applied it already.
   frame.file = (directory.is_absolute() ? directory / file : file).lexically_normal();
   frame.line = std::max(line, 0);
@@ -61,33 +59,14 @@ SourceFrame call_site_of(Dwarf_Die unit, Dwarf_Die call) {
 
 }  // namespace
 
-bool DebugInfo::File::open(std::shared_ptr<ElfImage> source) {
-  image = std::move(source);
-  if (image) dwarf.reset(dwarf_begin_elf(image->handle(), DWARF_C_READ, nullptr));
-  return dwarf != nullptr;
-}
-
-std::unique_ptr<DebugInfo> DebugInfo::open(std::shared_ptr<ElfImage> image,
-                                           DebugFiles& debug_files) {
-  std::unique_ptr<DebugInfo> info(new DebugInfo);
-  if (!info->own_.open(std::move(image))) return nullptr;
-  Dwarf* const dwarf = info->own_.dwarf.get();
-
-  // Left to itself, libdw would open whatever path the file names.
-  const char* path = nullptr;
-  const void* id = nullptr;
-  if (const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id); size > 0) {
-    if (!info->shared_.open(debug_files.find(build_id_text(id, size), {path}))) return nullptr;
-    dwarf_setalt(dwarf, info->shared_.dwarf.get());
+// .debug_aranges would be quicker, but clang leaves it out.
+DebugInfo::DebugInfo(std::shared_ptr<ElfImage> image, const std::string& path, DebugFiles& debug_files)
+    : files_(std::move(image), path, debug_files) {
+  for (const auto& [lines, contents] : files_.units()) {
+    add_extents(units_, lines);
+    if (contents.addr != lines.addr) split_units_.emplace(lines.addr, contents);
   }
-  // .debug_aranges would be quicker, but clang leaves it out.
-  Dwarf_CU* unit = nullptr;
-  Dwarf_Die entry{};
-  while (dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0) {
-    add_extents(info->units_, entry);
-  }
-  std::ranges::sort(info->units_, {}, &Extent::start);
-  return info->units_.empty() ? nullptr : std::move(info);
+  std::ranges::sort(units_, {}, &Extent::start);
 }
 
 void DebugInfo::add_extents(Index& index, Dwarf_Die entry) {
@@ -117,7 +96,8 @@ const DebugInfo::Extent* DebugInfo::find(const Index& index, std::uint64_t addre
 const DebugInfo::Index& DebugInfo::functions_of(const Extent& unit) {
   const auto [place, is_new] = functions_.try_emplace(unit.entry.addr);
   if (is_new) {
-    add_functions(place->second, unit.entry, 0);
+    const auto split = split_units_.find(unit.entry.addr);
+    add_functions(place->second, split != split_units_.end() ? split->second : unit.entry, 0);
     std::ranges::sort(place->second, {}, &Extent::start);
   }
   return place->second;

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/debug_files.h"
+#include "symbols/dwarf_files.h"
 
 namespace heapspy {
 
@@ -24,8 +24,11 @@ struct SourceFrame {
 // Addresses to lines and inline chains, from DWARF. Only the units that are asked about are read.
 class DebugInfo {
  public:
-  // Null if the image has no DWARF, or the file with which it shares some cannot be found.
-  static std::unique_ptr<DebugInfo> open(std::shared_ptr<ElfImage> image, DebugFiles& debug_files);
+  // `image` is the module at `path`, or its debug file.
+  DebugInfo(std::shared_ptr<ElfImage> image, const std::string& path, DebugFiles& debug_files);
+
+  bool empty() const { return units_.empty(); }
+  const std::string& why_unread() const { return files_.why_unread(); }
 
   // Innermost first, so all but the last are inlined. Empty if the address is not described.
   std::vector<SourceFrame> frames_at(std::uint64_t address);
@@ -33,7 +36,7 @@ class DebugInfo {
   std::optional<Dwarf_Die> function_at(std::uint64_t address);
   // That one, and then each call that was inlined there, the innermost last.
   std::vector<Dwarf_Die> functions_at(std::uint64_t address);
-  Dwarf* dwarf() const { return own_.dwarf.get(); }
+  const std::vector<Dwarf*>& files() const { return files_.all(); }
 
  private:
   struct Extent {
@@ -43,22 +46,14 @@ class DebugInfo {
   };
   using Index = std::vector<Extent>;
 
-  struct File {
-    std::shared_ptr<ElfImage> image;
-    std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf{nullptr, dwarf_end};
-
-    bool open(std::shared_ptr<ElfImage> source);
-  };
-
-  DebugInfo() = default;
   static void add_extents(Index& index, Dwarf_Die entry);
   static void add_functions(Index& index, Dwarf_Die parent, int depth);
   static const Extent* find(const Index& index, std::uint64_t address);
   const Index& functions_of(const Extent& unit);
 
-  File shared_;  // What dwz has moved out of several files.
-  File own_;
+  DwarfFiles files_;
   Index units_;
+  std::map<const void*, Dwarf_Die> split_units_;  // By their skeletons.
   std::map<const void*, Index> functions_;
 };
 

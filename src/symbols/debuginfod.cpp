@@ -4,6 +4,7 @@
 #include <elfutils/debuginfod.h>
 
 #include <sys/auxv.h>
+#include <cerrno>
 #include <cstdlib>
 #include <memory>
 
@@ -35,11 +36,11 @@ void require_debuginfod() {
     throw UsageError("--debuginfod needs a server in DEBUGINFOD_URLS");
 }
 
-std::optional<std::string> fetch_from_debuginfod(const std::string& build_id,
+FetchedFile fetch_from_debuginfod(const std::string& build_id,
                                                  const std::function<bool()>& keep_waiting) {
   const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
       CLIENT(debuginfod_begin)(), CLIENT(debuginfod_end));
-  if (!client || !keep_waiting()) return std::nullopt;
+  if (!client || !keep_waiting()) return {.error = ECANCELED};
   std::function<bool()> ask = keep_waiting;
   CLIENT(debuginfod_set_user_data)(client.get(), &ask);
   CLIENT(debuginfod_set_progressfn)(client.get(), [](debuginfod_client* self, long, long) {
@@ -47,9 +48,11 @@ std::optional<std::string> fetch_from_debuginfod(const std::string& build_id,
   });
   char* path = nullptr;
   const auto* const id = reinterpret_cast<const unsigned char*>(build_id.c_str());
-  const Descriptor file(CLIENT(debuginfod_find_debuginfo)(client.get(), id, 0, &path));
+  const int result = CLIENT(debuginfod_find_debuginfo)(client.get(), id, 0, &path);
+  if (result < 0) return {.error = -result};
+  const Descriptor file(result);
   const std::unique_ptr<char, void (*)(void*)> owned(path, std::free);
-  return file && path != nullptr ? std::optional<std::string>(path) : std::nullopt;
+  return {path};
 }
 
 }  // namespace heapspy

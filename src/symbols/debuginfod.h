@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 
 namespace heapspy {
@@ -9,8 +8,13 @@ namespace heapspy {
 // Throws a UsageError unless the client library is installed and DEBUGINFOD_URLS names a server.
 void require_debuginfod();
 
-// The path of the debug file in the local cache. `keep_waiting` is asked now and then.
-std::optional<std::string> fetch_from_debuginfod(const std::string& build_id,
-                                                 const std::function<bool()>& keep_waiting);
+struct FetchedFile {
+  std::string path;  // In the local cache.
+  int error = 0;     // ENOENT if no server has it.
+};
+
+// `keep_waiting` is asked now and then.
+FetchedFile fetch_from_debuginfod(const std::string& build_id,
+                                  const std::function<bool()>& keep_waiting);
 
 }  // namespace heapspy

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "symbols/symbol_cache.h"
+#include "base/text.h"
 
 namespace heapspy {
 namespace {
@@ -85,14 +86,36 @@ std::string build_id_text(const void* id, ssize_t size) {
 
 std::string ElfImage::build_id() const {
   const void* id = nullptr;
-  const ssize_t size = dwelf_elf_gnu_build_id(handle(), &id);
-  return build_id_text(id, size);
+  if (const ssize_t size = dwelf_elf_gnu_build_id(handle(), &id); size > 0)
+    return build_id_text(id, size);
+  const auto link = supplement();
+  return link && link->is_this_file ? link->id : "";
 }
 
-ByteView ElfImage::constant_bytes_at(std::uint64_t address) const {
+// .debug_sup has a version, a flag, a path, and then a checksum after its length.
+std::optional<Supplement> ElfImage::supplement() const {
+  constexpr std::size_t flag = 2;
+  const auto found = section(".debug_sup");
+  if (!found || found->bytes().size() <= flag) return std::nullopt;
+  std::string_view rest(static_cast<const char*>(found->data->d_buf), found->data->d_size);
+  rest.remove_prefix(flag + 1);
+  const std::string_view path = take_until(rest, '\0');
+  if (rest.empty()) return std::nullopt;
+  return Supplement{std::string(path), build_id_text(rest.data() + 1, std::ssize(rest) - 1),
+                    found->bytes()[flag] != 0};
+}
+
+std::optional<std::uint32_t> ElfImage::packing_of(std::string_view name) const {
+  Elf_Scn* const found = find_section(name);
+  GElf_Chdr header{};
+  if (found == nullptr || gelf_getchdr(found, &header) == nullptr) return std::nullopt;
+  return header.ch_type;
+}
+
+ByteView ElfImage::bytes_at(std::uint64_t address, bool is_writable) const {
   for (const Segment& segment : segments_) {
     const std::uint64_t offset = address - segment.address;
-    if (!segment.writable && offset < segment.file_size) {
+    if (segment.writable == is_writable && offset < segment.file_size) {
       return bytes_.subspan(segment.file_offset + offset, segment.file_size - offset);
     }
   }
@@ -119,17 +142,24 @@ std::vector<std::uint64_t> ElfImage::find_constant(std::string_view wanted) cons
 }
 
 std::optional<Section> ElfImage::section(std::string_view name) const {
+  Elf_Scn* const found = find_section(name);
+  GElf_Shdr header{};
+  if (found == nullptr || gelf_getshdr(found, &header) == nullptr) return std::nullopt;
+  return Section{header.sh_addr, elf_getdata(found, nullptr)};
+}
+
+Elf_Scn* ElfImage::find_section(std::string_view name) const {
   std::size_t names = 0;
-  if (elf_getshdrstrndx(handle(), &names) != 0) return std::nullopt;
+  if (elf_getshdrstrndx(handle(), &names) != 0) return nullptr;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(handle(), section)) != nullptr;) {
     GElf_Shdr header{};
     if (gelf_getshdr(section, &header) == nullptr) continue;
     const char* const found = elf_strptr(handle(), names, header.sh_name);
     if (found == nullptr || found != name) continue;
     Elf_Data* const data = elf_getdata(section, nullptr);
-    if (data != nullptr && data->d_buf != nullptr) return Section{header.sh_addr, data};
+    if (data != nullptr && data->d_buf != nullptr) return section;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 void ElfImage::for_each_symbol(const std::function<void(const Symbol&)>& visit) const {

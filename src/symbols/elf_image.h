@@ -35,6 +35,13 @@ struct Section {
   ByteView bytes() const { return {static_cast<const std::uint8_t*>(data->d_buf), data->d_size}; }
 };
 
+// The file into which `dwz -5` has moved what several have in common.
+struct Supplement {
+  std::string path;
+  std::string id;  // Its checksum, which serves as its build id.
+  bool is_this_file = false;
+};
+
 // In hexadecimal. Empty unless the size is a plausible one.
 std::string build_id_text(const void* id, ssize_t size);
 
@@ -58,10 +65,15 @@ class ElfImage {
 
   ByteView file_bytes() const { return bytes_; }
   // From `address` to the end of its segment's bytes in the file, if the segment is read-only.
-  ByteView constant_bytes_at(std::uint64_t address) const;
+  ByteView constant_bytes_at(std::uint64_t address) const { return bytes_at(address, false); }
+  // The same if it is writable: what a variable holds when the program starts.
+  ByteView initial_bytes_at(std::uint64_t address) const { return bytes_at(address, true); }
   // Where these bytes are in the read-only segments, up to a few dozen places.
   std::vector<std::uint64_t> find_constant(std::string_view wanted) const;
   std::optional<Section> section(std::string_view name) const;
+  // An ELFCOMPRESS number, if the section is compressed and libdw has not unpacked it.
+  std::optional<std::uint32_t> packing_of(std::string_view name) const;
+  std::optional<Supplement> supplement() const;
 
   bool has_dwarf() const {
     return section(".debug_info") || section(".zdebug_info") || section(".debug_str");
@@ -77,6 +89,9 @@ class ElfImage {
  private:
   ElfImage() = default;
   bool parse(std::span<std::uint8_t> bytes);
+  ByteView bytes_at(std::uint64_t address, bool is_writable) const;
+  // Null unless it has contents.
+  Elf_Scn* find_section(std::string_view name) const;
 
   std::unique_ptr<MappedFile> file_;
   const std::vector<Symbol>* cached_symbols_ = nullptr;

@@ -20,8 +20,24 @@ ModuleNames::ModuleNames(const Module& module, DebugFiles& debug_files)
       symbols_(images_),
       go_table_(module.image ? GoTable::open(*module.image) : std::nullopt) {
   for (const auto& image : images_) {
-    if (!debug_info_) debug_info_ = DebugInfo::open(image, debug_files);
+    auto info = std::make_unique<DebugInfo>(image, module.path, debug_files);
+    if (!info->why_unread().empty())
+      obstacle_ = {.kind = NoticeKind::unread_debug_info, .subject = module.path, .cause = info->why_unread(), .build_id = image->build_id()};
+    if (info->empty()) continue;
+    debug_info_ = std::move(info);
+    return;
   }
+  if (obstacle_ || !module.image) return;
+  Notice missing = missing_debug_file(module.path, module.image->build_id(), debug_files);
+  if (!missing.cause.empty() && !missing.build_id.empty()) obstacle_ = std::move(missing);
+}
+
+Notice missing_debug_file(const std::string& path, const std::string& build_id,
+                          const DebugFiles& debug_files) {
+  return {.kind = NoticeKind::no_debug_file,
+          .subject = path,
+          .cause = debug_files.why_missing(build_id),
+          .build_id = build_id};
 }
 
 std::vector<SourceFrame> ModuleNames::frames_at(std::uint64_t address) {

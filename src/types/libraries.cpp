@@ -38,10 +38,10 @@ struct Files {
 
 Files files_of(Dwarf_Die entry) {
   Dwarf_Die unit{};
-  const char* const file = dwarf_decl_file(&entry);
-  if (file == nullptr || dwarf_diecu(&entry, &unit, nullptr, nullptr) == nullptr) return {};
+  const std::string_view file = declaring_file(entry);
+  if (file.empty() || dwarf_diecu(&entry, &unit, nullptr, nullptr) == nullptr) return {};
   const auto in_full = [&](std::string_view name) {
-    const std::filesystem::path folder = text_attribute(unit, DW_AT_comp_dir);
+    const std::filesystem::path folder = folder_of_unit(unit);
     return ("/" / folder / name).lexically_normal().string();
   };
   return {in_full(file), in_full(text_attribute(unit, DW_AT_name))};

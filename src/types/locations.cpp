@@ -14,7 +14,8 @@ bool is_thread_local(const Dwarf_Op& operation) {
 }
 
 bool is_fixed_address(const Dwarf_Op& operation) {
-  return operation.atom == DW_OP_addr || operation.atom == DW_OP_addrx;
+  return operation.atom == DW_OP_addr || operation.atom == DW_OP_addrx ||
+         operation.atom == DW_OP_GNU_addr_index;
 }
 
 class Evaluator {
@@ -71,17 +72,28 @@ class Evaluator {
   std::optional<std::uint64_t> fixed_address(const Dwarf_Op& operation) {
     Dwarf_Addr address = operation.number;
     Dwarf_Attribute indexed{};
-    if (operation.atom == DW_OP_addrx &&
+    if (operation.atom != DW_OP_addr &&
         (dwarf_getlocation_attr(&attribute_, &operation, &indexed) != 0 ||
          dwarf_formaddr(&indexed, &address) != 0))
       return std::nullopt;
     return address != 0 ? std::optional(address + context_.bias) : std::nullopt;
   }
 
+  // Split DWARF has the offset of a thread-local variable in a table of the program's.
+  std::optional<std::uint64_t> indexed_constant(const Dwarf_Op& operation) {
+    Dwarf_Attribute indexed{};
+    Dwarf_Word number = 0;
+    if (dwarf_getlocation_attr(&attribute_, &operation, &indexed) != 0 ||
+        dwarf_formudata(&indexed, &number) != 0)
+      return std::nullopt;
+    return number;
+  }
+
   std::optional<std::uint64_t> operand(const Dwarf_Op& operation) {
     const unsigned atom = operation.atom;
     if (is_fixed_address(operation)) return fixed_address(operation);
     if (atom >= DW_OP_const1u && atom <= DW_OP_consts) return operation.number;
+    if (atom == DW_OP_constx || atom == DW_OP_GNU_const_index) return indexed_constant(operation);
     if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)
       return register_value(atom - DW_OP_breg0, operation.number);
     if (atom == DW_OP_fbreg) return frame_base(operation.number);

@@ -30,13 +30,12 @@ bool ends_in_open_array(Dwarf_Die record) {
 
 }  // namespace
 
-ModuleIndex::ModuleIndex(Dwarf* dwarf, const std::function<void(double)>& progress) {
+ModuleIndex::ModuleIndex(std::span<Dwarf* const> files, const std::function<void(double)>& progress) {
   std::vector<Dwarf_Die> units;
-  for (Dwarf* const file : {dwarf, dwarf_getalt(dwarf)}) {
+  for (Dwarf* const file : files) {
     Dwarf_CU* unit = nullptr;
     Dwarf_Die entry{};
-    while (file != nullptr &&
-           dwarf_get_units(file, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0)
+    while (dwarf_get_units(file, unit, &unit, nullptr, nullptr, &entry, nullptr) == 0)
       units.push_back(entry);
   }
   for (std::size_t index = 0; index < units.size(); ++index) {

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@ namespace heapspy {
 class ModuleIndex {
  public:
   // `progress` is told the share that is done, and may throw.
-  ModuleIndex(Dwarf* dwarf, const std::function<void(double)>& progress);
+  ModuleIndex(std::span<Dwarf* const> files, const std::function<void(double)>& progress);
   ModuleIndex(const ModuleIndex&) = delete;
   ModuleIndex& operator=(const ModuleIndex&) = delete;
 

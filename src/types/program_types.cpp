@@ -51,10 +51,7 @@ void tell_apart(std::vector<Variable>& variables) {
   for (const auto& [name, group] : namesakes) {
     if (group.size() == 1) continue;
     std::map<std::string_view, std::set<std::string_view>> paths;
-    const auto file_of = [](Variable* each) -> std::string_view {
-      const char* const file = dwarf_decl_file(&each->entry);
-      return file != nullptr ? file : "";
-    };
+    const auto file_of = [](const Variable* each) { return declaring_file(each->entry); };
     for (Variable* const each : group) paths[base_name(file_of(each))].insert(file_of(each));
     std::map<std::string_view, int> seen;
     for (Variable* const each : group) {
@@ -98,8 +95,18 @@ ProgramTypes::Opened& ProgramTypes::opened(const Module& module) {
   if (!is_new || is_c_library(module)) return entry;
   progress_(0);
   if (DebugInfo* const info = entry.names.emplace(module, debug_files_).debug_info())
-    indexes_.push_back(&entry.index.emplace(info->dwarf(), progress_));
+    indexes_.push_back(&entry.index.emplace(info->files(), progress_));
   return entry;
+}
+
+std::vector<Notice> ProgramTypes::obstacles(const Module* wanted) const {
+  std::vector<Notice> notices;
+  for (const auto& [module, entry] : opened_) {
+    const auto obstacle = entry.names ? entry.names->obstacle() : std::nullopt;
+    if (obstacle && (module == wanted || obstacle->kind == NoticeKind::unread_debug_info))
+      notices.push_back(*obstacle);
+  }
+  return notices;
 }
 
 std::optional<Dwarf_Die> ProgramTypes::find_definition(std::string_view name) {

@@ -40,6 +40,8 @@ class ProgramTypes {
   void pass_over(const Module& module) { opened_.try_emplace(&module); }
   // A debug file for it would be read, and there is none.
   bool lacks_types(const Module& module) { return !open(module) && opened(module).names; }
+  // The debug information that could not be read so far, and why that of `wanted` was not found.
+  std::vector<Notice> obstacles(const Module* wanted) const;
 
   std::vector<Variable> globals(const Module& module, const MemoryReader& memory);
   std::vector<Variable> thread_locals(const Module& module, Address thread_pointer,

@@ -68,8 +68,7 @@ std::optional<TypeReader::Resolved> TypeReader::resolve(std::optional<Dwarf_Die>
     const int tag = tag_of(*entry);
     if (has_attribute(*entry, DW_AT_signature)) {
       entry = entry_attribute(*entry, DW_AT_signature);
-    } else if (tag == DW_TAG_typedef || tag == DW_TAG_const_type || tag == DW_TAG_volatile_type ||
-               tag == DW_TAG_restrict_type || tag == DW_TAG_atomic_type) {
+    } else if (is_alias(tag)) {
       if (tag == DW_TAG_typedef) alias = entry;
       entry = entry_attribute(*entry, DW_AT_type);
     } else {
@@ -288,8 +287,8 @@ void TypeReader::read_record(Type& type, const Resolved& record) {
     }
   });
   for (const TypeHint& hint : hints_) {
-    const bool is_alias = record.alias && scopes.qualified_name(*record.alias) == hint.record;
-    if (hint.record == type.name || is_alias) apply_hint(hint, type);
+    const bool is_by_alias = record.alias && scopes.qualified_name(*record.alias) == hint.record;
+    if (hint.record == type.name || is_by_alias) apply_hint(hint, type);
   }
   std::vector<Field> with_pointers;
   for (const Field& field : type.fields) {

@@ -8,7 +8,7 @@ from support.processes import DEADLINE, ROOT, open_to_anyone
 
 FOLDER = Path(os.environ.get("HEAPSPY_PYTHONS", "/nonexistent"))
 PYTHONS: dict[str, Path] = {"debian": Path("/usr/bin/python3")} | {
-    path.parts[-3]: path for path in sorted(FOLDER.glob("3.1[0-4]/bin/python"))
+    path.parts[-3]: path for path in sorted(FOLDER.glob("3.1[0-5]/bin/python"))
 }
 FREE_THREADED = FOLDER / "3.14t/bin/python"
 SCRIPTS = open_to_anyone(ROOT / "tests" / "targets" / "python")

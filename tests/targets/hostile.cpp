@@ -1,4 +1,4 @@
-// "scribble SEED" fills part of heapspy's shared memory with noise, as a wild pointer might, and
+// "scribble SEED" fills all of heapspy's shared memory that it can write with noise, as a wild pointer might, and
 // does not allocate afterwards. "name" allocates from a function with control characters in its
 // name.
 
@@ -29,7 +29,6 @@ void scribble(std::uint64_t random) {
     auto* const words = reinterpret_cast<std::uint32_t*>(std::strtoul(line, &rest, 16));
     const std::size_t count =
         reinterpret_cast<std::uint32_t*>(std::strtoul(rest + 1, nullptr, 16)) - words;
-    if (count <= 1024) continue;  // Without its header, the stub could not be removed.
     // Small numbers make more records look real.
     const std::uint32_t mask = std::array{3U, 0xfffU, ~0U}[random % 3];
     for (std::size_t index = 0; index < count; ++index) {

@@ -27,8 +27,8 @@ class SampleCore {
   static constexpr Address stack{0x70000000};
   static constexpr std::uint8_t filling = 0xa5;
 
-  SampleCore() {
-    add_program();
+  explicit SampleCore(bool is_by_address = true) {
+    add_program(is_by_address);
     Bytes pages(3 * page_size, filling);
     std::ranges::fill(std::span(pages).subspan(page_size, page_size), 0);
     add_load({heap, heap + 4 * page_size}, PF_R | PF_W, pages);
@@ -93,12 +93,14 @@ class SampleCore {
     append(memory_, contents);
   }
 
-  void add_program() {
+  void add_program(bool is_by_address) {
     Bytes files;
     std::string paths;
     append_word(files, program->segments().size());
     append_word(files, page_size);
-    for (const Segment& segment : program->segments()) {
+    std::vector<Segment> segments = program->segments();
+    if (!is_by_address) std::ranges::stable_sort(segments, {}, &Segment::file_size);
+    for (const Segment& segment : segments) {
       const AddressRange range{(base + segment.address).align_down(page_size),
                                (base + segment.address + segment.file_size).align_up(page_size)};
       const std::uint64_t page = segment.file_offset / page_size;
@@ -174,7 +176,7 @@ class Core : public Fuzz {
 };
 
 TEST_F(Core, ReadsAsTheProcessWouldHave) {
-  for (const Bytes& bytes : {sample_.bytes(), packed(sample_.bytes())}) {
+  for (const Bytes& bytes : {sample_.bytes(), packed(sample_.bytes()), SampleCore(false).bytes()}) {
     const CoreFile core(save(bytes), quiet_);
     CoreModules modules(core, debug_files_, std::nullopt, quiet_);
     const CoreImage image(core, modules, quiet_);

@@ -45,5 +45,14 @@ TEST(Placement, KeepsAwayFromTheHeapAndTheStack) {
   EXPECT_FALSE(placement.take(0x1000, AddressRange{Address(1ULL << 44), Address(1ULL << 44)}));
 }
 
+TEST(Placement, FindsRoomNearLibrariesAboveTheStack) {
+  Placement placement(
+      parse_memory_map("7e0000000000-7e0000100000 rw-p 0 0:0 0 [stack]\n"
+                       "7f0000000000-7f0000200000 r-xp 0 0:0 2 /libc\n"
+                       "ffffffffff600000-ffffffffff601000 r-xp 0 0:0 0 [vsyscall]\n"));
+  EXPECT_EQ(placement.take(0x1000, AddressRange{Address(0x7f0000000000), Address(0x7f0000200000)}),
+            Address(0x7effffffe000));
+}
+
 }  // namespace
 }  // namespace heapspy

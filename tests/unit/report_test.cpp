@@ -86,11 +86,28 @@ TEST(MemoryLimit, TheGroupWithTheLeastRoomCounts) {
   std::ofstream(mount / "pod/memory.max") << "1000\n";
   std::ofstream(mount / "pod/memory.current") << "900\n";
   std::ofstream(mount / "pod/memory.stat") << "anon 600\ninactive_file 200\nactive_file 100\n";
-  const auto limit = find_memory_limit(parse_control_groups("0::/pod/app\n", mount, "memory"));
-  EXPECT_FALSE(find_memory_limit(parse_control_groups("0::/../pod\n", mount, "memory")));
+  const std::array mounts = {MountTable{"9 1 0:9 / " + mount.string() + " rw - cgroup2 none rw\n"}};
+  const auto limit = find_memory_limit(parse_control_groups("0::/pod/app\n", "memory", mounts));
+  EXPECT_FALSE(find_memory_limit(parse_control_groups("0::/../pod\n", "memory", mounts)));
   std::filesystem::remove_all(mount);
   ASSERT_TRUE(limit);
   EXPECT_EQ(limit->room(), 400U);
+}
+
+TEST(MemoryLimit, ASidecarFindsTheGroupInTheServicesOwnMount) {
+  const auto folders = [](std::string_view lines, const std::string& sidecar,
+                          const std::string& service, const std::string& type) {
+    const auto mount = [&](const std::string& top) { return "9 1 0:9 " + top + " /cg ro - " + type; };
+    const std::array mounts = {MountTable{mount(sidecar)}, MountTable{mount(service), "/root"}};
+    std::vector<std::string> found;
+    for (const ControlGroup& group : parse_control_groups(lines, "memory", mounts))
+      found.push_back(group.folder);
+    return found;
+  };
+  const std::vector<std::string> expected = {"/root/cg/jobs", "/root/cg"};
+  EXPECT_EQ(folders("4:memory:/pod/app2/jobs", "/pod/app", "/pod/app2", "cgroup none rw,memory"),
+            expected);
+  EXPECT_EQ(folders("0::/../app/jobs", "/", "/../app", "cgroup2 none rw"), expected);
 }
 
 TEST(HolderPhrases, AGuessIsKnownOnlyWithinAFactorOfTwo) {

@@ -17,6 +17,7 @@
 #include "probe/jump/start.h"
 #include "target/gate_places.h"
 #include "target/stack_check.h"
+#include "attach/control_groups.h"
 
 namespace heapspy {
 namespace {
@@ -122,9 +123,12 @@ void map_region(RemoteCalls& calls, Address region, int placing) {
     map_at(calls, region + in_flight, stub::region_size - in_flight, read_write,
            MAP_PRIVATE | MAP_FIXED, in_flight);
   }
+  // The stub cannot be removed without its header, so no stray pointer may write there.
+  map_at(calls, region, stub::largest_page, PROT_READ, MAP_SHARED | MAP_FIXED, 0);
   map_at(calls, own, stub::largest_page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
   if (calls.call(SYS_madvise, {own.value(), stub::largest_page, MADV_WIPEONFORK}) != 0) {
-    throw TargetError("the kernel lacks MADV_WIPEONFORK", "use --breakpoints trap");
+    throw TargetError("jump breakpoints need MADV_WIPEONFORK, which gVisor and Linux before 4.14 lack",
+                      "use `heapspy scan`, or --breakpoints trap");
   }
 }
 

@@ -52,11 +52,12 @@ void TrapProbe::attach() {
       if (hook.signature.is_only_for_stub()) continue;
       if (target.modules.is_loaded(hook.module) && !sites_->hook(writer, hook.patch)) {
         if (target.process.is_gone()) throw TargetGone();
+        // Jumps are no way on if the code cannot be written, so that is refused for what it is.
+        const Address code = instruction_at(hook.patch);
+        writer.write_code(code, target.process.read_bytes(code, trap_length));
         throw TargetError(
-            fmt::format("cannot set a trap on {}: its code cannot be written, or there are no "
-                        "spare code bytes near it",
-                        hook.name),
-            "use --breakpoints jump");
+            fmt::format("cannot set a trap on {}: there are no spare code bytes near it", hook.name),
+            has_jump_breakpoints ? "use --breakpoints jump" : "");
       }
       fault_point("trap.planted");
     }

@@ -20,13 +20,13 @@ constexpr std::array<std::string_view, 2> domain_prefixes = {"PyObject_", "PyMem
 
 std::vector<RecycledType> recycled_types(const Interpreter& interpreter) {
   const auto type = [&](std::string_view name) { return interpreter.address_of(name); };
-  const bool is_newest = interpreter.minor >= 14;
+  const bool is_from_14 = interpreter.minor >= 14;
   std::vector<RecycledType> types = {
       {type("PyFloat_Type"), 0, 24},
-      {type("PyTuple_Type"), collector_header, is_newest ? 48U : 40U, true},
+      {type("PyTuple_Type"), collector_header, is_from_14 ? 48U : 40U, true},
       {type("PyList_Type"), collector_header, 56},
       {type("PyDict_Type"), collector_header, 64}};
-  if (is_newest) {
+  if (is_from_14) {
     types.insert(types.begin(), {type("PyLong_Type"), 0, 32});
     types.push_back({type("PyMethod_Type"), collector_header, 64});
   }

@@ -1,9 +1,11 @@
 #include "client.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <string>
 
 #include "responder.h"
 
@@ -13,81 +15,103 @@ namespace {
 // Browsers send every cookie that any other server on localhost has set.
 constexpr std::size_t longest_head = 16 << 10;
 
-std::string bare_response(const std::string& status) {
-  return "HTTP/1.1 " + status + "\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
-}
-
 bool has_ended(ssize_t result) {
   return result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR);
 }
 
 }  // namespace
 
+// The library then finds the connection closed, and forgets it.
+Client::~Client() {
+  resume();
+  if (servers_copy_ >= 0) shutdown(socket_.get(), SHUT_RDWR);
+}
+
 pollfd Client::interest() const {
-  pollfd wanted{.fd = socket_.get(), .events = POLLIN};
-  if (stage_ == Stage::writing) wanted.events = POLLOUT;
-  // Someone who has only finished sending still wants the page.
-  if (stage_ == Stage::waiting) wanted.events = 0;
-  return wanted;
+  // Half a request stays unread, so the rest is looked for at each tick.
+  const bool reads = stage_ == Stage::closing || (stage_ == Stage::reading && !has_begun_);
+  return {.fd = reads ? socket_.get() : -1, .events = POLLIN};
 }
 
 void Client::advance(Pages& pages) {
-  if (stage_ == Stage::reading) read_head();
-  if (stage_ == Stage::waiting) await_page(pages);
-  if (stage_ == Stage::writing) write();
+  if (stage_ == Stage::reading) await_head();
+  if (suspended_ != nullptr) await_page(pages);
   if (stage_ == Stage::closing) discard_input();
   if (stage_ != Stage::waiting && deadline_.passed()) stage_ = Stage::closed;
 }
 
-void Client::read_head() {
+void Client::await_head() {
   std::array<char, longest_head> buffer{};
-  const ssize_t count = recv(socket_.get(), buffer.data(), longest_head - text_.size(), 0);
-  if (has_ended(count)) stage_ = Stage::closed;
-  if (count > 0) text_.append(buffer.data(), count);
-  constexpr std::string_view end_of_head = "\r\n\r\n";
-  if (const std::size_t end = text_.find(end_of_head); end != std::string::npos) {
-    text_.resize(end + end_of_head.size());
-    stage_ = Stage::waiting;
+  const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), MSG_PEEK);
+  const std::string_view head(buffer.data(), std::max<ssize_t>(count, 0));
+  has_begun_ = !head.empty();
+  if (has_ended(count)) {
+    stage_ = Stage::closed;
+  } else if (head.find("\r\n\r\n") == std::string_view::npos) {
+    if (head.size() == longest_head) return refuse("431 Request Header Fields Too Large");
+    if (deadline_.passed()) refuse("408 Request Timeout");
+  } else if (head.find(' ') > head.find('\n')) {
+    refuse("400 Bad Request");  // Before 1.0, the library would close it without a word.
+  } else {
+    stage_ = Stage::writing;
+    deadline_ = Deadline(Seconds(60));
     age_ = Stopwatch();
-  } else if (text_.size() == longest_head) {
-    start_writing(bare_response("431 Request Header Fields Too Large"));
-  } else if (deadline_.passed()) {
-    start_writing(bare_response("408 Request Timeout"));
+    servers_copy_ = dup(socket_.get());
+    const sockaddr nobody{};
+    if (servers_copy_ < 0 || MHD_add_connection(&server_, servers_copy_, &nobody, sizeof nobody) != MHD_YES)
+      start_closing();
   }
+}
+
+bool Client::is_served_as(MHD_Connection& connection) const {
+  return MHD_get_connection_info(&connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd ==
+         servers_copy_;
+}
+
+MHD_Result Client::answer(MHD_Connection& connection, std::string_view method,
+                          std::string_view path, Pages& pages) {
+  const auto outcome = choose_response(connection, method, path, age_.elapsed(), pages);
+  if (const auto* const response = std::get_if<Response>(&outcome)) {
+    stage_ = Stage::writing;
+    deadline_ = Deadline(Seconds(60));
+    bytes_held_ = response->body.size();
+    return queue_response(connection, *response);
+  }
+  stage_ = Stage::waiting;
+  awaited_ = std::get<const Route*>(outcome);
+  suspended_ = &connection;
+  MHD_suspend_connection(suspended_);
+  return MHD_YES;
 }
 
 void Client::await_page(Pages& pages) {
-  // A browser that leaves the page only closes its side, and that wait could last for days.
+  // A browser that leaves the page only closes its side, and that wait could last for days. Anyone
+  // else who has only finished sending still wants the page.
   pollfd peer{.fd = socket_.get(), .events = 0};
-  if (awaited_ != nullptr && awaited_->edition != Edition::recent) peer.events = POLLRDHUP;
+  if (awaited_->edition != Edition::recent) peer.events = POLLRDHUP;
   if (poll(&peer, 1, 0) == 1) {
     stage_ = Stage::closed;
-    return;
-  }
-  if (awaited_ != nullptr && pages.find(*awaited_, age_.elapsed()) == nullptr) return;
-  auto outcome = respond(text_, age_.elapsed(), pages);
-  if (auto* const response = std::get_if<std::string>(&outcome)) {
-    start_writing(std::move(*response));
-  } else {
-    awaited_ = std::get<const Route*>(outcome);
+  } else if (pages.find(*awaited_, age_.elapsed()) != nullptr) {
+    resume();
   }
 }
 
-void Client::start_writing(std::string response) {
-  text_ = std::move(response);
-  stage_ = Stage::writing;
-  deadline_ = Deadline(Seconds(60));
+void Client::resume() {
+  if (suspended_ != nullptr) MHD_resume_connection(std::exchange(suspended_, nullptr));
 }
 
-void Client::write() {
-  const std::string_view rest = std::string_view(text_).substr(written_);
-  const ssize_t count = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-  if (has_ended(count)) stage_ = Stage::closed;
-  if (count > 0) written_ += count;
-  if (written_ < text_.size()) return;
-  // To close with input unread would reset the connection, and could lose the response.
+void Client::refuse(std::string_view status) {
+  const std::string text =
+      "HTTP/1.1 " + std::string(status) + "\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+  send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  start_closing();
+}
+
+// To close with input unread would reset the connection, and could lose the response.
+void Client::start_closing() {
   shutdown(socket_.get(), SHUT_WR);
-  std::string().swap(text_);
+  servers_copy_ = -1;
+  bytes_held_ = 0;
   stage_ = Stage::closing;
   deadline_ = Deadline(Seconds(1));
 }

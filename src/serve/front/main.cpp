@@ -5,17 +5,13 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstdio>
-#include <list>
-#include <vector>
 
-#include "client.h"
+#include "front.h"
 
 namespace heapspy {
 namespace {
@@ -40,47 +36,7 @@ bool confine_self() {
   return getppid() == parent;
 }
 
-// Room is made by dropping old clients, so that a new one is always heard.
-void shed(std::list<Client>& clients) {
-  constexpr std::size_t most_clients = 256;
-  constexpr std::size_t most_bytes = 256 << 20;
-  clients.remove_if([](const Client& client) { return client.stage() == Client::Stage::closed; });
-  while (clients.size() > most_clients)
-    clients.erase(
-        std::ranges::min_element(clients.begin(), std::prev(clients.end()), {}, &Client::stage));
-  std::size_t held = 0;
-  for (const Client& client : clients) held += client.bytes_held();
-  while (held > most_bytes && clients.size() > 1) {
-    const auto largest = std::ranges::max_element(clients, {}, &Client::bytes_held);
-    held -= largest->bytes_held();
-    clients.erase(largest);
-  }
-}
-
-void serve(Channel& channel) {
-  constexpr int tick_milliseconds = 100;
-  Pages pages(channel);
-  std::list<Client> clients;
-  const auto is_owed_answer = [](const Client& client) {
-    return client.stage() >= Client::Stage::waiting;
-  };
-  while (!channel.is_closed() &&
-         (!pages.are_done_with() || std::ranges::any_of(clients, is_owed_answer))) {
-    std::vector<pollfd> interests = {{.fd = front_listener, .events = POLLIN},
-                                     {.fd = front_channel, .events = POLLIN}};
-    for (const Client& client : clients) interests.push_back(client.interest());
-    poll(interests.data(), interests.size(),
-         clients.empty() && !pages.are_final() ? -1 : tick_milliseconds);
-    pages.receive();
-    if (Descriptor socket(accept4(front_listener, nullptr, nullptr, SOCK_NONBLOCK)); socket)
-      clients.emplace_back(std::move(socket));
-    for (Client& client : clients) client.advance(pages);
-    shed(clients);
-  }
-}
-
 }  // namespace
-
 }  // namespace heapspy
 
 int main() {
@@ -90,7 +46,7 @@ int main() {
     return 2;
   }
   try {
-    heapspy::serve(channel);
+    heapspy::Front(channel).serve();
   } catch (const std::exception&) {
     return 1;  // heapspy starts another.
   }

@@ -1,9 +1,10 @@
 #include "responder.h"
 
-#include <httplib.h>
+#include <netinet/in.h>
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 #include "base/text.h"
 
@@ -26,77 +27,38 @@ bool is_numeric_or_local(std::string_view host) {
   return name == "localhost" || name.find_first_not_of("0123456789.") == std::string_view::npos;
 }
 
-void refuse(httplib::Response& response, int status, const std::string& why) {
-  response.status = status;
-  response.set_content(why + "\n", "text/plain; charset=utf-8");
-}
-
-// Its own loop would give each client a thread, and read a line of any length. So the library
-// parses and writes here, and sees no socket.
-class Responder final : public httplib::Server {
- public:
-  Responder(Seconds age, Pages& pages) : age_(age), pages_(pages) {
-    set_default_headers({{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}});
-    // Everything is answered before routing, so no request's body is ever read.
-    set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
-      answer(request, response);
-      return HandlerResponse::Handled;
-    });
-  }
-
-  std::variant<std::string, const Route*> respond(std::string_view head) {
-    httplib::detail::BufferStream stream;
-    stream.write(head.data(), head.size());
-    process(*this, stream);
-    if (awaited_ != nullptr) return awaited_;
-    return stream.get_buffer().substr(head.size());
-  }
-
- private:
-  // Compression would keep the other clients waiting, and many ranges could multiply a page.
-  static void simplify(httplib::Request& request) {
-    request.headers.erase("Accept-Encoding");
-    request.ranges.clear();
-  }
-
-  // Later releases of the library take the addresses too.
-  static void process(auto& self, httplib::Stream& stream) {
-    bool is_closed = false;
-    if constexpr (requires { self.process_request(stream, true, is_closed, simplify); }) {
-      self.process_request(stream, true, is_closed, simplify);
-    } else {
-      self.process_request(stream, "", 0, "", 0, true, is_closed, simplify);
-    }
-  }
-
-  void answer(const httplib::Request& request, httplib::Response& response) {
-    const auto* const route = std::ranges::find(routes, request.path, &Route::path);
-    if (request.method != "GET" && request.method != "HEAD") {
-      response.set_header("Allow", "GET, HEAD");
-      refuse(response, 405, "heapspy is read-only.");
-    } else if (is_on_loopback() && !is_numeric_or_local(request.get_header_value("Host"))) {
-      // A web page could otherwise point its own name at loopback, and read the report.
-      refuse(response, 403, "On loopback, ask for localhost or for the address itself.");
-    } else if (route == routes.end()) {
-      refuse(response, 404, "There are /, /metrics, /debug/pprof/heap and /report.json.");
-    } else if (const Message* const page = pages_.find(*route, age_); page == nullptr) {
-      awaited_ = route;
-    } else if (page->kind == Message::Kind::answer) {
-      response.set_content(page->text, route->content_type);
-    } else {
-      refuse(response, 503, page->text);
-    }
-  }
-
-  Seconds age_;
-  Pages& pages_;
-  const Route* awaited_ = nullptr;
-};
-
 }  // namespace
 
-std::variant<std::string, const Route*> respond(std::string_view head, Seconds age, Pages& pages) {
-  return Responder(age, pages).respond(head);
+std::variant<Response, const Route*> choose_response(MHD_Connection& request, std::string_view method,
+                                                     std::string_view path, Seconds age, Pages& pages) {
+  if (method != "GET" && method != "HEAD")
+    return Response{MHD_HTTP_METHOD_NOT_ALLOWED, "heapspy is read-only.\n"};
+  // A web page could otherwise point its own name at loopback, and read the report.
+  const char* const host = MHD_lookup_connection_value(&request, MHD_HEADER_KIND, "Host");
+  if (host != nullptr && is_on_loopback() && !is_numeric_or_local(host))
+    return Response{MHD_HTTP_FORBIDDEN, "On loopback, ask for localhost or for the address itself.\n"};
+  const auto* const route = std::ranges::find(routes, path, &Route::path);
+  if (route == routes.end())
+    return Response{MHD_HTTP_NOT_FOUND, "There are /, /metrics, /debug/pprof/heap and /report.json.\n"};
+  const Message* const page = pages.find(*route, age);
+  if (page == nullptr) return route;
+  if (page->kind != Message::Kind::answer) return Response{MHD_HTTP_SERVICE_UNAVAILABLE, page->text};
+  return Response{MHD_HTTP_OK, page->text, route->content_type};
+}
+
+MHD_Result queue_response(MHD_Connection& request, const Response& response) {
+  const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> made(
+      MHD_create_response_from_buffer(response.body.size(), const_cast<char*>(response.body.data()),
+                                      MHD_RESPMEM_MUST_COPY),
+      MHD_destroy_response);
+  if (!made) return MHD_NO;
+  for (const auto& [name, value] : {std::pair("Content-Type", response.content_type),
+                                    {"X-Content-Type-Options", "nosniff"},
+                                    {"Cache-Control", "no-store"},
+                                    {"Allow", "GET, HEAD"},
+                                    {"Connection", "close"}})
+    MHD_add_response_header(made.get(), name, value);
+  return MHD_queue_response(&request, response.status, made.get());
 }
 
 }  // namespace heapspy

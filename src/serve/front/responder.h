@@ -1,6 +1,7 @@
 #pragma once
 
-#include <string>
+#include <microhttpd.h>
+
 #include <string_view>
 #include <variant>
 
@@ -8,7 +9,15 @@
 
 namespace heapspy {
 
-// The head of a request gives a whole response, or else the route whose page it has to wait for.
-std::variant<std::string, const Route*> respond(std::string_view head, Seconds age, Pages& pages);
+struct Response {
+  unsigned status;
+  std::string_view body;  // It lasts until the pages next change.
+  const char* content_type = "text/plain; charset=utf-8";
+};
+
+// A request's response, or else the route whose page it has to wait for.
+std::variant<Response, const Route*> choose_response(MHD_Connection& request, std::string_view method,
+                                                     std::string_view path, Seconds age, Pages& pages);
+MHD_Result queue_response(MHD_Connection& request, const Response& response);
 
 }  // namespace heapspy

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "base_arch/registers.h"
@@ -15,8 +16,8 @@ namespace {
 constexpr std::uint64_t slices_in_submap = 1 << 13;
 constexpr std::uint64_t submap_count = (address_bits + 1ULL) / mimalloc_slice / slices_in_submap;
 
-// The start of mi_page_t.
-struct MappedPageRecord {
+// The start of mi_page_t, where the table has no header.
+struct EarlyMappedPage {
   std::uint64_t owner;
   std::uint64_t free;
   std::uint16_t used;
@@ -26,18 +27,36 @@ struct MappedPageRecord {
   std::uint64_t freed_by_others;
   std::uint64_t block_size;
   std::uint64_t start;  // Since 3.4, 32 bits: the number of words from the record to there.
+
+  std::uint64_t offset() const { return (start & UINT32_MAX) * word_size; }
 };
 
+// And in 3.6.
+struct LateMappedPage {
+  std::uint64_t self;
+  std::uint64_t owner;
+  std::uint64_t free;
+  std::uint64_t freed_locally;
+  std::uint64_t block_size;
+  std::uint16_t used;
+  std::uint64_t start;
+  std::uint16_t capacity;
+  std::uint16_t reserved;
+  std::uint64_t freed_by_others;
+
+  std::uint64_t offset() const { return start; }
+};
+
+template <typename Record>
 void add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
   const Address first_record = survey.memory.read_pointer(entry);
   AddressRange range{slice, slice + mimalloc_slice};
   const auto read = [&] {
     const Address place = survey.memory.read_pointer(entry);
-    const auto record = survey.memory.read<MappedPageRecord>(place);
+    const auto record = survey.memory.read<Record>(place);
     if (!place || !record) return survey.skip_record();
     Address start(record->start);
-    if (start.align_down(mimalloc_slice) != slice)
-      start = place + (record->start & UINT32_MAX) * word_size;
+    if (start.align_down(mimalloc_slice) != slice) start = place + record->offset();
     // In a running process, the slice may have gone to a page that starts before it.
     if (start.align_down(mimalloc_slice) != slice) return survey.skip_record();
     if (record->reserved == 0 || record->block_size > address_bits / record->reserved) return false;
@@ -51,10 +70,22 @@ void add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
     survey.heap.records.push_back({place, place + sizeof *record});
     return true;
   };
-  if (!survey.examine({first_record, first_record + sizeof(MappedPageRecord)}, read))
+  if (!survey.examine({first_record, first_record + sizeof(Record)}, read))
     survey.heap.left_out.push_back(range);
 }
 
+// Empty unless a page map starts there. Its first submap follows its table.
+std::optional<Address> find_table(const ProcessImage& image, Address map) {
+  const auto words = read_if_occupied<std::array<std::uint64_t, 16>>(image, map);
+  for (std::size_t index = 0; words && index < words->size(); ++index) {
+    const Address table = map + index * word_size;
+    if (Address(words->at(index)) == (table + submap_count * word_size).align_up(page_size))
+      return table;
+  }
+  return std::nullopt;
+}
+
+template <typename Record>
 void add_page_map(SlabSurvey& survey, Address table) {
   absl::flat_hash_set<std::uint64_t> submaps;
   Address next_slice;
@@ -71,7 +102,7 @@ void add_page_map(SlabSurvey& survey, Address table) {
           const bool is_same_page = std::exchange(previous, page) == page && next_slice == slice;
           next_slice = slice + mimalloc_slice;
           // The first entry stands for the null pointer.
-          if (slice && !is_same_page) add_mapped_page(survey, entry, slice);
+          if (slice && !is_same_page) add_mapped_page<Record>(survey, entry, slice);
         });
       });
 }
@@ -99,10 +130,19 @@ void add_free_slices(SlabSurvey& survey, Address arena) {
       bitmaps[1] < bitmaps[0] + bitmap_size ||
       survey.image.read_pointer(Address(bitmaps[1])).value() != chunks)
     return;
-  survey.heap.records.push_back({arena + own_fields, arena + slices[1] * mimalloc_slice});
+  // In 3.6 the word before is where the slices start: with room for the records of their pages.
+  const Address stated(slices[-1]);
+  const Address first = arena - stated < slices[1] * mimalloc_slice ? stated : arena;
+  survey.heap.records.push_back({arena + own_fields, first + slices[1] * mimalloc_slice});
+  constexpr std::uint64_t record_bytes = 128;
+  const std::uint64_t room = arena - first;
+  for (std::uint64_t slice = 0; room >= record_bytes && slice < slices[0]; slice += room / record_bytes) {
+    const Address records = first + slice * mimalloc_slice;
+    survey.heap.records.push_back({records, records + room});
+  }
   const Bytes is_free = survey.image.read_bytes(Address(bitmaps[1]) - bitmap_size, bitmap_size);
   for (std::uint64_t slice = slices[1]; slice < slices[0] && slice / 8 < is_free.size(); ++slice) {
-    const Address start = arena + slice * mimalloc_slice;
+    const Address start = first + slice * mimalloc_slice;
     if ((is_free[slice / 8] >> slice % 8 & 1) != 0)
       survey.add_region({start, start + mimalloc_slice});
   }
@@ -115,13 +155,10 @@ bool add_mimalloc_page_maps(SlabSurvey& survey) {
   absl::flat_hash_set<Address> seen;
   std::vector<AddressRange> modules;
   for_each_global_word(image, [&](Address place, std::uint64_t word) {
-    // The first submap follows the table.
-    const Address table(word);
-    if (word % page_size != 0 ||
-        read_if_occupied<MachineWord>(image, table) != word + submap_count * word_size ||
-        !seen.insert(table).second)
-      return;
-    add_page_map(survey, table);
+    const Address map(word);
+    const auto table = word % page_size == 0 ? find_table(image, map) : std::nullopt;
+    if (!table || !seen.insert(map).second) return;
+    (table == map ? add_page_map<EarlyMappedPage> : add_page_map<LateMappedPage>)(survey, *table);
     modules.push_back(globals_around(image, place));
   });
   for (const AddressRange module : modules) {

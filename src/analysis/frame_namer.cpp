@@ -64,7 +64,8 @@ void remember_frames(const Report& report, KnownFrames& known, FramesFor use) {
       at_one_address.emplace_back(frame).source.reset();
       if (frame.inlined && !frame.language) continue;
       const std::string module = frame.module.value_or("");
-      if (!frame.language && !unread.contains(module) && (use == FramesFor::same_process || !build_ids[module].empty()))
+      if (!frame.language && !unread.contains(module) &&
+          (use == FramesFor::same_process || !build_ids[module].empty()))
         known.try_emplace({module, build_ids[module], frame.offset}, std::move(at_one_address));
       at_one_address.clear();
     }

@@ -10,9 +10,9 @@
 #include <algorithm>
 #include <array>
 
+#include "attach/control_groups.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
-#include "attach/control_groups.h"
 
 namespace heapspy {
 namespace {

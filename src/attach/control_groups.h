@@ -21,7 +21,8 @@ struct MountTable {
 };
 
 // The groups that may have this controller: the process's own and then those above it, as far as a
-// mount shows them. A container's shows only its own, so from a sidecar they come from the process's.
+// mount shows them. A container's shows only its own, so from a sidecar they come from the
+// process's.
 std::vector<ControlGroup> list_control_groups(Pid pid, std::string_view controller);
 // The same from the contents of /proc/PID/cgroup.
 std::vector<ControlGroup> parse_control_groups(std::string_view lines, std::string_view controller,

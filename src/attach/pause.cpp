@@ -7,13 +7,13 @@
 #include <cerrno>
 #include <map>
 
+#include "attach/control_groups.h"
 #include "attach/follower.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
 #include "base/error.h"
 #include "base/fault_point.h"
 #include "base/random_seed.h"
-#include "attach/control_groups.h"
 
 namespace heapspy {
 namespace {

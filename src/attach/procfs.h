@@ -106,5 +106,4 @@ struct BlockedCall : SystemCall {
 // The system call in which a thread is blocked, if it is.
 BlockedCall blocking_call_of(Tid tid);
 
-
 }  // namespace heapspy

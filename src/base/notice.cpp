@@ -231,7 +231,8 @@ Wording wording_of(const Notice& it) {
     case other: break;
   }
   // clang-format on
-  return {"other", format("A later release of heapspy warns of something here. {} {}", it.subject, it.cause)};
+  return {"other", format("A later release of heapspy warns of something here. {} {}", it.subject,
+                          it.cause)};
 }
 
 }  // namespace

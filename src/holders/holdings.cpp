@@ -15,7 +15,8 @@ namespace heapspy {
 namespace {
 
 // The program's own, or else that of the library whose globals hold the most without a type.
-const Module* find_untyped_module(HeapModel& model, const ProgramFiles& program, const Holdings& result) {
+const Module* find_untyped_module(HeapModel& model, const ProgramFiles& program,
+                                  const Holdings& result) {
   std::uint64_t untyped = 0;
   for (const UntypedCount& count : result.untyped) untyped += count.bytes;
   if (untyped < result.typed_bytes / 10) return nullptr;

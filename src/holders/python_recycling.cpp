@@ -22,7 +22,7 @@ Recycling find_recycling(const PythonObjects& objects, const HeapGraph& graph, N
                                                      {"frame", 10, 10, UINT32_MAX},
                                                      {"int", 14, python::newest_minor, 2},
                                                      {"complex", 15},
-{"range", 14},
+                                                     {"range", 14},
                                                      {"method", 14},
                                                      {"builtin_function_or_method", 14}});
   const python::ObjectLayout& layout = objects.layout();

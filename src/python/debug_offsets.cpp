@@ -53,10 +53,13 @@ std::optional<std::string> find_misplaced_field(const Interpreter& interpreter) 
       {"dict_object.ma_keys", {57, 67, 79}, field::dict_keys},
       {"dict_object.ma_values", {58, 68, 80}, field::dict_values},
       {"unicode_object.state", {68, 78, 90}, field::text_state},
-      {"unicode_object.asciiobject_size", {70, 80, 92}, object_layout(interpreter.minor).ascii_text},
+      {"unicode_object.asciiobject_size",
+       {70, 80, 92},
+       object_layout(interpreter.minor).ascii_text},
   });
   for (const auto& [name, words, expected] : fields) {
-    if (const std::uint64_t stated = table.at(words.at(interpreter.minor - first_minor)); stated != expected)
+    if (const std::uint64_t stated = table.at(words.at(interpreter.minor - first_minor));
+        stated != expected)
       return fmt::format("its _Py_DebugOffsets has {} at {}, where heapspy knows it at {}", name,
                          stated, expected);
   }

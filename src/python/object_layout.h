@@ -67,7 +67,7 @@ struct ObjectLayout {
   // Both 0 where a generator only points to a frame object.
   std::uint8_t generator_frame;
   std::uint8_t generator_state;
-  std::int8_t executing;  // A generator that has not started, or has yielded, has a lower state.
+  std::int8_t executing;   // A generator that has not started, or has yielded, has a lower state.
   bool has_stack_pointer;  // A frame has, rather than a count of its slots.
 };
 

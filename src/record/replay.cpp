@@ -1,11 +1,11 @@
 #include "record/replay.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <variant>
-#include <set>
 
 namespace heapspy {
 namespace {
@@ -260,7 +260,8 @@ void Replay::check_size(const DropEvidence& drop) {
          "it has more changes of a count than a watch keeps");
 }
 
-// The first recordings have only lists of words. Some later ones have notices, and repeat them there.
+// The first recordings have only lists of words. Some later ones have notices, and repeat them
+// there.
 void Replay::turn_words_into_notices(WatchNotes& notes) {
   std::set<std::string_view> repeated;
   for (const Notice& notice : notes.notices) repeated.insert(notice.message);

@@ -74,15 +74,25 @@ void CoreFile::check_header() const {
     fail("it is truncated, within its headers");
 }
 
-void CoreFile::read_segments() {
+// Linux 6.12 writes them by size, and later ones do with kernel.core_sort_vma. libdw finds modules
+// only if they are in order of address, so libelf's copy in memory is sorted too.
+std::vector<GElf_Phdr> CoreFile::sort_headers() const {
   std::size_t count = 0;
   if (elf_getphdrnum(handle(), &count) != 0 || count == 0) fail("it has no segments");
+  std::vector<GElf_Phdr> headers(count);
+  for (int index = 0; GElf_Phdr & header : headers) {
+    if (gelf_getphdr(handle(), index++, &header) == nullptr)
+      fail(fmt::format("its headers are damaged: {}", elf_errmsg(-1)));
+  }
+  std::ranges::stable_sort(headers, {}, &GElf_Phdr::p_vaddr);
+  for (int index = 0; GElf_Phdr & header : headers) gelf_update_phdr(handle(), index++, &header);
+  return headers;
+}
+
+void CoreFile::read_segments() {
   std::uint64_t all_stored = 0;
   std::uint64_t note_bytes = 0;
-  for (int index = 0; index < static_cast<int>(count); ++index) {
-    GElf_Phdr header{};
-    if (gelf_getphdr(handle(), index, &header) == nullptr)
-      fail(fmt::format("its headers are damaged: {}", elf_errmsg(-1)));
+  for (const GElf_Phdr& header : sort_headers()) {
     if (header.p_type != PT_LOAD && header.p_type != PT_NOTE) continue;
     const std::uint64_t stored =
         std::min(header.p_filesz, size_ - std::min(size_, header.p_offset));
@@ -100,7 +110,7 @@ void CoreFile::read_segments() {
     const AddressRange range{Address(header.p_vaddr), Address(header.p_vaddr) + header.p_memsz};
     if (range.end < range.start || header.p_filesz > header.p_memsz ||
         (header.p_vaddr | header.p_memsz) % smallest_page != 0) {
-      fail(fmt::format("it is damaged: segment {} is no range of pages", index));
+      fail(fmt::format("it is damaged: the segment at {:#x} is no range of pages", header.p_vaddr));
     }
     if (range.size() == 0) continue;
     segments_.push_back({{.range = range,
@@ -111,7 +121,6 @@ void CoreFile::read_segments() {
                          header.p_filesz,
                          stored});
   }
-  std::ranges::sort(segments_, {}, [](const Segment& each) { return each.mapping.range.start; });
   const auto overlap = [](const Segment& lower, const Segment& higher) {
     return lower.mapping.range.overlaps(higher.mapping.range);
   };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gelf.h>
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -43,6 +45,7 @@ class CoreFile final : public MemoryReader {
  private:
   [[noreturn]] void fail(std::string_view why) const;
   void check_header() const;
+  std::vector<GElf_Phdr> sort_headers() const;
   void read_segments();
 
   std::string path_;

@@ -44,11 +44,12 @@ MemoryMap read_files(ByteView note) {
                      .inode = inodes.try_emplace(path, inodes.size() + 1).first->second,
                      .path = std::string(path)});
   }
-  // Linux 6.12 lists them by size, and later ones do with kernel.core_sort_vma.
+  // They are in the order of the segments, which may be by size.
   std::ranges::stable_sort(files, {}, [](const Mapping& file) { return file.range.start; });
   MemoryMap apart;
   for (Mapping& file : files) {
-    if (apart.empty() || file.range.start >= apart.back().range.end) apart.push_back(std::move(file));
+    if (apart.empty() || file.range.start >= apart.back().range.end)
+      apart.push_back(std::move(file));
   }
   return apart;
 }

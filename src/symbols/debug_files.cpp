@@ -154,11 +154,14 @@ std::optional<std::string> DebugFiles::rejected_for(const std::string& build_id)
 
 std::string DebugFiles::why_missing(const std::string& build_id) const {
   std::vector<std::string> causes;
-  if (const auto other = rejected_for(build_id)) causes.push_back(*other + " is from another build");
+  if (const auto other = rejected_for(build_id))
+    causes.push_back(*other + " is from another build");
   if (const auto asked = debuginfod_errors_.find(build_id);
       asked != debuginfod_errors_.end() && asked->second != 0) {
-    causes.push_back(asked->second == ENOENT ? "no server in DEBUGINFOD_URLS has it"
-                                             : "the debuginfod servers in DEBUGINFOD_URLS could not be asked: " + errno_text(asked->second));
+    causes.push_back(asked->second == ENOENT
+                         ? "no server in DEBUGINFOD_URLS has it"
+                         : "the debuginfod servers in DEBUGINFOD_URLS could not be asked: " +
+                               errno_text(asked->second));
   }
   return fmt::to_string(fmt::join(causes, ", and "));
 }

@@ -60,7 +60,8 @@ SourceFrame call_site_of(Dwarf_Die unit, Dwarf_Die call) {
 }  // namespace
 
 // .debug_aranges would be quicker, but clang leaves it out.
-DebugInfo::DebugInfo(std::shared_ptr<ElfImage> image, const std::string& path, DebugFiles& debug_files)
+DebugInfo::DebugInfo(std::shared_ptr<ElfImage> image, const std::string& path,
+                     DebugFiles& debug_files)
     : files_(std::move(image), path, debug_files) {
   for (const auto& [lines, contents] : files_.units()) {
     add_extents(units_, lines);

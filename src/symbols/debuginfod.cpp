@@ -37,7 +37,7 @@ void require_debuginfod() {
 }
 
 FetchedFile fetch_from_debuginfod(const std::string& build_id,
-                                                 const std::function<bool()>& keep_waiting) {
+                                  const std::function<bool()>& keep_waiting) {
   const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
       CLIENT(debuginfod_begin)(), CLIENT(debuginfod_end));
   if (!client || !keep_waiting()) return {.error = ECANCELED};

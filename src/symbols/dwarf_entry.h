@@ -66,18 +66,25 @@ inline std::optional<Dwarf_Die> entry_attribute(Dwarf_Die entry, unsigned name) 
   return entry_named_by(find_attribute(entry, name, attribute));
 }
 
-// Empty if it is not known.
+// Empty if it is not known. dwarf_decl_file would abort on an entry of a split unit.
 inline std::string_view declaring_file(Dwarf_Die entry) {
   Dwarf_Attribute attribute{};
-  const char* const file =
-      find_attribute(entry, DW_AT_decl_file, attribute) != nullptr ? dwarf_decl_file(&entry) : nullptr;
+  Dwarf_Word number = 0;
+  Dwarf_Die unit{};
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(find_attribute(entry, DW_AT_decl_file, attribute), &number) != 0 ||
+      dwarf_diecu(&entry, &unit, nullptr, nullptr) == nullptr ||
+      dwarf_getsrcfiles(&unit, &files, nullptr) != 0)
+    return "";
+  const char* const file = dwarf_filesrc(files, number, nullptr, nullptr);
   return file != nullptr ? file : "";
 }
 
 // Where the compiler ran. A split unit may leave that to its skeleton.
 inline std::string_view folder_of_unit(Dwarf_Die unit) {
   Dwarf_Attribute attribute{};
-  const char* const text = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_comp_dir, &attribute));
+  const char* const text =
+      dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_comp_dir, &attribute));
   return text != nullptr ? text : "";
 }
 

@@ -77,8 +77,10 @@ bool DwarfFiles::open_shared(const std::string& path, DebugFiles& debug_files) {
   auto image = debug_files.find(link->id, {beside, "/usr/lib/debug" + beside.string()});
   if (!image) {
     const std::string cause = debug_files.why_missing(link->id);
-    why_unread_ = fmt::format("dwz has moved part of it to {}, which was not found{}{}. Give its "
-        "folder with --debug-dir", link->path, cause.empty() ? "" : ": ", cause);
+    why_unread_ = fmt::format(
+        "dwz has moved part of it to {}, which was not found{}{}. Give its "
+        "folder with --debug-dir",
+        link->path, cause.empty() ? "" : ": ", cause);
     return false;
   }
   return open(shared_, std::move(image));
@@ -114,8 +116,8 @@ void DwarfFiles::add_split_units(const std::string& path) {
   std::error_code error;
   const fs::path file = fs::canonical(path, error);
   const fs::path package = file.string() + ".dwp";
-  const bool has_package = is_safe_to_open(package) && reopen_by_name(file) &&
-                           fs::exists(package, error);
+  const bool has_package =
+      is_safe_to_open(package) && reopen_by_name(file) && fs::exists(package, error);
   std::set<Dwarf*> seen;
   std::vector<fs::path> missing;
   for (Unit& unit : units_) {
@@ -137,10 +139,12 @@ void DwarfFiles::add_split_units(const std::string& path) {
   why_unread_ =
       has_package && !has_libdw("0.191")
           ? too_old_for("its split DWARF is in the package " + package.string(), "0.191")
-          : fmt::format("it has split DWARF, and {} is missing or from another build{}. That is read from where it was built, or from {}.dwp",
-                        missing.front().string(),
-                        missing.size() > 1 ? fmt::format(", as are {} more", missing.size() - 1) : "",
-                        path);
+          : fmt::format(
+                "it has split DWARF, and {} is missing or from another build{}. That is read from "
+                "where it was built, or from {}.dwp",
+                missing.front().string(),
+                missing.size() > 1 ? fmt::format(", as are {} more", missing.size() - 1) : "",
+                path);
 }
 
 }  // namespace heapspy

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "symbols/symbol_cache.h"
 #include "base/text.h"
+#include "symbols/symbol_cache.h"
 
 namespace heapspy {
 namespace {

@@ -22,7 +22,10 @@ ModuleNames::ModuleNames(const Module& module, DebugFiles& debug_files)
   for (const auto& image : images_) {
     auto info = std::make_unique<DebugInfo>(image, module.path, debug_files);
     if (!info->why_unread().empty())
-      obstacle_ = {.kind = NoticeKind::unread_debug_info, .subject = module.path, .cause = info->why_unread(), .build_id = image->build_id()};
+      obstacle_ = {.kind = NoticeKind::unread_debug_info,
+                   .subject = module.path,
+                   .cause = info->why_unread(),
+                   .build_id = image->build_id()};
     if (info->empty()) continue;
     debug_info_ = std::move(info);
     return;

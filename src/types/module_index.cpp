@@ -30,7 +30,8 @@ bool ends_in_open_array(Dwarf_Die record) {
 
 }  // namespace
 
-ModuleIndex::ModuleIndex(std::span<Dwarf* const> files, const std::function<void(double)>& progress) {
+ModuleIndex::ModuleIndex(std::span<Dwarf* const> files,
+                         const std::function<void(double)>& progress) {
   std::vector<Dwarf_Die> units;
   for (Dwarf* const file : files) {
     Dwarf_CU* unit = nullptr;

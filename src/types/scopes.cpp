@@ -7,7 +7,8 @@ namespace heapspy {
 std::string scope_prefix(Dwarf_Die scope) {
   const std::string_view name = text_attribute(scope, DW_AT_name);
   const bool is_unwritten =
-      name.empty() || name == "__cxx11" || name == "__1" || name.starts_with("{impl#") ||
+      name.empty() || name == "__cxx11" || name == "__1" || name == "__debug" ||
+      name.starts_with("{impl#") ||
       (tag_of(scope) == DW_TAG_namespace && has_attribute(scope, DW_AT_export_symbols));
   return is_unwritten ? "" : std::string(name) + "::";
 }

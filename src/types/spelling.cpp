@@ -21,6 +21,8 @@ constexpr auto compiler_spellings = std::to_array<Rewrite>({
     {"{anonymous}::", ""},
     {"::__cxx11::", "::"},
     {"::__1::", "::"},
+    {"::__debug::", "::"},
+    {"::__cxx1998::", "::"},
     {"long long unsigned int", "unsigned long long"},
     {"long long int", "long long"},
     {"long unsigned int", "unsigned long"},

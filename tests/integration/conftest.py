@@ -42,6 +42,12 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs {what}")
 
 
+def pytest_runtest_logreport(report):
+    """An emulated machine may be an hour from its summary."""
+    if report.failed and IS_EMULATED:
+        print(f"\n{report.longreprtext}")
+
+
 def closed(schema):
     """The published schema lets later releases add fields. heapspy's own must all be in it."""
     if isinstance(schema, dict):

@@ -1,6 +1,6 @@
-// "scribble SEED" fills all of heapspy's shared memory that it can write with noise, as a wild pointer might, and
-// does not allocate afterwards. "name" allocates from a function with control characters in its
-// name.
+// "scribble SEED" fills all of heapspy's shared memory that it can write with noise, as a wild
+// pointer might, and does not allocate afterwards. "name" allocates from a function with control
+// characters in its name.
 
 #include <fcntl.h>
 

@@ -100,8 +100,10 @@ TEST(ScanThreads, TheTightestQuotaCounts) {
   std::ofstream(mount / "cpu,cpuacct/cpu.cfs_quota_us") << "-1\n";
   std::ofstream(mount / "cpu,cpuacct/app/cpu.cfs_quota_us") << "50000\n";
   std::ofstream(mount / "cpu,cpuacct/app/cpu.cfs_period_us") << "100000\n";
-  const std::array mounts = {MountTable{"8 1 0:8 / / rw - cgroup2 none rw\n"
-  "9 1 0:9 / /cpu,cpuacct rw - cgroup none rw,cpu,cpuacct\n", mount}};
+  const std::array mounts = {
+      MountTable{"8 1 0:8 / / rw - cgroup2 none rw\n"
+                 "9 1 0:9 / /cpu,cpuacct rw - cgroup none rw,cpu,cpuacct\n",
+                 mount}};
   const auto quota = [&](std::string_view lines) {
     return find_processor_quota(parse_control_groups(lines, "cpu", mounts));
   };

@@ -97,7 +97,9 @@ TEST(MemoryLimit, TheGroupWithTheLeastRoomCounts) {
 TEST(MemoryLimit, ASidecarFindsTheGroupInTheServicesOwnMount) {
   const auto folders = [](std::string_view lines, const std::string& sidecar,
                           const std::string& service, const std::string& type) {
-    const auto mount = [&](const std::string& top) { return "9 1 0:9 " + top + " /cg ro - " + type; };
+    const auto mount = [&](const std::string& top) {
+      return "9 1 0:9 " + top + " /cg ro - " + type;
+    };
     const std::array mounts = {MountTable{mount(sidecar)}, MountTable{mount(service), "/root"}};
     std::vector<std::string> found;
     for (const ControlGroup& group : parse_control_groups(lines, "memory", mounts))

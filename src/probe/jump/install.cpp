@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "attach/control_groups.h"
 #include "attach/procfs.h"
 #include "attach/refusal.h"
 #include "attach/remote_calls.h"
@@ -17,7 +18,6 @@
 #include "probe/jump/start.h"
 #include "target/gate_places.h"
 #include "target/stack_check.h"
-#include "attach/control_groups.h"
 
 namespace heapspy {
 namespace {
@@ -66,7 +66,21 @@ std::vector<Address> require_gate_places(const Target& target) {
                     "use --breakpoints trap");
 }
 
+// heapspy's kernel is the process's, and asking it here leaves the process untouched.
+bool can_wipe_on_fork() {
+  void* const page = mmap(nullptr, page_size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  const bool can = madvise(page, page_size, MADV_WIPEONFORK) == 0;
+  munmap(page, page_size);
+  return can;
+}
+
 void require_resources(const Target& target) {
+  if (!can_wipe_on_fork()) {
+    throw TargetError(
+        "jump breakpoints need MADV_WIPEONFORK, which gVisor and Linux before 4.14 lack",
+        "use `heapspy scan`, or --breakpoints trap");
+  }
   if (read_freezer(target.process.pid()) != Freezer::thawed)
     throw frozen_error(target.process.pid());
   const bool has_descriptor = target.process.can_open_descriptor();
@@ -127,8 +141,7 @@ void map_region(RemoteCalls& calls, Address region, int placing) {
   map_at(calls, region, stub::largest_page, PROT_READ, MAP_SHARED | MAP_FIXED, 0);
   map_at(calls, own, stub::largest_page, read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, 0);
   if (calls.call(SYS_madvise, {own.value(), stub::largest_page, MADV_WIPEONFORK}) != 0) {
-    throw TargetError("jump breakpoints need MADV_WIPEONFORK, which gVisor and Linux before 4.14 lack",
-                      "use `heapspy scan`, or --breakpoints trap");
+    throw TargetError("the process may not use MADV_WIPEONFORK", "use --breakpoints trap");
   }
 }
 

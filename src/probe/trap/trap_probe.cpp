@@ -56,7 +56,8 @@ void TrapProbe::attach() {
         const Address code = instruction_at(hook.patch);
         writer.write_code(code, target.process.read_bytes(code, trap_length));
         throw TargetError(
-            fmt::format("cannot set a trap on {}: there are no spare code bytes near it", hook.name),
+            fmt::format("cannot set a trap on {}: there are no spare code bytes near it",
+                        hook.name),
             has_jump_breakpoints ? "use --breakpoints jump" : "");
       }
       fault_point("trap.planted");

@@ -58,7 +58,8 @@ void Client::await_head() {
     age_ = Stopwatch();
     servers_copy_ = dup(socket_.get());
     const sockaddr nobody{};
-    if (servers_copy_ < 0 || MHD_add_connection(&server_, servers_copy_, &nobody, sizeof nobody) != MHD_YES)
+    if (servers_copy_ < 0 ||
+        MHD_add_connection(&server_, servers_copy_, &nobody, sizeof nobody) != MHD_YES)
       start_closing();
   }
 }

@@ -11,8 +11,8 @@ namespace heapspy {
 Front::Front(Channel& channel)
     : channel_(channel),
       pages_(channel),
-      server_(MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0,
-                               nullptr, nullptr, on_request, this, MHD_OPTION_NOTIFY_CONNECTION,
+      server_(MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME,
+                               0, nullptr, nullptr, on_request, this, MHD_OPTION_NOTIFY_CONNECTION,
                                on_connection, this, MHD_OPTION_END),
               {*this}) {
   if (!server_) throw std::runtime_error("libmicrohttpd did not start");

@@ -29,20 +29,24 @@ bool is_numeric_or_local(std::string_view host) {
 
 }  // namespace
 
-std::variant<Response, const Route*> choose_response(MHD_Connection& request, std::string_view method,
-                                                     std::string_view path, Seconds age, Pages& pages) {
+std::variant<Response, const Route*> choose_response(MHD_Connection& request,
+                                                     std::string_view method, std::string_view path,
+                                                     Seconds age, Pages& pages) {
   if (method != "GET" && method != "HEAD")
     return Response{MHD_HTTP_METHOD_NOT_ALLOWED, "heapspy is read-only.\n"};
   // A web page could otherwise point its own name at loopback, and read the report.
   const char* const host = MHD_lookup_connection_value(&request, MHD_HEADER_KIND, "Host");
   if (host != nullptr && is_on_loopback() && !is_numeric_or_local(host))
-    return Response{MHD_HTTP_FORBIDDEN, "On loopback, ask for localhost or for the address itself.\n"};
+    return Response{MHD_HTTP_FORBIDDEN,
+                    "On loopback, ask for localhost or for the address itself.\n"};
   const auto* const route = std::ranges::find(routes, path, &Route::path);
   if (route == routes.end())
-    return Response{MHD_HTTP_NOT_FOUND, "There are /, /metrics, /debug/pprof/heap and /report.json.\n"};
+    return Response{MHD_HTTP_NOT_FOUND,
+                    "There are /, /metrics, /debug/pprof/heap and /report.json.\n"};
   const Message* const page = pages.find(*route, age);
   if (page == nullptr) return route;
-  if (page->kind != Message::Kind::answer) return Response{MHD_HTTP_SERVICE_UNAVAILABLE, page->text};
+  if (page->kind != Message::Kind::answer)
+    return Response{MHD_HTTP_SERVICE_UNAVAILABLE, page->text};
   return Response{MHD_HTTP_OK, page->text, route->content_type};
 }
 

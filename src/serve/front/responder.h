@@ -16,8 +16,9 @@ struct Response {
 };
 
 // A request's response, or else the route whose page it has to wait for.
-std::variant<Response, const Route*> choose_response(MHD_Connection& request, std::string_view method,
-                                                     std::string_view path, Seconds age, Pages& pages);
+std::variant<Response, const Route*> choose_response(MHD_Connection& request,
+                                                     std::string_view method, std::string_view path,
+                                                     Seconds age, Pages& pages);
 MHD_Result queue_response(MHD_Connection& request, const Response& response);
 
 }  // namespace heapspy

@@ -136,7 +136,8 @@ void add_free_slices(SlabSurvey& survey, Address arena) {
   survey.heap.records.push_back({arena + own_fields, first + slices[1] * mimalloc_slice});
   constexpr std::uint64_t record_bytes = 128;
   const std::uint64_t room = arena - first;
-  for (std::uint64_t slice = 0; room >= record_bytes && slice < slices[0]; slice += room / record_bytes) {
+  for (std::uint64_t slice = 0; room >= record_bytes && slice < slices[0];
+       slice += room / record_bytes) {
     const Address records = first + slice * mimalloc_slice;
     survey.heap.records.push_back({records, records + room});
   }

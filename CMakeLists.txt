@@ -4,6 +4,7 @@ project(heapspy VERSION 0.1.0 LANGUAGES CXX)
 option(HEAPSPY_WERROR "Treat compiler warnings as errors" OFF)
 option(HEAPSPY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BUILD_TESTING "Build the tests and benchmarks" OFF)
+option(HEAPSPY_ALL_TESTS "Also those that need more than the core tests do" OFF)
 option(HEAPSPY_STATIC "Link statically, as scripts/build-static does" OFF)
 option(HEAPSPY_SERVE "Build heapspy-http, for --serve" ON)
 

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from support.allocators import SIDS_MIMALLOC
+from support.groups import need_other_version
 from support.libraries import LIBRARIES, library_path
 from support.reports import functions
 
@@ -36,7 +38,7 @@ SHAPES = {
     r"wcsdup": "b:w",
     r"dupenv_s": "s:Pue",
     r"realpath": "b:f0",
-    r"[cuv]?free(_small)?|delete(array)?(_nothrow)?": "f:pu",
+    r"[cuv]?free(_small(_local)?(_nonnull)?)?|delete(array)?(_nothrow)?": "f:pu",
     r"dallocx": "f:p0",
     r"sdallocx|free_sized?|delete(array)?_sized": "f:ps0",
     r"free_aligned|delete(array)?_aligned(_nothrow)?": "f:pau",
@@ -61,7 +63,9 @@ NO_BLOCKS = re.compile(
     | mi_(stats|option|register|reserve|manage|process|thread|arena|debug|is)_\w+
     | mi_(version|collect|check_owned)
     | mi_heap_(new|new_in_arena|delete|collect|get_\w+|set_default|contains_block|check_owned)
-    | mi_heap_visit_blocks
+    | mi_t?heap_(visit|stats|guarded|set|profile)\w* | mi_(subproc|arenas|options|p?prof)\w*
+    | mi_heap_(main|of|contains|theap|new_qsbr) | mi_any_heap_contains | mi_abandoned_visit_blocks
+    | mi_theap_(collect|delete|get_default|quiescent_abandon) | mi_unsafe_heap_page_is_\w+
     | mi_heap_destroy  # Not seen, as docs/supported.md says.
     | mi_wdupenv_s  # Always fails on Linux.
     """,
@@ -97,9 +101,10 @@ def totals(report, helper, cases, field):
     return found
 
 
-@pytest.fixture(params=LIBRARIES)
+@pytest.fixture(params=[*LIBRARIES, "sid-mimalloc"])
 def calls(request, start, tmp_path):
-    library = library_path(request.param)
+    is_own = request.param in LIBRARIES
+    library = library_path(request.param) if is_own else need_other_version(SIDS_MIMALLOC)
     cases = cases_of(library)
     folder = tmp_path.resolve() / ("x" * (SIZE - 2 - len(str(tmp_path.resolve()))))
     folder.mkdir()

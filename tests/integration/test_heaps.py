@@ -7,8 +7,9 @@ from unittest import mock
 import pytest
 
 from support import allocators, busy_heaps, servers
+from support.groups import need_other_version
 from support.processes import TARGETS, heapspy
-from support.pythons import PYTHONS
+from support.pythons import PYTHONS, other_python
 from support.reports import sites_under
 
 pytestmark = pytest.mark.tools
@@ -104,7 +105,7 @@ def test_a_heap_that_is_stopped_in_use_gives_no_false_loss(start, allocator):
 
 @pytest.mark.x86
 def test_several_heaps_at_once(start, build):
-    libraries = ["-lc", "-ljemalloc", "-l:libmimalloc.so.2", "-ltcmalloc_minimal"]
+    libraries = ["-lc", "-ljemalloc", "-lmimalloc", "-ltcmalloc_minimal"]
     target = start(build("several_heaps.c", "gcc", *libraries), env={"TCMALLOC_SKIP_SBRK": "1"})
     report, totals = scan(target)
     lost = busy_heaps.lost_by_size(report)
@@ -140,9 +141,8 @@ def test_a_heap_that_the_program_has_not_used_is_checked(start, name):
 
 
 @pytest.mark.x86
-@pytest.mark.skipif("3.14" not in PYTHONS, reason="needs HEAPSPY_PYTHONS")
 def test_an_interpreter_that_has_freed_every_object_is_checked():
-    assert gate(PYTHONS["3.14"], "-c", "pass") == 0
+    assert gate(other_python("3.14"), "-c", "pass") == 0
 
 
 @pytest.mark.x86
@@ -164,7 +164,7 @@ def test_a_copy_of_an_allocator_counts_once_it_is_used(start):
 
 
 @pytest.mark.x86
-@pytest.mark.parametrize("name", sorted(PYTHONS.keys() & {"3.13", "3.14"}))
+@pytest.mark.parametrize("name", sorted(PYTHONS.keys() & {"3.13", "3.14", "3.15"}))
 def test_pythons_mimalloc_and_tracer_are_reported_as_they_are(start, name):
     idle = [PYTHONS[name], "-c", "print('ready', flush=True); input()"]
     for setting, allocator in [("pymalloc", "glibc"), ("mimalloc", "mimalloc")]:
@@ -212,7 +212,7 @@ def test_free_memory_is_counted_and_has_its_own_remedy(start, name, remedy):
 @pytest.mark.x86
 def test_a_segment_that_mimalloc_has_released_is_free_memory(start):
     source = "[b'x' * size for size in [5000] * 20000]; print('ready', flush=True); input()"
-    env = {"LD_PRELOAD": "libmimalloc.so.2", "MIMALLOC_DECOMMIT_DELAY": "60000"}
+    env = {"LD_PRELOAD": "libmimalloc.so", "MIMALLOC_DECOMMIT_DELAY": "60000"}
     _, totals = scan(start("/usr/bin/python3", "-c", source, env=env))
     assert totals["whole_heap"] and totals["in_use_bytes"] < 10 << 20
 
@@ -222,7 +222,7 @@ def test_a_segment_that_mimalloc_has_released_is_free_memory(start):
 def test_redis_agrees_on_its_bytes_in_use(keep, build_of_redis):
     path = os.environ["PATH"]
     if build_of_redis == "with its own copy":
-        path = f"{allocators.NEWER or pytest.skip('needs HEAPSPY_NEWER_HEAPS')}/bin:{path}"
+        path = f"{need_other_version(allocators.NEWER)}/bin:{path}"
     with mock.patch.dict(os.environ, PATH=path):
         server = keep(servers.Redis())
     fill = ["-p", str(server.port), *"-h 127.0.0.1 -t set -n 400000 -r 9999999 -d 90 -P 99".split()]

@@ -7,26 +7,19 @@ import pytest
 
 from support import cores
 from support.allocators import GLIBC, JEMALLOC
+from support.libcxx import with_libcxx
 from support.machine import usable_size
-from support.processes import BUILD, ROOT, heapspy
+from support.processes import ROOT, heapspy
 from support.reports import line_of
 
 pytestmark = pytest.mark.tools
 SOURCES = ROOT / "tests" / "targets" / "typed"
 SESSIONS = "std::unordered_map<std::string, std::shared_ptr<Session>>"
-
-
-def with_libcxx(compiler, version):
-    root = BUILD / "libc++" / "usr" / "lib" / f"llvm-{version}"
-    includes = ["-nostdinc++", "-nostdlib++", "-isystem", root / "include" / "c++" / "v1"]
-    libraries = [root / "lib" / "libc++.a", root / "lib" / "libc++abi.a"]
-    return [compiler, "-O2", "-std=c++20", *includes, SOURCES / "containers.cpp", *libraries]
-
-
 COMMANDS = {
     "libstdc++": ["g++", "-O2", "-std=c++20", SOURCES / "containers.cpp"],
-    "libc++ 14": with_libcxx("clang++", 14),
-    "libc++ 22": with_libcxx("clang++-22", 22),
+    "debug mode": ["g++", "-O1", "-std=c++20", "-D_GLIBCXX_DEBUG", SOURCES / "containers.cpp"],
+    "libc++": with_libcxx(False, SOURCES / "containers.cpp"),
+    "libc++ 22": with_libcxx(True, SOURCES / "containers.cpp"),
     "rust": ["rustc", "-O", "--edition=2021", SOURCES / "collections.rs"],
     "c": ["gcc", "-O2", SOURCES / "jobs.c"],
 }
@@ -53,7 +46,7 @@ def types(scan):
 
 
 @pytest.mark.parametrize("allocator", [GLIBC, JEMALLOC], ids=lambda each: each.label)
-@pytest.mark.parametrize("name", ["libstdc++", "libc++ 14", "libc++ 22", "rust"])
+@pytest.mark.parametrize("name", ["libstdc++", "libc++", "libc++ 22", "rust"])
 @pytest.mark.long
 def test_a_holder_retains_what_destroying_it_frees(built, start, scan, name, allocator):
     target = start(built(name), env=allocator.env)
@@ -65,13 +58,14 @@ def test_a_holder_retains_what_destroying_it_frees(built, start, scan, name, all
         assert holder["retained_bytes"] == pytest.approx(int(target.ask(path)), rel=0.02), path
 
 
-@pytest.mark.parametrize("name", ["libstdc++", "libc++ 14", "libc++ 22"])
+@pytest.mark.parametrize("name", ["libstdc++", "debug mode", "libc++", "libc++ 22"])
 def test_types_are_counted_exactly_and_spelled_as_written(built, start, scan, name):
     found = scan(start(built(name)))
     counts = types(found)
     assert (counts["Polygon"], counts["Tree"], counts["Shop"]) == (4000, 3280, 1)
     assert counts["std::map<int, Order>"] == counts["std::list<Order>"] == 4000
     assert counts["std::vector<double>"] == 4000
+    assert counts["std::vector<std::variant<long, std::string, std::vector<int>>>"] == 1
     by_name = holders(found)["g_by_name"]
     assert by_name["type"] == "std::unordered_map<std::string, std::shared_ptr<Order>>"
     assert by_name["entries"] == 4000

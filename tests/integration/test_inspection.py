@@ -8,19 +8,15 @@ import signal
 import pytest
 
 from support import cores, inspection
-from support.processes import BUILD, HEAPSPY, ROOT, heapspy, wait_until
+from support.libcxx import with_libcxx
+from support.processes import HEAPSPY, ROOT, heapspy, wait_until
 from support.pythons import PYTHONS, SCRIPTS
 
 pytestmark = pytest.mark.tools
 SOURCES = ROOT / "tests" / "targets" / "typed"
-LIBCXX = BUILD / "libc++" / "usr" / "lib" / "llvm-22"
 COMMANDS = {
     "libstdc++": ["g++", "-O2", "-std=c++20", "-pthread", SOURCES / "clients.cpp"],
-    "libc++": [
-        *("clang++-22", "-O2", "-std=c++20", "-pthread", "-nostdinc++", "-nostdlib++"),
-        *("-isystem", LIBCXX / "include" / "c++" / "v1", SOURCES / "clients.cpp"),
-        *(LIBCXX / "lib" / "libc++.a", LIBCXX / "lib" / "libc++abi.a"),
-    ],
+    "libc++": with_libcxx(True, SOURCES / "clients.cpp", "-pthread"),
     "rust": ["rustc", "-O", "--edition=2021", SOURCES / "clients.rs"],
     "c": ["gcc", "-O2", SOURCES / "clients.c"],
 }

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 import subprocess
 import threading
@@ -10,13 +11,13 @@ import pytest
 
 from support import inspection
 from support.processes import Child, heapspy, wait_until
-from support.pythons import FREE_THREADED, PYTHONS, SCRIPTS, build_embedder, build_extension
+from support.pythons import PYTHONS, SCRIPTS, build_embedder, build_extension, other_python
 from support.reports import functions, line_of
 from support.servers import exchange, free_port
 
 pytestmark = [pytest.mark.tools, pytest.mark.x86]
 each_python = pytest.mark.parametrize("name", PYTHONS)
-HAS_TRACER = {"3.13", "3.14"}
+HAS_TRACER = {"3.13", "3.14", "3.15"}
 
 
 @pytest.fixture
@@ -243,19 +244,35 @@ def test_a_script_can_be_watched_from_its_start(tmp_path):
     assert "no-python-objects" not in kinds(report)
 
 
-@pytest.mark.skipif(not FREE_THREADED.exists(), reason="needs HEAPSPY_PYTHONS")
 def test_a_free_threaded_build_is_named_and_gets_native_stacks(python, spy):
-    report = spy(python(FREE_THREADED, "leaks.py", "string"), "-d", 1).report()
+    report = spy(python(other_python("3.14t"), "leaks.py", "string"), "-d", 1).report()
     (notice,) = [each for each in report["notices"] if each["kind"] == "no-python-frames"]
     assert "free-threaded" in notice["message"]
     assert not any(python_frames(site) for site in report["sites"])
 
 
-@pytest.mark.skipif("3.13" not in PYTHONS, reason="needs HEAPSPY_PYTHONS")
 def test_so_is_one_with_its_jit_on(python, spy):
-    report = spy(python("3.13", "leaks.py", "string", PYTHON_JIT="1"), "-d", 2).report()
+    report = spy(
+        python(other_python("3.13"), "leaks.py", "string", PYTHON_JIT="1"), "-d", 2
+    ).report()
     (notice,) = [each for each in report["notices"] if each["kind"] == "no-python-frames"]
     assert "JIT" in notice["message"]
+
+
+@pytest.mark.parametrize("version, word", [("3.13", 24), ("3.14", 27), ("3.15", 30)])
+def test_and_one_whose_own_offsets_are_not_the_known_ones(python, spy, tmp_path, version, word):
+    original = other_python(version)
+    image = bytearray(original.read_bytes())
+    table = re.search(b"xdebugpy..%c\x03\0\0\0\0" % int(version[2:]), image, re.DOTALL).start()
+    image[table + 8 * word] += 8
+    (tmp_path / "python").write_bytes(image)
+    (tmp_path / "python").chmod(0o755)
+    home = str(original.parents[1])
+    target = python(tmp_path / "python", "leaks.py", "string", PYTHONHOME=home)
+    report = spy(target, "-d", 0.3).report()
+    causes = {each["kind"]: each.get("cause") for each in report["notices"]}
+    assert "_Py_DebugOffsets has thread_state.thread_id at" in causes["no-python-frames"]
+    assert causes["no-python-objects"] == causes["no-python-frames"]
 
 
 def state(target):

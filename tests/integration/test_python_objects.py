@@ -7,7 +7,7 @@ import pytest
 
 from support import cores, inspection
 from support.processes import FIXED_ADDRESSES, heapspy, wait_until
-from support.pythons import PYTHONS, SCRIPTS, build_embedder, build_extension
+from support.pythons import PYTHONS, SCRIPTS, build_embedder, build_extension, other_python
 
 pytestmark = [pytest.mark.tools, pytest.mark.x86]
 each_python = pytest.mark.parametrize("name", PYTHONS)
@@ -251,3 +251,9 @@ def test_what_cannot_be_read_is_scanned_as_native(python, scan):
     found = scan(python("debian", "import objects_app"), "--no-python")
     assert "no-python-objects" not in found["notices"] and "str" not in found["counts"]
     assert found["in_use_blocks"] < 10000
+
+
+def test_a_frozendict_holds_its_values(python, scan):
+    fill = "FROZEN = frozendict({str(key): 'v' * 300 + str(key) for key in range(5000)})"
+    holder = scan(python(other_python("3.15"), fill))["by_path"]["__main__.FROZEN"]
+    assert (holder["type"], holder["entries"], holder["certain"]) == ("frozendict", 5000, True)

@@ -10,7 +10,7 @@ from support.processes import TARGETS, heapspy, wait_until
 from support.reports import sites_under, total
 
 POOL = ["--alloc", "fiber_pool_get:1", "--free", "fiber_pool_put:1"]
-MANY_HOOKS = {"LD_PRELOAD": "libjemalloc.so.2:libmimalloc.so.2"}
+MANY_HOOKS = {"LD_PRELOAD": "libjemalloc.so.2:libmimalloc.so"}
 pytestmark = pytest.mark.jumps
 
 

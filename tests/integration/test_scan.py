@@ -147,7 +147,7 @@ def test_other_builds(start, build, scan, recipe):
 
 
 @pytest.mark.parametrize(
-    "library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+    "library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so"]
 )
 @pytest.mark.tools
 def test_other_allocators_have_their_heaps_checked(start, record, scan, library):

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Sequence
 
+from support.groups import OTHER_VERSIONS
 from support.machine import usable_size
 from support.processes import TARGETS
 
 # A folder with jemalloc 5.3.1, gperftools 2.18 and mimalloc 3 in lib/, and Redis in bin/.
-NEWER = Path(os.environ["HEAPSPY_NEWER_HEAPS"]) if "HEAPSPY_NEWER_HEAPS" in os.environ else None
+NEWER = OTHER_VERSIONS / "heaps"
+SIDS_MIMALLOC = OTHER_VERSIONS / "sid/usr/lib/x86_64-linux-gnu/libmimalloc.so.3"
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Allocator:
     @property
     def name(self) -> str:
         """As a report has it."""
-        return self.label.removeprefix("newer-")
+        return self.label.split("-")[-1]
 
     @property
     def suffix(self) -> str:
@@ -48,14 +48,15 @@ JEMALLOC = Allocator("jemalloc", "libjemalloc.so.2")
 OTHERS = [
     JEMALLOC,
     Allocator("tcmalloc", "libtcmalloc_minimal.so.4"),
-    Allocator("mimalloc", "libmimalloc.so.2"),
+    Allocator("mimalloc", "libmimalloc.so"),
     Allocator("musl", str(TARGETS / "libmusl_malloc.so")),
 ]
-if NEWER:
+if OTHER_VERSIONS.exists():
     OTHERS += [
         Allocator("newer-jemalloc", f"{NEWER}/lib/libjemalloc.so.2"),
         Allocator("newer-tcmalloc", f"{NEWER}/lib/libtcmalloc_minimal.so.4"),
         Allocator("newer-mimalloc", f"{TARGETS}/libmi_override.so:{NEWER}/lib/libmimalloc.so.3"),
+        Allocator("sid-mimalloc", str(SIDS_MIMALLOC)),
     ]
 
 

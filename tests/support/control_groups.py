@@ -19,6 +19,10 @@ class Cgroup:
         self._folder, self._version = folder, version
         # For a command that is to run in it.
         self.prefix = ["sh", "-c", f'echo $$ >{folder}/cgroup.procs && exec "$@"', "sh"]
+        # The same, with a mount that shows this group alone, as in a container.
+        mount = next(each for each in folder.parents if each.is_mount())
+        script = f'mount --bind {folder} {mount} && exec "$@"'
+        self.container_prefix = [*self.prefix, "unshare", "--mount", "sh", "-c", script, "sh"]
 
     @staticmethod
     def create(controller: str, version: int) -> Cgroup | None:

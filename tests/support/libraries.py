@@ -6,7 +6,7 @@ from pathlib import Path
 LIBRARIES = {
     "jemalloc": "libjemalloc.so.2",
     "tcmalloc": "libtcmalloc_minimal.so.4",
-    "mimalloc": "libmimalloc.so.2",
+    "mimalloc": "libmimalloc.so",
 }
 
 

@@ -1,17 +1,20 @@
-"""The interpreters to test with: Debian's, and those in the folder that HEAPSPY_PYTHONS names."""
+"""The interpreters to test with: Debian's, and those of scripts/fetch-other-versions."""
 
-import os
 import subprocess
 from pathlib import Path
 
+from support.groups import OTHER_VERSIONS, need_other_version
 from support.processes import DEADLINE, ROOT, open_to_anyone
 
-FOLDER = Path(os.environ.get("HEAPSPY_PYTHONS", "/nonexistent"))
+FOLDER = OTHER_VERSIONS / "pythons"
 PYTHONS: dict[str, Path] = {"debian": Path("/usr/bin/python3")} | {
     path.parts[-3]: path for path in sorted(FOLDER.glob("3.1[0-5]/bin/python"))
 }
-FREE_THREADED = FOLDER / "3.14t/bin/python"
 SCRIPTS = open_to_anyone(ROOT / "tests" / "targets" / "python")
+
+
+def other_python(version: str) -> Path:
+    return need_other_version(FOLDER / version / "bin/python")
 
 
 def _compile(name: str, source: str, output: Path, *flags: str) -> Path:

@@ -19,15 +19,22 @@ endif()
 
 # One library, as each compiler makes it.
 set(sites ${PROJECT_SOURCE_DIR}/tests/targets/typed/allocation_sites.cpp)
-foreach(compiler g++ clang++ clang++-22)
+set(compilers g++)
+if(HEAPSPY_ALL_TESTS)
+  list(APPEND compilers clang++ clang++-22)
+endif()
+foreach(compiler ${compilers})
   foreach(level O0 O2)
     set(library ${CMAKE_CURRENT_BINARY_DIR}/sites-${compiler}-${level}.so)
     add_custom_command(OUTPUT ${library} DEPENDS ${sites}
       COMMAND ${compiler} -${level} -g -fomit-frame-pointer -fPIC -shared -o ${library} ${sites})
     target_sources(unit_tests PRIVATE ${library})
+    list(APPEND builds "\"${compiler}-${level}\"")
   endforeach()
 endforeach()
-target_compile_definitions(unit_tests PRIVATE ALLOCATION_SITES="${CMAKE_CURRENT_BINARY_DIR}/sites-")
+list(JOIN builds , builds)
+target_compile_definitions(unit_tests PRIVATE ALLOCATION_SITES="${CMAKE_CURRENT_BINARY_DIR}/sites-"
+                                              ALLOCATION_SITE_BUILDS=${builds})
 
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER "-Invariants.*"

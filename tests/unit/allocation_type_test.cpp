@@ -96,9 +96,7 @@ TEST_P(AllocationSites, AnyAddressIsSafeToAskAbout) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Compilers, AllocationSites,
-                         testing::Values("g++-O2", "clang++-O2", "clang++-22-O2", "g++-O0",
-                                         "clang++-O0", "clang++-22-O0"));
+INSTANTIATE_TEST_SUITE_P(Compilers, AllocationSites, testing::Values(ALLOCATION_SITE_BUILDS));
 
 }  // namespace
 }  // namespace heapspy

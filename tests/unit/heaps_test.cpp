@@ -36,14 +36,16 @@ std::vector<HeapSetting> heap_settings() {
       {"glibc_in_pieces", "GLIBC_TUNABLES", "glibc.malloc.hugetlb=2"},
       {"jemalloc", "LD_PRELOAD", "libjemalloc.so.2"},
       {"tcmalloc", "LD_PRELOAD", "libtcmalloc_minimal.so.4"},
-      {"mimalloc", "LD_PRELOAD", "libmimalloc.so.2"},
+      {"mimalloc", "LD_PRELOAD", "libmimalloc.so"},
       {"musl", "LD_PRELOAD", MUSL_MALLOC}};
-  if (const char* const newer = std::getenv("HEAPSPY_NEWER_HEAPS")) {
-    const std::string folder = std::string(newer) + "/lib/";
+  if (const char* const newer = std::getenv("HEAPSPY_OTHER_VERSIONS")) {
+    const std::string folder = std::string(newer) + "/heaps/lib/";
     settings.push_back({"newer_jemalloc", "LD_PRELOAD", folder + "libjemalloc.so.2"});
     settings.push_back({"newer_tcmalloc", "LD_PRELOAD", folder + "libtcmalloc_minimal.so.4"});
     settings.push_back(
         {"newer_mimalloc", "LD_PRELOAD", MI_OVERRIDE ":" + folder + "libmimalloc.so.3"});
+    settings.push_back({"sid_mimalloc", "LD_PRELOAD",
+                        std::string(newer) + "/sid/usr/lib/x86_64-linux-gnu/libmimalloc.so.3"});
   }
   return settings;
 }

@@ -271,6 +271,24 @@ TEST_F(RecordingFuzz, NoticesADeathAndUncheckedBlocksReachTheReport) {
   }
 }
 
+TEST_F(RecordingFuzz, ANoticeIsRecordedWithoutItsWords) {
+  observed_.notices = {{.kind = NoticeKind::ended_early, .cause = "why"}};
+  writer_.write_end();
+  EXPECT_EQ(read(bytes()).processes().at(0)->notices, observed_.notices);
+}
+
+TEST_F(RecordingFuzz, WordsThatOnlyRepeatANoticeAreNotTakenForAnother) {
+  const Notice early = worded({.kind = NoticeKind::ended_early, .cause = "why"});
+  const Notice traps = worded({.kind = NoticeKind::traps_left, .pids = {7}});
+  observed_.notices = {early, traps};
+  observed_.blind_spots = {"Only words.", early.message};
+  observed_.leftovers = {traps.message};
+  writer_.write_end();
+  EXPECT_EQ(read(bytes()).processes().at(0)->notices,
+            (std::vector<Notice>{
+                {.kind = NoticeKind::blind_spot, .message = "Only words."}, early, traps}));
+}
+
 TEST_F(RecordingFuzz, AnOldWalkIsCompleteOnlyUnderItsOwnAllocator) {
   observed_.scan = {.is_complete = true};
   writer_.write_status();

@@ -28,7 +28,7 @@ lay_out() {
   rm -rf "$guest"
   mkdir -p "$guest"/root/{dev,proc,sys,tmp,results,heapspy/{build/tests/targets,docs,tests}}
   local project=$guest/root/heapspy
-  cp -r tests/{integration,support,targets} "$project/tests"
+  cp -r tests/{conftest.py,integration,support,targets} "$project/tests"
   cp setup.cfg "$project"
   cp docs/report.schema.json "$project/docs"
   "$triple-strip" -o "$project/build/heapspy" "$build/heapspy"

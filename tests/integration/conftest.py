@@ -11,6 +11,7 @@ import jsonschema
 import pytest
 
 from support.control_groups import Cgroup
+from support.groups import need
 from support.machine import HAS_JUMPS, IS_EMULATED, IS_X86, WORD
 from support.processes import HEAPSPY, ROOT, TARGETS, Program, Spy, heapspy
 from support.terminal import Terminal
@@ -142,11 +143,17 @@ def record(spy):
     return run
 
 
+def need_compiler(compiler):
+    if compiler not in ("gcc", "g++", "musl-gcc"):
+        need("compilers")
+
+
 @pytest.fixture
 def build(tmp_path):
     """Compiles one of the targets in a way of the test's own."""
 
     def compile_(source, compiler, *flags, name="program"):
+        need_compiler(compiler)
         subprocess.run(
             [
                 compiler,
@@ -172,6 +179,7 @@ def built(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
 
     def program(name):
+        need_compiler(request.module.COMMANDS[name][0])
         if not (folder / name).exists():
             subprocess.run([*request.module.COMMANDS[name], "-g", "-o", folder / name], check=True)
         return folder / name

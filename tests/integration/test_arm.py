@@ -69,10 +69,10 @@ def test_traps_are_the_default_and_say_their_limits(start, spy):
 def test_a_signal_during_a_pause_still_interrupts_the_call(start, spy):
     target = start("blocked", "epoll_wait")
     wait_until(lambda: inspection.status(target.pid)["State"].startswith("S"), "it blocks")
-    # heapspy stops itself in the pause, and its own timer wakes it.
+    # The tracer stops itself in the pause, and heapspy's timer wakes it.
     fault = {"HEAPSPY_FAULT": f"pause.stopped:1:{signal.SIGSTOP:d}"}
-    watch = spy(target, "--scan", "never", env=fault, wait=False)
-    wait_until(lambda: inspection.is_stopped(watch.pid), "heapspy has stopped")
+    spy(target, "--scan", "never", env=fault, wait=False)
+    wait_until(lambda: inspection.status(target.pid)["State"].startswith("t"), "it is paused")
     target.signal(signal.SIGUSR1)
     assert target.answer() == "right"
 

@@ -13,7 +13,7 @@ from support import made_up
 from support.ci_formats import read_github, read_junit, read_sarif, values_of
 from support.processes import DEADLINE, ROOT, TARGETS, heapspy
 
-pytestmark = pytest.mark.tools
+pytestmark = [pytest.mark.tools, pytest.mark.needs("readers")]
 
 SAMPLES = ROOT / "tests" / "samples"
 LONG_NAME = "suites/" + "a-long-way-down/" * 20 + "the-test"

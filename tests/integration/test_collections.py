@@ -127,6 +127,7 @@ DEPOT = {
 
 
 @ALLOCATORS
+@pytest.mark.needs("libraries")
 def test_a_path_ends_at_the_field_that_has_a_librarys_container(built, start, scan, allocator):
     found = scan(start(built("libraries"), env=allocator.env))
     assert elements(found, DEPOT) == DEPOT
@@ -150,6 +151,7 @@ def test_where_two_types_fit_a_hint_for_the_container_decides(built, start, scan
     assert unused["subject"] == "nothing[]=Receipt"
 
 
+@pytest.mark.needs("libraries")
 def test_a_class_that_only_its_library_describes_is_a_holder(built, start, scan):
     found = scan(start(built("messages")))
     expected = {

@@ -95,6 +95,7 @@ def check_nothing_is_called_lost(scan, *options):
 
 
 @pytest.mark.parametrize("allocator", HEAPS)
+@pytest.mark.long
 def test_every_live_block_is_found(start_here, build, scan, folder, allocator):
     target = start_here(build("mixed_heap.c", "gcc"), 200000, preload=HEAPS[allocator])
     blocks, _ = target.numbers("list")

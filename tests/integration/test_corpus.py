@@ -66,6 +66,7 @@ def test_every_finding_has_its_reason(reports, validate):
 
 
 @pytest.mark.parametrize("name", LIVE)
+@pytest.mark.long
 def test_a_live_watch(watched, validate, name):
     validate({**watched[name].report, "sites": watched[name].report["sites"][:5]})
     assert cases.faults(BY_NAME[name], watched[name]) == []
@@ -73,6 +74,7 @@ def test_a_live_watch(watched, validate, name):
 
 @pytest.mark.tools
 @pytest.mark.parametrize("name", ["a shared_ptr cycle", "threads never joined", "a dropped tree"])
+@pytest.mark.needs("readers")
 def test_rules_that_valgrind_generates_hide_the_finding(watched, name):
     report = watched[name].report
     assert valgrind.findings_left(report, "") == 1

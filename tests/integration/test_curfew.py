@@ -21,6 +21,7 @@ def work(target, seconds):
     return turns * TURN
 
 
+@pytest.mark.long
 def test_estimates_hold_under_a_curfew_and_the_floor_is_reported(start, spy):
     target = start("workload", 1, 0)
     watch = spy(target, "--scan", "never")
@@ -51,6 +52,7 @@ def test_a_leak_beside_busy_code_keeps_its_rate(start, spy):
 
 @pytest.mark.x86
 @pytest.mark.parametrize("release", ["free", "unmap"])
+@pytest.mark.long
 def test_releases_that_no_thinning_spares_leave_the_samples_their_budget(start, spy, release):
     target = start("busy_releases")
     watch = spy(target, "-d", 4, "--no-drops", "--scan", "never")

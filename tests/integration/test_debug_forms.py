@@ -18,13 +18,13 @@ def run(*command):
     subprocess.run(command, check=True)
 
 
-def split(*flags, compiler="gcc"):
-    return lambda build, source: build(source, compiler, "-gsplit-dwarf", *flags)
+def split(*flags):
+    return lambda build, source: build(source, "gcc", "-gsplit-dwarf", *flags)
 
 
 def packaged(build, source):
-    program = split(compiler="clang")(build, source)
-    run("llvm-dwp", "-e", program, "-o", f"{program}.dwp")
+    program = split("-gdwarf-4")(build, source)
+    run("dwp", "-e", program, "-o", f"{program}.dwp")
     for part in program.parent.glob("*.dwo"):
         part.unlink()
     return program
@@ -71,7 +71,7 @@ def has_lines(report):
         pytest.param(split("-gdwarf-4"), "0", id="split in GNU's way"),
         pytest.param(with_dwz_5, "0", id="dwz -5"),
         pytest.param(with_zstd, "0.189", id="zstd"),
-        pytest.param(packaged, "0.191", id="dwp", marks=pytest.mark.needs("compilers")),
+        pytest.param(packaged, "0.191", id="dwp"),
     ],
 )
 def test_a_form_is_read_as_far_as_libdw_can(start, build, scan, record, make, least_libdw):

@@ -277,6 +277,7 @@ def has_perf_events(pid):
 
 
 @pytest.mark.parametrize("case, options", [("healthy", []), ("field", ["--no-drops"])])
+@pytest.mark.long
 def test_nothing_is_searched_without_a_suspect_or_with_no_drops(start, spy, case, options):
     report = spy(start("droppers", case), "-d", 2.5, *options).report()
     assert bool(report["findings"]) == bool(options) and not was_searched(report)
@@ -299,6 +300,7 @@ def debug(target, watchpoints):
 
 @pytest.mark.tools
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.long
 def test_gdb_can_watch_meanwhile(start, spy, ending):
     target = start("droppers", "cleared", 2)
     before = inspection.code(target.pid)

@@ -51,6 +51,10 @@ SHAPES = {
     r"_Zd[la]PvSt11align_val_t(RKSt9nothrow_t)?": "f:pau",
     r"_Zd[la]PvmSt11align_val_t": "f:psa",
 }
+# mimalloc 3.6 has changed these two.
+SHAPES_IN_SID = {"_aligned_malloc": "b:sa", "mi_wcsdup": "b:W"}
+# There their allocation is inlined, so it is not seen, as docs/supported.md says.
+UNSEEN_IN_SID = ["mi_realpath", "mi_heap_realpath"]
 FIRST_ARGUMENT = {"mi_heap_": "h", "mi_theap_": "H", "mi_": "", "tc_": "", "__libc_": "", "": ""}
 
 NO_BLOCKS = re.compile(
@@ -106,6 +110,8 @@ def calls(request, start, tmp_path):
     is_own = request.param in LIBRARIES
     library = library_path(request.param) if is_own else need_other_version(SIDS_MIMALLOC)
     cases = cases_of(library)
+    if not is_own:
+        cases = {name: cases[name] for name in cases if name not in UNSEEN_IN_SID} | SHAPES_IN_SID
     folder = tmp_path.resolve() / ("x" * (SIZE - 2 - len(str(tmp_path.resolve()))))
     folder.mkdir()
     target = start(

@@ -11,6 +11,8 @@ from support import made_up
 from support.processes import ROOT, heapspy, wait_until
 from support.reports import total
 
+pytestmark = pytest.mark.needs("readers")
+
 
 @pytest.fixture(params=["real", "hostile"])
 def source(request, tmp_path):

@@ -88,6 +88,7 @@ def test_types_holders_and_older_losses(start, record, allocator):
 @pytest.mark.x86
 @on_each_allocator
 @pytest.mark.parametrize("way", [("table", 20_000), ("ring", 20_000), ("bursts", 20_000)], ids=str)
+@pytest.mark.long
 def test_a_restless_heap_gives_its_true_losses_and_no_others(allocator, way):
     with busy_heaps.restless(*way, allocator=allocator) as scan_once:
         score = scan_once()
@@ -219,6 +220,7 @@ def test_a_segment_that_mimalloc_has_released_is_free_memory(start):
 
 @pytest.mark.x86
 @pytest.mark.parametrize("build_of_redis", ["with jemalloc as a library", "with its own copy"])
+@pytest.mark.needs("servers")
 def test_redis_agrees_on_its_bytes_in_use(keep, build_of_redis):
     path = os.environ["PATH"]
     if build_of_redis == "with its own copy":

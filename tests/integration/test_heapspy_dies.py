@@ -80,6 +80,7 @@ def test_a_signal_during_set_up_still_wakes_the_thread_after_a_kill(start, spy, 
 
 @pytest.mark.parametrize("action", [signal.SIGKILL, signal.SIGSEGV, signal.SIGSTOP])
 @pytest.mark.jumps
+@pytest.mark.long
 def test_a_busy_target_survives_every_step(start, spy, action):
     target = start("turmoil")
     target.ask("check")

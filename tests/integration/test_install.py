@@ -8,6 +8,8 @@ import pytest
 from support.processes import BUILD, heapspy
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.needs("packaging")
+
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):

@@ -23,6 +23,7 @@ BLOCKS = 400_000
         ("shuffled", "g_stack", "Item", BLOCKS),
     ],
 )
+@pytest.mark.long
 def test_any_number_of_threads_gives_the_same_answer(start, scan, shape, holder, name, count):
     target = start("ordinary_heap", shape, BLOCKS, 50)
     alone, helped = (scan(target, "--jobs", jobs) for jobs in (1, 4))

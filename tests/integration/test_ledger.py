@@ -115,6 +115,7 @@ def test_frees_by_exiting_threads(start, spy, kind):
     assert all(site["stack_complete"] for site in report["sites"])
 
 
+@pytest.mark.long
 def test_dead_threads_leave_no_state_in_heapspy(start, spy, kind):
     target = start("short_threads")
     watch = spy(target, "--exact", "--breakpoints", kind)

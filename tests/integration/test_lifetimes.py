@@ -158,6 +158,7 @@ def test_a_function_that_is_not_there_is_named(start):
 
 
 @pytest.mark.parametrize("options", [[], ["--exact"], ["--breakpoints", "trap"]], ids=str)
+@pytest.mark.needs("libraries")
 def test_a_forgotten_g_object_ref_is_the_first_thing_shown(start, spy, options, tmp_path):
     target = start("gobjects")
     code = inspection.code(target.pid)

@@ -62,6 +62,7 @@ def test_a_report_job_that_fails_is_reported_and_the_view_goes_on(terminal, leak
 
 
 @pytest.mark.jumps
+@pytest.mark.long
 def test_a_scan_during_an_exact_watch_misses_no_event(terminal, start, tmp_path):
     target = start("restless", "table", 50_000)
     terminal.type(f"{HEAPSPY} -p {target.pid} --exact --json out.json")
@@ -112,6 +113,7 @@ def test_no_colour_and_no_unicode(terminal, leaky):
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGSEGV", "SIGTSTP"])
+@pytest.mark.long
 def test_the_terminal_is_always_restored(terminal, leaky, name):
     pid = watch_in(terminal, leaky)
     os.kill(pid, getattr(signal, name))

@@ -11,6 +11,7 @@ from support.lua import LuaNginx
 from support.processes import BUILD, HEAPSPY, ROOT, TARGETS, Child, open_to_anyone, wait_until
 from support.reports import leaks, line_of
 
+pytestmark = pytest.mark.needs("lua")
 SCRIPTS = open_to_anyone(ROOT / "tests" / "targets" / "lua")
 UPSTREAM = BUILD / "upstream-luajit" / "usr" / "bin" / "luajit"
 INTERPRETERS = {

@@ -49,8 +49,8 @@ def split(program, debug_file, link=False):
     "recipe",
     [
         "gcc -fuse-ld=bfd -no-pie -fno-pie",
-        "gcc -fuse-ld=gold -gdwarf-4",
-        "gcc -fuse-ld=mold -gz",
+        pytest.param("gcc -fuse-ld=gold -gdwarf-4", marks=pytest.mark.needs("compilers")),
+        pytest.param("gcc -fuse-ld=mold -gz", marks=pytest.mark.needs("compilers")),
         "gcc -fcf-protection -Wl,-z,noseparate-code",
         "clang -fuse-ld=lld -gdwarf-5",
         "clang -fuse-ld=lld -no-pie",
@@ -139,6 +139,7 @@ def test_mini_debug_info(start, build, record, tmp_path):
     assert functions(main)[:5] == ["malloc", *CHAIN[2:], "main"] and "line" not in main["stack"][1]
 
 
+@pytest.mark.needs("readers")
 def test_debuginfod_when_asked(start, build, record, keep, tmp_path):
     program = build("plain_leaker.c", "gcc")
     split(program, tmp_path / "served" / "program.debug")

@@ -81,6 +81,7 @@ def test_a_recording_has_the_same_peak(spikes):
 
 
 @pytest.mark.tools
+@pytest.mark.needs("readers")
 def test_the_exports_have_the_peak(spikes, tmp_path):
     live = json.loads((spikes / "high.json").read_text())["processes"][0]["peak"]["live_bytes"]
     for form in "massif", "pprof":
@@ -184,6 +185,7 @@ def test_a_process_that_is_held_for_the_scan_has_holders_at_its_kill(limit_memor
     assert (part["function"], part["holder"]) == ("make_row", "flood: rows")
 
 
+@pytest.mark.long
 def test_a_limit_brings_a_scan_unless_heapspy_shares_it(limit_memory, start, spy):
     prefix = limit_memory(400 * MIB)
     target = start("peaks", prefix=prefix)

@@ -56,6 +56,7 @@ def test_the_functions_are_found_in_the_code(start, spy, built, compiler):
 
 
 @pytest.mark.parametrize("kind, size", [("ticket", 200), ("arena", 336), ("cell", 450)])
+@pytest.mark.long
 def test_the_printed_command_finds_the_line(start, spy, tmp_path, kind, size):
     target = start("slabs")
     watch = spy(target)
@@ -87,6 +88,7 @@ def test_a_stripped_program_is_hooked_by_offset(start, spy, built, tmp_path):
     assert inside.returncode == 3 and "no function named bare+" in inside.stderr
 
 
+@pytest.mark.needs("servers")
 def test_memcached_s_items_are_watched(keep, spy, tmp_path):
     memcached = keep(Memcached())
     numbers = iter(range(1 << 30))

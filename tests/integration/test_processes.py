@@ -38,6 +38,7 @@ def test_an_idle_master_points_to_its_children(start, spy):
     )
 
 
+@pytest.mark.long
 def test_a_worker_leaks_and_is_respawned(start, spy, kind):
     master = start("prefork")
     code = inspection.code(master.pid)
@@ -155,6 +156,7 @@ def test_run_sees_the_first_allocation(build, tmp_path, recipe):
     ids=lambda command: command[0],
 )
 @pytest.mark.long
+@pytest.mark.needs("readers")
 def test_run_agrees_with_valgrind(command, tmp_path):
     # Left to itself, Valgrind has the C and C++ libraries free their own memory at the end.
     summary = subprocess.run(

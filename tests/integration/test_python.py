@@ -110,8 +110,11 @@ def test_so_it_does_in_a_shared_library(python, record, tmp_path):
 def test_a_new_thread_and_generated_code_have_lines(python, record, tmp_path, name):
     build_extension(name, tmp_path)
     report = record(python(name, "lines.py"), "thread", "generated", options=["--scan", "never"])
-    (site,) = sites_of_size(report, 301 + BYTES_HEADER)
-    assert [frame["function"] for frame in python_frames(site)][:2] == ["plain", "fill"]
+    # From 3.15 a call has other native frames once it is specialised.
+    sites = sites_of_size(report, 301 + BYTES_HEADER)
+    assert sum(site["live_blocks"] for site in sites) == 100
+    [stack] = {tuple(frame["function"] for frame in python_frames(site)) for site in sites}
+    assert stack[:2] == ("plain", "fill")
     sites = sites_of_size(report, 308 + BYTES_HEADER)
     assert sum(site["live_blocks"] for site in sites) == 100
     assert {python_frames(site)[1]["line"] for site in sites} == {line("lines.py", "# eval")}
@@ -135,6 +138,8 @@ KEPT = {
 
 
 @each_python
+@pytest.mark.long
+@pytest.mark.slow_on_each_python
 def test_what_is_kept_among_like_garbage_ranks_first(python, spy, name):
     watches = {kind: spy(python(name, "leaks.py", kind), "-d", 6) for kind in [*KEPT, "nothing"]}
     reports = {kind: watch.report() for kind, watch in watches.items()}
@@ -154,6 +159,8 @@ def test_what_is_kept_among_like_garbage_ranks_first(python, spy, name):
 
 @each_python
 @pytest.mark.long
+@pytest.mark.needs("python")
+@pytest.mark.slow_on_each_python
 def test_clean_programs_are_not_accused(python, spy, name):
     steps = ["use_numpy", "use_asyncio", "use_cache"]
     targets = [python(name, "workloads.py", step, OPENBLAS_NUM_THREADS="1") for step in steps]
@@ -184,6 +191,7 @@ def test_the_line_that_stores_a_value_leads_and_not_that_of_its_key(python, spy)
     assert finding["line"] == line("workloads.py", "# stored")
 
 
+@pytest.mark.needs("python")
 def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     report = spy(python("debian", "workloads.py", "write_dates"), "-d", 3).report()
     (finding,) = report["findings"]
@@ -195,6 +203,7 @@ def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
 
 
 @pytest.mark.long
+@pytest.mark.needs("python")
 def test_each_fault_of_a_web_service_has_its_line(keep, spy, tmp_path):
     build_extension("debian", tmp_path)
     port = free_port()
@@ -280,6 +289,7 @@ def state(target):
 
 
 @each_python
+@pytest.mark.slow_on_each_python
 def test_threads_and_forks_come_to_no_harm(python, spy, name):
     target = python(name, "turmoil.py")
     target.ask("check")
@@ -297,6 +307,7 @@ def test_threads_and_forks_come_to_no_harm(python, spy, name):
 
 
 @each_python
+@pytest.mark.slow_on_each_python
 def test_the_stub_stays_while_tracemalloc_has_its_pointers(python, spy, name):
     target = python(name, "turmoil.py")
     watch = spy(target, "--scan", "never")

@@ -123,6 +123,7 @@ def test_arenas_are_walked_block_by_block(python, scan, name):
 
 
 @each_python
+@pytest.mark.slow_on_each_python
 def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, name):
     build_extension(name, tmp_path)
     # At about one address in 30, half-overwritten pointers happen to point into the new objects.
@@ -166,6 +167,7 @@ def test_a_cycle_is_lost_only_if_it_runs_through_an_object_that_hides_it(python,
 
 
 @each_python
+@pytest.mark.slow_on_each_python
 def test_a_busy_program_loses_nothing_and_is_counted_exactly(python, scan, name):
     target = python(
         name, "import objects_churn as churn; kept = [churn.Kept() for _ in range(5000)]"
@@ -219,6 +221,8 @@ def test_a_program_without_a_file_keeps_its_names(start, scan, name):
 
 
 @each_python
+@pytest.mark.needs("python")
+@pytest.mark.slow_on_each_python
 def test_a_stale_pointer_does_not_make_garbage_look_held(python, spy, name):
     target = python(name, "import gc, objects_churn as churn; gc.disable()")
     target.ask("churn.make_cycles_with_stale_pointers(100)")
@@ -231,6 +235,7 @@ def test_a_stale_pointer_does_not_make_garbage_look_held(python, spy, name):
     assert garbage["blocks"] >= 4 * 700
 
 
+@pytest.mark.needs("python")
 def test_a_view_holds_the_data_of_its_array(python, scan):
     found = scan(
         python("debian", "import numpy; VIEWS = [numpy.ones(4096)[:4] for _ in range(500)]")

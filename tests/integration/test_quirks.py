@@ -73,6 +73,7 @@ def test_a_private_allocator_is_called_from_the_top_of_a_stack(start, spy, optio
 
 
 @pytest.mark.parametrize("options", [["--exact"], ["--sample-interval", "1GiB"]])
+@pytest.mark.long
 def test_a_fiber_that_is_parked_inside_the_allocator(start, spy, options):
     target = start("quirky", "yielding")
     code = inspection.code(target.pid)

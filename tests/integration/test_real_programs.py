@@ -14,6 +14,7 @@ from support.servers import Memcached, Nginx, PythonServer, Redis, exchange
 
 
 @pytest.mark.parametrize("name", ["jq", "nginx", "python3", "redis"])
+@pytest.mark.needs("servers")
 def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, tmp_path, name):
     if name == "jq":
         jq = ["jq", "--unbuffered", "-r", 'if . == 0 then "ready" else .path | ascii_upcase end']
@@ -44,6 +45,7 @@ def test_cached_rules_and_copies_give_the_stacks_of_plain_libunwind(keep, spy, t
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["turmoil", "turmoil.py", "python3", "redis-server", "nginx"])
+@pytest.mark.needs("servers")
 def test_a_short_torture(name):
     result = subprocess.run(
         [ROOT / "scripts/torture", "--cycles", "40", "--kills", "25", "--program", name],
@@ -89,6 +91,7 @@ def check_whole(report, allocator):
     )
 
 
+@pytest.mark.needs("servers")
 def test_redis_keeps_every_distinct_script(keep, spy):
     redis = keep(Redis())
     watch = spy(redis, "-d", 3)
@@ -103,6 +106,7 @@ def test_redis_keeps_every_distinct_script(keep, spy):
     assert report["processes"][0]["diagnosis"] == "growth" and redis.answers()
 
 
+@pytest.mark.needs("servers")
 def test_nginx_with_its_workers(keep, spy, tmp_path):
     nginx = keep(Nginx(tmp_path, workers=2))
     keep(nginx.load(30))
@@ -112,6 +116,7 @@ def test_nginx_with_its_workers(keep, spy, tmp_path):
     assert leaks(report) == [] and nginx.answers()
 
 
+@pytest.mark.needs("servers")
 def test_memcached_takes_slabs(keep, spy):
     memcached = keep(Memcached())
     watch = spy(memcached)
@@ -134,6 +139,7 @@ def test_without_its_hooks_pythons_small_objects_show_as_mappings(start, record)
     assert "_PyEval_EvalFrameDefault" in functions(report["sites"][0])
 
 
+@pytest.mark.needs("runtimes")
 def test_node_with_its_generated_code(start, record, tmp_path):
     source = """const kept = [];
         function keepBuffers() { for (let n = 0; n < 20000; n++) kept.push(new ArrayBuffer(1000)); }

@@ -83,6 +83,7 @@ def stripped(tmp_path):
     ],
     ids=["budget", "lifetimes", "traps", "gobject", "lua", "family"],
 )
+@pytest.mark.needs("libraries")
 def test_a_recording_gives_the_report_of_the_watch(
     start, spy, tmp_path, program, commands, options
 ):
@@ -132,6 +133,7 @@ def test_names_come_from_the_hosts_files(start, keep, stripped, tmp_path, source
         assert total(report, "static_keeper", "live_blocks") == 20
 
 
+@pytest.mark.long
 def test_a_leak_is_named_across_a_link_that_is_cut(start, keep, stripped, tmp_path, validate):
     if not can_make_namespaces():
         pytest.skip("cannot make a network namespace")
@@ -334,6 +336,7 @@ def decoded(path):
     return text
 
 
+@pytest.mark.needs("readers")
 def test_the_documented_format_is_that_of_the_sample():
     decoded(SAMPLE)
 
@@ -348,6 +351,7 @@ def test_the_documented_format_is_that_of_the_sample():
     ],
     ids=["references", "scan", "lua"],
 )
+@pytest.mark.needs("readers")
 def test_the_documented_format_is_the_one_that_is_written(
     start, spy, tmp_path, program, command, options, fields
 ):

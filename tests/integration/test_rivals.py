@@ -14,6 +14,7 @@ from support.reports import total
 
 @pytest.mark.jumps
 @pytest.mark.parametrize("kinds", [("jump", "jump"), ("jump", "trap"), ("trap", "trap")], ids=str)
+@pytest.mark.long
 def test_exactly_one_attaches(start, spy, kinds):
     target = start("turmoil")
     target.ask("check")

@@ -18,6 +18,7 @@ def scan(target):
 
 
 @pytest.mark.parametrize("attempt", range(3))
+@pytest.mark.needs("libraries")
 def test_a_low_heap_at_a_random_address_has_no_false_loss(start, attempt):
     report = scan(start("low_heap"))
     lost = busy_heaps.lost_by_size(report)

@@ -146,6 +146,7 @@ def watchers_of(run):
 
 @pytest.mark.jumps
 @pytest.mark.parametrize("victims", ["heapspy", "all"])
+@pytest.mark.long
 def test_a_killed_heapspy_leaves_the_tree_running(keep, victims):
     # A killed watcher may leave one EINTR.
     modes = "epoll serve" if victims == "heapspy" else "serve"

@@ -55,6 +55,7 @@ def test_stale_pointers_that_come_into_use_cast_no_doubt_on_other_blocks():
 
 
 @pytest.mark.parametrize("name", ["redis", "nginx", "python3"])
+@pytest.mark.needs("servers")
 def test_a_server_under_load_gives_its_true_losses_and_no_others(name):
     with busy_heaps.under_load(name) as scan:
         score = scan()
@@ -69,6 +70,7 @@ def test_a_sample_that_is_freed_during_the_scan_is_not_lost(start, spy, library)
     assert [site for site in report["sites"] if site.get("lost_bytes")] == []
 
 
+@pytest.mark.long
 def test_a_process_near_its_limit_is_scanned_and_lives(start, limit_memory):
     target = start("restless", "rewrite", 150 * 256, prefix=limit_memory(175 << 20))
     for _ in range(2):

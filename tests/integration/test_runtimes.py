@@ -10,7 +10,7 @@ import pytest
 from support.processes import ROOT, heapspy
 from support.reports import functions, line_of
 
-pytestmark = [pytest.mark.tools, pytest.mark.x86]
+pytestmark = [pytest.mark.needs("runtimes"), pytest.mark.tools, pytest.mark.x86]
 SOURCES = ROOT / "tests" / "targets" / "runtimes"
 # The heap's name, and the tool that sees into it.
 WORDS = {

@@ -167,6 +167,7 @@ def test_a_corrupt_heap_gives_no_false_loss(start, record):
 
 
 @pytest.mark.parametrize("command", [["turmoil"], ["workload", 1, 1], ["workload", 6, 1]], ids=str)
+@pytest.mark.long
 def test_a_heap_caught_in_use_gives_no_false_loss(start, scan, command):
     target = start(*command)
     if command[0] == "workload":
@@ -187,6 +188,7 @@ def test_a_stopped_process_is_scanned_and_stays_stopped(start, scan):
     assert inspection.children(target.pid) == []
 
 
+@pytest.mark.long
 def test_a_scan_keeps_to_the_pause_that_it_is_allowed(start, record, kind):
     target = start("large_heap", "list", 1_000_000)
     stopped = ["--breakpoints", kind, "--scan-stopped"]
@@ -216,6 +218,7 @@ def test_the_time_until_the_memory_limit(start, spy, limit_memory):
 )
 @pytest.mark.tools
 @pytest.mark.long
+@pytest.mark.needs("readers")
 def test_lost_bytes_at_exit_agree_with_valgrind(name, command, text):
     ours, certain = valgrind.compare_losses(command, text)
     assert 0.98 * certain <= ours <= certain

@@ -45,6 +45,7 @@ def checked_metrics(address):
     return {series: float(value) for series, value in rows}
 
 
+@pytest.mark.needs("readers")
 def test_prometheus_fires_the_alert_for_the_leak_alone(start, spy, keep, tmp_path):
     leaky = address_of(spy(start("steady_load", *["sometimes-leak"] * 4), "--serve", 0))
     healthy = address_of(spy(start("steady_load", "cache", "sawtooth", "quiet"), "--serve", 0))
@@ -80,6 +81,7 @@ def test_prometheus_fires_the_alert_for_the_leak_alone(start, spy, keep, tmp_pat
     assert alert["line"] == str(line_of("steady_load.cpp", "xmalloc(200)"))
 
 
+@pytest.mark.needs("readers")
 def test_the_slower_alerts_wait(tmp_path):
     place = 'function="f",file="a.c",line="3"'
     series = {
@@ -101,6 +103,7 @@ def test_the_slower_alerts_wait(tmp_path):
     subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
 
 
+@pytest.mark.needs("readers")
 def test_every_page_agrees_with_the_ledger(start, spy, kind, validate, tmp_path):
     target = start("plain_leaker")
     watch = spy(target, "--exact", "--serve", 0, "--breakpoints", kind)
@@ -133,6 +136,7 @@ def test_every_page_agrees_with_the_ledger(start, spy, kind, validate, tmp_path)
     assert total(watch.finish(), "static_keeper", "live_bytes") == 2000
 
 
+@pytest.mark.needs("readers")
 def test_series_are_bounded_and_names_stay_text(start, spy, build, tmp_path):
     leaks = [f'#line {n + 1} "a\\"b\\\\c\\nd.c"\nsink = malloc(100);' for n in range(60)]
     source = tmp_path / "many.c"
@@ -165,6 +169,7 @@ def test_it_is_read_only_on_loopback_and_unprivileged(start, spy):
         fetch(address, "/")
 
 
+@pytest.mark.needs("readers")
 def test_the_watch_outlives_its_server(start, spy):
     watch = spy(start("steady_load", "leak"), "--serve", 0)
     [front] = inspection.children(watch.pid)
@@ -174,6 +179,7 @@ def test_the_watch_outlives_its_server(start, spy):
     assert watch.finish()["processes"][0]["restored"]
 
 
+@pytest.mark.needs("readers")
 def test_slow_and_endless_requests_hold_nobody_up(start, spy, keep):
     watch = spy(start("idle"), "--serve", 0)
     address = address_of(watch)
@@ -197,6 +203,7 @@ def test_slow_and_endless_requests_hold_nobody_up(start, spy, keep):
 @pytest.mark.parametrize(
     "target, options", [(["steady_load", "leak"], []), (["prefork"], ["--follow-children"])]
 )
+@pytest.mark.needs("readers")
 def test_lost_memory_reaches_the_metrics(start, spy, target, options):
     address = address_of(spy(start(*target), "--serve", 0, "--scan-every", "500ms", *options))
     lost = 'heapspy_live_bytes{verdict="lost"}'
@@ -207,6 +214,7 @@ def test_lost_memory_reaches_the_metrics(start, spy, target, options):
 
 
 @pytest.mark.jumps
+@pytest.mark.needs("readers")
 def test_the_sidecar_waits_for_its_service_and_outlasts_a_restart(start, keep, tmp_path):
     program = shutil.copy(TARGETS / "prefork", tmp_path / f"service-{os.getpid()}")
     manifest = (FLEET / "kubernetes.yml").read_text()
@@ -246,6 +254,7 @@ def test_the_unit_watches_the_workers_too(start, keep, tmp_path):
     assert len(json.loads((tmp_path / "app.json").read_text())["processes"]) == 5
 
 
+@pytest.mark.needs("readers")
 def test_a_collector_serves_a_family_that_a_device_records(start, spy, keep):
     collector = keep(Collector("--serve", 0))
     master = start("prefork")

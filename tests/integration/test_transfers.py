@@ -112,6 +112,7 @@ def test_a_stalled_write_is_whole(streamer, look):
         ("sendmmsg", "datagrams"),
     ],
 )
+@pytest.mark.long
 def test_every_kind_of_send_is_finished(streamer, spy, kind, way, channel):
     target, peer = streamer(way, channel)
     code = inspection.code(target.pid)
@@ -171,6 +172,7 @@ def test_a_finished_write_still_ends_as_it_would_have(streamer):
         assert target.answer() == "moved 65536 1"
 
 
+@pytest.mark.long
 def test_a_call_that_cannot_be_finished_is_waited_for_and_then_named(streamer, spy):
     target, peer = streamer("recvmsg-with-control", "unix")
     target.tell(f"apart {SIZE}")
@@ -280,6 +282,7 @@ def test_a_child_that_is_cleaned_in_the_midst_of_a_write(streamer, spy):
     assert heapspy("clean", "--pid", child).returncode == 0 and inspection.code(child) == code
 
 
+@pytest.mark.long
 def test_under_run_writers_go_on_while_children_exit_and_signals_fly(start):
     run = [HEAPSPY, "run", "--scan", "never", "-o", "/dev/null", "--"]
     target = start("turmoil", "writers", prefix=run)

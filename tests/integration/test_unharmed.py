@@ -84,6 +84,7 @@ def test_a_stopped_process_stays_stopped(start, spy, kind):
     assert target.ask("hello") == "ok"
 
 
+@pytest.mark.long
 def test_a_throttled_process_obeys_its_owner(start, spy, kind):
     target = start("turmoil")
     watch = spy(target, "--breakpoints", kind)
@@ -129,6 +130,7 @@ def test_registers_flags_red_zone_and_errno_are_kept(start, spy, kind):
 
 @pytest.mark.parametrize("way", ["park", "slow"])
 @pytest.mark.jumps
+@pytest.mark.long
 def test_a_thread_stuck_in_the_stub_leaves_one_mapping_that_is_reused(start, spy, way):
     target = start("stuck")
     code = inspection.code(target.pid)
@@ -157,6 +159,7 @@ def test_traps_come_out_from_under_a_slow_call(start, spy):
     assert target.ask("release") == "done"
 
 
+@pytest.mark.long
 def test_no_hang_on_the_allocators_or_the_loaders_lock(start, spy, kind):
     target = start("lock_contention")
     cycle(spy, target, 8, "--breakpoints", kind)

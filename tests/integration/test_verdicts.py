@@ -54,6 +54,7 @@ def test_a_cache_that_has_filled_is_steady(start, spy):
     assert report["processes"][0]["diagnosis"] == "steady"
 
 
+@pytest.mark.long
 def test_a_full_cache_that_replaces_old_entries_is_steady_once_it_is_counted(start, spy):
     target = start("steady_load", "full-cache")
     spy(target, "-d", 0.3).report()
@@ -99,6 +100,7 @@ def test_seeing_no_leak_is_never_a_bare_all_clear(start):
     assert "Unexplained growth: the process grows by 6." in private
 
 
+@pytest.mark.long
 def test_jq_loses_its_error_message(keep, spy):
     jq = keep(Jq(records_per_second=20000, one_bad_in=10))
     report = spy(jq, "-d", 10).report()
@@ -112,6 +114,7 @@ def test_jq_loses_its_error_message(keep, spy):
     assert any("function" not in frame for frame in first[0]["stack"]), "jq is stripped"
 
 
+@pytest.mark.needs("servers")
 def test_nginx_under_load_is_not_called_leaking(keep, spy, tmp_path):
     nginx = keep(Nginx(tmp_path))
     keep(nginx.load(30))
@@ -121,6 +124,7 @@ def test_nginx_under_load_is_not_called_leaking(keep, spy, tmp_path):
     assert nginx.answers()
 
 
+@pytest.mark.long
 def test_one_leaking_allocation_in_a_million(start, spy):
     report = spy(start("steady_load", "rare-leak", "cache"), "-d", 7).report()
     assert [finding["function"] for finding in report["findings"]] == ["rare_leak"]

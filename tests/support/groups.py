@@ -16,6 +16,7 @@ GROUPS = {
     "servers": "Redis, nginx and memcached",
     "versions": "other releases of Python, glibc and the allocators",
     "long": "those that take the most time",
+    "soak": "slow tests again, on the Pythons between Debian's and the newest; these need --soak",
 }
 # The folder of scripts/fetch-other-versions. Without it, tests run with the system's own alone.
 OTHER_VERSIONS = Path(os.environ.get("HEAPSPY_OTHER_VERSIONS", "/nonexistent"))

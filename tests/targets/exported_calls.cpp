@@ -27,6 +27,7 @@ struct Case {
 
 std::array<char, size> text;
 std::array<std::uint16_t, size / 2> wide_text;
+std::array<wchar_t, size / sizeof(wchar_t)> wchar_text;
 
 template <typename Pointer>
 Word word(Pointer* pointer) {
@@ -58,6 +59,8 @@ Word argument_for(char letter, bool has_count, Word& block) {
       return word(text.data());
     case 'w':
       return word(wide_text.data());
+    case 'W':
+      return word(wchar_text.data());
     case 'e':
       return word("TEXT");
     case 'f':
@@ -120,6 +123,7 @@ int main(int argc, char** argv) {
   }
   std::fill(text.begin(), text.end() - 1, 'x');
   std::fill(wide_text.begin(), wide_text.end() - 1, 'x');
+  std::fill(wchar_text.begin(), wchar_text.end() - 1, 'x');
   setenv("TEXT", text.data(), 1);
   serve([&](Command command) {
     const bool keeps = command.word == "keep";

@@ -55,11 +55,11 @@ void list_each_process_once(Report::Site& site) {
 void note_where_it_leaks(Report::Site& site, std::uint32_t own_process,
                          std::uint32_t first_process) {
   if (is_leak(site.verdict) && !site.leaks_in) site.leaks_in = {own_process};
+  if (!site.leaks_in) return site.leak_rates.reset();
   std::vector<double> rates;
-  for (const std::uint32_t process : site.leaks_in.value_or(std::vector<std::uint32_t>()))
+  rates.reserve(site.leaks_in->size());
+  for (const std::uint32_t process : *site.leaks_in)
     rates.push_back(rounded(site.resident_growth() * site.share_in(process), 1000));
-  site.leak_rates.reset();
-  if (!site.leaks_in) return;
   site.leak_rates = std::move(rates);
   for (std::uint32_t& process : *site.leaks_in) process += first_process;
 }

@@ -23,16 +23,21 @@ std::string spans_text(const Notice& notice) {
   return fmt::format("{}{}", fmt::join(parts, ", "), parts.size() < notice.count ? ", ..." : "");
 }
 
+// Not `format`, since a std::string among the arguments would bring std::format in too.
+template <typename... Values>
+std::string say(fmt::format_string<Values...> pattern, Values&&... values) {
+  return fmt::format(pattern, std::forward<Values>(values)...);
+}
+
 Wording wording_of(const Notice& it) {
   using enum NoticeKind;
-  using fmt::format;
   const std::string bytes = format_bytes(it.bytes);
   const std::string rate = format_bytes(it.bytes_per_second) + "/s";
   const std::string time = format_duration(Seconds(it.seconds));
   const std::string pids = fmt::to_string(fmt::join(it.pids, ", "));
   const std::string more_pids =
-      it.pids.size() < it.count ? format(" and {} more", it.count - it.pids.size()) : "";
-  const std::string build = it.build_id.empty() ? "" : format(" (build id {})", it.build_id);
+      it.pids.size() < it.count ? say(" and {} more", it.count - it.pids.size()) : "";
+  const std::string build = it.build_id.empty() ? "" : say(" (build id {})", it.build_id);
   const OpaqueRuntime unknown{.name = "the script's",
                               .heap = "the runtime's heap",
                               .tool = "the runtime's own tools",
@@ -40,7 +45,7 @@ Wording wording_of(const Notice& it) {
   const OpaqueRuntime* const known = it.runtime ? find_opaque_runtime(*it.runtime) : nullptr;
   const OpaqueRuntime& runtime = known != nullptr ? *known : unknown;
   const auto stub_stays = [&](std::string_view allocator) {
-    return format(
+    return say(
         "The dormant stub ({0}) stays mapped in process {1}, {2}, because {3}. It does no harm; "
         "`heapspy clean --pid {1}` or the next attach deals with it.",
         bytes, pids, allocator, it.cause);
@@ -53,62 +58,62 @@ Wording wording_of(const Notice& it) {
   // clang-format off
   switch (it.kind) {
     case leftover: return {"leftover", it.cause};
-    case detach_failed: return {"detach-failed", format("The detach failed: {}.", it.cause)};
+    case detach_failed: return {"detach-failed", say("The detach failed: {}.", it.cause)};
     case stub_left: return {"stub-left", stub_stays("with the allocator restored")};
     case patches_left: return {"patches-left",
         stub_stays("and its allocator still jumps through it")};
-    case traps_left: return {"traps-left", format("The code of process {} could not be fully "
+    case traps_left: return {"traps-left", say("The code of process {} could not be fully "
         "restored; it will die if it meets a trap.", pids)};
     case stub_left_in_child: return {"stub-left-in-child",
-        format("Process {} inherited the dormant stub, and keeps it: {}.", pids, it.cause)};
+        say("Process {} inherited the dormant stub, and keeps it: {}.", pids, it.cause)};
     case traps_left_in_child: return {"traps-left-in-child",
-        format("Child {} inherited traps that could not be lifted: {}.", pids, it.cause)};
+        say("Child {} inherited traps that could not be lifted: {}.", pids, it.cause)};
     case thread_still_traced: return {"thread-still-traced",
         "A thread would not stop, and stays traced until heapspy exits."};
-    case finisher_left: return {"finisher-left", format("Process {0} keeps {1} of heapspy's code in "
+    case finisher_left: return {"finisher-left", say("Process {0} keeps {1} of heapspy's code in "
         "unused bytes, because {2}. It does no harm; `heapspy clean --pid {0}` removes it once "
         "that call has returned.", pids, bytes, it.cause)};
-    case call_cut_short: return {"call-cut-short", format("heapspy interrupted a {} in thread {}{}, "
+    case call_cut_short: return {"call-cut-short", say("heapspy interrupted a {} in thread {}{}, "
         "and could not finish it. It returned with only part of its data.", it.subject, pids,
         more_pids)};
 
     case blind_spot: return {"blind-spot", it.cause};
-    case function_not_watched: return {"function-not-watched", format("heapspy {}.", it.cause)};
+    case function_not_watched: return {"function-not-watched", say("heapspy {}.", it.cause)};
     case allocator_not_watched: return {"allocator-not-watched",
-        format("An allocator that was loaded later is not watched: {}.", it.cause)};
+        say("An allocator that was loaded later is not watched: {}.", it.cause)};
     case no_trap_for_function: return {"no-trap-for-function",
         it.subject + " was loaded later, and could not be given a trap."};
     case no_unwind_table: return {"no-unwind-table",
-        format("Some stacks end in {}, which has no unwind table there. {}.", it.subject, it.cause)};
+        say("Some stacks end in {}, which has no unwind table there. {}.", it.subject, it.cause)};
     case no_lua_found: return {"no-lua-found", "--lua found no Lua VM in the process."};
-    case lua_not_asked_for: return {"lua-not-asked-for", format("There is {}. Use --lua to see "
+    case lua_not_asked_for: return {"lua-not-asked-for", say("There is {}. Use --lua to see "
         "Lua lines{}.", it.subject, it.subject.starts_with("LuaJIT") ? " and its own heap" : "")};
     case no_lua_frames: return {"no-lua-frames",
-        format("Stacks have no frames of {}: {}.", it.subject, it.cause)};
-    case no_python_frames: return {"no-python-frames", format("Stacks in {} are native only: {}.",
+        say("Stacks have no frames of {}: {}.", it.subject, it.cause)};
+    case no_python_frames: return {"no-python-frames", say("Stacks in {} are native only: {}.",
         it.subject, it.cause)};
-    case reuse_unseen: return {"reuse-unseen", format("{} reuses tuples, lists, dicts and floats "
+    case reuse_unseen: return {"reuse-unseen", say("{} reuses tuples, lists, dicts and floats "
         "without allocating, and {}. Such an object is charged to the line that first made its "
         "memory, so go by the holder.", it.subject, it.cause)};
-    case ended_early: return {"ended-early", format("The watch ended early: {}.", it.cause)};
+    case ended_early: return {"ended-early", say("The watch ended early: {}.", it.cause)};
 
     case no_samples: return {"no-samples",
         "No allocation was sampled, so no line can be named."};
     case heapspy_absent: return {"heapspy-absent",
-        format("heapspy itself was stopped or starved for {}.", time)};
-    case budget_spent: return {"budget-spent", format("The budget allowed hardly any sample for {}, "
+        say("heapspy itself was stopped or starved for {}.", time)};
+    case budget_spent: return {"budget-spent", say("The budget allowed hardly any sample for {}, "
         "so growth in that time is missing. Raise --max-overhead.", time)};
-    case missed_events: return {"missed-events", format("heapspy missed {}, so figures may be too "
+    case missed_events: return {"missed-events", say("heapspy missed {}, so figures may be too "
         "low. A block whose free may have been missed is not counted as live.",
         format_count(it.events, "event"))};
-    case unread_stacks: return {"unread-stacks", format("The stack is cut short in {}, because the "
+    case unread_stacks: return {"unread-stacks", say("The stack is cut short in {}, because the "
         "thread could not wait for heapspy to read it.", format_count(it.count, "sample"))};
     case too_many_stacks: return {"too-many-stacks", "There were too many different stacks to "
         "keep, so later ones have only their innermost frames."};
-    case awaiting_collection: return {"awaiting-collection", format("The garbage collector has not "
+    case awaiting_collection: return {"awaiting-collection", say("The garbage collector has not "
         "run often enough to judge {}. Watch for longer, or have the script collect.",
         format_count(it.count, "site"))};
-    case may_replace_older_blocks: return {"may-replace-older-blocks", format("The heap did not "
+    case may_replace_older_blocks: return {"may-replace-older-blocks", say("The heap did not "
         "grow along with {}, left undecided: new blocks may be replacing ones from before the "
         "watch.", format_count(it.count, "site"))};
     case double_frees_unchecked: return {"double-frees-unchecked",
@@ -118,121 +123,121 @@ Wording wording_of(const Notice& it) {
     case references_sampled: return {"references-sampled", "Only a sample of the objects was "
         "followed, to keep to the budget and to heapspy's memory; busy ones are left out first. "
         "--exact follows more."};
-    case puts_unmatched: return {"puts-unmatched", format("A put was never called, or never on an "
+    case puts_unmatched: return {"puts-unmatched", say("A put was never called, or never on an "
         "object that had had a get, so gets are not judged on {}. Either no reference is ever given "
         "back, or the put is inlined, is not the get's pair, or does not take the object. Without "
         "debug information, name a put that takes a T** as PUT@*1.",
         format_count(it.count, "object"))};
     case no_scan: return {"no-scan",
-        format("There was no scan, so lost memory is not told from held memory: {}.", it.cause)};
+        say("There was no scan, so lost memory is not told from held memory: {}.", it.cause)};
     case stale_scan: return {"stale-scan",
-        format("The last scan was after {}; there was no later one: {}.", time, it.cause)};
+        say("The last scan was after {}; there was no later one: {}.", time, it.cause)};
     case no_heap_walker: return {"no-heap-walker", "heapspy cannot walk the heap of " +
         (it.subject == "custom" ? "this allocator" : it.subject) + only_samples};
     case heap_not_found: return {"heap-not-found", it.subject +
         "'s heap is not in use yet, or has a layout that heapspy does not know" + only_samples};
     case heap_partly_walked: return {"heap-partly-walked", "Part of the heap could not be walked, "
         "because it was being changed, is corrupt, or is mixed with other memory" + only_samples};
-    case unchecked_blocks: return {"unchecked-blocks", format("The scan left {} in {} unchecked, "
+    case unchecked_blocks: return {"unchecked-blocks", say("The scan left {} in {} unchecked, "
         "neither lost nor held: it could not confirm that nothing points there. If the process "
         "changes too fast for that, --scan-stopped settles it.", bytes,
         format_count(it.count, "block"))};
-    case unread_shared_memory: return {"unread-shared-memory", format("{} of shared memory may hold "
+    case unread_shared_memory: return {"unread-shared-memory", say("{} of shared memory may hold "
         "pointers, and could not be read without making the process take its pages. Run heapspy as "
         "root with CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.", bytes)};
     case low_heap: return {"low-heap", "The heap lies below 4 GiB, as in a program that is not a "
         "PIE. Ordinary numbers then look like pointers, and can hide lost blocks."};
-    case core_truncated: return {"core-truncated", format("The core is truncated: {} of it is "
+    case core_truncated: return {"core-truncated", say("The core is truncated: {} of it is "
         "missing, and may hold pointers, so nothing is called lost. Raise the limit on its size "
         "(ulimit -c, or ProcessSizeMax and ExternalSizeMax in coredump.conf).", bytes)};
-    case wrong_build: return {"wrong-build", format("{} is not the build of {} that the process "
+    case wrong_build: return {"wrong-build", say("{} is not the build of {} that the process "
         "ran{}, so nothing is called lost. Give the right one with --exe, --sysroot or --debug-dir.",
         it.cause, it.subject, build)};
-    case file_not_found: return {"file-not-found", format("{}{} was not found, so nothing is called "
+    case file_not_found: return {"file-not-found", say("{}{} was not found, so nothing is called "
         "lost. Give it with --exe, --sysroot or --debug-dir.", it.subject, build)};
-    case core_lacks_roots: return {"core-lacks-roots", format("A core lacks epoll registrations and "
+    case core_lacks_roots: return {"core-lacks-roots", say("A core lacks epoll registrations and "
         "memory that is marked MADV_DONTDUMP, so a block that only those hold is called lost.{}",
-        it.bytes == 0 ? "" : format(" This one leaves out {} of writable memory, which may also "
+        it.bytes == 0 ? "" : say(" This one leaves out {} of writable memory, which may also "
         "just be untouched.", bytes))};
     case no_perf_map: return {"no-perf-map", 
-        format("Generated code has no names. {}", runtime.how_to_name_code)};
+        say("Generated code has no names. {}", runtime.how_to_name_code)};
     case no_line_numbers: return {"no-line-numbers",
-        format("{} has no line numbers for this code. Build it with -g.", it.subject)};
-    case no_debug_file: return {"no-debug-file", format("{} has no line numbers. They are in the "
+        say("{} has no line numbers for this code. Build it with -g.", it.subject)};
+    case no_debug_file: return {"no-debug-file", say("{} has no line numbers. They are in the "
         "debug file with build id {}{}{}. Install its debug package, or use --debug-dir{} on a "
         "saved report.", it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause,
         it.cause.empty() ? " or --debuginfod, which also work" : ", which also works")};
-    case unread_debug_info: return {"unread-debug-info", format("The debug information of {} was "
+    case unread_debug_info: return {"unread-debug-info", say("The debug information of {} was "
         "not read in full, so lines or types are missing: {}.", it.subject, it.cause)};
-    case no_holders: return {"no-holders", format("Holders were not looked for, or not to the "
+    case no_holders: return {"no-holders", say("Holders were not looked for, or not to the "
         "end: {}.", it.cause)};
     case no_python_objects: return {"no-python-objects",
-        format("The objects of {} were not read: {}.", it.subject, it.cause)};
+        say("The objects of {} were not read: {}.", it.subject, it.cause)};
     case type_hint_unused: return {"type-hint-unused",
-        format("--type-hint {} had no effect: {}.", it.subject, it.cause)};
-    case children_not_watched: return {"children-not-watched", format("Its children ({}{}{}) were "
+        say("--type-hint {} had no effect: {}.", it.subject, it.cause)};
+    case children_not_watched: return {"children-not-watched", say("Its children ({}{}{}) were "
         "not checked. Use --follow-children{}.", pids, more_pids,
         it.subject.empty() ? "" : ": " + it.subject, it.subject.empty() ? ", or --pid for one" : "")};
     case exec_not_watched: return {"exec-not-watched",
         "The program that it went on to run was not watched. Use --follow-children."};
-    case process_not_watched: return {"process-not-watched", format("Process {}{}{} was not "
+    case process_not_watched: return {"process-not-watched", say("Process {}{}{} was not "
         "checked: {}.", pids, more_pids, it.subject.empty() ? "" : " (" + it.subject + ")", it.cause)};
-    case children_missed: return {"children-missed", format("At least {} of the children that were "
+    case children_missed: return {"children-missed", say("At least {} of the children that were "
         "started during the watch ended too soon to be watched. Under `heapspy run`, none is "
         "missed.", it.count)};
-    case programs_skipped: return {"programs-skipped", format("--only left out {}: {}.",
+    case programs_skipped: return {"programs-skipped", say("--only left out {}: {}.",
         format_count(it.count, "program"), it.subject)};
     case not_followed: return {"not-followed", it.subject + " has LeakSanitizer, which fails under "
         "a tracer. So the processes and programs that it starts were not followed."};
-    case left_running: return {"left-running", format("{} was still running after the program had "
+    case left_running: return {"left-running", say("{} was still running after the program had "
         "ended, so it was let go, and not checked to its end. Have the program stop it and wait "
         "for it, or leave it out with --only.", it.subject)};
-    case unsampled_in_fork: return {"unsampled-in-fork", format("Nothing points to {} in {} that "
+    case unsampled_in_fork: return {"unsampled-in-fork", say("Nothing points to {} in {} that "
         "a forked child may have made without being sampled, or may have inherited. --exact tells "
         "which.", bytes, format_count(it.count, "block"))};
     case late_attach: return {"late-attach", "A process is watched from some tens of milliseconds "
         "after its fork or exec, so what it allocated before that is missing, and so are processes "
         "that did not live that long."};
-    case recording_gap: return {"recording-gap", format("The recording has {}, of {}: {}. Live "
+    case recording_gap: return {"recording-gap", say("The recording has {}, of {}: {}. Live "
         "blocks and totals were sent again afterwards, and are right.{}",
         format_count(it.count, "gap"), format_count(it.events, "event"), spans_text(it),
-        it.subject.empty() ? "" : format(" {} lack that time.", it.subject))};
-    case recording_too_large: return {"recording-too-large", format("The recording was read only "
+        it.subject.empty() ? "" : say(" {} lack that time.", it.subject))};
+    case recording_too_large: return {"recording-too-large", say("The recording was read only "
         "as far as {}, where it reached the limit of {} of memory.", time, bytes)};
     case recording_damaged: return {"recording-damaged",
-        format("The recording is damaged after {} ({}), so the report ends there.", time, it.cause)};
+        say("The recording is damaged after {} ({}), so the report ends there.", time, it.cause)};
     case recording_cut_off: return {"recording-cut-off",
-        format("The recording is cut off after {}, before the end of the watch.", time)};
-    case recording_incomplete: return {"recording-incomplete", format("The recording is "
+        say("The recording is cut off after {}, before the end of the watch.", time)};
+    case recording_incomplete: return {"recording-incomplete", say("The recording is "
         "incomplete: its end could not be written to {} ({}).", it.subject, it.cause)};
 
     case scan_has_no_stacks: return {"scan-has-no-stacks", "A scan has no stacks for its blocks, "
         "and cannot tell whether what is still held keeps growing."};
-    case no_types: return {"no-types", format("{} has no types, so holders are guessed from what "
+    case no_types: return {"no-types", say("{} has no types, so holders are guessed from what "
         "looks like a pointer.{}", it.subject, !it.cause.empty() ? ""
-        : it.build_id.empty() ? " Build it with -g." : format(" They are in the debug file with build "
+        : it.build_id.empty() ? " Build it with -g." : say(" They are in the debug file with build "
         "id {}. Install its debug package, or scan with --debug-dir or --debuginfod.", it.build_id))};
-    case uncollected_cycles: return {"uncollected-cycles", format("{} in {} Python objects is in "
+    case uncollected_cycles: return {"uncollected-cycles", say("{} in {} Python objects is in "
         "cycles that only await the garbage collector, and is not lost.", bytes, it.count)};
-    case abandoned_by_python: return {"abandoned-by-python", format("{} in {} is what Python does "
+    case abandoned_by_python: return {"abandoned-by-python", say("{} in {} is what Python does "
         "not free when it exits, such as interned strings and classes, and is not lost.", bytes,
         format_count(it.count, "block"))};
-    case runtime_heap_unseen: return {"runtime-heap-unseen", format("heapspy does not see the "
+    case runtime_heap_unseen: return {"runtime-heap-unseen", say("heapspy does not see the "
         "objects in {}{}. Use {} for that.", runtime.heap,
-        runtime.shares_module() ? "" : format(", or lines of {}", runtime.name), runtime.tool)};
+        runtime.shares_module() ? "" : say(", or lines of {}", runtime.name), runtime.tool)};
     case only_new_blocks: return {"only-new-blocks",
-        format("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
+        say("Only what was allocated during the watch, through {}, has a stack.", it.subject)};
     case detection_limit: return {"detection-limit",
         it.bytes_per_second == 0
-        ? format("Steady growth of fewer than {} would not have shown.", format_count(it.count, "block"))
-        : it.count == 0 ? format("A steady leak of under {} may not have shown.", rate)
-        : format("A steady leak may not have shown if it was under {} on a quiet code path, or "
+        ? say("Steady growth of fewer than {} would not have shown.", format_count(it.count, "block"))
+        : it.count == 0 ? say("A steady leak of under {} may not have shown.", rate)
+        : say("A steady leak may not have shown if it was under {} on a quiet code path, or "
                  "under {} on the busiest.", format_count(it.count, "block"), rate)};
     case other: break;
   }
   // clang-format on
-  return {"other", format("A later release of heapspy warns of something here. {} {}", it.subject,
-                          it.cause)};
+  return {"other",
+          say("A later release of heapspy warns of something here. {} {}", it.subject, it.cause)};
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ import pytest
 from support import inspection, launchers
 from support.launchers import GATE, PROGRAM
 from support.processes import HEAPSPY, NOBODY, Child, Lines, heapspy, wait_until
+from support.reports import warnings_of
 
 
 @pytest.fixture
@@ -44,13 +45,13 @@ def test_every_short_process_is_accounted_for(gate, kind):
     assert result.returncode == 1 and len({each["pid"] for each in processes}) == 14
     assert sorted(each["start"] for each in processes) == ["exec"] * 9 + ["fork"] * 5
     assert all(each["end"] == "exited" and "scan" in each for each in processes)
-    assert result.report["warnings"] == []
+    assert warnings_of(result.report) == []
 
 
 def test_its_own_program_is_followed_across_exec_without_the_option(gate, kind):
     words = ["run", "--exact", "--breakpoints", kind, "--fail-on", "lost"]
     result = gate("--", PROGRAM, "thread-execs", PROGRAM, "leak", words=words)
-    assert result.returncode == 1 and result.report["warnings"] == []
+    assert result.returncode == 1 and warnings_of(result.report) == []
     assert [each["end"] for each in result.report["processes"]] == ["exec", "exited"]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from support.machine import WORD
 from support.processes import ROOT, Report
 
 Site = dict[str, Any]
@@ -27,6 +28,17 @@ def verdicts(report: Report, function: str) -> set[str]:
 
 def leaks(report: Report) -> list[Site]:
     return [site for site in report["sites"] if site["verdict"] in ("lost", "growing")]
+
+
+def warnings_of(report: Report) -> list[str]:
+    """Less the one that is true of any C++ program on 32-bit ARM: Debian's libstdc++ allocates as
+    it starts, from code that has no unwind table."""
+    expected = [
+        notice["message"]
+        for notice in report["notices"]
+        if WORD == 4 and notice["kind"] == "no-unwind-table" and "/libstdc++." in notice["subject"]
+    ]
+    return [warning for warning in report["warnings"] if warning not in expected]
 
 
 def line_of(source: str, text: str) -> int:

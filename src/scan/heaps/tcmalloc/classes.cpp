@@ -39,7 +39,9 @@ std::vector<std::uint32_t> read_class_sizes(const ProcessImage& image, Address s
   if (!table || table->front() != 0) return {};
   const auto* const last = std::ranges::adjacent_find(*table, std::greater_equal());
   if (last == table->end() || *last != largest || last - table->begin() < fewest) return {};
-  return {table->begin(), last + 1};
+  std::vector<std::uint32_t> sizes(table->begin(), table->end());
+  sizes.resize(last + 1 - table->begin());
+  return sizes;
 }
 
 Address find_central_lists(const ProcessImage& image, const TcmallocClasses& classes) {

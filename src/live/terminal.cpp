@@ -67,6 +67,9 @@ std::unique_ptr<Terminal> Terminal::take() {
     return nullptr;
   static const bool is_usable = [] {
     static_cast<void>(std::setlocale(LC_CTYPE, ""));
+    // With these set, ncurses would never follow the window's size, whatever use_env says.
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
     SCREEN* const screen =
         std::getenv("TERM") != nullptr ? newterm(nullptr, stdout, stdin) : nullptr;
     if (screen != nullptr && capability("cup").empty()) endwin();

@@ -68,6 +68,7 @@ class ProcessImage : public MemoryReader {
   RangeSet occupied;  // The pages that may hold a pointer.
   RangeSet globals;
   RangeSet initialised_globals;
+  RangeSet constants;  // Words that look like pointers, and are as their module's file has them.
   std::optional<python::Interpreter> python;  // Unless it is to be taken for a native program.
   std::vector<Thread> threads;
   std::vector<std::uint64_t> kernel_words;  // Kept by the kernel for the process.

@@ -96,7 +96,7 @@ class RootFinder {
  public:
   RootFinder(const ProcessImage& image, const RangeSet& not_roots)
       : image_(image),
-        candidates_(image.occupied.without(not_roots)),
+        candidates_(image.occupied.without(not_roots).without(image.constants)),
         claimed_(find_spare_stacks(image)) {}
 
   std::vector<Root> find(std::span<const Address> list_heads) && {

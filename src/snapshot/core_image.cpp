@@ -30,6 +30,7 @@ CoreImage::CoreImage(const CoreFile& core, CoreModules& modules, const ScanProgr
   const Globals data(modules.loaded());
   globals = data.all();
   initialised_globals = data.initialised(occupied);
+  constants = data.constants(*this, occupied);
   find_main_stack_top();
   add_threads(modules, progress);
 }

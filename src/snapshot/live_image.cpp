@@ -104,6 +104,7 @@ void LiveImage::refresh() {
   if (map.empty() || target_.process.is_gone()) throw TargetGone();
   occupied = RangeSet(std::move(pages));
   initialised_globals = data_.initialised(occupied);
+  constants = data_.constants(target_.process, occupied);
 
   const Tid tid = find_live_thread(pid).value_or(leader_of(pid));
   kernel_words.clear();

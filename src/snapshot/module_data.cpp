@@ -1,6 +1,7 @@
 #include "snapshot/module_data.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 
 #include "base/text.h"
@@ -46,9 +47,35 @@ Globals::Globals(std::span<const Module* const> modules) {
       all.push_back(
           {start.align_down(word_size), (start + segment.memory_size).align_up(word_size)});
       from_files_.push_back({start, start + segment.initialised_size});
+      // Its first and last pages have other bytes of the file too.
+      const ByteView file = module->image->file_bytes();
+      const std::uint64_t first = Address(segment.file_offset).align_down(page_size).value();
+      const std::uint64_t end = std::min<std::uint64_t>(
+          Address(segment.file_offset + segment.file_size).align_up(page_size).value(),
+          file.size());
+      pages_.push_back(
+          {start.align_down(page_size), module->image, file.subspan(first, end - first)});
     }
   }
   all_ = RangeSet(std::move(all));
+}
+
+RangeSet Globals::constants(const MemoryReader& memory, const RangeSet& occupied) const {
+  const RangeSet low =
+      occupied.without(all_).without(RangeSet({{Address(UINT32_MAX), Address(UINT64_MAX)}}));
+  if (low.ranges().empty()) return {};
+  std::vector<AddressRange> words;
+  for (const auto& [start, file, bytes] : pages_) {
+    for (std::size_t offset = 0; offset + word_size <= bytes.size(); offset += word_size) {
+      MachineWord word = 0;
+      std::memcpy(&word, &bytes[offset], sizeof word);
+      const Address place = start + offset;
+      if (Address(word) >= low.ranges().front().start && low.contains(Address(word)) &&
+          occupied.contains(place) && memory.read<MachineWord>(place) == word)
+        words.push_back({place, place + word_size});
+    }
+  }
+  return RangeSet(std::move(words));
 }
 
 RangeSet Globals::initialised(const RangeSet& occupied) const {

@@ -26,8 +26,18 @@ class Globals {
   const RangeSet& all() const { return all_; }
   // The parts that come from their files, and have been written to.
   RangeSet initialised(const RangeSet& occupied) const;
+  // Numbers and text that the process has not changed, and that happen to be addresses in a low
+  // heap.
+  RangeSet constants(const MemoryReader& memory, const RangeSet& occupied) const;
 
  private:
+  struct FilePages {
+    Address start;
+    std::shared_ptr<ElfImage> file;
+    ByteView bytes;
+  };
+
+  std::vector<FilePages> pages_;
   RangeSet all_;
   std::vector<AddressRange> from_files_;
 };

@@ -6,10 +6,13 @@
 #include <sys/auxv.h>
 #include <cerrno>
 #include <cstdlib>
+#include <future>
 #include <memory>
+#include <thread>
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/signal_block.h"
 
 namespace heapspy {
 namespace {
@@ -26,6 +29,19 @@ Function* load(const char* name) {
 
 #define CLIENT(name) load<decltype(name)>(#name)
 
+FetchedFile fetch(const std::string& build_id) {
+  const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
+      CLIENT(debuginfod_begin)(), CLIENT(debuginfod_end));
+  if (!client) return {.error = ENOMEM};
+  char* path = nullptr;
+  const auto* const id = reinterpret_cast<const unsigned char*>(build_id.c_str());
+  const int result = CLIENT(debuginfod_find_debuginfo)(client.get(), id, 0, &path);
+  if (result < 0) return {.error = -result};
+  const Descriptor file(result);
+  const std::unique_ptr<char, void (*)(void*)> owned(path, std::free);
+  return {path};
+}
+
 }  // namespace
 
 void require_debuginfod() {
@@ -36,23 +52,21 @@ void require_debuginfod() {
     throw UsageError("--debuginfod needs a server in DEBUGINFOD_URLS");
 }
 
+// From elfutils 0.192, the library does not ask whether to go on until a server has answered. So it
+// runs on a thread that can be left behind.
 FetchedFile fetch_from_debuginfod(const std::string& build_id,
                                   const std::function<bool()>& keep_waiting) {
-  const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
-      CLIENT(debuginfod_begin)(), CLIENT(debuginfod_end));
-  if (!client || !keep_waiting()) return {.error = ECANCELED};
-  std::function<bool()> ask = keep_waiting;
-  CLIENT(debuginfod_set_user_data)(client.get(), &ask);
-  CLIENT(debuginfod_set_progressfn)(client.get(), [](debuginfod_client* self, long, long) {
-    return (*static_cast<std::function<bool()>*>(CLIENT(debuginfod_get_user_data)(self)))() ? 0 : 1;
-  });
-  char* path = nullptr;
-  const auto* const id = reinterpret_cast<const unsigned char*>(build_id.c_str());
-  const int result = CLIENT(debuginfod_find_debuginfo)(client.get(), id, 0, &path);
-  if (result < 0) return {.error = -result};
-  const Descriptor file(result);
-  const std::unique_ptr<char, void (*)(void*)> owned(path, std::free);
-  return {path};
+  if (!keep_waiting()) return {.error = ECANCELED};
+  std::packaged_task task([build_id] { return fetch(build_id); });
+  std::future<FetchedFile> result = task.get_future();
+  {
+    const SignalBlock blocked;
+    std::thread(std::move(task)).detach();
+  }
+  while (result.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+    if (!keep_waiting()) return {.error = ECANCELED};
+  }
+  return result.get();
 }
 
 }  // namespace heapspy

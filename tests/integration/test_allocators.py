@@ -1,5 +1,6 @@
 """Whichever allocator a program has, it is found and named, and each block counts once."""
 
+import platform
 import subprocess
 
 import pytest
@@ -188,8 +189,12 @@ def test_files_that_are_mapped_as_data_are_not_hooked(start, record, tmp_path):
         tmp_path / "a font.ttf",
         TARGETS / "libplugin_a.so",
     )
+    before = heapspy("doctor", "--pid", target.pid).stdout
     assert target.ask("map 1") == target.ask("map 2") == "at 1"
-    assert "would watch 12 functions" in heapspy("doctor", "--pid", target.pid).stdout
+    # From glibc 2.38, aligned_alloc is no longer memalign.
+    count = 12 + (tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 38))
+    assert f"would watch {count} functions" in before
+    assert heapspy("doctor", "--pid", target.pid).stdout == before
     assert total(record(target, "work 3"), "plugin_a", "live_blocks") == 5
 
 

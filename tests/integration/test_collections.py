@@ -139,6 +139,7 @@ def test_a_path_ends_at_the_field_that_has_a_librarys_container(built, start, sc
     ]
 
 
+@pytest.mark.needs("libraries")
 def test_where_two_types_fit_a_hint_for_the_container_decides(built, start, scan):
     target = start(built("libraries"))
     found = scan(target)

@@ -67,6 +67,7 @@ def test_every_finding_has_its_reason(reports, validate):
 
 @pytest.mark.parametrize("name", LIVE)
 @pytest.mark.long
+@pytest.mark.needs("python")
 def test_a_live_watch(watched, validate, name):
     validate({**watched[name].report, "sites": watched[name].report["sites"][:5]})
     assert cases.faults(BY_NAME[name], watched[name]) == []
@@ -119,6 +120,7 @@ def test_the_text_says_what_to_do(reports, text, name, words):
     assert words in text(reports[name])
 
 
+@pytest.mark.needs("python")
 def test_a_leaking_site_says_where_its_other_blocks_are_freed(watched):
     report = watched["a rare loss on a hot line"].report
     [place, *_] = report["sites"][report["findings"][0]["sites"][0]]["freed_at"]

@@ -71,7 +71,7 @@ def has_lines(report):
         pytest.param(split("-gdwarf-4"), "0", id="split in GNU's way"),
         pytest.param(with_dwz_5, "0", id="dwz -5"),
         pytest.param(with_zstd, "0.189", id="zstd"),
-        pytest.param(packaged, "0.191", id="dwp"),
+        pytest.param(packaged, "0.191", id="dwp", marks=pytest.mark.needs("compilers")),
     ],
 )
 def test_a_form_is_read_as_far_as_libdw_can(start, build, scan, record, make, least_libdw):

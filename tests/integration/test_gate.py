@@ -161,6 +161,7 @@ def test_scans_compare_and_merge_by_what_is_lost(start, record, tmp_path):
     assert merged.returncode == 1 and "suppressed" not in merged.stdout
 
 
+@pytest.mark.needs("runtimes")
 def test_a_scan_that_could_check_nothing_does_not_pass(keep):
     # Go has an allocator of its own. The program waits for its input.
     target = keep(Child(["gofmt"], stdin=subprocess.PIPE))

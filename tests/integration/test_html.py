@@ -4,10 +4,9 @@ import json
 import re
 
 import pytest
-from selenium.webdriver import Keys
 
 from support import made_up
-from support.page import Page
+from support.page import Page, key
 from support.processes import Program, heapspy, wait_until
 
 
@@ -152,9 +151,9 @@ def test_the_leaking_worker_comes_first_and_is_found_by_its_pid(open_page, kinds
     assert len(set(page.run(colours)) - {""}) == 5
     page.find("#search").send_keys(str(leaker))
     assert len(page.texts("#tables tbody tr")) == len(page.places()) == 1
-    page.find("#search").send_keys(Keys.BACKSPACE * 10, str(master))
+    page.find("#search").send_keys(key("BACKSPACE") * 10, str(master))
     assert page.places() == [] and page.texts("#tables td:nth-child(2)") == ["idle"]
-    page.find("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE)
+    page.find("#search").send_keys(key("CONTROL"), "a", key("NULL"), key("DELETE"))
     assert "leak" in page.frames()
 
 
@@ -186,7 +185,7 @@ def test_tab_passes_through_everything_and_rows_keep_no_keys(open_page, saved):
     page = open_page(saved)
     stops = []
     while "What the words mean" not in stops:
-        page.press(Keys.TAB)
+        page.press(key("TAB"))
         stops.append(page.focus())
         assert len(stops) < 30, stops
     wanted = [
@@ -205,10 +204,10 @@ def test_tab_passes_through_everything_and_rows_keep_no_keys(open_page, saved):
     row.click()
     assert len(page.texts("tr.detail")) == 2 and page.focus() == page.places()[1]
     before = page.run("return scrollY")
-    page.press(Keys.PAGE_DOWN)
+    page.press(key("PAGE_DOWN"))
     wait_until(lambda: page.run("return scrollY") > before, "it scrolls")
     first_stack = page.texts("tr.detail")[1]
-    page.press(Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)
+    page.press(key("TAB"), key("TAB"), key("TAB"), key("ENTER"))
     assert page.focus() == "Next" and "Stack 1 of 2" in first_stack
     assert "Stack 2 of 2" in page.texts("tr.detail")[1]
 
@@ -225,14 +224,14 @@ def test_the_flame_graph_by_keyboard_has_the_right_figures(open_page, tmp_path):
         page.find("#flame").send_keys(*keys)
         return page.find("#flame-detail").text
 
-    assert after(Keys.DOWN, Keys.DOWN).startswith("pool: 3.0 MiB, 0 B leaking")
-    assert after(Keys.RIGHT) == "4 smaller: 1.0 KiB, 1.0 KiB leaking"
-    assert after(Keys.LEFT, Keys.ENTER, Keys.UP).startswith("main: 4.0 MiB, 1.0 MiB leaking")
+    assert after(key("DOWN"), key("DOWN")).startswith("pool: 3.0 MiB, 0 B leaking")
+    assert after(key("RIGHT")) == "4 smaller: 1.0 KiB, 1.0 KiB leaking"
+    assert after(key("LEFT"), key("ENTER"), key("UP")).startswith("main: 4.0 MiB, 1.0 MiB leaking")
     assert "drip" not in page.frames()
-    after(Keys.ESCAPE)
+    after(key("ESCAPE"))
     assert "drip" in page.frames()
     page.find("#metric").send_keys("A")
-    assert after(Keys.UP) == "all: 8.0 MiB allocated, 1.0 MiB leaking"
+    assert after(key("UP")) == "all: 8.0 MiB allocated, 1.0 MiB leaking"
 
 
 @pytest.mark.parametrize("name", ["watch", "workers", "scan", "diff"])
@@ -264,7 +263,7 @@ def test_a_long_name_keeps_its_end_and_is_found_by_any_part(open_page, tmp_path)
     assert name in page.find("tr.detail").text
     page.find("#search").send_keys("needle")
     assert len(page.places()) == 1 and "insert_row" in page.places()[0]
-    page.find("#search").send_keys(Keys.BACKSPACE * 6, "shop->ord")
+    page.find("#search").send_keys(key("BACKSPACE") * 6, "shop->ord")
     assert [place.split()[0] for place in page.places()] == ["other"]
 
 

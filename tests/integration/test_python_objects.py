@@ -157,6 +157,7 @@ def test_a_missing_decref_is_lost_and_a_cycle_is_not(python, scan, tmp_path, nam
             assert lost_of(found, type_name) <= 2 * count
 
 
+@pytest.mark.needs("python")
 def test_a_cycle_is_lost_only_if_it_runs_through_an_object_that_hides_it(python, scan):
     target = python("debian", "import gc, objects_churn as churn; gc.disable()")
     target.ask("churn.make_cycles_with_arrays(1000, through_array=False)")

@@ -8,7 +8,8 @@ import pytest
 
 from support import busy_heaps
 from support.busy_heaps import LOST_SIZE
-from support.processes import heapspy
+from support.machine import usable_size
+from support.processes import FIXED_ADDRESSES, heapspy
 
 pytestmark = pytest.mark.tools
 
@@ -26,6 +27,12 @@ def test_a_low_heap_at_a_random_address_has_no_false_loss(start, attempt):
     # The table's 32,768 hashes are random numbers, and each hits a given block once in 5 million.
     assert 950 <= sum(lost.values()) <= 1000
     assert "low-heap" in [notice["kind"] for notice in report["notices"]]
+
+
+@pytest.mark.x86
+def test_numbers_that_come_from_the_programs_file_hold_nothing(start, build):
+    target = start(build("look_alikes.c", "gcc", "-no-pie", "-fno-pie"), prefix=FIXED_ADDRESSES)
+    assert busy_heaps.lost_by_size(scan(target)) == {usable_size(777): 100}
 
 
 def test_shared_huge_pages_are_roots(start):

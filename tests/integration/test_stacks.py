@@ -77,7 +77,7 @@ def test_libunwind_ptrace_gives_the_same_stacks(start, record):
 def test_libunwind_ptrace_says_where_blocks_are_freed(start, record):
     report = record(start("quirky"), "run", options=["--unwinder", "ptrace", "--free-stacks"])
     [site] = report["sites"]
-    assert "main" in [frame["function"] for frame in site["freed_at"][0]["stack"]]
+    assert "main" in functions(site["freed_at"][0])
 
 
 @pytest.mark.skipif(WORD == 8, reason="needs 32-bit ARM")

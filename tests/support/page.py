@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 
@@ -39,3 +40,8 @@ class Page:
         return str(
             self.run("return document.activeElement.id || document.activeElement.textContent")
         )
+
+
+def key(name: str) -> str:
+    """Such as "TAB". Only a test that has a browser can count on Selenium."""
+    return str(getattr(importlib.import_module("selenium.webdriver").Keys, name))

@@ -11,7 +11,7 @@ from support.processes import wait_until
 class Terminal:
     def __init__(self, folder: Path) -> None:
         self._socket = folder / "tmux"
-        shell = "env PS1='$ ' LANG=C.UTF-8 bash --norc"
+        shell = "env PS1='$ ' LANG=C.UTF-8 LINES=24 COLUMNS=80 bash --norc"
         self.tmux("-u", "-f", "/dev/null", "new", "-d", "-x", 80, "-y", 24, "-c", folder, shell)
 
     def __enter__(self) -> Terminal:

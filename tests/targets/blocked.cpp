@@ -12,6 +12,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "quiet_fork.h"
 #include "target.h"
 
 namespace {
@@ -85,7 +86,7 @@ void block_in_all() {
   }
   start_thread([](void*) -> void* {
     at_rate(500, [](long) {
-      const pid_t child = fork();
+      const pid_t child = fork_quietly();
       if (child == 0) _exit(0);
       waitpid(child, nullptr, 0);
     });

@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "quiet_fork.h"
 #include "quirks.h"
 
 namespace {
@@ -66,7 +67,7 @@ void* allocate(void* index) {
 
 void* fork_children(void* /*argument*/) {
   for (std::uint64_t random = 1;; ++progress[forking], usleep(3000)) {
-    const pid_t child = fork();
+    const pid_t child = fork_quietly();
     if (child == 0) {
       allocate_for_a_while(random);
       _exit(0);

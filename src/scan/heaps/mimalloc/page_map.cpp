@@ -94,15 +94,18 @@ void add_page_map(SlabSurvey& survey, Address table) {
       survey.image, {table, table + submap_count * word_size},
       [&](Address place, std::uint64_t submap) {
         if (!submaps.insert(submap).second) return;
+        // 3.0 gives the first submap a single page, so other memory may follow that.
+        const bool is_first = place == table;
         const AddressRange entries{Address(submap), Address(submap) + slices_in_submap * word_size};
-        survey.heap.records.push_back(entries);
+        survey.heap.records.push_back(
+            {entries.start, is_first ? entries.start + page_size : entries.end});
         for_each_word(survey.image, entries, [&](Address entry, std::uint64_t page) {
           const Address slice(((place - table) * slices_in_submap + (entry - entries.start)) /
                               word_size * mimalloc_slice);
           const bool is_same_page = std::exchange(previous, page) == page && next_slice == slice;
           next_slice = slice + mimalloc_slice;
-          // The first entry stands for the null pointer.
-          if (slice && !is_same_page) add_mapped_page<Record>(survey, entry, slice);
+          if (is_first && !survey.image.occupied.contains(slice)) return;
+          if (!is_same_page) add_mapped_page<Record>(survey, entry, slice);
         });
       });
 }

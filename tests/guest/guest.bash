@@ -47,19 +47,20 @@ pack() {
     (cd "$sysroot" && find bin lib* usr \( -path usr/include -o -path usr/share -o -name '*.a' \
       -o -path usr/lib/debug -o -name gconv \) -prune -o -print | cpio --quiet --create --format newc)
     (cd "$guest/root" && find . | cpio --quiet --create --format newc)
-  } >"$guest/initrd"
+  } | gzip --fast >"$guest/initrd"
   rm -r "${guest:?}/root/usr"
   ln --symbolic "$sysroot"/{lib,usr} "$guest/root"
 }
 
-# boot KERNEL_PARAMETER...: fails unless the tests pass. The machine has no network.
+# boot KERNEL_PARAMETER...: fails unless the tests pass. The machine has only loopback.
 boot() {
   # With one processor, time goes by the count of instructions, however busy this machine is.
   local processors=(-icount "shift=0,sleep=off")
   [ "${PROCESSORS:-1}" -le 1 ] || processors=(-smp "$PROCESSORS")
+  # A tmpfs may take only half of the smallest machine's memory, which its files do not fit in.
   timeout 3h "${qemu[@]}" "${processors[@]}" -nic none -display none -monitor none -serial stdio \
     -no-reboot -kernel "$kernel" -initrd "$guest/initrd" \
-    -append "$* quiet panic=-1 transparent_hugepage=madvise" </dev/null |
+    -append "$* rootfstype=ramfs init=/init quiet panic=-1 transparent_hugepage=madvise" </dev/null |
     sed --unbuffered 's/\r$//' | tee "$guest/console.log" | sed --unbuffered '/^results: /d'
   sed -n 's/^results: //p' "$guest/console.log" | base64 --decode |
     tar --extract --gzip --directory "$guest/root/results"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -47,10 +48,12 @@ struct LateMappedPage {
   std::uint64_t offset() const { return start; }
 };
 
+// Returns the end of the page.
 template <typename Record>
-void add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
+Address add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
   const Address first_record = survey.memory.read_pointer(entry);
   AddressRange range{slice, slice + mimalloc_slice};
+  Address end = slice;
   const auto read = [&] {
     const Address place = survey.memory.read_pointer(entry);
     const auto record = survey.memory.read<Record>(place);
@@ -67,11 +70,14 @@ void add_mapped_page(SlabSurvey& survey, Address entry, Address slice) {
                             Address(record->freed_by_others)}))
       return false;
     survey.add_region(range);
+    // A page of several blocks has 1, 8 or 64 slices, of which the last may stay empty.
+    end = record->reserved > 1 ? slice + std::bit_ceil(range.size()) : range.end;
     survey.heap.records.push_back({place, place + sizeof *record});
     return true;
   };
   if (!survey.examine({first_record, first_record + sizeof(Record)}, read))
     survey.heap.left_out.push_back(range);
+  return end;
 }
 
 // Empty unless a page map starts there. Its first submap follows its table.
@@ -85,10 +91,12 @@ std::optional<Address> find_table(const ProcessImage& image, Address map) {
   return std::nullopt;
 }
 
+// 3.0 never clears an entry. So one counts only if its slice is in use, and by no page before it.
 template <typename Record>
-void add_page_map(SlabSurvey& survey, Address table) {
+void add_page_map(SlabSurvey& survey, Address table, const RangeSet& free_slices) {
   absl::flat_hash_set<std::uint64_t> submaps;
   Address next_slice;
+  Address end_of_page;
   std::uint64_t previous = 0;
   for_each_word(
       survey.image, {table, table + submap_count * word_size},
@@ -105,7 +113,9 @@ void add_page_map(SlabSurvey& survey, Address table) {
           const bool is_same_page = std::exchange(previous, page) == page && next_slice == slice;
           next_slice = slice + mimalloc_slice;
           if (is_first && !survey.image.occupied.contains(slice)) return;
-          if (!is_same_page) add_mapped_page<Record>(survey, entry, slice);
+          if (!is_same_page && slice >= end_of_page && !free_slices.contains(slice) &&
+              find_mapping(survey.image.map, slice) != nullptr)
+            end_of_page = add_mapped_page<Record>(survey, entry, slice);
         });
       });
 }
@@ -113,7 +123,7 @@ void add_page_map(SlabSurvey& survey, Address table) {
 // An arena starts with mi_arena_t, whose fields differ between releases. It has the number of its
 // slices and of those that its records take, and later points to its bitmaps, which follow it. The
 // first has a bit for each free slice.
-void add_free_slices(SlabSurvey& survey, Address arena) {
+void add_mimalloc_arena(SlabSurvey& survey, Address arena, std::vector<AddressRange>& free_slices) {
   constexpr std::uint64_t slices_in_chunk = 512;
   constexpr std::uint64_t most_chunks = 512;
   constexpr std::uint64_t own_fields = 256;
@@ -148,8 +158,19 @@ void add_free_slices(SlabSurvey& survey, Address arena) {
   for (std::uint64_t slice = slices[1]; slice < slices[0] && slice / 8 < is_free.size(); ++slice) {
     const Address start = first + slice * mimalloc_slice;
     if ((is_free[slice / 8] >> slice % 8 & 1) != 0)
-      survey.add_region({start, start + mimalloc_slice});
+      free_slices.push_back({start, start + mimalloc_slice});
   }
+}
+
+// Of the arenas that a module's globals point to.
+RangeSet find_free_slices(SlabSurvey& survey, AddressRange globals) {
+  absl::flat_hash_set<std::uint64_t> seen;
+  std::vector<AddressRange> free_slices;
+  for_each_word(survey.image, globals, [&](Address /*place*/, std::uint64_t word) {
+    if (word % mimalloc_slice == 0 && seen.insert(word).second)
+      add_mimalloc_arena(survey, Address(word), free_slices);
+  });
+  return RangeSet(std::move(free_slices));
 }
 
 }  // namespace
@@ -157,21 +178,19 @@ void add_free_slices(SlabSurvey& survey, Address arena) {
 bool add_mimalloc_page_maps(SlabSurvey& survey) {
   const ProcessImage& image = survey.image;
   absl::flat_hash_set<Address> seen;
-  std::vector<AddressRange> modules;
   for_each_global_word(image, [&](Address place, std::uint64_t word) {
     const Address map(word);
     const auto table = word % page_size == 0 ? find_table(image, map) : std::nullopt;
     if (!table || !seen.insert(map).second) return;
-    (table == map ? add_page_map<EarlyMappedPage> : add_page_map<LateMappedPage>)(survey, *table);
-    modules.push_back(globals_around(image, place));
+    const AddressRange globals = globals_around(image, place);
+    (table == map
+         ? add_page_map<EarlyMappedPage>
+         : add_page_map<LateMappedPage>)(survey, *table, find_free_slices(survey, globals));
+    // A running process may have taken some meanwhile.
+    const RangeSet still_free = find_free_slices(survey, globals);
+    for (const AddressRange range : still_free.ranges()) survey.add_region(range);
   });
-  for (const AddressRange module : modules) {
-    for_each_word(image, module, [&](Address /*place*/, std::uint64_t word) {
-      if (word % mimalloc_slice == 0 && seen.emplace(word).second)
-        add_free_slices(survey, Address(word));
-    });
-  }
-  return !modules.empty();
+  return !seen.empty();
 }
 
 }  // namespace heapspy

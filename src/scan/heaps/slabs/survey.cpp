@@ -18,7 +18,8 @@ std::optional<std::size_t> Slots::free_list(const MemoryReader& memory, Address 
   std::size_t count = 0;
   for (Address block = head; block; ++count) {
     const std::uint64_t index = (block - first) / size;
-    if (index >= is_free.size() || first + index * size != block || is_free[index])
+    if (index >= is_free.size() || (first + index * size != block && !may_link_inside) ||
+        is_free[index])
       return std::nullopt;
     is_free[index] = true;
     const auto next = memory.read<MachineWord>(block);

@@ -23,6 +23,7 @@ struct Slots {
   Address first;
   std::uint64_t size;
   std::vector<bool> is_free;
+  bool may_link_inside = false;  // A list may point into a slot, and not only to its start.
 };
 
 // All that is known about a heap of slabs.

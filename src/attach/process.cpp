@@ -120,14 +120,19 @@ std::optional<ProcessEnd> Process::end() const {
 }
 
 std::optional<int> Process::fatal_signal() const {
+  const auto signal = ending_signal();
+  return signal != 0 ? signal : std::nullopt;
+}
+
+std::optional<int> Process::ending_signal() const {
   if (const auto exit = follower_ != nullptr ? follower_->exit() : std::nullopt)
-    return exit->signal != 0 ? std::optional(exit->signal) : std::nullopt;
+    return exit->signal;
   // Its memory goes a moment before it becomes a zombie.
   for (const Deadline deadline(Seconds(0.5)); !deadline.passed() && end() == ProcessEnd::exited;
        nap(Seconds(0.001))) {
     const auto status = TaskStatus::read(leader_of(pid_));
     const auto stat = TaskStat::read(leader_of(pid_));
-    int signal = 0;
+    std::optional<int> signal;
     if (status && stat && stat->start_time == start_time_) {
       if (!status->has_exited()) continue;
       signal = stat->exit_signal;
@@ -135,7 +140,7 @@ std::optional<int> Process::fatal_signal() const {
                                (info.mask & PidfdInfo::has_exit) != 0) {
       signal = WTERMSIG(info.exit_code);
     }
-    return signal != 0 ? std::optional(signal) : std::nullopt;
+    return signal;
   }
   return std::nullopt;
 }

@@ -44,7 +44,10 @@ class Process final : public MemoryReader {
   bool is_gone() const;
   // Empty while the address space lives.
   std::optional<ProcessEnd> end() const;
-  // The signal that has ended it. Once its parent has collected it, only Linux 6.15 and later tell.
+  // The signal that has ended it, or 0 if it has exited by itself. Empty if it lives, or that is
+  // not known: once its parent has collected it, only Linux 6.15 and later tell.
+  std::optional<int> ending_signal() const;
+  // Empty unless one is known to have ended it.
   std::optional<int> fatal_signal() const;
 
   std::size_t read_some(Address address, std::span<std::byte> into) const override;

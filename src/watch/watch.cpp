@@ -423,8 +423,13 @@ class Watch final : public WatchSource, public EventSink {
   // If the detach had done harm, that would show at the process's next allocations.
   void note_late_death() {
     if (!observed_.end) nap(Seconds(0.01));
-    const auto signal = observed_.death ? std::nullopt : live_.target.process.fatal_signal();
-    if (signal) observed_.death = Death{*signal};
+    if (!observed_.death) {
+      auto signal = live_.target.process.ending_signal();
+      // systemd collects a service before its status can be read, so the count is all there is.
+      if (!signal && observed_.end == ProcessEnd::exited && oom_kills_.have_risen() == true)
+        signal = SIGKILL;
+      if (signal.value_or(0) != 0) observed_.death = Death{*signal};
+    }
     if (!observed_.death) return;
     if (observed_.death->signal == SIGKILL)
       observed_.death->by_oom_killer = oom_kills_.have_risen();

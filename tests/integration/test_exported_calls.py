@@ -68,9 +68,11 @@ NO_BLOCKS = re.compile(
     | mi_(version|collect|check_owned)
     | mi_heap_(new|new_in_arena|delete|collect|get_\w+|set_default|contains_block|check_owned)
     | mi_t?heap_(visit|stats|guarded|set|profile)\w* | mi_(subproc|arenas|options|p?prof)\w*
-    | mi_heap_(main|of|contains|theap|new_qsbr|new_ex|(un|re)load) | mi_any_heap_contains | mi_abandoned_visit_blocks
+    | mi_heap_(main|of|contains|theap|new_qsbr|new_ex|(un|re)load)
+    | mi_any_heap_contains | mi_abandoned_visit_blocks
     | mi_theap_(collect|delete|get_default|quiescent_abandon) | mi_unsafe_heap_page_is_\w+
     | mi_heap_destroy  # Not seen, as docs/supported.md says.
+    | mi_heap_try_new  # Only calls the new handler and then mi_heap_malloc.
     | mi_wdupenv_s  # Always fails on Linux.
     """,
     re.VERBOSE,

@@ -1,4 +1,4 @@
-"""The groups of tests that scripts/test leaves to --all, for their time or for what they install."""
+"""The groups of tests that scripts/test leaves to --all, for their time or their packages."""
 
 import os
 from pathlib import Path

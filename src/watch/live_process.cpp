@@ -183,12 +183,17 @@ void LiveProcess::note_size(Seconds now, const MemoryUsage& usage) {
 }
 
 void LiveProcess::measure_memory(Seconds now) {
+  const auto before = target.process.memory_usage();
   const std::vector<MappingUsage> usage = Residency(target.process.pid()).read_usage();
   const auto total = target.process.memory_usage();
   const auto group_limit = read_memory_limit(target.process.pid());
-  if (usage.empty() || !total) return;
+  if (usage.empty() || !before || !total) return;
   observed.split = split_resident(usage);
   size_in_split_ = *total;
+  // The process may have changed its size while its mappings were read.
+  const auto [least, most] = std::minmax(before->anonymous, total->anonymous);
+  size_in_split_.anonymous =
+      std::clamp(observed.split->anonymous + observed.split->stacks, least, most);
   observed.limit = group_limit;
   if (!observed.is_only_scanned) copies.measure(now, usage);
   own_shared_bytes_ = total->shared;

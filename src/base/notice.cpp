@@ -29,6 +29,27 @@ std::string say(fmt::format_string<Values...> pattern, Values&&... values) {
   return fmt::format(pattern, std::forward<Values>(values)...);
 }
 
+// With a cause, debuginfod may be what has failed.
+std::string way_to_lines(const Notice& it) {
+  if (it.cause.empty())
+    return ". Install its debug package, or use --debug-dir or --debuginfod, which also work on a "
+           "saved report.";
+  return say(
+      "; {}. Install its debug package, or use --debug-dir, which also works on a saved "
+      "report.",
+      it.cause);
+}
+
+// With a cause, another notice has the remedy.
+std::string way_to_types(const Notice& it) {
+  if (!it.cause.empty()) return "";
+  if (it.build_id.empty()) return " Build it with -g.";
+  return say(
+      " They are in the debug file with build id {}. Install its debug package, or scan with "
+      "--debug-dir or --debuginfod.",
+      it.build_id);
+}
+
 Wording wording_of(const Notice& it) {
   using enum NoticeKind;
   const std::string bytes = format_bytes(it.bytes);
@@ -164,9 +185,7 @@ Wording wording_of(const Notice& it) {
     case no_line_numbers: return {"no-line-numbers",
         say("{} has no line numbers for this code. Build it with -g.", it.subject)};
     case no_debug_file: return {"no-debug-file", say("{} has no line numbers. They are in the "
-        "debug file with build id {}{}{}. Install its debug package, or use --debug-dir{} on a "
-        "saved report.", it.subject, it.build_id, it.cause.empty() ? "" : "; ", it.cause,
-        it.cause.empty() ? " or --debuginfod, which also work" : ", which also works")};
+        "debug file with build id {}{}", it.subject, it.build_id, way_to_lines(it))};
     case unread_debug_info: return {"unread-debug-info", say("The debug information of {} was "
         "not read in full, so lines or types are missing: {}.", it.subject, it.cause)};
     case no_holders: return {"no-holders", say("Holders were not looked for, or not to the "
@@ -214,9 +233,7 @@ Wording wording_of(const Notice& it) {
     case scan_has_no_stacks: return {"scan-has-no-stacks", "A scan has no stacks for its blocks, "
         "and cannot tell whether what is still held keeps growing."};
     case no_types: return {"no-types", say("{} has no types, so holders are guessed from what "
-        "looks like a pointer.{}", it.subject, !it.cause.empty() ? ""
-        : it.build_id.empty() ? " Build it with -g." : say(" They are in the debug file with build "
-        "id {}. Install its debug package, or scan with --debug-dir or --debuginfod.", it.build_id))};
+        "looks like a pointer.{}", it.subject, way_to_types(it))};
     case uncollected_cycles: return {"uncollected-cycles", say("{} in {} Python objects is in "
         "cycles that only await the garbage collector, and is not lost.", bytes, it.count)};
     case abandoned_by_python: return {"abandoned-by-python", say("{} in {} is what Python does "

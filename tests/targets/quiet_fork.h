@@ -7,7 +7,7 @@
 // wait until that is over. One thread uses it.
 class QuietFork {
  public:
-  QuietFork() { require(pipe(ends_.data()) == 0, "pipe"); }
+  QuietFork() noexcept { require(pipe(ends_.data()) == 0, "pipe"); }
 
   pid_t operator()() const {
     const pid_t child = fork();

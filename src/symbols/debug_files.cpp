@@ -14,6 +14,15 @@
 #include "symbols/debuginfod.h"
 
 namespace heapspy {
+namespace {
+
+std::string why_not_fetched(int error) {
+  if (error == ENOENT) return "no server in DEBUGINFOD_URLS has it";
+  if (error == ECANCELED) return "heapspy was told to stop waiting for debuginfod";
+  return "the debuginfod servers in DEBUGINFOD_URLS could not be asked: " + errno_text(error);
+}
+
+}  // namespace
 
 Descriptor DebugFiles::open_in_target(const std::string& path) const {
   if (!target_root_) return {};
@@ -157,12 +166,8 @@ std::string DebugFiles::why_missing(const std::string& build_id) const {
   if (const auto other = rejected_for(build_id))
     causes.push_back(*other + " is from another build");
   if (const auto asked = debuginfod_errors_.find(build_id);
-      asked != debuginfod_errors_.end() && asked->second != 0) {
-    causes.push_back(asked->second == ENOENT
-                         ? "no server in DEBUGINFOD_URLS has it"
-                         : "the debuginfod servers in DEBUGINFOD_URLS could not be asked: " +
-                               errno_text(asked->second));
-  }
+      asked != debuginfod_errors_.end() && asked->second != 0)
+    causes.push_back(why_not_fetched(asked->second));
   return fmt::to_string(fmt::join(causes, ", and "));
 }
 

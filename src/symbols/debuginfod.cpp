@@ -4,6 +4,7 @@
 #include <elfutils/debuginfod.h>
 
 #include <sys/auxv.h>
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <future>
@@ -29,10 +30,16 @@ Function* load(const char* name) {
 
 #define CLIENT(name) load<decltype(name)>(#name)
 
-FetchedFile fetch(const std::string& build_id) {
+int should_stop(debuginfod_client* client, long /*done*/, long /*total*/) {
+  return *static_cast<std::atomic_bool*>(CLIENT(debuginfod_get_user_data)(client)) ? 1 : 0;
+}
+
+FetchedFile fetch(const std::string& build_id, std::atomic_bool& given_up) {
   const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
       CLIENT(debuginfod_begin)(), CLIENT(debuginfod_end));
   if (!client) return {.error = ENOMEM};
+  CLIENT(debuginfod_set_user_data)(client.get(), &given_up);
+  CLIENT(debuginfod_set_progressfn)(client.get(), should_stop);
   char* path = nullptr;
   const auto* const id = reinterpret_cast<const unsigned char*>(build_id.c_str());
   const int result = CLIENT(debuginfod_find_debuginfo)(client.get(), id, 0, &path);
@@ -57,14 +64,16 @@ void require_debuginfod() {
 FetchedFile fetch_from_debuginfod(const std::string& build_id,
                                   const std::function<bool()>& keep_waiting) {
   if (!keep_waiting()) return {.error = ECANCELED};
-  std::packaged_task task([build_id] { return fetch(build_id); });
+  const auto given_up = std::make_shared<std::atomic_bool>();
+  std::packaged_task task([build_id, given_up] { return fetch(build_id, *given_up); });
   std::future<FetchedFile> result = task.get_future();
   {
     const SignalBlock blocked;
     std::thread(std::move(task)).detach();
   }
   while (result.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
-    if (!keep_waiting()) return {.error = ECANCELED};
+    *given_up = !keep_waiting();
+    if (*given_up) return {.error = ECANCELED};
   }
   return result.get();
 }

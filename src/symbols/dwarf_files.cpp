@@ -100,24 +100,22 @@ void DwarfFiles::list_units() {
 }
 
 // Only from a descriptor does libdw know where the file is, and so look beside it.
-bool DwarfFiles::reopen_by_name(const std::string& path) {
+void DwarfFiles::reopen_by_name(const std::string& path) {
   File file{.descriptor = Descriptor::open_regular(path, O_RDONLY)};
   file.image = ElfImage::open(file.descriptor);
   const std::string id = own_.image->build_id();
-  if (!file.image || id.empty() || file.image->build_id() != id) return false;
+  if (!file.image || id.empty() || file.image->build_id() != id) return;
   file.dwarf.reset(dwarf_begin(file.descriptor.get(), DWARF_C_READ));
-  if (!file.dwarf || !file.image->has_dwarf()) return false;
+  if (!file.dwarf || !file.image->has_dwarf()) return;
   std::swap(own_, file);
   list_units();
-  return true;
 }
 
 void DwarfFiles::add_split_units(const std::string& path) {
   std::error_code error;
   const fs::path file = fs::canonical(path, error);
   const fs::path package = file.string() + ".dwp";
-  const bool has_package =
-      is_safe_to_open(package) && reopen_by_name(file) && fs::exists(package, error);
+  if (is_safe_to_open(package)) reopen_by_name(file);
   std::set<Dwarf*> seen;
   std::vector<fs::path> missing;
   for (Unit& unit : units_) {
@@ -137,7 +135,7 @@ void DwarfFiles::add_split_units(const std::string& path) {
   }
   if (missing.empty()) return;
   why_unread_ =
-      has_package && !has_libdw("0.191")
+      fs::is_regular_file(package, error) && !has_libdw("0.191")
           ? too_old_for("its split DWARF is in the package " + package.string(), "0.191")
           : fmt::format(
                 "it has split DWARF, and {} is missing or from another build{}. That is read from "

@@ -37,7 +37,7 @@ class DwarfFiles {
 
   bool open(File& file, std::shared_ptr<ElfImage> image);
   bool open_shared(const std::string& path, DebugFiles& debug_files);
-  bool reopen_by_name(const std::string& path);
+  void reopen_by_name(const std::string& path);
   void list_units();
   void add_split_units(const std::string& path);
 

@@ -17,6 +17,7 @@ from support.reports import warnings_of
 @pytest.fixture
 def gate(tmp_path, validate):
     def run(*arguments, words=GATE):
+        (tmp_path / "out.json").unlink(missing_ok=True)
         result = heapspy(*words, "--json", tmp_path / "out.json", *arguments)
         assert (tmp_path / "out.json").exists(), result.stderr
         result.report = json.loads((tmp_path / "out.json").read_text())

@@ -129,35 +129,45 @@ std::vector<StoppedThread> TracedTasks::await_stops(Seconds timeout) {
   return stops;
 }
 
+// The kernel reports the newest task first, so one that stops again and again hides the older ones.
+// If their turn has not come twice running, each is asked by its id.
 void TracedTasks::collect(std::vector<StoppedThread>& stops) {
-  // A thread that makes calls without end must not keep the others' stops from being returned.
-  std::size_t turns = 4 * tasks_.size() + 16;
-  for (; turns > 0; --turns) {
-    const auto [kind, tid, signal] =
-        keeps_signals_ ? next_trace_report_keeping_signals() : next_trace_report();
-    if (tid == Tid{}) return;
-    if (tasks_.insert(tid).second) unannounced_.insert(tid);
-    if (kind == TraceReport::Kind::exited) {
-      forget(tid, signal);
-      continue;
-    }
-    // Mending its call may have taken it through further stops.
-    if (std::ranges::find(stops, tid, &StoppedThread::tid) != stops.end()) continue;
-    auto thread = StoppedThread::find(tid);
-    if (!thread) {
-      // It has been killed, or has started a program whose registers are of another kind.
-      trace_request(PTRACE_DETACH, tid, 0L, long{signal});
-      continue;
-    }
-    if (thread->kind() == StopKind::system_call &&
-        (fragile_.contains(tid) || timed_.contains(tid))) {
-      pass_system_call(std::move(*thread));
-      continue;
-    }
+  const auto next_report = keeps_signals_ ? next_trace_report_keeping_signals : next_trace_report;
+  const bool was_behind = std::exchange(is_behind_, false);
+  for (std::size_t turns = 4 * tasks_.size() + 16; turns > 0; --turns) {
+    const TraceReport report = next_report({});
+    if (report.tid == Tid{}) return;
+    take_report(report, stops);
+    if (keeps_signals_ && report.kind == TraceReport::Kind::stopped && report.signal != 0) break;
+  }
+  is_behind_ = true;
+  if (!was_behind) return;
+  for (const Tid tid : std::vector(tasks_.begin(), tasks_.end())) {
+    if (const TraceReport report = next_report(tid); report.tid != Tid{})
+      take_report(report, stops);
+  }
+}
+
+void TracedTasks::take_report(const TraceReport& report, std::vector<StoppedThread>& stops) {
+  const auto [kind, tid, signal] = report;
+  if (tasks_.insert(tid).second) unannounced_.insert(tid);
+  if (kind == TraceReport::Kind::exited) {
+    forget(tid, signal);
+    return;
+  }
+  // Mending its call may have taken it through further stops.
+  if (std::ranges::find(stops, tid, &StoppedThread::tid) != stops.end()) return;
+  auto thread = StoppedThread::find(tid);
+  if (!thread) {
+    // It has been killed, or has started a program whose registers are of another kind.
+    trace_request(PTRACE_DETACH, tid, 0L, long{signal});
+  } else if (thread->kind() == StopKind::system_call &&
+             (fragile_.contains(tid) || timed_.contains(tid))) {
+    pass_system_call(std::move(*thread));
+  } else {
     wanted_.erase(tid);
     note_stop(*thread);
     stops.push_back(std::move(*thread));
-    if (keeps_signals_ && signal != 0) return;
   }
 }
 

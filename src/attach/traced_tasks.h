@@ -5,6 +5,7 @@
 
 #include "attach/pause.h"
 #include "attach/timeouts.h"
+#include "attach/wait.h"
 
 namespace heapspy {
 
@@ -39,6 +40,7 @@ class TracedTasks {
 
  private:
   void collect(std::vector<StoppedThread>& stops);
+  void take_report(const TraceReport& report, std::vector<StoppedThread>& stops);
   void find_transfers();
   void note_stop(StoppedThread& thread);
   void pass_system_call(StoppedThread thread);
@@ -50,6 +52,7 @@ class TracedTasks {
   Timeouts timeouts_;
   StayAwake awake_;
   bool keeps_signals_ = false;
+  bool is_behind_ = false;  // The last look ended before the reports did.
   std::unordered_set<Tid> tasks_;
   std::unordered_set<Tid> unannounced_;  // Seen before their parent's report of them.
   std::unordered_set<Tid> fragile_;

@@ -45,6 +45,11 @@ TraceReport wait_for(idtype_t which, int id, int flags) {
   return {exited, Tid{info.si_pid}, exit.signal};
 }
 
+// With __WCLONE a wait sees every traced task, but no untraced child of fork.
+TraceReport ask_traced(std::optional<Tid> tid, int flags) {
+  return wait_for(tid ? P_PID : P_ALL, tid ? raw(*tid) : 0, flags | WSTOPPED | WNOHANG | __WCLONE);
+}
+
 // A look comes first, since a traced task reports its stops too, and those must stay.
 bool reap(int id, int flags) {
   using enum TraceReport::Kind;
@@ -73,16 +78,14 @@ std::optional<Exit> await_exit(Pid pid) {
   return collect(pid, 0);
 }
 
-// With __WCLONE a wait sees every traced task, but no untraced child of fork.
-TraceReport next_trace_report() {
-  return wait_for(P_ALL, 0, WSTOPPED | WNOHANG | __WCLONE);
+TraceReport next_trace_report(std::optional<Tid> tid) {
+  return ask_traced(tid, 0);
 }
 
-TraceReport next_trace_report_keeping_signals() {
-  constexpr int flags = WSTOPPED | WNOHANG | __WCLONE;
-  const TraceReport report = wait_for(P_ALL, 0, flags | WNOWAIT);
+TraceReport next_trace_report_keeping_signals(std::optional<Tid> tid) {
+  const TraceReport report = ask_traced(tid, WNOWAIT);
   const bool has_signal = report.kind == TraceReport::Kind::stopped && report.signal != 0;
-  return report.tid == Tid{} || has_signal ? report : wait_for(P_PID, raw(report.tid), flags);
+  return report.tid == Tid{} || has_signal ? report : ask_traced(report.tid, 0);
 }
 
 bool reap_if_exited(Tid tid) {

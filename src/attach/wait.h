@@ -31,12 +31,12 @@ struct TraceReport {
   int signal = 0;  // The one that ended it, or that it is about to take.
 };
 
-// Consumes one report from any traced task, and none from an untraced child. This and the next two
-// are safe in a signal handler.
-TraceReport next_trace_report();
+// Consumes one report from this traced task, or else from any, and none from an untraced child.
+// This and the next two are safe in a signal handler.
+TraceReport next_trace_report(std::optional<Tid> tid = {});
 // The same, but a stop for a signal is reported again until the thread goes on. Once that report
 // has been consumed, the kernel drops the signal if heapspy is killed.
-TraceReport next_trace_report_keeping_signals();
+TraceReport next_trace_report_keeping_signals(std::optional<Tid> tid = {});
 // Collects a traced thread if it has exited. True if we no longer trace it.
 bool reap_if_exited(Tid tid);
 

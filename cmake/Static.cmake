@@ -7,7 +7,7 @@ set(PKG_CONFIG_ARGN --static)
 add_compile_options(-ffunction-sections -fdata-sections)
 
 find_package(PkgConfig REQUIRED)
-foreach(container flat_hash_map flat_hash_set)
+foreach(container btree flat_hash_map flat_hash_set)
   pkg_check_modules(${container} REQUIRED IMPORTED_TARGET absl_${container})
   add_library(absl::${container} ALIAS PkgConfig::${container})
 endforeach()

@@ -69,7 +69,7 @@ def test_ignored_signals_do_not_put_off_a_timeout(start, kind, call):
 @pytest.mark.tools
 @pytest.mark.parametrize("stops", ["signals", "calls"])
 def test_threads_that_stop_without_end_hold_up_no_other(start, kind, stops):
-    run = start("restless", stops, prefix=[*RUN, "--breakpoints", kind, "--scan", "never", "--"])
+    run = start("ceaseless", stops, prefix=[*RUN, "--breakpoints", kind, "--scan", "never", "--"])
     assert run.ask("start 100") == "started 100"
     assert run.finish() == 0
 

@@ -30,6 +30,7 @@ NEEDS = {
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "debuginfod: not for the static build, which has none")
     for mark, (what, _) in NEEDS.items():
         config.addinivalue_line("markers", f"{mark}: needs {what}")
 

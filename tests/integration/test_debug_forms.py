@@ -107,6 +107,7 @@ def test_a_finding_says_that_its_inlined_calls_are_missing(start, build, spy):
     assert report["findings"] and part.name in cause
 
 
+@pytest.mark.debuginfod
 def test_a_debuginfod_server_that_is_down_is_named(start, build, spy, tmp_path):
     target = start(build("steady_load.cpp", "g++", "-std=c++20", "-s"), "leak")
     saved = tmp_path / "saved.json"

@@ -140,6 +140,7 @@ def test_mini_debug_info(start, build, record, tmp_path):
 
 
 @pytest.mark.needs("readers")
+@pytest.mark.debuginfod
 def test_debuginfod_when_asked(start, build, record, keep, tmp_path):
     program = build("plain_leaker.c", "gcc")
     split(program, tmp_path / "served" / "program.debug")
@@ -197,6 +198,7 @@ def test_debuginfod_when_asked(start, build, record, keep, tmp_path):
     )
 
 
+@pytest.mark.debuginfod
 def test_no_connection_unless_asked_and_the_target_never_waits(start, spy, record, tmp_path):
     program = tmp_path / "plugin.so"
     run("objcopy", "--strip-all", TARGETS / "libplugin_a.so", program)

@@ -1,5 +1,5 @@
-// ceaseless signals|calls: its newest threads give a tracer one stop after another, for signals that
-// they send themselves, or for system calls. At each command its oldest thread starts some more.
+// ceaseless signals|calls: its newest threads give a tracer one stop after another, for signals to
+// themselves or for system calls. At each command its oldest thread starts some more.
 
 #include <sys/epoll.h>
 #include <sys/syscall.h>

@@ -116,7 +116,10 @@ void mark_launchers(Report& report) {
     if (start == site.stack.rend() || !site.stack_complete) continue;
     ++sites_from[ids.function[*start]];
     const auto call = std::find_if(start, site.stack.rend(), is_others);
-    const bool is_called_back = std::any_of(call, site.stack.rend(), is_users);
+    // Code without a file may be what the library has generated for itself.
+    const bool is_called_back = std::any_of(call, site.stack.rend(), [&](std::uint32_t frame) {
+      return report.frames[frame].role == user;
+    });
     std::set<std::uint32_t> places;
     for (auto frame = start; frame != call; ++frame) {
       if (!is_users(*frame) || !places.insert(ids.place[*frame]).second) continue;

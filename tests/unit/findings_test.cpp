@@ -80,6 +80,25 @@ TEST(Blame, PassesOverWhatOnlyGetsMemory) {
   EXPECT_EQ(line_of(site), 2U);
 }
 
+TEST(Blame, TakesNoCodeThatALibraryHasGeneratedForACallBack) {
+  for (const auto& [innermost_file, expected] :
+       {std::pair("<generated>", FrameRole::user), {"/srv/handlers.py", FrameRole::launcher}}) {
+    MadeUp report;
+    report.add(Verdict::lost, 8, {"inner", "encode", "export"});
+    report.add(Verdict::lost, 8, {"other", "encode", "export"});
+    for (Report::Frame& frame : report.frames) {
+      if (frame.function == "malloc") continue;
+      frame.language = "python";
+      frame.file = frame.function == "inner"    ? innermost_file
+                   : frame.function == "export" ? "/srv/app.py"
+                   : frame.function == "main"   ? "/srv/main.py"
+                                                : "/venv/site-packages/tables.py";
+    }
+    classify_frames(report);
+    EXPECT_EQ(report.frames[report.sites[0].stack[3]].role, expected) << innermost_file;
+  }
+}
+
 TEST(Blame, TakesANameForRustsLibraryOnlyInRust) {
   EXPECT_EQ(role_of({.function = "core::parse()", .symbol = "_ZN4core5parseEv", .module = "app"}),
             FrameRole::user);

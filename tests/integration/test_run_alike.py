@@ -65,8 +65,6 @@ def test_ignored_signals_do_not_put_off_a_timeout(start, kind, call):
     assert is_right == "1" and int(milliseconds) >= 295 and run.finish() == 0
 
 
-@pytest.mark.jumps
-@pytest.mark.tools
 @pytest.mark.parametrize("stops", ["signals", "calls"])
 def test_threads_that_stop_without_end_hold_up_no_other(start, kind, stops):
     run = start("ceaseless", stops, prefix=[*RUN, "--breakpoints", kind, "--scan", "never", "--"])
@@ -74,6 +72,8 @@ def test_threads_that_stop_without_end_hold_up_no_other(start, kind, stops):
     assert run.finish() == 0
 
 
+@pytest.mark.jumps
+@pytest.mark.tools
 def test_a_child_can_be_traced_by_its_parent():
     gdb = heapspy(*RUN[1:], "--", "gdb", "-q", "-batch", "-ex", "run", "--args", "echo", "hello")
     assert gdb.returncode == 0 and "hello\n" in gdb.stdout and "exited normally" in gdb.stdout

@@ -47,14 +47,14 @@ SITE void on_fiber() {
   ++recoveries;
 }
 
-// Two pages, between guard pages.
+// 8 KiB, just above a guard page.
 SITE void run_small_fiber() {
-  constexpr std::size_t page = 4096;
+  const std::size_t page = getpagesize();
   static auto* const area =
       static_cast<char*>(mmap(nullptr, 4 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(area + page, 2 * page, PROT_READ | PROT_WRITE);
   getcontext(&fiber_context);
-  fiber_context.uc_stack = {.ss_sp = area + page, .ss_flags = 0, .ss_size = 2 * page};
+  fiber_context.uc_stack = {.ss_sp = area + page, .ss_flags = 0, .ss_size = 8192};
   fiber_context.uc_link = &main_context;
   makecontext(&fiber_context, on_fiber, 0);
   swapcontext(&main_context, &fiber_context);

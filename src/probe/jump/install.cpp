@@ -293,8 +293,9 @@ void install_hooks(Target& target, std::span<const Hook> hooks, InstalledStub& s
     }
   }
   throw TargetError(
-      fmt::format("found no safe moment to patch {}: it has no C library's threads, or a signal "
-                  "handler keeps running on top of its allocator's first instructions",
+      fmt::format("found no safe moment to patch {}: it has no C library's threads, none of its "
+                  "threads can make heapspy's system calls from where it is, or a signal handler "
+                  "keeps running on top of its allocator's first instructions",
                   process_name(target)),
       "try again, or use --breakpoints trap");
 }

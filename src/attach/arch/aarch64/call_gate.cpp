@@ -8,6 +8,7 @@
 #include <csignal>
 #include <stdexcept>
 
+#include "isa/effect.h"
 #include "isa_arch/assembler.h"
 
 namespace heapspy {
@@ -56,12 +57,23 @@ void emit_return(Assembler& code, const MachineState& original, Address saved) {
   code.jump(original.pc() + a64::instruction_size);
 }
 
-// A system call clears the SVE registers, and the gate has no room to keep them.
+// A system call clears the SVE registers, and the gate has no room to keep them. The search ends
+// with the thread's function, since a file's constants may come next, and look like any code.
 bool may_be_using_sve(const MachineState& state, const MemoryReader& memory) {
   if (state.in_system_call() || (getauxval(AT_HWCAP) & HWCAP_SVE) == 0) return false;
   std::array<a64::Instruction, 256> nearby{};
-  memory.read_some(state.pc() - sizeof nearby / 2, std::as_writable_bytes(std::span(nearby)));
-  return std::ranges::any_of(nearby, [](a64::Instruction code) { return (code >> 25 & 15) == 2; });
+  Address place = state.pc() - sizeof nearby / 2;
+  memory.read_some(place, std::as_writable_bytes(std::span(nearby)));
+  Address furthest = state.pc();
+  for (const a64::Instruction code : nearby) {
+    if ((code >> 25 & 15) == 2) return true;
+    const Effect effect = decode_effect(bytes_of(code), place).value_or(Effect{});
+    const bool stays_near = effect.target < state.pc() + sizeof nearby / 2;
+    if (stays_near) furthest = std::max(furthest, effect.target);
+    if (effect.flow == Effect::Flow::leave && place >= furthest) break;
+    place += a64::instruction_size;
+  }
+  return false;
 }
 
 }  // namespace

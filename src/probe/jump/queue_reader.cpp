@@ -49,7 +49,8 @@ void QueueReader::sleep(Seconds timeout, bool wakes_at_thread_change) {
   // A writer that wanted us before it could see the flag has not woken us.
   const auto head = Queue::Position::unpack(stub::load(queue_.head));
   const std::uint32_t backlog = head.index - next_.index;
-  bool wanted = backlog > Queue::capacity / 8 || stub::load(queue_.writers_asleep) != 0;
+  bool wanted = backlog > Queue::capacity / 8 ||
+                (unfinished_.empty() && stub::load(queue_.writers_asleep) != 0);
   const auto is_waiting = [&](std::uint32_t index) {
     return stub::load(queue_.records.at(index % Queue::capacity).state) ==
            Queue::state_of(index, Record::waiting);
@@ -136,7 +137,9 @@ void QueueReader::rewind_stacks() {
 
 void QueueReader::publish_tail() {
   const Queue::Position tail = unfinished_.empty() ? next_ : unfinished_.front().position;
-  __atomic_store_n(&queue_.tail, tail.pack(), __ATOMIC_SEQ_CST);
+  const std::uint64_t before = __atomic_exchange_n(&queue_.tail, tail.pack(), __ATOMIC_SEQ_CST);
+  // Writers that wake to a full ring would only take the processor from the one that holds it up.
+  if (!unfinished_.empty() && before == tail.pack()) return;
   if (__atomic_exchange_n(&queue_.writers_asleep, 0, __ATOMIC_SEQ_CST) != 0) {
     // A few fill the ring as fast as a crowd would. The rest keep their place in the line.
     constexpr long few = 2;

@@ -71,7 +71,7 @@ bool may_be_using_sve(const MachineState& state, const MemoryReader& memory) {
     const bool stays_near = effect.target < state.pc() + sizeof nearby / 2;
     if (stays_near) furthest = std::max(furthest, effect.target);
     if (effect.flow == Effect::Flow::leave && place >= furthest) break;
-    place += a64::instruction_size;
+    place = place + a64::instruction_size;
   }
   return false;
 }

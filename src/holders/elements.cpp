@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <tuple>
 
 #include "types/relations.h"
 
@@ -77,17 +79,22 @@ class ElementSearch {
     if (declared_ == nullptr) return best_;
     const bool is_near = is_counted_ || is_of_blocks_;
     Elements result{is_done_ ? best_.type : declared_->name, is_near || is_done_ ? best_.count : 0};
-    const std::vector<const HeapGraph::Counters*>& counters = tree_[start_].counters;
-    double least_error = is_near ? 0.1 : 0.002;
-    for (const std::uint64_t size :
-         counters.size() == 1 ? counters.front()->values : std::vector<std::uint64_t>()) {
-      for (std::uint64_t parts = 1; parts <= (is_near ? 1 : most_parts) && size > 0; ++parts) {
-        const double error = std::abs(static_cast<double>(best_.count) / static_cast<double>(size) /
-                                          static_cast<double>(parts) -
-                                      1);
-        if (error >= least_error) continue;
-        least_error = error;
-        result.count = size;
+    if (tree_[start_].counters.size() != 1) return result;
+    const HeapGraph::Counters& counters = *tree_[start_].counters.front();
+    const double likely_parts = is_near ? 1 : parts_of_each(counters.node);
+    // A size may have a flag in its lowest bit, as Abseil's has.
+    std::optional<std::tuple<double, unsigned, double>> best_fit;
+    for (unsigned flags = 0; flags <= (is_near ? 0 : 1); ++flags) {
+      for (const std::uint64_t value : counters.values) {
+        const std::uint64_t size = value >> flags;
+        for (std::uint64_t parts = 1; parts <= (is_near ? 1 : most_parts) && size > 0; ++parts) {
+          const double error =
+              std::abs(static_cast<double>(best_.count) / static_cast<double>(size * parts) - 1);
+          const std::tuple fit(std::abs(static_cast<double>(parts) - likely_parts), flags, error);
+          if (error >= (is_near ? 0.1 : 0.002) || (best_fit && fit >= *best_fit)) continue;
+          best_fit = fit;
+          result.count = size;
+        }
       }
     }
     return result;
@@ -97,6 +104,24 @@ class ElementSearch {
   }
 
  private:
+  // How many pointers to the counted blocks lie within one element's length in its storage.
+  double parts_of_each(Node container) const {
+    std::uint64_t pointers = 0;
+    std::uint64_t elements = 0;
+    graph_.for_each_edge(container, [&](const HeapGraph::Edge& storage) {
+      if (tree_.branch_of(storage.to) != start_) return;
+      std::set<std::uint64_t> offsets;
+      graph_.for_each_edge(storage.to, [&](const HeapGraph::Edge& part) {
+        if (part.from_offset != HeapGraph::far && graph_[part.to].kind == counted_kind_)
+          offsets.insert(part.from_offset);
+      });
+      pointers += offsets.size();
+      for (auto first = offsets.begin(); first != offsets.end(); ++elements)
+        first = offsets.upper_bound(*first + std::max<std::uint64_t>(declared_->size, 1) - 1);
+    });
+    return elements > 0 ? static_cast<double>(pointers) / static_cast<double>(elements) : 1;
+  }
+
   void look_at(const PathTree::Branch& branch, bool is_start) {
     // The branch's own blocks are one to a field, where there are many such fields.
     const std::uint64_t most_single =
@@ -146,6 +171,7 @@ class ElementSearch {
       // A library's node is no name for what it carries.
       const bool is_node = population.is_linked && type != nullptr;
       best_ = {is_node ? "" : graph_.text(facts.name), population.count};
+      counted_kind_ = population.kind;
       is_counted_ = population.is_linked;
     }
   }
@@ -155,6 +181,7 @@ class ElementSearch {
   const Id start_;
   const Type* declared_;
   Elements best_;
+  BlockKind counted_kind_ = BlockKind::none;
   bool is_counted_ = false;    // They are linked nodes, one for each element.
   bool is_of_blocks_ = false;  // They are the elements themselves.
   bool is_done_ = false;

@@ -41,6 +41,7 @@ class ListFlow {
     for (std::set waiting = {entry}; !waiting.empty();) {
       const FlowGraph::NodeId id = waiting.extract(waiting.begin()).value();
       Words words = before_[id].value_or(Words());
+      current_ = id;
       step(graph_[id], words);
       for (const FlowGraph::NodeId next : graph_[id].next) {
         if (add_to(before_[next], words)) waiting.insert(next);
@@ -48,6 +49,9 @@ class ListFlow {
     }
     std::erase_if(uses_.takes, [&](ListHead head) { return !returned_.contains(head); });
     std::erase_if(uses_.gives, [&](const auto& each) { return !read_.contains(each.first); });
+    for (const auto& [id, head] : givings_) {
+      if (is_in_loop(id)) uses_.gives_in_loop.insert(head);
+    }
     return std::move(uses_);
   }
 
@@ -64,6 +68,18 @@ class ListFlow {
         has_grown |= so_far.size() < most_origins && so_far.insert(origin).second;
     }
     return has_grown;
+  }
+
+  bool is_in_loop(FlowGraph::NodeId start) const {
+    std::set<FlowGraph::NodeId> reached;
+    for (std::vector waiting = {start}; !waiting.empty();) {
+      const FlowGraph::NodeId id = waiting.back();
+      waiting.pop_back();
+      for (const FlowGraph::NodeId next : graph_[id].next) {
+        if (reached.insert(next).second) waiting.push_back(next);
+      }
+    }
+    return reached.contains(start);
   }
 
   static Origins origins_of(const Words& words, std::optional<WordPlace> place) {
@@ -132,8 +148,9 @@ class ListFlow {
       uses_.stores.insert(head);
       for (const Origin& stored : in_register(words, transfer.value)) {
         if (stored == Origin{Origin::Kind::second_slot, raw(head)}) uses_.takes.insert(head);
-        if (stored.kind == Origin::Kind::argument)
-          uses_.gives[head] = static_cast<std::uint8_t>(stored.value);
+        if (stored.kind != Origin::Kind::argument) continue;
+        uses_.gives[head] = static_cast<std::uint8_t>(stored.value);
+        givings_.emplace(current_, head);
       }
     }
   }
@@ -203,6 +220,8 @@ class ListFlow {
   const FlowGraph& graph_;
   const std::function<bool(const Effect&)>& returns_its_argument_;
   std::vector<std::optional<Words>> before_;  // By node.
+  FlowGraph::NodeId current_ = 0;
+  std::set<std::pair<FlowGraph::NodeId, ListHead>> givings_;
   std::set<ListHead> read_;
   std::set<ListHead> returned_;
   ListUses uses_;

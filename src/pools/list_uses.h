@@ -18,6 +18,7 @@ struct ListUses {
   std::set<ListHead> takes;
   // It reads the head, and points it at this argument, counted from 1.
   std::map<ListHead, std::uint8_t> gives;
+  std::set<ListHead> gives_in_loop;  // As the function that cuts up a new block does.
   std::set<ListHead> links;  // It stores what the head pointed to, in what an argument points to.
   std::set<ListHead> stores;
   std::set<ListHead> indexed;  // These are among several in an array, as for several sizes.

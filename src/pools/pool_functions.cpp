@@ -113,13 +113,17 @@ class FunctionSearch {
     const std::vector<Address> near = functions_around(cutter);
     const Address taker = find_taker(near, head);
     Address giver;
-    const auto length_of = [this](Address entry) { return code_.graph_at(entry)->nodes.size(); };
+    // The function that only puts a slot back has no loop around that, and is shorter than those
+    // that it is inlined in.
+    const auto rank_of = [&](Address entry) {
+      return std::pair(uses_of(entry).gives_in_loop.contains(head),
+                       is_global(head) ? code_.graph_at(entry)->nodes.size() : 0);
+    };
     for (const Address entry : taker ? near : std::vector<Address>()) {
-      // The function that only puts a slot back is shorter than those that it is inlined in.
       const ListUses& uses = uses_of(entry);
       if (uses.gives.contains(head) && !uses.takes.contains(head) &&
           (is_global(head) || uses.links.contains(head)) &&
-          (!giver || (is_global(head) && length_of(entry) < length_of(giver))))
+          (!giver || rank_of(entry) < rank_of(giver)))
         giver = entry;
     }
     if (!taker || !giver) return false;

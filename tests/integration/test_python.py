@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from support import inspection
+from support.machine import release_of
 from support.processes import Child, heapspy, wait_until
 from support.pythons import PYTHONS, SCRIPTS, build_embedder, build_extension, other_python
 from support.reports import functions, line_of
@@ -194,6 +195,9 @@ def test_the_line_that_stores_a_value_leads_and_not_that_of_its_key(python, spy)
 @pytest.mark.needs("python")
 def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     report = spy(python("debian", "workloads.py", "write_dates"), "-d", 3).report()
+    if release_of("python3-pandas") >= (2, 2):  # It has mended that.
+        assert report["findings"] == []
+        return
     (finding,) = report["findings"]
     assert (finding["verdict"], finding["library_call"]) == ("lost", "int64ToIso")
     assert (finding["function"], finding["line"]) == (

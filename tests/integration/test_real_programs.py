@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from support.machine import release_of
 from support.processes import ROOT, Program
 from support.reports import functions, leaks, total
 from support.servers import Memcached, Nginx, PythonServer, Redis, exchange
@@ -102,6 +103,9 @@ def test_redis_keeps_every_distinct_script(keep, spy):
             client.recv(100)
     report = watch.report()
     check_whole(report, "jemalloc")
+    if release_of("redis-server") >= (7, 4):  # It keeps only the last 500.
+        assert report["findings"] == []
+        return
     assert "luaCreateFunction" in functions(report["sites"][report["findings"][0]["sites"][0]])
     assert report["processes"][0]["diagnosis"] == "growth" and redis.answers()
 

@@ -169,7 +169,7 @@ def test_a_finished_write_still_ends_as_it_would_have(streamer):
         # The scan has seen the one register that points to the writer's block.
         assert report["processes"][0]["scan"]["lost_blocks"] == 0
         target.signal(signal.SIGUSR2) if ending == "signal" else peer.close()
-        assert target.answer() == f"moved {16 * os.sysconf('SC_PAGESIZE')} 1"  # A full pipe.
+        assert target.answer() == f"moved {16 * PAGE} 1"  # A full pipe.
 
 
 @pytest.mark.long

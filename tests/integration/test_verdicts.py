@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from support.machine import release_of
 from support.processes import BUILD, HEAPSPY, ROOT, Child, heapspy, wait_until
 from support.reports import functions, leaks, line_of, sites_under, total, verdicts
 from support.servers import Jq, Nginx
@@ -104,6 +105,9 @@ def test_seeing_no_leak_is_never_a_bare_all_clear(start):
 def test_jq_loses_its_error_message(keep, spy):
     jq = keep(Jq(records_per_second=20000, one_bad_in=10))
     report = spy(jq, "-d", 10).report()
+    if release_of("jq") >= (1, 7, 1):  # It has mended that.
+        assert leaks(report) == [] and report["processes"][0]["diagnosis"] == "steady"
+        return
     first = report["sites"][:2]
     assert leaks(report) == first
     assert {functions(site)[2] for site in first} == {"jv_invalid_with_msg", "jv_string_sized"}

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "quiet_fork.h"
 #include "target.h"
 
 SITE void parse_header(bool drops) {
@@ -57,7 +58,7 @@ void start_children(long count) {
       require(posix_spawn(&child, program_invocation_name, nullptr, nullptr, words.data(),
                           environ) == 0,
               "posix_spawn");
-    } else if (child = fork(); child == 0) {
+    } else if (child = fork_quietly(); child == 0) {
       if (number % 3 != 2) execv(program_invocation_name, words.data());
       _exit(0);
     }

@@ -173,7 +173,12 @@ Address PucRuntime::recover_pc(Call& innermost, std::vector<Address> words,
     return word == innermost.pc || objects_.follows_constructor(innermost.prototype, word);
   });
   innermost.is_approximate = found == words.end();
-  if (found != words.end()) innermost.pc = *found;
+  if (found == words.end()) return innermost.pc;
+  // The compiler may also keep the pc as it was before it was advanced.
+  const Address next = *found + instruction_size;
+  const bool has_advanced = std::ranges::count(words, next) != 0 &&
+                            objects_.follows_constructor(innermost.prototype, next);
+  innermost.pc = has_advanced ? next : *found;
   return innermost.pc;
 }
 

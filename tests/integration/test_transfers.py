@@ -13,6 +13,7 @@ import tty
 import pytest
 
 from support import inspection
+from support.machine import PAGE
 from support.processes import DEADLINE, HEAPSPY, TARGETS, heapspy, wait_until
 from support.reports import leaks, total
 

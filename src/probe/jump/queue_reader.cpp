@@ -137,6 +137,7 @@ void QueueReader::rewind_stacks() {
 
 void QueueReader::publish_tail() {
   const Queue::Position tail = unfinished_.empty() ? next_ : unfinished_.front().position;
+  stub::store(queue_.progress, next_.index + tail.index);
   const std::uint64_t before = __atomic_exchange_n(&queue_.tail, tail.pack(), __ATOMIC_SEQ_CST);
   // Writers that wake to a full ring would only take the processor from the one that holds it up.
   if (!unfinished_.empty() && before == tail.pack()) return;

@@ -33,7 +33,7 @@ class QueueWriter {
                                         kind >= Record::Kind::allocated_briefly
                                     ? Queue::capacity / 4 * 3
                                     : Queue::capacity;
-    std::uint64_t last_tail = 0;
+    std::uint32_t last_progress = 0;
     std::uint64_t deadline = 0;
     while (is_watched(region_)) {
       const std::uint64_t packed_tail = load(queue_.tail);
@@ -62,9 +62,9 @@ class QueueWriter {
         return &record;
       }
       if (packed_tail != load(queue_.tail)) continue;
-      // heapspy is alive for as long as the tail moves.
-      if (deadline == 0 || packed_tail != last_tail) deadline = ticks() + settings_.longest_wait;
-      last_tail = packed_tail;
+      const std::uint32_t progress = load(queue_.progress);
+      if (deadline == 0 || progress != last_progress) deadline = ticks() + settings_.longest_wait;
+      last_progress = progress;
       if (!await_room(packed_tail, deadline)) break;
     }
     if (is_last_resort) count_drop();

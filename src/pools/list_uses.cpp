@@ -70,16 +70,10 @@ class ListFlow {
     return has_grown;
   }
 
-  bool is_in_loop(FlowGraph::NodeId start) const {
-    std::set<FlowGraph::NodeId> reached;
-    for (std::vector waiting = {start}; !waiting.empty();) {
-      const FlowGraph::NodeId id = waiting.back();
-      waiting.pop_back();
-      for (const FlowGraph::NodeId next : graph_[id].next) {
-        if (reached.insert(next).second) waiting.push_back(next);
-      }
-    }
-    return reached.contains(start);
+  bool is_in_loop(FlowGraph::NodeId id) const {
+    return std::ranges::any_of(graph_[id].next, [&](FlowGraph::NodeId next) {
+      return graph_.reach(next, {}).contains(id);
+    });
   }
 
   static Origins origins_of(const Words& words, std::optional<WordPlace> place) {

@@ -130,7 +130,7 @@ std::vector<StoppedThread> TracedTasks::await_stops(Seconds timeout) {
 }
 
 // The kernel reports the newest task first, so one that stops again and again hides the older ones.
-// If their turn has not come twice running, each is asked by its id.
+// After two looks in a row that end before the reports do, each task is asked by its id.
 void TracedTasks::collect(std::vector<StoppedThread>& stops) {
   const auto next_report = keeps_signals_ ? next_trace_report_keeping_signals : next_trace_report;
   const bool was_behind = std::exchange(is_behind_, false);

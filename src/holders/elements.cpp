@@ -82,8 +82,8 @@ class ElementSearch {
     if (tree_[start_].counters.size() != 1) return result;
     const HeapGraph::Counters& counters = *tree_[start_].counters.front();
     const double likely_parts = is_near ? 1 : parts_of_each(counters.node);
-    // A size may have a flag in its lowest bit, as Abseil's has.
     std::optional<std::tuple<double, unsigned, double>> best_fit;
+    // A container may keep a flag in the lowest bit of its size, as Abseil's do.
     for (unsigned flags = 0; flags <= (is_near ? 0 : 1); ++flags) {
       for (const std::uint64_t value : counters.values) {
         const std::uint64_t size = value >> flags;

@@ -7,7 +7,7 @@ make_root() {
   scripts/install-packages debootstrap
   rm -rf --one-file-system "$1"
   debootstrap --variant=minbase trixie "$1" "$(scripts/debian-mirror)" >/dev/null
-  # It uses this machine's mirror, and so needs this machine's settings for that, such as a proxy.
+  # The root uses this machine's mirror, and so needs apt's settings for it, such as a proxy.
   apt-config dump Acquire | grep -v IndexTargets >"$1/etc/apt/apt.conf.d/mirror"
   # A server's package must not start it.
   printf '#!/bin/sh\nexit 101\n' >"$1/usr/sbin/policy-rc.d"

@@ -195,7 +195,7 @@ def test_the_line_that_stores_a_value_leads_and_not_that_of_its_key(python, spy)
 @pytest.mark.needs("python")
 def test_a_leak_in_pandas_is_found_at_the_users_line(python, spy):
     report = spy(python("debian", "workloads.py", "write_dates"), "-d", 3).report()
-    if release_of("python3-pandas") >= (2, 2):  # It has mended that.
+    if release_of("python3-pandas") >= (2, 2):  # By then the leak is mended.
         assert report["findings"] == []
         return
     (finding,) = report["findings"]

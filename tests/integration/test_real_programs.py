@@ -103,7 +103,7 @@ def test_redis_keeps_every_distinct_script(keep, spy):
             client.recv(100)
     report = watch.report()
     check_whole(report, "jemalloc")
-    if release_of("redis-server") >= (7, 4):  # It keeps only the last 500.
+    if release_of("redis-server") >= (7, 4):  # Redis then keeps only the last 500 scripts.
         assert report["findings"] == []
         return
     assert "luaCreateFunction" in functions(report["sites"][report["findings"][0]["sites"][0]])

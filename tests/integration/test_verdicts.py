@@ -105,7 +105,7 @@ def test_seeing_no_leak_is_never_a_bare_all_clear(start):
 def test_jq_loses_its_error_message(keep, spy):
     jq = keep(Jq(records_per_second=20000, one_bad_in=10))
     report = spy(jq, "-d", 10).report()
-    if release_of("jq") >= (1, 7, 1):  # It has mended that.
+    if release_of("jq") >= (1, 7, 1):  # By then the leak is mended.
         assert leaks(report) == [] and report["processes"][0]["diagnosis"] == "steady"
         return
     first = report["sites"][:2]

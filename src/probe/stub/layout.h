@@ -317,8 +317,8 @@ struct Queue {
   alignas(cache_line) std::uint64_t tail;
   std::uint32_t reader_asleep;   // A futex.
   std::uint32_t writers_asleep;  // Another: they wait for room.
-  std::uint32_t progress;  // It changes while heapspy takes records, even past an unfinished one.
-  std::uint32_t reader_late;  // After one missed deadline nobody waits, until heapspy clears it.
+  std::uint32_t progress;        // Changes while heapspy takes records, even when the tail cannot.
+  std::uint32_t reader_late;     // After one missed deadline nobody waits, until heapspy clears it.
   alignas(cache_line) std::uint64_t dropped_others;
   std::uint64_t dropped_frees;
   std::array<Record, capacity> records;

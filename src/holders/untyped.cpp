@@ -28,10 +28,9 @@ class Guesser {
         if (admits(pointer.cell, false))
           roots_.add(root.kind, root.thread, pointer.where, pointer.cell, offset_of(pointer));
       };
-      finder.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
+      finder.in_bytes(root.words, root.words.size(), Address(), root.nature, add);
       for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
-        finder.in_range({from, std::min(root.range.end, from + slice_size)}, root.may_hold_chunks,
-                        add);
+        finder.in_range({from, std::min(root.range.end, from + slice_size)}, root.nature, add);
         progress_("finding the other pointers", 0);
       }
     }
@@ -189,7 +188,7 @@ std::vector<const Module*> find_holding_modules(const ProcessImage& image, const
   const RangeSet written = image.globals.without(image.globals.without(image.occupied));
   const RangeSet searched = written.without(heap.not_roots);
   for (const AddressRange range : searched.ranges()) {
-    finder.in_range(range, false, [&](const FoundPointer& pointer) {
+    finder.in_range(range, Words::plain, [&](const FoundPointer& pointer) {
       const Module* const module = types.module_at(pointer.where);
       if (module != nullptr && (modules.empty() || modules.back() != module))
         modules.push_back(module);

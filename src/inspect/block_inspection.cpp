@@ -270,10 +270,9 @@ void Inspection::add_guesses_in_roots(Node cell, const Explained& explained,
         ++in_roots[name];
     };
     constexpr std::uint64_t slice_size = 1 << 20;
-    finder.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, add);
+    finder.in_bytes(root.words, root.words.size(), Address(), root.nature, add);
     for (Address from = root.range.start; from < root.range.end; from = from + slice_size) {
-      finder.in_range({from, std::min(root.range.end, from + slice_size)}, root.may_hold_chunks,
-                      add);
+      finder.in_range({from, std::min(root.range.end, from + slice_size)}, root.nature, add);
       progress_("finding the pointers to the block", 1);
     }
   }

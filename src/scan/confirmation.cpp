@@ -111,6 +111,7 @@ class Confirmation {
     std::uint32_t size = 0;  // A root may end within the page.
     bool is_hot = false;     // It has been seen to change.
     bool is_clear = false;   // Unless it changes, it holds no candidate.
+    Words nature = Words::plain;
   };
 
   struct Candidate {
@@ -170,9 +171,10 @@ class Confirmation {
     return true;
   }
 
-  void search_page(ByteView bytes, AddressRange range, bool may_hold_chunks) {
+  void search_page(ByteView bytes, AddressRange range, Words nature) {
     const std::uint32_t hash = hash_of(bytes);
-    Page& page = pages_.try_emplace(range.start, Page{hash}).first->second;
+    Page& page =
+        pages_.try_emplace(range.start, Page{.hash = hash, .nature = nature}).first->second;
     const bool has_changed = is_in_pause_ || std::exchange(page.hash, hash) != hash;
     if (!has_changed && page.is_clear) return;
     page.is_hot |= has_changed && !is_in_pause_;
@@ -184,7 +186,7 @@ class Confirmation {
       page.is_clear &=
           weigh(cell, where, MemoryWindow::word_at(bytes, where - range.start), page.is_hot);
     };
-    finder_->in_bytes(bytes, range.size(), range.start, may_hold_chunks, check);
+    finder_->in_bytes(bytes, range.size(), range.start, nature, check);
     // The walk has followed each free list that stands still.
     if (!page.is_hot) return;
     for (std::size_t offset = 0; offset + word_size <= range.size(); offset += word_size) {
@@ -203,14 +205,14 @@ class Confirmation {
     double done = 0;
     MemoryWindow window(image_);
     for (const Root& root : find_roots(image_, records, latest().list_heads)) {
-      finder_->in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks,
+      finder_->in_bytes(root.words, root.words.size(), Address(), root.nature,
                         [&](const FoundPointer& pointer) { drop(pointer.cell); });
       if (only && root.kind != *only) continue;
       for (Address from = root.range.start.align_up(word_size); from < root.range.end;) {
         const AddressRange page{from, std::min(root.range.end, (from + 1).align_up(page_size))};
         // One word more, for a pointer that lies across the border.
         search_page(window.view(from, std::min(root.range.end, page.end + word_size) - from), page,
-                    root.may_hold_chunks);
+                    root.nature);
         if (!only) progress_("confirming", (done += static_cast<double>(page.size())) / total);
         from = page.end;
       }
@@ -274,7 +276,7 @@ class Confirmation {
     for (std::size_t index = 0; index < copies.size(); ++index) {
       const Address start = ranges[index].start;
       if (!order[index].is_record)
-        search_page(copies[index], {start, start + copies[index].size()}, false);
+        search_page(copies[index], {start, start + copies[index].size()}, pages_.at(start).nature);
     }
     search_roots(RootKind::stack);
     is_in_pause_ = false;

@@ -55,7 +55,7 @@ class HiddenPointers {
   std::uint64_t search_unmapped_pages() {
     PointerFinder finder(image_, heap_, filter_);
     return image_.read_unmapped_shared_pages([&](Address address, ByteView bytes) {
-      finder.in_bytes(bytes, bytes.size(), address, false, [&](const FoundPointer& pointer) {
+      finder.in_bytes(bytes, bytes.size(), address, Words::plain, [&](const FoundPointer& pointer) {
         hold(pointer.cell, pointer.where, {}, Holder::block);
       });
       for (std::size_t offset = 0; offset < bytes.size(); offset += page_size) {

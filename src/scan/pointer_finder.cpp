@@ -8,6 +8,15 @@
 #include <utility>
 
 namespace heapspy {
+namespace {
+
+// Such a word hits whichever block lies across a multiple of 4 GiB, and a stack has many of them.
+bool has_small_low_half(std::uint64_t word) {
+  constexpr std::uint32_t small = 1024;
+  return word > UINT32_MAX && static_cast<std::uint32_t>(word + small) <= 2 * small;
+}
+
+}  // namespace
 
 PointerFinder::PointerFinder(const ProcessImage& image, const Heap& heap, TargetFilter filter)
     : occupied_(image.occupied),
@@ -40,9 +49,13 @@ inline void PointerFinder::sift_link(const Search& search, std::uint64_t word, A
   if (offset + word_size > bytes.size()) return;
   const std::uint64_t word = MemoryWindow::word_at(bytes, offset);
   const Address where = address + offset;
-  if (const Address target(word & address_bits); search.filter.may_hit(target))
-    suspects_.push_back({target, where, search.source, Aim::anywhere});
-  if (search.may_hold_chunks) suspect_start(search, Address(word) + rules_.header_bytes, where);
+  if (const Address target(word & address_bits); search.filter.may_hit(target)) {
+    const bool may_be_int = search.nature == Words::of_stack && has_small_low_half(word);
+    suspects_.push_back(
+        {target, where, search.source, may_be_int ? Aim::first_page : Aim::anywhere});
+  }
+  if (search.nature == Words::of_allocator)
+    suspect_start(search, Address(word) + rules_.header_bytes, where);
   // One bit for each shift that has passed the sieve.
   constexpr std::uint64_t unaligned = word_size == 8 ? 0x0101010101010100 : 0x01010100;
   for (shifts &= unaligned; shifts != 0; shifts &= shifts - 1) {
@@ -99,7 +112,10 @@ bool PointerFinder::is_new_free_link(Address target, Address where) {
 }
 
 inline bool PointerFinder::counts(const Suspect& suspect, BlockIndex::Place place) {
-  if (!is_block(index_.state(place.cell)) || (!place.is_start && suspect.aim != Aim::anywhere))
+  if (!is_block(index_.state(place.cell))) return false;
+  if (!place.is_start && suspect.aim != Aim::anywhere &&
+      (suspect.aim != Aim::first_page ||
+       suspect.target - index_.contents(place.cell, suspect.target).start >= page_size))
     return false;
   if (python_ != nullptr && (python_->is_list_link(index_, place.cell, suspect.target) ||
                              (suspect.aim == Aim::start_of_no_object && (*python_)[place.cell])))
@@ -178,14 +194,14 @@ void PointerFinder::in_link(std::uint64_t word, Address where, Visit visit) {
   look_up_suspects(visit);
 }
 
-void PointerFinder::in_bytes(ByteView bytes, std::size_t count, Address address,
-                             bool may_hold_chunks, Visit visit) {
-  sift_bytes({filter_, may_hold_chunks}, bytes, count, address, 0);
+void PointerFinder::in_bytes(ByteView bytes, std::size_t count, Address address, Words nature,
+                             Visit visit) {
+  sift_bytes({filter_, nature}, bytes, count, address, 0);
   look_up_suspects(visit);
 }
 
-void PointerFinder::in_range(AddressRange range, bool may_hold_chunks, Visit visit) {
-  sift_range({filter_, may_hold_chunks}, range, range.end, visit);
+void PointerFinder::in_range(AddressRange range, Words nature, Visit visit) {
+  sift_range({filter_, nature}, range, range.end, visit);
   look_up_suspects(visit);
 }
 
@@ -203,7 +219,7 @@ void PointerFinder::search_blocks(AddressRange piece, Choose choose) {
                             std::min(contents.end, piece.end)};
     if (!is_block(index_.state(cell)) || part.start >= part.end) return;
     if (const TargetFilter* const filter = choose(cell, contents))
-      sift_block({*filter, false, cell}, contents, part, take);
+      sift_block({*filter, Words::plain, cell}, contents, part, take);
   });
   look_up_suspects(take);
 }

@@ -7,6 +7,7 @@
 #include "scan/heap.h"
 #include "scan/memory_window.h"
 #include "scan/pointer_sieve.h"
+#include "scan/roots.h"
 #include "scan/target_filter.h"
 
 namespace heapspy {
@@ -25,7 +26,8 @@ struct FoundPointer {
 //   - 32 bits that are the address of a block's start, as in GLib's tables when the heap is low;
 //   - a Python int whose value is the address of a block's start, as ctypes gives for a handle;
 //   - a block's first word, if it is the link of a free list that was not recognised.
-// The links of Python's garbage collector do not.
+// The links of Python's garbage collector do not, nor does what is left of a pointer on a stack
+// once a small int has been written over its low half.
 // Only the blocks that pass its filter are sure to be found. A visit may not use the same finder.
 class PointerFinder {
  public:
@@ -40,10 +42,9 @@ class PointerFinder {
   // For a word that may be the first of its block.
   void in_link(std::uint64_t word, Address where, Visit visit);
   // Those that start before `count`.
-  void in_bytes(ByteView bytes, std::size_t count, Address address, bool may_hold_chunks,
-                Visit visit);
+  void in_bytes(ByteView bytes, std::size_t count, Address address, Words nature, Visit visit);
   // All of the range can be read.
-  void in_range(AddressRange range, bool may_hold_chunks, Visit visit);
+  void in_range(AddressRange range, Words nature, Visit visit);
   void in_block(AddressRange contents, Visit visit);
 
   // For a piece of a sweep: the pointers that start in it, in address order. `choose` gives each
@@ -55,7 +56,7 @@ class PointerFinder {
 
  private:
   // What a word has to point at.
-  enum class Aim : std::uint8_t { anywhere, start, start_of_no_object };
+  enum class Aim : std::uint8_t { anywhere, first_page, start, start_of_no_object };
   // A word that has passed the filter. Many are looked up together, so that their cache misses
   // overlap.
   struct Suspect {
@@ -66,7 +67,7 @@ class PointerFinder {
   };
   struct Search {
     const TargetFilter& filter;
-    bool may_hold_chunks = false;
+    Words nature = Words::plain;
     Cell source = 0;
   };
 

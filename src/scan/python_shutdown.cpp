@@ -70,7 +70,7 @@ PythonShutdown::Abandoned PythonShutdown::mark_abandoned(const ProcessImage& ima
   });
   if (!dropped_.empty()) {
     PointerFinder(image, heap)
-        .in_bytes(dropped_, dropped_.size(), Address(), false,
+        .in_bytes(dropped_, dropped_.size(), Address(), Words::plain,
                   [&](const FoundPointer& pointer) { cells.push_back(pointer.cell); });
   }
   if (cells.empty()) return {};

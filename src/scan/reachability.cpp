@@ -70,8 +70,8 @@ void Reachability::for_each_edge(Cell cell, const Visit& visit) {
 }
 
 void Reachability::for_each_pointer(const Root& root, PointerFinder::Visit visit) {
-  finder_.in_bytes(root.words, root.words.size(), Address(), root.may_hold_chunks, visit);
-  finder_.in_range(root.range, root.may_hold_chunks, visit);
+  finder_.in_bytes(root.words, root.words.size(), Address(), root.nature, visit);
+  finder_.in_range(root.range, root.nature, visit);
 }
 
 // Until a block is reached, its entry names its first edge. On a long list that halves the misses.

@@ -106,8 +106,8 @@ class RootFinder {
       add(rest, {.kind = RootKind::global, .range = range, .words = {}});
     const RangeSet others = rest.without(image_.globals);
     add(others, {.range = everywhere, .words = {}});
-    add_words(RootKind::kernel, std::as_bytes(std::span(image_.kernel_words)), false);
-    add_words(RootKind::other, std::as_bytes(list_heads), true);
+    add_words(RootKind::kernel, std::as_bytes(std::span(image_.kernel_words)), Words::plain);
+    add_words(RootKind::other, std::as_bytes(list_heads), Words::of_allocator);
     // A core lists threads in another order than a process does.
     std::ranges::stable_sort(roots_, {},
                              [](const Root& root) { return std::pair(root.kind, root.thread); });
@@ -122,29 +122,29 @@ class RootFinder {
                           [&](AddressRange part) { roots_.emplace_back(root).range = part; });
   }
 
-  void add_words(RootKind kind, std::span<const std::byte> words, bool may_hold_chunks,
-                 Tid thread = {}) {
+  void add_words(RootKind kind, std::span<const std::byte> words, Words nature, Tid thread = {}) {
     const auto* const first = reinterpret_cast<const std::uint8_t*>(words.data());
-    roots_.push_back({kind, thread, {}, Bytes(first, first + words.size()), may_hold_chunks});
+    roots_.push_back({kind, thread, {}, Bytes(first, first + words.size()), nature});
   }
 
   void add_thread(const ProcessImage::Thread& thread) {
     add_words(RootKind::registers, std::as_bytes(std::span(thread.registers)),
-              thread.may_be_allocating, thread.tid);
+              thread.may_be_allocating ? Words::of_allocator : Words::plain, thread.tid);
     // musl's loader may take the first thread's data from the heap.
     add_words(RootKind::thread_local_data, std::as_bytes(std::span(&thread.thread_pointer, 1)),
-              false, thread.tid);
-    const auto add_own = [&](RootKind kind, AddressRange range, bool may_hold_chunks = false) {
-      add(candidates_, {kind, thread.tid, range, {}, may_hold_chunks});
+              Words::plain, thread.tid);
+    const auto add_own = [&](RootKind kind, AddressRange range, Words nature) {
+      add(candidates_, {kind, thread.tid, range, {}, nature});
     };
     const Address sp = thread.sp.align_down(word_size);
     constexpr std::uint64_t allocator_frames = 1024;
     const auto copy = std::as_bytes(std::span(thread.stack));
-    add_words(RootKind::stack, copy, false, thread.tid);
+    add_words(RootKind::stack, copy, Words::of_stack, thread.tid);
     if (thread.may_be_allocating) {
-      add_own(RootKind::registers, {sp, sp + allocator_frames}, true);
+      add_own(RootKind::registers, {sp, sp + allocator_frames}, Words::of_allocator);
       add_words(RootKind::registers,
-                copy.first(std::min<std::size_t>(copy.size(), allocator_frames)), true, thread.tid);
+                copy.first(std::min<std::size_t>(copy.size(), allocator_frames)),
+                Words::of_allocator, thread.tid);
     }
 
     const Mapping* const stack = find_mapping(image_.map, sp);
@@ -166,11 +166,11 @@ class RootFinder {
     if (is_own_stack) {
       const Address top =
           std::clamp(thread.stack_top, sp, thread.thread_pointer).align_down(word_size);
-      add_own(RootKind::stack, {sp, top});
+      add_own(RootKind::stack, {sp, top}, Words::of_stack);
       own.start = top;
     }
-    add_own(RootKind::thread_local_data, own);
-    if (is_main_stack) add_own(RootKind::stack, {sp, stack->range.end});
+    add_own(RootKind::thread_local_data, own, Words::plain);
+    if (is_main_stack) add_own(RootKind::stack, {sp, stack->range.end}, Words::of_stack);
     if (!thread.has_frames_below &&
         (is_main_stack || (is_own_stack && stack_bottom(image_, control_block)))) {
       claimed_.push_back({stack->range.start, sp});

@@ -53,6 +53,13 @@ def test_stacks_are_told_apart_by_their_guard_regions(start):
     assert process["memory"]["resident"]["stack_bytes"] == pytest.approx(8 << 20, rel=0.05)
 
 
+@pytest.mark.x86
+@pytest.mark.parametrize("options", [[], ["--scan-stopped"]], ids=str)
+def test_an_int_written_over_half_of_a_stale_pointer_holds_nothing(start, options):
+    report = busy_heaps.run("scan", "--pid", start("hidden_roots", "halves").pid, *options)
+    assert {size >> 20: count for size, count in busy_heaps.lost_by_size(report).items()} == {64: 1}
+
+
 def assert_only_true_losses(report):
     lost = busy_heaps.lost_by_size(report)
     assert lost.keys() == {LOST_SIZE} and 97 <= lost[LOST_SIZE] <= 100

@@ -2,6 +2,9 @@
 // hidden_roots stacks: 8 threads each lose 100 blocks of 777 bytes, whose addresses stay in a part
 // of the stack that has been left, and touch 1 MiB of it. Their guards are made as glibc 2.42 makes
 // them, so that the stacks are one mapping. It says "unsupported" if the kernel cannot do that.
+// hidden_roots halves: three large blocks each lie across a multiple of 4 GiB. The stack points
+// into one, and a global to the multiple itself in another. Of the third's address, only upper
+// halves are left on the stack.
 
 #include <sys/mman.h>
 
@@ -56,10 +59,37 @@ void hold_in_huge_pages() {
     static_cast<void**>(pages)[index] = std::calloc(1, 777);
 }
 
+std::uint64_t held_by_alignment;
+
+// Returns the multiple. The only gap that the block fits into is made around it.
+[[gnu::noinline]] std::uint64_t allocate_across_multiple(std::size_t size) {
+  constexpr std::uint64_t period = std::uint64_t{1} << 32;
+  constexpr std::size_t slack = 1 << 20;
+  char* const reserve = static_cast<char*>(mmap(nullptr, static_cast<std::size_t>(2 * period),
+                                                PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  const std::uint64_t start = reinterpret_cast<std::uintptr_t>(reserve);
+  const std::uint64_t multiple = (start + size + period) / period * period;
+  munmap(reserve + (multiple - start) - size / 2, size + 4 * slack);
+  const std::uint64_t block = reinterpret_cast<std::uintptr_t>(used(std::malloc(size)));
+  if (multiple - block >= size) std::abort();
+  return multiple;
+}
+
+[[noreturn]] void hold_halves() {
+  constexpr std::size_t mib = 1 << 20;
+  const std::uint64_t lost = allocate_across_multiple(64 * mib);
+  std::array words = {lost, lost + 1, lost - 1, allocate_across_multiple(80 * mib) + mib};
+  *used(&held_by_alignment) = allocate_across_multiple(96 * mib);
+  used(words.data());
+  serve([&](Command) { used(words.data()); });
+  _exit(0);
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
   std::free(used(std::malloc(1)));
+  if (std::string_view(argv[1]) == "halves") hold_halves();
   (std::string_view(argv[1]) == "huge" ? hold_in_huge_pages : make_stacks)();
   serve([](Command) { say(is_supported ? "supported" : "unsupported"); });
   _exit(0);

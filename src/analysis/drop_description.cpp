@@ -189,6 +189,7 @@ class DropDescriber {
   }
 
   std::optional<Drop> from_counts(const DropEvidence& evidence) {
+    if (!evidence.has_enough_histories()) return std::nullopt;
     const auto found = find_unanswered_reference(report_, evidence.histories,
                                                  [this](auto stack) { return name(stack); });
     if (!found) return std::nullopt;

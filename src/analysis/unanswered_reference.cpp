@@ -70,7 +70,6 @@ bool is_put_back(const FrameIds& ids, const NamedHistory& history, const Referen
 std::optional<UnansweredReference> find_unanswered_reference(
     const Report& report, std::span<const DropEvidence::History> histories,
     const std::function<Report::Stack(std::span<const CodeLocation>)>& name) {
-  constexpr std::uint32_t fewest_objects = 5;
   std::vector<NamedHistory> named;
   std::uint32_t kept = 0;
   for (const DropEvidence::History& history : histories) {
@@ -81,7 +80,6 @@ std::optional<UnansweredReference> find_unanswered_reference(
     }
     kept += history.kept;
   }
-  if (kept < fewest_objects) return std::nullopt;
   const FrameIds ids(report);
   strip_helpers(report, ids, named);
   const auto place_of = [&](const ReferenceTotal& total) { return ids.place[total.stack.front()]; };

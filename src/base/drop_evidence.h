@@ -95,6 +95,15 @@ struct DropEvidence {
   std::vector<Value> values;
   std::vector<History> histories;
   std::string count_field;  // As given to --refcount, if there are histories.
+
+  // The search and the report both go by this, or the search would rest on what the report
+  // cannot use.
+  bool has_enough_histories() const {
+    constexpr std::uint64_t fewest_kept = 5;
+    std::uint64_t objects = 0;
+    for (const History& history : histories) objects += history.kept;
+    return objects >= fewest_kept;
+  }
 };
 
 }  // namespace heapspy

@@ -16,8 +16,7 @@ constexpr double saved_share = 0.15;
 constexpr double count_factor = 5;
 
 bool has_answer(const DropEvidence& evidence) {
-  return evidence.exit || evidence.owner ||
-         std::ranges::any_of(evidence.histories, &DropEvidence::History::kept);
+  return evidence.exit || evidence.owner || evidence.has_enough_histories();
 }
 
 }  // namespace

@@ -139,5 +139,12 @@ TEST(Ties, AFreedAddressSaysNothingAfterAGapInWhichItMayHaveBeenUsedAgain) {
   EXPECT_EQ(standing_after_frees(Seconds(0.1)), Ties::Standing::unseen);
 }
 
+TEST(DropEvidence, TheCountsOfAFewKeptObjectsAreNoAnswer) {
+  DropEvidence evidence{.histories = {{.freed = 59}, {.kept = 2}}};
+  EXPECT_FALSE(evidence.has_enough_histories());
+  evidence.histories.push_back({.kept = 3});
+  EXPECT_TRUE(evidence.has_enough_histories());
+}
+
 }  // namespace
 }  // namespace heapspy

@@ -96,8 +96,8 @@ struct DropEvidence {
   std::vector<History> histories;
   std::string count_field;  // As given to --refcount, if there are histories.
 
-  // The search and the report both go by this, or the search would rest on what the report
-  // cannot use.
+  // Whether the counts of enough kept objects were watched to name a line. With fewer, the search
+  // tries again.
   bool has_enough_histories() const {
     constexpr std::uint64_t fewest_kept = 5;
     std::uint64_t objects = 0;

@@ -10,7 +10,8 @@
 namespace heapspy {
 namespace {
 
-// Such a word hits whichever block lies across a multiple of 4 GiB, and a stack has many of them.
+// A small int over the low half of a stale pointer leaves a word near a multiple of 4 GiB, which
+// hits whichever block lies across that multiple.
 bool has_small_low_half(std::uint64_t word) {
   constexpr std::uint32_t small = 1024;
   return word > UINT32_MAX && static_cast<std::uint32_t>(word + small) <= 2 * small;
